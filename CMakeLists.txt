@@ -1,0 +1,24 @@
+cmake_minimum_required(VERSION 3.22)
+project(sparkinfer VERSION 0.1.0 LANGUAGES C CXX)
+
+option(SPARKINFER_BUILD_PROGRAM "Build the sparkinfer program and the samples" ${PROJECT_IS_TOP_LEVEL})
+option(SPARKINFER_BUILD_TESTS "Build the tests" OFF)
+option(SPARKINFER_WERROR "Treat warnings as errors" OFF)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+
+include(cmake/Components.cmake)
+
+foreach(part src/platform src/formats src/text src/plan src/models backends/cpu src/conformance
+             src/runtime src/chat/jinja src/chat src/api backends/gpu backends/cuda samples)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/${part}/CMakeLists.txt)
+    add_subdirectory(${part})
+  endif()
+endforeach()
+
+if(SPARKINFER_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

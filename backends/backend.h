@@ -1,0 +1,197 @@
+/* The versioned C table between the core and a backend. No exception crosses it.
+ * The calls on one model and its sequences come one at a time, from any thread. */
+#ifndef SPARKINFER_BACKENDS_BACKEND_H
+#define SPARKINFER_BACKENDS_BACKEND_H
+
+#include "plan.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define SI_BACKEND_VERSION 1
+#define SI_BACKEND_ENTRY "sparkinfer_backend"
+
+/* Numbered as the public statuses. */
+typedef enum si_status {
+    SI_OK,
+    SI_INVALID_ARGUMENT,
+    SI_IO,
+    SI_BAD_MODEL,
+    SI_UNSUPPORTED,
+    SI_OUT_OF_MEMORY,
+    SI_DEVICE,
+    SI_CONTEXT_FULL,
+    SI_TEMPLATE,
+    SI_CANCELLED,
+    SI_NUMERIC,
+    SI_BUSY,
+    SI_BUFFER_TOO_SMALL,
+    SI_INTERNAL
+} si_status;
+
+typedef struct si_error {
+    char message[512];
+} si_error;
+
+typedef struct si_device {
+    char name[128];
+    char unusable[256]; /* the reason, or empty */
+    uint64_t total_bytes, free_bytes;
+} si_device;
+
+typedef struct si_traits {
+    uint32_t max_rows;     /* of a wide plan */
+    uint32_t wide_f16;     /* see si_product */
+    uint32_t asynchronous; /* run returns before the pass is done, so queueing a second one pays */
+    uint32_t host_memory;  /* the device's memory is the host's */
+} si_traits;
+
+/* Both numbered as in the public config. */
+typedef enum si_kernels {
+    SI_KERNELS_BEST,
+    SI_KERNELS_PORTABLE,
+    SI_KERNELS_AVX2,
+    SI_KERNELS_AVX512
+} si_kernels;
+typedef enum si_kv_type { SI_KV_F16, SI_KV_Q8 /* blocks of 32 with an F16 scale */ } si_kv_type;
+
+/* The kernel paths that a backend decides, numbered as the public bits. */
+enum {
+    SI_PATH_MOE_DEVICE_TILEMAP = 1 << 2,
+    SI_PATH_EXACT_SHAPE_GATEUP = 1 << 3,
+    SI_PATH_PREFILL_INT8 = 1 << 4,
+    SI_PATH_PREFILL_FP8 = 1 << 5,
+    SI_PATH_MOE_PREPARED_A8W4 = 1 << 6
+};
+
+/* All plans have the same attention and delta-rule ops, and may share scratch memory. What this
+ * points to outlives the model. */
+typedef struct si_model_desc {
+    uint32_t device, threads;
+    si_kernels kernels;
+    si_kv_type kv_type;
+    uint64_t paths;    /* those that are on */
+    uint32_t capacity; /* tokens per sequence */
+    uint32_t weight_count, plan_count;
+    const si_weight* weights;
+    const si_plan* plans;
+} si_model_desc;
+
+typedef struct si_memory {
+    uint64_t weight_bytes, scratch_bytes, sequence_bytes;
+} si_memory;
+
+typedef struct si_model si_model;
+typedef struct si_sequence si_sequence;
+
+/* As a row's token: the one last sampled for its sequence, which the host need not have seen. */
+#define SI_TOKEN_SAMPLED (-1)
+/* As a result: a logit was not finite. */
+#define SI_TOKEN_INVALID (-2)
+
+/* A sequence's rows are adjacent, and their positions count up from its committed length. */
+typedef struct si_row {
+    si_sequence* sequence;
+    uint32_t position;
+    int32_t token;
+} si_row;
+
+/* common/sampling.h has the arithmetic. */
+typedef struct si_sampler {
+    uint64_t seed;
+    float temperature, top_p, min_p;
+    float repetition_penalty, presence_penalty, frequency_penalty;
+    uint32_t top_k;
+    uint32_t penalty_window; /* the sequence's latest tokens, the row's own included */
+} si_sampler;
+
+typedef struct si_output {
+    uint32_t row; /* ascending */
+    si_sampler sampler;
+} si_output;
+
+/* `rows` and `outputs` are copied by run; `tokens` and `logits` are complete after its wait. */
+typedef struct si_pass {
+    uint32_t plan;
+    uint32_t row_count, output_count;
+    const si_row* rows;
+    const si_output* outputs;
+    int32_t* tokens; /* one per output */
+    float* logits;   /* a row per output, before penalties; or null */
+} si_pass;
+
+/* Bits naming the parts of a sequence's committed state. */
+enum { SI_STATE_RECURRENT = 1, SI_STATE_CACHE = 2 /* keys, values and tokens */ };
+
+/* One launch or parallel step of a pass. The strings are valid during the callback. */
+typedef struct si_stage {
+    const char* name;   /* of its main op */
+    const char* kernel;
+    const char* reason; /* why this kernel */
+    uint64_t bytes;     /* of weights and state that it reads */
+    double seconds;     /* only from profile */
+} si_stage;
+typedef void (*si_stage_callback)(void* user, const si_stage* stage);
+
+typedef struct si_backend {
+    uint32_t version;
+    si_traits traits;
+
+    /* Fails, with the reason, if there is no driver or no device. Fills at most `capacity`. */
+    si_status (*list_devices)(si_device* devices, uint32_t capacity, uint32_t* count, si_error*);
+
+    /* What create_model and create_sequence would take, without allocating it. */
+    si_status (*measure)(const si_model_desc*, si_memory*, si_error*);
+    /* Chooses the kernels; an op that none takes is an error that names it. */
+    si_status (*create_model)(const si_model_desc*, si_model**, si_error*);
+    void (*destroy_model)(si_model*); /* after its sequences */
+    /* `data` is the whole weight in its file layout, at any even address. If `lasting` it outlives
+     * the model and may be used in place. Each weight is loaded once, before the first pass. */
+    si_status (*load_weight)(si_model*, uint32_t weight, const void* data, uint32_t lasting,
+                             si_error*);
+
+    /* Null if a path that is on is active; otherwise why it declines. Lives as the model does. */
+    const char* (*path_declined)(const si_model*, uint64_t path);
+    si_status (*list_stages)(si_model*, uint32_t plan, uint32_t rows, si_stage_callback, void* user,
+                             si_error*);
+
+    si_status (*create_sequence)(si_model*, si_sequence**, si_error*);
+    void (*destroy_sequence)(si_sequence*);
+
+    /* Queues a pass, which stages its rows. At most two passes may be waiting to be collected. */
+    si_status (*run)(si_model*, const si_pass*, si_error*);
+    /* Collects the oldest pass. */
+    si_status (*wait)(si_model*, si_error*);
+    /* Keeps the first `rows` of a sequence's staged rows and drops the rest; 0 aborts. It follows
+     * each run, and may come before the wait. Of a wide pass it keeps all rows or none. */
+    si_status (*commit)(si_sequence*, uint32_t rows, si_error*);
+    /* Like run and wait together, and reports each stage's time. Nothing else may be queued. */
+    si_status (*profile)(si_model*, const si_pass*, si_stage_callback, void* user, si_error*);
+
+    /* These need a sequence with nothing staged, and wait for its queued passes themselves. */
+    /* Shortens a sequence. With recurrent state the length must be 0 or unchanged. */
+    si_status (*rewind)(si_sequence*, uint32_t length, si_error*);
+    uint64_t (*state_bytes)(const si_model*, uint32_t parts, uint32_t length);
+    /* Equal committed rows give equal bytes, however they were split into narrow passes. */
+    si_status (*export_state)(si_sequence*, uint32_t parts, void* data, si_error*);
+    /* Takes what was exported at `length`, which becomes the sequence's. Without SI_STATE_CACHE the
+     * sequence must still hold those `length` tokens: that is a return to a checkpoint. */
+    si_status (*import_state)(si_sequence*, uint32_t parts, uint32_t length, const void* data,
+                              si_error*);
+
+    /* Dense rows of an exposed value: written just before a pass of that plan, read just after. */
+    si_status (*write_value)(si_model*, uint32_t plan, uint32_t value, uint32_t rows,
+                             const float* data, si_error*);
+    si_status (*read_value)(si_model*, uint32_t plan, uint32_t value, uint32_t rows, float* data,
+                            si_error*);
+} si_backend;
+
+/* A module's one export, named SI_BACKEND_ENTRY: its table, or null for a version that it lacks. */
+typedef const si_backend* (*si_backend_entry)(uint32_t version);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,70 @@
+// Which values an op reads and writes. `Op` is si_op, const or not; absent operands are skipped.
+#pragma once
+
+#include "plan.h"
+
+namespace sparkinfer {
+
+template <class Op, class Visit>
+void for_each_product(Op& op, const Visit& visit) {
+    const auto each = [&](auto&... product) {
+        ((product.weight != SI_NONE ? void(visit(product)) : void()), ...);
+    };
+    if (op.kind == SI_OP_MATMUL) {
+        for (uint32_t i = 0; i < op.matmul.count; ++i) {
+            each(op.matmul.projections[i].main, op.matmul.projections[i].up);
+        }
+    } else if (op.kind == SI_OP_EXPERT_UP) {
+        each(op.expert_up.gate, op.expert_up.up);
+    } else if (op.kind == SI_OP_EXPERT_DOWN) {
+        each(op.expert_down.routed, op.expert_down.shared);
+    }
+}
+
+template <class Op, class Visit>
+void for_each_input(Op& op, const Visit& visit) {
+    const auto each = [&](auto&... value) {
+        ((value != SI_NONE ? void(visit(value)) : void()), ...);
+    };
+    for_each_product(op, [&](auto& product) { each(product.input); });
+    switch (op.kind) {
+        case SI_OP_EMBED: return;
+        case SI_OP_NORM: return each(op.norm.input);
+        case SI_OP_QUANTISE: return each(op.quantise.input);
+        case SI_OP_MATMUL:
+            for (uint32_t i = 0; i < op.matmul.count; ++i) each(op.matmul.projections[i].residual);
+            return;
+        case SI_OP_ROUTE: return each(op.route.logits);
+        case SI_OP_EXPERT_UP: return each(op.expert_up.routes);
+        case SI_OP_EXPERT_DOWN:
+            return each(op.expert_down.routes, op.expert_down.shared_gate, op.expert_down.residual);
+        case SI_OP_ATTENTION: return each(op.attention.query, op.attention.key, op.attention.value);
+        case SI_OP_DELTA_RULE:
+            return each(op.delta_rule.mixed, op.delta_rule.gate, op.delta_rule.alpha,
+                        op.delta_rule.beta);
+        case SI_OP_SAMPLE: return each(op.sample.logits);
+    }
+}
+
+template <class Op, class Visit>
+void for_each_output(Op& op, const Visit& visit) {
+    const auto each = [&](auto&... value) {
+        ((value != SI_NONE ? void(visit(value)) : void()), ...);
+    };
+    switch (op.kind) {
+        case SI_OP_EMBED: return each(op.embed.output);
+        case SI_OP_NORM: return each(op.norm.output, op.norm.packed);
+        case SI_OP_QUANTISE: return each(op.quantise.output);
+        case SI_OP_MATMUL:
+            for (uint32_t i = 0; i < op.matmul.count; ++i) each(op.matmul.projections[i].output);
+            return;
+        case SI_OP_ROUTE: return each(op.route.output);
+        case SI_OP_EXPERT_UP: return each(op.expert_up.output);
+        case SI_OP_EXPERT_DOWN: return each(op.expert_down.output);
+        case SI_OP_ATTENTION: return each(op.attention.output);
+        case SI_OP_DELTA_RULE: return each(op.delta_rule.output);
+        case SI_OP_SAMPLE: return;
+    }
+}
+
+}  // namespace sparkinfer

@@ -1,0 +1,60 @@
+// The sampler's arithmetic, shared by host and device code.
+//
+// Each logit is penalised. At temperature 0 the largest wins, ties to the lower token. Otherwise
+// score = logit / temperature, and a token stays in the draw while its score is at least
+//   the top_k-th largest score (if top_k > 0);
+//   the largest score s whose tokens at or above s hold top_p_target of the mass that top-k left;
+//   the best score + ln(min_p) (if min_p > 0).
+// The largest score + gumbel_noise wins, ties to the lower token. The noise depends on seed,
+// position and token alone, so a row draws the same token in any pass.
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+
+#include "backend.h"
+
+#ifdef __CUDACC__
+#define SI_HOST_DEVICE __host__ __device__ inline
+#else
+#define SI_HOST_DEVICE inline
+#endif
+
+namespace sparkinfer::sampling {
+
+// Masses are integers so that their sums do not depend on order.
+constexpr float kMassOfBest = 1 << 24;
+
+SI_HOST_DEVICE float penalise(float logit, uint32_t occurrences, const si_sampler& sampler) {
+    if (occurrences == 0) return logit;
+    logit = logit > 0 ? logit / sampler.repetition_penalty : logit * sampler.repetition_penalty;
+    return logit - fmaf(static_cast<float>(occurrences), sampler.frequency_penalty,
+                        sampler.presence_penalty);
+}
+
+SI_HOST_DEVICE uint32_t mass(float score, float best_score) {
+    return static_cast<uint32_t>(rintf(expf(score - best_score) * kMassOfBest));
+}
+
+SI_HOST_DEVICE uint64_t top_p_target(uint64_t total_mass, float top_p) {
+    const auto target = static_cast<uint64_t>(ceil(static_cast<double>(total_mass) * top_p));
+    return target > 0 ? target : 1;
+}
+
+// The SplitMix64 finaliser.
+SI_HOST_DEVICE uint64_t scramble(uint64_t x) {
+    x = (x ^ (x >> 30)) * 0xbf58476d1ce4e5b9ULL;
+    x = (x ^ (x >> 27)) * 0x94d049bb133111ebULL;
+    return x ^ (x >> 31);
+}
+
+// `position` is that of the row whose logits are sampled.
+SI_HOST_DEVICE float gumbel_noise(uint64_t seed, uint32_t position, uint32_t token) {
+    const uint64_t counter = (static_cast<uint64_t>(position) << 32) | token;
+    const uint64_t bits = scramble(scramble(seed) + (counter + 1) * 0x9e3779b97f4a7c15ULL);
+    // Winners come from small u, where floats are dense; u stays inside (0, 1).
+    const float u = fminf((static_cast<float>(bits >> 24) + 0.5F) * 0x1p-40F, 1 - 0x1p-24F);
+    return -logf(-log1pf(-u));
+}
+
+}  // namespace sparkinfer::sampling

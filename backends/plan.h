@@ -1,0 +1,205 @@
+/* The plan: what the core asks a backend to compute. The scalar CPU ops are its specification.
+ *
+ * A plan is a list of ops over values. A value has one row per row of the pass and one writer.
+ * Ops name values and weights by index, or SI_NONE. */
+#ifndef SPARKINFER_BACKENDS_PLAN_H
+#define SPARKINFER_BACKENDS_PLAN_H
+
+#include <stdint.h>
+
+#define SI_NONE (-1)
+#define SI_NARROW_ROWS 16
+#define SI_MAX_PROJECTIONS 4
+#define SI_CONV_TAPS 4
+
+/* Numbered as in GGUF, and stored in its block layouts. */
+typedef enum si_type {
+    SI_TYPE_F32 = 0,
+    SI_TYPE_F16 = 1,
+    SI_TYPE_Q4_0 = 2,
+    SI_TYPE_Q4_1 = 3,
+    SI_TYPE_Q5_0 = 6,
+    SI_TYPE_Q5_1 = 7,
+    SI_TYPE_Q8_0 = 8,
+    SI_TYPE_Q4_K = 12,
+    SI_TYPE_Q5_K = 13,
+    SI_TYPE_Q6_K = 14,
+    SI_TYPE_BF16 = 30
+} si_type;
+
+typedef enum si_weight_role {
+    SI_WEIGHT_MATRIX, /* projections and embeddings: any type */
+    SI_WEIGHT_VECTOR  /* norms, biases, taps, frequencies: `columns` F32 values, one row */
+} si_weight_role;
+
+/* `slabs` matrices (experts) of `rows` outputs by `columns` inputs. */
+typedef struct si_weight {
+    const char* name;
+    si_weight_role role;
+    si_type type;
+    uint32_t columns, rows, slabs;
+} si_weight;
+
+/* How a backend stores each kind is its own affair. */
+typedef enum si_value_kind {
+    SI_VALUE_F32,
+    /* Per 32 values with A = max |v|: the F32 scale A / 127, and v * (127 / A) rounded to nearest
+     * even (zeros if 127 / A is not finite). */
+    SI_VALUE_Q8,
+    SI_VALUE_F16,   /* rounded to nearest even, saturating */
+    SI_VALUE_ROUTES /* `width` pairs of expert and weight, likeliest first */
+} si_value_kind;
+
+/* A row holds `slots` vectors of `width` values; slots is 1 except between the two expert ops.
+ * Values with the same `buffer` are never live together. The input of a norm or route op counts as
+ * live as long as its outputs, so that a backend may redo those ops inside their readers. */
+typedef struct si_value {
+    si_value_kind kind;
+    uint32_t width, slots;
+    uint32_t buffer;
+    uint32_t exposed; /* F32 with a buffer of its own, for read_value and write_value (taps) */
+} si_value;
+
+/* output = row `token` of weight. */
+typedef struct si_embed {
+    int32_t weight, output;
+} si_embed;
+
+/* y = (input * (1 / sqrt(mean(input^2) + epsilon))) * weight, written to `output` (F32) and to
+ * `packed` (Q8 or F16). One of the two may be SI_NONE. */
+typedef struct si_norm {
+    int32_t input, weight, output, packed;
+    float epsilon;
+} si_norm;
+
+/* F32 to Q8 or F16, slot by slot. */
+typedef struct si_quantise {
+    int32_t input, output;
+} si_quantise;
+
+/* weight * input + bias. The input is F32 for F32 weights. In a narrow plan and in every head it is
+ * F32 for 16-bit weights and Q8 for quantised ones; in a wide trunk both take F16 instead if the
+ * backend's traits say so. */
+typedef struct si_product {
+    int32_t weight, bias, input;
+} si_product;
+
+/* output = main, or silu(main) * up if up has a weight; plus the residual, if any. Only the gated
+ * form may have a Q8 or F16 output. */
+typedef struct si_projection {
+    si_product main, up;
+    int32_t residual, output;
+} si_projection;
+
+/* Independent projections of inputs of one width. */
+typedef struct si_matmul {
+    uint32_t count;
+    si_projection projections[SI_MAX_PROJECTIONS];
+} si_matmul;
+
+/* The output's `width` largest logits, ties to the lower index, weighted by a softmax over those
+ * alone if `normalise`, or else over all. */
+typedef struct si_route {
+    int32_t logits, output;
+    uint32_t normalise;
+} si_route;
+
+/* output[slot] = silu(gate[e] * input) * (up[e] * input), e being the slot's expert. No biases. */
+typedef struct si_expert_up {
+    int32_t routes;
+    si_product gate, up;
+    int32_t output; /* F32, Q8 or F16 */
+} si_expert_up;
+
+/* output = residual + (the sum in slot order of weight[slot] * (routed[e] * input[slot])
+ *                      + sigmoid(shared_gate) * shared).
+ * The shared expert is optional, and so is its gate, an F32 value of width 1. No biases. */
+typedef struct si_expert_down {
+    int32_t routes;
+    si_product routed, shared;
+    int32_t shared_gate, residual, output;
+} si_expert_down;
+
+typedef enum si_rope_pairing { SI_ROPE_ADJACENT, SI_ROPE_NEOX } si_rope_pairing;
+
+/* Per head: normalise q and k if they have weights; turn pair i of their first `rope_size` values
+ * by position * frequencies[i] (taken in double precision) and scale it by `rope_scale`; append k
+ * and v to the cache; attend causally at scale 1 / sqrt(head_size). Query head i reads cache head
+ * i / (heads / kv_heads). If `gated`, each head of `query` is followed by as many gate values, and
+ * the result is multiplied by their sigmoid. */
+typedef struct si_attention {
+    int32_t query, key, value;
+    int32_t query_norm, key_norm, frequencies;
+    int32_t output; /* F32, Q8 or F16 */
+    uint32_t cache; /* counts the plan's attention ops from 0 */
+    uint32_t heads, kv_heads, head_size, gated;
+    si_rope_pairing rope_pairing;
+    uint32_t rope_size;
+    float rope_scale, epsilon;
+} si_attention;
+
+/* The gated delta rule. `mixed` (q heads, k heads, v heads) passes a causal convolution
+ * (`conv`: SI_CONV_TAPS per channel, oldest first) and silu. Then q and k are divided by
+ * sqrt(sum of squares + 1e-6), and q by sqrt(head_size) too. Value head i, with q and k of head
+ * i % key_heads and state S:
+ *     S *= exp(decay_rate * softplus(alpha + decay_bias));   S += sigmoid(beta) * (v - S k) k^T
+ *     output = rms(S q, norm) * silu(gate) */
+typedef struct si_delta_rule {
+    int32_t mixed, gate, alpha, beta;
+    int32_t conv, decay_rate, decay_bias, norm;
+    int32_t output; /* F32, Q8 or F16 */
+    uint32_t state; /* counts the plan's delta-rule ops from 0 */
+    uint32_t key_heads, value_heads, head_size;
+    float epsilon;
+} si_delta_rule;
+
+/* Gives the pass its results: the logits if it wants them, and a token by each output's sampler. */
+typedef struct si_sample {
+    int32_t logits;
+} si_sample;
+
+typedef enum si_op_kind {
+    SI_OP_EMBED,
+    SI_OP_NORM,
+    SI_OP_QUANTISE,
+    SI_OP_MATMUL,
+    SI_OP_ROUTE,
+    SI_OP_EXPERT_UP,
+    SI_OP_EXPERT_DOWN,
+    SI_OP_ATTENTION,
+    SI_OP_DELTA_RULE,
+    SI_OP_SAMPLE
+} si_op_kind;
+
+typedef struct si_op {
+    si_op_kind kind;
+    const char* name; /* the stage, alike in every layer: "attention_in" */
+    union {
+        si_embed embed;
+        si_norm norm;
+        si_quantise quantise;
+        si_matmul matmul;
+        si_route route;
+        si_expert_up expert_up;
+        si_expert_down expert_down;
+        si_attention attention;
+        si_delta_rule delta_rule;
+        si_sample sample;
+    };
+} si_op;
+
+/* A plan is narrow if max_rows <= SI_NARROW_ROWS: a row's results are then the same bits whatever
+ * other rows the pass has. A wide plan takes the rows of one sequence.
+ *
+ * Ops before `head_begin` (the trunk) run on every row. The rest (the head) run on the pass's
+ * outputs, SI_NARROW_ROWS at a time, with narrow arithmetic. A head opens with a norm op, its only
+ * reader of a trunk value, and shares no buffer with the trunk. head_begin may equal op_count. */
+typedef struct si_plan {
+    const si_op* ops;
+    const si_value* values;
+    uint32_t op_count, value_count, buffer_count;
+    uint32_t head_begin;
+    uint32_t max_rows;
+} si_plan;
+
+#endif

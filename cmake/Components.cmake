@@ -1,0 +1,26 @@
+# Build settings, and the function that declares one internal layer of the library.
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+find_package(Threads REQUIRED)
+
+# Contraction is off so that equal expressions give equal bits wherever they are inlined.
+add_compile_options(-Wall -Wextra -Wshadow -ffp-contract=off $<$<BOOL:${SPARKINFER_WERROR}>:-Werror>)
+
+# sparkinfer_component(NAME SOURCES ... [LINK ...]) makes the static library sparkinfer_NAME.
+function(sparkinfer_component name)
+  cmake_parse_arguments(PARSE_ARGV 1 ARG "" "" "SOURCES;LINK")
+  add_library(sparkinfer_${name} STATIC ${ARG_SOURCES})
+  target_include_directories(sparkinfer_${name}
+    PUBLIC ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/backends)
+  target_link_libraries(sparkinfer_${name} PUBLIC ${ARG_LINK})
+endfunction()
