@@ -84,11 +84,7 @@ enum {
 
 enum { SPARKINFER_KV_F16 = 0, SPARKINFER_KV_Q8 = 1 };
 
-enum {
-    SPARKINFER_QUANTIZE_NONE = 0,
-    SPARKINFER_QUANTIZE_Q8_0 = 1,
-    SPARKINFER_QUANTIZE_Q4_K = 2
-};
+enum { SPARKINFER_QUANTIZE_NONE = 0, SPARKINFER_QUANTIZE_Q8_0 = 1, SPARKINFER_QUANTIZE_Q4_K = 2 };
 
 enum {
     SPARKINFER_DRAFT_NONE = 0,
@@ -312,6 +308,29 @@ SPARKINFER_API sparkinfer_status sparkinfer_context_generate(sparkinfer_context*
                                                              const sparkinfer_sampling* sampling,
                                                              int32_t* generated, uint64_t generate,
                                                              sparkinfer_error** error);
+
+/* One launch, or parallel step, of a pass. */
+typedef struct sparkinfer_stage {
+    uint32_t size;
+    uint32_t reserved;
+    const char* name; /* alike in every layer; both strings are also NUL-terminated */
+    uint64_t name_length;
+    const char* kernel;
+    uint64_t kernel_length;
+    uint64_t bytes; /* of weights and state that it reads */
+    double seconds;
+} sparkinfer_stage;
+
+/* `stage` and its strings are valid during the call. */
+typedef void (*sparkinfer_stage_callback)(void* user, const sparkinfer_stage* stage);
+
+/* Appends `count` tokens as one pass that samples its last row, and then reports each of its stages
+ * in order, on the calling thread. More tokens than a pass takes is an error that gives the limit.
+ */
+SPARKINFER_API sparkinfer_status sparkinfer_context_profile(sparkinfer_context* context,
+                                                            const int32_t* tokens, uint64_t count,
+                                                            sparkinfer_stage_callback callback,
+                                                            void* user, sparkinfer_error** error);
 
 /* How many tokens the context holds. A failed or cancelled call may have appended some. */
 SPARKINFER_API sparkinfer_status sparkinfer_context_length(const sparkinfer_context* context,
