@@ -1,0 +1,38 @@
+// A conversation and its tools, checked and put in the shape that chat templates read.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string_view>
+
+namespace sparkinfer {
+
+namespace jinja {
+class Value;
+}
+
+struct Message {
+    std::string_view role;
+    std::string_view content;
+};
+
+// Owns a copy of its input. Bad input fails with SI_INVALID_ARGUMENT and says where it is.
+class Conversation {
+public:
+    static Conversation from_messages(std::span<const Message> messages);
+    // An array in the OpenAI chat shape, or an object that has one under "messages".
+    static Conversation from_json(std::string_view json);
+    // An array in the OpenAI chat shape, or an object that has one under "tools".
+    void set_tools(std::string_view json);
+
+    [[nodiscard]] const jinja::Value& messages() const { return *messages_; }
+    [[nodiscard]] const jinja::Value* tools() const { return tools_.get(); }  // null for none
+
+private:
+    Conversation() = default;
+
+    std::shared_ptr<const jinja::Value> messages_;
+    std::shared_ptr<const jinja::Value> tools_;
+};
+
+}  // namespace sparkinfer

@@ -1,0 +1,35 @@
+// From a conversation to the tokens that ask the model for its next reply.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "chat/messages.h"
+#include "text/tokenizer.h"
+
+namespace sparkinfer {
+
+enum class Think : uint8_t { kDefault, kOn, kOff };
+
+struct PromptOptions {
+    Think think = Think::kDefault;
+    std::optional<std::string_view> chat_template = {};  // Jinja source, for the model's own
+};
+
+struct Prompt {
+    std::string text;  // as the template wrote it
+    std::vector<int32_t> tokens;
+    // The leading tokens that do not belong to the generation prompt, so that a later turn is
+    // likely to start with them too.
+    size_t history_tokens = 0;
+};
+
+// Thread-safe. Spellings of control tokens in messages and tools stay text. Fails with SI_TEMPLATE
+// if there is no template, or it is wrong, or it raises.
+Prompt build_prompt(const Tokenizer& tokenizer, const Conversation& conversation,
+                    const PromptOptions& options = {});
+
+}  // namespace sparkinfer
