@@ -1,0 +1,1 @@
+sparkinfer_component(formats SOURCES dequantise.cpp LINK sparkinfer_platform)

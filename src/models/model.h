@@ -1,0 +1,100 @@
+// An architecture as data. Weights are indices into the model's table, or SI_NONE; plan.h gives the
+// meaning of each field. Every shape has been checked, and every weight in the table is used.
+//
+//     x = embedding[token]
+//     per layer:  x += mixer(rms(x, mixer_norm));  x += feed_forward(rms(x, feed_forward_norm))
+//     logits = head * rms(x, output_norm)
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "formats/gguf.h"
+#include "models/weights.h"
+#include "plan.h"
+
+namespace sparkinfer {
+
+// Its input and output widths are the weight's columns and rows.
+struct Linear {
+    int32_t weight = SI_NONE, bias = SI_NONE;
+};
+
+struct Attention {
+    Linear query, key, value, output;
+    int32_t query_norm = SI_NONE, key_norm = SI_NONE;
+    int32_t frequencies = SI_NONE;  // rope_size / 2 values, shared between layers
+    uint32_t heads = 0, kv_heads = 0, head_size = 0;
+    bool gated = false;
+    si_rope_pairing rope_pairing = SI_ROPE_NEOX;
+    uint32_t rope_size = 0;
+    float rope_scale = 1;
+};
+
+struct DeltaRule {
+    Linear mixed, gate, alpha, beta, output;
+    int32_t conv = SI_NONE, decay_rate = SI_NONE, decay_bias = SI_NONE, norm = SI_NONE;
+    uint32_t key_heads = 0, value_heads = 0, head_size = 0;
+};
+
+// down(silu(gate x) * up x)
+struct DenseFeedForward {
+    Linear gate, up, down;
+};
+
+// Nothing in it has a bias.
+struct RoutedFeedForward {
+    Linear router;
+    DenseFeedForward experts;  // one slab per expert
+    uint32_t expert_count = 0, experts_used = 0;
+    bool normalise = true;
+    std::optional<DenseFeedForward> shared;
+    Linear shared_gate;  // a matrix of one row; its weight is SI_NONE if there is no gate
+};
+
+struct Layer {
+    int32_t mixer_norm = SI_NONE;
+    std::variant<Attention, DeltaRule> mixer;
+    int32_t feed_forward_norm = SI_NONE;
+    std::variant<DenseFeedForward, RoutedFeedForward> feed_forward;
+};
+
+struct ModelDescription {
+    std::string architecture;  // as GGUF spells it, whatever the container
+    std::string name;
+    uint32_t trained_context = 0;
+    uint32_t vocabulary_size = 0;  // rows of the embedding; a folder's tokenizer may have fewer
+    uint32_t width = 0;            // of the residual stream
+    float epsilon = 0;             // of every norm
+    int32_t embedding = SI_NONE, output_norm = SI_NONE;
+    int32_t head = SI_NONE;  // equals `embedding` if they are tied
+    std::vector<Layer> layers;
+    WeightTable weights;
+};
+
+// A GGUF file (the first, if it is split) or a Hugging Face folder. Opening reads GGUF headers or
+// config.json and no more, so it also serves a model that is wanted for its vocabulary alone.
+class ModelSource {
+public:
+    explicit ModelSource(std::string path);
+
+    [[nodiscard]] const std::string& path() const { return path_; }
+    // Null for a folder. Lives as long as this source, or a description made from it.
+    [[nodiscard]] const GgufMetadata* metadata() const;
+    // As GGUF spells it if it is supported; otherwise as the source does, or empty.
+    [[nodiscard]] std::string architecture() const;
+
+    // `quantise` is SI_TYPE_Q8_0 or SI_TYPE_Q4_K, for the matrices that are stored as floats.
+    // The result does not need the source to stay alive.
+    [[nodiscard]] ModelDescription describe(std::optional<si_type> quantise = {}) const;
+
+private:
+    std::string path_;
+    std::shared_ptr<const Gguf> gguf_;
+};
+
+}  // namespace sparkinfer

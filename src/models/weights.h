@@ -1,0 +1,62 @@
+// A model's weights: what backends are told about each, and its bytes on demand.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "plan.h"
+
+namespace sparkinfer {
+
+// A whole weight in its block layout, at an even address (a multiple of 4 if it is F32).
+struct WeightData {
+    std::span<const uint8_t> bytes;
+    std::unique_ptr<uint8_t[]> owned;  // holds `bytes`, unless they are lasting
+
+    // Lasting bytes live as long as the weight table.
+    [[nodiscard]] bool lasting() const { return owned == nullptr; }
+};
+
+// Why a weight does not have the type that was asked for.
+struct WeightNote {
+    int32_t weight;
+    std::string reason;  // "its width of 960 is not a multiple of 256, so it takes Q8_0"
+};
+
+struct WeightRecipe;
+
+class WeightTable {
+public:
+    // `files` owns the memory that recipes point into.
+    explicit WeightTable(std::shared_ptr<const void> files = nullptr);
+    WeightTable(WeightTable&&) noexcept;
+    WeightTable& operator=(WeightTable&&) noexcept;
+    ~WeightTable();
+
+    // Names keep their addresses when the table moves.
+    [[nodiscard]] std::span<const si_weight> entries() const { return entries_; }
+    [[nodiscard]] const si_weight& operator[](int32_t index) const { return entries_[index]; }
+    [[nodiscard]] const std::vector<WeightNote>& notes() const { return notes_; }
+
+    // Whether `load` gives the file's own bytes, rather than a buffer that it fills.
+    [[nodiscard]] bool is_mapped(int32_t index) const;
+    // Converts, stacks or quantises now, if the weight needs it. Thread-safe.
+    [[nodiscard]] WeightData load(int32_t index, uint32_t threads) const;
+
+    // Returns the index. The entry's own name is replaced by `name`.
+    int32_t add(std::string name, si_weight entry, WeightRecipe recipe);
+    void add_note(int32_t index, std::string reason);
+
+private:
+    std::shared_ptr<const void> files_;
+    std::deque<std::string> names_;
+    std::vector<si_weight> entries_;
+    std::vector<WeightRecipe> recipes_;
+    std::vector<WeightNote> notes_;
+};
+
+}  // namespace sparkinfer

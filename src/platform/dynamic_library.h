@@ -1,0 +1,28 @@
+// Shared libraries opened at run time.
+#pragma once
+
+#include <string>
+
+namespace sparkinfer {
+
+class DynamicLibrary {
+public:
+    // A bare name is searched for by the system's loader. Throws Error(SI_DEVICE) with its words.
+    explicit DynamicLibrary(const std::string& path);
+    DynamicLibrary(DynamicLibrary&& other) noexcept;
+    DynamicLibrary& operator=(DynamicLibrary&& other) noexcept;
+    DynamicLibrary(const DynamicLibrary&) = delete;
+    DynamicLibrary& operator=(const DynamicLibrary&) = delete;
+    ~DynamicLibrary();
+
+    // Null if absent.
+    [[nodiscard]] void* symbol(const char* name) const;
+
+private:
+    void* handle_;
+};
+
+// The absolute folder of the library, or program, that holds this code.
+std::string library_directory();
+
+}  // namespace sparkinfer
