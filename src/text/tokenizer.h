@@ -14,7 +14,7 @@
 
 namespace sparkinfer {
 
-class GgufFile;
+class GgufMetadata;
 struct TokenizerSpec;
 
 struct EncodeOptions {
@@ -35,7 +35,7 @@ struct ChatFormat {
 // Immutable, thread-safe and cheap to copy. It keeps no reference to the files that it came from.
 class Tokenizer {
 public:
-    static Tokenizer from_gguf(const GgufFile& file);
+    static Tokenizer from_gguf(const GgufMetadata& metadata);
     // A Hugging Face folder with tokenizer.json.
     static Tokenizer from_folder(const std::string& folder);
     explicit Tokenizer(TokenizerSpec spec);
