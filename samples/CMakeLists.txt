@@ -1,0 +1,27 @@
+if(NOT SPARKINFER_BUILD_PROGRAM OR NOT TARGET sparkinfer)
+  return()
+endif()
+
+add_executable(sparkinfer_minimal minimal.c)
+target_link_libraries(sparkinfer_minimal PRIVATE sparkinfer)
+set_target_properties(sparkinfer_minimal PROPERTIES OUTPUT_NAME minimal C_STANDARD 99)
+
+find_package(CLI11 REQUIRED)
+find_package(CURL 7.77 REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(OpenSSL REQUIRED COMPONENTS Crypto)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(LIBEDIT REQUIRED IMPORTED_TARGET libedit)
+
+add_executable(sparkinfer_cli
+  cli/bench.cpp cli/chat.cpp cli/console.cpp cli/devices.cpp cli/files.cpp cli/info.cpp
+  cli/interrupt.cpp cli/library.cpp cli/line_reader.cpp cli/logits.cpp cli/main.cpp cli/measure.cpp
+  cli/reply.cpp cli/request.cpp cli/run.cpp cli/tokens.cpp
+  cli/hub/download.cpp cli/hub/http.cpp cli/hub/model_files.cpp cli/hub/repository.cpp
+  cli/hub/settings.cpp)
+target_include_directories(sparkinfer_cli PRIVATE cli)
+target_link_libraries(sparkinfer_cli PRIVATE sparkinfer CLI11::CLI11 CURL::libcurl
+  nlohmann_json::nlohmann_json OpenSSL::Crypto PkgConfig::LIBEDIT Threads::Threads)
+# The program waits on the library, so it is compiled for a short build.
+target_compile_options(sparkinfer_cli PRIVATE $<$<CONFIG:Release>:-O1>)
+set_target_properties(sparkinfer_cli PROPERTIES OUTPUT_NAME sparkinfer)

@@ -1,0 +1,112 @@
+// Reports what Benchmark measures, as text or as JSON.
+#include <nlohmann/json.hpp>
+
+#include "commands.h"
+#include "console.h"
+#include "measure.h"
+
+namespace cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+Json median_or_null(const std::vector<double>& rates) {
+    return rates.empty() ? Json() : Json(median(rates));
+}
+
+std::string rate_text(const std::vector<double>& rates) {
+    const auto [slowest, fastest] = std::ranges::minmax(rates);
+    return format("%.1f tok/s (%.1f to %.1f)", median(rates), slowest, fastest);
+}
+
+double gigabytes_per_second(const StageGroup& stage) {
+    return stage.seconds > 0 ? static_cast<double>(stage.bytes) / stage.seconds / 1e9 : 0;
+}
+
+Json stages_json(const std::vector<StageGroup>& stages, double bandwidth) {
+    Json list = Json::array();
+    for (const StageGroup& stage : stages) {
+        list.push_back({{"name", stage.name},
+                        {"kernel", stage.kernel},
+                        {"count", stage.count},
+                        {"bytes", stage.bytes},
+                        {"us_each", stage.seconds * 1e6 / stage.count},
+                        {"us_total", stage.seconds * 1e6},
+                        {"gb_s", gigabytes_per_second(stage)}});
+        if (bandwidth > 0) list.back()["bandwidth_share"] = gigabytes_per_second(stage) / bandwidth;
+    }
+    return list;
+}
+
+std::string stages_text(std::vector<StageGroup> stages, double bandwidth) {
+    StageGroup total{"total", ""};
+    for (const StageGroup& stage : stages) {
+        total.count += stage.count;
+        total.bytes += stage.bytes;
+        total.seconds += stage.seconds;
+    }
+    stages.push_back(total);
+    Table table = {{"stage", "kernel", "count", "bytes", "us each", "us total", "GB/s"}};
+    if (bandwidth > 0) table[0].emplace_back("share");
+    for (const StageGroup& stage : stages) {
+        const double rate = gigabytes_per_second(stage);
+        table.push_back({stage.name, stage.kernel, std::to_string(stage.count),
+                         format_bytes(stage.bytes),
+                         format("%.1f", stage.seconds * 1e6 / stage.count),
+                         format("%.1f", stage.seconds * 1e6), format("%.1f", rate)});
+        if (bandwidth > 0) table.back().push_back(format("%.0f%%", 100 * rate / bandwidth));
+    }
+    return format_table(table);
+}
+
+}  // namespace
+
+int bench_command(const Options& options) {
+    if (options.width > 1) {
+        throw std::runtime_error("--width above 1: this version has no speculative decoding");
+    }
+    const BenchOptions& bench = options.bench;
+    double load_seconds = 0;
+    const Model model =
+        load_model_for(Benchmark::context_needed(bench), options.model, &load_seconds);
+    const sparkinfer_model_info info = model_info(model);
+
+    Benchmark benchmark(model, bench);
+    const auto prefill = bench.prompt > 0 ? benchmark.prefill_rates() : std::vector<double>();
+    const auto decode = bench.generate > 0 ? benchmark.decode_rates() : std::vector<double>();
+    const auto stages = bench.stages ? benchmark.stages() : std::vector<StageGroup>();
+    const double round_ms = decode.empty() ? 0 : 1000.0 * bench.chats / median(decode);
+
+    if (options.json) {
+        Json report = {{"device", info.device},
+                       {"device_bytes", info.device_bytes},
+                       {"load_s", load_seconds},
+                       {"prompt", bench.prompt},
+                       {"generate", bench.generate},
+                       {"depth", bench.depth},
+                       {"chats", bench.chats},
+                       {"prefill_tok_s", median_or_null(prefill)},
+                       {"decode_tok_s", median_or_null(decode)},
+                       {"round_ms", decode.empty() ? Json() : Json(round_ms)},
+                       {"prefill_runs", prefill},
+                       {"decode_runs", decode}};
+        if (bench.stages) report["stages"] = stages_json(stages, bench.bandwidth_gb_s);
+        print(report.dump() + "\n");
+        return 0;
+    }
+    Table table = {{"device", info.device},
+                   {"memory", format_bytes(info.device_bytes)},
+                   {"load", format("%.2f s", load_seconds)}};
+    if (bench.depth > 0) table.push_back({"depth", format("%u tokens", bench.depth)});
+    if (!prefill.empty()) table.push_back({format("prefill %u", bench.prompt), rate_text(prefill)});
+    if (!decode.empty()) {
+        const std::string chats = bench.chats > 1 ? format(" x %u chats", bench.chats) : "";
+        table.push_back({format("decode %u", bench.generate) + chats,
+                         rate_text(decode) + format(", %.3f ms a round", round_ms)});
+    }
+    print(format_facts(table));
+    if (bench.stages) print("\n" + stages_text(stages, bench.bandwidth_gb_s));
+    return 0;
+}
+
+}  // namespace cli

@@ -1,0 +1,18 @@
+// The program's commands. Each returns the exit status, and throws for bad input.
+#pragma once
+
+#include "options.h"
+
+namespace cli {
+
+int chat_command(const Options& options);
+int run_command(const Options& options);
+int prompt_command(const Options& options);
+int tokenize_command(const Options& options);
+int logits_command(const Options& options);
+int bench_command(const Options& options);
+int info_command(const Options& options);
+int devices_command(const Options& options);
+int selftest_command(const Options& options);
+
+}  // namespace cli

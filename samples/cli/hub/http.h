@@ -1,0 +1,57 @@
+// HTTP through libcurl, with the environment's proxies and certificates.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+
+namespace cli::hub {
+
+// The hub gives no usable answer, which another try or the cache may make up for.
+struct HubUnavailable : std::runtime_error {
+    using std::runtime_error::runtime_error;
+};
+
+struct Response {
+    long status = 0;
+    std::map<std::string, std::string> headers;  // names in lower case
+    std::string redirect;                        // a full URL, or empty
+
+    std::string header(const std::string& name) const;  // empty if absent
+};
+
+class HttpClient {
+public:
+    // Gets the body of a successful response, piece by piece.
+    using Sink = std::function<void(const Response& response, std::string_view bytes)>;
+    using Test = std::function<bool(const Response& response)>;
+
+    // `token` goes to the scheme, host and port of `endpoint`, and nowhere else.
+    HttpClient(const std::string& endpoint, std::string token);
+
+    // Follows redirects until `enough` accepts a response.
+    Response head(const std::string& url, const Test& enough) {
+        return follow(url, 0, nullptr, enough);
+    }
+    // Follows redirects, and asks for the bytes from `offset` on.
+    Response get(const std::string& url, uint64_t offset, const Sink& sink) {
+        return follow(url, offset, &sink, nullptr);
+    }
+
+private:
+    Response follow(std::string url, uint64_t offset, const Sink* sink, const Test& enough);
+    Response request(const std::string& url, uint64_t offset, const Sink* sink);
+
+    std::unique_ptr<void, void (*)(void*)> curl_;
+    std::string origin_;
+    std::string token_;
+};
+
+// Percent-encodes all but the slashes.
+std::string escape_path(std::string_view path);
+
+}  // namespace cli::hub

@@ -1,0 +1,28 @@
+#include "interrupt.h"
+
+#include <atomic>
+
+namespace cli {
+namespace {
+
+// A signal handler can reach nothing but a global.
+std::atomic<bool> interrupted;
+
+}  // namespace
+
+InterruptCatcher::InterruptCatcher() {
+    interrupted = false;
+    struct sigaction action {};
+    action.sa_handler = [](int) { interrupted = true; };
+    sigaction(SIGINT, &action, &previous_);
+}
+
+InterruptCatcher::~InterruptCatcher() {
+    sigaction(SIGINT, &previous_, nullptr);
+}
+
+bool InterruptCatcher::take() {
+    return interrupted.exchange(false);
+}
+
+}  // namespace cli

@@ -1,0 +1,113 @@
+#include "library.h"
+
+#include <algorithm>
+#include <chrono>
+
+#include "console.h"
+#include "hub/model_files.h"
+
+namespace cli {
+
+Names backend_names() {
+    return {{"auto", SPARKINFER_BACKEND_AUTO},
+            {"cpu", SPARKINFER_BACKEND_CPU},
+            {"cuda", SPARKINFER_BACKEND_CUDA},
+            {"hip", SPARKINFER_BACKEND_HIP},
+            {"vulkan", SPARKINFER_BACKEND_VULKAN}};
+}
+
+Names path_names() {
+    Names names;
+    for (uint64_t path = 1; path != 0; path <<= 1) {
+        if (const char* name = sparkinfer_path_name(path)) names.emplace_back(name, path);
+    }
+    return names;
+}
+
+std::string name_of(int64_t value, const Names& names) {
+    const auto found = std::ranges::find(names, value, &Names::value_type::second);
+    return found == names.end() ? std::to_string(value) : found->first;
+}
+
+std::string join(const Names& names, const char* separator) {
+    std::string text;
+    for (const auto& entry : names) text += (text.empty() ? "" : separator) + entry.first;
+    return text;
+}
+
+sparkinfer_config make_config(const ModelOptions& options) {
+    sparkinfer_config config = options.config;
+    config.devices = options.devices.data();
+    config.device_count = options.devices.size();
+    if (!options.module_directory.empty()) {
+        config.module_directory = options.module_directory.data();
+        config.module_directory_length = options.module_directory.size();
+    }
+    config.log = [](void*, int32_t level, const char* text, uint64_t length) {
+        if (level >= SPARKINFER_LOG_WARNING) notice({text, length});
+    };
+    return config;
+}
+
+Model load_model(const ModelOptions& options, double* load_seconds) {
+    const std::string path = hub::is_reference(options.name)
+                                 ? hub::fetch_model(options.name, options.config.vocabulary_only)
+                                 : options.name;
+    ProgressBar bar("Loading");
+    sparkinfer_config config = make_config(options);
+    config.progress_user = &bar;
+    config.progress = [](void* user, uint64_t done_bytes, uint64_t total_bytes) {
+        static_cast<ProgressBar*>(user)->update(done_bytes, total_bytes);
+        return 0;
+    };
+    const auto start = std::chrono::steady_clock::now();
+    sparkinfer_model* model = nullptr;
+    call(sparkinfer_model_load, path.data(), path.size(), &config, &model);
+    const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+    if (load_seconds) *load_seconds = elapsed.count();
+    return Model(model);
+}
+
+Model load_vocabulary(ModelOptions options) {
+    options.config.vocabulary_only = 1;
+    return load_model(options);
+}
+
+Model load_model_for(uint64_t tokens, ModelOptions options, double* load_seconds) {
+    uint32_t& context_length = options.config.context_length;
+    if (context_length == 0) context_length = std::min<uint64_t>(tokens, UINT32_MAX);
+    if (tokens > context_length) {
+        throw std::runtime_error("this needs " + std::to_string(tokens) +
+                                 " tokens of context, but --context is " +
+                                 std::to_string(context_length));
+    }
+    return load_model(options, load_seconds);
+}
+
+sparkinfer_model_info model_info(const Model& model) {
+    sparkinfer_model_info info{};
+    info.size = sizeof info;
+    call(sparkinfer_model_get_info, model.get(), &info);
+    return info;
+}
+
+Context create_context(const Model& model) {
+    sparkinfer_context* context = nullptr;
+    call(sparkinfer_context_create, model.get(), &context);
+    return Context(context);
+}
+
+Chat create_chat(const Model& model) {
+    sparkinfer_chat* chat = nullptr;
+    call(sparkinfer_chat_create, model.get(), &chat);
+    return Chat(chat);
+}
+
+sparkinfer_event next_event(const Chat& chat, int32_t timeout_ms) {
+    sparkinfer_event event{};
+    event.size = sizeof event;
+    call(sparkinfer_chat_next, chat.get(), timeout_ms, &event);
+    return event;
+}
+
+}  // namespace cli

@@ -1,0 +1,98 @@
+#include "line_reader.h"
+
+#include <histedit.h>
+#include <langinfo.h>
+#include <unistd.h>
+
+#include <clocale>
+#include <iostream>
+
+#include "files.h"
+#include "interrupt.h"
+#include "library.h"
+
+namespace cli {
+namespace {
+
+void drop_line_end(std::string& line) {
+    if (line.ends_with('\n')) line.pop_back();
+    if (line.ends_with('\r')) line.pop_back();
+}
+
+// libedit drops what the locale cannot spell, and containers often set no locale.
+void use_utf8_locale() {
+    std::setlocale(LC_CTYPE, "");
+    if (std::string_view(nl_langinfo(CODESET)) != "UTF-8") std::setlocale(LC_CTYPE, "C.UTF-8");
+}
+
+}  // namespace
+
+class LineReader::Editor {
+public:
+    Editor() {
+        use_utf8_locale();
+        // The prompt and the echo are not results, so they go to standard error.
+        line_.reset(el_init("sparkinfer", stdin, stderr, stderr));
+        if (!line_ || !history_) throw std::bad_alloc();
+        HistEvent event;
+        history(history_.get(), &event, H_SETSIZE, 1000);
+        history(history_.get(), &event, H_SETUNIQUE, 1);
+        el_set(line_.get(), EL_HIST, history, history_.get());
+        el_set(line_.get(), EL_EDITOR, "emacs");
+        el_set(line_.get(), EL_SIGNAL, 1);
+        el_set(line_.get(), EL_CLIENTDATA, this);
+        el_set(line_.get(), EL_PROMPT, prompt);
+        el_set(line_.get(), EL_BIND, "^W", "ed-delete-prev-word", nullptr);
+        el_set(line_.get(), EL_BIND, "^I", "ed-insert", nullptr);
+        el_set(line_.get(), EL_BIND, "\\e[3~", "ed-delete-next-char", nullptr);
+        el_source(line_.get(), nullptr);
+    }
+
+    std::optional<std::string> read() {
+        std::string message;
+        for (continued_ = false;; continued_ = true) {
+            int count = 0;
+            interrupts_.take();
+            const char* typed = el_gets(line_.get(), &count);
+            if (!typed) {
+                std::cerr << "\n";
+                return interrupts_.take() ? std::optional<std::string>("") : std::nullopt;
+            }
+            std::string line = typed;
+            drop_line_end(line);
+            HistEvent event;
+            if (!line.empty()) history(history_.get(), &event, H_ENTER, line.c_str());
+            message += line;
+            if (!line.ends_with('\\')) return message;
+            message.back() = '\n';
+        }
+    }
+
+private:
+    static const char* prompt(EditLine* line) {
+        void* self = nullptr;
+        el_get(line, EL_CLIENTDATA, &self);
+        return static_cast<Editor*>(self)->continued_ ? ". " : "> ";
+    }
+
+    // Lives as long as the editor, so that a Ctrl-C just after a reply does not end the chat.
+    InterruptCatcher interrupts_;
+    std::unique_ptr<History, Deleter<history_end>> history_{history_init()};
+    std::unique_ptr<EditLine, Deleter<el_end>> line_;
+    bool continued_ = false;
+};
+
+LineReader::LineReader() : editor_(isatty(STDIN_FILENO) ? std::make_unique<Editor>() : nullptr) {}
+
+LineReader::~LineReader() = default;
+
+std::optional<std::string> LineReader::read() {
+    if (editor_) return editor_->read();
+    std::string line;
+    if (!std::getline(std::cin, line)) return std::nullopt;
+    if (line.starts_with(kByteOrderMark)) line.erase(0, kByteOrderMark.size());
+    drop_line_end(line);
+    return line;
+}
+
+}  // namespace cli

@@ -1,0 +1,358 @@
+// The command line: flags in, one command run, an exit status out.
+#include <strings.h>
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+#include <charconv>
+#include <cmath>
+
+#include "commands.h"
+#include "console.h"
+#include "library.h"
+
+namespace cli {
+namespace {
+
+constexpr uint32_t kMaxTokens = 1 << 28;  // sums of several counts still fit 32 bits
+constexpr uint32_t kMaxThreads = 4096;
+
+int64_t choose(const std::string& flag, const std::string& word, const Names& names) {
+    for (const auto& [name, value] : names) {
+        if (strcasecmp(name.c_str(), word.c_str()) == 0) return value;
+    }
+    throw CLI::ValidationError(flag, "'" + word + "' is not one of " + join(names, ", "));
+}
+
+template <class Number>
+Number parse_number(const std::string& flag, const std::string& word, Number least, Number most) {
+    Number value{};
+    const char* end = word.data() + word.size();
+    const auto [stop, error] = std::from_chars(word.data(), end, value);
+    if (error == std::errc() && stop == end && value >= least && value <= most) return value;
+    std::ostringstream message;
+    message << "'" << word << "' is not a " << (std::is_integral_v<Number> ? "whole " : "")
+            << "number from " << least << " to " << most;
+    throw CLI::ValidationError(flag, message.str());
+}
+
+uint64_t parse_size(const std::string& word) {
+    double number = 0;
+    const char* end = word.data() + word.size();
+    const auto [unit, error] = std::from_chars(word.data(), end, number);
+    double scale = 1;
+    for (const std::string prefix : {"", "K", "M", "G", "T"}) {
+        const double bytes = number * scale;
+        for (const char* suffix : {"", "B", "iB"}) {
+            if (error == std::errc() && strcasecmp(unit, (prefix + suffix).c_str()) == 0 &&
+                bytes >= 1 && bytes < std::ldexp(1.0, 63)) {
+                return static_cast<uint64_t>(bytes);
+            }
+        }
+        scale *= 1024;
+    }
+    throw CLI::ValidationError("--memory", "'" + word + "' is not a size such as 512M or 12G");
+}
+
+// Adds flags to one command, under one heading of its help.
+class Flags {
+public:
+    Flags(CLI::App& command, std::string heading)
+        : command_(command), heading_(std::move(heading)) {}
+
+    // `take` gets each value as it was typed: CLI11's own conversions read "010" as octal and
+    // "[a,b]" as a list.
+    CLI::Option* value(const std::string& flag, const std::string& placeholder,
+                       const std::string& help, std::function<void(const std::string&)> take) {
+        const auto take_all = [take = std::move(take)](const CLI::results_t& words) {
+            for (const std::string& word : words) take(word);
+            return true;
+        };
+        return command_.add_option(flag, take_all, help)
+            ->type_name(placeholder)
+            ->group(heading_)
+            ->take_last();
+    }
+
+    template <class Text>
+    CLI::Option* text(const std::string& flag, const std::string& placeholder, Text& target,
+                      const std::string& help) {
+        return value(flag, placeholder, help,
+                     [&target](const std::string& word) { target = word; });
+    }
+
+    template <class Number>
+    CLI::Option* number(const std::string& flag, Number& target, std::type_identity_t<Number> least,
+                        std::type_identity_t<Number> most, const std::string& help) {
+        return value(flag, std::is_integral_v<Number> ? "N" : "X", help,
+                     [=, &target](const std::string& word) {
+                         target = parse_number(flag, word, least, most);
+                     });
+    }
+
+    CLI::Option* choice(const std::string& flag, int32_t& target, const Names& names,
+                        const std::string& help) {
+        return value(flag, join(names, "|"), help, [=, &target](const std::string& word) {
+            target = static_cast<int32_t>(choose(flag, word, names));
+        });
+    }
+
+    CLI::Option* toggle(const std::string& flag, bool& target, const std::string& help) {
+        return command_.add_flag(flag, target, help)->group(heading_);
+    }
+
+    // A flag whose name is settled, for a feature that this version lacks.
+    void reserved(const std::string& flag, const std::string& placeholder,
+                  const std::string& feature) {
+        const std::string message = "this version has no " + feature;
+        value(flag, placeholder, "Refused: " + message,
+              [=](const std::string&) { throw std::runtime_error(flag + ": " + message); });
+    }
+
+private:
+    CLI::App& command_;
+    std::string heading_;
+};
+
+template <class Number>
+std::string with_default(const std::string& help, Number value) {
+    std::ostringstream text;
+    text << help << " (default " << value << ")";
+    return text.str();
+}
+
+void add_path_flag(Flags& flags, const std::string& flag, uint64_t& mask, const std::string& help) {
+    flags
+        .value(flag, "PATH", help,
+               [flag, &mask](const std::string& word) { mask |= choose(flag, word, path_names()); })
+        ->delimiter(',')
+        ->take_all();
+}
+
+void add_model_flags(CLI::App& command, ModelOptions& model) {
+    sparkinfer_config& config = model.config;
+    Flags flags(command, "Device and model");
+    flags.choice("--backend", config.backend, backend_names(),
+                 "Where to run (default auto: a GPU if there is one)");
+    flags.value("--device", "N", "The backend's device, as `devices` numbers them",
+                [&model](const std::string& word) {
+                    model.devices = {parse_number<uint32_t>("--device", word, 0, UINT16_MAX)};
+                });
+    flags.choice("--kernels", config.kernels,
+                 {{"best", SPARKINFER_KERNELS_BEST},
+                  {"portable", SPARKINFER_KERNELS_PORTABLE},
+                  {"avx2", SPARKINFER_KERNELS_AVX2},
+                  {"avx512", SPARKINFER_KERNELS_AVX512}},
+                 "Which build of the backend's kernels runs (default best)");
+    flags.text("--modules", "DIR", model.module_directory,
+               "The folder of the GPU modules (default: beside the library)");
+    flags.number("--threads", config.threads, 0, kMaxThreads, "CPU threads (default: all cores)");
+    flags.number("--context", config.context_length, 0, kMaxTokens,
+                 "Tokens of context (default: the model's, up to 8192)");
+    flags.value("--memory", "SIZE", "The device memory to stay within, as 12G",
+                [&config](const std::string& word) { config.memory_budget = parse_size(word); });
+    flags.choice("--kv", config.kv_type, {{"f16", SPARKINFER_KV_F16}, {"q8", SPARKINFER_KV_Q8}},
+                 "The attention cache's type (default f16)");
+    flags.choice("--quantize", config.quantize,
+                 {{"Q8_0", SPARKINFER_QUANTIZE_Q8_0}, {"Q4_K", SPARKINFER_QUANTIZE_Q4_K}},
+                 "Quantise float matrices while loading");
+    flags.reserved("--draft", "mtp|ngram|MODEL", "speculative decoding");
+    add_path_flag(flags, "--enable", config.enable_paths,
+                  "Turn on a kernel path that `info` lists; repeatable");
+    add_path_flag(flags, "--disable", config.disable_paths, "Turn one off; repeatable");
+}
+
+void add_sampling_flags(CLI::App& command, sparkinfer_sampling& sampling) {
+    Flags flags(command, "Sampling");
+    flags.number("--temperature", sampling.temperature, 0, 1000,
+                 with_default("0 takes the likeliest token", sampling.temperature));
+    flags.number("--top-k", sampling.top_k, 0, UINT32_MAX,
+                 with_default("Keep the N likeliest tokens; 0 is off", sampling.top_k));
+    flags.number("--top-p", sampling.top_p, 0, 1,
+                 with_default("Keep this much probability; 1 is off", sampling.top_p));
+    flags.number("--min-p", sampling.min_p, 0, 1,
+                 with_default("Drop tokens below this share of the likeliest", sampling.min_p));
+    flags.number("--repetition-penalty", sampling.repetition_penalty, 0, 1000,
+                 with_default("Scale down recent tokens' logits", sampling.repetition_penalty));
+    flags.number("--presence-penalty", sampling.presence_penalty, -1000, 1000,
+                 with_default("Subtract from them once", sampling.presence_penalty));
+    flags.number("--frequency-penalty", sampling.frequency_penalty, -1000, 1000,
+                 with_default("Subtract from them for each use", sampling.frequency_penalty));
+    flags.number("--penalty-window", sampling.penalty_window, 0, kMaxTokens,
+                 with_default("How many tokens count as recent", sampling.penalty_window));
+    flags.number("--seed", sampling.seed, 0, UINT64_MAX,
+                 "Makes sampling repeatable (default: random)");
+}
+
+void add_reply_flags(CLI::App& command, ReplyOptions& reply) {
+    Flags flags(command, "Options");
+    flags.number("--max-tokens", reply.max_tokens, 1, UINT32_MAX,
+                 "The longest reply (default: until the context is full)");
+    flags
+        .value("--stop", "TEXT", "End the reply before this text; repeatable",
+               [&reply](const std::string& word) { reply.stops.push_back(word); })
+        ->take_all();
+    add_sampling_flags(command, reply.sampling);
+}
+
+void add_template_flags(Flags& flags, PromptOptions& prompt) {
+    flags.text("--system", "TEXT", prompt.system, "A system message");
+    flags.text("--template", "FILE", prompt.template_file,
+               "A Jinja chat template to use instead of the model's");
+    flags.choice("--think", prompt.think,
+                 {{"on", SPARKINFER_THINK_ON}, {"off", SPARKINFER_THINK_OFF}},
+                 "Whether the model reasons first (default: as its template has it)");
+}
+
+void add_prompt_flags(CLI::App& command, PromptOptions& prompt) {
+    Flags flags(command, "Options");
+    flags.text("--prompt", "TEXT", prompt.text, "One user message");
+    CLI::Option* messages = flags.text("--messages", "FILE", prompt.messages_file,
+                                       "A JSON array of messages in the OpenAI chat shape");
+    flags.text("--tools", "FILE", prompt.tools_file, "A JSON array of tools in that shape");
+    add_template_flags(flags, prompt);
+    messages->excludes("--prompt", "--system");
+    flags.toggle("--raw", prompt.raw, "Take --prompt as it is, without the chat template")
+        ->excludes("--messages", "--system", "--template", "--tools", "--think");
+    command.callback([&prompt] {
+        if (!prompt.text && !prompt.messages_file) {
+            throw CLI::RequiredError("--prompt or --messages");
+        }
+    });
+}
+
+void add_bench_flags(CLI::App& command, Options& options) {
+    BenchOptions& bench = options.bench;
+    Flags flags(command, "Options");
+    flags.number("--prompt", bench.prompt, 0, kMaxTokens,
+                 with_default("Tokens of prefill to time; 0 skips it", bench.prompt));
+    flags.number("--generate", bench.generate, 0, kMaxTokens,
+                 with_default("Decode steps to time; 0 skips them", bench.generate));
+    flags.number("--depth", bench.depth, 0, kMaxTokens, "Untimed tokens before each timed part");
+    flags.number("--chats", bench.chats, 1, kMaxThreads, "Chats that decode together (default 1)");
+    flags.number("--width", options.width, 1, kMaxTokens,
+                 "Rows of a speculative round; this version takes only 1");
+    flags.number("--repeat", bench.repeat, 1, kMaxTokens,
+                 with_default("Runs to take the median of", bench.repeat));
+    flags.toggle("--stages", bench.stages, "Also time each stage of a pass");
+    flags
+        .number("--bandwidth", bench.bandwidth_gb_s, 0, 1e6,
+                "The device's GB/s, for each stage's share of it")
+        ->needs("--stages");
+    add_sampling_flags(command, bench.sampling);
+    command.callback([&bench] {
+        if (bench.prompt == 0 && bench.generate == 0) {
+            throw CLI::ValidationError("--prompt 0 with --generate 0 leaves nothing to time");
+        }
+    });
+}
+
+enum class ModelArgument { kNone, kOptional, kRequired };
+
+void add_commands(CLI::App& app, Options& options, int (*&chosen)(const Options&)) {
+    const auto add = [&](const char* name, int (*run)(const Options&), ModelArgument model,
+                         const char* help) -> CLI::App& {
+        CLI::App& command = *app.add_subcommand(name, help);
+        command.preparse_callback([&chosen, run](size_t) { chosen = run; });
+        if (model != ModelArgument::kNone) {
+            std::string model_help = "A GGUF file, a Hugging Face folder or hf:owner/repo[/file]";
+            if (model == ModelArgument::kOptional) {
+                model_help += "\n(default " + options.model.name + ")";
+            }
+            Flags(command, "Options")
+                .text("MODEL", "", options.model.name, model_help)
+                ->required(model == ModelArgument::kRequired);
+        }
+        return command;
+    };
+    using enum ModelArgument;
+
+    CLI::App& chat = add("chat", chat_command, kOptional, "Chat with a model");
+    Flags chat_flags(chat, "Options");
+    add_template_flags(chat_flags, options.prompt);
+    add_reply_flags(chat, options.reply);
+
+    CLI::App& run = add("run", run_command, kRequired, "Stream one reply");
+    add_prompt_flags(run, options.prompt);
+    add_reply_flags(run, options.reply);
+    Flags(run, "Options").reserved("--schema", "FILE", "constrained output");
+    Flags(run, "Options").toggle("--json", options.json, "Print one JSON event a line");
+
+    CLI::App& prompt = add("prompt", prompt_command, kRequired, "Print the rendered prompt");
+    add_prompt_flags(prompt, options.prompt);
+    Flags(prompt, "Options").toggle("--ids", options.prompt.ids, "Print its token ids instead");
+
+    Flags(add("tokenize", tokenize_command, kRequired, "Print a file's token ids"), "Options")
+        .text("--file", "FILE", options.text_file, "UTF-8 text, taken byte for byte")
+        ->required();
+
+    Flags logits(add("logits", logits_command, kRequired, "Write each token's logits"), "Options");
+    logits.text("--tokens", "FILE", options.logits.tokens_file, "Token ids, as text")->required();
+    logits.text("--out", "FILE", options.logits.out_file, "One row of little-endian f32 per token")
+        ->required();
+    logits.number("--batch", options.logits.batch, 1, kMaxTokens,
+                  with_default("Tokens per forward pass", options.logits.batch));
+
+    CLI::App& bench = add("bench", bench_command, kRequired, "Measure prefill and decode speed");
+    add_bench_flags(bench, options);
+
+    CLI::App& info =
+        add("info", info_command, kRequired, "Show a model's facts, memory and kernels");
+    Flags(info, "Options")
+        .number("--width", options.width, 1, kMaxTokens, "Rows of the pass to show (default 1)");
+
+    CLI::App& devices =
+        add("devices", devices_command, kNone, "List the devices, and why a backend has none");
+    add("selftest", selftest_command, kNone, "Check every op on a device against the reference");
+
+    for (CLI::App* command : {&bench, &info, &devices}) {
+        Flags(*command, "Options").toggle("--json", options.json, "Print JSON");
+    }
+    for (CLI::App* command : app.get_subcommands({})) add_model_flags(*command, options.model);
+}
+
+int parse_and_run(int argc, char** argv) {
+    Options options;
+    sparkinfer_config_init(&options.model.config, sizeof options.model.config);
+    sparkinfer_sampling_init(&options.reply.sampling, sizeof options.reply.sampling);
+    options.bench.sampling = options.reply.sampling;
+    options.bench.sampling.temperature = 0;
+
+    CLI::App app("Runs language models with libsparkinfer.", "sparkinfer");
+    const uint32_t version = sparkinfer_version();
+    app.set_version_flag("--version", format("sparkinfer %u.%u.%u", version / 10000,
+                                             version / 100 % 100, version % 100));
+    app.require_subcommand(0, 1);
+    int (*command)(const Options&) = nullptr;
+    add_commands(app, options, command);
+    try {
+        app.parse(argc, argv);
+    } catch (const CLI::Success& help_or_version) {
+        return app.exit(help_or_version);
+    } catch (const CLI::ParseError& error) {
+        const auto parsed = app.get_subcommands();
+        notice(error.what());
+        std::cerr << "See `sparkinfer " << (parsed.empty() ? "" : parsed[0]->get_name() + " ")
+                  << "--help`.\n";
+        return kExitBadUsage;
+    }
+    if (!command) {
+        std::cerr << app.help();
+        return kExitBadUsage;
+    }
+    return command(options);
+}
+
+}  // namespace
+}  // namespace cli
+
+int main(int argc, char** argv) {
+    try {
+        return cli::parse_and_run(argc, argv);
+    } catch (const std::bad_alloc&) {
+        cli::notice("out of memory");
+    } catch (const std::exception& error) {
+        cli::notice(error.what());
+    }
+    return cli::kExitBadInput;
+}

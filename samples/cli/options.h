@@ -1,0 +1,68 @@
+// What the command line asks for.
+#pragma once
+
+#include <sparkinfer.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace cli {
+
+inline constexpr int kExitBadInput = 1;
+inline constexpr int kExitBadUsage = 2;
+inline constexpr int kExitInterrupted = 130;
+
+struct ModelOptions {
+    std::string name = "hf:HuggingFaceTB/SmolLM2-360M-Instruct";
+    sparkinfer_config config{};  // without its pointers, which make_config fills from below
+    std::vector<uint32_t> devices;
+    std::string module_directory;
+};
+
+struct PromptOptions {
+    std::optional<std::string> text;
+    std::optional<std::string> system;
+    std::optional<std::string> messages_file;
+    std::optional<std::string> template_file;
+    std::optional<std::string> tools_file;
+    int32_t think = SPARKINFER_THINK_DEFAULT;
+    bool raw = false;
+    bool ids = false;
+};
+
+struct ReplyOptions {
+    sparkinfer_sampling sampling{};
+    std::vector<std::string> stops;
+    uint32_t max_tokens = 0;
+};
+
+struct LogitsOptions {
+    std::string tokens_file;
+    std::string out_file;
+    uint32_t batch = 512;
+};
+
+struct BenchOptions {
+    sparkinfer_sampling sampling{};
+    uint32_t prompt = 512;
+    uint32_t generate = 128;
+    uint32_t depth = 0;
+    uint32_t chats = 1;
+    uint32_t repeat = 3;
+    bool stages = false;
+    double bandwidth_gb_s = 0;
+};
+
+struct Options {
+    ModelOptions model;
+    PromptOptions prompt;
+    ReplyOptions reply;
+    LogitsOptions logits;
+    BenchOptions bench;
+    std::string text_file;
+    uint32_t width = 1;
+    bool json = false;
+};
+
+}  // namespace cli
