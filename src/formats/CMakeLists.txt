@@ -1,1 +1,6 @@
-sparkinfer_component(formats SOURCES dequantise.cpp LINK sparkinfer_platform)
+find_package(nlohmann_json 3.10 REQUIRED)
+
+sparkinfer_component(formats
+  SOURCES dequantise.cpp diagnose.cpp gguf.cpp gguf_metadata.cpp json_file.cpp quantise.cpp
+          safetensors.cpp
+  LINK sparkinfer_platform nlohmann_json::nlohmann_json)

@@ -45,6 +45,7 @@ public:
     // A repeated key is an error.
     void insert(std::string_view key, const GgufValue& value);
 
+    [[nodiscard]] const std::map<std::string_view, GgufValue>& entries() const { return values_; }
     [[nodiscard]] bool has(std::string_view key) const;
     [[nodiscard]] bool is_array(std::string_view key) const;
     // Of an array.

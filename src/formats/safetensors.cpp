@@ -1,0 +1,145 @@
+#include "formats/safetensors.h"
+
+#include <algorithm>
+#include <cstring>
+#include <nlohmann/json.hpp>
+
+#include "formats/blocks.h"
+#include "formats/diagnose.h"
+#include "formats/json_file.h"
+#include "platform/error.h"
+
+namespace sparkinfer {
+namespace {
+
+using nlohmann::json;
+
+std::optional<std::vector<uint64_t>> whole_numbers(const json& record, const char* key) {
+    const auto list = record.find(key);
+    if (list == record.end() || !list->is_array()) return {};
+    std::vector<uint64_t> numbers;
+    for (const json& item : *list) {
+        if (!item.is_number_unsigned()) return {};
+        numbers.push_back(item.get<uint64_t>());
+    }
+    return numbers;
+}
+
+StoredTensor read_record(const std::string& name, const json& record, const MappedFile& file,
+                         std::span<const uint8_t> data) {
+    const auto reject = [&](const auto&... parts) {
+        fail(SI_BAD_MODEL, "'", file.path(), "': tensor ", quote_name(name), parts...);
+    };
+    const auto type = record.find("dtype");
+    const auto shape = whole_numbers(record, "shape");
+    const auto offsets = whole_numbers(record, "data_offsets");
+    if (type == record.end() || !type->is_string()) reject(" has no valid 'dtype'");
+    if (!shape) reject(" has no valid 'shape'");
+    if (!offsets || offsets->size() != 2 || offsets->front() > offsets->back()) {
+        reject(" has no valid 'data_offsets'");
+    }
+    if (offsets->back() > data.size()) {
+        fail(SI_BAD_MODEL, "'", file.path(), "': the file is cut off: it has ", data.size(),
+             " bytes of data, but tensor ", quote_name(name), " ends at ", offsets->back());
+    }
+    StoredTensor tensor = {
+        {}, type->get<std::string>(), {1, 1, 1, 1}, data.data() + offsets->front()};
+    for (const TypeTraits& traits : kTypes) {
+        if (traits.block_values == 1 && tensor.type_name == traits.name) tensor.type = traits.type;
+    }
+    uint64_t size = tensor.type ? block_bytes(*tensor.type) : 1;
+    for (size_t i = 0; i < shape->size(); ++i) {
+        const uint64_t extent = (*shape)[shape->size() - 1 - i];
+        tensor.shape[std::min(i, tensor.shape.size() - 1)] *= extent;
+        if (__builtin_mul_overflow(size, extent, &size)) reject(" has a size that overflows");
+    }
+    if (tensor.type && size != offsets->back() - offsets->front()) {
+        reject(" has ", offsets->back() - offsets->front(), " bytes, but its shape needs ", size);
+    }
+    return tensor;
+}
+
+TensorMap read_tensors(const MappedFile& file) {
+    const std::span<const uint8_t> bytes = file.bytes();
+    if (const std::string_view stray = identify_stray_file(bytes); !stray.empty()) {
+        fail(SI_BAD_MODEL, "'", file.path(), "': not a safetensors file: it is ", stray);
+    }
+    uint64_t header_size = 0;
+    if (bytes.size() <= sizeof(header_size)) {
+        fail(SI_BAD_MODEL, "'", file.path(), "': the file is cut off after ", bytes.size(),
+             " bytes");
+    }
+    std::memcpy(&header_size, bytes.data(), sizeof(header_size));
+    const auto rest = bytes.subspan(sizeof(header_size));
+    if (rest[0] != '{') fail(SI_BAD_MODEL, "'", file.path(), "': not a safetensors file");
+    if (header_size > rest.size()) {
+        fail(SI_BAD_MODEL, "'", file.path(), "': the file is cut off or damaged: its header needs ",
+             header_size, " bytes, but only ", rest.size(), " are left");
+    }
+    const json header = parse_json_object(rest.first(header_size), file.path());
+    TensorMap tensors;
+    for (const auto& [name, record] : header.get_ref<const json::object_t&>()) {
+        if (name == "__metadata__") continue;
+        tensors.emplace(name, read_record(name, record, file, rest.subspan(header_size)));
+    }
+    return tensors;
+}
+
+// Judged by the name alone: in a Hugging Face cache every file is a link to another folder.
+bool stays_inside_folder(const std::string& name) {
+    return !name.empty() && name[0] != '/' &&
+           name.find_first_of(std::string_view("\\:\0", 3)) == std::string::npos &&
+           ("/" + name + "/").find("/../") == std::string::npos;
+}
+
+Safetensors open_shards(const std::string& directory, const std::string& index_path) {
+    const json index = read_json_object(index_path);
+    const auto weight_map = index.find("weight_map");
+    if (weight_map == index.end() || !weight_map->is_object()) {
+        fail(SI_BAD_MODEL, "'", index_path, "' has no 'weight_map' object");
+    }
+    Safetensors result;
+    std::map<std::string, TensorMap> shards;
+    for (const auto& [name, place] : weight_map->get_ref<const json::object_t&>()) {
+        if (!place.is_string()) {
+            fail(SI_BAD_MODEL, "'", index_path, "' gives no file for tensor ", quote_name(name));
+        }
+        const auto& shard_name = place.get_ref<const std::string&>();
+        const auto [shard, is_new] = shards.try_emplace(shard_name);
+        if (is_new) {
+            if (!stays_inside_folder(shard_name)) {
+                fail(SI_BAD_MODEL, "'", index_path, "' names the shard ", quote_name(shard_name),
+                     ", which is outside its folder");
+            }
+            shard->second =
+                read_tensors(result.files.emplace_back(join_path(directory, shard_name)));
+        }
+        if (!result.tensors.insert(shard->second.extract(name)).inserted) {
+            fail(SI_BAD_MODEL, "tensor ", quote_name(name), " is missing from ",
+                 quote_name(shard_name), ", where '", index_path, "' places it");
+        }
+    }
+    return result;
+}
+
+}  // namespace
+
+Safetensors open_safetensors(const std::string& directory) {
+    if (const std::string path = join_path(directory, "model.safetensors"); is_file(path)) {
+        Safetensors result;
+        result.tensors = read_tensors(result.files.emplace_back(path));
+        return result;
+    }
+    if (const std::string path = join_path(directory, "model.safetensors.index.json");
+        is_file(path)) {
+        return open_shards(directory, path);
+    }
+    if (is_file(join_path(directory, "pytorch_model.bin")) ||
+        is_file(join_path(directory, "pytorch_model.bin.index.json"))) {
+        fail(SI_UNSUPPORTED, "'", directory,
+             "' holds PyTorch weights; convert them to safetensors");
+    }
+    fail(SI_IO, "'", directory, "' has neither model.safetensors nor model.safetensors.index.json");
+}
+
+}  // namespace sparkinfer
