@@ -76,8 +76,8 @@ struct ModelDescription {
     WeightTable weights;
 };
 
-// A GGUF file (the first, if it is split) or a Hugging Face folder. Opening reads GGUF headers or
-// config.json and no more, so it also serves a model that is wanted for its vocabulary alone.
+// A GGUF file (the first, if it is split) or a Hugging Face folder. Opening reads GGUF headers and
+// no more, so it also serves a model that is wanted for its vocabulary alone.
 class ModelSource {
 public:
     explicit ModelSource(std::string path);

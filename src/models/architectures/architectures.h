@@ -1,0 +1,26 @@
+// The supported architectures. Each has a file of its own, which says what one layer is made of.
+#pragma once
+
+#include <array>
+#include <string_view>
+
+#include "models/parts.h"
+
+namespace sparkinfer {
+
+struct Architecture {
+    std::string_view name;                               // general.architecture
+    std::array<std::string_view, 4> hugging_face_names;  // its classes and model types
+    Layer (*describe_layer)(const LayerScope&);
+    ValueChange hugging_face_norms = ValueChange::kNone;
+};
+
+extern const Architecture kLlama, kQwen3, kQwen3Moe, kQwen35, kQwen35Moe;
+
+inline constexpr const Architecture* kArchitectures[] = {&kLlama, &kQwen3, &kQwen3Moe, &kQwen35,
+                                                         &kQwen35Moe};
+
+// A layer of the Qwen3.5 family, but for its feed-forward part.
+Layer describe_qwen35_mixer_and_norms(const LayerScope& layer);
+
+}  // namespace sparkinfer

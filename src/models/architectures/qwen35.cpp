@@ -1,0 +1,50 @@
+// Qwen3.5, 3.6 and 3.8: delta-rule layers, with gated attention in every few.
+#include "models/architectures/architectures.h"
+
+namespace sparkinfer {
+namespace {
+
+bool is_recurrent(const LayerScope& layer) {
+    constexpr Name kRecurrent = {"attention.recurrent_layers", ""};
+    const Settings& settings = layer.settings;
+    if (settings.has(kRecurrent)) return settings.layer_count(kRecurrent, layer.index, {}, 0) != 0;
+    if (settings.has(kLayerTypes)) {
+        return settings.layer_text(kLayerTypes, layer.index, "") == "linear_attention";
+    }
+    return (layer.index + 1) %
+               settings.count({"full_attention_interval", "full_attention_interval"}, 4) !=
+           0;
+}
+
+Layer describe_layer(const LayerScope& layer) {
+    Layer result = describe_qwen35_mixer_and_norms(layer);
+    result.feed_forward = describe_dense(layer);
+    return result;
+}
+
+}  // namespace
+
+Layer describe_qwen35_mixer_and_norms(const LayerScope& layer) {
+    Layer result;
+    result.mixer_norm = layer.norm(kMixerNorm, layer.width);
+    if (is_recurrent(layer)) {
+        result.mixer = describe_delta_rule(layer);
+    } else {
+        // The three positions of multimodal RoPE are equal for text, which leaves plain RoPE.
+        result.mixer = describe_attention(layer, {.head_norms = true,
+                                                  .gated = true,
+                                                  .default_head_size = 256,
+                                                  .default_rope_share = 0.25});
+    }
+    result.feed_forward_norm =
+        layer.norm({"post_attention_norm", "post_attention_layernorm"}, layer.width);
+    return result;
+}
+
+constexpr Architecture kQwen35 = {
+    "qwen35",
+    {"Qwen3_5ForConditionalGeneration", "Qwen3_5ForCausalLM", "qwen3_5", "qwen3_5_text"},
+    describe_layer,
+    ValueChange::kAddOne};
+
+}  // namespace sparkinfer

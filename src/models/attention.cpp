@@ -1,0 +1,104 @@
+#include "formats/diagnose.h"
+#include "models/parts.h"
+#include "platform/error.h"
+
+namespace sparkinfer {
+namespace {
+
+constexpr Name kHeads = {"attention.head_count", "num_attention_heads"};
+constexpr Name kKvHeads = {"attention.head_count_kv", "num_key_value_heads"};
+constexpr Name kHeadSize = {"attention.key_length", "head_dim"};
+constexpr Name kValueSize = {"attention.value_length", ""};
+constexpr Name kQuery = {"attn_q", "self_attn.q_proj"};
+constexpr Name kKey = {"attn_k", "self_attn.k_proj"};
+constexpr Name kValue = {"attn_v", "self_attn.v_proj"};
+constexpr Name kFused = {"attn_qkv", ""};
+
+void require_full_attention(const LayerScope& layer) {
+    constexpr Name kSliding = {"", "use_sliding_window"};
+    const Settings& settings = layer.settings;
+    const std::string_view type = settings.layer_text(kLayerTypes, layer.index, "full_attention");
+    if (type != "full_attention") {
+        fail(SI_UNSUPPORTED, "the layer type ", quote_name(type), " is not supported");
+    }
+    if (!settings.has(kLayerTypes) && settings.flag(kSliding, false)) {
+        fail(SI_UNSUPPORTED, "sliding-window attention (", settings.spell(kSliding),
+             ") is not supported");
+    }
+}
+
+// One size for the whole model, since its layers share their RoPE table.
+uint32_t head_size(const LayerScope& layer, const AttentionStyle& style) {
+    const Settings& settings = layer.settings;
+    std::optional<uint32_t> fallback = layer.from_gguf() ? std::nullopt : style.default_head_size;
+    if (!fallback) {
+        const uint32_t even_share = layer.width / settings.layer_count(kHeads, 0);
+        if (even_share > 0) fallback = even_share;
+    }
+    const uint32_t size = settings.count(kHeadSize, fallback);
+    if (const uint32_t value_size = settings.count(kValueSize, size); value_size != size) {
+        fail(SI_UNSUPPORTED, "setting ", settings.spell(kValueSize), " (", value_size,
+             ") differs from ", settings.spell(kHeadSize), " (", size, ")");
+    }
+    return size;
+}
+
+Linear fused_part(const LayerScope& layer, const std::string& tensor, uint64_t all_rows, Slice rows,
+                  Name part) {
+    Linear result = {layer.weights.matrix_slice(tensor, {layer.width, all_rows}, rows), SI_NONE};
+    if (const std::string bias = layer.tensor(kFused, ".bias"); layer.weights.has(bias)) {
+        result.bias = layer.weights.vector_slice(bias, all_rows, rows);
+    } else if (const std::string own = layer.tensor(part, ".bias"); layer.weights.has(own)) {
+        result.bias = layer.weights.vector(own, {rows.count, 1, 1, 1});
+    }
+    return result;
+}
+
+}  // namespace
+
+Attention describe_attention(const LayerScope& layer, const AttentionStyle& style) {
+    require_full_attention(layer);
+    const Settings& settings = layer.settings;
+    Attention attention;
+    attention.heads = settings.layer_count(kHeads, layer.index);
+    attention.kv_heads = settings.layer_count(kKvHeads, layer.index, attention.heads);
+    require_multiple(settings, kHeads, attention.heads, kKvHeads, attention.kv_heads);
+    attention.head_size = head_size(layer, style);
+    attention.gated = style.gated;
+
+    const uint64_t inner = uint64_t{attention.heads} * attention.head_size;
+    const uint64_t query_rows = style.gated ? 2 * inner : inner;
+    const uint64_t kv_rows = uint64_t{attention.kv_heads} * attention.head_size;
+    const bool biased = settings.flag({"", "attention_bias"}, false);
+    if (const std::string fused = layer.tensor(kFused);
+        layer.from_gguf() && !style.gated && layer.weights.has(fused)) {
+        const uint64_t rows = query_rows + 2 * kv_rows;
+        attention.query = fused_part(layer, fused, rows, {0, query_rows, "query"}, kQuery);
+        attention.key = fused_part(layer, fused, rows, {query_rows, kv_rows, "key"}, kKey);
+        attention.value =
+            fused_part(layer, fused, rows, {rows - kv_rows, kv_rows, "value"}, kValue);
+    } else {
+        attention.query = layer.linear(kQuery, {layer.width, query_rows}, biased);
+        attention.key = layer.linear(kKey, {layer.width, kv_rows}, biased);
+        attention.value = layer.linear(kValue, {layer.width, kv_rows}, biased);
+    }
+    attention.output =
+        layer.linear({"attn_output", "self_attn.o_proj"}, {inner, layer.width}, biased);
+    if (style.head_norms) {
+        attention.query_norm = layer.norm({"attn_q_norm", "self_attn.q_norm"}, attention.head_size);
+        attention.key_norm = layer.norm({"attn_k_norm", "self_attn.k_norm"}, attention.head_size);
+    }
+
+    // The table is made last, once the tensors have vouched for the head size.
+    if (!layer.rope) {
+        layer.rope = describe_rope(settings, layer.weights, attention.head_size,
+                                   layer.from_gguf() ? 1 : style.default_rope_share);
+    }
+    attention.frequencies = layer.rope->frequencies;
+    attention.rope_size = layer.rope->size;
+    attention.rope_scale = layer.rope->scale;
+    attention.rope_pairing = style.rope_pairing;
+    return attention;
+}
+
+}  // namespace sparkinfer

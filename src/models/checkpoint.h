@@ -1,0 +1,26 @@
+// What architectures are described from: settings and tensors, whichever container they came in.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "formats/gguf.h"
+#include "models/settings.h"
+
+namespace sparkinfer {
+
+struct Checkpoint {
+    std::string architecture;  // as the source spells it
+    std::string name;
+    Settings settings;
+    std::shared_ptr<const TensorMap> tensors = {};  // keeps the files mapped
+    std::string tensor_prefix = {};  // of the language model's tensors, the head aside
+};
+
+Checkpoint gguf_checkpoint(const std::shared_ptr<const Gguf>& gguf, const std::string& path);
+
+// Reads config.json alone, so that a folder can be judged before its weights are opened.
+Checkpoint read_folder_config(const std::string& directory);
+void open_folder_tensors(Checkpoint& checkpoint, const std::string& directory);
+
+}  // namespace sparkinfer

@@ -1,0 +1,108 @@
+#include <algorithm>
+#include <nlohmann/json.hpp>
+#include <utility>
+
+#include "formats/json_file.h"
+#include "formats/safetensors.h"
+#include "models/checkpoint.h"
+#include "platform/error.h"
+
+namespace sparkinfer {
+namespace {
+
+using nlohmann::json;
+
+Setting to_setting(const json& value) {
+    if (value.is_boolean()) return value.get<bool>() ? 1.0 : 0.0;
+    if (value.is_number()) return value.get<double>();
+    if (value.is_string()) return value.get<std::string>();
+    if (value.is_array() &&
+        std::all_of(value.begin(), value.end(), std::mem_fn(&json::is_string))) {
+        return value.get<std::vector<std::string>>();
+    }
+    return {};
+}
+
+// Null means absent. Settings that are already there stay.
+void add_members(const json& object, const std::string& prefix, SettingMap& values) {
+    for (const auto& [key, value] : object.get_ref<const json::object_t&>()) {
+        if (!value.is_null()) values.emplace(prefix + key, to_setting(value));
+    }
+}
+
+const json* find_object(const json& parent, const char* key, const std::string& path) {
+    const auto found = parent.find(key);
+    if (found == parent.end() || found->is_null()) return nullptr;
+    if (!found->is_object()) fail(SI_BAD_MODEL, "'", path, "': '", key, "' must be an object");
+    return &*found;
+}
+
+// Gives the settings that Transformers has renamed over time one name each.
+SettingMap text_settings(const json& config, const std::string& path) {
+    constexpr std::pair<const char*, const char*> kAliases[] = {
+        {"rope_theta", "rope_parameters.rope_theta"},
+        {"partial_rotary_factor", "rope_parameters.partial_rotary_factor"},
+        {"rope_parameters.type", "rope_parameters.rope_type"},
+        {"num_local_experts", "num_experts"},
+    };
+    SettingMap values;
+    add_members(config, "", values);
+    for (const char* key : {"rope_scaling", "rope_parameters"}) {
+        if (const json* rope = find_object(config, key, path)) {
+            add_members(*rope, "rope_parameters.", values);
+        }
+    }
+    for (const auto& [alias, key] : kAliases) {
+        if (const auto found = values.find(alias); found != values.end()) {
+            values.emplace(key, found->second);
+        }
+    }
+    return values;
+}
+
+std::string architecture_name(const json& config, const std::string& path) {
+    const auto classes = config.find("architectures");
+    if (classes != config.end() && classes->is_array() && !classes->empty() &&
+        classes->front().is_string()) {
+        return classes->front().get<std::string>();
+    }
+    const auto type = config.find("model_type");
+    if (type == config.end() || !type->is_string()) {
+        fail(SI_BAD_MODEL, "'", path, "' names no model in 'architectures' or 'model_type'");
+    }
+    return type->get<std::string>();
+}
+
+// A Hugging Face cache keeps a model in models--OWNER--NAME/snapshots/REVISION.
+std::string model_name(std::string_view directory) {
+    const std::string repository = file_name(directory.substr(0, directory.rfind("/snapshots/")));
+    if (!repository.starts_with("models--")) return file_name(directory);
+    return repository.substr(repository.rfind("--") + 2);
+}
+
+}  // namespace
+
+Checkpoint read_folder_config(const std::string& directory) {
+    const std::string path = join_path(directory, "config.json");
+    const json config = read_json_object(path);
+    const json* nested = find_object(config, "text_config", path);
+    SettingMap values = text_settings(nested != nullptr ? *nested : config, path);
+    const auto tied = config.find("tie_word_embeddings");
+    if (tied != config.end() && *tied == true) values["tie_word_embeddings"] = 1.0;
+    if (const json* quantisation = find_object(config, "quantization_config", path)) {
+        add_members(*quantisation, "quantization_config.", values);
+    }
+    return {architecture_name(config, path), model_name(directory),
+            Settings(Container::kHuggingFace, "", std::move(values))};
+}
+
+void open_folder_tensors(Checkpoint& checkpoint, const std::string& directory) {
+    const auto files = std::make_shared<const Safetensors>(open_safetensors(directory));
+    checkpoint.tensors = std::shared_ptr<const TensorMap>(files, &files->tensors);
+    constexpr std::string_view kMultimodal = "model.language_model.";
+    const auto first = files->tensors.lower_bound(kMultimodal);
+    const bool multimodal = first != files->tensors.end() && first->first.starts_with(kMultimodal);
+    checkpoint.tensor_prefix = multimodal ? kMultimodal : "model.";
+}
+
+}  // namespace sparkinfer

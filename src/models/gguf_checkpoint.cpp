@@ -1,0 +1,41 @@
+#include <utility>
+
+#include "models/checkpoint.h"
+#include "platform/error.h"
+
+namespace sparkinfer {
+namespace {
+
+Setting to_setting(const GgufMetadata& metadata, std::string_view key, const GgufValue& value) {
+    constexpr size_t kLargestSetting = 1 << 16;
+    if (value.bytes.size() > kLargestSetting) return {};
+    if (value.kind == GgufKind::kString) {
+        return value.is_array ? Setting() : std::string(metadata.string(key));
+    }
+    if (!value.is_array) return metadata.number(key);
+    const std::vector<float> numbers = metadata.floats(key);
+    return std::vector<double>(numbers.begin(), numbers.end());
+}
+
+}  // namespace
+
+Checkpoint gguf_checkpoint(const std::shared_ptr<const Gguf>& gguf, const std::string& path) {
+    const GgufMetadata& metadata = gguf->metadata;
+    const std::string architecture(metadata.string("general.architecture"));
+    const std::string prefix = architecture + ".";
+    SettingMap values;
+    for (const auto& [key, value] : metadata.entries()) {
+        if (key.starts_with(prefix)) {
+            values.emplace(key.substr(prefix.size()), to_setting(metadata, key, value));
+        }
+    }
+    // The tokenizer's list is what fixes the vocabulary.
+    if (metadata.has("tokenizer.ggml.tokens")) {
+        values["vocab_size"] = static_cast<double>(metadata.length("tokenizer.ggml.tokens"));
+    }
+    return {architecture, std::string(metadata.string("general.name", file_name(path))),
+            Settings(Container::kGguf, prefix, std::move(values)),
+            std::shared_ptr<const TensorMap>(gguf, &gguf->tensors)};
+}
+
+}  // namespace sparkinfer

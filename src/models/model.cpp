@@ -1,0 +1,170 @@
+#include "models/model.h"
+
+#include <algorithm>
+#include <charconv>
+#include <utility>
+
+#include "formats/blocks.h"
+#include "formats/diagnose.h"
+#include "models/architectures/architectures.h"
+#include "platform/error.h"
+
+namespace sparkinfer {
+namespace {
+
+constexpr Name kBlockCount = {"block_count", "num_hidden_layers"};
+constexpr Name kDraftBlocks = {"nextn_predict_layers", ""};
+constexpr Name kLayers = {"blk.", "layers."};
+constexpr Name kEmbedding = {"token_embd.weight", "embed_tokens.weight"};
+constexpr Name kOutputNorm = {"output_norm.weight", "norm.weight"};
+constexpr Name kHead = {"output.weight", "lm_head.weight"};
+
+const Architecture* find_architecture(const Checkpoint& checkpoint) {
+    const std::string_view name = checkpoint.architecture;
+    for (const Architecture* architecture : kArchitectures) {
+        if (checkpoint.settings.container() == Container::kGguf
+                ? name == architecture->name
+                : !name.empty() && std::ranges::count(architecture->hugging_face_names, name) > 0) {
+            return architecture;
+        }
+    }
+    return nullptr;
+}
+
+const Architecture& supported_architecture(const Checkpoint& checkpoint) {
+    const Architecture* found = find_architecture(checkpoint);
+    if (found == nullptr) {
+        std::string names;
+        for (const Architecture* architecture : kArchitectures) {
+            names += concat(names.empty() ? "" : ", ", architecture->name);
+        }
+        fail(SI_UNSUPPORTED, "the architecture ", quote_name(checkpoint.architecture),
+             " is not supported; supported: ", names);
+    }
+    const Settings& settings = checkpoint.settings;
+    if (const auto name = settings.text({"", "hidden_act"}, "silu");
+        name != "silu" && name != "swish") {
+        fail(SI_UNSUPPORTED, "the activation ", quote_name(name),
+             " in 'hidden_act' is not supported");
+    }
+    if (const auto name = settings.text({"", "quantization_config.quant_method"}, "");
+        !name.empty()) {
+        fail(SI_UNSUPPORTED, "safetensors quantised by ", quote_name(name),
+             " are not supported; use the F32, F16 or BF16 checkpoint, or a GGUF file");
+    }
+    return *found;
+}
+
+std::string full_name(const Checkpoint& checkpoint, Name name) {
+    return concat(checkpoint.tensor_prefix, name.in(checkpoint.settings.container()));
+}
+
+int32_t describe_head(const Checkpoint& checkpoint, WeightBuilder& weights,
+                      const ModelDescription& model) {
+    const std::string name(kHead.in(checkpoint.settings.container()));
+    const MatrixShape shape = {model.width, model.vocabulary_size};
+    // Some tied checkpoints store the matrix twice.
+    const bool tied =
+        checkpoint.settings.flag({"", "tie_word_embeddings"}, !weights.has(name)) &&
+        (!weights.has(name) || weights.are_equal(full_name(checkpoint, kEmbedding), name, shape));
+    return tied ? model.embedding : weights.matrix(name, shape);
+}
+
+// Vision towers, drafter blocks and cached RoPE tables play no part in a text model's logits.
+bool is_skipped(const Checkpoint& checkpoint, std::string_view name, uint32_t layers,
+                uint32_t blocks) {
+    if (checkpoint.settings.container() == Container::kHuggingFace) {
+        return (!name.starts_with(checkpoint.tensor_prefix) && !name.starts_with("lm_head.")) ||
+               name.find(".visual.") != std::string_view::npos ||
+               name.find(".mtp.") != std::string_view::npos || name.ends_with(".inv_freq");
+    }
+    if (!name.starts_with(kLayers.gguf)) return name.starts_with("v.") || name.starts_with("mm.");
+    uint32_t block = 0;
+    std::from_chars(name.data() + kLayers.gguf.size(), name.data() + name.size(), block);
+    return block >= layers && block < blocks;
+}
+
+ModelDescription describe_model(const Checkpoint& checkpoint, const Architecture& architecture,
+                                std::optional<si_type> quantise) {
+    const Settings& settings = checkpoint.settings;
+    const uint32_t blocks = settings.count(kBlockCount);
+    const uint32_t draft_blocks = settings.count(kDraftBlocks, 0, 0);
+    if (draft_blocks >= blocks) {
+        fail(SI_BAD_MODEL, "setting ", settings.spell(kDraftBlocks), " (", draft_blocks,
+             ") must be below ", settings.spell(kBlockCount), " (", blocks, ")");
+    }
+    ModelDescription model;
+    model.architecture = architecture.name;
+    model.name = checkpoint.name;
+    model.trained_context = settings.count(kContextLength);
+    model.vocabulary_size = settings.count({"vocab_size", "vocab_size"});
+    model.width = settings.count({"embedding_length", "hidden_size"});
+    model.epsilon =
+        static_cast<float>(settings.positive({"attention.layer_norm_rms_epsilon", "rms_norm_eps"}));
+    model.weights = WeightTable(checkpoint.tensors);
+
+    WeightBuilder weights(checkpoint, quantise, model.weights);
+    const ValueChange norm_change = settings.container() == Container::kGguf
+                                        ? ValueChange::kNone
+                                        : architecture.hugging_face_norms;
+    model.embedding =
+        weights.matrix(full_name(checkpoint, kEmbedding), {model.width, model.vocabulary_size});
+    std::optional<Rope> rope;
+    const uint32_t layers = blocks - draft_blocks;
+    for (uint32_t index = 0; index < layers; ++index) {
+        const std::string prefix = concat(full_name(checkpoint, kLayers), index, ".");
+        model.layers.push_back(architecture.describe_layer(
+            {settings, weights, rope, index, prefix, model.width, norm_change}));
+    }
+    model.output_norm = weights.vector(full_name(checkpoint, kOutputNorm), {model.width, 1, 1, 1},
+                                       {.change = norm_change});
+    model.head = describe_head(checkpoint, weights, model);
+
+    // Leaving out a tensor that the model was trained with would give wrong answers in silence.
+    for (const std::string_view name : weights.unused()) {
+        if (!is_skipped(checkpoint, name, layers, blocks)) {
+            fail(SI_UNSUPPORTED, "tensor ", quote_name(name), " has no place in a ",
+                 architecture.name, " model of ", layers, " layers");
+        }
+    }
+    return model;
+}
+
+}  // namespace
+
+ModelSource::ModelSource(std::string path) : path_(std::move(path)) {
+    if (!is_directory(path_)) {
+        gguf_ = std::make_shared<const Gguf>(open_gguf(path_));
+    } else if (!is_file(join_path(path_, "config.json")) &&
+               !is_file(join_path(path_, "tokenizer.json"))) {
+        fail(SI_BAD_MODEL, "the folder '", path_,
+             "' has no config.json; give a Hugging Face model's folder, or a GGUF file");
+    }
+}
+
+const GgufMetadata* ModelSource::metadata() const {
+    return gguf_ ? &gguf_->metadata : nullptr;
+}
+
+std::string ModelSource::architecture() const {
+    if (gguf_) return std::string(gguf_->metadata.string("general.architecture", ""));
+    if (!is_file(join_path(path_, "config.json"))) return "";
+    const Checkpoint checkpoint = read_folder_config(path_);
+    const Architecture* found = find_architecture(checkpoint);
+    return found != nullptr ? std::string(found->name) : checkpoint.architecture;
+}
+
+ModelDescription ModelSource::describe(std::optional<si_type> quantise) const {
+    if (quantise && quantise != SI_TYPE_Q8_0 && quantise != SI_TYPE_Q4_K) {
+        fail(SI_INVALID_ARGUMENT, "cannot quantise to ", type_name(*quantise), " while loading");
+    }
+    Checkpoint checkpoint = gguf_ ? gguf_checkpoint(gguf_, path_) : read_folder_config(path_);
+    const Architecture& architecture = supported_architecture(checkpoint);
+    if (!gguf_) open_folder_tensors(checkpoint, path_);
+    if (checkpoint.tensors->empty()) {
+        fail(SI_BAD_MODEL, "'", path_, "' holds no tensors, so it can serve as a vocabulary only");
+    }
+    return describe_model(checkpoint, architecture, quantise);
+}
+
+}  // namespace sparkinfer

@@ -1,0 +1,35 @@
+#include "models/parts.h"
+
+#include "platform/error.h"
+
+namespace sparkinfer {
+
+std::string LayerScope::tensor(Name name, std::string_view suffix) const {
+    return concat(prefix, name.in(settings.container()), suffix);
+}
+
+int32_t LayerScope::norm(Name name, uint64_t size) const {
+    return weights.vector(tensor(name), {size, 1, 1, 1}, {.change = norm_change});
+}
+
+Linear LayerScope::unbiased(Name name, MatrixShape shape, const MatrixOptions& options) const {
+    return {weights.matrix(tensor(name), shape, options), SI_NONE};
+}
+
+Linear LayerScope::linear(Name name, MatrixShape shape, bool needs_bias) const {
+    Linear result = unbiased(name, shape);
+    if (const std::string bias = tensor(name, ".bias"); needs_bias || weights.has(bias)) {
+        result.bias = weights.vector(bias, {shape.rows, 1, 1, 1});
+    }
+    return result;
+}
+
+void require_multiple(const Settings& settings, Name name, uint32_t count, Name divisor_name,
+                      uint32_t divisor) {
+    if (count % divisor != 0) {
+        fail(SI_BAD_MODEL, "setting ", settings.spell(name), " (", count, ") is not a multiple of ",
+             settings.spell(divisor_name), " (", divisor, ")");
+    }
+}
+
+}  // namespace sparkinfer

@@ -1,0 +1,140 @@
+#include "models/rope.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+#include "formats/diagnose.h"
+#include "platform/error.h"
+
+namespace sparkinfer {
+namespace {
+
+constexpr Name kBase = {"rope.freq_base", "rope_parameters.rope_theta"};
+constexpr Name kSize = {"rope.dimension_count", ""};
+constexpr Name kShare = {"", "rope_parameters.partial_rotary_factor"};
+constexpr Name kType = {"rope.scaling.type", "rope_parameters.rope_type"};
+constexpr Name kFactor = {"rope.scaling.factor", "rope_parameters.factor"};
+constexpr Name kOriginalContext = {"rope.scaling.original_context_length",
+                                   "rope_parameters.original_max_position_embeddings"};
+constexpr double kTurn = 2 * std::numbers::pi;
+
+uint32_t rotated_size(const Settings& settings, uint32_t head_size, double default_share) {
+    const double share = settings.positive(kShare, default_share);
+    const uint32_t size =
+        settings.count(kSize, static_cast<uint32_t>(head_size * std::min(share, 1.0)));
+    if (share > 1 || size == 0 || size > head_size || size % 2 != 0) {
+        fail(SI_BAD_MODEL, "RoPE must turn an even number of a head's ", head_size, " values; see ",
+             settings.spell({kSize.gguf, kShare.hugging_face}));
+    }
+    return size;
+}
+
+uint32_t original_context(const Settings& settings) {
+    return settings.count(kOriginalContext, settings.count(kContextLength));
+}
+
+double scaling_factor(const Settings& settings, bool is_yarn) {
+    if (settings.container() == Container::kHuggingFace) {
+        if (settings.has(kFactor) || !is_yarn) return settings.positive(kFactor);
+        return static_cast<double>(settings.count(kContextLength)) / original_context(settings);
+    }
+    // Older files have another key, and 0 means no scaling.
+    const Name key = settings.has(kFactor) ? kFactor : Name{"rope.scale_linear", ""};
+    return settings.is_zero(key) ? 1 : settings.positive(key, 1);
+}
+
+// Pairs that turn often within the original context keep their speed, and slow ones are divided
+// by the factor. YaRN blends by the pair's index.
+void apply_yarn(const Settings& settings, double base, double factor, std::vector<double>& speeds) {
+    if (base <= 1) fail(SI_BAD_MODEL, "YaRN needs ", settings.spell(kBase), " to be above 1");
+    const auto pairs = static_cast<double>(speeds.size());
+    const auto pair_with_turns = [&](Name turns, double fallback) {
+        return pairs *
+               std::log(original_context(settings) / (kTurn * settings.positive(turns, fallback))) /
+               std::log(base);
+    };
+    double low = pair_with_turns({"rope.scaling.yarn_beta_fast", "rope_parameters.beta_fast"}, 32);
+    double high = pair_with_turns({"rope.scaling.yarn_beta_slow", "rope_parameters.beta_slow"}, 1);
+    if (settings.flag({"", "rope_parameters.truncate"}, true)) {
+        low = std::floor(low);
+        high = std::ceil(high);
+    }
+    low = std::max(low, 0.0);
+    const double span = std::max(std::min(high, 2 * pairs - 1) - low, 0.001);
+    for (size_t i = 0; i < speeds.size(); ++i) {
+        speeds[i] *=
+            std::lerp(1, 1 / factor, std::clamp((static_cast<double>(i) - low) / span, 0.0, 1.0));
+    }
+}
+
+double yarn_scale(const Settings& settings, double factor) {
+    constexpr Name kGrowth = {"", "rope_parameters.mscale"};
+    constexpr Name kDivisorGrowth = {"", "rope_parameters.mscale_all_dim"};
+    const auto grown = [factor](double rate) {
+        return 1 + 0.1 * rate * std::log(std::max(factor, 1.0));
+    };
+    const auto is_set = [&](Name name) { return settings.has(name) && !settings.is_zero(name); };
+    const double scale =
+        is_set(kGrowth) && is_set(kDivisorGrowth)
+            ? grown(settings.positive(kGrowth)) / grown(settings.positive(kDivisorGrowth))
+            : grown(1);
+    return settings.positive({"", "rope_parameters.attention_factor"}, scale);
+}
+
+// As YaRN, but blends by the number of turns.
+void apply_llama3(const Settings& settings, double factor, std::vector<double>& speeds) {
+    constexpr Name kLow = {"", "rope_parameters.low_freq_factor"};
+    constexpr Name kHigh = {"", "rope_parameters.high_freq_factor"};
+    const double low = settings.positive(kLow);
+    const double high = settings.positive(kHigh);
+    if (high <= low) {
+        fail(SI_BAD_MODEL, "setting ", settings.spell(kHigh), " must exceed ",
+             settings.spell(kLow));
+    }
+    for (double& speed : speeds) {
+        const double turns = original_context(settings) * speed / kTurn;
+        speed *= std::lerp(1 / factor, 1, std::clamp((turns - low) / (high - low), 0.0, 1.0));
+    }
+}
+
+}  // namespace
+
+Rope describe_rope(const Settings& settings, WeightBuilder& weights, uint32_t head_size,
+                   double default_share) {
+    const bool is_gguf = settings.container() == Container::kGguf;
+    const uint32_t size = rotated_size(settings, head_size, default_share);
+    const double base = settings.positive(kBase, 10000);
+    std::vector<double> speeds(size / 2);
+    for (size_t i = 0; i < speeds.size(); ++i)
+        speeds[i] = std::pow(base, -2 * static_cast<double>(i) / size);
+    if (const std::string name = "rope_freqs.weight"; is_gguf && weights.has(name)) {
+        const std::vector<float> divisors = weights.read_values(name, speeds.size());
+        for (size_t i = 0; i < speeds.size(); ++i) speeds[i] /= divisors[i];
+    }
+
+    double scale = settings.positive({"rope.scaling.attn_factor", ""}, 1);
+    const std::string_view type = settings.text(kType, is_gguf ? "linear" : "default");
+    if (type == "linear") {
+        for (double& speed : speeds) speed /= scaling_factor(settings, false);
+    } else if (type == "yarn") {
+        const double factor = scaling_factor(settings, true);
+        apply_yarn(settings, base, factor, speeds);
+        scale *= yarn_scale(settings, factor);
+    } else if (type == "llama3" && !is_gguf) {
+        apply_llama3(settings, scaling_factor(settings, false), speeds);
+    } else if (type != "none" && type != "default") {
+        fail(SI_UNSUPPORTED, "the RoPE scaling ", quote_name(type), " in ", settings.spell(kType),
+             " is not supported");
+    }
+
+    std::vector<float> frequencies(speeds.begin(), speeds.end());
+    if (!std::ranges::all_of(frequencies, [](float value) { return std::isfinite(value); })) {
+        fail(SI_BAD_MODEL,
+             "the RoPE settings or 'rope_freqs.weight' give a frequency that is not finite");
+    }
+    return {weights.computed_vector("rope_frequencies", std::move(frequencies)), size,
+            static_cast<float>(scale)};
+}
+
+}  // namespace sparkinfer

@@ -1,0 +1,23 @@
+// Folds a model's RoPE settings into one table of frequencies and one scale.
+#pragma once
+
+#include <cstdint>
+
+#include "models/settings.h"
+#include "models/weight_builder.h"
+
+namespace sparkinfer {
+
+inline constexpr Name kContextLength = {"context_length", "max_position_embeddings"};
+
+struct Rope {
+    int32_t frequencies;
+    uint32_t size;
+    float scale;
+};
+
+// `default_share` is the part of a head that turns when the settings do not say.
+Rope describe_rope(const Settings& settings, WeightBuilder& weights, uint32_t head_size,
+                   double default_share);
+
+}  // namespace sparkinfer

@@ -1,0 +1,101 @@
+#include "models/settings.h"
+
+#include <charconv>
+#include <cmath>
+#include <limits>
+#include <utility>
+
+#include "platform/error.h"
+
+namespace sparkinfer {
+namespace {
+
+std::string number_text(double value) {
+    char text[32];
+    return {text,
+            std::to_chars(text, text + sizeof(text), value, std::chars_format::general, 12).ptr};
+}
+
+}  // namespace
+
+Settings::Settings(Container container, std::string key_prefix, SettingMap values)
+    : container_(container), key_prefix_(std::move(key_prefix)), values_(std::move(values)) {}
+
+std::string Settings::spell(Name name) const {
+    return concat("'", key_prefix_, name.in(container_), "'");
+}
+
+const Setting* Settings::find(Name name) const {
+    const auto found = values_.find(name.in(container_));
+    return found == values_.end() || found->first.empty() ? nullptr : &found->second;
+}
+
+template <class Kind>
+const Kind& Settings::get(Name name, const char* kind) const {
+    const Setting* setting = find(name);
+    if (setting == nullptr) fail(SI_BAD_MODEL, "setting ", spell(name), " is missing");
+    const Kind* value = std::get_if<Kind>(setting);
+    if (value == nullptr) fail(SI_BAD_MODEL, "setting ", spell(name), " must be ", kind);
+    return *value;
+}
+
+template <class Kind>
+const Kind& Settings::entry(Name name, uint32_t layer, const char* kind) const {
+    const auto& list = get<std::vector<Kind>>(name, kind);
+    if (layer >= list.size()) {
+        fail(SI_BAD_MODEL, "setting ", spell(name), " has ", list.size(),
+             " entries, but the model has more layers");
+    }
+    return list[layer];
+}
+
+uint32_t Settings::checked_count(Name name, double value, uint32_t least) const {
+    if (value != std::floor(value) || value < least || value > INT32_MAX) {
+        fail(SI_BAD_MODEL, "setting ", spell(name), " is ", number_text(value),
+             ", but must be a whole number from ", least, " to ", INT32_MAX);
+    }
+    return static_cast<uint32_t>(value);
+}
+
+uint32_t Settings::count(Name name, std::optional<uint32_t> fallback, uint32_t least) const {
+    if (fallback && !has(name)) return *fallback;
+    return checked_count(name, get<double>(name, "a number"), least);
+}
+
+uint32_t Settings::layer_count(Name name, uint32_t layer, std::optional<uint32_t> fallback,
+                               uint32_t least) const {
+    if (std::get_if<std::vector<double>>(find(name)) == nullptr)
+        return count(name, fallback, least);
+    return checked_count(name, entry<double>(name, layer, "a list of numbers"), least);
+}
+
+double Settings::positive(Name name, std::optional<double> fallback) const {
+    if (fallback && !has(name)) return *fallback;
+    using Limits = std::numeric_limits<float>;
+    const double value = get<double>(name, "a number");
+    if (std::isnan(value) || value < Limits::min() || value > Limits::max()) {
+        fail(SI_BAD_MODEL, "setting ", spell(name), " is ", number_text(value),
+             ", but must be finite and above zero");
+    }
+    return value;
+}
+
+bool Settings::is_zero(Name name) const {
+    const double* value = std::get_if<double>(find(name));
+    return value != nullptr && *value == 0;
+}
+
+bool Settings::flag(Name name, bool fallback) const {
+    return has(name) ? get<double>(name, "true or false") != 0 : fallback;
+}
+
+std::string_view Settings::text(Name name, std::string_view fallback) const {
+    return has(name) ? std::string_view(get<std::string>(name, "a string")) : fallback;
+}
+
+std::string_view Settings::layer_text(Name name, uint32_t layer, std::string_view fallback) const {
+    return has(name) ? std::string_view(entry<std::string>(name, layer, "a list of strings"))
+                     : fallback;
+}
+
+}  // namespace sparkinfer

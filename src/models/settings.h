@@ -1,0 +1,72 @@
+// A model's hyper-parameters, from either container.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+namespace sparkinfer {
+
+enum class Container : uint8_t { kGguf, kHuggingFace };
+
+// What the two containers call one setting or tensor. Empty where a container has no such thing.
+struct Name {
+    std::string_view gguf, hugging_face;
+
+    [[nodiscard]] std::string_view in(Container container) const {
+        return container == Container::kGguf ? gguf : hugging_face;
+    }
+};
+
+// Booleans are numbers. The empty state is a value of a kind that no setting has.
+using Setting = std::variant<std::monostate, double, std::string, std::vector<double>,
+                             std::vector<std::string>>;
+using SettingMap = std::map<std::string, Setting, std::less<>>;
+
+// A value of the wrong kind or range, or a missing one that has no fallback, throws
+// Error(SI_BAD_MODEL) with the container's name for it.
+class Settings {
+public:
+    // `key_prefix` is what the source puts before each key of `values`.
+    Settings(Container container, std::string key_prefix, SettingMap values);
+
+    [[nodiscard]] Container container() const { return container_; }
+    [[nodiscard]] bool has(Name name) const { return find(name) != nullptr; }
+    // The full key, in quotes.
+    [[nodiscard]] std::string spell(Name name) const;
+
+    // A whole number from `least` to 2^31 - 1.
+    [[nodiscard]] uint32_t count(Name name, std::optional<uint32_t> fallback = {},
+                                 uint32_t least = 1) const;
+    // The same, from a number or from a list with an entry per layer.
+    [[nodiscard]] uint32_t layer_count(Name name, uint32_t layer,
+                                       std::optional<uint32_t> fallback = {},
+                                       uint32_t least = 1) const;
+    // Finite as an F32, and above zero.
+    [[nodiscard]] double positive(Name name, std::optional<double> fallback = {}) const;
+    [[nodiscard]] bool is_zero(Name name) const;
+    [[nodiscard]] bool flag(Name name, bool fallback) const;
+    [[nodiscard]] std::string_view text(Name name, std::string_view fallback) const;
+    // From a list with an entry per layer.
+    [[nodiscard]] std::string_view layer_text(Name name, uint32_t layer,
+                                              std::string_view fallback) const;
+
+private:
+    [[nodiscard]] const Setting* find(Name name) const;
+    template <class Kind>
+    [[nodiscard]] const Kind& get(Name name, const char* kind) const;
+    template <class Kind>
+    [[nodiscard]] const Kind& entry(Name name, uint32_t layer, const char* kind) const;
+    [[nodiscard]] uint32_t checked_count(Name name, double value, uint32_t least) const;
+
+    Container container_;
+    std::string key_prefix_;
+    SettingMap values_;
+};
+
+}  // namespace sparkinfer
