@@ -1,0 +1,33 @@
+// A model's plans with their kernels chosen and their memory laid out; nothing large is allocated.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "cpu/steps/step.h"
+
+namespace sparkinfer::cpu {
+
+struct CompiledPlan {
+    const si_plan* plan;
+    ValueLayout values;
+    std::vector<std::unique_ptr<Step>> steps;  // one per op
+};
+
+struct Program {
+    explicit Program(const si_model_desc& description);
+
+    [[nodiscard]] si_memory memory() const;
+    [[nodiscard]] const CompiledPlan& plan(uint32_t index) const;
+    [[nodiscard]] const char* path_declined(uint64_t path) const;
+
+    si_model_desc desc;
+    const Kernels& kernels;
+    uint32_t workers;
+    StateLayout state;
+    std::vector<CompiledPlan> plans;
+    // The most that any plan or step needs: they run one at a time.
+    size_t value_bytes = 0, shared_bytes = 0, worker_bytes = 0;
+};
+
+}  // namespace sparkinfer::cpu

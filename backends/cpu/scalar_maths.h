@@ -1,0 +1,58 @@
+// Scalar functions that the steps and the portable kernels share.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+
+#include "cpu/kernels.h"
+#include "formats/half.h"
+
+namespace sparkinfer::cpu {
+
+template <class Number>
+constexpr Number divide_up(Number count, std::type_identity_t<Number> unit) {
+    return (count + unit - 1) / unit;
+}
+
+inline float sigmoid(float x) {
+    return 1 / (1 + std::exp(-x));
+}
+
+inline float silu(float x) {
+    return x * sigmoid(x);
+}
+
+inline float softplus(float x) {
+    return x > 20 ? x : std::log1p(std::exp(x));
+}
+
+inline uint16_t saturate_to_f16(float value) {
+    constexpr float kLargest = 65504;
+    return f32_to_f16(std::clamp(value, -kLargest, kLargest));
+}
+
+// The rule of SI_VALUE_Q8; returns the scale, which a NaN among the values makes NaN.
+inline float quantise_block(const float* values, int8_t* codes) {
+    float magnitude = 0;
+    for (uint32_t i = 0; i < kQ8Block; ++i) {
+        if (std::isnan(values[i]) || std::abs(values[i]) > magnitude)
+            magnitude = std::abs(values[i]);
+    }
+    const float inverse = 127 / magnitude;
+    for (uint32_t i = 0; i < kQ8Block; ++i) {
+        codes[i] =
+            static_cast<int8_t>(std::isfinite(inverse) ? std::lrint(values[i] * inverse) : 0);
+    }
+    return magnitude / 127;
+}
+
+// `output` may be `input`.
+inline void normalise(const Kernels& kernels, const float* input, const float* weight,
+                      uint32_t count, float epsilon, float* output) {
+    const float mean = kernels.sum_of_squares(input, count) / static_cast<float>(count);
+    const float inverse = 1 / std::sqrt(mean + epsilon);
+    for (uint32_t i = 0; i < count; ++i) output[i] = (input[i] * inverse) * weight[i];
+}
+
+}  // namespace sparkinfer::cpu

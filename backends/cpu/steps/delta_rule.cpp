@@ -1,0 +1,186 @@
+// The gated delta rule (see si_delta_rule), as the plain recurrence at every width.
+//
+// Three parallel parts: convolve and normalise, a few heads of one row per task; step through a
+// sequence's rows, one strip of one head's state per task, as a state's rows are independent; then
+// norm and gate, a row per task. A narrow pass logs its inputs, and keeping a prefix of it runs the
+// first two parts again on the log, which gives the bits of a pass of that length.
+#include <algorithm>
+#include <cmath>
+
+#include "cpu/scalar_maths.h"
+#include "cpu/steps/step.h"
+
+namespace sparkinfer::cpu {
+namespace {
+
+constexpr uint32_t kHeadsPerTask = 8;
+// State rows per task: they stay in the nearest cache from one token to the next.
+constexpr uint32_t kStripRows = 32;
+constexpr uint32_t kWindow = SI_CONV_TAPS - 1;
+constexpr float kLengthEpsilon = 1e-6F;
+
+class DeltaRuleStep : public Step {
+public:
+    explicit DeltaRuleStep(const Site& site)
+        : Step(site),
+          op_(site.op.delta_rule),
+          kernels_(choose_head_kernels(site, op_.head_size)),
+          state_(site.state.recurrents.at(op_.state)),
+          narrow_(site.plan.max_rows <= SI_NARROW_ROWS),
+          size_(op_.head_size),
+          convolved_(shared.reserve<float>(size_t{site.max_rows} * state_.channels)),
+          gates_(shared.reserve<Gates>(size_t{site.max_rows} * op_.value_heads)),
+          results_(shared.reserve<float>(size_ * op_.value_heads * site.max_rows)) {}
+
+    void run(const Pass& pass) override {
+        const Inputs inputs{pass.value(op_.mixed), pass.value(op_.alpha), pass.value(op_.beta)};
+        advance(pass, inputs);
+        pass.pool.run(pass.row_count, [&](uint32_t row, uint32_t) {
+            if (narrow_) log(inputs, row, pass.rows[row].run);
+            finish(pass, row);
+        });
+    }
+
+    void replay(const Pass& pass) override { advance(pass, logged(*pass.runs[0].sequence)); }
+
+    [[nodiscard]] uint64_t bytes_read(uint32_t /*rows*/, uint32_t /*length*/) const override {
+        const size_t taps_and_window = size_t{SI_CONV_TAPS + kWindow} * state_.channels;
+        return (op_.value_heads * size_ * size_ + taps_and_window) * sizeof(float);
+    }
+
+private:
+    struct Inputs {
+        Value mixed, alpha, beta;
+    };
+    struct Gates {
+        float decay, strength;
+    };
+
+    [[nodiscard]] Inputs logged(const Sequence& sequence) const {
+        const auto view = [&](size_t offset, uint32_t width) {
+            return Value{SI_VALUE_F32, width, 1, state_.log_width * sizeof(float),
+                         reinterpret_cast<std::byte*>(sequence.log.data() + state_.log + offset)};
+        };
+        return {view(0, state_.channels), view(state_.channels, op_.value_heads),
+                view(state_.channels + op_.value_heads, op_.value_heads)};
+    }
+
+    // The last row is not needed: a prefix that has it is the whole pass.
+    void log(const Inputs& inputs, uint32_t row, const RowRun& run) const {
+        const uint32_t index = row - run.first;
+        if (index + 1 == run.count) return;
+        const Inputs target = logged(*run.sequence);
+        for (const auto part : {&Inputs::mixed, &Inputs::alpha, &Inputs::beta}) {
+            std::copy_n((inputs.*part).floats(row), (target.*part).width,
+                        (target.*part).floats(index));
+        }
+    }
+
+    void advance(const Pass& pass, const Inputs& inputs) const {
+        const uint32_t heads = 2 * op_.key_heads + op_.value_heads;
+        const uint32_t parts = divide_up(heads, kHeadsPerTask);
+        pass.pool.run(pass.row_count * parts, [&](uint32_t task, uint32_t) {
+            const uint32_t first = task % parts * kHeadsPerTask;
+            for (uint32_t head = first; head < std::min(first + kHeadsPerTask, heads); ++head) {
+                prepare(pass, inputs, task / parts, head);
+            }
+        });
+        const uint32_t strips = divide_up(op_.head_size, kStripRows);
+        const auto tasks = static_cast<uint32_t>(pass.runs.size()) * op_.value_heads * strips;
+        pass.pool.run(tasks, [&](uint32_t task, uint32_t) {
+            const uint32_t matrix = task / strips;
+            recur(pass, pass.runs[matrix / op_.value_heads], matrix % op_.value_heads,
+                  task % strips * kStripRows);
+        });
+    }
+
+    [[nodiscard]] float* convolved(const Pass& pass, size_t row, size_t head) const {
+        return convolved_.in(pass.shared_scratch) + row * state_.channels + head * size_;
+    }
+
+    // `head` counts the q heads, then the k heads, then the v heads.
+    void prepare(const Pass& pass, const Inputs& inputs, uint32_t row, uint32_t head) const {
+        const RowRun& run = pass.rows[row].run;
+        const size_t channel = head * size_;
+        const auto window = [&](const Buffer<float>& state, size_t index) {
+            return state.data() + state_.window + index * state_.channels + channel;
+        };
+        const float* history[SI_CONV_TAPS];
+        for (uint32_t tap = 0; tap < SI_CONV_TAPS; ++tap) {
+            const uint32_t index = row - run.first + tap;
+            history[tap] = index < kWindow
+                               ? window(run.sequence->recurrent, index)
+                               : inputs.mixed.floats(run.first + index - kWindow) + channel;
+        }
+        if (row + 1 == run.first + run.count) {
+            for (uint32_t i = 0; i < kWindow; ++i) {
+                std::copy_n(history[i + 1], size_, window(run.sequence->staged_recurrent, i));
+            }
+        }
+        float* values = convolved(pass, row, head);
+        kernels_.convolve(pass.vector(op_.conv) + channel * SI_CONV_TAPS, history, op_.head_size,
+                          values);
+        if (head < 2 * op_.key_heads) {
+            float scale =
+                1 / std::sqrt(kernels_.sum_of_squares(values, op_.head_size) + kLengthEpsilon);
+            if (head < op_.key_heads) scale /= std::sqrt(static_cast<float>(size_));
+            for (size_t i = 0; i < size_; ++i) values[i] *= scale;
+            return;
+        }
+        const uint32_t i = head - 2 * op_.key_heads;
+        const float time = softplus(inputs.alpha.floats(row)[i] + pass.vector(op_.decay_bias)[i]);
+        gates_.in(pass.shared_scratch)[row * op_.value_heads + i] = {
+            std::exp(pass.vector(op_.decay_rate)[i] * time), sigmoid(inputs.beta.floats(row)[i])};
+    }
+
+    void recur(const Pass& pass, const RowRun& run, uint32_t head, uint32_t first) const {
+        const size_t offset = state_.matrices + (head * size_ + first) * size_;
+        const float* from = run.sequence->recurrent.data() + offset;
+        float* to = run.sequence->staged_recurrent.data() + offset;
+        const uint32_t key_head = head % op_.key_heads;
+        for (size_t row = run.first; row < run.first + run.count; ++row, from = to) {
+            const size_t index = row * op_.value_heads + head;
+            const Gates gates = gates_.in(pass.shared_scratch)[index];
+            kernels_.update_delta({
+                .from = from,
+                .to = to,
+                .rows = std::min(kStripRows, op_.head_size - first),
+                .size = op_.head_size,
+                .query = convolved(pass, row, key_head),
+                .key = convolved(pass, row, op_.key_heads + key_head),
+                .value = convolved(pass, row, 2 * op_.key_heads + head) + first,
+                .decay = gates.decay,
+                .strength = gates.strength,
+                .output = results_.in(pass.shared_scratch) + index * size_ + first,
+            });
+        }
+    }
+
+    void finish(const Pass& pass, size_t row) const {
+        const Value output = pass.value(op_.output);
+        float* result = results_.in(pass.shared_scratch) + row * output.width;
+        for (size_t first = 0; first < output.width; first += size_) {
+            normalise(kernels_, result + first, pass.vector(op_.norm), op_.head_size, op_.epsilon,
+                      result + first);
+        }
+        kernels_.gate_by_silu(result, pass.value(op_.gate).floats(row), output.width);
+        output.store(pass.kernels, output.at(row), 0, output.width, result);
+    }
+
+    const si_delta_rule& op_;
+    const Kernels& kernels_;
+    RecurrentShape state_;
+    bool narrow_;
+    size_t size_;
+    Region<float> convolved_;
+    Region<Gates> gates_;
+    Region<float> results_;
+};
+
+}  // namespace
+
+std::unique_ptr<Step> compile_delta_rule(const Site& site) {
+    return std::make_unique<DeltaRuleStep>(site);
+}
+
+}  // namespace sparkinfer::cpu

@@ -1,0 +1,90 @@
+#include "cpu/steps/product.h"
+
+#include "formats/blocks.h"
+#include "platform/error.h"
+
+namespace sparkinfer::cpu {
+
+Product::Product(const Site& site, const si_product& product, uint32_t inputs_per_row, Step& step,
+                 bool fixed_shape)
+    : operands_(product) {
+    if (product.weight == SI_NONE) return;
+    const si_weight& weight = site.desc.weights[product.weight];
+    const si_value& input = site.plan.values[product.input];
+    if (input.kind == SI_VALUE_ROUTES || input.width != weight.columns ||
+        (input.kind == SI_VALUE_Q8 && !is_quantised(weight.type))) {
+        fail(SI_UNSUPPORTED, site.op.name, ": no CPU kernel multiplies ", weight.name,
+             " by its input");
+    }
+    type_ = weight.type;
+    row_bytes_ = row_bytes(weight.type, weight.columns);
+    rows_ = weight.rows;
+    columns_ = weight.columns;
+
+    const Kernels* kernels = &site.kernels;
+    std::string label = type_name(weight.type);
+    multiply_ = kernels->find_multiply(weight.type, input.kind);
+    if (fixed_shape) {
+        multiply_ = kernels->find_fixed_multiply(weight.type);
+        label += concat('x', kFixedColumns);
+        step.reason = "exact_shape_gateup is on, and the shape is its own";
+        step.fixed_shape = true;
+    } else if (multiply_ == nullptr) {
+        step.reason = concat(kernels->name, " has no kernel for ", label, " with float inputs");
+        kernels = &portable_kernels();
+        multiply_ = kernels->find_multiply(weight.type, input.kind);
+        label += "(portable)";
+    }
+    if (concat(step.kernel, ' ').find(concat(' ', label, ' ')) == std::string::npos) {
+        step.kernel += concat(' ', label);
+    }
+    inputs_ = step.shared.reserve<const std::byte*>(size_t{site.max_rows} * inputs_per_row);
+    products_ = step.per_worker.reserve<float>(size_t{site.max_rows} * kTileRows);
+    scratch_ = step.per_worker.reserve<std::byte>(kernels->multiply_scratch_bytes(columns_));
+}
+
+void Product::gather_rows(const Pass& pass) const {
+    if (!present()) return;
+    const Value input = pass.value(operands_.input);
+    for (size_t row = 0; row < pass.row_count; ++row) inputs(pass)[row] = input.at(row);
+}
+
+float* Product::multiply_tile(const Pass& pass, uint32_t worker, uint32_t slab, uint32_t tile,
+                              uint32_t first, uint32_t count) const {
+    const size_t first_row = size_t{tile} * kTileRows;
+    const uint32_t rows = tile_rows(tile);
+    float* products = products_.in(pass.scratch(worker));
+    multiply_({
+        .type = type_,
+        .weights = pass.weights[operands_.weight] + slab * slab_bytes() + first_row * row_bytes_,
+        .row_bytes = row_bytes_,
+        .rows = rows,
+        .columns = columns_,
+        .inputs = inputs(pass) + first,
+        .input_count = count,
+        .products = products,
+        .product_stride = kTileRows,
+        .scratch = scratch_.in(pass.scratch(worker)),
+    });
+    if (const float* bias = pass.vector(operands_.bias)) {
+        for (size_t input = 0; input < count; ++input) {
+            for (size_t i = 0; i < rows; ++i)
+                products[input * kTileRows + i] += bias[first_row + i];
+        }
+    }
+    return products;
+}
+
+bool takes_fixed_shape(const Site& site, const si_projection& projection) {
+    const auto fits = [&](const si_product& product) {
+        if (product.weight == SI_NONE) return false;
+        const si_weight& weight = site.desc.weights[product.weight];
+        return weight.rows == kFixedRows && weight.columns == kFixedColumns &&
+               site.plan.values[product.input].kind == SI_VALUE_Q8 &&
+               site.kernels.find_fixed_multiply(weight.type) != nullptr;
+    };
+    return (site.desc.paths & SI_PATH_EXACT_SHAPE_GATEUP) != 0 &&
+           site.plan.max_rows <= SI_NARROW_ROWS && fits(projection.main) && fits(projection.up);
+}
+
+}  // namespace sparkinfer::cpu

@@ -1,0 +1,164 @@
+// The ops that take one task per row: embed, norm, quantise and route.
+#include <algorithm>
+#include <cmath>
+
+#include "cpu/scalar_maths.h"
+#include "cpu/steps/step.h"
+#include "formats/blocks.h"
+#include "platform/error.h"
+
+namespace sparkinfer::cpu {
+namespace {
+
+class EmbedStep : public Step {
+public:
+    explicit EmbedStep(const Site& site)
+        : Step(site), op_(site.op.embed), table_(site.desc.weights[op_.weight]) {
+        kernel = concat("portable ", type_name(table_.type));
+        reason = "every kernel set shares it";
+    }
+
+    void run(const Pass& pass) override {
+        const auto token = [&](uint32_t row) {
+            return pass.rows[row].run.sequence->tokens.data()[pass.rows[row].position];
+        };
+        for (uint32_t row = 0; row < pass.row_count; ++row) {
+            if (static_cast<uint32_t>(token(row)) >= table_.rows) {
+                fail(SI_INVALID_ARGUMENT, "token ", token(row), " is outside the vocabulary of ",
+                     table_.rows);
+            }
+        }
+        const Value output = pass.value(op_.output);
+        pass.pool.run(pass.row_count, [&](uint32_t row, uint32_t) {
+            const size_t offset = token(row) * row_bytes(table_.type, table_.columns);
+            dequantise_row(table_.type, pass.weights[op_.weight] + offset, output.floats(row),
+                           table_.columns);
+        });
+    }
+
+    [[nodiscard]] uint64_t bytes_read(uint32_t rows, uint32_t /*length*/) const override {
+        return rows * row_bytes(table_.type, table_.columns);
+    }
+
+private:
+    const si_embed& op_;
+    const si_weight& table_;
+};
+
+class NormStep : public Step {
+public:
+    explicit NormStep(const Site& site)
+        : Step(site),
+          op_(site.op.norm),
+          width_(site.plan.values[op_.input].width),
+          opens_head_(&site.op == site.plan.ops + site.plan.head_begin),
+          normalised_(per_worker.reserve<float>(width_)) {}
+
+    void run(const Pass& pass) override {
+        const Value input = pass.value(op_.input);
+        const Value outputs[] = {pass.value(op_.output), pass.value(op_.packed)};
+        pass.pool.run(pass.row_count, [&](uint32_t row, uint32_t worker) {
+            float* normalised = normalised_.in(pass.scratch(worker));
+            normalise(pass.kernels, input.floats(opens_head_ ? pass.outputs[row].row : row),
+                      pass.vector(op_.weight), width_, op_.epsilon, normalised);
+            for (const Value& output : outputs) {
+                if (output.data == nullptr) continue;
+                output.store(pass.kernels, output.at(row), 0, width_, normalised);
+            }
+        });
+    }
+
+    [[nodiscard]] uint64_t bytes_read(uint32_t /*rows*/, uint32_t /*length*/) const override {
+        return width_ * sizeof(float);
+    }
+
+private:
+    const si_norm& op_;
+    uint32_t width_;
+    bool opens_head_;
+    Region<float> normalised_;
+};
+
+class QuantiseStep : public Step {
+public:
+    explicit QuantiseStep(const Site& site) : Step(site), op_(site.op.quantise) {}
+
+    void run(const Pass& pass) override {
+        const Value input = pass.value(op_.input);
+        const Value output = pass.value(op_.output);
+        pass.pool.run(pass.row_count, [&](uint32_t row, uint32_t) {
+            for (uint32_t slot = 0; slot < input.slots; ++slot) {
+                output.store(pass.kernels, output.at(row, slot), 0, input.width,
+                             input.floats(row, slot));
+            }
+        });
+    }
+
+private:
+    const si_quantise& op_;
+};
+
+class RouteStep : public Step {
+public:
+    explicit RouteStep(const Site& site)
+        : Step(site),
+          op_(site.op.route),
+          masses_(per_worker.reserve<float>(site.plan.values[op_.logits].width)) {}
+
+    void run(const Pass& pass) override {
+        const Value logits = pass.value(op_.logits);
+        const Value output = pass.value(op_.output);
+        pass.pool.run(pass.row_count, [&](uint32_t row, uint32_t worker) {
+            const std::span<const float> scores(logits.floats(row), logits.width);
+            const std::span routes(output.routes(row), output.width);
+            choose(scores, routes);
+            const float best = routes[0].weight;
+            float total = 0;
+            for (Route& route : routes) {
+                route.weight = std::exp(route.weight - best);
+                total += route.weight;
+            }
+            if (op_.normalise == 0) {
+                float* masses = masses_.in(pass.scratch(worker));
+                std::ranges::copy(scores, masses);
+                total = pass.kernels.exponentiate(masses, logits.width, best);
+            }
+            for (Route& route : routes) route.weight /= total;
+        });
+    }
+
+private:
+    // Insertion gives distinct experts even if a logit is NaN. Each weight is left as its logit.
+    static void choose(std::span<const float> scores, std::span<Route> routes) {
+        for (uint32_t expert = 0; expert < scores.size(); ++expert) {
+            size_t place = std::min<size_t>(expert, routes.size());
+            for (; place > 0 && scores[expert] > routes[place - 1].weight; --place) {
+                if (place < routes.size()) routes[place] = routes[place - 1];
+            }
+            if (place < routes.size()) routes[place] = {expert, scores[expert]};
+        }
+    }
+
+    const si_route& op_;
+    Region<float> masses_;
+};
+
+}  // namespace
+
+std::unique_ptr<Step> compile_embed(const Site& site) {
+    return std::make_unique<EmbedStep>(site);
+}
+
+std::unique_ptr<Step> compile_norm(const Site& site) {
+    return std::make_unique<NormStep>(site);
+}
+
+std::unique_ptr<Step> compile_quantise(const Site& site) {
+    return std::make_unique<QuantiseStep>(site);
+}
+
+std::unique_ptr<Step> compile_route(const Site& site) {
+    return std::make_unique<RouteStep>(site);
+}
+
+}  // namespace sparkinfer::cpu

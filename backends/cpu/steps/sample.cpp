@@ -1,0 +1,208 @@
+// The sampler of common/sampling.h, without sorting the vocabulary.
+//
+// Logits are read in blocks, whose maxima give the greedy token and a floor under the top k. The
+// blocks that reach the floor yield candidates; top-k and top-p are then found by selection. Masses
+// and noise, the costly parts when candidates are many, are shared out to the pool.
+#include <algorithm>
+#include <cmath>
+#include <functional>
+#include <limits>
+#include <numeric>
+#include <vector>
+
+#include "common/sampling.h"
+#include "cpu/scalar_maths.h"
+#include "cpu/steps/step.h"
+
+namespace sparkinfer::cpu {
+namespace {
+
+constexpr uint32_t kBlock = 256;
+constexpr size_t kCandidatesPerTask = 4096;
+// Masses round to nothing 17.4 below the best score, and top-p drops those tokens even at 1.
+constexpr float kReach = 18;
+
+struct Candidate {
+    float score;
+    uint32_t token, mass;
+};
+using Candidates = std::span<Candidate>;
+
+bool scores_higher(const Candidate& left, const Candidate& right) {
+    return left.score > right.score;
+}
+
+uint64_t total_mass(Candidates candidates) {
+    return std::accumulate(candidates.begin(), candidates.end(), uint64_t{0},
+                           [](uint64_t sum, const Candidate& each) { return sum + each.mass; });
+}
+
+Candidates keep_from(Candidates candidates, float floor) {
+    const auto dropped = std::ranges::remove_if(
+        candidates, [floor](const Candidate& each) { return each.score < floor; });
+    return candidates.first(candidates.size() - dropped.size());
+}
+
+// Puts the `count` highest scores first, and returns the lowest of them.
+float select(Candidates candidates, size_t count) {
+    std::nth_element(candidates.data(), &candidates[count - 1],
+                     candidates.data() + candidates.size(), scores_higher);
+    return candidates[count - 1].score;
+}
+
+// The largest score whose candidates at or above it hold `target`.
+float nucleus_floor(Candidates candidates, uint64_t target) {
+    while (candidates.size() > 1) {
+        const size_t half = candidates.size() / 2;
+        select(candidates, half);
+        const uint64_t upper = total_mass(candidates.first(half));
+        if (upper >= target) {
+            candidates = candidates.first(half);
+        } else {
+            target -= upper;
+            candidates = candidates.subspan(half);
+        }
+    }
+    return candidates[0].score;
+}
+
+template <class Body>
+void for_each_candidate(ThreadPool& pool, Candidates candidates, const Body& body) {
+    const auto tasks = static_cast<uint32_t>(divide_up(candidates.size(), kCandidatesPerTask));
+    pool.run(tasks, [&](uint32_t task, uint32_t) {
+        const Candidates rest = candidates.subspan(task * kCandidatesPerTask);
+        for (Candidate& each : rest.first(std::min(rest.size(), kCandidatesPerTask))) body(each);
+    });
+}
+
+class SampleStep : public Step {
+public:
+    explicit SampleStep(const Site& site)
+        : Step(site),
+          op_(site.op.sample),
+          vocabulary_(site.plan.values[op_.logits].width),
+          blocks_(divide_up(vocabulary_, kBlock)),
+          penalised_(shared.reserve<float>(vocabulary_)),
+          maxima_(shared.reserve<float>(blocks_)),
+          ranked_maxima_(shared.reserve<float>(blocks_)),
+          candidates_(shared.reserve<Candidate>(vocabulary_)) {}
+
+    void run(const Pass& pass) override {
+        for (size_t i = 0; i < pass.row_count; ++i) {
+            const float* logits = pass.value(op_.logits).floats(i);
+            const size_t output = pass.first_output + i;
+            if (pass.logits != nullptr) {
+                std::copy_n(logits, vocabulary_, pass.logits + output * vocabulary_);
+            }
+            const Row& row = pass.rows[pass.outputs[i].row];
+            const si_sampler& sampler = pass.outputs[i].sampler;
+            const int32_t token = sample(pass, penalise(pass, logits, row, sampler), row, sampler);
+            row.run.sequence->last_sampled = token;
+            if (pass.tokens != nullptr) pass.tokens[output] = token;
+        }
+    }
+
+private:
+    const float* penalise(const Pass& pass, const float* logits, const Row& row,
+                          const si_sampler& sampler) {
+        const uint32_t window = std::min(sampler.penalty_window, row.position + 1);
+        if (window == 0 || (sampler.repetition_penalty == 1 && sampler.presence_penalty == 0 &&
+                            sampler.frequency_penalty == 0)) {
+            return logits;
+        }
+        const int32_t* end = row.run.sequence->tokens.data() + row.position + 1;
+        recent_.assign(end - window, end);
+        std::ranges::sort(recent_);
+        float* penalised = penalised_.in(pass.shared_scratch);
+        std::copy_n(logits, vocabulary_, penalised);
+        for (auto first = recent_.begin(); first != recent_.end();) {
+            const auto next = std::upper_bound(first, recent_.end(), *first);
+            const auto token = static_cast<uint32_t>(*first);
+            if (token < vocabulary_) {
+                penalised[token] =
+                    sampling::penalise(logits[token], static_cast<uint32_t>(next - first), sampler);
+            }
+            first = next;
+        }
+        return penalised;
+    }
+
+    [[nodiscard]] int32_t sample(const Pass& pass, const float* logits, const Row& row,
+                                 const si_sampler& sampler) const {
+        float* maxima = maxima_.in(pass.shared_scratch);
+        for (uint32_t block = 0, first = 0; block < blocks_; ++block, first += kBlock) {
+            maxima[block] =
+                pass.kernels.largest(logits + first, std::min(kBlock, vocabulary_ - first));
+        }
+        const float largest = pass.kernels.largest(maxima, blocks_);
+        if (std::isnan(largest)) return SI_TOKEN_INVALID;
+        const float best = largest / sampler.temperature;
+        // A temperature so small that scores overflow is as good as zero.
+        if (sampler.temperature == 0 || !std::isfinite(best)) {
+            const float* block =
+                logits + (std::find(maxima, maxima + blocks_, largest) - maxima) * kBlock;
+            return static_cast<int32_t>(std::find(block, logits + vocabulary_, largest) - logits);
+        }
+
+        Candidates candidates = collect(pass, logits, best, sampler);
+        if (sampler.top_k > 0 && sampler.top_k < candidates.size()) {
+            candidates = keep_from(candidates, select(candidates, sampler.top_k));
+        }
+        for_each_candidate(pass.pool, candidates, [best](Candidate& each) {
+            each.mass = sampling::mass(each.score, best);
+        });
+        if (sampler.top_p < 1) {
+            const uint64_t target = sampling::top_p_target(total_mass(candidates), sampler.top_p);
+            candidates = keep_from(candidates, nucleus_floor(candidates, target));
+        }
+        const float floor = sampler.min_p > 0 ? std::min(best, best + std::log(sampler.min_p))
+                                              : -std::numeric_limits<float>::infinity();
+        for_each_candidate(pass.pool, candidates, [&](Candidate& each) {
+            each.score =
+                each.mass == 0 || each.score < floor
+                    ? -std::numeric_limits<float>::infinity()
+                    : each.score + sampling::gumbel_noise(sampler.seed, row.position, each.token);
+        });
+        const auto loses_to = [](const Candidate& left, const Candidate& right) {
+            return left.score != right.score ? left.score < right.score : left.token > right.token;
+        };
+        return static_cast<int32_t>(std::ranges::max_element(candidates, loses_to)->token);
+    }
+
+    [[nodiscard]] Candidates collect(const Pass& pass, const float* logits, float best,
+                                     const si_sampler& sampler) const {
+        const float* maxima = maxima_.in(pass.shared_scratch);
+        float floor = best - kReach;
+        if (sampler.top_k > 0 && sampler.top_k <= blocks_) {
+            float* ranked = ranked_maxima_.in(pass.shared_scratch);
+            std::copy_n(maxima, blocks_, ranked);
+            std::nth_element(ranked, ranked + sampler.top_k - 1, ranked + blocks_, std::greater{});
+            floor = std::max(floor, ranked[sampler.top_k - 1] / sampler.temperature);
+        }
+        Candidate* candidates = candidates_.in(pass.shared_scratch);
+        size_t count = 0;
+        for (uint32_t block = 0; block < blocks_; ++block) {
+            if (maxima[block] / sampler.temperature < floor) continue;
+            const uint32_t end = std::min((block + 1) * kBlock, vocabulary_);
+            for (uint32_t token = block * kBlock; token < end; ++token) {
+                candidates[count] = {logits[token] / sampler.temperature, token, 0};
+                count += static_cast<size_t>(candidates[count].score >= floor);
+            }
+        }
+        return {candidates, count};
+    }
+
+    const si_sample& op_;
+    uint32_t vocabulary_, blocks_;
+    Region<float> penalised_, maxima_, ranked_maxima_;
+    Region<Candidate> candidates_;
+    std::vector<int32_t> recent_;
+};
+
+}  // namespace
+
+std::unique_ptr<Step> compile_sample(const Site& site) {
+    return std::make_unique<SampleStep>(site);
+}
+
+}  // namespace sparkinfer::cpu
