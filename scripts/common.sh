@@ -1,0 +1,26 @@
+# Shared by the scripts in this folder.
+# shellcheck shell=bash
+
+has() { command -v "$1" >/dev/null; }
+
+# Prints nothing if there is none from version 16, the first that parses GCC's <ranges>.
+find_clang_tidy() {
+    local name
+    for name in clang-tidy-{22..16} clang-tidy; do
+        if has "$name" && "$name" --version | grep -E 'version (1[6-9]|[2-9][0-9])' >/dev/null; then
+            echo "$name"
+            return
+        fi
+    done
+}
+
+# configure SOURCE BUILD [OPTION...]. A build folder keeps the generator that it was made with.
+configure() {
+    local generator=()
+    if [[ ! -e $2/CMakeCache.txt && -z ${CMAKE_GENERATOR:-} ]] && has ninja; then
+        generator=(-G Ninja)
+    fi
+    cmake -S "$1" -B "$2" "${generator[@]}" "${@:3}"
+}
+
+jobs_count() { echo "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}"; }
