@@ -1,0 +1,124 @@
+#include "api/boundary.h"
+#include "api/inputs.h"
+#include "runtime/sampler.h"
+
+namespace sparkinfer::api {
+namespace {
+
+// Beyond these, positions overflow an int32_t and threads exhaust the system.
+constexpr uint32_t kLongestContext = 1U << 30;
+constexpr uint32_t kMostThreads = 1024;
+
+constexpr sparkinfer_config default_config() {
+    sparkinfer_config config{};
+    config.draft_path_length = SPARKINFER_NUL_TERMINATED;
+    config.module_directory_length = SPARKINFER_NUL_TERMINATED;
+    return config;
+}
+
+constexpr sparkinfer_sampling kDefaultSampling = {.size = sizeof(sparkinfer_sampling),
+                                                  .temperature = 0.7F,
+                                                  .top_k = 40,
+                                                  .top_p = 0.95F,
+                                                  .min_p = 0,
+                                                  .repetition_penalty = 1,
+                                                  .presence_penalty = 0,
+                                                  .frequency_penalty = 0,
+                                                  .seed = SPARKINFER_RANDOM_SEED,
+                                                  .penalty_window = 64};
+
+uint32_t at_most(uint32_t value, uint32_t limit, const char* name) {
+    if (value > limit) fail(SI_INVALID_ARGUMENT, name, " is ", value, ", but the limit is ", limit);
+    return value;
+}
+
+std::optional<uint32_t> read_device(const sparkinfer_config& config) {
+    if (config.device_count == 0) return std::nullopt;
+    if (config.device_count > 1) {
+        fail(SI_UNSUPPORTED, "running on several devices (", config.device_count,
+             " were given) is not supported by this version of the library");
+    }
+    return require(config.devices, "config.devices");
+}
+
+std::optional<si_type> read_quantize(int32_t quantize) {
+    const auto choice = enum_argument(quantize, SPARKINFER_QUANTIZE_Q4_K, "type to quantize to");
+    if (choice == SPARKINFER_QUANTIZE_NONE) return std::nullopt;
+    return choice == SPARKINFER_QUANTIZE_Q8_0 ? SI_TYPE_Q8_0 : SI_TYPE_Q4_K;
+}
+
+void refuse_drafter(int32_t draft) {
+    constexpr std::array kNames = {"", "mtp", "ngram", "a draft model"};
+    if (enum_argument(draft, SPARKINFER_DRAFT_MODEL, "drafter") != SPARKINFER_DRAFT_NONE) {
+        fail(SI_UNSUPPORTED, "drafting with ", kNames[draft],
+             " is not supported by this version of the library");
+    }
+}
+
+}  // namespace
+
+Settings read_config(const sparkinfer_config* given) {
+    Settings settings;
+    if (given == nullptr) return settings;
+    const sparkinfer_config config = read_struct(given, default_config(), "config");
+
+    settings.backend = enum_argument(config.backend, BackendKind::kVulkan, "backend");
+    settings.device = read_device(config);
+    settings.kernels = enum_argument(config.kernels, SI_KERNELS_AVX512, "kernel set");
+    settings.threads = at_most(config.threads, kMostThreads, "the number of threads");
+    settings.context_length = at_most(config.context_length, kLongestContext, "the context length");
+    settings.memory_budget = config.memory_budget;
+    settings.kv_type = enum_argument(config.kv_type, SI_KV_Q8, "KV cache type");
+    settings.quantise = read_quantize(config.quantize);
+    settings.paths = resolve_paths(config.enable_paths, config.disable_paths);
+    refuse_drafter(config.draft);
+    settings.vocabulary_only = config.vocabulary_only != 0;
+    if (config.module_directory != nullptr) {
+        settings.module_directory = path_argument(
+            config.module_directory, config.module_directory_length, "config.module_directory");
+    }
+    if (config.log != nullptr) {
+        settings.log = [log = config.log, user = config.log_user](LogLevel level,
+                                                                  const std::string& text) {
+            log(user, static_cast<int32_t>(level), text.c_str(), text.size());
+        };
+    }
+    if (config.progress != nullptr) {
+        settings.progress = [progress = config.progress, user = config.progress_user](
+                                uint64_t done, uint64_t total) {
+            return progress(user, done, total) == 0;
+        };
+    }
+    return settings;
+}
+
+si_sampler read_sampling(const sparkinfer_sampling* given) {
+    const sparkinfer_sampling sampling =
+        given != nullptr ? read_struct(given, kDefaultSampling, "sampling") : kDefaultSampling;
+    const uint64_t window = std::min<uint64_t>(sampling.penalty_window, kLongestContext);
+    return checked_sampler({.seed = sampling.seed,
+                            .temperature = sampling.temperature,
+                            .top_p = sampling.top_p,
+                            .min_p = sampling.min_p,
+                            .repetition_penalty = sampling.repetition_penalty,
+                            .presence_penalty = sampling.presence_penalty,
+                            .frequency_penalty = sampling.frequency_penalty,
+                            .top_k = sampling.top_k,
+                            .penalty_window = static_cast<uint32_t>(window)});
+}
+
+}  // namespace sparkinfer::api
+
+using namespace sparkinfer::api;
+
+sparkinfer_status sparkinfer_config_init(sparkinfer_config* config, uint32_t size) {
+    return guard(nullptr, [&] { write_struct(config, size, default_config(), "config"); });
+}
+
+sparkinfer_status sparkinfer_sampling_init(sparkinfer_sampling* sampling, uint32_t size) {
+    return guard(nullptr, [&] { write_struct(sampling, size, kDefaultSampling, "sampling"); });
+}
+
+const char* sparkinfer_path_name(uint64_t path) {
+    return sparkinfer::path_name(path);
+}

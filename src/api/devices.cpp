@@ -1,0 +1,55 @@
+#include "api/boundary.h"
+#include "api/inputs.h"
+#include "conformance/conformance.h"
+
+using namespace sparkinfer;
+using namespace sparkinfer::api;
+
+sparkinfer_status sparkinfer_list_devices(const sparkinfer_config* config,
+                                          sparkinfer_device_callback callback, void* user,
+                                          sparkinfer_error** error) {
+    return guard(error, [&] {
+        require(callback, "callback");
+        for (const Device& device : list_devices(read_config(config))) {
+            const sparkinfer_device_info info{.size = sizeof(sparkinfer_device_info),
+                                              .backend = static_cast<int32_t>(device.backend),
+                                              .index = device.index,
+                                              .available = device.unusable.empty() ? 1U : 0U,
+                                              .total_bytes = device.total_bytes,
+                                              .free_bytes = device.free_bytes,
+                                              .name = device.name.c_str(),
+                                              .name_length = device.name.size(),
+                                              .reason = device.unusable.c_str(),
+                                              .reason_length = device.unusable.size()};
+            callback(user, &info);
+        }
+    });
+}
+
+sparkinfer_status sparkinfer_selftest(const sparkinfer_config* config,
+                                      sparkinfer_check_callback callback, void* user,
+                                      sparkinfer_error** error) {
+    return guard(error, [&] {
+        const Settings settings = read_config(config);
+        const Device device = choose_device(settings);
+        std::string first_failure;
+        const auto report = [&](const conformance::Result& result) {
+            if (!result.passed && first_failure.empty()) {
+                first_failure = concat(result.name, ": ", result.detail);
+            }
+            const sparkinfer_check check{.size = sizeof(sparkinfer_check),
+                                         .passed = result.passed ? 1U : 0U,
+                                         .name = result.name.c_str(),
+                                         .name_length = result.name.size(),
+                                         .detail = result.detail.c_str(),
+                                         .detail_length = result.detail.size()};
+            if (callback != nullptr) callback(user, &check);
+        };
+        const conformance::Totals totals = conformance::run(
+            {device.table, device.index, settings.kernels, settings.threads}, "", report);
+        if (totals.failed > 0) {
+            fail(SI_NUMERIC, totals.failed, " of ", totals.passed + totals.failed,
+                 " checks failed on ", device.name, "; the first was ", first_failure);
+        }
+    });
+}

@@ -1,0 +1,101 @@
+#include "chat/chat.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace sparkinfer {
+
+Chat::Chat(std::shared_ptr<Engine> engine, Tokenizer tokenizer)
+    : engine_(std::move(engine)),
+      tokenizer_(std::move(tokenizer)),
+      events_([this] { engine_->scheduler().poke(); }),
+      sequence_(engine_->open_sequence()) {}
+
+Chat::~Chat() {
+    events_.set_wake(nullptr);
+    cancel();
+    events_.wait_until_closed();
+    // This also waits for the scheduler's thread to return from on_finish.
+    sequence_.reset();
+}
+
+void Chat::send(Prompt prompt, ReplyOptions options) {
+    require_fit(prompt.tokens);
+    const auto length = static_cast<uint32_t>(prompt.tokens.size());
+    // A prompt that fills the context still has logits for one token.
+    const uint32_t room = std::max(engine_->context_length() - length, 1U);
+    const bool is_limited = options.max_tokens != 0 && options.max_tokens <= room;
+    Reply reply{.prompt = std::move(prompt.tokens),
+                .text = ReplyText(std::move(options.stops)),
+                .counts = {.prompt = length},
+                .limit = is_limited ? options.max_tokens : room,
+                .reason_at_limit = is_limited ? EndReason::kTokenLimit : EndReason::kContextFull,
+                .ignore_end = options.ignore_end};
+
+    events_.open(reply.counts);
+    reply_ = std::move(reply);
+    try {
+        engine_->scheduler().submit(
+            {.sequence = sequence_.get(),
+             .observer = this,
+             .tokens = reply_.prompt,
+             .start = options.reuse ? JobStart::kReuse : JobStart::kAfresh,
+             .checkpoint_at = std::min<size_t>(prompt.history_tokens, length - 1),
+             .generate = reply_.limit,
+             .sampler = options.sampler});
+    } catch (...) {
+        on_finish(std::current_exception());
+    }
+}
+
+void Chat::cancel() {
+    events_.cancel();
+    engine_->scheduler().poke();
+}
+
+void Chat::require_fit(std::span<const int32_t> prompt) const {
+    if (prompt.empty()) fail(SI_INVALID_ARGUMENT, "the prompt is empty");
+    if (prompt.size() > engine_->context_length()) {
+        fail(SI_CONTEXT_FULL, "the prompt has ", prompt.size(), " tokens, but the context holds ",
+             engine_->context_length());
+    }
+    require_tokens_below(prompt, engine_->model().vocabulary_size);
+}
+
+void Chat::on_progress(size_t reused, size_t processed) {
+    reply_.counts.reused = static_cast<uint32_t>(reused);
+    reply_.counts.processed = static_cast<uint32_t>(processed);
+    events_.push({.kind = EventKind::kPromptProgress, .counts = reply_.counts});
+}
+
+// Returns the text that the token releases, and notes if it ends the reply.
+std::string Chat::take_token(int32_t token) {
+    const std::string_view bytes = tokenizer_.token_bytes(token);
+    std::string text;
+    EndReason& reason = reply_.end_reason;
+    if (!reply_.ignore_end && tokenizer_.is_end(token)) {
+        reason = EndReason::kEndOfTurn;
+    } else if (!tokenizer_.is_control(token)) {
+        text = reply_.text.push(bytes);
+    } else if (reply_.text.is_stop_string(bytes)) {
+        reason = EndReason::kStopString;
+    }
+    if (reason == EndReason::kNone && reply_.counts.generated == reply_.limit) {
+        reason = reply_.reason_at_limit;
+    }
+    if (reason != EndReason::kNone) text += reply_.text.finish();
+    if (reply_.text.is_stopped()) reason = EndReason::kStopString;
+    return text;
+}
+
+bool Chat::on_token(int32_t token) {
+    ++reply_.counts.generated;
+    events_.push({.kind = EventKind::kText, .counts = reply_.counts, .text = take_token(token)});
+    return reply_.end_reason == EndReason::kNone;
+}
+
+void Chat::on_finish(std::exception_ptr failure) noexcept {
+    events_.close(reply_.end_reason, std::move(failure));
+}
+
+}  // namespace sparkinfer

@@ -1,0 +1,84 @@
+// Carries a reply's events from the scheduler's thread to the reader. Thread-safe.
+#pragma once
+
+#include <chrono>
+#include <condition_variable>
+#include <cstdint>
+#include <deque>
+#include <exception>
+#include <functional>
+#include <mutex>
+#include <optional>
+#include <string>
+
+namespace sparkinfer {
+
+// Both numbered as in the public header.
+enum class EventKind : int32_t { kNone = 0, kPromptProgress = 1, kText = 2, kEnd = 5 };
+enum class EndReason : int32_t {
+    kNone,
+    kEndOfTurn,
+    kStopString,
+    kTokenLimit,
+    kContextFull,
+    kCancelled
+};
+
+// In tokens.
+struct ReplyCounts {
+    uint32_t prompt = 0, reused = 0, processed = 0, generated = 0;
+};
+
+struct Event {
+    EventKind kind = EventKind::kNone;
+    ReplyCounts counts = {};
+    std::string text = {};
+    EndReason end_reason = EndReason::kNone;
+};
+
+class EventQueue {
+public:
+    static constexpr size_t kCapacity = 256;
+
+    // `on_room` is called when a full queue has room again.
+    explicit EventQueue(std::function<void()> on_room) : on_room_(std::move(on_room)) {}
+
+    // Fails with SI_BUSY until the previous reply's end has been read.
+    void open(const ReplyCounts& counts);
+    // The writer pauses by itself while there is no room; push never blocks.
+    [[nodiscard]] bool has_room() const;
+    // Progress replaces unread progress, and empty text only updates the counts.
+    void push(Event event);
+    // A failure is thrown at the reader in place of the end, after the events before it.
+    void close(EndReason reason, std::exception_ptr failure) noexcept;
+
+    // No timeout waits forever.
+    Event next(std::optional<std::chrono::milliseconds> timeout);
+    // The reply, if there is one, loses its unread events and ends as cancelled once closed.
+    void cancel();
+    [[nodiscard]] bool is_cancelled() const;
+    void wait_until_closed();
+    void set_wake(std::function<void()> wake);
+
+private:
+    enum class State : uint8_t { kIdle, kOpen, kClosed };
+
+    [[nodiscard]] bool is_readable() const { return !events_.empty() || state_ == State::kClosed; }
+    void announce() noexcept;
+
+    std::function<void()> on_room_;
+
+    mutable std::mutex mutex_;
+    std::condition_variable signal_;
+    std::deque<Event> events_;
+    State state_ = State::kIdle;
+    bool cancelled_ = false;
+    ReplyCounts counts_;
+    EndReason end_reason_ = EndReason::kNone;
+    std::exception_ptr failure_;
+
+    std::mutex wake_mutex_;  // held while wake_ runs
+    std::function<void()> wake_;
+};
+
+}  // namespace sparkinfer

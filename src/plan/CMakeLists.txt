@@ -1,0 +1,1 @@
+sparkinfer_component(plan SOURCES buffers.cpp lower.cpp passes.cpp)

@@ -1,0 +1,53 @@
+// A backend's model, and the call that turns a backend's failure into an exception.
+#pragma once
+
+#include "backend.h"
+#include "platform/error.h"
+
+namespace sparkinfer {
+
+template <class Function, class... Arguments>
+void call_backend(Function function, Arguments... arguments) {
+    si_error error;
+    error.message[0] = '\0';
+    const si_status status = function(arguments..., &error);
+    if (status != SI_OK) throw Error(status, error.message);
+}
+
+inline void require_finite(int32_t sampled) {
+    if (sampled == SI_TOKEN_INVALID) {
+        fail(SI_NUMERIC, "the model gave logits that are not finite; its weights may be damaged");
+    }
+}
+
+// Plans are numbered in this order. A small context or a tight budget leaves no wide plan.
+constexpr uint32_t kNarrowPlan = 0;
+constexpr uint32_t kWidePlan = 1;
+
+inline uint32_t plan_for(size_t rows) {
+    return rows <= SI_NARROW_ROWS ? kNarrowPlan : kWidePlan;
+}
+
+class DeviceModel {
+public:
+    // The table and what `desc` points to must outlive this.
+    DeviceModel(const si_backend& table, const si_model_desc& desc);
+    ~DeviceModel() { table_.destroy_model(handle_); }
+    DeviceModel(const DeviceModel&) = delete;
+    DeviceModel& operator=(const DeviceModel&) = delete;
+
+    [[nodiscard]] const si_backend& table() const { return table_; }
+    [[nodiscard]] si_model* handle() const { return handle_; }
+    [[nodiscard]] uint32_t max_rows() const { return max_rows_; }  // of one pass
+    [[nodiscard]] uint32_t vocabulary_size() const { return vocabulary_size_; }
+    [[nodiscard]] bool is_recurrent() const { return is_recurrent_; }
+
+private:
+    const si_backend& table_;
+    si_model* handle_ = nullptr;
+    uint32_t max_rows_;
+    uint32_t vocabulary_size_ = 0;
+    bool is_recurrent_ = false;
+};
+
+}  // namespace sparkinfer

@@ -1,0 +1,36 @@
+// Finds the backends and chooses a device.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "platform/dynamic_library.h"
+#include "runtime/settings.h"
+
+namespace sparkinfer {
+
+// With a reason and no table, it stands for a backend that has no device.
+struct Device {
+    BackendKind backend = BackendKind::kCpu;
+    const si_backend* table = nullptr;
+    std::shared_ptr<const DynamicLibrary> module;  // keeps the table's code loaded
+    uint32_t index = 0;
+    std::string name;
+    std::string unusable;  // the reason, or empty
+    uint64_t total_bytes = 0, free_bytes = 0;
+};
+
+// As the user spells it: "cuda".
+const char* backend_name(BackendKind backend);
+
+// At least one entry for each backend.
+std::vector<Device> list_devices(const Settings& settings);
+
+// Fails if the backend or device that was asked for cannot be used.
+Device choose_device(const Settings& settings);
+
+// Asks the backend again.
+uint64_t free_bytes_now(const Device& device);
+
+}  // namespace sparkinfer

@@ -1,0 +1,168 @@
+#include "runtime/engine.h"
+
+#include <thread>
+#include <utility>
+
+#include "formats/blocks.h"
+
+namespace sparkinfer {
+namespace {
+
+// Gathers stages without letting an exception into the backend.
+class StageCollector {
+public:
+    static void add(void* user, const si_stage* stage) noexcept {
+        auto& self = *static_cast<StageCollector*>(user);
+        const auto text = [](const char* given) { return given != nullptr ? given : ""; };
+        try {
+            self.stages_.push_back({text(stage->name), text(stage->kernel), text(stage->reason),
+                                    stage->bytes, stage->seconds});
+        } catch (...) {
+            self.failure_ = std::current_exception();
+        }
+    }
+
+    std::vector<Stage> take() {
+        if (failure_) std::rethrow_exception(failure_);
+        return std::move(stages_);
+    }
+
+private:
+    std::vector<Stage> stages_;
+    std::exception_ptr failure_;
+};
+
+}  // namespace
+
+Engine::Engine(ModelDescription model, Device device, const Settings& settings)
+    : model_(std::move(model)),
+      device_(std::move(device)),
+      placement_(model_, device_, settings),
+      device_model_(*device_.table, placement_.desc()),
+      memory_budget_(settings.memory_budget),
+      scheduler_(device_model_) {
+    load_weights(settings);
+    for (size_t bit = 0; bit < paths_.size(); ++bit) {
+        paths_[bit] = report_path(uint64_t{1} << bit, settings.paths);
+    }
+    host_bytes_ = Sequence::most_host_bytes(device_model_, context_length());
+}
+
+void Engine::load_weights(const Settings& settings) {
+    const std::span<const si_weight> weights = model_.weights.entries();
+    const uint32_t threads = settings.threads != 0
+                                 ? settings.threads
+                                 : std::max(1U, std::thread::hardware_concurrency());
+    uint64_t total = 0;
+    for (const si_weight& weight : weights) total += weight_bytes(weight);
+
+    uint64_t done = 0;
+    const auto report_progress = [&] {
+        if (!settings.progress(done, total)) fail(SI_CANCELLED, "loading was cancelled");
+    };
+    report_progress();
+    for (uint32_t i = 0; i < weights.size(); ++i) {
+        const WeightData data = model_.weights.load(static_cast<int32_t>(i), threads);
+        call_backend(device_.table->load_weight, device_model_.handle(), i, data.bytes.data(),
+                     data.lasting() ? 1U : 0U);
+        done += weight_bytes(weights[i]);
+        report_progress();
+    }
+}
+
+PathReport Engine::report_path(uint64_t path, uint64_t paths_on) const {
+    if ((paths_on & path) == 0) {
+        return {PathState::kOff, (kDefaultPaths & path) != 0 ? "disabled" : "opt-in"};
+    }
+    const char* objection = nullptr;
+    if (path == kPathEpilogueQ8) {
+        if (placement_.effects().epilogue_q8 == 0) {
+            objection = "the weights after gates, attention and the delta rule take float inputs";
+        }
+    } else if (path == kPathActivationMemo) {
+        if (placement_.effects().activation_memo == 0) {
+            objection = "no activation is quantised for more than one weight";
+        }
+    } else {
+        objection = device_.table->path_declined(device_model_.handle(), path);
+    }
+    if (objection != nullptr) return {PathState::kDeclined, objection};
+    return {PathState::kActive, ""};
+}
+
+void Engine::require_room_for_sequence() const {
+    const uint64_t total = placement_.device_bytes(open_sequences_ + 1);
+    if (memory_budget_ != 0 && total > memory_budget_) {
+        fail(SI_OUT_OF_MEMORY, "too little memory: with ", open_sequences_ + 1,
+             " contexts or chats the model needs ", describe_bytes(total), ", but the budget is ",
+             describe_bytes(memory_budget_));
+    }
+    const uint64_t needed = placement_.memory().sequence_bytes;
+    const uint64_t free_bytes = free_bytes_now(device_);
+    if (needed > free_bytes) {
+        fail(SI_OUT_OF_MEMORY, "too little memory: a context or chat of ", context_length(),
+             " tokens needs ", describe_bytes(needed), ", but ", device_.name, " has only ",
+             describe_bytes(free_bytes), " free");
+    }
+}
+
+OpenSequence Engine::open_sequence() {
+    OpenSequence sequence(nullptr, CloseSequence{shared_from_this()});
+    scheduler_.call([&] {
+        require_room_for_sequence();
+        sequence.reset(new Sequence(device_model_));
+        ++open_sequences_;
+    });
+    return sequence;
+}
+
+void CloseSequence::operator()(Sequence* sequence) const noexcept {
+    engine->scheduler_.call([this, sequence] {
+        delete sequence;
+        --engine->open_sequences_;
+    });
+}
+
+std::vector<Stage> Engine::list_stages(uint32_t rows) {
+    StageCollector collector;
+    scheduler_.call([&] {
+        call_backend(device_.table->list_stages, device_model_.handle(), plan_for(rows), rows,
+                     &StageCollector::add, &collector);
+    });
+    return collector.take();
+}
+
+std::vector<Stage> Engine::profile(Sequence& sequence, std::span<const int32_t> tokens) {
+    std::vector<si_row> rows;
+    uint32_t position = sequence.length();
+    for (const int32_t token : tokens) rows.push_back({sequence.handle(), position++, token});
+    const auto row_count = static_cast<uint32_t>(rows.size());
+    const si_output output{row_count - 1, kGreedySampler};
+    int32_t sampled = 0;
+    const si_pass pass{plan_for(row_count), row_count, 1, rows.data(), &output, &sampled, nullptr};
+
+    StageCollector collector;
+    scheduler_.call([&] {
+        try {
+            call_backend(device_.table->profile, device_model_.handle(), &pass,
+                         &StageCollector::add, &collector);
+            sequence.commit(tokens);
+        } catch (...) {
+            sequence.discard();
+            throw;
+        }
+    });
+    require_finite(sampled);
+    return collector.take();
+}
+
+void require_tokens_below(std::span<const int32_t> tokens, uint32_t vocabulary_size) {
+    for (size_t i = 0; i < tokens.size(); ++i) {
+        if (tokens[i] < 0 || static_cast<uint32_t>(tokens[i]) >= vocabulary_size) {
+            fail(SI_INVALID_ARGUMENT, "token ", tokens[i], " at index ", i,
+                 " is outside the vocabulary of ", vocabulary_size);
+        }
+    }
+}
+
+}  // namespace sparkinfer

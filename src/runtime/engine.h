@@ -1,0 +1,75 @@
+// A model on a device, with its scheduler. Every member function is thread-safe.
+#pragma once
+
+#include <array>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "runtime/placement.h"
+#include "runtime/scheduler.h"
+
+namespace sparkinfer {
+
+// An owning copy of si_stage.
+struct Stage {
+    std::string name, kernel, reason;
+    uint64_t bytes = 0;
+    double seconds = 0;
+};
+
+class Engine;
+
+// Keeps the engine alive for as long as one of its sequences.
+struct CloseSequence {
+    std::shared_ptr<Engine> engine;
+    void operator()(Sequence* sequence) const noexcept;
+};
+using OpenSequence = std::unique_ptr<Sequence, CloseSequence>;
+
+class Engine : public std::enable_shared_from_this<Engine> {
+public:
+    // Loads the weights, on the calling thread.
+    Engine(ModelDescription model, Device device, const Settings& settings);
+
+    [[nodiscard]] const ModelDescription& model() const { return model_; }
+    [[nodiscard]] const Device& device() const { return device_; }
+    [[nodiscard]] const Placement& placement() const { return placement_; }
+    [[nodiscard]] uint32_t context_length() const { return placement_.desc().capacity; }
+    [[nodiscard]] uint32_t max_rows() const { return device_model_.max_rows(); }
+    // What one chat may hold on the host, besides the device's memory.
+    [[nodiscard]] uint64_t host_bytes() const { return host_bytes_; }
+    // By bit number.
+    [[nodiscard]] std::span<const PathReport> paths() const { return paths_; }
+    [[nodiscard]] Scheduler& scheduler() { return scheduler_; }
+
+    // Fails with both sizes if the budget or the device has no room for another.
+    OpenSequence open_sequence();
+
+    std::vector<Stage> list_stages(uint32_t rows);
+    // Appends the tokens, at most max_rows, as one pass.
+    std::vector<Stage> profile(Sequence& sequence, std::span<const int32_t> tokens);
+
+private:
+    friend CloseSequence;
+
+    void load_weights(const Settings& settings);
+    [[nodiscard]] PathReport report_path(uint64_t path, uint64_t paths_on) const;
+    void require_room_for_sequence() const;
+
+    ModelDescription model_;
+    Device device_;
+    Placement placement_;
+    DeviceModel device_model_;
+    std::array<PathReport, kPathNames.size()> paths_;
+    uint64_t memory_budget_;
+    uint64_t host_bytes_ = 0;
+    uint64_t open_sequences_ = 0;  // used on the scheduler's thread
+    Scheduler scheduler_;
+};
+
+// Fails with the index and value of the first token that is out of range.
+void require_tokens_below(std::span<const int32_t> tokens, uint32_t vocabulary_size);
+
+}  // namespace sparkinfer

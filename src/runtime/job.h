@@ -1,0 +1,61 @@
+// What contexts and chats ask of the scheduler: append tokens, then sample more.
+#pragma once
+
+#include <cstdint>
+#include <exception>
+#include <span>
+
+#include "backend.h"
+
+namespace sparkinfer {
+
+class Sequence;
+
+// Called on the scheduler's thread, so each call must be quick. An exception fails the job.
+// Whoever changes the answer of is_cancelled or has_room must then poke the scheduler.
+class JobObserver {
+public:
+    [[nodiscard]] virtual bool is_cancelled() const noexcept = 0;
+    // False pauses the job. The tokens of two passes may still arrive.
+    [[nodiscard]] virtual bool has_room() const noexcept { return true; }
+    // Counts of the job's tokens; `processed` includes `reused`.
+    virtual void on_progress(size_t /*reused*/, size_t /*processed*/) {}
+    // False ends the job.
+    virtual bool on_token(int32_t token) = 0;
+    // The last call: nothing of the job is used after it. A cancelled job fails with SI_CANCELLED.
+    virtual void on_finish(std::exception_ptr failure) noexcept = 0;
+
+protected:
+    ~JobObserver() = default;
+};
+
+constexpr si_sampler kGreedySampler = {.seed = 0,
+                                       .temperature = 0,
+                                       .top_p = 1,
+                                       .min_p = 0,
+                                       .repetition_penalty = 1,
+                                       .presence_penalty = 0,
+                                       .frequency_penalty = 0,
+                                       .top_k = 0,
+                                       .penalty_window = 0};
+
+enum class JobStart : uint8_t {
+    kAppend,  // the tokens follow what the sequence holds
+    kReuse,   // they replace it, and their common prefix is kept
+    kAfresh   // they replace it
+};
+
+// The submitter has checked the tokens, and that they and the sampled ones fit the context.
+struct Job {
+    Sequence* sequence = nullptr;
+    JobObserver* observer = nullptr;
+    std::span<const int32_t> tokens = {};  // at least one
+    JobStart start = JobStart::kAppend;
+    size_t checkpoint_at = 0;  // with kReuse: a count of tokens, short of all, to return to later
+    size_t logit_rows = 0;     // the last tokens, whose logits go to `logits`
+    float* logits = nullptr;
+    size_t generate = 0;  // tokens to sample; not together with logits
+    si_sampler sampler = kGreedySampler;
+};
+
+}  // namespace sparkinfer

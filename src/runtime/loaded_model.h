@@ -1,0 +1,27 @@
+// A model as applications see it: its tokenizer and, usually, its engine.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "runtime/engine.h"
+#include "text/tokenizer.h"
+
+namespace sparkinfer {
+
+struct LoadedModel {
+    std::string architecture;
+    uint32_t vocabulary_size = 0;
+    Tokenizer tokenizer;
+    std::shared_ptr<Engine> engine;  // null if only the vocabulary was loaded
+};
+
+LoadedModel load_model(const std::string& path, const Settings& settings);
+
+// Fails if only the vocabulary was loaded.
+const std::shared_ptr<Engine>& require_engine(const LoadedModel& model);
+
+// A JSON object, with the kernels of a pass of `width` rows, or of the widest if that is narrower.
+std::string describe_model(const LoadedModel& model, uint32_t width);
+
+}  // namespace sparkinfer

@@ -1,0 +1,130 @@
+#include "runtime/running_job.h"
+
+#include <algorithm>
+
+namespace sparkinfer {
+
+template <class Body>
+void RunningJob::attempt(const Body& body) noexcept {
+    try {
+        body();
+    } catch (...) {
+        stop(std::current_exception());
+    }
+}
+
+template <class Body>
+void RunningJob::attempt_on_device(const Body& body) noexcept {
+    try {
+        body();
+    } catch (...) {
+        sequence_damaged_ = true;
+        stop(std::current_exception());
+    }
+}
+
+void RunningJob::stop(const std::exception_ptr& failure) noexcept {
+    stopped_ = true;
+    if (!failure_) failure_ = failure;
+}
+
+void RunningJob::start() {
+    started_ = true;
+    if (job_.start == JobStart::kAfresh) job_.sequence->clear();
+    if (job_.start == JobStart::kReuse) {
+        job_.sequence->keep_prefix_of(job_.tokens);
+        reused_ = taken_ = processed_ = job_.sequence->length();
+        wants_checkpoint_ =
+            model_.is_recurrent() && job_.checkpoint_at > 0 && job_.checkpoint_at >= reused_;
+    }
+    job_.observer->on_progress(reused_, processed_);
+}
+
+size_t RunningJob::prepare() noexcept {
+    if (stopped_ || is_complete()) return 0;
+    if (job_.observer->is_cancelled()) {
+        attempt([] { fail(SI_CANCELLED, "cancelled"); });
+        return 0;
+    }
+    if (!started_) attempt_on_device([&] { start(); });
+    if (!stopped_ && wants_checkpoint_ && taken_ == job_.checkpoint_at) {
+        if (slices_in_flight_ > 0) return 0;
+        wants_checkpoint_ = false;
+        attempt_on_device([&] { job_.sequence->checkpoint(); });
+    }
+    if (stopped_ || !job_.observer->has_room()) return 0;
+
+    if (taken_ == job_.tokens.size()) return requested_ < job_.generate ? 1 : 0;
+    const size_t end = wants_checkpoint_ ? job_.checkpoint_at : job_.tokens.size();
+    return std::min<size_t>(end - taken_, model_.max_rows());
+}
+
+Slice RunningJob::take(size_t count, std::vector<si_row>& rows,
+                       std::vector<si_output>& outputs) noexcept {
+    Slice slice;
+    uint32_t position = job_.sequence->length();
+    const auto add_row = [&](int32_t token, bool is_output) {
+        if (is_output) {
+            outputs.push_back({static_cast<uint32_t>(rows.size()), job_.sampler});
+            ++slice.output_count;
+        }
+        rows.push_back({job_.sequence->handle(), position++, token});
+    };
+
+    if (taken_ == job_.tokens.size()) {
+        add_row(received_ == requested_ ? last_token_ : SI_TOKEN_SAMPLED, true);
+    } else {
+        const size_t first_output = job_.tokens.size() - (job_.generate > 0 ? 1 : job_.logit_rows);
+        slice.prompt = job_.tokens.subspan(taken_, count);
+        if (job_.logit_rows > 0 && taken_ + count > first_output) {
+            const size_t rows_before = std::max(taken_, first_output) - first_output;
+            slice.logits = job_.logits + rows_before * model_.vocabulary_size();
+        }
+        for (const int32_t token : slice.prompt) add_row(token, taken_++ >= first_output);
+    }
+    if (job_.generate > 0) requested_ += slice.output_count;
+    ++slices_in_flight_;
+    return slice;
+}
+
+void RunningJob::settle(const Slice& slice) noexcept {
+    std::span<const int32_t> kept;
+    if (!stopped_) kept = slice.prompt.empty() ? std::span(&last_token_, 1) : slice.prompt;
+    attempt_on_device([&] { job_.sequence->commit(kept); });
+}
+
+void RunningJob::receive(const Slice& slice, const int32_t* sampled) noexcept {
+    --slices_in_flight_;
+    if (stopped_) return;
+    attempt([&] {
+        std::for_each_n(sampled, slice.output_count, require_finite);
+        if (!slice.prompt.empty()) {
+            processed_ += slice.prompt.size();
+            job_.observer->on_progress(reused_, processed_);
+        }
+        if (job_.generate > 0 && slice.output_count > 0) {
+            last_token_ = *sampled;
+            ++received_;
+            stopped_ = !job_.observer->on_token(last_token_);
+        }
+    });
+}
+
+void RunningJob::lose(const std::exception_ptr& failure) noexcept {
+    --slices_in_flight_;
+    sequence_damaged_ = true;
+    stop(failure);
+}
+
+bool RunningJob::is_complete() const {
+    return processed_ == job_.tokens.size() && received_ == job_.generate;
+}
+
+bool RunningJob::try_finish() noexcept {
+    if (slices_in_flight_ > 0 || !(stopped_ || is_complete())) return false;
+    if (sequence_damaged_) job_.sequence->discard();
+    job_.observer->on_finish(std::move(failure_));
+    return true;
+}
+
+}  // namespace sparkinfer

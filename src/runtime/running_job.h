@@ -1,0 +1,64 @@
+// One job's way through its passes: which rows come next, and what becomes of their results.
+#pragma once
+
+#include <exception>
+#include <span>
+#include <vector>
+
+#include "runtime/job.h"
+#include "runtime/sequence.h"
+
+namespace sparkinfer {
+
+// A job's share of one pass.
+struct Slice {
+    std::span<const int32_t> prompt;  // empty for a decode step
+    size_t output_count = 0;
+    float* logits = nullptr;  // where its outputs' logits belong
+};
+
+// Each slice is taken, then settled, then received. The next may be taken before that, but is
+// settled after.
+class RunningJob {
+public:
+    RunningJob(const Job& job, const DeviceModel& model) : job_(job), model_(model) {}
+
+    // How many rows the job would add to a pass now. It depends on the job alone, so that its
+    // results do not depend on other jobs. Zero if it is waiting or over.
+    size_t prepare() noexcept;
+    // Adds the `count` rows that prepare gave, within the vectors' capacity.
+    Slice take(size_t count, std::vector<si_row>& rows, std::vector<si_output>& outputs) noexcept;
+    // Commits the slice's staged rows, or aborts them if the job has ended meanwhile.
+    void settle(const Slice& slice) noexcept;
+    void receive(const Slice& slice, const int32_t* sampled) noexcept;
+    // Takes the place of receive for a slice whose pass failed.
+    void lose(const std::exception_ptr& failure) noexcept;
+
+    // Tells the observer, if the job is over and no pass still refers to it.
+    bool try_finish() noexcept;
+
+private:
+    void start();
+    [[nodiscard]] bool is_complete() const;
+    void stop(const std::exception_ptr& failure) noexcept;
+    // An exception from these stops the job. After one from the backend the sequence is emptied.
+    template <class Body>
+    void attempt(const Body& body) noexcept;
+    template <class Body>
+    void attempt_on_device(const Body& body) noexcept;
+
+    Job job_;
+    const DeviceModel& model_;
+    size_t reused_ = 0;
+    size_t taken_ = 0, processed_ = 0;     // of the job's tokens
+    size_t requested_ = 0, received_ = 0;  // of the tokens to generate
+    int32_t last_token_ = 0;
+    uint32_t slices_in_flight_ = 0;
+    bool started_ = false;
+    bool wants_checkpoint_ = false;
+    bool stopped_ = false;
+    bool sequence_damaged_ = false;
+    std::exception_ptr failure_;
+};
+
+}  // namespace sparkinfer

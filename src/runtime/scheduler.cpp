@@ -1,0 +1,71 @@
+#include "runtime/scheduler.h"
+
+#include <utility>
+
+namespace sparkinfer {
+
+Scheduler::Scheduler(const DeviceModel& model)
+    : model_(model), batcher_(model), thread_([this] { serve(); }) {}
+
+Scheduler::~Scheduler() {
+    {
+        const std::lock_guard lock(mutex_);
+        stopping_ = true;
+    }
+    poke();
+    thread_.join();
+}
+
+void Scheduler::submit(const Job& job) {
+    {
+        const std::lock_guard lock(mutex_);
+        arrivals_.emplace_back(job, model_);
+    }
+    poke();
+}
+
+void Scheduler::poke() {
+    {
+        const std::lock_guard lock(mutex_);
+        poked_ = true;
+    }
+    poked_signal_.notify_one();
+}
+
+void Scheduler::call(const std::function<void()>& task) {
+    const std::lock_guard turn(caller_mutex_);
+    std::unique_lock lock(mutex_);
+    task_ = &task;
+    poked_ = true;
+    poked_signal_.notify_one();
+    task_done_signal_.wait(lock, [&] { return task_ == nullptr; });
+    if (task_failure_) std::rethrow_exception(std::exchange(task_failure_, nullptr));
+}
+
+void Scheduler::serve() noexcept {
+    for (bool busy = false;; busy = batcher_.step()) {
+        std::unique_lock lock(mutex_);
+        poked_signal_.wait(lock, [&] { return busy || poked_; });
+        poked_ = false;
+        if (stopping_) return;
+        batcher_.admit(arrivals_);
+        const std::function<void()>* task = task_;
+        lock.unlock();
+        if (task != nullptr) run_task(*task);
+    }
+}
+
+void Scheduler::run_task(const std::function<void()>& task) noexcept {
+    batcher_.collect();
+    try {
+        task();
+    } catch (...) {
+        // The caller reads it only after the lock below.
+        task_failure_ = std::current_exception();
+    }
+    const std::lock_guard lock(mutex_);
+    task_ = nullptr;
+    task_done_signal_.notify_one();
+}
+
+}  // namespace sparkinfer

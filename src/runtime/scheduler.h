@@ -1,0 +1,47 @@
+// The thread that owns a model's backend. Every member function is thread-safe.
+#pragma once
+
+#include <condition_variable>
+#include <functional>
+#include <mutex>
+#include <thread>
+
+#include "runtime/batcher.h"
+
+namespace sparkinfer {
+
+class Scheduler {
+public:
+    explicit Scheduler(const DeviceModel& model);
+    // Every job must have finished.
+    ~Scheduler();
+    Scheduler(const Scheduler&) = delete;
+    Scheduler& operator=(const Scheduler&) = delete;
+
+    // What the job points to must last until its observer's on_finish. One job per sequence.
+    void submit(const Job& job);
+    // Has the scheduler ask its jobs again whether they are cancelled or have room.
+    void poke();
+    // Runs `task` on the scheduler's thread with no pass queued. Waits, and rethrows its exception.
+    void call(const std::function<void()>& task);
+
+private:
+    void serve() noexcept;
+    void run_task(const std::function<void()>& task) noexcept;
+
+    const DeviceModel& model_;
+    Batcher batcher_;
+    std::mutex caller_mutex_;  // lets one caller at a time use task_
+
+    std::mutex mutex_;
+    std::condition_variable poked_signal_, task_done_signal_;
+    Batcher::Jobs arrivals_;
+    const std::function<void()>* task_ = nullptr;
+    std::exception_ptr task_failure_;
+    bool poked_ = false;
+    bool stopping_ = false;
+
+    std::thread thread_;
+};
+
+}  // namespace sparkinfer

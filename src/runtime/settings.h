@@ -1,0 +1,38 @@
+// What the application asked for, checked and copied.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "backend.h"
+#include "runtime/paths.h"
+
+namespace sparkinfer {
+
+// Both numbered as in the public header.
+enum class BackendKind : int32_t { kAuto, kCpu, kCuda, kHip, kVulkan };
+enum class LogLevel : int32_t { kDebug, kInfo, kWarning, kError };
+
+struct Settings {
+    BackendKind backend = BackendKind::kAuto;
+    std::optional<uint32_t> device;
+    si_kernels kernels = SI_KERNELS_BEST;
+    uint32_t threads = 0;         // 0: the backend chooses
+    uint32_t context_length = 0;  // 0: the default
+    uint64_t memory_budget = 0;   // 0: what is free
+    si_kv_type kv_type = SI_KV_F16;
+    std::optional<si_type> quantise;
+    uint64_t paths = kDefaultPaths;  // those that are on
+    bool vocabulary_only = false;
+    std::string module_directory;  // empty: the library's own
+
+    std::function<void(LogLevel, const std::string&)> log = [](LogLevel, const std::string&) {};
+    // False cancels the load.
+    std::function<bool(uint64_t done, uint64_t total)> progress = [](uint64_t, uint64_t) {
+        return true;
+    };
+};
+
+}  // namespace sparkinfer
