@@ -1,4 +1,4 @@
-find_package(nlohmann_json REQUIRED)
+find_package(nlohmann_json 3.10 REQUIRED)
 
 sparkinfer_component(runtime
   SOURCES batcher.cpp context.cpp describe.cpp device_model.cpp devices.cpp engine.cpp

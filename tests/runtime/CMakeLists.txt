@@ -1,0 +1,4 @@
+include(TinyModels.cmake)
+
+sparkinfer_test(runtime SOURCES placement_test.cpp scheduler_test.cpp LINK sparkinfer_runtime)
+sparkinfer_use_tiny_models(runtime)

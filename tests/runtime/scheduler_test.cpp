@@ -1,0 +1,207 @@
+#include <doctest/doctest.h>
+
+#include <cmath>
+#include <future>
+
+#include "runtime/context.h"
+#include "runtime/queued_backend.h"
+#include "runtime/tiny_engine.h"
+
+using namespace sparkinfer;
+
+namespace {
+
+using Tokens = std::vector<int32_t>;
+constexpr uint32_t kWideRows = 40;
+
+// One job on a sequence of its own.
+class Client final : public JobObserver {
+public:
+    Client(Engine& engine, Tokens tokens, size_t generate)
+        : prompt(std::move(tokens)), sequence(engine.open_sequence()) {
+        job = {
+            .sequence = sequence.get(), .observer = this, .tokens = prompt, .generate = generate};
+        job.sampler.temperature = 1;
+        job.sampler.seed = prompt.size();
+    }
+
+    const Tokens& wait() {
+        if (const std::exception_ptr failure = finished_.get_future().get()) {
+            std::rethrow_exception(failure);
+        }
+        return generated;
+    }
+
+    Tokens prompt, generated;
+    Job job;
+    size_t stop_after = SIZE_MAX, cancel_after = SIZE_MAX;
+
+private:
+    bool is_cancelled() const noexcept override { return generated.size() >= cancel_after; }
+    bool on_token(int32_t token) override {
+        generated.push_back(token);
+        return generated.size() < stop_after;
+    }
+    void on_finish(std::exception_ptr failure) noexcept override { finished_.set_value(failure); }
+
+    std::promise<std::exception_ptr> finished_;
+
+public:
+    OpenSequence sequence;  // closes first, which waits for on_finish to return
+};
+
+struct Engines {
+    explicit Engines(const std::string& model = "qwen35") {
+        backend.vocabulary_size = kTinyVocabulary;
+        plain_table.traits.max_rows = kWideRows;
+        queued = tiny_engine(model, backend.table);
+        plain = tiny_engine(model, plain_table);
+    }
+
+    [[nodiscard]] Tokens alone(const Client& like) const {
+        Client client(*plain, like.prompt, like.job.generate);
+        plain->scheduler().submit(client.job);
+        return client.wait();
+    }
+
+    // The scheduler sees them all at once.
+    void submit(std::deque<Client>& clients) const {
+        queued->scheduler().call([&] {
+            for (const Client& client : clients) queued->scheduler().submit(client.job);
+        });
+    }
+
+    QueuedBackend backend{kWideRows};
+    si_backend plain_table = cpu_backend();
+    std::shared_ptr<Engine> queued, plain;
+};
+
+}  // namespace
+
+TEST_CASE("steps queued ahead give the tokens of feeding each one back by hand") {
+    for (const char* model : {"llama", "qwen35moe"}) {
+        Engines engines(model);
+        const Tokens prompt = random_tokens(5, 1);
+        Tokens generated(12);
+        Context(engines.queued).generate(prompt, kGreedySampler, generated);
+
+        Context by_hand(engines.plain);
+        std::vector<float> logits(kTinyVocabulary, NAN);
+        by_hand.eval(prompt, 1, logits);
+        for (const int32_t& token : generated) {
+            REQUIRE(std::ranges::max_element(logits) - logits.begin() == token);
+            by_hand.eval({&token, 1}, 1, logits);
+        }
+        REQUIRE(engines.backend.passes.size() == generated.size());
+        for (size_t i = 1; i < generated.size(); ++i) {
+            CHECK(engines.backend.passes[i].queued_ahead);
+            CHECK(engines.backend.passes[i].has_unseen_token);
+        }
+        CHECK(engines.backend.aborts == 0);
+    }
+}
+
+TEST_CASE_FIXTURE(Engines, "the step queued past a stop is aborted and leaves no trace") {
+    Client first(*queued, random_tokens(7, 2), 10);
+    const Tokens expected = alone(first);
+    first.stop_after = 4;
+    queued->scheduler().submit(first.job);
+    CHECK(first.wait() == Tokens(expected.begin(), expected.begin() + 4));
+    CHECK(backend.aborts == 1);
+    CHECK(backend.is_idle());
+    CHECK(first.sequence->length() == 7 + 3);
+
+    Client rest(*queued, {expected[3]}, 6);
+    rest.job.sequence = first.sequence.get();
+    rest.job.sampler = first.job.sampler;
+    queued->scheduler().submit(rest.job);
+    CHECK(rest.wait() == Tokens(expected.begin() + 4, expected.end()));
+}
+
+TEST_CASE_FIXTURE(Engines, "a prompt is chunked, and only wanted rows are outputs") {
+    const Tokens prompt = random_tokens(2 * kWideRows + 5, 3);
+    std::vector<float> all(prompt.size() * kTinyVocabulary, NAN);
+    Context(plain).eval(prompt, prompt.size(), all);
+    std::vector<float> last(8 * kTinyVocabulary, NAN);
+    Context(queued).eval(prompt, 8, last);
+    CHECK(std::equal(last.rbegin(), last.rend(), all.rbegin()));
+
+    std::vector<std::array<uint32_t, 3>> passes;
+    for (const auto& pass : backend.passes) passes.push_back({pass.plan, pass.rows, pass.outputs});
+    CHECK(passes == decltype(passes){
+                        {kWidePlan, kWideRows, 0}, {kWidePlan, kWideRows, 3}, {kNarrowPlan, 5, 5}});
+}
+
+TEST_CASE_FIXTURE(Engines, "more jobs than rows share passes, and each gives what it gives alone") {
+    std::deque<Client> clients;
+    for (uint32_t i = 0; i < 19; ++i) clients.emplace_back(*queued, random_tokens(1 + i, i), 24);
+    submit(clients);
+    std::vector<Tokens> together;
+    for (Client& client : clients) together.push_back(client.wait());
+    for (size_t i = 0; i < clients.size(); ++i) CHECK(together[i] == alone(clients[i]));
+    CHECK(std::ranges::max(backend.passes, {}, &QueuedBackend::PassRecord::sequences).sequences ==
+          SI_NARROW_ROWS);
+}
+
+TEST_CASE_FIXTURE(Engines, "jobs that share a pass get their own logits") {
+    std::deque<Client> clients;
+    std::array<std::vector<float>, 3> logits;
+    for (uint32_t i = 0; i < logits.size(); ++i) {
+        Job& job = clients.emplace_back(*queued, random_tokens(4, i), i == 0 ? 1 : 0).job;
+        logits[i].assign(size_t{i} * kTinyVocabulary, NAN);
+        job.logit_rows = i;
+        job.logits = logits[i].data();
+    }
+    submit(clients);
+    for (Client& client : clients) client.wait();
+    CHECK(backend.passes.size() == 1);
+    for (uint32_t i = 1; i < logits.size(); ++i) {
+        std::vector<float> expected(logits[i].size(), NAN);
+        Context(plain).eval(clients[i].prompt, i, expected);
+        CHECK(logits[i] == expected);
+    }
+}
+
+TEST_CASE_FIXTURE(Engines, "a long prompt takes turns with decoding") {
+    std::deque<Client> clients;
+    clients.emplace_back(*queued, random_tokens(3 * kWideRows, 4), 1);
+    clients.emplace_back(*queued, random_tokens(1, 5), 4);
+    clients.emplace_back(*queued, random_tokens(1, 6), 4);
+    submit(clients);
+    for (Client& client : clients) client.wait();
+    std::vector<uint32_t> rows;
+    for (const auto& pass : backend.passes) rows.push_back(pass.rows);
+    CHECK(rows == std::vector<uint32_t>{kWideRows, 2, kWideRows, 2, kWideRows, 2, 2});
+}
+
+TEST_CASE_FIXTURE(Engines, "cancelling one job leaves its neighbour alone") {
+    std::deque<Client> clients;
+    clients.emplace_back(*queued, random_tokens(3, 7), 12).cancel_after = 3;
+    clients.emplace_back(*queued, random_tokens(4, 8), 12);
+    submit(clients);
+    CHECK_THROWS_WITH(clients[0].wait(), "cancelled");
+    CHECK(clients[0].generated.size() == 3);
+    CHECK(clients[1].wait() == alone(clients[1]));
+    CHECK(backend.is_idle());
+}
+
+TEST_CASE_FIXTURE(Engines, "a failed pass gives its words, and the next call works") {
+    const char* words = "the launch failed";
+    SUBCASE("at its launch") {
+        backend.runs_until_failure = 3;
+    }
+    SUBCASE("at its wait") {
+        backend.waits_until_failure = 3;
+        words = "the pass failed";
+    }
+    const Tokens prompt = random_tokens(6, 9);
+    Tokens expected(8), generated(8);
+    Context(plain).generate(prompt, kGreedySampler, expected);
+
+    Context context(queued);
+    CHECK_THROWS_WITH(context.generate(prompt, kGreedySampler, generated), words);
+    CHECK(context.length() == 0);
+    CHECK(backend.is_idle());
+    context.generate(prompt, kGreedySampler, generated);
+    CHECK(generated == expected);
+}
