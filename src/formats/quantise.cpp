@@ -17,10 +17,10 @@ Floats round_to_even(Floats value) {
     return (value + 0x1.8p23F) - 0x1.8p23F;
 }
 
-// Rounding a block's scale up keeps its largest value within reach of the codes.
-uint16_t f16_at_least(float value) {
-    const uint16_t nearest = f32_to_f16(std::min(value, kLargestF16));
-    return nearest + (f16_to_f32(nearest) < std::min(value, kLargestF16) ? 1 : 0);
+// Subnormal scales are coarse, and round up to keep the largest value within reach of the codes.
+uint16_t encode_scale(float scale) {
+    const uint16_t nearest = f32_to_f16(std::min(scale, kLargestF16));
+    return nearest + (scale < 0x1p-14F && f16_to_f32(nearest) < scale ? 1 : 0);
 }
 
 // Compares bit patterns, under which NaN is larger than any limit.
@@ -36,7 +36,7 @@ float checked_magnitude(const float* values, size_t count, float limit) {
 }
 
 void encode_q8_0(const float* values, BlockQ8_0& block) {
-    block.scale = f16_at_least(checked_magnitude(values, kSmallBlock, 127 * kLargestF16) / 127);
+    block.scale = encode_scale(checked_magnitude(values, kSmallBlock, 127 * kLargestF16) / 127);
     const float inverse = block.scale != 0 ? 1 / f16_to_f32(block.scale) : 0;
     for (size_t i = 0; i < kSmallBlock; ++i) {
         block.codes[i] = static_cast<int8_t>(round_to_even(values[i] * inverse));
@@ -103,13 +103,14 @@ public:
             low = smaller(low, value);
             high = larger(high, value);
         }
-        // How far each end of the grid starts inside the range, in steps.
-        constexpr float kInsets[][2] = {{0, 0},     {0.45F, 0}, {0, 0.45F},
-                                        {-0.3F, 0}, {0, -0.3F}, {0.35F, 0.35F}};
-        const Lanes unit = (high - low) / kTopCode;
+        // How many of its own steps each end of a grid starts inside the range. The last grid has
+        // a middle code, which suits weights that were trained on a symmetric lattice.
+        constexpr float kInsets[][2] = {{0, 0},     {0.45F, 0},     {0, 0.45F}, {-0.3F, 0},
+                                        {0, -0.3F}, {0.35F, 0.35F}, {0, -1}};
         Best best;
         for (const auto& [below, above] : kInsets) {
-            refit({unit * (1 - (below + above) / kTopCode), -(low + below * unit)}, best);
+            const Lanes step = (high - low) / (kTopCode + below + above);
+            refit({step, -(low + below * step)}, best);
         }
         refit(Grid(best.grid), best);
         return best.grid;
@@ -117,14 +118,16 @@ public:
 
     // The result counts in units of the block's two scales.
     [[nodiscard]] Grid choose_factors(const Grid& fitted, float scale, float min_scale) const {
+        // Just under a half, so that a whole number rounds to itself.
+        constexpr float kBothSides[] = {-0.49F, 0.49F};
         const Lanes ideal_step = fitted.step * inverse_or_zero(Lanes{} + scale);
         Best best;
-        for (const float step_side : {-0.5F, 0.5F}) {
+        for (const float step_side : kBothSides) {
             const Lanes step = nearest_up_to(ideal_step + step_side, kTopFactor);
             // A changed step moves the grid's middle, and the min moves it back.
             const Lanes ideal_min = (fitted.min + kTopCode / 2 * (step * scale - fitted.step)) *
                                     inverse_or_zero(Lanes{} + min_scale);
-            for (const float min_side : {-0.5F, 0.5F}) {
+            for (const float min_side : kBothSides) {
                 const Lanes min = nearest_up_to(ideal_min + min_side, kTopFactor);
                 const Grid grid = {step * scale, min * min_scale};
                 best.offer({step, min}, error(grid, code_sums(grid)));
@@ -189,7 +192,7 @@ void encode_q4_k(const float* values, BlockQ4_K& block) {
     const Groups halves[2] = {Groups(values), Groups(values + kLargeBlock / 2)};
     const Grid fits[2] = {halves[0].fit(), halves[1].fit()};
     const auto scale_for = [](Lanes v) {
-        return f16_at_least(std::max({v[0], v[1], v[2], v[3]}) / kTopFactor);
+        return encode_scale(std::max({v[0], v[1], v[2], v[3]}) / kTopFactor);
     };
     block.scale = scale_for(larger(fits[0].step, fits[1].step));
     block.min_scale = scale_for(larger(fits[0].min, fits[1].min));
