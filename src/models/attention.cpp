@@ -27,14 +27,12 @@ void require_full_attention(const LayerScope& layer) {
     }
 }
 
-// One size for the whole model, since its layers share their RoPE table.
-uint32_t head_size(const LayerScope& layer, const AttentionStyle& style) {
+uint32_t head_size(const LayerScope& layer, const AttentionStyle& style, uint32_t heads) {
+    // One size for the whole model, since its layers share their RoPE table.
+    if (layer.rope) return layer.rope->head_size;
     const Settings& settings = layer.settings;
     std::optional<uint32_t> fallback = layer.from_gguf() ? std::nullopt : style.default_head_size;
-    if (!fallback) {
-        const uint32_t even_share = layer.width / settings.layer_count(kHeads, 0);
-        if (even_share > 0) fallback = even_share;
-    }
+    if (!fallback && heads <= layer.width) fallback = layer.width / heads;
     const uint32_t size = settings.count(kHeadSize, fallback);
     if (const uint32_t value_size = settings.count(kValueSize, size); value_size != size) {
         fail(SI_UNSUPPORTED, "setting ", settings.spell(kValueSize), " (", value_size,
@@ -63,7 +61,7 @@ Attention describe_attention(const LayerScope& layer, const AttentionStyle& styl
     attention.heads = settings.layer_count(kHeads, layer.index);
     attention.kv_heads = settings.layer_count(kKvHeads, layer.index, attention.heads);
     require_multiple(settings, kHeads, attention.heads, kKvHeads, attention.kv_heads);
-    attention.head_size = head_size(layer, style);
+    attention.head_size = head_size(layer, style, attention.heads);
     attention.gated = style.gated;
 
     const uint64_t inner = uint64_t{attention.heads} * attention.head_size;

@@ -133,7 +133,7 @@ Rope describe_rope(const Settings& settings, WeightBuilder& weights, uint32_t he
         fail(SI_BAD_MODEL,
              "the RoPE settings or 'rope_freqs.weight' give a frequency that is not finite");
     }
-    return {weights.computed_vector("rope_frequencies", std::move(frequencies)), size,
+    return {weights.computed_vector("rope_frequencies", std::move(frequencies)), head_size, size,
             static_cast<float>(scale)};
 }
 

@@ -12,7 +12,7 @@ inline constexpr Name kContextLength = {"context_length", "max_position_embeddin
 
 struct Rope {
     int32_t frequencies;
-    uint32_t size;
+    uint32_t head_size, size;
     float scale;
 };
 

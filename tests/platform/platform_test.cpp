@@ -1,0 +1,78 @@
+#include <atomic>
+#include <latch>
+
+#include "platform/dynamic_library.h"
+#include "platform/file.h"
+#include "platform/parallel.h"
+#include "platform/scratch.h"
+
+using namespace sparkinfer;
+using namespace sparkinfer::testing;
+
+TEST_CASE("a mapping holds the file's bytes, and keeps their address when it moves") {
+    const Scratch folder;
+    const std::string bytes("a\0\r\nb", 5);
+    MappedFile file(folder.write("data", bytes));
+    const uint8_t* address = file.bytes().data();
+    const MappedFile moved = std::move(file);
+    CHECK(moved.bytes().data() == address);
+    CHECK(std::string(moved.bytes().begin(), moved.bytes().end()) == bytes);
+    CHECK(read_file(moved.path()) == bytes);
+    CHECK(read_file(folder.write("empty", "")).empty());
+}
+
+TEST_CASE("a path that is not a readable file is named, with the reason") {
+    const Scratch folder;
+    const std::string absent = join_path(folder.path(), "absent");
+    check_error([&] { read_file(absent); }, SI_IO, {absent, "No such file"});
+    check_error([&] { read_file(folder.path()); }, SI_IO, {folder.path(), "a folder"});
+    const std::string with_nul = folder.write("data", "x") + std::string("\0more", 5);
+    check_error([&] { read_file(with_nul); }, SI_INVALID_ARGUMENT, {"NUL"});
+    CHECK(!is_file(with_nul));
+    CHECK(!is_file(folder.path()));
+    CHECK(is_directory(folder.path()));
+    CHECK(!is_directory(absent));
+}
+
+TEST_CASE("paths are joined and split") {
+    CHECK(join_path("a", "b") == "a/b");
+    CHECK(join_path("a/", "b") == "a/b");
+    CHECK(file_name("/a/b c//") == "b c");
+    CHECK(file_name("b") == "b");
+    CHECK(file_name("/").empty());
+}
+
+TEST_CASE("a dynamic library gives its symbols, or the loader's words") {
+    const DynamicLibrary maths("libm.so.6");
+    const auto cube_root = reinterpret_cast<double (*)(double)>(maths.symbol("cbrt"));
+    REQUIRE((cube_root != nullptr));
+    CHECK(cube_root(27) == doctest::Approx(3));
+    CHECK(maths.symbol("no_such_symbol") == nullptr);
+    const Scratch folder;
+    const std::string path = folder.write("libbroken.so", std::string(100, 'x'));
+    check_error([&] { DynamicLibrary{path}; }, SI_DEVICE, {path, "ELF"});
+}
+
+TEST_CASE("the library's folder is absolute") {
+    CHECK(library_directory() ==
+          std::filesystem::canonical("/proc/self/exe").parent_path().string());
+}
+
+TEST_CASE("parallel_for visits each index once") {
+    for (const uint32_t threads : {0, 1, 3, 50}) {
+        for (const size_t count : {0, 1, 37}) {
+            std::vector<std::atomic<int>> visits(count);
+            parallel_for(threads, count, [&](size_t index) { ++visits.at(index); });
+            for (const auto& visit : visits) CHECK(visit == 1);
+        }
+    }
+}
+
+TEST_CASE("parallel_for runs on several threads at once, and rethrows") {
+    std::latch all_started(3);
+    const auto body = [&](size_t index) {
+        all_started.arrive_and_wait();
+        if (index > 0) fail(SI_NUMERIC, "from a helper");
+    };
+    check_error([&] { parallel_for(3, 3, body); }, SI_NUMERIC, {"from a helper"});
+}
