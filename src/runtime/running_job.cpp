@@ -4,6 +4,10 @@
 
 namespace sparkinfer {
 
+RunningJob::RunningJob(const Job& job, const DeviceModel& model) : job_(job), model_(model) {
+    if (job_.sampler.top_k >= model.vocabulary_size()) job_.sampler.top_k = 0;
+}
+
 template <class Body>
 void RunningJob::attempt(const Body& body) noexcept {
     try {

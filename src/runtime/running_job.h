@@ -21,7 +21,7 @@ struct Slice {
 // settled after.
 class RunningJob {
 public:
-    RunningJob(const Job& job, const DeviceModel& model) : job_(job), model_(model) {}
+    RunningJob(const Job& job, const DeviceModel& model);
 
     // How many rows the job would add to a pass now. It depends on the job alone, so that its
     // results do not depend on other jobs. Zero if it is waiting or over.

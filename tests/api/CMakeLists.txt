@@ -1,0 +1,24 @@
+include(../runtime/TinyModels.cmake)
+find_package(nlohmann_json 3.10 REQUIRED)
+
+add_library(stand_in_module MODULE stand_in_module.cpp)
+target_link_libraries(stand_in_module PRIVATE sparkinfer_cpu)
+set_target_properties(stand_in_module PROPERTIES
+  OUTPUT_NAME sparkinfer-cuda LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/stand-in)
+
+add_library(header_is_c99 OBJECT header_is_c99.c)
+target_link_libraries(header_is_c99 PRIVATE sparkinfer)
+target_compile_options(header_is_c99 PRIVATE -pedantic-errors)
+set_target_properties(header_is_c99 PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
+
+sparkinfer_test(api
+  SOURCES chat_test.cpp context_test.cpp layout_test.cpp model_test.cpp request_test.cpp
+  LINK sparkinfer header_is_c99 nlohmann_json::nlohmann_json Threads::Threads)
+sparkinfer_use_tiny_models(api)
+add_dependencies(test_api stand_in_module)
+target_compile_definitions(test_api PRIVATE STAND_IN_FOLDER="$<TARGET_FILE_DIR:stand_in_module>")
+
+add_test(NAME exported_symbols
+  COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DLIBRARY=$<TARGET_FILE:sparkinfer>
+          -DEXPECTED=${CMAKE_CURRENT_SOURCE_DIR}/exported_symbols.txt
+          -P ${CMAKE_CURRENT_SOURCE_DIR}/check_exports.cmake)

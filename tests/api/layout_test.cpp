@@ -1,0 +1,173 @@
+// Released layouts never change: a struct may only gain fields at its end.
+#include <doctest/doctest.h>
+
+#include <cstddef>
+
+#include "sparkinfer.h"
+
+extern "C" uint32_t version_seen_from_c();
+
+#define AT(field, offset) CHECK(offsetof(Struct, field) == (offset))
+
+TEST_CASE("the header serves C99, and matches the library") {
+    CHECK(version_seen_from_c() == SPARKINFER_VERSION_MAJOR * 10000 +
+                                       SPARKINFER_VERSION_MINOR * 100 + SPARKINFER_VERSION_PATCH);
+}
+
+TEST_CASE("layout of sparkinfer_config") {
+    using Struct = sparkinfer_config;
+    AT(size, 0);
+    AT(backend, 4);
+    AT(devices, 8);
+    AT(device_count, 16);
+    AT(kernels, 20);
+    AT(threads, 24);
+    AT(context_length, 28);
+    AT(memory_budget, 32);
+    AT(kv_type, 40);
+    AT(quantize, 44);
+    AT(enable_paths, 48);
+    AT(disable_paths, 56);
+    AT(draft, 64);
+    AT(vocabulary_only, 68);
+    AT(draft_path, 72);
+    AT(draft_path_length, 80);
+    AT(module_directory, 88);
+    AT(module_directory_length, 96);
+    AT(log, 104);
+    AT(log_user, 112);
+    AT(progress, 120);
+    AT(progress_user, 128);
+    CHECK(sizeof(Struct) == 136);
+}
+
+TEST_CASE("layout of sparkinfer_device_info") {
+    using Struct = sparkinfer_device_info;
+    AT(size, 0);
+    AT(backend, 4);
+    AT(index, 8);
+    AT(available, 12);
+    AT(total_bytes, 16);
+    AT(free_bytes, 24);
+    AT(name, 32);
+    AT(name_length, 40);
+    AT(reason, 48);
+    AT(reason_length, 56);
+    CHECK(sizeof(Struct) == 64);
+}
+
+TEST_CASE("layout of sparkinfer_check") {
+    using Struct = sparkinfer_check;
+    AT(size, 0);
+    AT(passed, 4);
+    AT(name, 8);
+    AT(name_length, 16);
+    AT(detail, 24);
+    AT(detail_length, 32);
+    CHECK(sizeof(Struct) == 40);
+}
+
+TEST_CASE("layout of sparkinfer_model_info") {
+    using Struct = sparkinfer_model_info;
+    AT(size, 0);
+    AT(backend, 4);
+    AT(vocabulary_size, 8);
+    AT(context_length, 12);
+    AT(device_bytes, 16);
+    AT(host_bytes, 24);
+    AT(architecture, 32);
+    AT(architecture_length, 40);
+    AT(device, 48);
+    AT(device_length, 56);
+    CHECK(sizeof(Struct) == 64);
+}
+
+TEST_CASE("layout of sparkinfer_path_info") {
+    using Struct = sparkinfer_path_info;
+    AT(size, 0);
+    AT(state, 4);
+    AT(reason, 8);
+    AT(reason_length, 16);
+    CHECK(sizeof(Struct) == 24);
+}
+
+TEST_CASE("layout of sparkinfer_sampling") {
+    using Struct = sparkinfer_sampling;
+    AT(size, 0);
+    AT(temperature, 4);
+    AT(top_k, 8);
+    AT(top_p, 12);
+    AT(min_p, 16);
+    AT(repetition_penalty, 20);
+    AT(presence_penalty, 24);
+    AT(frequency_penalty, 28);
+    AT(seed, 32);
+    AT(penalty_window, 40);
+    CHECK(sizeof(Struct) == 48);
+}
+
+TEST_CASE("layout of sparkinfer_stage") {
+    using Struct = sparkinfer_stage;
+    AT(size, 0);
+    AT(reserved, 4);
+    AT(name, 8);
+    AT(name_length, 16);
+    AT(kernel, 24);
+    AT(kernel_length, 32);
+    AT(bytes, 40);
+    AT(seconds, 48);
+    CHECK(sizeof(Struct) == 56);
+}
+
+TEST_CASE("layout of sparkinfer_message") {
+    using Struct = sparkinfer_message;
+    AT(size, 0);
+    AT(reserved, 4);
+    AT(role, 8);
+    AT(role_length, 16);
+    AT(content, 24);
+    AT(content_length, 32);
+    CHECK(sizeof(Struct) == 40);
+}
+
+TEST_CASE("layout of sparkinfer_request") {
+    using Struct = sparkinfer_request;
+    AT(size, 0);
+    AT(flags, 4);
+    AT(messages, 8);
+    AT(message_count, 16);
+    AT(messages_json, 24);
+    AT(messages_json_length, 32);
+    AT(raw_text, 40);
+    AT(raw_text_length, 48);
+    AT(raw_tokens, 56);
+    AT(raw_token_count, 64);
+    AT(tools_json, 72);
+    AT(tools_json_length, 80);
+    AT(chat_template, 88);
+    AT(chat_template_length, 96);
+    AT(sampling, 104);
+    AT(stops, 112);
+    AT(stop_lengths, 120);
+    AT(stop_count, 128);
+    AT(max_tokens, 136);
+    AT(think, 140);
+    CHECK(sizeof(Struct) == 144);
+}
+
+TEST_CASE("layout of sparkinfer_event") {
+    using Struct = sparkinfer_event;
+    AT(size, 0);
+    AT(kind, 4);
+    AT(text, 8);
+    AT(text_length, 16);
+    AT(end_reason, 24);
+    AT(prompt_tokens, 28);
+    AT(reused_tokens, 32);
+    AT(processed_tokens, 36);
+    AT(generated_tokens, 40);
+    AT(drafted_tokens, 44);
+    AT(accepted_tokens, 48);
+    AT(reserved, 52);
+    CHECK(sizeof(Struct) == 56);
+}
