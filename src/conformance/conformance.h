@@ -18,7 +18,7 @@ struct Target {
 };
 
 struct Result {
-    std::string name;  // "matmul/q4_k/narrow"
+    std::string name;  // "matmul/Q4_K/narrow"
     bool passed = false;
     std::string detail;  // the first mismatch, or the share of the tolerance that was used
 };

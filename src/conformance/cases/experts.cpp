@@ -1,0 +1,115 @@
+// Route, expert up and expert down, as one chain. The router's logits are given, so both sides
+// choose the same experts.
+
+#include "conformance/suite.h"
+#include "formats/blocks.h"
+#include "platform/error.h"
+
+namespace sparkinfer::conformance {
+namespace {
+
+enum class Shared { kNone, kPlain, kGated };
+
+void fill_ties(Random& random, std::span<float> row) {
+    for (float& logit : row) logit = static_cast<float>(random.below(3)) - 2;
+}
+
+// Every row chooses the last expert, and most choose the first.
+void fill_skewed(Random& random, std::span<float> row) {
+    fill_activations(random, row);
+    row.back() = 5;
+    row.front() += 4;
+}
+
+struct Experts {
+    si_type gate = SI_TYPE_Q8_0, up = gate, down = gate;
+    uint32_t count = 12, used = 2;
+    uint32_t input_width = 96, hidden = 64, output_width = 40;
+    Shared shared = Shared::kNone;
+    bool normalise = true;
+    Fill logits = fill_activations;
+};
+
+void add_experts(Plan& plan, const Experts& shape, bool folded) {
+    const int32_t routes = plan.value(SI_VALUE_ROUTES, shape.used);
+    const si_route route{plan.input("router", shape.count, shape.logits), routes, shape.normalise};
+    plan.add(SI_OP_ROUTE).route = route;
+
+    const int32_t x = plan.input("x", shape.input_width);
+    const si_product gate = plan.product("gate", shape.gate, x, shape.hidden, shape.count);
+    const bool shares = folded && plan.input_kind(shape.gate) == plan.input_kind(shape.up);
+    const si_product up =
+        plan.product("up", shape.up, shares ? gate.input : x, shape.hidden, shape.count);
+    const int32_t hidden =
+        plan.value(folded ? plan.input_kind(shape.down) : SI_VALUE_F32, shape.hidden, shape.used);
+    plan.add(SI_OP_EXPERT_UP).expert_up = {routes, gate, up, hidden};
+
+    // The residual is small beside the experts' sum, which it would otherwise hide.
+    si_expert_down down{routes,
+                        plan.product("down", shape.down, hidden, shape.output_width, shape.count),
+                        kNoProduct,
+                        SI_NONE,
+                        plan.input("residual", shape.output_width, fill_between(-0.1F, 0.1F)),
+                        plan.output("y", shape.output_width)};
+    if (shape.shared != Shared::kNone) {
+        down.shared =
+            plan.product("shared", SI_TYPE_Q8_0,
+                         plan.input("shared", 160, fill_between(-0.5F, 0.5F)), shape.output_width);
+    }
+    if (shape.shared == Shared::kGated) down.shared_gate = plan.input("shared gate", 1);
+    plan.add(SI_OP_EXPERT_DOWN).expert_down = down;
+}
+
+Recipe recipe(const Experts& shape) {
+    return [=](Plan& plan) { add_experts(plan, shape, true); };
+}
+
+void check_against_reference(Suite& suite, const std::string& name, const Experts& shape,
+                             uint32_t wide_rows = 37) {
+    suite.check_both_plans("experts/" + name, recipe(shape),
+                           is_quantised(shape.down) ? requantised(kF32Sums) : kF32Sums,
+                           {wide_rows});
+}
+
+}  // namespace
+
+void check_experts(Suite& suite) {
+    for (const TypeTraits& traits : kTypes) {
+        Experts shape{.gate = traits.type, .count = 5};
+        if (traits.block_values == kLargeBlock) shape.input_width = shape.hidden = 256;
+        check_against_reference(suite, traits.name, shape, 19);
+    }
+    const Experts mixed{.gate = SI_TYPE_Q4_K,
+                        .up = SI_TYPE_Q5_K,
+                        .down = SI_TYPE_Q5_0,
+                        .used = 3,
+                        .input_width = 256,
+                        .hidden = 96,
+                        .shared = Shared::kGated};
+    const Experts many{
+        .count = 256, .used = 8, .input_width = 64, .hidden = 32, .shared = Shared::kGated};
+    check_against_reference(suite, "mixed_types", mixed);
+    check_against_reference(
+        suite, "mixed_inputs",
+        {.gate = SI_TYPE_F16, .up = SI_TYPE_Q4_0, .down = SI_TYPE_BF16, .shared = Shared::kPlain});
+    check_against_reference(suite, "256", many);
+    check_against_reference(suite, "60_unnormalised", {.count = 60, .used = 4, .normalise = false});
+    check_against_reference(suite, "one_used", {.used = 1, .shared = Shared::kPlain});
+    check_against_reference(suite, "all_used", {.count = 4, .used = 4});
+    check_against_reference(suite, "ties", {.count = 60, .used = 4, .logits = fill_ties});
+    check_against_reference(suite, "skewed", {.logits = fill_skewed}, 150);
+
+    const Experts small{.used = 3,
+                        .input_width = 64,
+                        .hidden = 32,
+                        .shared = Shared::kGated,
+                        .logits = fill_skewed};
+    suite.check_widths("experts/skewed", recipe(small));
+    for (const auto& [name, shape] : {std::pair{"mixed_types", &mixed}, {"256", &many}}) {
+        suite.check_fold(concat("experts/", name), [&experts = *shape](Plan& plan, bool folded) {
+            add_experts(plan, experts, folded);
+        });
+    }
+}
+
+}  // namespace sparkinfer::conformance

@@ -1,0 +1,87 @@
+#include "conformance/cases/mixers.h"
+
+#include <cmath>
+
+#include "platform/error.h"
+
+namespace sparkinfer::conformance {
+namespace {
+
+constexpr uint32_t kDeltaHeadSize = 128;
+constexpr float kEpsilon = 1e-6F;
+
+int32_t result_value(Plan& plan, const std::string& name, uint32_t width, Ending ending) {
+    if (ending == Ending::kFloats) return plan.output(name, width);
+    return plan.value(ending == Ending::kFolded ? plan.input_kind(SI_TYPE_Q8_0) : SI_VALUE_F32,
+                      width);
+}
+
+void fill_frequencies(Random& /*random*/, std::span<float> frequencies) {
+    for (size_t i = 0; i < frequencies.size(); ++i) {
+        frequencies[i] =
+            std::pow(1e4F, -static_cast<float>(i) / static_cast<float>(frequencies.size()));
+    }
+}
+
+}  // namespace
+
+void add_attention(Plan& plan, const Attention& shape, Ending ending, uint32_t index) {
+    const std::string name = concat("attention ", index);
+    const uint32_t width = shape.heads * shape.head_size;
+    const auto norm = [&](const char* part) {
+        return shape.norms ? plan.vector(name + part, shape.head_size, fill_between(0.8F, 1.8F))
+                           : SI_NONE;
+    };
+    // Scores spread over several units, so that a few positions matter even among hundreds.
+    const si_attention attention{
+        .query = plan.input(name + " query", shape.gated ? 2 * width : width, fill_between(-3, 3)),
+        .key = plan.input(name + " key", shape.kv_heads * shape.head_size),
+        .value = plan.input(name + " value", shape.kv_heads * shape.head_size),
+        .query_norm = norm(" query norm"),
+        .key_norm = norm(" key norm"),
+        .frequencies = plan.vector(name + " frequencies", shape.rope_size / 2, fill_frequencies),
+        .output = result_value(plan, name, width, ending),
+        .cache = index,
+        .heads = shape.heads,
+        .kv_heads = shape.kv_heads,
+        .head_size = shape.head_size,
+        .gated = shape.gated,
+        .rope_pairing = shape.pairing,
+        .rope_size = shape.rope_size,
+        .rope_scale = shape.rope_scale,
+        .epsilon = kEpsilon,
+    };
+    plan.add(SI_OP_ATTENTION).attention = attention;
+    if (ending != Ending::kFloats) plan.show(name, attention.output, SI_TYPE_Q8_0);
+}
+
+void add_delta_rule(Plan& plan, const DeltaRule& shape, Ending ending, uint32_t index) {
+    const std::string name = concat("delta rule ", index);
+    const uint32_t heads = shape.value_heads;
+    const uint32_t width = heads * kDeltaHeadSize;
+    const uint32_t channels = 2 * shape.key_heads * kDeltaHeadSize + width;
+    // Decay is mostly slow, so that old rows still count; now and then softplus leaves its curve.
+    const Fill fill_alpha = [](Random& random, std::span<float> row) {
+        for (float& alpha : row) alpha = random.below(40) == 0 ? 100 : random.bell();
+    };
+    const si_delta_rule rule{
+        .mixed = plan.input(name + " mixed", channels),
+        .gate = plan.input(name + " gate", width),
+        .alpha = plan.input(name + " alpha", heads, fill_alpha),
+        .beta = plan.input(name + " beta", heads),
+        .conv = plan.vector(name + " taps", channels * SI_CONV_TAPS, fill_between(-1, 1)),
+        .decay_rate = plan.vector(name + " rate", heads, fill_between(-0.1F, -0.01F)),
+        .decay_bias = plan.vector(name + " bias", heads, fill_between(-1, 1)),
+        .norm = plan.vector(name + " norm", kDeltaHeadSize, fill_between(0.5F, 1.5F)),
+        .output = result_value(plan, name, width, ending),
+        .state = index,
+        .key_heads = shape.key_heads,
+        .value_heads = heads,
+        .head_size = kDeltaHeadSize,
+        .epsilon = kEpsilon,
+    };
+    plan.add(SI_OP_DELTA_RULE).delta_rule = rule;
+    if (ending != Ending::kFloats) plan.show(name, rule.output, SI_TYPE_Q8_0);
+}
+
+}  // namespace sparkinfer::conformance

@@ -1,0 +1,94 @@
+// Embed, norm and quantise.
+
+#include "conformance/suite.h"
+#include "formats/blocks.h"
+#include "platform/error.h"
+
+namespace sparkinfer::conformance {
+namespace {
+
+void check_embed(Suite& suite, si_type type) {
+    suite.check(concat("embed/", type_name(type)), [&] {
+        constexpr uint32_t kVocabulary = 45;
+        const uint32_t width = block_values(type) == kLargeBlock ? 512 : 96;
+        Network network(suite.traits, [&](Plan& plan) {
+            const si_embed embed{plan.matrix("table", type, width, kVocabulary),
+                                 plan.output("rows", width)};
+            plan.add(SI_OP_EMBED).embed = embed;
+        });
+        network.token_range = kVocabulary;
+        const Script script = [](Runner& runner) {
+            runner.narrow({1, 16});
+            runner.wide(150);
+        };
+        return suite.expect_reference(network, script, kExact);
+    });
+}
+
+// Rows of very different sizes, some so small that epsilon decides their scale.
+void fill_scaled(Random& random, std::span<float> row) {
+    constexpr float kSizes[] = {1, 1, 300, 1e-3F, 0};
+    fill_activations(random, row);
+    const float size = kSizes[random.below(std::size(kSizes))];
+    for (float& value : row) value *= size;
+}
+
+void add_norm(Plan& plan, uint32_t width, int32_t output, int32_t packed) {
+    const si_norm norm{plan.input("x", width, fill_scaled),
+                       plan.vector("norm", width, fill_between(0.5F, 1.5F)), output, packed, 1e-5F};
+    plan.add(SI_OP_NORM).norm = norm;
+}
+
+void add_packed_norm(Plan& plan, uint32_t width, bool folded) {
+    const int32_t result = plan.value(folded ? plan.input_kind(SI_TYPE_Q8_0) : SI_VALUE_F32, width);
+    add_norm(plan, width, folded ? SI_NONE : result, folded ? result : SI_NONE);
+    plan.show("shown", result, SI_TYPE_Q8_0);
+}
+
+// Blocks of zeros, blocks too small to invert, and blocks whose codes are exact halves.
+void fill_rounding_edges(Random& random, std::span<float> row) {
+    for (size_t first = 0; first < row.size(); first += kSmallBlock) {
+        const std::span block = row.subspan(first, kSmallBlock);
+        const uint32_t kind = random.below(4);
+        for (float& value : block) {
+            const float half = static_cast<float>(random.below(8)) - 3.5F;
+            value = kind == 0 ? 0 : half * (kind == 1 ? 2e-38F : 0.25F);
+        }
+        if (kind > 1) block[random.below(kSmallBlock)] = (kind == 2 ? 127 : -127) * 0.25F;
+    }
+}
+
+}  // namespace
+
+void check_rowwise(Suite& suite) {
+    for (const TypeTraits& traits : kTypes) check_embed(suite, traits.type);
+
+    for (const uint32_t width : {96, 960, 4352}) {
+        const std::string name = concat("norm/", width);
+        suite.check_both_plans(
+            name + "/floats",
+            [&](Plan& plan) { add_norm(plan, width, plan.output("y", width), SI_NONE); }, kF32Sums);
+        suite.check_fold(name,
+                         [&](Plan& plan, bool folded) { add_packed_norm(plan, width, folded); });
+    }
+    const Recipe both = [](Plan& plan) {
+        const int32_t packed = plan.value(plan.input_kind(SI_TYPE_Q8_0), 576);
+        add_norm(plan, 576, plan.output("y", 576), packed);
+        plan.show("shown", packed, SI_TYPE_Q8_0);
+    };
+    suite.check_both_plans("norm/both", both, requantised(kF32Sums));
+    const Recipe packed = [](Plan& plan) { add_packed_norm(plan, 960, true); };
+    suite.check_both_plans("norm/packed", packed, requantised(kF32Sums));
+    suite.check_widths("norm/packed", packed);
+
+    const Recipe edges = [](Plan& plan) {
+        plan.show("shown", plan.input("x", 288, fill_rounding_edges), SI_TYPE_Q8_0);
+    };
+    suite.check_both_plans("quantise/edges", edges, kF32Sums);
+    const Recipe large = [](Plan& plan) {
+        plan.show("shown", plan.input("x", 96, fill_between(-1e5F, 1e5F)), SI_TYPE_Q8_0);
+    };
+    suite.check_both_plans("quantise/beyond_f16", large, kF32Sums);
+}
+
+}  // namespace sparkinfer::conformance

@@ -1,0 +1,99 @@
+// A small hand-built model: random weights, and a narrow and a wide plan from one recipe.
+#pragma once
+
+#include <array>
+#include <deque>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "backend.h"
+#include "conformance/random.h"
+
+namespace sparkinfer::conformance {
+
+using Fill = std::function<void(Random&, std::span<float>)>;
+
+Fill fill_between(float low, float high);
+
+struct Weight {
+    std::string name;
+    si_weight shape;
+    std::vector<std::byte> data;
+};
+
+// An exposed value: an input if it has a fill, or else an output.
+struct Port {
+    std::string name;
+    int32_t value;
+    Fill fill;
+};
+
+// A recipe runs once per plan. Weights are keyed by name, so the plans share them.
+class Plan {
+public:
+    Plan(std::deque<Weight>& weights, uint32_t max_rows, bool f16_trunk)
+        : weights_(weights), max_rows_(max_rows), f16_(f16_trunk) {}
+
+    int32_t matrix(const std::string& name, si_type type, uint32_t columns, uint32_t rows,
+                   uint32_t slabs = 1);
+    int32_t vector(const std::string& name, uint32_t size, const Fill& fill);
+    [[nodiscard]] Weight& weight(int32_t index) const { return weights_[index]; }
+
+    int32_t value(si_value_kind kind, uint32_t width, uint32_t slots = 1);
+    int32_t input(const std::string& name, uint32_t width, const Fill& fill = fill_activations);
+    int32_t output(const std::string& name, uint32_t width);
+    [[nodiscard]] uint32_t width(int32_t value) const { return values_[value].width; }
+
+    // Appends an op of this kind, for the caller to fill in.
+    si_op& add(si_op_kind kind);
+    void add_matmul(const std::vector<si_projection>& projections);
+    void begin_head();
+
+    // What a matrix of this type takes here.
+    [[nodiscard]] si_value_kind input_kind(si_type type) const;
+    // The value as such a matrix takes it, through a quantise op if it needs one.
+    int32_t packed(int32_t value, si_type type);
+    // A new matrix, applied to a value that is quantised first if it must be.
+    si_product product(const std::string& name, si_type type, int32_t input, uint32_t rows,
+                       uint32_t slabs = 1);
+    // Exposes a value that may be packed, as its product with a matrix.
+    void show(const std::string& name, int32_t value, si_type type);
+
+    [[nodiscard]] si_plan view() const;
+    [[nodiscard]] const std::vector<Port>& ports() const { return ports_; }
+
+private:
+    int32_t find_or_add(const std::string& name, const si_weight& shape,
+                        const std::function<std::vector<std::byte>(Random&)>& make);
+
+    std::deque<Weight>& weights_;
+    uint32_t max_rows_;
+    bool f16_;
+    int32_t head_begin_ = SI_NONE;
+    std::vector<si_op> ops_;
+    std::vector<si_value> values_;
+    std::vector<Port> ports_;
+};
+
+using Recipe = std::function<void(Plan&)>;
+
+constexpr si_product kNoProduct = {SI_NONE, SI_NONE, SI_NONE};
+constexpr uint32_t kNarrowPlan = 0;
+constexpr uint32_t kWidePlan = 1;
+
+struct Network {
+    // The plans suit a backend with these traits; the reference takes any.
+    Network(const si_traits& traits, const Recipe& recipe);
+    Network(const Network&) = delete;
+    Network& operator=(const Network&) = delete;
+
+    std::deque<Weight> weights;
+    std::array<Plan, 2> plans;
+    si_kv_type kv_type = SI_KV_F16;
+    uint64_t paths = 0;
+    uint32_t capacity = 333;
+    uint32_t token_range = 1;  // rows take their tokens from below it
+};
+
+}  // namespace sparkinfer::conformance

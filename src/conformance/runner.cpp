@@ -1,0 +1,165 @@
+#include "conformance/runner.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "platform/error.h"
+
+namespace sparkinfer::conformance {
+namespace {
+
+constexpr float kPoison = std::numeric_limits<float>::quiet_NaN();
+constexpr int32_t kPoisonToken = -99;
+// Weights are promised an even address and no more.
+constexpr size_t kMisalignment = 2;
+
+Random row_random(std::string_view name, Place place, bool decoy) {
+    return Random(name, (uint64_t{place.sequence} << 33) + (uint64_t{place.position} << 1) +
+                            static_cast<uint64_t>(decoy));
+}
+
+}  // namespace
+
+Runner::Runner(const Target& target, const Network& network)
+    : backend_(*target.backend),
+      network_(network),
+      plans_{network.plans[kNarrowPlan].view(), network.plans[kWidePlan].view()},
+      model_(nullptr, backend_.destroy_model) {
+    for (const Weight& weight : network.weights) weights_.push_back(weight.shape);
+    desc_ = {
+        .device = target.device,
+        .threads = target.threads,
+        .kernels = target.kernels,
+        .kv_type = network.kv_type,
+        .paths = network.paths,
+        .capacity = network.capacity,
+        .weight_count = static_cast<uint32_t>(weights_.size()),
+        .plan_count = static_cast<uint32_t>(plans_.size()),
+        .weights = weights_.data(),
+        .plans = plans_.data(),
+    };
+    si_model* model = nullptr;
+    call(backend_.create_model, &desc_, &model);
+    model_.reset(model);
+    for (uint32_t i = 0; i < desc_.weight_count; ++i) {
+        std::vector<std::byte> copy(kMisalignment + network.weights[i].data.size());
+        std::ranges::copy(network.weights[i].data, &copy[kMisalignment]);
+        const bool lasting = i % 2 == 0;
+        call(backend_.load_weight, model, i, &copy[kMisalignment], lasting);
+        if (!lasting) std::ranges::fill(copy, std::byte{0xff});
+        loaded_.push_back(std::move(copy));
+    }
+}
+
+void Runner::check(si_status status, const si_error& error) {
+    if (status != SI_OK) fail(status, error.message);
+}
+
+Runner::Slot& Runner::slot(uint32_t sequence) {
+    if (!sequences_.contains(sequence)) {
+        si_sequence* handle = nullptr;
+        call(backend_.create_sequence, model(), &handle);
+        sequences_.emplace(sequence, Slot{{handle, backend_.destroy_sequence}});
+    }
+    return sequences_.at(sequence);
+}
+
+int32_t Runner::token_at(Place place, bool decoy) const {
+    return static_cast<int32_t>(row_random("token", place, decoy).below(network_.token_range));
+}
+
+void Runner::write_ports(uint32_t plan, const std::vector<RowSource>& rows) {
+    for (const Port& port : network_.plans[plan].ports()) {
+        const size_t width = network_.plans[plan].width(port.value);
+        std::vector<float> data(rows.size() * width, kPoison);
+        for (size_t row = 0; port.fill && row < rows.size(); ++row) {
+            Random random = row_random(port.name, rows[row].place, rows[row].decoy);
+            port.fill(random, std::span(data).subspan(row * width, width));
+        }
+        call(backend_.write_value, model(), plan, port.value, rows.size(), data.data());
+    }
+}
+
+void Runner::record_ports(uint32_t plan, const std::vector<RowSource>& rows) {
+    for (const Port& port : network_.plans[plan].ports()) {
+        if (port.fill) continue;
+        const size_t width = network_.plans[plan].width(port.value);
+        std::vector<float> data(rows.size() * width, kPoison);
+        call(backend_.read_value, model(), plan, port.value, rows.size(), data.data());
+        for (size_t row = 0; row < rows.size(); ++row) {
+            const float* first = &data[row * width];
+            if (!rows[row].decoy) trace_[port.name][rows[row].place].assign(first, first + width);
+        }
+    }
+}
+
+Samples Runner::pass(uint32_t plan, const std::vector<Chunk>& chunks,
+                     const std::vector<si_output>& outputs) {
+    std::vector<RowSource> sources;
+    std::vector<si_row> rows;
+    for (const Chunk& chunk : chunks) {
+        for (uint32_t i = 0; i < chunk.rows; ++i) {
+            const Place place{chunk.sequence, length(chunk.sequence) + i};
+            const bool decoy = chunk.decoy || i >= chunk.keep;
+            sources.push_back({place, decoy});
+            rows.push_back({sequence(chunk.sequence), place.position, token_at(place, decoy)});
+        }
+    }
+    const si_op& last = plans_[plan].ops[plans_[plan].op_count - 1];
+    const size_t vocabulary = outputs.empty() ? 0 : network_.plans[plan].width(last.sample.logits);
+    Samples samples{std::vector(outputs.size(), kPoisonToken),
+                    std::vector(outputs.size() * vocabulary, kPoison)};
+    const si_pass request{plan,
+                          static_cast<uint32_t>(rows.size()),
+                          static_cast<uint32_t>(outputs.size()),
+                          rows.data(),
+                          outputs.data(),
+                          samples.tokens.data(),
+                          samples.logits.data()};
+    write_ports(plan, sources);
+    call(backend_.run, model(), &request);
+    call(backend_.wait, model());
+    record_ports(plan, sources);
+    for (size_t i = 0; i < outputs.size(); ++i) {
+        const RowSource& source = sources[outputs[i].row];
+        const float* first = &samples.logits[i * vocabulary];
+        if (!source.decoy) trace_["logits"][source.place].assign(first, first + vocabulary);
+    }
+    for (const Chunk& chunk : chunks) {
+        const uint32_t kept = std::min(chunk.keep, chunk.rows);
+        call(backend_.commit, sequence(chunk.sequence), kept);
+        slot(chunk.sequence).length += kept;
+    }
+    return samples;
+}
+
+void Runner::narrow(const std::vector<uint32_t>& widths) {
+    for (const uint32_t width : widths) pass(kNarrowPlan, {{width}});
+}
+
+void Runner::wide(uint32_t rows, uint32_t sequence) {
+    while (rows > 0) {
+        const uint32_t width = std::min(rows, plans_[kWidePlan].max_rows);
+        pass(kWidePlan, {{width, kAllRows, sequence}});
+        rows -= width;
+    }
+}
+
+void Runner::rewind(uint32_t sequence, uint32_t length) {
+    call(backend_.rewind, slot(sequence).handle.get(), length);
+    slot(sequence).length = length;
+}
+
+std::vector<std::byte> Runner::export_state(uint32_t sequence, uint32_t parts) {
+    std::vector<std::byte> state(backend_.state_bytes(model(), parts, length(sequence)));
+    call(backend_.export_state, slot(sequence).handle.get(), parts, state.data());
+    return state;
+}
+
+void Runner::import_state(uint32_t sequence, uint32_t parts, uint32_t length,
+                          const std::vector<std::byte>& state) {
+    call(backend_.import_state, slot(sequence).handle.get(), parts, length, state.data());
+    slot(sequence).length = length;
+}
+
+}  // namespace sparkinfer::conformance

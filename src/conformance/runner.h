@@ -1,0 +1,95 @@
+// Runs a network on one backend. A row's inputs depend on its sequence and position alone, so any
+// two ways of cutting the same rows into passes can be compared.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "conformance/conformance.h"
+#include "conformance/network.h"
+
+namespace sparkinfer::conformance {
+
+constexpr uint32_t kAllRows = UINT32_MAX;
+constexpr uint32_t kEverything = SI_STATE_RECURRENT | SI_STATE_CACHE;
+
+// One sequence's rows in a pass. Rows that will not last, because they are not kept or are decoys
+// for the case to undo, get other inputs and go unrecorded: any trace of them shows as a mismatch.
+struct Chunk {
+    uint32_t rows;
+    uint32_t keep = kAllRows;
+    uint32_t sequence = 0;
+    bool decoy = false;
+};
+
+struct Place {
+    uint32_t sequence, position;
+    auto operator<=>(const Place&) const = default;
+};
+
+// The rows of each output, by name.
+using Trace = std::map<std::string, std::map<Place, std::vector<float>>>;
+
+struct Samples {
+    std::vector<int32_t> tokens;
+    std::vector<float> logits;
+};
+
+class Runner {
+public:
+    Runner(const Target& target, const Network& network);
+
+    // Writes the inputs, poisons the outputs, runs, records and commits.
+    Samples pass(uint32_t plan, const std::vector<Chunk>& chunks,
+                 const std::vector<si_output>& outputs = {});
+    // One narrow pass of sequence 0 per width.
+    void narrow(const std::vector<uint32_t>& widths);
+    // As few wide passes as the plan allows.
+    void wide(uint32_t rows, uint32_t sequence = 0);
+
+    void rewind(uint32_t sequence, uint32_t length);
+    std::vector<std::byte> export_state(uint32_t sequence, uint32_t parts);
+    void import_state(uint32_t sequence, uint32_t parts, uint32_t length,
+                      const std::vector<std::byte>& state);
+
+    [[nodiscard]] int32_t token_at(Place place, bool decoy = false) const;
+    [[nodiscard]] uint32_t length(uint32_t sequence) { return slot(sequence).length; }
+    [[nodiscard]] const Trace& trace() const { return trace_; }
+
+    // For cases that call the table themselves: call(backend.wait, model()) throws on failure.
+    [[nodiscard]] si_model* model() const { return model_.get(); }
+    si_sequence* sequence(uint32_t index) { return slot(index).handle.get(); }
+    template <class Function, class... Arguments>
+    static void call(Function function, Arguments... arguments) {
+        si_error error{};
+        check(function(arguments..., &error), error);
+    }
+
+private:
+    struct Slot {
+        std::unique_ptr<si_sequence, void (*)(si_sequence*)> handle;
+        uint32_t length = 0;
+    };
+    struct RowSource {
+        Place place;
+        bool decoy;
+    };
+
+    static void check(si_status status, const si_error& error);
+    Slot& slot(uint32_t sequence);
+    void write_ports(uint32_t plan, const std::vector<RowSource>& rows);
+    void record_ports(uint32_t plan, const std::vector<RowSource>& rows);
+
+    const si_backend& backend_;
+    const Network& network_;
+    std::vector<si_weight> weights_;
+    std::array<si_plan, 2> plans_;
+    si_model_desc desc_;
+    std::vector<std::vector<std::byte>> loaded_;
+    std::unique_ptr<si_model, void (*)(si_model*)> model_;
+    std::map<uint32_t, Slot> sequences_;
+    Trace trace_;
+};
+
+}  // namespace sparkinfer::conformance

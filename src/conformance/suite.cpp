@@ -1,0 +1,100 @@
+#include "conformance/suite.h"
+
+#include <algorithm>
+
+#include "cpu/cpu_backend.h"
+#include "platform/error.h"
+
+namespace sparkinfer::conformance {
+
+void Suite::check(const std::string& name, const std::function<std::string()>& body) {
+    if (name.find(filter_) == std::string::npos) return;
+    Result result{name, false, {}};
+    try {
+        result.detail = body();
+        result.passed = true;
+    } catch (const Error& failure) {
+        result.detail = failure.what();
+    }
+    ++(result.passed ? totals.passed : totals.failed);
+    if (report_) report_(result);
+}
+
+Trace Suite::play(const Network& network, const Script& script) const {
+    Runner runner(target, network);
+    script(runner);
+    return runner.trace();
+}
+
+std::string Suite::expect_reference(const Network& network, const Script& script,
+                                    Tolerance tolerance) const {
+    Runner reference({&cpu_backend(), 0, SI_KERNELS_PORTABLE, 1}, network);
+    script(reference);
+    return expect_close(play(network, script), reference.trace(), tolerance);
+}
+
+Tolerance Suite::for_wide(Tolerance tolerance) const {
+    if (traits.wide_f16 == 0) return tolerance;
+    return {std::max(tolerance.typical, kF16Operands.typical),
+            std::max(tolerance.worst, kF16Operands.worst)};
+}
+
+void Suite::check_both_plans(const std::string& name, const Recipe& recipe, Tolerance tolerance,
+                             const std::vector<uint32_t>& wide_rows) {
+    check(name + "/narrow", [&] {
+        const Script script = [](Runner& runner) { runner.narrow({1, 3, 16}); };
+        return expect_reference(Network(traits, recipe), script, tolerance);
+    });
+    check(name + "/wide", [&] {
+        const Script script = [&](Runner& runner) {
+            for (const uint32_t rows : wide_rows) runner.wide(rows);
+        };
+        return expect_reference(Network(traits, recipe), script, for_wide(tolerance));
+    });
+}
+
+void Suite::check_widths(const std::string& name, const Recipe& recipe) {
+    check(name + "/widths", [&] {
+        const Network network(traits, recipe);
+        Runner runner(target, network);
+        runner.narrow({SI_NARROW_ROWS});
+        const Trace whole = runner.trace();
+        // Each split has two widths, and the last repeats the whole pass.
+        for (uint32_t first = SI_NARROW_ROWS / 2; first <= SI_NARROW_ROWS; ++first) {
+            runner.rewind(0, 0);
+            runner.narrow({first});
+            if (first < SI_NARROW_ROWS) runner.narrow({SI_NARROW_ROWS - first});
+            expect_same_bits(runner.trace(), whole);
+        }
+        return "equal bits at widths 1 to 16";
+    });
+}
+
+void Suite::check_fold(const std::string& name,
+                       const std::function<void(Plan&, bool folded)>& recipe) {
+    check(name + "/fold", [&] {
+        const auto trace = [&](bool folded) {
+            return play(Network(traits, [&](Plan& plan) { recipe(plan, folded); }),
+                        [](Runner& runner) {
+                            runner.narrow({1, 11});
+                            runner.wide(21);
+                        });
+        };
+        return expect_same_bits(trace(true), trace(false));
+    });
+}
+
+Totals run(const Target& target, std::string_view filter,
+           const std::function<void(const Result&)>& report) {
+    Suite suite(target, filter, report);
+    check_rowwise(suite);
+    check_matmul(suite);
+    check_experts(suite);
+    check_attention(suite);
+    check_delta_rule(suite);
+    check_state(suite);
+    check_sampling(suite);
+    return suite.totals;
+}
+
+}  // namespace sparkinfer::conformance

@@ -1,0 +1,50 @@
+// What the files of cases share.
+#pragma once
+
+#include "conformance/compare.h"
+
+namespace sparkinfer::conformance {
+
+using Script = std::function<void(Runner&)>;
+
+class Suite {
+public:
+    Suite(const Target& under_test, std::string_view filter,
+          const std::function<void(const Result&)>& report)
+        : target(under_test), traits(target.backend->traits), filter_(filter), report_(report) {}
+
+    // Runs the case if the filter takes it. `body` returns its detail, or throws to fail.
+    void check(const std::string& name, const std::function<std::string()>& body);
+
+    [[nodiscard]] Trace play(const Network& network, const Script& script) const;
+    [[nodiscard]] std::string expect_reference(const Network& network, const Script& script,
+                                               Tolerance tolerance) const;
+    // The cases NAME/narrow and NAME/wide, against the reference. A wide plan that takes F16 inputs
+    // is allowed kF16Operands.
+    void check_both_plans(const std::string& name, const Recipe& recipe, Tolerance tolerance,
+                          const std::vector<uint32_t>& wide_rows = {37});
+    // NAME/widths: rows have the same bits in a pass of 16 as in every narrower one.
+    void check_widths(const std::string& name, const Recipe& recipe);
+    // NAME/fold: the producer's packed output gives the bits of its floats and a quantise op.
+    void check_fold(const std::string& name, const std::function<void(Plan&, bool folded)>& recipe);
+
+    [[nodiscard]] Tolerance for_wide(Tolerance tolerance) const;
+
+    const Target target;
+    const si_traits traits;
+    Totals totals;
+
+private:
+    std::string_view filter_;
+    const std::function<void(const Result&)>& report_;
+};
+
+void check_rowwise(Suite& suite);
+void check_matmul(Suite& suite);
+void check_experts(Suite& suite);
+void check_attention(Suite& suite);
+void check_delta_rule(Suite& suite);
+void check_state(Suite& suite);
+void check_sampling(Suite& suite);
+
+}  // namespace sparkinfer::conformance

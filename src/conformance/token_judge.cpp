@@ -1,0 +1,87 @@
+#include "conformance/token_judge.h"
+
+#include <algorithm>
+#include <functional>
+#include <vector>
+
+#include "common/sampling.h"
+#include "platform/error.h"
+
+namespace sparkinfer::conformance {
+namespace {
+
+// Some tens of F32 roundings of a score or of a share of the mass.
+constexpr float kSlack = 2e-5F;
+
+std::vector<float> penalised(std::span<const float> logits, std::span<const int32_t> history,
+                             const si_sampler& sampler) {
+    std::vector<uint32_t> occurrences(logits.size());
+    for (const int32_t token :
+         history.last(std::min<size_t>(history.size(), sampler.penalty_window))) {
+        ++occurrences[token];
+    }
+    std::vector<float> result(logits.size());
+    for (size_t i = 0; i < logits.size(); ++i) {
+        result[i] = sampling::penalise(logits[i], occurrences[i], sampler);
+    }
+    return result;
+}
+
+// The lowest score that stays in the draw. A positive slack widens the draw.
+float lowest_score(std::span<const float> descending, const si_sampler& sampler, float slack) {
+    const float best = descending.front();
+    float floor = descending.back();
+    if (sampler.top_k > 0 && sampler.top_k < descending.size())
+        floor = descending[sampler.top_k - 1];
+    if (sampler.top_p + slack < 1) {
+        uint64_t total = 0;
+        for (const float score : descending)
+            total += score >= floor ? sampling::mass(score, best) : 0;
+        const uint64_t target =
+            sampling::top_p_target(total, std::max(sampler.top_p + slack, 0.0F));
+        uint64_t held = 0;
+        for (size_t i = 0; held < target; ++i) {
+            floor = descending[i];
+            held += sampling::mass(floor, best);
+        }
+    }
+    if (sampler.min_p > 0)
+        floor = std::max(floor, std::min(best, best + std::log(sampler.min_p) - slack));
+    return floor;
+}
+
+}  // namespace
+
+void expect_token(int32_t token, std::span<const float> logits, std::span<const int32_t> history,
+                  const si_sampler& sampler) {
+    const auto position = static_cast<uint32_t>(history.size() - 1);
+    const auto reject = [&](const auto&... why) {
+        fail(SI_NUMERIC, "position ", position, ": token ", token, why...);
+    };
+    if (!std::ranges::all_of(logits, [](float logit) { return std::isfinite(logit); })) {
+        if (token != SI_TOKEN_INVALID) reject(" was drawn from logits that are not all finite");
+        return;
+    }
+    if (token < 0 || token >= std::ssize(logits)) reject(" is outside the vocabulary");
+    std::vector<float> scores = penalised(logits, history, sampler);
+    if (sampler.temperature == 0) {
+        const auto greedy = std::ranges::max_element(scores) - scores.begin();
+        if (token != greedy) reject(" instead of ", greedy);
+        return;
+    }
+    for (float& score : scores) score /= sampler.temperature;
+    std::vector<float> descending = scores;
+    std::ranges::sort(descending, std::greater{});
+    if (scores[token] < lowest_score(descending, sampler, kSlack)) reject(" is not in the draw");
+
+    const auto noisy = [&](uint32_t each) {
+        return scores[each] + sampling::gumbel_noise(sampler.seed, position, each);
+    };
+    const float floor = lowest_score(descending, sampler, -kSlack);
+    const float winning = noisy(token);
+    for (uint32_t rival = 0; rival < scores.size(); ++rival) {
+        if (scores[rival] >= floor && noisy(rival) > winning + kSlack) reject(" loses to ", rival);
+    }
+}
+
+}  // namespace sparkinfer::conformance

@@ -1,0 +1,1 @@
+sparkinfer_test(conformance SOURCES cpu_kernel_sets_test.cpp LINK sparkinfer_conformance)
