@@ -58,7 +58,7 @@ public:
     [[nodiscard]] const ChatFormat& chat_format() const;
 
 private:
-    class Impl;
+    struct Impl;
     std::shared_ptr<const Impl> impl_;
 };
 
