@@ -20,7 +20,8 @@ struct Message {
 class Conversation {
 public:
     static Conversation from_messages(std::span<const Message> messages);
-    // An array in the OpenAI chat shape, or an object that has one under "messages".
+    // An array in the OpenAI chat shape, or an object that has one under "messages" and perhaps
+    // another under "tools".
     static Conversation from_json(std::string_view json);
     // An array in the OpenAI chat shape, or an object that has one under "tools".
     void set_tools(std::string_view json);
