@@ -1,0 +1,91 @@
+// The vector primitives of AVX-512. See vector.h.
+#pragma once
+
+#include <immintrin.h>
+
+#include <cstddef>
+#include <cstdint>
+
+namespace sparkinfer::cpu::avx512 {
+
+constexpr const char* kName = "avx512";
+constexpr size_t kLanes = 16;
+// Tiles of weight rows by inputs whose operands and sums fit the 32 registers.
+constexpr size_t kQ8TileRows = 2, kQ8TileInputs = 4, kFloatTileInputs = 4;
+// Whether dot_codes takes weights as signed bytes, or wants every code unsigned.
+constexpr bool kSignedCodes = false;
+
+using Floats = float __attribute__((vector_size(64)));
+using Words = uint32_t __attribute__((vector_size(64)));
+
+inline __m512i raw(Words words) {
+    return reinterpret_cast<__m512i>(words);
+}
+inline Words words(__m512i bits) {
+    return reinterpret_cast<Words>(bits);
+}
+
+inline Floats splat(float value) {
+    return _mm512_set1_ps(value);
+}
+inline Floats fma(Floats a, Floats b, Floats c) {
+    return _mm512_fmadd_ps(a, b, c);
+}
+inline Floats load_f16(const void* data) {
+    return _mm512_cvtph_ps(_mm256_loadu_si256(static_cast<const __m256i_u*>(data)));
+}
+inline Words load_u16(const void* data) {
+    return words(_mm512_cvtepu16_epi32(_mm256_loadu_si256(static_cast<const __m256i_u*>(data))));
+}
+inline Floats load_i8(const void* data) {
+    return _mm512_cvtepi32_ps(
+        _mm512_cvtepi8_epi32(_mm_loadu_si128(static_cast<const __m128i_u*>(data))));
+}
+inline Floats splat_f16(uint16_t half) {
+    return _mm512_cvtph_ps(_mm256_set1_epi16(static_cast<int16_t>(half)));
+}
+// The F16 number in the low half of each word.
+inline Floats low_f16(Words value) {
+    return _mm512_cvtph_ps(_mm512_cvtepi32_epi16(raw(value)));
+}
+
+// Quad i is the 16 bytes at address(i).
+template <class Address>
+Words load_quads(const Address& address) {
+    const auto quad = [&](size_t i) {
+        return _mm_loadu_si128(reinterpret_cast<const __m128i_u*>(address(i)));
+    };
+    __m512i result = _mm512_broadcast_i32x4(quad(0));
+    result = _mm512_mask_broadcast_i32x4(result, 0x00f0, quad(1));
+    result = _mm512_mask_broadcast_i32x4(result, 0x0f00, quad(2));
+    return words(_mm512_mask_broadcast_i32x4(result, 0xf000, quad(3)));
+}
+inline Words splat_quad(const void* data) {
+    return words(_mm512_broadcast_i32x4(_mm_loadu_si128(static_cast<const __m128i_u*>(data))));
+}
+inline __m128 sum_quads(Floats value) {
+    const __m256 halves = _mm512_castps512_ps256(value) +
+                          _mm256_castpd_ps(_mm512_extractf64x4_pd(_mm512_castps_pd(value), 1));
+    return _mm256_castps256_ps128(halves) + _mm256_extractf128_ps(halves, 1);
+}
+
+// Within each quad: words A and B of `left`, then words C and D of `right`.
+template <int A, int B, int C, int D>
+Words pick_words(Words left, Words right) {
+    return reinterpret_cast<Words>(_mm512_shuffle_ps(
+        reinterpret_cast<__m512>(left), reinterpret_cast<__m512>(right), _MM_SHUFFLE(D, C, B, A)));
+}
+// Within each quad: the bytes that `indices` name.
+inline Words pick_bytes(Words value, Words indices) {
+    return words(_mm512_shuffle_epi8(raw(value), raw(indices)));
+}
+
+// Each lane's sum of the 16 products of its bytes in the four vectors.
+template <int Bits>
+Words dot_codes(const Words (&weights)[4], const Words (&inputs)[4]) {
+    __m512i sum = _mm512_setzero_si512();
+    for (size_t i = 0; i < 4; ++i) sum = _mm512_dpbusd_epi32(sum, raw(weights[i]), raw(inputs[i]));
+    return words(sum);
+}
+
+}  // namespace sparkinfer::cpu::avx512

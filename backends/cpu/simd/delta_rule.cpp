@@ -1,0 +1,65 @@
+// The delta rule's convolution, a channel per lane, and its update, four state rows at a time so
+// that they share the key, the query and the sums across lanes.
+#include "cpu/simd/simd_kernels.h"
+
+namespace sparkinfer::cpu::SI_SIMD {
+
+void convolve(const float* taps, const float* const* inputs, uint32_t count, float* output) {
+    static_assert(SI_CONV_TAPS == 4, "a channel's taps are one quad");
+    for (size_t first = 0; first < count; first += kLanes) {
+        Words by_tap[4];
+        SI_UNROLL
+        for (size_t i = 0; i < 4; ++i) {
+            by_tap[i] = load_quads(
+                [&](size_t quad) { return taps + (first + 4 * quad + i) * SI_CONV_TAPS; });
+        }
+        transpose(by_tap);
+        Floats sum{};
+        SI_UNROLL
+        for (size_t t = 0; t < 4; ++t)
+            sum = fma(reinterpret_cast<Floats>(by_tap[t]), load(inputs[t] + first), sum);
+        store(output + first, sum * sigmoid(sum));
+    }
+}
+
+void update_delta(const DeltaUpdate& job) {
+    constexpr size_t kRows = 4;
+    const size_t size = job.size;
+    const float* key = job.key;
+    const float* query = job.query;
+    const Floats decay = splat(job.decay);
+    // The corrections wait in `output`. With two sweeps, no row waits for its own sum across lanes.
+    for (size_t row = 0; row < job.rows; row += kRows) {
+        const float* from = job.from + row * size;
+        Floats sums[kRows] = {};
+        for (size_t i = 0; i < size; i += kLanes) {
+            SI_UNROLL
+            for (size_t r = 0; r < kRows; ++r)
+                sums[r] = fma(load(from + r * size + i), load(key + i), sums[r]);
+        }
+        const __m128 predictions = job.decay * sum_lanes(sums[0], sums[1], sums[2], sums[3]);
+        _mm_storeu_ps(job.output + row,
+                      job.strength * (_mm_loadu_ps(job.value + row) - predictions));
+    }
+    for (size_t row = 0; row < job.rows; row += kRows) {
+        const float* from = job.from + row * size;
+        float* to = job.to + row * size;
+        Floats corrections[kRows];
+        SI_UNROLL
+        for (size_t r = 0; r < kRows; ++r) corrections[r] = splat(job.output[row + r]);
+        Floats sums[kRows] = {};
+        for (size_t i = 0; i < size; i += kLanes) {
+            const Floats keys = load(key + i);
+            const Floats queries = load(query + i);
+            SI_UNROLL
+            for (size_t r = 0; r < kRows; ++r) {
+                const Floats state = fma(corrections[r], keys, decay * load(from + r * size + i));
+                store(to + r * size + i, state);
+                sums[r] = fma(state, queries, sums[r]);
+            }
+        }
+        _mm_storeu_ps(job.output + row, sum_lanes(sums[0], sums[1], sums[2], sums[3]));
+    }
+}
+
+}  // namespace sparkinfer::cpu::SI_SIMD

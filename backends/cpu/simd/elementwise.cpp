@@ -1,0 +1,66 @@
+// Reductions and maps over floats. A short last vector is padded and takes the same arithmetic.
+#include "cpu/simd/simd_kernels.h"
+
+namespace sparkinfer::cpu::SI_SIMD {
+namespace {
+
+template <class Visit>
+void read(const float* values, size_t count, float padding, const Visit& visit) {
+    size_t i = 0;
+    for (; i + kLanes <= count; i += kLanes) visit(load(values + i));
+    if (i < count) visit(load_part(values + i, count - i, padding));
+}
+
+// values = map(values, operands)
+template <class Map>
+void transform(float* values, const float* operands, size_t count, float padding, const Map& map) {
+    size_t i = 0;
+    for (; i + kLanes <= count; i += kLanes)
+        store(values + i, map(load(values + i), load(operands + i)));
+    if (i == count) return;
+    const Floats last =
+        map(load_part(values + i, count - i, padding), load_part(operands + i, count - i));
+    std::memcpy(values + i, &last, (count - i) * sizeof(float));
+}
+
+}  // namespace
+
+float sum_of_squares(const float* values, uint32_t count) {
+    Floats sum{};
+    read(values, count, 0, [&](Floats value) { sum = fma(value, value, sum); });
+    return sum_lanes(sum);
+}
+
+float largest(const float* values, uint32_t count) {
+    Floats best = splat(values[0]);
+    Floats zero_if_finite{};
+    read(values, count, values[0], [&](Floats value) {
+        best = value > best ? value : best;
+        zero_if_finite += value * 0;
+    });
+    float result = best[0];
+    for (size_t lane = 1; lane < kLanes; ++lane) result = best[lane] > result ? best[lane] : result;
+    return result + sum_lanes(zero_if_finite);
+}
+
+float exponentiate(float* values, uint32_t count, float shift) {
+    Floats sum{};
+    transform(values, values, count, -__builtin_inff(), [&](Floats value, Floats) {
+        const Floats result = exp(value - shift);
+        sum += result;
+        return result;
+    });
+    return sum_lanes(sum);
+}
+
+void gate_by_silu(float* values, const float* gates, uint32_t count) {
+    transform(values, gates, count, 0,
+              [](Floats value, Floats gate) { return value * (gate * sigmoid(gate)); });
+}
+
+void gate_by_sigmoid(float* values, const float* gates, uint32_t count) {
+    transform(values, gates, count, 0,
+              [](Floats value, Floats gate) { return value * sigmoid(gate); });
+}
+
+}  // namespace sparkinfer::cpu::SI_SIMD

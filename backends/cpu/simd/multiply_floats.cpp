@@ -1,0 +1,162 @@
+// Products of floats with rows that are widened as they are read: weights, keys and values.
+// Each result has one vector of sums and takes its terms in order, whatever tile it is in.
+#include "cpu/simd/simd_kernels.h"
+#include "formats/blocks.h"
+
+namespace sparkinfer::cpu::SI_SIMD {
+namespace {
+
+constexpr size_t kRows = 4;
+constexpr size_t kPrefetchBytes = 4096;
+
+template <si_type Type>
+constexpr size_t offset_of(size_t column) {
+    if constexpr (Type == SI_TYPE_Q8_0) return column / kSmallBlock * sizeof(BlockQ8_0);
+    return column * (Type == SI_TYPE_F32 ? sizeof(float) : sizeof(uint16_t));
+}
+
+template <si_type Type>
+SI_ALWAYS_INLINE Floats widen(const std::byte* row, size_t column) {
+    const std::byte* data = row + offset_of<Type>(column);
+    if constexpr (Type == SI_TYPE_F32) return load(data);
+    if constexpr (Type == SI_TYPE_F16) return load_f16(data);
+    if constexpr (Type == SI_TYPE_BF16) return reinterpret_cast<Floats>(load_u16(data) << 16);
+    return load_i8(data + offsetof(BlockQ8_0, codes) + column % kSmallBlock) *
+           splat_f16(load<uint16_t>(data));
+}
+
+// The columns after the last whole vector, which a type with blocks does not have.
+template <si_type Type>
+Floats widen_part(const std::byte* row, size_t column, size_t count) {
+    std::byte padded[sizeof(Floats)] = {};
+    std::memcpy(padded, row + offset_of<Type>(column), offset_of<Type>(count));
+    return widen<Type>(padded, 0);
+}
+
+template <size_t Inputs, class Weights, class Values>
+SI_ALWAYS_INLINE void accumulate(const Weights& weights, const Values& values,
+                                 Floats (&sums)[Inputs][kRows]) {
+    Floats inputs[Inputs];
+    SI_UNROLL
+    for (size_t i = 0; i < Inputs; ++i) inputs[i] = values(i);
+    SI_UNROLL
+    for (size_t r = 0; r < kRows; ++r) {
+        const Floats weight = weights(r);
+        SI_UNROLL
+        for (size_t i = 0; i < Inputs; ++i) sums[i][r] = fma(weight, inputs[i], sums[i][r]);
+    }
+}
+
+// Every row of the job, kRows at a time, with the inputs from `input` on.
+template <si_type Type, size_t Inputs>
+__attribute__((flatten)) void multiply_tile(const Multiplication& job, size_t input) {
+    const float* inputs[Inputs];
+    for (size_t i = 0; i < Inputs; ++i)
+        inputs[i] = reinterpret_cast<const float*>(job.inputs[input + i]);
+    const size_t whole = job.columns / kLanes * kLanes;
+    // The rows of a tile are read side by side, but fetched ahead in the order of their addresses.
+    constexpr size_t kStepBytes = offset_of<Type>(kRows * kLanes);
+    const size_t ahead = kRows * job.row_bytes + kPrefetchBytes;
+    for (size_t row = 0; row < job.rows; row += kRows) {
+        const std::byte* rows[kRows];
+        for (size_t r = 0; r < kRows; ++r)
+            rows[r] = job.weights + smaller(row + r, job.rows - 1) * job.row_bytes;
+        Floats sums[Inputs][kRows] = {};
+        for (size_t column = 0; column < whole; column += kLanes) {
+            SI_UNROLL
+            for (size_t line = 0; line < kStepBytes; line += kCacheLine) {
+                prefetch(rows[0], ahead + offset_of<Type>(kRows * column) + line);
+            }
+            accumulate([&](size_t r) { return widen<Type>(rows[r], column); },
+                       [&](size_t i) { return load(inputs[i] + column); }, sums);
+        }
+        if (const size_t rest = job.columns - whole; Type != SI_TYPE_Q8_0 && rest != 0) {
+            accumulate([&](size_t r) { return widen_part<Type>(rows[r], whole, rest); },
+                       [&](size_t i) { return load_part(inputs[i] + whole, rest); }, sums);
+        }
+        SI_UNROLL
+        for (size_t i = 0; i < Inputs; ++i) {
+            const __m128 totals = sum_lanes(sums[i][0], sums[i][1], sums[i][2], sums[i][3]);
+            const __m128i present = _mm_cmpgt_epi32(
+                _mm_set1_epi32(static_cast<int>(job.rows - row)), _mm_setr_epi32(0, 1, 2, 3));
+            float* products = job.products + (input + i) * job.product_stride + row;
+            if (row + kRows <= job.rows) {
+                _mm_storeu_ps(products, totals);
+            } else {
+                _mm_maskstore_ps(products, present, totals);
+            }
+        }
+    }
+}
+
+// Calls tile(width, first) to cover `count` with tiles of up to Most, the width as a constant.
+template <size_t Most, class Tile>
+void cover(size_t count, const Tile& tile, size_t first = 0) {
+    for (; first + Most <= count; first += Most) tile.template operator()<Most>(first);
+    if constexpr (Most > 1) cover<Most - 1>(count, tile, first);
+}
+
+template <si_type Type>
+void multiply(const Multiplication& job) {
+    cover<kFloatTileInputs>(job.input_count, [&]<size_t Inputs>(size_t input) {
+        multiply_tile<Type, Inputs>(job, input);
+    });
+}
+
+// Sets from `set` on, by vectors from `column` on, over every row.
+template <si_type Type, size_t Sets, size_t Vectors>
+void add_tile(const WeightedSum& job, size_t set, size_t column) {
+    const auto place = [&](size_t s, size_t v) {
+        return job.sums + (set + s) * job.sum_stride + column + v * kLanes;
+    };
+    Floats sums[Sets][Vectors];
+    SI_UNROLL
+    for (size_t i = 0; i < Sets * Vectors; ++i)
+        sums[i / Vectors][i % Vectors] = load(place(i / Vectors, i % Vectors));
+    for (size_t row = 0; row < job.rows; ++row) {
+        SI_UNROLL
+        for (size_t v = 0; v < Vectors; ++v) {
+            const Floats value = widen<Type>(job.values + row * job.row_bytes, column + v * kLanes);
+            SI_UNROLL
+            for (size_t s = 0; s < Sets; ++s) {
+                sums[s][v] =
+                    fma(splat(job.factors[(set + s) * job.factor_stride + row]), value, sums[s][v]);
+            }
+        }
+    }
+    SI_UNROLL
+    for (size_t i = 0; i < Sets * Vectors; ++i)
+        store(place(i / Vectors, i % Vectors), sums[i / Vectors][i % Vectors]);
+}
+
+template <si_type Type>
+void add_rows(const WeightedSum& job) {
+    cover<kFloatTileInputs>(job.sets, [&]<size_t Sets>(size_t set) {
+        size_t column = 0;
+        for (; column + 4 * kLanes <= job.columns; column += 4 * kLanes)
+            add_tile<Type, Sets, 4>(job, set, column);
+        for (; column < job.columns; column += kLanes) add_tile<Type, Sets, 1>(job, set, column);
+    });
+}
+
+}  // namespace
+
+Multiply find_float_multiply(si_type weights) {
+    switch (weights) {
+        case SI_TYPE_F32: return multiply<SI_TYPE_F32>;
+        case SI_TYPE_F16: return multiply<SI_TYPE_F16>;
+        case SI_TYPE_BF16: return multiply<SI_TYPE_BF16>;
+        case SI_TYPE_Q8_0: return multiply<SI_TYPE_Q8_0>;
+        default: return nullptr;
+    }
+}
+
+void add_weighted_sum(const WeightedSum& job) {
+    if (job.type == SI_TYPE_F16) {
+        add_rows<SI_TYPE_F16>(job);
+    } else {
+        add_rows<SI_TYPE_Q8_0>(job);
+    }
+}
+
+}  // namespace sparkinfer::cpu::SI_SIMD
