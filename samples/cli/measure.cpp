@@ -21,16 +21,38 @@ struct DecodeSpan {
     uint32_t tokens = 0;
 };
 
-// Reads a reply to its end. Text can lag the tokens or be absent, so this goes by the counts.
-DecodeSpan time_reply(const Chat& chat) {
+// Generates a whole reply. Text can lag the tokens or be absent, so this goes by the counts.
+DecodeSpan time_reply(const Chat& chat, const std::vector<int32_t>& prompt,
+                      const sparkinfer_sampling& sampling, uint32_t generate, uint32_t flags) {
+    sparkinfer_request request;
+    sparkinfer_request_init(&request, sizeof request);
+    request.flags = flags | SPARKINFER_REQUEST_IGNORE_END;
+    request.raw_tokens = prompt.data();
+    request.raw_token_count = prompt.size();
+    request.sampling = &sampling;
+    request.max_tokens = generate;
+    const Clock::time_point sent = Clock::now();
+    call(sparkinfer_chat_send, chat.get(), &request);
+
     sparkinfer_event event{};
     while (event.generated_tokens == 0 && event.kind != SPARKINFER_EVENT_END) {
         event = next_event(chat, 1);
     }
+    // A queued event has the counts of its own time; only a timeout has those of now.
+    while (event.kind != SPARKINFER_EVENT_NONE && event.kind != SPARKINFER_EVENT_END) {
+        event = next_event(chat, 0);
+    }
     const Clock::time_point start = Clock::now();
     const uint32_t tokens_at_start = event.generated_tokens;
     while (event.kind != SPARKINFER_EVENT_END) event = next_event(chat, SPARKINFER_WAIT_FOREVER);
-    return {start, Clock::now(), event.generated_tokens - tokens_at_start};
+    const Clock::time_point end = Clock::now();
+    if (!(flags & SPARKINFER_REQUEST_NO_REUSE) && event.reused_tokens + 1 != prompt.size()) {
+        throw std::runtime_error("a chat lost the tokens of --depth, so decode cannot be timed");
+    }
+    // A very short reply can be mostly over before its reader wakes. Its one new prompt token costs
+    // what a decode step does, so the time since the request serves, and errs on the slow side.
+    if (tokens_at_start > event.generated_tokens / 2) return {sent, end, event.generated_tokens};
+    return {start, end, event.generated_tokens - tokens_at_start};
 }
 
 StageGroup& group_for(std::vector<StageGroup>& groups, const char* name, const char* kernel) {
@@ -86,35 +108,21 @@ std::vector<double> Benchmark::prefill_rates() {
     return rates;
 }
 
-void Benchmark::send(const Chat& chat, const std::vector<int32_t>& tokens, uint32_t generate,
-                     bool reuse) {
-    sparkinfer_request request;
-    sparkinfer_request_init(&request, sizeof request);
-    request.flags = SPARKINFER_REQUEST_IGNORE_END | (reuse ? 0 : SPARKINFER_REQUEST_NO_REUSE);
-    request.raw_tokens = tokens.data();
-    request.raw_token_count = tokens.size();
-    request.sampling = &options_.sampling;
-    request.max_tokens = generate;
-    call(sparkinfer_chat_send, chat.get(), &request);
-}
-
 double Benchmark::decode_rate(const std::vector<Chat>& chats) {
-    // Several chats reach their depth beforehand, or one's prefill would fall in another's time.
-    const bool fill_first = chats.size() > 1 && options_.depth > 0;
+    // Chats reach their depth beforehand, or one's prefill would fall in another's time.
+    const bool at_depth = options_.depth > 0;
     std::vector<std::vector<int32_t>> prompts;
     for (const Chat& chat : chats) {
-        const std::vector<int32_t>& prompt =
-            prompts.emplace_back(random_tokens(options_.depth + 1));
-        if (!fill_first) continue;
-        send(chat, {prompt.begin(), prompt.end() - 1}, 1, false);
-        time_reply(chat);
+        std::vector<int32_t>& prompt = prompts.emplace_back(random_tokens(options_.depth));
+        if (at_depth) time_reply(chat, prompt, options_.sampling, 1, SPARKINFER_REQUEST_NO_REUSE);
+        prompt.push_back(random_tokens(1).front());
     }
     std::vector<std::future<DecodeSpan>> replies;
     for (size_t i = 0; i < chats.size(); ++i) {
         replies.push_back(std::async(std::launch::async, [&, i] {
             // The first token comes from the prompt's pass and only starts the clock.
-            send(chats[i], prompts[i], options_.generate + 1, fill_first);
-            return time_reply(chats[i]);
+            return time_reply(chats[i], prompts[i], options_.sampling, options_.generate + 1,
+                              at_depth ? 0 : SPARKINFER_REQUEST_NO_REUSE);
         }));
     }
     DecodeSpan all{Clock::time_point::max(), Clock::time_point::min()};
@@ -123,8 +131,6 @@ double Benchmark::decode_rate(const std::vector<Chat>& chats) {
         all = {std::min(all.start, span.start), std::max(all.end, span.end),
                all.tokens + span.tokens};
     }
-    if (all.tokens == 0)
-        throw std::runtime_error("the replies ended too soon to time: raise --generate");
     return all.tokens / seconds_between(all.start, all.end);
 }
 

@@ -37,7 +37,6 @@ private:
     std::vector<int32_t> random_tokens(size_t count);
     void append(const Context& context, const std::vector<int32_t>& tokens);
     void reset_to_depth(const Context& context);
-    void send(const Chat& chat, const std::vector<int32_t>& tokens, uint32_t generate, bool reuse);
     double decode_rate(const std::vector<Chat>& chats);
     std::vector<StageGroup> profile(const Context& context, size_t rows);
 

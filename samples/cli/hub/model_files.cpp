@@ -86,10 +86,10 @@ std::optional<fs::path> fetch_folder(Repository& repository, const std::string& 
         repository.find(folder + name);
     }
     if (vocabulary_only) return config->parent_path();
-    if (const auto index = repository.find(folder + "model.safetensors.index.json")) {
+    if (!repository.find(folder + "model.safetensors")) {
+        const auto index = repository.find(folder + "model.safetensors.index.json");
+        if (!index) return std::nullopt;
         for (const std::string& shard : shards_in(*index)) repository.require(folder + shard);
-    } else if (!repository.find(folder + "model.safetensors")) {
-        return std::nullopt;
     }
     return config->parent_path();
 }

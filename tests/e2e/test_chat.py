@@ -1,0 +1,194 @@
+"""The chat command, piped and on a terminal, and a real model's answers."""
+
+import fcntl
+import json
+import os
+import re
+import select
+import signal
+import subprocess
+import termios
+import time
+
+import pytest
+
+PATIENCE_S = 300  # only so that a broken program fails instead of hanging
+GREEDY = ["--temperature", "0"]
+# Penalties that reward the prompt's own tokens keep random weights from ever ending a reply.
+ENDLESS = ["--frequency-penalty", "-100", "--context", "200000"]
+
+
+class Terminal:
+    """The program with a pseudo-terminal as its controlling terminal."""
+
+    def __init__(self, *command):
+        self.fd, child = os.openpty()
+        termios.tcsetwinsize(child, (24, 100))
+        self.process = subprocess.Popen(
+            command,
+            stdin=child,
+            stdout=child,
+            stderr=child,
+            env={**os.environ, "TERM": "xterm", "LC_ALL": "C"},
+            start_new_session=True,
+            preexec_fn=self.take_terminal,
+        )
+        os.close(child)
+        self.unread = b""
+
+    @staticmethod
+    def take_terminal():
+        fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.process.kill()
+        self.process.wait()
+        os.close(self.fd)
+
+    def type(self, keys):
+        os.write(self.fd, keys.encode())
+
+    def read_until(self, pattern):
+        """Gives what came before the pattern."""
+        while not (found := re.search(pattern.encode(), self.unread)):
+            assert select.select([self.fd], [], [], PATIENCE_S)[0], self.unread
+            self.unread += os.read(self.fd, 4096)
+        before, self.unread = self.unread[: found.start()], self.unread[found.end() :]
+        return before.decode(errors="replace")
+
+    def wait_for_prompt(self, prompt="> "):
+        before = self.read_until(rf"(?:^|\n)(?:\x1b\[0m)?{re.escape(prompt)}$")
+        while termios.tcgetattr(self.fd)[3] & termios.ICANON:  # the editor is not reading yet
+            time.sleep(0.01)
+        return before
+
+
+@pytest.fixture
+def replies_to(sparkinfer, tiny_model):
+    """What `run` gives for each turn of a conversation, one a line."""
+
+    def run(*turns, flags=(), system=()):
+        messages, output = [{"role": "system", "content": text} for text in system], ""
+        for turn in turns:
+            messages.append({"role": "user", "content": turn})
+            arguments = ["run", tiny_model, "--messages", "-", *GREEDY, *flags]
+            reply = sparkinfer(*arguments, stdin=json.dumps(messages)).stdout
+            messages.append({"role": "assistant", "content": reply[:-1]})
+            output += reply
+        return output
+
+    return run
+
+
+# With float weights, a reply does not hinge on how a prompt was cut into passes.
+@pytest.fixture
+def tiny_model(synth):
+    return synth("tiny-llama", "--type", "F32")
+
+
+def test_piped_lines_are_turns_of_one_conversation(sparkinfer, tiny_model, replies_to):
+    flags = ["--max-tokens", 6]
+    lines = "\ufeffone\r\n\r\n/two é\r\nthree"
+    result = sparkinfer("chat", tiny_model, *GREEDY, *flags, "--system", "Be brief.", stdin=lines)
+    assert result.stdout == replies_to("one", "/two é", "three", flags=flags, system=["Be brief."])
+    assert result.stderr == ""
+
+
+def test_clear_and_exit(sparkinfer, tiny_model, replies_to):
+    flags = ["--max-tokens", 6]
+    result = sparkinfer("chat", tiny_model, *GREEDY, *flags, stdin="a\n/clear\nb\n/exit\nc\n")
+    assert result.stdout == replies_to("a", flags=flags) + replies_to("b", flags=flags)
+
+
+@pytest.mark.parametrize(("line", "words"), [(b"#" * 999, "holds 256"), (b"caf\xe9", "UTF-8")])
+def test_a_refused_turn_loses_nothing(sparkinfer, tiny_model, replies_to, line, words):
+    flags = ["--max-tokens", 6, "--context", 256]
+    lines = b"one\n" + line + b"\ntwo\n"
+    result = sparkinfer("chat", tiny_model, *GREEDY, *flags, stdin=lines, status=1)
+    assert words in result.stderr and "forgotten" not in result.stderr
+    assert result.stdout == replies_to("one", "two", flags=flags)
+
+
+def test_a_full_context_forgets_the_oldest_turns(sparkinfer, tiny_model, replies_to):
+    flags = ["--max-tokens", 6, "--context", 128]
+    first, second = "#" * 70, "%" * 70
+    result = sparkinfer("chat", tiny_model, *GREEDY, *flags, stdin=f"{first}\n{second}\n")
+    assert "the oldest 2 messages are forgotten" in result.stderr
+    assert result.stdout == replies_to(first, flags=flags) + replies_to(second, flags=flags)
+
+
+def test_line_editing_in_utf8(program, tiny_model, tmp_path):
+    echo = tmp_path / "echo.jinja"
+    echo.write_text(
+        "{{ raise_exception('<<' + messages[-1].content | replace('\n', '|') + '>>') }}"
+    )
+    left, up, backspace, home = "\x1b[D", "\x1b[A", "\x7f", "\x01"
+    with Terminal(program, "chat", tiny_model, "--template", echo) as terminal:
+
+        def sent_after(keys):
+            terminal.type(keys)
+            return re.search("<<(.*)>>", terminal.wait_for_prompt()).group(1)
+
+        assert "Loading" in terminal.wait_for_prompt()
+        assert sent_after(f"日本é語{left}{backspace}{home}ü\r") == "ü日本語"
+        assert sent_after(f"{up}!\r") == "ü日本語!"
+        terminal.type("dropped")
+        terminal.read_until("dropped")
+        terminal.type("\x03")
+        terminal.wait_for_prompt()
+        terminal.type("one\\\r")
+        terminal.wait_for_prompt(". ")
+        assert sent_after("two\r") == "one|two"
+        terminal.type("\x04")
+        assert terminal.process.wait(PATIENCE_S) == 0
+
+
+def test_ctrl_c_stops_the_reply_and_not_the_chat(program, tiny_model):
+    with Terminal(program, "chat", tiny_model, *ENDLESS) as terminal:
+        terminal.wait_for_prompt()
+        for _ in range(2):
+            terminal.type("#" * 40 + "\r")
+            terminal.read_until(r"\n#{20}")
+            terminal.type("\x03")
+            assert "context is full" not in terminal.wait_for_prompt()
+        terminal.type("/exit\r")
+        assert terminal.process.wait(PATIENCE_S) == 0
+
+
+def test_ctrl_c_ends_run_with_its_last_event(program, tiny_model):
+    with Terminal(
+        program, "run", tiny_model, "--json", "--raw", "--prompt", "#", *ENDLESS
+    ) as terminal:
+        terminal.read_until('"type":"text"')
+        terminal.type("\x03")
+        terminal.read_until('"reason":"cancelled"')
+        assert terminal.process.wait(PATIENCE_S) == 130
+
+
+@pytest.mark.parametrize("flags", [[], ["--quantize", "Q8_0", "--kv", "q8"]])
+def test_a_real_model_answers(sparkinfer, real_model, flags):
+    question = ["--prompt", "What is the capital of France?", "--max-tokens", 60]
+    assert "Paris" in sparkinfer("run", real_model, *question, *GREEDY, *flags).stdout
+
+
+def test_a_real_model_remembers_the_conversation(sparkinfer, real_model):
+    lines = "My dog is called Biscuit. Reply with OK.\nWhat is my dog called?\n"
+    first = sparkinfer("chat", real_model, *GREEDY, "--max-tokens", 30, stdin=lines.split("\n")[0])
+    both = sparkinfer("chat", real_model, *GREEDY, "--max-tokens", 30, stdin=lines)
+    assert both.stdout.startswith(first.stdout)
+    assert "Biscuit" in both.stdout.removeprefix(first.stdout)
+
+
+def test_the_minimal_sample(build_dir, real_model, tmp_path):
+    def minimal(model):
+        command = [build_dir / "bin" / "minimal", model, "Say hello."]
+        return subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_S)
+
+    answered = minimal(real_model)
+    assert answered.returncode == 0 and re.search("[A-Za-z]{2}", answered.stdout)
+    refused = minimal(tmp_path / "absent.gguf")
+    assert refused.returncode == 1 and "absent.gguf" in refused.stderr

@@ -1,0 +1,25 @@
+"""The CPU's logits against the reference logits in tests/golden."""
+
+import subprocess
+import sys
+
+import pytest
+from conftest import TOOLS
+
+ARCHITECTURES = ["llama", "qwen3", "qwen3moe", "qwen35", "qwen35moe"]
+TYPES = ["F16", "BF16", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q8_0", "Q4_K", "Q5_K", "Q6_K"]
+CASES = [
+    *ARCHITECTURES,
+    *(f"{name}-f32" for name in ARCHITECTURES),
+    *(f"type-{name}" for name in TYPES),
+    "split-llama",
+    "split-qwen35moe",
+]
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_logits_match_the_reference_at_every_batch_size(program, case):
+    check = [sys.executable, TOOLS / "check_golden.py", program, "--only", f"^{case}$"]
+    command = [*check, "--batch", "1,7,1024", "--", "--backend", "cpu"]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.stdout.endswith("3 passed, 0 failed\n"), result.stdout + result.stderr

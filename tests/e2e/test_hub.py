@@ -1,0 +1,303 @@
+"""hf: downloads, against a hub that the test itself serves on the loopback interface."""
+
+import fcntl
+import json
+import os
+import ssl
+import subprocess
+
+import numpy as np
+import pytest
+import safetensors.numpy
+import tokenizers
+from huggingface_hub import hf_hub_download, scan_cache_dir
+from mock_hub import REPOSITORY, MockHub, content_hash
+
+REPO = f"hf:{REPOSITORY}"
+GGUF = f"{REPO}/model.gguf"
+FOLDER = "models--owner--model"
+
+
+@pytest.fixture
+def weights(tiny_model):
+    return tiny_model.read_bytes()
+
+
+@pytest.fixture
+def hub(weights):
+    with MockHub({"model.gguf": weights}) as server:
+        yield server
+
+
+@pytest.fixture
+def cache(tmp_path):
+    return tmp_path / ".cache" / "huggingface" / "hub"
+
+
+@pytest.fixture
+def environment(hub, tmp_path):
+    """None of the user's own settings, so that nothing leaves the machine."""
+    ours = ("HF_", "HUGGING", "TRANSFORMERS_", "XDG_", "SSL_", "CURL_", "REQUESTS_")
+    names = [n for n in os.environ if n.startswith(ours) or n.lower().endswith("_proxy")]
+    return dict.fromkeys(names) | {"HOME": tmp_path, "HF_ENDPOINT": hub.url}
+
+
+@pytest.fixture
+def load(sparkinfer, environment):
+    """Loads a model and gives the program's notices."""
+
+    def run(model, status=0, **env):
+        flags = ["--backend", "cpu", "--context", 16]
+        return sparkinfer("info", model, *flags, env=environment | env, status=status).stderr
+
+    return run
+
+
+@pytest.fixture
+def blob(cache, weights):
+    return cache / FOLDER / "blobs" / content_hash("model.gguf", weights)
+
+
+def sharded_folder():
+    """A one-layer llama with random weights, a shard for each tensor."""
+    alphabet = sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet())
+    tokenizer = tokenizers.Tokenizer(
+        tokenizers.models.BPE(dict(map(reversed, enumerate(alphabet))), [])
+    )
+    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = tokenizers.decoders.ByteLevel()
+    config = {
+        "architectures": ["LlamaForCausalLM"],
+        "model_type": "llama",
+        "hidden_size": 64,
+        "intermediate_size": 64,
+        "num_hidden_layers": 1,
+        "num_attention_heads": 1,
+        "max_position_embeddings": 64,
+        "rms_norm_eps": 1e-5,
+        "vocab_size": 256,
+        "tie_word_embeddings": True,
+    }
+    shapes = {"embed_tokens": (256, 64), "norm": 64}
+    shapes |= {f"layers.0.{name}_layernorm": 64 for name in ("input", "post_attention")}
+    shapes |= {f"layers.0.self_attn.{name}_proj": (64, 64) for name in "qkvo"}
+    shapes |= {f"layers.0.mlp.{name}_proj": (64, 64) for name in ("gate", "up", "down")}
+    random = np.random.default_rng(1)
+    files, index = {}, {}
+    for name, shape in shapes.items():
+        tensor = f"model.{name}.weight"
+        index[tensor] = f"part-{len(index)}.safetensors"
+        files[index[tensor]] = safetensors.numpy.save({tensor: random.random(shape, np.float32)})
+    return files | {
+        "config.json": json.dumps(config).encode(),
+        "tokenizer.json": tokenizer.to_str().encode(),
+        "chat_template.jinja": b"[{{ messages[0].content }}]",
+        "model.safetensors.index.json": json.dumps({"weight_map": index}).encode(),
+    }
+
+
+def test_a_file_is_downloaded_once(load, hub, blob, weights):
+    notices = load(GGUF)
+    assert "downloading model.gguf" in notices and "\r" not in notices
+    assert blob.read_bytes() == weights
+    assert hub.downloads() == [("model.gguf", 0)]
+    assert load(GGUF) == ""
+    assert len(hub.seen) == 1 and hub.downloads() == []
+
+
+@pytest.mark.parametrize("prefix", ["", "small ü/"])
+def test_a_folder_brings_its_shards_and_needs_no_listing(load, hub, prefix):
+    needed = {prefix + name: data for name, data in sharded_folder().items()}
+    hub.files, hub.lists = needed | {prefix + "pytorch_model.bin": b"other weights"}, False
+    load(f"{REPO}/{prefix}")
+    assert sorted(hub.downloads()) == sorted((name, 0) for name in needed)
+    load(f"{REPO}/{prefix}")
+    assert len(hub.seen) == 1
+    load(f"{REPO}/{prefix}", HF_HUB_OFFLINE="1")
+
+
+def test_a_prompt_needs_no_weights(sparkinfer, environment, load, hub):
+    hub.files = sharded_folder()
+    assert sparkinfer("prompt", REPO, "--prompt", "a", env=environment).stdout == "[a]"
+    assert not [name for name, _ in hub.downloads() if "safetensors" in name]
+    assert "no whole copy" in load(REPO, status=1, HF_HUB_OFFLINE="1")
+
+
+def test_a_split_gguf_brings_all_its_parts(load, hub):
+    parts = [f"q/m-0000{part}-of-00003.gguf" for part in (1, 2, 3)]
+    hub.files = {name: name.encode() for name in parts}
+    message = load(f"{REPO}/{parts[1]}", status=1)
+    assert hub.downloads() == [(name, 0) for name in parts]
+    assert f"{parts[0]}': not a GGUF file" in message
+
+
+def test_a_repository_of_gguf_files(load, hub, weights):
+    hub.files |= {"mmproj-F16.gguf": b"", "config.json": b"{}"}
+    load(REPO)
+    load(REPO, HF_HUB_OFFLINE="1")
+    hub.files["other.gguf"] = weights
+    message = load(REPO, status=1)
+    assert GGUF in message and f"{REPO}/other.gguf" in message
+
+
+def test_the_cache_is_shared_with_huggingface_hub(load, hub, cache, weights):
+    hub.files["second.gguf"] = weights + bytes(32)
+    load(GGUF)
+    ours = hf_hub_download(REPOSITORY, "model.gguf", cache_dir=cache, local_files_only=True)
+    assert os.path.getsize(ours) == len(weights)
+    for name in hub.files:
+        hf_hub_download(REPOSITORY, name, cache_dir=cache, endpoint=hub.url, token=False)
+    load(f"{REPO}/second.gguf")
+    assert [name for name, _ in hub.downloads() if name.endswith(".gguf")] == list(hub.files)
+    scan = scan_cache_dir(cache)
+    assert scan.warnings == [] and [repo.nb_files for repo in scan.repos] == [2]
+
+
+def test_a_new_commit_reuses_unchanged_files(load, hub, cache):
+    load(GGUF)
+    hub.commit = "b" * 40
+    load(GGUF)
+    assert len(hub.downloads()) == 1
+    assert (cache / FOLDER / "refs" / "main").read_text() == hub.commit
+
+
+def test_broken_connections_are_resumed(load, hub, blob, weights):
+    hub.break_after = lambda start: 300_000
+    load(GGUF)
+    assert hub.downloads() == [("model.gguf", start) for start in range(0, len(weights), 300_000)]
+    assert blob.read_bytes() == weights
+
+
+def test_a_stopped_download_resumes_in_the_next_run(load, hub, blob, weights):
+    hub.break_after = lambda start: 0 if start else 1000
+    assert "run again to resume" in load(GGUF, status=1)
+    assert not blob.exists()
+    assert "no whole copy" in load(GGUF, status=1, HF_HUB_OFFLINE="1")
+    hub.break_after, hub.seen = lambda start: None, []
+    load(GGUF)
+    assert hub.downloads() == [("model.gguf", 1000)]
+    assert blob.read_bytes() == weights
+
+
+@pytest.mark.parametrize("ranges", [True, False])
+@pytest.mark.parametrize("kept", [1000, 10_000_000])
+def test_a_spoilt_partial_file_is_replaced(load, hub, blob, weights, ranges, kept):
+    blob.parent.mkdir(parents=True)
+    blob.with_suffix(".incomplete").write_bytes(bytes(kept))
+    hub.ranges = ranges
+    load(GGUF)
+    assert [path.read_bytes() for path in blob.parent.iterdir()] == [weights]
+
+
+@pytest.mark.parametrize(
+    ("spoil", "words"), [(lambda data: data[::-1], "hash"), (lambda data: data + b"!", "longer")]
+)
+def test_wrong_bytes_never_look_whole(load, hub, blob, spoil, words):
+    hub.spoil = spoil
+    assert words in load(GGUF, status=1)
+    assert not blob.exists()
+
+
+def test_a_failed_update_keeps_the_old_copy_usable(load, hub, weights):
+    load(GGUF)
+    hub.commit, hub.files["model.gguf"] = "b" * 40, weights + bytes(32)
+    hub.spoil = lambda data: data[::-1]
+    load(GGUF, status=1)
+    load(GGUF, HF_HUB_OFFLINE="1")
+
+
+def test_the_cache_serves_when_the_hub_cannot(load, hub):
+    assert "HF_HUB_OFFLINE" in load(GGUF, status=1, HF_HUB_OFFLINE="true")
+    assert hub.seen == []
+    hub.status = 503
+    assert "503" in load(GGUF, status=1)
+    hub.status = None
+    load(GGUF)
+    hub.status = 503
+    assert "using the cached copy" in load(GGUF)
+    hub.__exit__()
+    assert "using the cached copy" in load(GGUF)
+
+
+def test_a_download_waits_for_the_lock(program, environment, cache, hub, blob, weights):
+    lock = cache / ".locks" / FOLDER / f"{blob.name}.lock"
+    lock.parent.mkdir(parents=True)
+    env = {name: str(value) for name, value in (os.environ | environment).items() if value}
+    with lock.open("w") as held:
+        fcntl.flock(held, fcntl.LOCK_EX)
+        waiting = subprocess.Popen([program, "info", GGUF], env=env, stderr=subprocess.PIPE)
+        assert b"waiting" in waiting.stderr.readline()
+        blob.parent.mkdir(parents=True)
+        blob.write_bytes(weights)
+    waiting.communicate()
+    assert waiting.returncode == 0 and hub.downloads() == []
+
+
+@pytest.mark.parametrize(
+    ("variable", "below"),
+    [("HF_HUB_CACHE", ""), ("HF_HOME", "hub"), ("XDG_CACHE_HOME", "huggingface/hub")],
+)
+def test_where_the_cache_is(load, tmp_path, variable, below):
+    load(GGUF, **{variable: "~/my caché"})
+    assert (tmp_path / "my caché" / below / FOLDER / "refs" / "main").exists()
+
+
+@pytest.mark.parametrize("source", ["variable", "file"])
+def test_the_token_goes_to_the_hub_alone(load, hub, cache, source):
+    hub.token = "made-up-for-this-test"
+    assert "HF_TOKEN" in load(GGUF, status=1)
+    if source == "file":
+        cache.mkdir(parents=True)
+        (cache.parent / "token").write_text(hub.token + "\r\n")
+    with MockHub(hub.files) as hub.storage:
+        load(GGUF, HF_TOKEN=hub.token if source == "variable" else None)
+        assert [(seen.method, seen.authorization) for seen in hub.storage.seen] == [("GET", None)]
+
+
+@pytest.mark.parametrize("variable", ["http_proxy", "HTTP_PROXY", "ALL_PROXY"])
+def test_proxies(load, hub, variable):
+    with MockHub(hub.files) as proxy:
+        load(GGUF, **{variable: proxy.url})
+        assert hub.seen == [] and proxy.downloads() == [("model.gguf", 0)]
+        load(GGUF, NO_PROXY="127.0.0.1", **{variable: proxy.url})
+        assert hub.seen and not proxy.seen
+
+
+@pytest.mark.parametrize(
+    "variable", ["SSL_CERT_FILE", "SSL_CERT_DIR", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE"]
+)
+def test_certificates(load, hub, tmp_path, variable):
+    certificate, key = tmp_path / "hub.pem", tmp_path / "hub.key"
+    request = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=hub"
+    names = ["-addext", "subjectAltName=IP:127.0.0.1"]
+    subprocess.run([*request.split(), *names, "-out", certificate, "-keyout", key], check=True)
+    subprocess.run(["openssl", "rehash", tmp_path], check=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(certificate, key)
+    with MockHub(hub.files, tls) as secure:
+        assert "certificate" in load(GGUF, status=1, HF_ENDPOINT=secure.url)
+        trusted = tmp_path if variable == "SSL_CERT_DIR" else certificate
+        load(GGUF, HF_ENDPOINT=secure.url, **{variable: trusted})
+
+
+@pytest.mark.parametrize(
+    ("model", "words"),
+    [
+        ("hf:", "hf:owner/repo"),
+        ("hf:owner", "hf:owner/repo"),
+        ("hf:../model", "hf:owner/repo"),
+        (f"{REPO}/../model.gguf", "not a file name"),
+        (f"{REPO}/absent.gguf", "has no file absent.gguf"),
+        (f"{REPO}/absent", "found no model"),
+        ("hf:owner/absent", "check the name"),
+    ],
+)
+def test_bad_references(load, model, words):
+    assert words in load(model, status=1)
+
+
+@pytest.mark.parametrize("field", ["etag", "commit"])
+def test_answers_that_are_no_hashes_never_become_paths(load, hub, tmp_path, field):
+    setattr(hub, field, "../elsewhere")
+    assert "gave no commit, hash and size" in load(GGUF, status=1)
+    assert list(tmp_path.iterdir()) == []
