@@ -1,1 +1,2 @@
-sparkinfer_test(conformance SOURCES cpu_kernel_sets_test.cpp LINK sparkinfer_conformance)
+sparkinfer_test(conformance SOURCES cpu_kernel_sets_test.cpp faults_test.cpp
+  LINK sparkinfer_conformance)

@@ -226,6 +226,11 @@ void check_sampling(Suite& suite) {
             outputs_of(0, 3, 16,
                        {sampler_of("greedy_repetition"), sampler_of("greedy_presence_frequency")}));
     });
+    // Only now and then is the favourite just at the window's edge, so this takes many rows.
+    check_head(suite, "window_edge", {}, [](Runner& runner) {
+        const auto outputs = outputs_of(0, 1, 16, {sampler_of("greedy_repetition")});
+        for (int pass = 0; pass < 8; ++pass) judged_pass(runner, kNarrowPlan, {{16}}, outputs);
+    });
     // Penalties count the tokens that were kept or imported, and no others.
     check_head(suite, "history", {}, [](Runner& runner) {
         runner.pass(kNarrowPlan, {{16, 9}});

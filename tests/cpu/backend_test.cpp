@@ -1,0 +1,98 @@
+// The table's bookkeeping, and its answers to calls that break the contract.
+#include <doctest/doctest.h>
+
+#include "cpu/fixtures.h"
+
+using namespace sparkinfer;
+using namespace sparkinfer::conformance;
+using doctest::Contains;
+
+namespace {
+
+void hybrid(Plan& plan) {
+    const si_embed embed{plan.matrix("table", SI_TYPE_Q8_0, 64, 10), plan.output("embedded", 64)};
+    plan.add(SI_OP_EMBED).embed = embed;
+    add_attention(plan, {});
+    add_delta_rule(plan, {});
+}
+
+}  // namespace
+
+TEST_CASE("a bad call names its cause, and the next valid one works") {
+    const si_backend& backend = cpu_backend();
+    Network network(backend.traits, hybrid);
+    network.capacity = 30;
+    Runner runner(cpu_target(), network);
+    runner.narrow({3});
+    const auto run_row = [&](uint32_t position, int32_t token) {
+        const si_row row{runner.sequence(0), position, token};
+        const si_pass pass{kNarrowPlan, 1, 0, &row, nullptr, nullptr, nullptr};
+        Runner::call(backend.run, runner.model(), &pass);
+    };
+    CHECK_THROWS_WITH(run_row(5, 0), Contains("position 5 does not continue"));
+    CHECK_THROWS_WITH(run_row(3, 10), Contains("token 10 is outside the vocabulary of 10"));
+    CHECK_THROWS_WITH(run_row(3, SI_TOKEN_SAMPLED), Contains("no token has been sampled"));
+    CHECK_THROWS_WITH(runner.wide(28), Contains("beyond the context of 30"));
+    CHECK_THROWS_WITH(runner.pass(kWidePlan, {{9, 9, 0}, {9, 9, 1}}), Contains("one sequence"));
+    CHECK_THROWS_WITH(runner.rewind(0, 2), Contains("recurrent state"));
+    CHECK_THROWS_WITH(runner.rewind(0, 4), Contains("cannot rewind 3 tokens to 4"));
+    CHECK_THROWS_WITH(runner.import_state(0, SI_STATE_RECURRENT, 4, {}), Contains("lies beyond"));
+    CHECK_THROWS_WITH(Runner::call(backend.wait, runner.model()), Contains("no pass"));
+    CHECK_THROWS_WITH(Runner::call(backend.commit, runner.sequence(0), 1), Contains("1 of 0"));
+
+    CHECK_THROWS_WITH(runner.pass(kWidePlan, {{20, 7, 0, true}}), Contains("whole or not at all"));
+    CHECK_THROWS_WITH(run_row(3, 0), Contains("await their commit"));
+    CHECK_THROWS_WITH(runner.export_state(0, kEverything), Contains("await their commit"));
+    Runner::call(backend.commit, runner.sequence(0), 0);
+
+    runner.narrow({4});
+    Runner undisturbed(cpu_target(), network);
+    undisturbed.narrow({7});
+    CHECK_NOTHROW(expect_same_bits(runner.trace(), undisturbed.trace()));
+}
+
+TEST_CASE("a model that no kernel takes is refused by name") {
+    Network network(cpu_backend().traits,
+                    [](Plan& plan) { add_attention(plan, {.head_size = 80}); });
+    network.kv_type = SI_KV_Q8;
+    CHECK_THROWS_WITH(Runner(cpu_target(), network), Contains("attention: an 8-bit cache"));
+    network.kv_type = SI_KV_F16;
+    if (!cpu_has_avx512())
+        CHECK_THROWS_WITH(Runner(cpu_target(SI_KERNELS_AVX512), network), Contains("AVX-512"));
+    if (!cpu_has_avx2())
+        CHECK_THROWS_WITH(Runner(cpu_target(SI_KERNELS_AVX2), network), Contains("AVX2"));
+}
+
+TEST_CASE("measure counts weights and caches without allocating them") {
+    const Network network(cpu_backend().traits, [](Plan& plan) { add_attention(plan, {}); });
+    const si_plan plan = network.plans[kNarrowPlan].view();
+    constexpr uint32_t kCapacity = 1U << 31;
+    for (const auto& [type, row_bytes] : {std::pair{SI_KV_F16, 128ULL}, {SI_KV_Q8, 68ULL}}) {
+        const si_model_desc desc{0, 1, SI_KERNELS_BEST,           type, 0, kCapacity,
+                                 1, 1, &network.weights[0].shape, &plan};
+        si_memory memory{};
+        Runner::call(cpu_backend().measure, &desc, &memory);
+        CHECK(memory.weight_bytes == network.weights[0].data.size());
+        CHECK(memory.sequence_bytes == (2 * row_bytes + sizeof(int32_t)) * kCapacity);
+        CHECK(memory.scratch_bytes < (1 << 20));
+    }
+}
+
+TEST_CASE("profile times the stages that are listed, and stages its rows") {
+    const Network network(cpu_backend().traits, hybrid);
+    Runner runner(cpu_target(), network);
+    runner.narrow({9});
+    const si_row row{runner.sequence(0), 9, 0};
+    const si_pass pass{kNarrowPlan, 1, 0, &row, nullptr, nullptr, nullptr};
+    std::vector<Stage> stages;
+    Runner::call(cpu_backend().profile, runner.model(), &pass, collect_stage, &stages);
+    CHECK_NOTHROW(Runner::call(cpu_backend().commit, row.sequence, 1));
+    const std::vector<Stage> listed = narrow_stages(runner);
+    REQUIRE(stages.size() == 3);
+    for (size_t i = 0; i < stages.size(); ++i) {
+        CHECK(stages[i].name == listed.at(i).name);
+        CHECK(stages[i].seconds > 0);
+    }
+    CHECK(stages[0].bytes == 68);
+    CHECK(stages[1].bytes == 10 * 2 * 128);
+}

@@ -1,0 +1,70 @@
+#include "platform/cpu_features.h"
+
+#include <doctest/doctest.h>
+
+#include <fstream>
+#include <random>
+#include <thread>
+
+using namespace sparkinfer;
+namespace fs = std::filesystem;
+
+namespace {
+
+struct FakeRoot {
+    fs::path path =
+        fs::temp_directory_path() / ("sparkinfer-groups-" + std::to_string(std::random_device{}()));
+
+    FakeRoot(std::initializer_list<std::pair<const char*, const char*>> files) {
+        for (const auto& [name, text] : files) {
+            fs::create_directories((path / name).parent_path());
+            std::ofstream(path / name) << text;
+        }
+    }
+    FakeRoot(const FakeRoot&) = delete;
+    FakeRoot& operator=(const FakeRoot&) = delete;
+    ~FakeRoot() { fs::remove_all(path); }
+};
+
+}  // namespace
+
+TEST_CASE("version 2 control groups give their tightest limits") {
+    const FakeRoot root{
+        {"proc/self/cgroup", "0::/outer/inner\n"},
+        {"sys/fs/cgroup/outer/cpu.max", "350000 100000\n"},
+        {"sys/fs/cgroup/outer/memory.max", "max\n"},
+        {"sys/fs/cgroup/outer/inner/cpu.max", "max 100000\n"},
+        {"sys/fs/cgroup/outer/inner/memory.max", "5000\n"},
+        {"sys/fs/cgroup/outer/inner/memory.stat", "anon_thp 7\nanon 1200\nfile 3000\n"}};
+    const GroupLimits limits = group_limits(root.path);
+    CHECK(limits.cores == 3);
+    CHECK(limits.memory_bytes == 5000);
+    CHECK(limits.available_bytes == 3800);
+}
+
+TEST_CASE("version 1 control groups give their limits, and at least one core") {
+    const FakeRoot root{{"proc/self/cgroup", "5:cpuset:/other\n4:cpu,cpuacct:/job\n3:memory:/\n"},
+                        {"sys/fs/cgroup/cpu/cpu.cfs_quota_us", "-1\n"},
+                        {"sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000\n"},
+                        {"sys/fs/cgroup/cpu/job/cpu.cfs_quota_us", "20000\n"},
+                        {"sys/fs/cgroup/cpu/job/cpu.cfs_period_us", "100000\n"},
+                        {"sys/fs/cgroup/memory/memory.limit_in_bytes", "900\n"},
+                        {"sys/fs/cgroup/memory/memory.stat", "total_rss 1000\n"}};
+    const GroupLimits limits = group_limits(root.path);
+    CHECK(limits.cores == 1);
+    CHECK(limits.available_bytes == 0);
+}
+
+TEST_CASE("without control groups there are no limits") {
+    const FakeRoot root{{"proc/version", ""}};
+    CHECK_FALSE(group_limits(root.path).cores);
+    CHECK_FALSE(group_limits(root.path).memory_bytes);
+}
+
+TEST_CASE("the host's cores and memory are plausible") {
+    CHECK(usable_cores() >= 1);
+    CHECK(usable_cores() <= std::thread::hardware_concurrency());
+    const HostMemory memory = host_memory();
+    CHECK(memory.available_bytes > (1 << 20));
+    CHECK(memory.available_bytes <= memory.total_bytes);
+}
