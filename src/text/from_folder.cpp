@@ -3,9 +3,10 @@
 #include <charconv>
 #include <nlohmann/json.hpp>
 
+#include "formats/json_file.h"
 #include "platform/error.h"
 #include "platform/file.h"
-#include "text/json_file.h"
+#include "text/bpe_tables.h"
 #include "text/tokenizer.h"
 #include "text/tokenizer_json.h"
 #include "text/tokenizer_spec.h"
@@ -32,7 +33,7 @@ void read_if_present(const std::string& folder, std::string_view name,
                      void (*read)(const json&, TokenizerSpec&), TokenizerSpec& spec) {
     const std::string path = join_path(folder, name);
     if (!is_file(path)) return;
-    const json root = read_json_file(path);
+    const json root = read_json_object(path);
     read_naming(path, [&] { read(root, spec); });
 }
 
@@ -113,7 +114,7 @@ Tokenizer Tokenizer::from_folder(const std::string& folder) {
     const std::string path = join_path(folder, "tokenizer.json");
     if (!is_file(path)) fail(SI_BAD_MODEL, folder, " has no tokenizer.json");
     BpeTables tables;
-    const json root = read_json_file(path, &tables);
+    const json root = parse_tokenizer_file(path, tables);
     TokenizerSpec spec;
     read_naming(path, [&] { spec = read_tokenizer_json(root, std::move(tables)); });
 

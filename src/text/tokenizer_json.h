@@ -5,7 +5,7 @@
 #include <nlohmann/json_fwd.hpp>
 #include <string_view>
 
-#include "text/json_file.h"
+#include "text/bpe_tables.h"
 #include "text/tokenizer_spec.h"
 
 namespace sparkinfer {
