@@ -87,7 +87,10 @@ void write_repr(const Value& value, Text& out) {
         case Kind::kInteger: return out.append(std::to_string(value.as_integer()));
         case Kind::kLongInteger: return out.append(value.long_digits());
         case Kind::kFloat: return out.append(real_repr(value.as_real()));
-        case Kind::kString: return write_string_repr(value.as_text(), out);
+        case Kind::kString:
+            if (value.is_markup()) out.append("Markup(");
+            write_string_repr(value.as_text(), out);
+            return out.append(value.is_markup() ? ")" : "");
         case Kind::kDict: return write_dict_repr(value.as_dict(), out);
         case Kind::kObject: return out.append(concat("<", value.type_name(), ">"));
         default: return write_items_repr(value, out);

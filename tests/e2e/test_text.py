@@ -1,0 +1,247 @@
+"""Token ids, against published vectors and Hugging Face's libraries."""
+
+import json
+
+import pytest
+from tokenizers import AddedToken, Regex, Tokenizer
+from tokenizers import normalizers as norm
+from tokenizers import pre_tokenizers as pre
+from vocabularies import AWKWARD, mixed_text, save_folder, save_gguf, train
+
+GPT2 = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
+QWEN2 = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}"
+    r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
+FAMILIES = {
+    "gpt-2": [GPT2],
+    "smollm": [r"\p{N}", GPT2],
+    "qwen2": [QWEN2],
+    "qwen35": [QWEN2.replace(r"\p{L}+", r"[\p{L}\p{M}]+").replace(r"\s\p{L}", r"\s\p{L}\p{M}")],
+    "llama-bpe": [QWEN2.replace(r"|\p{N}|", r"|\p{N}{1,3}|")],
+    "laguna": [r"[^\n]+|\n+", QWEN2],
+}
+RUNS = {"letter": "a", "space": " ", "newline": "\n", "digit": "7", "emoji": "🙂"}
+
+
+def then_bytes(*steps):
+    return pre.Sequence([*steps, pre.ByteLevel(add_prefix_space=False, use_regex=False)])
+
+
+def splitting(*patterns):
+    return then_bytes(*(pre.Split(Regex(pattern), "isolated") for pattern in patterns))
+
+
+@pytest.fixture
+def tokenize(sparkinfer, tmp_path):
+    def run(model, text, status=0):
+        path = tmp_path / "text.txt"
+        path.write_bytes(text if isinstance(text, bytes) else text.encode())
+        result = sparkinfer("tokenize", model, "--file", path, status=status)
+        return result.stderr if status else [int(word) for word in result.stdout.split()]
+
+    return run
+
+
+def expected_ids(tokenizer, text):
+    tokenizer.encode_special_tokens = True  # spellings of control tokens stay text
+    return tokenizer.encode(text, add_special_tokens=False).ids
+
+
+@pytest.fixture
+def compare(tokenize):
+    def run(model, reference):
+        for text in [mixed_text(1), " leading", "x", "<think>x", ""]:
+            assert tokenize(model, text) == expected_ids(reference, text), repr(text[:40])
+
+    return run
+
+
+@pytest.mark.parametrize("name", ["gpt-2", "llama-spm"])
+def test_published_vectors(tokenize, public, name):
+    model = public / f"ggml-vocab-{name}.gguf"
+    texts = model.with_suffix(".gguf.inp").read_bytes().split(b"\n__ggml_vocab_test__\n")[:-1]
+    lines = model.with_suffix(".gguf.out").read_text().splitlines()
+    assert len(texts) > 40
+    for text, line in zip(texts, lines, strict=True):
+        assert tokenize(model, text) == [int(word) for word in line.split()], text
+
+
+def test_real_model(compare, real_model):
+    compare(real_model, Tokenizer.from_file(str(real_model / "tokenizer.json")))
+
+
+def family_gguf(path, name):
+    reference = train(None, splitting(*FAMILIES[name]), ignore_merges=name == "llama-bpe")
+    description = json.loads(reference.to_str())
+    # Some tokens lose their merge, so that only a whole piece can become them.
+    del description["model"]["merges"][40::7]
+    reference = Tokenizer.from_str(json.dumps(description))
+    reference.add_tokens(["<think>", "</think>", "<thinker>"])
+    reference.add_special_tokens(["<|im_end|>"])
+    tokens = [reference.id_to_token(i) for i in range(reference.get_vocab_size())]
+    merges = [" ".join(pair) for pair in description["model"]["merges"]]
+    types = [1] * (len(tokens) - 4) + [4, 4, 4, 3]
+    save_gguf(path, model="gpt2", pre=name, tokens=tokens, merges=merges, token_type=types)
+    return path, reference
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_gguf_families(compare, tmp_path, name):
+    compare(*family_gguf(tmp_path / "vocabulary.gguf", name))
+
+
+BYTE_PIPELINES = {
+    "nfc": (norm.NFC(), splitting(QWEN2)),
+    "nfd": (norm.NFD(), splitting(QWEN2)),
+    "nfkc": (norm.NFKC(), splitting(QWEN2)),
+    "nfkd and replace": (
+        norm.Sequence([norm.NFKD(), norm.Replace(Regex(" {2,}"), "_")]),
+        then_bytes(),
+    ),
+    "prefix space": (None, pre.ByteLevel(add_prefix_space=True)),
+    "single digits": (None, then_bytes(pre.Digits(individual_digits=True))),
+    "runs of digits": (None, then_bytes(pre.Digits())),
+    "literal pattern": (None, then_bytes(pre.Split(".", "isolated"))),
+    **{
+        f"{behavior}, invert {invert}": (
+            None,
+            then_bytes(pre.Split(Regex(r"\s|\p{N}"), behavior, invert=invert)),
+        )
+        for behavior in ["removed", "merged_with_previous", "merged_with_next", "contiguous"]
+        for invert in [False, True]
+    },
+}
+
+
+def add_tokens(tokenizer):
+    tokenizer.add_tokens(
+        [
+            AddedToken("<think>", normalized=False),
+            AddedToken("<thinker>", normalized=False),
+            AddedToken("<pad>", lstrip=True, rstrip=True, normalized=False),
+            AddedToken("é!", normalized=True),
+        ]
+    )
+    tokenizer.add_special_tokens(["<|im_end|>"])
+
+
+@pytest.mark.parametrize("name", BYTE_PIPELINES)
+def test_byte_level_folders(compare, tmp_path, name):
+    reference = train(*BYTE_PIPELINES[name])
+    add_tokens(reference)
+    compare(save_folder(tmp_path / "modèle 1", reference), reference)
+
+
+MARKING = norm.Sequence([norm.Prepend("▁"), norm.Replace(" ", "▁")])
+CHARACTER_PIPELINES = {
+    "prepend and replace": (MARKING, None, {"byte_fallback": True, "unk_token": "<unk>"}),
+    "first": (None, pre.Metaspace(prepend_scheme="first", split=False), {"byte_fallback": True}),
+    "always": (None, pre.Metaspace(prepend_scheme="always"), {"unk_token": "<unk>"}),
+    "never": (
+        None,
+        pre.Metaspace(prepend_scheme="never"),
+        {"unk_token": "<unk>", "fuse_unk": True},
+    ),
+    "no unknown token": (MARKING, None, {}),
+}
+
+
+@pytest.mark.parametrize("name", CHARACTER_PIPELINES)
+def test_sentencepiece_folders(compare, tmp_path, name):
+    normalizer, pre_tokenizer, options = CHARACTER_PIPELINES[name]
+    description = json.loads(train(normalizer, pre_tokenizer, byte_level=False, **options).to_str())
+    vocabulary = description["model"]["vocab"]
+    for token in ["<unk>", *(f"<0x{byte:02X}>" for byte in range(256))]:
+        vocabulary.setdefault(token, len(vocabulary))
+    reference = Tokenizer.from_str(json.dumps(description))
+    add_tokens(reference)
+    compare(save_folder(tmp_path / "model", reference), reference)
+
+
+@pytest.mark.parametrize("character", RUNS.values(), ids=RUNS)
+def test_a_mebibyte_of_one_character(tokenize, tmp_path, character):
+    text = character * (2**20 // len(character.encode()))
+    model, reference = family_gguf(tmp_path / "vocabulary.gguf", "qwen35")
+    assert tokenize(model, text) == expected_ids(reference, text)
+
+
+def test_a_group_repeated_a_million_times(tokenize, tmp_path):
+    reference = train(None, then_bytes(pre.Split(Regex(r"(?:\r?\n)+"), "merged_with_next")))
+    text = "\n" * 2**20
+    assert tokenize(save_folder(tmp_path / "model", reference), text) == expected_ids(
+        reference, text
+    )
+
+
+def test_a_long_run_of_unordered_marks(tokenize, tmp_path):
+    reference = train(norm.NFC(), splitting(QWEN2))
+    text = "a" + "\u0307\u0323" * 100_000
+    assert tokenize(save_folder(tmp_path / "model", reference), text) == expected_ids(
+        reference, text
+    )
+
+
+def test_invalid_utf8_gives_its_offset(tokenize, tiny_model):
+    assert "UTF-8 at byte 3" in tokenize(tiny_model, b"abc\xed\xa0\x80", status=1)
+
+
+APPENDS_EOS = {
+    "type": "TemplateProcessing",
+    "single": [{"Sequence": {"id": "A"}}, {"SpecialToken": {"id": "</s>"}}],
+    "special_tokens": {"</s>": {"ids": [1]}},
+}
+INTERSECTION = {"type": "Split", "pattern": {"Regex": r"[\p{L}&&\p{Han}]"}, "behavior": "Isolated"}
+
+
+@pytest.mark.parametrize(
+    ("part", "value", "words"),
+    [
+        ("normalizer", {"type": "Precompiled"}, 'normalizer "Precompiled" is not supported'),
+        ("pre_tokenizer", {"type": "Whitespace"}, 'pre-tokenizer "Whitespace" is not supported'),
+        ("pre_tokenizer", INTERSECTION, "intersects character classes"),
+        ("pre_tokenizer", {**INTERSECTION, "pattern": {"Regex": "("}}, "cannot compile"),
+        ("post_processor", APPENDS_EOS, '"</s>" is not supported'),
+        ("decoder", {"type": "WordPiece"}, 'decoder "WordPiece" is not supported'),
+        ("model", {"type": "Unigram", "vocab": [["a", 0.0]]}, '"Unigram" is not supported'),
+        ("model", {"type": "BPE", "dropout": 0.1}, '"dropout" is not supported'),
+        ("model", {"type": "BPE", "vocab": {"a": 2**40}}, "id 1099511627776"),
+        ("model", {"type": "BPE", "vocab": {"a": -1}}, 'gives "a" no token id'),
+        ("model", {"type": "BPE", "vocab": {"a": 0}, "merges": ["a"]}, "merges[0] is not a pair"),
+        ("added_tokens", [{"id": "x", "content": "y"}], "must be number"),
+    ],
+)
+def test_what_tokenizer_json_cannot_have(tokenize, tmp_path, part, value, words):
+    description = {"model": {"type": "BPE", "vocab": {"a": 0, "b": 1}}, part: value}
+    message = tokenize(save_folder(tmp_path / "model", description), "a", status=1)
+    assert "tokenizer.json" in message and words in message
+
+
+def test_damaged_tokenizer_json(tokenize, tmp_path):
+    folder = save_folder(tmp_path / "model", {})
+    for content, words in [
+        ('{\n "model": {', "line 2"),
+        ("version https://git-lfs.github.com/spec/v1\noid sha256:0\n", "Git LFS pointer"),
+        ('{"model": ' + "[" * 100_000, "nested"),
+    ]:
+        (folder / "tokenizer.json").write_text(content)
+        assert words in tokenize(folder, "a", status=1)
+
+
+@pytest.mark.parametrize(
+    ("fields", "words"),
+    [
+        ({"pre": "novel"}, 'unknown pre-tokenizer "novel"'),
+        ({"model": "bert"}, 'unknown tokenizer "bert"'),
+        ({"token_type": [1]}, "1 entries for 3 tokens"),
+        ({"token_type": [1, 1, 9]}, "unknown type 9"),
+        ({"eos_token_id": 3}, "eos_token_id is 3"),
+        ({"merges": ["ab"]}, "not a pair"),
+        ({"model": "llama", "scores": [0.0]}, "1 entries for 3 tokens"),
+    ],
+)
+def test_what_a_gguf_vocabulary_cannot_have(tokenize, tmp_path, fields, words):
+    sound = {"model": "gpt2", "pre": "gpt-2", "tokens": ["a", "b", "ab"], "merges": ["a b"]}
+    assert tokenize(save_gguf(tmp_path / "good.gguf", **sound), "aab") == [0, 2]
+    model = save_gguf(tmp_path / "bad.gguf", **{**sound, **fields})
+    assert words in tokenize(model, AWKWARD[0], status=1)

@@ -1,0 +1,94 @@
+// What ids alone do not show. tests/e2e/test_text.py compares the ids with references.
+#include "text/tokenizer.h"
+
+#include <doctest/doctest.h>
+
+#include <string>
+#include <vector>
+
+#include "text/byte_alphabet.h"
+#include "text/tokenizer_spec.h"
+
+using namespace sparkinfer;
+using Ids = std::vector<int32_t>;
+
+namespace {
+
+enum : int32_t { kBos = 256, kImEnd, kThink, kHtmlTag, kNamedEnd, kPadding };
+
+// A byte's id is its value.
+Tokenizer byte_tokenizer() {
+    TokenizerSpec spec;
+    for (int byte = 0; byte < 256; ++byte) {
+        spec.tokens.push_back(
+            {to_byte_alphabet(std::string(1, static_cast<char>(byte))), TokenKind::kNormal});
+    }
+    spec.tokens.insert(spec.tokens.end(), {{"<b>", TokenKind::kControl},
+                                           {"<|im_end|>", TokenKind::kAdded},
+                                           {"<é>", TokenKind::kAdded},
+                                           {"</s>", TokenKind::kNormal},
+                                           {"<e>", TokenKind::kAdded},
+                                           {"[PAD]", TokenKind::kUnused}});
+    spec.rules.byte_level = true;
+    spec.bos = kBos;
+    spec.ends = {kNamedEnd};
+    return Tokenizer(std::move(spec));
+}
+
+}  // namespace
+
+TEST_CASE("end tokens are known by id or by spelling, and are control tokens") {
+    const Tokenizer tokenizer = byte_tokenizer();
+    for (int32_t id = -1; id <= kPadding + 1; ++id) {
+        CHECK(tokenizer.is_end(id) == (id == kImEnd || id == kNamedEnd));
+        CHECK(tokenizer.is_control(id) == (id == kBos || id == kImEnd || id == kNamedEnd));
+    }
+}
+
+TEST_CASE("a token's bytes") {
+    const Tokenizer tokenizer = byte_tokenizer();
+    CHECK(std::string(tokenizer.token_bytes(0xE9)) == "\xE9");
+    CHECK(std::string(tokenizer.token_bytes(kThink)) == "<é>");
+    for (const int32_t id : Ids{-1, kPadding, kPadding + 1, INT32_MAX}) {
+        CHECK(tokenizer.token_bytes(id).empty());
+    }
+    CHECK(tokenizer.decode(Ids{kBos, ' ', 0xC3, 0xA9, 0xC3}) == "<b> é�");
+    CHECK(tokenizer.find("<é>") == kThink);
+    CHECK_FALSE(tokenizer.find("[PAD]"));
+}
+
+TEST_CASE("control tokens are parsed on request, outside literal ranges") {
+    const Tokenizer tokenizer = byte_tokenizer();
+    CHECK(tokenizer.encode("<b><é>") == Ids{'<', 'b', '>', kThink});
+    const auto encode = [&](std::vector<ByteRange> literal) {
+        return tokenizer.encode("<b><b><b>", {.parse_control = true, .literal = literal});
+    };
+    CHECK(encode({}) == Ids{kBos, kBos, kBos});
+    CHECK(encode({{3, 6}}) == Ids{kBos, '<', 'b', '>', kBos});
+    CHECK(encode({{2, 3}, {7, 8}}) == Ids{'<', 'b', '>', kBos, '<', 'b', '>'});
+}
+
+TEST_CASE("BOS is added once") {
+    const Tokenizer tokenizer = byte_tokenizer();
+    const EncodeOptions options{.add_bos = true, .parse_control = true};
+    CHECK(tokenizer.encode("", options) == Ids{kBos});
+    CHECK(tokenizer.encode("a", options) == Ids{kBos, 'a'});
+    CHECK(tokenizer.encode("<b>a", options) == Ids{kBos, 'a'});
+}
+
+TEST_CASE("SentencePiece merges by score, but never into a control token") {
+    TokenizerSpec spec;
+    for (const char* spelling : {"▁", "a", "b", "▁a", "ab", "ba", "<0xC3>", "<0xA9>"}) {
+        spec.tokens.push_back(
+            {spelling, spelling[0] == '<' ? TokenKind::kByte : TokenKind::kNormal});
+    }
+    spec.tokens[5].kind = TokenKind::kControl;
+    spec.rules.scores = {0, 0, 0, -2, -1, 0, 0, 0};
+    spec.rules.byte_fallback = true;
+    spec.normalizers = {Prepend{" "}, Replace{Pattern::literal(" "), "▁"}};
+    spec.adds_space = true;
+    const Tokenizer tokenizer(std::move(spec));
+    const Ids ids{0, 4, 0, 2, 1, 6, 7, 3};
+    CHECK(tokenizer.encode("ab baé a") == ids);
+    CHECK(tokenizer.decode(ids) == "ab baé a");
+}
