@@ -1,0 +1,21 @@
+// Parses tokenizer.json, keeping its two large tables out of the JSON tree, which is slow to build.
+#pragma once
+
+#include <cstdint>
+#include <nlohmann/json_fwd.hpp>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace sparkinfer {
+
+// "model.vocab" and "model.merges".
+struct BpeTables {
+    std::vector<std::pair<std::string, uint64_t>> vocabulary;
+    std::vector<std::pair<std::string, std::string>> merges;
+};
+
+// Returns the rest of the file, with the two tables empty.
+nlohmann::json parse_tokenizer_file(const std::string& path, BpeTables& tables);
+
+}  // namespace sparkinfer
