@@ -42,7 +42,9 @@ private:
         generated.push_back(token);
         return generated.size() < stop_after;
     }
-    void on_finish(std::exception_ptr failure) noexcept override { finished_.set_value(failure); }
+    void on_finish(std::exception_ptr failure) noexcept override {
+        finished_.set_value(std::move(failure));
+    }
 
     std::promise<std::exception_ptr> finished_;
 
