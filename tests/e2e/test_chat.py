@@ -9,6 +9,7 @@ import signal
 import subprocess
 import termios
 import time
+from pathlib import Path
 
 import pytest
 
@@ -59,6 +60,11 @@ class Terminal:
             self.unread += os.read(self.fd, 4096)
         before, self.unread = self.unread[: found.start()], self.unread[found.end() :]
         return before.decode(errors="replace")
+
+    def wait_until_asleep(self):
+        """No typist is fast enough to press Ctrl-C between an echo and the next read."""
+        while "(sleeping)" not in Path(f"/proc/{self.process.pid}/status").read_text():
+            time.sleep(0.01)
 
     def wait_for_prompt(self, prompt="> "):
         before = self.read_until(rf"(?:^|\n)(?:\x1b\[0m)?{re.escape(prompt)}$")
@@ -138,6 +144,7 @@ def test_line_editing_in_utf8(program, tiny_model, tmp_path):
         assert sent_after(f"{up}!\r") == "ü日本語!"
         terminal.type("dropped")
         terminal.read_until("dropped")
+        terminal.wait_until_asleep()
         terminal.type("\x03")
         terminal.wait_for_prompt()
         terminal.type("one\\\r")
