@@ -11,7 +11,7 @@ namespace sparkinfer::cpu::avx2 {
 constexpr const char* kName = "avx2";
 constexpr size_t kLanes = 8;
 // Tiles of weight rows by inputs whose operands and sums fit the 16 registers.
-constexpr size_t kQ8TileRows = 1, kQ8TileInputs = 4, kFloatTileInputs = 3;
+constexpr size_t kStreamInputs = 4, kQ8TileRows = 1, kQ8TileInputs = 4, kFloatTileInputs = 3;
 // Whether dot_codes takes 8-bit weights as signed bytes, or wants every code unsigned.
 constexpr bool kSignedCodes = true;
 
@@ -52,7 +52,7 @@ inline Floats low_f16(Words value) {
 
 // Quad i is the 16 bytes at address(i).
 template <class Address>
-Words load_quads(const Address& address) {
+[[gnu::always_inline]] inline Words load_quads(const Address& address) {
     return words(_mm256_loadu2_m128i(reinterpret_cast<const __m128i_u*>(address(1)),
                                      reinterpret_cast<const __m128i_u*>(address(0))));
 }

@@ -11,8 +11,8 @@ namespace sparkinfer::cpu::avx512 {
 constexpr const char* kName = "avx512";
 constexpr size_t kLanes = 16;
 // Tiles of weight rows by inputs whose operands and sums fit the 32 registers.
-constexpr size_t kQ8TileRows = 2, kQ8TileInputs = 4, kFloatTileInputs = 4;
-// Whether dot_codes takes weights as signed bytes, or wants every code unsigned.
+constexpr size_t kStreamInputs = 8, kQ8TileRows = 2, kQ8TileInputs = 4, kFloatTileInputs = 4;
+// Whether dot_codes takes 8-bit weights as signed bytes, or wants every code unsigned.
 constexpr bool kSignedCodes = false;
 
 using Floats = float __attribute__((vector_size(64)));
@@ -51,7 +51,7 @@ inline Floats low_f16(Words value) {
 
 // Quad i is the 16 bytes at address(i).
 template <class Address>
-Words load_quads(const Address& address) {
+[[gnu::always_inline]] inline Words load_quads(const Address& address) {
     const auto quad = [&](size_t i) {
         return _mm_loadu_si128(reinterpret_cast<const __m128i_u*>(address(i)));
     };

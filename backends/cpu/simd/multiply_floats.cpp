@@ -49,7 +49,7 @@ SI_ALWAYS_INLINE void accumulate(const Weights& weights, const Values& values,
 
 // Every row of the job, kRows at a time, with the inputs from `input` on.
 template <si_type Type, size_t Inputs>
-__attribute__((flatten)) void multiply_tile(const Multiplication& job, size_t input) {
+[[gnu::flatten]] void multiply_tile(const Multiplication& job, size_t input) {
     const float* inputs[Inputs];
     for (size_t i = 0; i < Inputs; ++i)
         inputs[i] = reinterpret_cast<const float*>(job.inputs[input + i]);
@@ -63,10 +63,7 @@ __attribute__((flatten)) void multiply_tile(const Multiplication& job, size_t in
             rows[r] = job.weights + smaller(row + r, job.rows - 1) * job.row_bytes;
         Floats sums[Inputs][kRows] = {};
         for (size_t column = 0; column < whole; column += kLanes) {
-            SI_UNROLL
-            for (size_t line = 0; line < kStepBytes; line += kCacheLine) {
-                prefetch(rows[0], ahead + offset_of<Type>(kRows * column) + line);
-            }
+            prefetch<kStepBytes>(rows[0], ahead + offset_of<Type>(kRows * column));
             accumulate([&](size_t r) { return widen<Type>(rows[r], column); },
                        [&](size_t i) { return load(inputs[i] + column); }, sums);
         }

@@ -23,116 +23,120 @@ SI_ALWAYS_INLINE Floats accumulate(const WeightSpan& weights, const InputSpan& i
 // Calls use(index, span) for each span of a row.
 template <class Format, class Use>
 SI_ALWAYS_INLINE void unpack_row(const std::byte* data, size_t columns, const Use& use) {
-    const auto look_ahead = [&] {
-        SI_UNROLL
-        for (size_t line = 0; line < Format::kStepBytes; line += kCacheLine) {
-            prefetch(data, kPrefetchBytes + line);
-        }
-    };
     const size_t whole = columns / kSpanColumns;
     for (size_t span = 0; span < whole; span += Format::kParts, data += Format::kStepBytes) {
-        look_ahead();
+        prefetch<Format::kStepBytes>(data, kPrefetchBytes);
         use(span, Format::template unpack<0>(data));
         if constexpr (Format::kParts == 2) use(span + 1, Format::template unpack<1>(data));
     }
     if constexpr (requires { Format::kBlocks; }) {
         if (const size_t blocks = columns % kSpanColumns / kSmallBlock; blocks != 0) {
-            look_ahead();
+            prefetch<Format::kStepBytes>(data, kPrefetchBytes);
             use(whole, Format::template unpack<0>(data, blocks));
         }
     }
 }
 
-template <size_t Inputs>
-SI_ALWAYS_INLINE void store_products(const Floats (&sums)[Inputs], float* first, size_t stride) {
-    const __m128 totals = sum_lanes(sums[0], sums[1 % Inputs], sums[2 % Inputs], sums[3 % Inputs]);
-    SI_UNROLL
-    for (size_t i = 0; i < Inputs; ++i) first[i * stride] = totals[i];
-}
+// `Size` inputs from `first` on. A tile that overhangs the job's inputs repeats the last.
+template <size_t Size>
+struct InputTile {
+    const InputSpan* spans[Size];
+    float* products[Size];
+
+    InputTile(const Multiplication& job, size_t first) {
+        SI_UNROLL
+        for (size_t i = 0; i < Size; ++i) {
+            const size_t input = smaller(first + i, job.input_count - 1);
+            spans[i] = reinterpret_cast<const InputSpan*>(job.inputs[input]);
+            products[i] = job.products + input * job.product_stride;
+        }
+    }
+
+    SI_ALWAYS_INLINE void store(const Floats (&sums)[Size], size_t row) const {
+        SI_UNROLL
+        for (size_t i = 0; i < Size; i += 4) {
+            const __m128 totals = sum_lanes(sums[i], sums[(i + 1) % Size], sums[(i + 2) % Size],
+                                            sums[(i + 3) % Size]);
+            SI_UNROLL
+            for (size_t j = 0; j < 4; ++j) {
+                if (j < Size) products[i + j][row] = totals[j];
+            }
+        }
+    }
+};
 
 // `Columns` is the column count, or 0 for the job's.
 template <class Format, size_t Columns, size_t Inputs>
-__attribute__((flatten)) void multiply_streaming(const Multiplication& job) {
-    const InputSpan* inputs[Inputs];
-    for (size_t i = 0; i < Inputs; ++i)
-        inputs[i] = reinterpret_cast<const InputSpan*>(job.inputs[i]);
+[[gnu::flatten]] void multiply_streaming(const Multiplication& job, size_t first_input) {
+    const InputTile<Inputs> inputs(job, first_input);
     for (size_t row = 0; row < job.rows; ++row) {
         Floats sums[Inputs] = {};
         unpack_row<Format>(job.weights + row * job.row_bytes, Columns != 0 ? Columns : job.columns,
                            [&](size_t span, const WeightSpan& weights) {
                                SI_UNROLL
                                for (size_t i = 0; i < Inputs; ++i) {
-                                   sums[i] =
-                                       accumulate<Format::kBits>(weights, inputs[i][span], sums[i]);
+                                   sums[i] = accumulate<Format::kBits>(
+                                       weights, inputs.spans[i][span], sums[i]);
                                }
                            });
-        store_products(sums, job.products + row, job.product_stride);
+        inputs.store(sums, row);
     }
 }
 
-// Rows [first, end) of the job are in the panel; the tile takes inputs from `input` on.
-template <int Bits, size_t Inputs>
-void multiply_panel(const Multiplication& job, size_t first, size_t end, size_t input) {
-    if constexpr (Inputs > 1) {
-        if (job.input_count - input < Inputs)
-            return multiply_panel<Bits, Inputs - 1>(job, first, end, input);
-    }
-    const size_t spans = spans_in(job.columns);
-    const InputSpan* inputs[Inputs];
-    for (size_t i = 0; i < Inputs; ++i)
-        inputs[i] = reinterpret_cast<const InputSpan*>(job.inputs[input + i]);
-    for (size_t row = first; row < end; row += kQ8TileRows) {
-        // A tile that overhangs the panel repeats its last row.
-        size_t rows[kQ8TileRows];
-        for (size_t r = 0; r < kQ8TileRows; ++r) rows[r] = smaller(row + r, end - 1);
-        Floats sums[kQ8TileRows][Inputs] = {};
-        for (size_t span = 0; span < spans; ++span) {
-            SI_UNROLL
-            for (size_t i = 0; i < Inputs; ++i) {
-                SI_UNROLL
-                for (size_t r = 0; r < kQ8TileRows; ++r) {
-                    const auto* panel = reinterpret_cast<const WeightSpan*>(job.scratch);
-                    sums[r][i] = accumulate<Bits>(panel[(rows[r] - first) * spans + span],
-                                                  inputs[i][span], sums[r][i]);
-                }
-            }
-        }
-        SI_UNROLL
-        for (size_t r = 0; r < kQ8TileRows; ++r) {
-            store_products(sums[r], job.products + input * job.product_stride + rows[r],
-                           job.product_stride);
-        }
-    }
-}
-
-template <class Format, size_t Columns>
-__attribute__((flatten)) void fill_panel(const Multiplication& job, size_t first, size_t end) {
-    const size_t columns = Columns != 0 ? Columns : job.columns;
+template <class Format>
+[[gnu::flatten]] void fill_panel(const Multiplication& job) {
     auto* panel = reinterpret_cast<WeightSpan*>(job.scratch);
-    for (size_t row = first; row < end; ++row, panel += spans_in(columns)) {
-        unpack_row<Format>(job.weights + row * job.row_bytes, columns,
+    for (size_t row = 0; row < job.rows; ++row, panel += spans_in(job.columns)) {
+        unpack_row<Format>(job.weights + row * job.row_bytes, job.columns,
                            [&](size_t span, const WeightSpan& weights) { panel[span] = weights; });
     }
 }
 
+template <int Bits>
+void multiply_panel(const Multiplication& job, size_t first_input) {
+    const InputTile<kQ8TileInputs> inputs(job, first_input);
+    const auto* panel = reinterpret_cast<const WeightSpan*>(job.scratch);
+    const size_t spans = spans_in(job.columns);
+    for (size_t first_row = 0; first_row < job.rows; first_row += kQ8TileRows) {
+        size_t rows[kQ8TileRows];
+        for (size_t r = 0; r < kQ8TileRows; ++r) rows[r] = smaller(first_row + r, job.rows - 1);
+        Floats sums[kQ8TileRows][kQ8TileInputs] = {};
+        for (size_t span = 0; span < spans; ++span) {
+            SI_UNROLL
+            for (size_t i = 0; i < kQ8TileInputs; ++i) {
+                SI_UNROLL
+                for (size_t r = 0; r < kQ8TileRows; ++r) {
+                    sums[r][i] = accumulate<Bits>(panel[rows[r] * spans + span],
+                                                  inputs.spans[i][span], sums[r][i]);
+                }
+            }
+        }
+        SI_UNROLL
+        for (size_t r = 0; r < kQ8TileRows; ++r) inputs.store(sums[r], rows[r]);
+    }
+}
+
+// Takes the narrowest tile that holds the inputs from `first` on, or else the widest.
+template <class Format, size_t Columns, size_t Inputs = 1>
+void stream_tile(const Multiplication& job, size_t first) {
+    if constexpr (Inputs < kStreamInputs) {
+        if (job.input_count - first > Inputs)
+            return stream_tile<Format, Columns, 2 * Inputs>(job, first);
+    }
+    multiply_streaming<Format, Columns, Inputs>(job, first);
+}
+
 template <class Format, size_t Columns>
 void multiply(const Multiplication& job) {
-    switch (job.input_count) {
-        case 1: return multiply_streaming<Format, Columns, 1>(job);
-        case 2: return multiply_streaming<Format, Columns, 2>(job);
-        case 3: return multiply_streaming<Format, Columns, 3>(job);
-        case 4: return multiply_streaming<Format, Columns, 4>(job);
-        default: break;
-    }
-    // With few inputs, short panels let the next rows arrive during the arithmetic. With many, a
-    // tall one keeps each tile of inputs in the nearest cache for longer.
-    const size_t panel_rows = job.input_count <= SI_NARROW_ROWS ? 4 : kTileRows;
-    for (size_t first = 0; first < job.rows; first += panel_rows) {
-        const size_t end = smaller(first + panel_rows, job.rows);
-        fill_panel<Format, Columns>(job, first, end);
-        for (size_t input = 0; input < job.input_count; input += kQ8TileInputs) {
-            multiply_panel<Format::kBits, kQ8TileInputs>(job, first, end, input);
+    if (job.input_count <= SI_NARROW_ROWS) {
+        for (size_t first = 0; first < job.input_count; first += kStreamInputs) {
+            stream_tile<Format, Columns>(job, first);
         }
+        return;
+    }
+    fill_panel<Format>(job);
+    for (size_t first = 0; first < job.input_count; first += kQ8TileInputs) {
+        multiply_panel<Format::kBits>(job, first);
     }
 }
 

@@ -20,7 +20,7 @@
 #define SI_SIMD avx2
 #endif
 
-#define SI_ALWAYS_INLINE __attribute__((always_inline)) inline
+#define SI_ALWAYS_INLINE [[gnu::always_inline]] inline
 // Arrays of vectors stay in registers only if the loops over them are unrolled early.
 #define SI_UNROLL _Pragma("GCC unroll 16")
 
@@ -107,9 +107,14 @@ inline Floats sigmoid(Floats x) {
     return 1 / (1 + exp(-x));
 }
 
-// Addresses past the end of a matrix are harmless to prefetch.
+// Requests `Bytes` from `ahead` past `data`, which may be beyond the end of the matrix. It is
+// assembly because GCC takes a function of prefetch builtins to have no effect, and drops its
+// calls.
+template <size_t Bytes>
 SI_ALWAYS_INLINE void prefetch(const std::byte* data, size_t ahead) {
-    __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(data) + ahead));
+    constexpr size_t kLast = (Bytes - 1) / kCacheLine * kCacheLine;
+    if constexpr (kLast != 0) prefetch<kLast>(data, ahead);
+    asm volatile("prefetcht0 %c2(%0,%1)" : : "r"(data), "r"(ahead), "i"(kLast));
 }
 
 }  // namespace sparkinfer::cpu::SI_SIMD
