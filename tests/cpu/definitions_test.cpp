@@ -99,14 +99,14 @@ TEST_CASE("attention equals one softmax over every position") {
         op.rope_scale = 1;
         plan.add(SI_OP_ATTENTION).attention = op;
     });
-    network.capacity = 1200;
+    network.capacity = 2400;
     for (const si_kv_type type : {SI_KV_F16, SI_KV_Q8}) {
         network.kv_type = type;
         for (const si_kernels set : all_sets()) {
             queries = keys = values = {};
             Runner runner(cpu_target(set), network);
-            for (int round = 0; round < 7; ++round) {
-                runner.wide(83);
+            for (int round = 0; round < 8; ++round) {
+                runner.wide(223);
                 runner.narrow({16, 1, 16, 16, 9, 16});
             }
             // A key that rounds the other way moves every later row, so no row is held to F32 sums.

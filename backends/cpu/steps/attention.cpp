@@ -1,8 +1,8 @@
 // output = softmax(q . keys / sqrt(head_size)) * values, over the positions up to the row's own.
 //
 // Three parallel parts. Each row normalises and turns its q and k, and appends to the cache. Then
-// the positions are taken in chunks at fixed places, with a running softmax; in a narrow plan chunk
-// c belongs to stream c mod kNarrowStreams, so that one row can occupy many threads and its sums
+// the positions are taken in chunks at fixed places, with a running softmax. A narrow plan deals
+// stretches of chunks to its streams in turn, so that one row can occupy many threads and its sums
 // still depend on its position alone. Last, each row merges its streams in order.
 #include <algorithm>
 #include <cmath>
@@ -16,6 +16,8 @@ namespace sparkinfer::cpu {
 namespace {
 
 constexpr uint32_t kChunk = 64;
+// Long enough for reading ahead to pay.
+constexpr uint32_t kStretch = 4 * kChunk;
 constexpr uint32_t kNarrowStreams = 8;
 // The rows of a wide plan that share a chunk while it is in the nearest cache.
 constexpr uint32_t kWideRowsPerTask = 16;
@@ -83,7 +85,7 @@ public:
 
 private:
     [[nodiscard]] uint32_t streams_of(const Row& row) const {
-        return std::min(row.position / kChunk + 1, streams_);
+        return std::min(row.position / kStretch + 1, streams_);
     }
     [[nodiscard]] size_t partial(size_t row, size_t stream, size_t head) const {
         return (row * streams_ + stream) * op_.heads + head;
@@ -150,7 +152,8 @@ private:
                         Softmax{-std::numeric_limits<float>::infinity(), 0});
         }
         const uint32_t last_position = pass.rows[end_row - 1].position;
-        for (uint32_t begin = stream * kChunk; begin <= last_position; begin += streams_ * kChunk) {
+        for (uint32_t begin = 0; begin <= last_position; begin += kChunk) {
+            if (begin / kStretch % streams_ != stream) continue;
             for (uint32_t row = first_row; row < end_row; ++row) {
                 if (begin <= pass.rows[row].position) add_chunk(pass, row, kv_head, begin, scratch);
             }
@@ -170,7 +173,7 @@ private:
         multiply_({cache_type_, sequence.keys(cache_, kv_head, begin), cache_.row_bytes, count,
                    op_.head_size, queries, group_, scores, kChunk, multiply_scratch_.in(scratch)});
 
-        const size_t first = partial(row, begin / kChunk % streams_, first_head);
+        const size_t first = partial(row, begin / kStretch % streams_, first_head);
         float* sums = sums_.in(pass.shared_scratch) + first * size_;
         for (size_t i = 0; i < group_; ++i) {
             Softmax& softmax = softmaxes_.in(pass.shared_scratch)[first + i];

@@ -1,12 +1,15 @@
 // The sampler of common/sampling.h, without sorting the vocabulary.
 //
 // Logits are read in blocks, whose maxima give the greedy token and a floor under the top k. The
-// blocks that reach the floor yield candidates; top-k and top-p are then found by selection. Masses
-// and noise, the costly parts when candidates are many, are shared out to the pool.
+// blocks that reach the floor yield candidates; top-k and top-p are then found by selection, and
+// noise is worked out only for the candidates that it could make win.
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <cmath>
 #include <functional>
 #include <limits>
+#include <numbers>
 #include <numeric>
 #include <vector>
 
@@ -18,6 +21,7 @@ namespace sparkinfer::cpu {
 namespace {
 
 constexpr uint32_t kBlock = 256;
+constexpr size_t kBands = 512;
 constexpr size_t kCandidatesPerTask = 4096;
 // Masses round to nothing 17.4 below the best score, and top-p drops those tokens even at 1.
 constexpr float kReach = 18;
@@ -51,7 +55,7 @@ float select(Candidates candidates, size_t count) {
 }
 
 // The largest score whose candidates at or above it hold `target`.
-float nucleus_floor(Candidates candidates, uint64_t target) {
+float floor_holding(Candidates candidates, uint64_t target) {
     while (candidates.size() > 1) {
         const size_t half = candidates.size() / 2;
         select(candidates, half);
@@ -66,13 +70,52 @@ float nucleus_floor(Candidates candidates, uint64_t target) {
     return candidates[0].score;
 }
 
-template <class Body>
-void for_each_candidate(ThreadPool& pool, Candidates candidates, const Body& body) {
+// A histogram of the mass finds the band of scores that the floor lies in.
+float top_p_floor(ThreadPool& pool, Candidates candidates, float best, float top_p) {
     const auto tasks = static_cast<uint32_t>(divide_up(candidates.size(), kCandidatesPerTask));
     pool.run(tasks, [&](uint32_t task, uint32_t) {
         const Candidates rest = candidates.subspan(task * kCandidatesPerTask);
-        for (Candidate& each : rest.first(std::min(rest.size(), kCandidatesPerTask))) body(each);
+        for (Candidate& each : rest.first(std::min(rest.size(), kCandidatesPerTask))) {
+            each.mass = sampling::mass(each.score, best);
+        }
     });
+    std::array<uint64_t, kBands> bands{};
+    const auto band_of = [&](const Candidate& each) {
+        constexpr float kLast = kBands - 1;
+        return static_cast<uint32_t>(std::min((best - each.score) * (kLast / kReach), kLast));
+    };
+    for (const Candidate& each : candidates) bands[band_of(each)] += each.mass;
+    uint64_t target =
+        sampling::top_p_target(std::accumulate(bands.begin(), bands.end(), uint64_t{0}), top_p);
+    uint32_t band = 0;
+    for (; bands[band] < target; ++band) target -= bands[band];
+    const auto others = std::ranges::partition(
+        candidates, [&](const Candidate& each) { return band_of(each) == band; });
+    return floor_holding(candidates.first(candidates.size() - others.size()), target);
+}
+
+// More than sampling::gumbel_noise, without its logarithms: that is at most -ln(u), and the leading
+// zeros of its random bits give u to within a factor of two.
+float noise_ceiling(uint64_t scrambled_seed, uint32_t position, uint32_t token) {
+    const uint64_t counter = (uint64_t{position} << 32) | token;
+    const uint64_t bits =
+        sampling::scramble(scrambled_seed + (counter + 1) * 0x9e3779b97f4a7c15ULL);
+    return static_cast<float>(std::countl_zero(bits) + 2) * std::numbers::ln2_v<float>;
+}
+
+int32_t draw(Candidates candidates, float best, float floor, uint64_t seed, uint32_t position) {
+    const uint64_t scrambled_seed = sampling::scramble(seed);
+    Candidate winner{-std::numeric_limits<float>::infinity(), 0, 0};
+    for (const Candidate& each : candidates) {
+        if (each.score + noise_ceiling(scrambled_seed, position, each.token) < winner.score)
+            continue;
+        if (each.score < floor || sampling::mass(each.score, best) == 0) continue;
+        const float score = each.score + sampling::gumbel_noise(seed, position, each.token);
+        if (score > winner.score || (score == winner.score && each.token < winner.token)) {
+            winner = {score, each.token, 0};
+        }
+    }
+    return static_cast<int32_t>(winner.token);
 }
 
 class SampleStep : public Step {
@@ -144,35 +187,24 @@ private:
             return static_cast<int32_t>(std::find(block, logits + vocabulary_, largest) - logits);
         }
 
-        Candidates candidates = collect(pass, logits, best, sampler);
+        float floor = best - kReach;
+        if (sampler.min_p > 0) floor = std::clamp(best + std::log(sampler.min_p), floor, best);
+        // Top-p counts the mass that min-p drops.
+        const bool nucleus = sampler.top_p < 1;
+        Candidates candidates = collect(pass, logits, nucleus ? best - kReach : floor, sampler);
         if (sampler.top_k > 0 && sampler.top_k < candidates.size()) {
             candidates = keep_from(candidates, select(candidates, sampler.top_k));
         }
-        for_each_candidate(pass.pool, candidates, [best](Candidate& each) {
-            each.mass = sampling::mass(each.score, best);
-        });
-        if (sampler.top_p < 1) {
-            const uint64_t target = sampling::top_p_target(total_mass(candidates), sampler.top_p);
-            candidates = keep_from(candidates, nucleus_floor(candidates, target));
+        if (nucleus) {
+            floor = std::max(
+                floor, top_p_floor(pass.pool, candidates, best, std::max(sampler.top_p, 0.0F)));
         }
-        const float floor = sampler.min_p > 0 ? std::min(best, best + std::log(sampler.min_p))
-                                              : -std::numeric_limits<float>::infinity();
-        for_each_candidate(pass.pool, candidates, [&](Candidate& each) {
-            each.score =
-                each.mass == 0 || each.score < floor
-                    ? -std::numeric_limits<float>::infinity()
-                    : each.score + sampling::gumbel_noise(sampler.seed, row.position, each.token);
-        });
-        const auto loses_to = [](const Candidate& left, const Candidate& right) {
-            return left.score != right.score ? left.score < right.score : left.token > right.token;
-        };
-        return static_cast<int32_t>(std::ranges::max_element(candidates, loses_to)->token);
+        return draw(candidates, best, floor, sampler.seed, row.position);
     }
 
-    [[nodiscard]] Candidates collect(const Pass& pass, const float* logits, float best,
+    [[nodiscard]] Candidates collect(const Pass& pass, const float* logits, float floor,
                                      const si_sampler& sampler) const {
         const float* maxima = maxima_.in(pass.shared_scratch);
-        float floor = best - kReach;
         if (sampler.top_k > 0 && sampler.top_k <= blocks_) {
             float* ranked = ranked_maxima_.in(pass.shared_scratch);
             std::copy_n(maxima, blocks_, ranked);
