@@ -42,9 +42,9 @@ uint64_t total_mass(Candidates candidates) {
 }
 
 Candidates keep_from(Candidates candidates, float floor) {
-    const auto dropped = std::ranges::remove_if(
-        candidates, [floor](const Candidate& each) { return each.score < floor; });
-    return candidates.first(candidates.size() - dropped.size());
+    const auto end = std::remove_if(candidates.begin(), candidates.end(),
+                                    [floor](const Candidate& each) { return each.score < floor; });
+    return {candidates.begin(), end};
 }
 
 // Puts the `count` highest scores first, and returns the lowest of them.
@@ -89,9 +89,9 @@ float top_p_floor(ThreadPool& pool, Candidates candidates, float best, float top
         sampling::top_p_target(std::accumulate(bands.begin(), bands.end(), uint64_t{0}), top_p);
     uint32_t band = 0;
     for (; bands[band] < target; ++band) target -= bands[band];
-    const auto others = std::ranges::partition(
-        candidates, [&](const Candidate& each) { return band_of(each) == band; });
-    return floor_holding(candidates.first(candidates.size() - others.size()), target);
+    const auto end = std::partition(candidates.begin(), candidates.end(),
+                                    [&](const Candidate& each) { return band_of(each) == band; });
+    return floor_holding({candidates.begin(), end}, target);
 }
 
 // More than sampling::gumbel_noise, without its logarithms: that is at most -ln(u), and the leading
