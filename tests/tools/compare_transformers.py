@@ -27,7 +27,8 @@ def run_transformers(folder: Path, text: str) -> tuple[Tokens, Logits]:
     import torch
     import transformers
 
-    tokens = transformers.AutoTokenizer.from_pretrained(folder)(text)["input_ids"]
+    # AutoTokenizer rebuilds some tokenizers from their class, and then departs from tokenizer.json.
+    tokens = transformers.PreTrainedTokenizerFast.from_pretrained(folder)(text)["input_ids"]
     model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
     with torch.no_grad():
         return np.array(tokens), model(torch.tensor([tokens])).logits[0].numpy()
