@@ -1,15 +1,25 @@
-// JSON that comes with a model. A byte order mark is skipped.
+// JSON that comes with a model, and the wording of every JSON syntax error.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <nlohmann/json_fwd.hpp>
 #include <span>
 #include <string>
+#include <string_view>
 
 namespace sparkinfer {
 
-// Anything but an object throws Error(SI_BAD_MODEL), naming `path`.
-nlohmann::json parse_json_object(std::span<const uint8_t> text, const std::string& path);
+// Anything but an object throws Error(SI_BAD_MODEL), naming `path`. A byte order mark is skipped.
+nlohmann::json parse_json_object(std::span<const uint8_t> bytes, const std::string& path);
 nlohmann::json read_json_object(const std::string& path);
+
+// The two ends of parse_json_object, for a reader that takes the parser's events itself.
+std::string_view checked_json_text(std::span<const uint8_t> bytes, const std::string& path);
+[[noreturn]] void reject_json(const std::string& path, std::string_view text, size_t bytes_read,
+                              std::string_view message);
+
+// "line 3, column 7: unexpected ']'", from the parser's count of bytes read and its message.
+std::string describe_json_error(std::string_view text, size_t bytes_read, std::string_view message);
 
 }  // namespace sparkinfer

@@ -2,11 +2,9 @@
 
 #include <nlohmann/json.hpp>
 
-#include "formats/diagnose.h"
+#include "formats/json_file.h"
 #include "platform/error.h"
 #include "platform/file.h"
-#include "text/json_error.h"
-#include "text/utf8.h"
 
 namespace sparkinfer {
 namespace {
@@ -71,8 +69,7 @@ public:
     }
 
     bool parse_error(size_t position, const std::string& /*token*/, const json::exception& error) {
-        fail(SI_BAD_MODEL, path_, " is not valid JSON at ",
-             describe_json_error(text_, position, error.what()));
+        reject_json(path_, text_, position, error.what());
     }
 
 private:
@@ -135,11 +132,7 @@ private:
 
 json parse_tokenizer_file(const std::string& path, BpeTables& tables) {
     const MappedFile file(path);
-    if (const std::string_view stray = identify_stray_file(file.bytes()); !stray.empty()) {
-        fail(SI_BAD_MODEL, path, " is not JSON: it is ", stray);
-    }
-    const std::string_view text =
-        without_bom({reinterpret_cast<const char*>(file.bytes().data()), file.bytes().size()});
+    const std::string_view text = checked_json_text(file.bytes(), path);
     TreeBuilder builder(path, text, tables);
     json::sax_parse(text.begin(), text.end(), &builder);
     json root = builder.take();

@@ -220,12 +220,15 @@ def test_what_tokenizer_json_cannot_have(tokenize, tmp_path, part, value, words)
 def test_damaged_tokenizer_json(tokenize, tmp_path):
     folder = save_folder(tmp_path / "model", {})
     for content, words in [
-        ('{\n "model": {', "line 2"),
+        ('{\n "model": {', "cut off at line 2"),
+        ('{\n "é": ]}', "invalid JSON at line 2, column 7"),
         ("version https://git-lfs.github.com/spec/v1\noid sha256:0\n", "Git LFS pointer"),
         ('{"model": ' + "[" * 100_000, "nested"),
     ]:
         (folder / "tokenizer.json").write_text(content)
         assert words in tokenize(folder, "a", status=1)
+    (folder / "tokenizer.json").write_text("{}", "utf-16")
+    assert "UTF-16" in tokenize(folder, "a", status=1)
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "chat/jinja/bounds.h"
-#include "text/json_error.h"
+#include "formats/json_file.h"
 #include "text/utf8.h"
 
 namespace sparkinfer::jinja {
