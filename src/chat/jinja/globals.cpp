@@ -8,6 +8,7 @@
 #include "chat/jinja/builtins.h"
 #include "chat/jinja/display.h"
 #include "chat/jinja/strings.h"
+#include "platform/clock.h"
 
 namespace sparkinfer::jinja {
 namespace {
@@ -108,9 +109,7 @@ std::string time_field(const std::tm& time, char letter, bool padded) {
 Value strftime_now(const Value& /*subject*/, Call& call) {
     const Text format = call.bind("format")[0].as_text();
     const std::string_view view = format.view();
-    const std::time_t now = std::time(nullptr);
-    std::tm local{};
-    localtime_r(&now, &local);
+    const std::tm local = local_time();
     Text result;
     size_t done = 0;
     for (size_t mark = 0; (mark = view.find('%', done)) != std::string_view::npos;) {
