@@ -1,9 +1,9 @@
 #include "runtime/engine.h"
 
-#include <thread>
 #include <utility>
 
 #include "formats/blocks.h"
+#include "platform/cpu_features.h"
 
 namespace sparkinfer {
 namespace {
@@ -50,9 +50,7 @@ Engine::Engine(ModelDescription model, Device device, const Settings& settings)
 
 void Engine::load_weights(const Settings& settings) {
     const std::span<const si_weight> weights = model_.weights.entries();
-    const uint32_t threads = settings.threads != 0
-                                 ? settings.threads
-                                 : std::max(1U, std::thread::hardware_concurrency());
+    const uint32_t threads = settings.threads != 0 ? settings.threads : usable_cores();
     uint64_t total = 0;
     for (const si_weight& weight : weights) total += weight_bytes(weight);
 
