@@ -2,6 +2,7 @@
 #include <bit>
 
 #include "commands.h"
+#include "console.h"
 #include "files.h"
 #include "library.h"
 
@@ -14,6 +15,13 @@ int logits_command(const Options& options) {
     const Model model = load_model_for(tokens.size(), options.model);
     const Context context = create_context(model);
     const size_t vocabulary_size = model_info(model).vocabulary_size;
+    // The library would find it only in its batch, and count the index from there.
+    const auto stray =
+        std::ranges::find_if(tokens, [&](size_t token) { return token >= vocabulary_size; });
+    if (stray != tokens.end()) {
+        throw std::runtime_error(format("token %d at index %td is outside the vocabulary of %zu",
+                                        *stray, stray - tokens.begin(), vocabulary_size));
+    }
 
     ReplacingFile out(options.logits.out_file);
     std::vector<float> logits;

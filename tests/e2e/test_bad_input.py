@@ -110,7 +110,7 @@ def test_a_path_both_enabled_and_disabled(refusal, tiny_model):
         ("1 -2", "-2"),
         ("1.5", "1.5"),
         ("99999999999", "99999999999"),
-        ("1 2 512", "512"),
+        ("1 2 512", "token 512 at index 2 is outside the vocabulary of 512"),
         ("1 " * 9, "needs 9 tokens of context, but --context is 8"),
     ],
 )
