@@ -57,7 +57,15 @@ Prompt build_prompt(const Tokenizer& tokenizer, const Conversation& conversation
     const jinja::Text text = render(true);
     if (text.empty()) fail(SI_TEMPLATE, "the chat template wrote nothing");
     Prompt prompt{std::string(text.view()), encode(tokenizer, text)};
-    const std::vector<int32_t> history = encode(tokenizer, render(false));
+    std::vector<int32_t> history;
+    try {
+        history = encode(tokenizer, render(false));
+    } catch (const Error& error) {
+        // A template may refuse a conversation that ends unanswered. This rendering only places a
+        // checkpoint, which then goes where a raw prompt's does.
+        if (error.status() != SI_TEMPLATE) throw;
+        history = prompt.tokens;
+    }
     prompt.history_tokens =
         static_cast<size_t>(std::ranges::mismatch(history, prompt.tokens).in1 - history.begin());
     return prompt;

@@ -50,6 +50,14 @@ TEST_CASE("a token that reaches into the generation prompt is not history") {
     CHECK(prompt.history_tokens == 1);
 }
 
+TEST_CASE("a template may insist on the generation prompt") {
+    const Prompt prompt = build_prompt(
+        tokenizer_with("{{ 'b' if add_generation_prompt else raise_exception('unanswered') }}<>"),
+        saying("a"));
+    CHECK(prompt.tokens == Ids{kB, kEnd});
+    CHECK(prompt.history_tokens == 2);
+}
+
 TEST_CASE("role and content pairs are checked") {
     CHECK_THROWS_WITH_AS(saying("a\xC3"), "messages[0].content is not valid UTF-8 at byte 1",
                          Error);
