@@ -126,7 +126,7 @@ enum { SI_STATE_RECURRENT = 1, SI_STATE_CACHE = 2 /* keys, values and tokens */ 
 
 /* One launch or parallel step of a pass. The strings are valid during the callback. */
 typedef struct si_stage {
-    const char* name;   /* of its main op */
+    const char* name; /* of its main op */
     const char* kernel;
     const char* reason; /* why this kernel */
     uint64_t bytes;     /* of weights and state that it reads */

@@ -62,7 +62,8 @@ void decode_grouped(const Block& block, float* values) {
 
 void decode_q6_k(const BlockQ6_K& block, float* values) {
     for (size_t first = 0; first < kLargeBlock; first += 16) {
-        const float step = f16_to_f32(block.scale) * static_cast<float>(block.groups[first / 16]);
+        const int8_t group_scale = block.groups[first / 16];
+        const float step = f16_to_f32(block.scale) * static_cast<float>(group_scale);
         const uint8_t* low = block.codes + first / 128 * 64 + first % 64;
         const uint8_t* high = block.high + first / 128 * 32 + first % 32;
         for (size_t i = 0; i < 16; ++i) {
