@@ -1,0 +1,233 @@
+// The executor's driver, over CUDA's driver API. It shares the device's primary context with the
+// application, and leaves the calling thread's current context as it found it.
+#include "gpu/driver.h"
+
+#include <zstd.h>
+
+#include <algorithm>
+#include <optional>
+
+#include "common/guard.h"
+#include "cuda/api.h"
+#include "cuda/images.h"
+
+namespace sparkinfer::cuda {
+namespace {
+
+using gpu::Resource;
+
+constexpr int kPortableFrom = 80;
+
+class Device {
+public:
+    Device(const Api& api, uint32_t index) : api_(api) {
+        api.check(api.cuDeviceGet(&handle_, static_cast<int>(index)), "finding the device");
+    }
+
+    [[nodiscard]] CUdevice handle() const { return handle_; }
+
+    [[nodiscard]] uint32_t attribute(CUdevice_attribute which) const {
+        int value = 0;
+        api_.check(api_.cuDeviceGetAttribute(&value, which, handle_), "describing the device");
+        return value;
+    }
+
+    [[nodiscard]] Image image(si_kernels kernels) const {
+        if (kernels != SI_KERNELS_BEST && kernels != SI_KERNELS_PORTABLE) fail(SI_UNSUPPORTED, "CUDA has only the best and the portable kernels");
+        const uint32_t capability = 10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) + attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+        std::optional<Image> portable;
+        for (const Image& candidate : embedded_images()) {
+            if (kernels == SI_KERNELS_BEST && candidate.target == concat(capability, 'a')) return candidate;
+            if (candidate.target == "ptx" && capability >= kPortableFrom) portable = candidate;
+        }
+        if (!portable) fail(SI_DEVICE, "this module has no kernels for sm_", capability, capability < kPortableFrom ? "; they need sm_80 or later" : "");
+        return *portable;
+    }
+
+private:
+    const Api& api_;
+    CUdevice handle_ = 0;
+};
+
+class Context {
+public:
+    Context(const Api& api, const Device& device) : api_(api), device_(device.handle()) {
+        api.check(api.cuDevicePrimaryCtxRetain(&handle_, device_), "opening the device");
+    }
+    Context(const Context&) = delete;
+    Context& operator=(const Context&) = delete;
+    ~Context() { api_.cuDevicePrimaryCtxRelease(device_); }
+
+    template <class Function, class... Arguments>
+    CUresult attempt(Function function, Arguments... arguments) const {
+        if (const CUresult result = api_.cuCtxPushCurrent(handle_); result != CUDA_SUCCESS) return result;
+        const CUresult result = function(arguments...);
+        CUcontext popped = nullptr;
+        api_.cuCtxPopCurrent(&popped);
+        return result;
+    }
+
+    template <class Function, class... Arguments>
+    void call(const char* doing, Function function, Arguments... arguments) const {
+        api_.check(attempt(function, arguments...), doing);
+    }
+
+    template <class Handle>
+    Resource own(Handle* handle, CUresult (*release)(Handle*)) const {
+        return {handle, [this, release](Handle* owned) { attempt(release, owned); }};
+    }
+
+private:
+    const Api& api_;
+    CUdevice device_;
+    CUcontext handle_ = nullptr;
+};
+
+// With a terminating zero, which PTX needs.
+std::vector<char> unpack(const Image& image) {
+    const size_t size = ZSTD_getFrameContentSize(image.packed.data(), image.packed.size());
+    std::vector<char> code(size + 1);
+    if (ZSTD_decompress(code.data(), size, image.packed.data(), image.packed.size()) != size) fail(SI_INTERNAL, "the embedded kernels are damaged");
+    return code;
+}
+
+CUdeviceptr address(const void* pointer) { return reinterpret_cast<CUdeviceptr>(pointer); }
+
+class CudaDriver final : public gpu::Driver {
+public:
+    CudaDriver(uint32_t index, si_kernels kernels) : device_(api_, index), context_(api_, device_) {
+        const Image image = device_.image(kernels);
+        // The portable build never waits for a predecessor, so it must not overlap one.
+        overlaps_ = image.target != "ptx";
+        limits_.processors = device_.attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+        limits_.block_shared_bytes = device_.attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
+        limits_.half_shared_bytes = device_.attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR) / 2 - device_.attribute(CU_DEVICE_ATTRIBUTE_RESERVED_SHARED_MEMORY_PER_BLOCK);
+        load_kernels(image);
+        CUstream stream = nullptr;
+        context_.call("creating a stream", api_.cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING);
+        stream_ = context_.own(stream, api_.cuStreamDestroy);
+    }
+
+    [[nodiscard]] gpu::Limits limits() const override { return limits_; }
+
+    Resource allocate(size_t bytes) override {
+        CUdeviceptr memory = 0;
+        context_.call(concat("allocating ", bytes, " bytes").c_str(), api_.cuMemAlloc, &memory, std::max<size_t>(bytes, 1));
+        // NOLINTNEXTLINE(performance-no-int-to-ptr): kernels take device addresses as pointers.
+        return {reinterpret_cast<void*>(memory), [this](void* owned) { context_.attempt(api_.cuMemFree, address(owned)); }};
+    }
+
+    Resource allocate_pinned(size_t bytes) override {
+        void* memory = nullptr;
+        context_.call("allocating pinned memory", api_.cuMemHostAlloc, &memory, std::max<size_t>(bytes, 1), CU_MEMHOSTALLOC_DEVICEMAP);
+        return context_.own(memory, api_.cuMemFreeHost);
+    }
+
+    void upload(void* device, const void* host, size_t bytes) override {
+        if (bytes != 0) context_.call("copying to the device", api_.cuMemcpyHtoDAsync, address(device), host, bytes, stream());
+    }
+
+    void download(void* host, const void* device, size_t bytes) override {
+        if (bytes != 0) context_.call("copying from the device", api_.cuMemcpyDtoHAsync, host, address(device), bytes, stream());
+        finish();
+    }
+
+    void clear(void* device, size_t bytes) override {
+        if (bytes != 0) context_.call("clearing memory", api_.cuMemsetD8Async, address(device), uint8_t{0}, bytes, stream());
+    }
+
+    void launch(const gpu::Launch& launch) override { api_.check(attempt_launch(launch), "launching a kernel"); }
+
+    Resource record_graph(std::span<const gpu::Launch> launches) override {
+        context_.call("recording a graph", api_.cuStreamBeginCapture, stream(), CU_STREAM_CAPTURE_MODE_RELAXED);
+        CUresult launched = CUDA_SUCCESS;
+        for (size_t i = 0; i < launches.size() && launched == CUDA_SUCCESS; ++i) launched = attempt_launch(launches[i]);
+        CUgraph graph = nullptr;
+        const CUresult ended = context_.attempt(api_.cuStreamEndCapture, stream(), &graph);
+        const Resource recorded = graph != nullptr ? context_.own(graph, api_.cuGraphDestroy) : nullptr;
+        api_.check(launched != CUDA_SUCCESS ? launched : ended, "recording a graph");
+        CUgraphExec ready = nullptr;
+        context_.call("preparing a graph", api_.cuGraphInstantiateWithFlags, &ready, graph, 0);
+        return context_.own(ready, api_.cuGraphExecDestroy);
+    }
+
+    void launch_graph(const Resource& graph) override {
+        context_.call("launching a graph", api_.cuGraphLaunch, static_cast<CUgraphExec>(graph.get()), stream());
+    }
+
+    Resource create_event() override {
+        CUevent event = nullptr;
+        context_.call("creating an event", api_.cuEventCreate, &event, CU_EVENT_DISABLE_TIMING);
+        return context_.own(event, api_.cuEventDestroy);
+    }
+
+    void signal(const Resource& event) override { context_.call("recording an event", api_.cuEventRecord, static_cast<CUevent>(event.get()), stream()); }
+    void wait(const Resource& event) override { context_.call("running kernels", api_.cuEventSynchronize, static_cast<CUevent>(event.get())); }
+    void finish() override { context_.call("running kernels", api_.cuStreamSynchronize, stream()); }
+
+private:
+    [[nodiscard]] CUstream stream() const { return static_cast<CUstream>(stream_.get()); }
+
+    void load_kernels(const Image& image) {
+        CUmodule module = nullptr;
+        context_.call("loading the kernels", api_.cuModuleLoadData, &module, unpack(image).data());
+        module_ = context_.own(module, api_.cuModuleUnload);
+        for (size_t i = 0; i < functions_.size(); ++i) {
+            const char* const doing = "preparing a kernel";
+            context_.call(doing, api_.cuModuleGetFunction, &functions_[i], module, concat("si_", gpu::kKernelNames[i]).c_str());
+            context_.call(doing, api_.cuFuncSetAttribute, functions_[i], CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, static_cast<int>(limits_.block_shared_bytes));
+            // Kernels can share a processor only if they agree on its split of L1 and shared memory.
+            context_.call(doing, api_.cuFuncSetAttribute, functions_[i], CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT, CU_SHAREDMEM_CARVEOUT_MAX_SHARED);
+        }
+    }
+
+    [[nodiscard]] CUresult attempt_launch(const gpu::Launch& launch) const {
+        CUlaunchAttribute overlap{};
+        overlap.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+        overlap.value.programmaticStreamSerializationAllowed = 1;
+        const auto& [grid, threads, shared_bytes] = launch.geometry;
+        const CUlaunchConfig config{grid.x, grid.y, grid.z, threads, 1, 1, shared_bytes, stream(), &overlap, overlaps_ && launch.overlaps ? 1U : 0U};
+        void* parameters[] = {const_cast<std::byte*>(launch.args.data())};
+        return context_.attempt(api_.cuLaunchKernelEx, &config, functions_[static_cast<size_t>(launch.kernel)], parameters, nullptr);
+    }
+
+    Api api_;
+    Device device_;
+    Context context_;
+    Resource module_, stream_;
+    std::array<CUfunction, gpu::kKernelNames.size()> functions_{};
+    gpu::Limits limits_{};
+    bool overlaps_ = false;
+};
+
+void describe(const Api& api, uint32_t index, si_device& description) {
+    const Device device(api, index);
+    api.check(api.cuDeviceGetName(description.name, sizeof description.name, device.handle()), "naming the device");
+    static_cast<void>(device.image(SI_KERNELS_BEST));
+    size_t free_bytes = 0, total_bytes = 0;
+    Context(api, device).call("measuring memory", api.cuMemGetInfo, &free_bytes, &total_bytes);
+    description.free_bytes = free_bytes;
+    description.total_bytes = total_bytes;
+}
+
+}  // namespace
+}  // namespace sparkinfer::cuda
+
+namespace sparkinfer::gpu {
+
+std::vector<si_device> find_devices() {
+    const cuda::Api api;
+    int count = 0;
+    api.check(api.cuDeviceGetCount(&count), "counting devices");
+    if (count == 0) fail(SI_DEVICE, "the NVIDIA driver has no device");
+    std::vector<si_device> devices(count);
+    for (uint32_t i = 0; i < devices.size(); ++i) {
+        si_error error{};
+        if (guarded(&error, [&] { cuda::describe(api, i, devices[i]); }) != SI_OK) copy_text(devices[i].unusable, error.message);
+    }
+    return devices;
+}
+
+std::unique_ptr<Driver> open_driver(uint32_t device, si_kernels kernels) { return std::make_unique<cuda::CudaDriver>(device, kernels); }
+
+}  // namespace sparkinfer::gpu

@@ -1,0 +1,14 @@
+sparkinfer_component(gpu
+  SOURCES memory_plan.cpp model.cpp module.cpp schedule_by_row.cpp schedule_narrow.cpp
+          schedule_wide.cpp sequence.cpp support.cpp weight_loader.cpp
+  LINK sparkinfer_platform)
+set_target_properties(sparkinfer_gpu PROPERTIES EXCLUDE_FROM_ALL ON)
+
+# sparkinfer_gpu_module(TARGET FILE_NAME SOURCES...) joins the executor and a vendor's driver.
+function(sparkinfer_gpu_module target file_name)
+  add_library(${target} MODULE ${ARGN})
+  target_link_libraries(${target} PRIVATE sparkinfer_gpu)
+  target_link_options(${target} PRIVATE LINKER:--undefined=sparkinfer_backend LINKER:--no-undefined
+    LINKER:--version-script=${CMAKE_CURRENT_FUNCTION_LIST_DIR}/module.map)
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME ${file_name})
+endfunction()

@@ -1,0 +1,100 @@
+// The little that the executor needs of a vendor's driver. Failures throw Error.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstring>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "gpu/kernel_args.h"
+
+namespace sparkinfer::gpu {
+
+enum class Kernel : uint8_t {
+#define SI_ENUMERATOR(name, Args) name,
+    SI_GPU_KERNELS(SI_ENUMERATOR)
+#undef SI_ENUMERATOR
+};
+
+#define SI_NAME(name, Args) #name,
+inline constexpr std::array kKernelNames = {SI_GPU_KERNELS(SI_NAME)};
+#undef SI_NAME
+
+template <Kernel>
+struct KernelArgs;
+#define SI_ARGS(name, Args)               \
+    template <>                           \
+    struct KernelArgs<Kernel::name> {     \
+        using Type = Args;                \
+    };
+SI_GPU_KERNELS(SI_ARGS)
+#undef SI_ARGS
+
+struct Grid {
+    uint32_t x = 1, y = 1, z = 1;
+};
+
+struct Geometry {
+    Grid grid;
+    uint32_t threads = 0;
+    uint32_t shared_bytes = 0;
+};
+
+struct Launch {
+    Kernel kernel;
+    Geometry geometry;
+    std::vector<std::byte> args;
+    bool overlaps = false;  // may start before the previous kernel ends
+
+    template <Kernel kKernel>
+    static Launch of(const Geometry& geometry, const typename KernelArgs<kKernel>::Type& args) {
+        const auto bytes = std::as_bytes(std::span(&args, 1));
+        return {kKernel, geometry, {bytes.begin(), bytes.end()}};
+    }
+
+    void set_header(const Header& header) { std::memcpy(args.data(), &header, sizeof header); }
+};
+
+struct Limits {
+    uint32_t processors;
+    uint32_t block_shared_bytes;  // the most that one block can have
+    uint32_t half_shared_bytes;   // the most that leaves room for a second block like it
+};
+
+// Owns a driver object, and releases it when dropped.
+using Resource = std::shared_ptr<void>;
+
+// One device and one in-order queue. Resources must be dropped before their driver.
+class Driver {
+public:
+    virtual ~Driver() = default;
+
+    [[nodiscard]] virtual Limits limits() const = 0;
+
+    virtual Resource allocate(size_t bytes) = 0;
+    // Host memory that kernels can write, and that copies read without waiting.
+    virtual Resource allocate_pinned(size_t bytes) = 0;
+
+    // Ordinary host memory is read before the call returns; pinned memory when the copy runs.
+    virtual void upload(void* device, const void* host, size_t bytes) = 0;
+    // Waits for everything queued.
+    virtual void download(void* host, const void* device, size_t bytes) = 0;
+    virtual void clear(void* device, size_t bytes) = 0;
+
+    virtual void launch(const Launch& launch) = 0;
+    virtual Resource record_graph(std::span<const Launch> launches) = 0;
+    virtual void launch_graph(const Resource& graph) = 0;
+
+    virtual Resource create_event() = 0;
+    virtual void signal(const Resource& event) = 0;
+    virtual void wait(const Resource& event) = 0;
+    virtual void finish() = 0;
+};
+
+// Each module defines these two for its vendor.
+std::vector<si_device> find_devices();
+std::unique_ptr<Driver> open_driver(uint32_t device, si_kernels kernels);
+
+}  // namespace sparkinfer::gpu

@@ -1,0 +1,385 @@
+// Every kernel's name, arguments and fixed geometry. Shared by host and kernels.
+#pragma once
+
+#include "gpu/layout.h"
+
+namespace sparkinfer::gpu {
+
+// ---- The pass. It lives in device memory, so that a graph serves every position and sequence.
+
+// The adjacent rows of one sequence.
+struct Span {
+    uint8_t* sequence;
+    DeltaState* state;
+    DeltaState* spare_state;
+    DeltaLogRow* log;
+    uint32_t first_row, rows, position;
+    uint32_t committed_log_rows;
+};
+
+struct Output {
+    uint8_t* sequence;
+    uint32_t row, position;
+    si_sampler sampler;
+};
+
+struct Pass {
+    Span spans[SI_NARROW_ROWS];  // by row; a wide pass has only the first
+    Output outputs[SI_NARROW_ROWS];
+    int32_t* sampled;  // in host memory, one per output
+};
+
+// The first member of every kernel's arguments.
+struct Header {
+    Pass* pass;
+    uint64_t* stamp;  // when profiling: takes the time at which the inputs were ready
+};
+
+struct BeginPassArgs {
+    Header header;
+    Pass pass;
+    uint32_t rows, wide;
+    int32_t tokens[SI_NARROW_ROWS];  // a wide pass's are already in its sequence
+};
+
+struct StampArgs {
+    Header header;
+};
+
+struct RepackArgs {
+    Header header;
+    const uint8_t* file_rows;
+    uint8_t* tiles;
+    si_type type;
+    uint32_t rows, columns, strip_tiles;
+};
+
+// ---- Row-wise kernels
+
+constexpr uint32_t kEmbedWarps = 4;
+
+struct EmbedArgs {
+    Header header;
+    Matrix table;
+    Vectors output;
+    uint32_t wide;
+};
+
+// Also the block size of the norm kernel: a norm has the same bits alone and inside a product.
+constexpr uint32_t kNarrowWarps = 16;
+constexpr uint32_t kNarrowThreads = kNarrowWarps * kLanes;
+
+struct Norm {
+    Vectors input, output, packed;
+    const float* weight;  // null for no norm
+    float epsilon, inverse_width;
+    uint32_t picks_outputs;  // row i reads the trunk row of output i
+};
+
+struct NormArgs {
+    Header header;
+    Norm norm;
+};
+
+constexpr uint32_t kElementThreads = 256;
+
+struct QuantiseArgs {
+    Header header;
+    Vectors input, output;
+};
+
+constexpr uint32_t kMaxExperts = 1024;
+constexpr uint32_t kMaxSlots = 16;
+constexpr uint32_t kRouteThreads = 128;
+
+struct Routing {
+    Vectors logits;  // absent if the routes are already made
+    Vectors routes;
+    uint32_t normalise;
+};
+
+struct RouteArgs {
+    Header header;
+    Routing routing;
+};
+
+struct alignas(16) RoutingShared {
+    uint32_t keys[kMaxExperts];
+    uint16_t candidates[kMaxExperts];
+    uint32_t candidate_count;
+    Route routes[SI_NARROW_ROWS * kMaxSlots];
+};
+
+// ---- Narrow products
+
+constexpr uint32_t kMaxRingDepth = 4;
+constexpr uint32_t kMostBlockStrips = kNarrowThreads / kStripRows;  // a thread per output
+
+struct alignas(16) NarrowShared {
+    uint64_t barriers[kNarrowWarps][kMaxRingDepth];
+    float warp_sums[kNarrowWarps];
+};
+
+// The expert kernels' shared memory opens with this, and the others' with NarrowShared.
+struct ExpertShared : NarrowShared {
+    RoutingShared routing;
+};
+
+// Offsets in a block's shared memory, and the rings of its first `warps` warps.
+struct NarrowLayout {
+    uint32_t partials, ring;
+    uint32_t slot_bytes, depth, warps;
+};
+
+struct Product {
+    Matrix matrix;
+    const float* bias;
+    Vectors input;
+};
+
+// A product, and where a block keeps its input vectors in shared memory.
+struct NarrowProduct : Product {
+    uint32_t staged, staged_stride;
+    // For a StripShare: the tiles of a strip and of a warp's run, and the first partial sum.
+    Divisor strip_tiles, run_tiles;
+    uint32_t first_partial;
+};
+
+// The strips that one block takes of a product, or of a gate and an up product. A gated block takes
+// whole pairs of strips, which make a Q8 block of outputs.
+struct SharePlan {
+    NarrowProduct sides[2];
+    NarrowLayout layout;
+    uint32_t block_strips, side_warps;
+};
+
+struct RowRange {
+    uint32_t first, count;
+};
+
+struct NarrowProjection {
+    SharePlan share;
+    Vectors residual, output;
+};
+
+constexpr uint32_t kFusedNormSweeps = 2;
+constexpr uint32_t kMostFusedNormWidth = kFusedNormSweeps * 8 * kNarrowThreads;
+
+constexpr uint32_t kExactGateUpRows = 17408;
+constexpr uint32_t kExactGateUpColumns = 5120;
+
+struct NarrowMatmulArgs {
+    Header header;
+    Norm norm;
+    RowRange rows;
+    // Past the last projection's blocks, one more stores the norm's outputs, if it has any.
+    uint32_t first_blocks[SI_MAX_PROJECTIONS + 1];
+    // Each warp brings the first tile past its ring into L2. That would delay the loads of the
+    // inputs, so it follows them, unless the product is small enough to do it before the wait.
+    uint32_t prefetches_early;
+    NarrowProjection projections[SI_MAX_PROJECTIONS];
+};
+
+// `count` ranges of a later launch's weights, `stride` bytes apart.
+struct Ranges {
+    const uint8_t* first;
+    uint32_t count, stride, bytes;
+};
+
+struct NarrowExpertUpArgs {
+    Header header;
+    Routing routing;
+    RowRange rows;
+    SharePlan share;
+    Vectors output;
+    Divisor pair_blocks;
+    Ranges ahead[2];
+    uint32_t pace;
+};
+
+struct NarrowExpertDownArgs {
+    Header header;
+    Routing routing;
+    RowRange rows;
+    NarrowProduct routed, shared;
+    Vectors shared_gate, residual, output;
+    NarrowLayout layout;
+    uint32_t piece_shift;  // 1 if each strip is cut into two runs, or else 0
+    uint32_t holds_next;   // the next kernel's weights would delay this one's inputs
+};
+
+// ---- Wide products
+
+// Up to a block's worth of the (row, slot) pairs that chose one expert.
+struct ExpertTile {
+    uint32_t expert, first, count;
+};
+
+struct TileMap {
+    uint32_t* tile_count;  // null for a dense product
+    ExpertTile* tiles;
+    uint32_t* pairs;  // sorted by expert
+};
+
+constexpr uint32_t kTileMapThreads = 1024;
+
+struct TileMapArgs {
+    Header header;
+    const Route* routes;
+    TileMap map;
+    uint32_t pair_count, experts, tile_pairs;
+};
+
+constexpr uint32_t kWideWarps = 4;
+constexpr uint32_t kWideVectors = 64;
+constexpr uint32_t kWideStrips = 2 * kWideWarps;
+constexpr uint32_t kWideRowBytes = kTileColumns * 2 + 16;  // padded against bank conflicts
+constexpr uint32_t kWideSharedBytes = 2 * kWideVectors * kWideRowBytes;
+
+// output = (product + bias) * silu(gate) + residual, each part optional.
+struct WideMatmulArgs {
+    Header header;
+    Product product;
+    Vectors gate, residual, output;
+    TileMap map;
+    uint32_t rows;
+    uint32_t pairs_per_input;  // pair p reads input vector p / pairs_per_input
+};
+
+struct CombineArgs {
+    Header header;
+    Vectors routes, routed, shared, shared_gate, residual, output;
+};
+
+// ---- Attention
+
+struct Attention {
+    Vectors query, key, value, output;
+    const float* query_norm;
+    const float* key_norm;
+    const float* frequencies;
+    Cache cache;
+    uint32_t heads, kv_heads, head_size, gated;
+    uint32_t neox, rope_size;
+    float rope_scale, epsilon;
+};
+
+constexpr uint32_t kSplitHeads = 8;  // query heads per block
+constexpr uint32_t kSplitWarps = 8;
+constexpr uint32_t kMaxSplits = 64;
+constexpr uint32_t kMergeWarps = 2;
+
+struct SplitAttentionArgs {
+    Header header;
+    Attention attention;
+    float* partials;    // [row][head][split][head_size]
+    float* statistics;  // [row][head][split] of the largest score and the sum of weights
+    uint32_t splits, page_warps;
+    uint32_t turns, fresh, pages;  // offsets in shared memory
+};
+
+struct alignas(16) SplitShared {
+    uint64_t barriers[kSplitWarps][2];
+    float statistics[kSplitWarps][kSplitHeads][2];
+    float norms[2][kMaxHeadSize];
+    uint16_t queries[kMaxHeadSize / 8][kSplitHeads][8];
+};
+
+constexpr uint32_t kAppendWarps = 8;
+constexpr uint32_t kFlashWarps = 4;
+constexpr uint32_t kFlashQueries = kFlashWarps * 16;
+constexpr uint32_t kFlashKeys = 2 * kPageKeys;
+constexpr uint32_t kFlashBarrierBytes = 128;
+constexpr uint32_t kMostBlockQueries = 128;  // of any wide attention kernel
+
+// `queries` holds, per cache head, F16 vectors numbered row * group + head, laid out as a cache's K.
+struct WideAttentionArgs {
+    Header header;
+    Attention attention;
+    uint8_t* queries;
+    uint64_t query_head_bytes;
+};
+
+// ---- Delta rule
+
+constexpr uint32_t kDeltaThreads = 512;
+
+struct DeltaRuleArgs {
+    Header header;
+    Vectors mixed, gate, alpha, beta, output;
+    const float* conv;
+    const float* decay_rate;
+    const float* decay_bias;
+    const float* norm;
+    uint32_t first_head;  // of this op, among the sequence's states
+    uint32_t key_heads, value_heads;
+    float epsilon;
+    uint32_t wide;
+};
+
+struct alignas(16) DeltaShared {
+    float activated[kDeltaChannels];
+    float read_out[kDeltaSize];
+    float sums[3][2 * kDeltaSize / kLanes];  // per warp: q.q, k.k and q.k
+    float decay, strength;
+};
+
+// ---- Sampling
+
+constexpr uint32_t kGroupTokens = 256;
+constexpr uint32_t kScoreWarps = 8;
+constexpr uint32_t kPickThreads = 512;
+
+struct Choice {
+    float score;
+    int32_t token;
+};
+
+// What the second sampling kernel needs of kGroupTokens logits.
+struct alignas(16) TokenGroup {
+    Choice best, drawn;
+};
+
+struct SampleArgs {
+    Header header;
+    Vectors logits, scores;
+    TokenGroup* groups;  // [output][group]
+    Choice* candidates;  // [output][vocabulary]
+};
+
+struct PickShared {
+    uint32_t bins[2][256];
+    Choice warp_choices[kPickThreads / kLanes];
+    uint64_t remaining;
+    uint32_t prefix, candidate_count;
+};
+
+#define SI_GPU_KERNELS(X)                        \
+    X(begin_pass, BeginPassArgs)                 \
+    X(stamp, StampArgs)                          \
+    X(repack, RepackArgs)                        \
+    X(embed, EmbedArgs)                          \
+    X(rms_norm, NormArgs)                        \
+    X(quantise, QuantiseArgs)                    \
+    X(route, RouteArgs)                          \
+    X(row_matmul, NarrowMatmulArgs) \
+    X(row_exact_gate_up, NarrowMatmulArgs) \
+    X(row_expert_up, NarrowExpertUpArgs) \
+    X(row_expert_down, NarrowExpertDownArgs) \
+    X(narrow_matmul, NarrowMatmulArgs) \
+    X(narrow_expert_up, NarrowExpertUpArgs) \
+    X(narrow_expert_down, NarrowExpertDownArgs) \
+    X(tile_map, TileMapArgs)                     \
+    X(wide_matmul, WideMatmulArgs)               \
+    X(wide_matmul_f32, WideMatmulArgs)           \
+    X(combine_experts, CombineArgs)              \
+    X(split_attention, SplitAttentionArgs)       \
+    X(split_attention_q8, SplitAttentionArgs) \
+    X(merge_attention, SplitAttentionArgs)       \
+    X(append_cache, WideAttentionArgs)           \
+    X(flash_attention, WideAttentionArgs)        \
+    X(delta_step, DeltaRuleArgs)                 \
+    X(score_tokens, SampleArgs)                  \
+    X(pick_token, SampleArgs)
+
+}  // namespace sparkinfer::gpu

@@ -1,0 +1,77 @@
+// The kernels that open a pass.
+#pragma once
+
+#include "gpu/kernels/formats.cuh"
+
+namespace sparkinfer::gpu {
+
+SI_DEVICE_FN int32_t* sequence_tokens(uint8_t* sequence) { return reinterpret_cast<int32_t*>(sequence + sizeof(SequenceHeader)); }
+
+SI_DEVICE_FN int32_t& row_token(const Span& span, uint32_t row) { return sequence_tokens(span.sequence)[span.position + row - span.first_row]; }
+
+// Stores the pass, and its tokens in their sequences. It arrives as an argument, which is quicker
+// than a copy from the host.
+SI_KERNEL(begin_pass, BeginPassArgs, kElementThreads, 1) {
+    for (uint32_t word = thread_index(); word < sizeof(Pass) / sizeof(uint2); word += kElementThreads) {
+        element<uint2>(args.header.pass, word) = element<uint2>(&args.pass, word);
+    }
+    for (uint32_t row = thread_index(); row < args.rows; row += kElementThreads) {
+        const Span& span = args.pass.spans[args.wide != 0 ? 0 : row];
+        const int32_t token = args.wide != 0 ? row_token(span, row) : args.tokens[row];
+        row_token(span, row) = token == SI_TOKEN_SAMPLED ? reinterpret_cast<const SequenceHeader*>(span.sequence)->sampled : token;
+    }
+}
+
+// Closes a profiled pass.
+SI_KERNEL(stamp, StampArgs, kLanes, 1) { wait_for_inputs(args.header); }
+
+// A warp widens one row of a tile, exactly. Each group of four lanes takes 32 columns, or 16 floats.
+template <class Format>
+SI_DEVICE_FN void widen_tile_row(const uint8_t* tile, uint32_t row, uint32_t columns, float* output) {
+    const uint32_t part = lane_index() / 4, t = lane_index() % 4, holder = row % 8 * 4 + t;
+    const bool bottom = row >= 8;
+    if constexpr (Format::kQuantised) {
+        if (part * kBlock >= columns) return;
+        using Codes = typename Format::Codes;
+        PairCodes codes;
+        Codes::load(tile, holder, part / 2, codes);
+        const PairScales scales = Format::scales(tile + Codes::kBytes, row % 8, part / 2);
+        SI_UNROLL
+        for (uint32_t i = 0; i < 8; ++i) {
+            const uint32_t block = i / 4, word = i % 4, half = i % 2;
+            if (block != part % 2 || (half != 0) != bottom) continue;
+            const float scale = word < 2 ? scales.lower[half][block] : scales.upper[half][block];
+            SI_UNROLL
+            for (uint32_t byte = 0; byte < 4; ++byte) {
+                const uint32_t bits = codes[block][word] >> (8 * byte);
+                const float code = static_cast<float>(Codes::kSigned ? static_cast<int8_t>(bits) : static_cast<uint8_t>(bits)) * code_unit<Codes>(half);
+                output[part * kBlock + code_column(t, word, byte)] = scale * code + scales.offset[half][block];
+            }
+        }
+    } else {
+        if (part * 16 >= lesser(columns, Format::kColumns)) return;
+        StepValues pairs;
+        Format::values(tile, holder, part, pairs);
+        element<float2>(output, part * 8 + t) = bottom ? pairs[1] : pairs[0];
+        element<float2>(output, part * 8 + 4 + t) = bottom ? pairs[3] : pairs[2];
+    }
+}
+
+// output = table[token], a warp per tile.
+SI_KERNEL(embed, EmbedArgs, kEmbedWarps * kLanes, 1) {
+    let_next_kernel_start();
+    wait_for_inputs(args.header);
+    const uint32_t row = block_index().x, index = block_index().y * kEmbedWarps + warp_index();
+    if (index >= args.table.strip_tiles) return;
+    int32_t token = row_token(args.header.pass->spans[args.wide != 0 ? 0 : row], row);
+    // A pass queued behind a failed one is thrown away, but must not fault.
+    if (token < 0 || static_cast<uint32_t>(token) >= args.table.rows) token = 0;
+
+    with_format(args.table.type, [&]<class Format>(Format) {
+        const uint32_t first = index * Format::kColumns;
+        widen_tile_row<Format>(args.table.strip(token / kStripRows) + index * Format::kTileBytes, token % kStripRows,
+                               args.table.columns - first, args.output.at<float>(row) + first);
+    });
+}
+
+}  // namespace sparkinfer::gpu

@@ -1,0 +1,214 @@
+// What every narrow product shares: a warp multiplies a run of consecutive tiles by up to 16 rows.
+//
+// The warp streams its run through a ring of its own in shared memory, which it can fill before the
+// block waits for its inputs.
+//
+// A quantised tile meets one vector in eight 8-bit matrix instructions, each with its block of the
+// vector in a column of its own. That leaves every lane four integer sums to scale, not 32.
+//
+// The tiles that a run has of one strip add up, in order, to one partial sum. Runs depend on the
+// matrix and the device alone, so a row has the same bits whatever other rows there are.
+#pragma once
+
+#include "gpu/kernels/formats.cuh"
+
+namespace sparkinfer::gpu {
+
+SI_DEVICE_FN NarrowShared& narrow_shared() { return *shared_at<NarrowShared>(0); }
+
+// Starts copying vectors of a product's input to shared memory, where the first becomes `place`.
+// wait_for_copies ends it.
+SI_DEVICE_FN void stage_vectors(const NarrowProduct& product, uint32_t first, uint32_t count, uint32_t place) {
+    const uint32_t stride = product.input.stride, staged_stride = product.staged_stride;
+    const uint8_t* from = product.input.at(first);
+    uint8_t* to = shared_memory() + product.staged + place * staged_stride;
+    const auto copy = [&](uint32_t filled, uint32_t bytes) {
+        SI_NO_UNROLL
+        for (uint32_t offset = thread_index() * 16; offset < bytes; offset += kNarrowThreads * 16) {
+            if (offset < filled) {
+                copy_16_async(to + offset, from + offset);
+            } else {
+                element<uint4>(to + offset, 0) = {0, 0, 0, 0};
+            }
+        }
+    };
+    if (stride == staged_stride) return copy(count * stride, count * stride);
+    // F32 vectors that end within a tile.
+    SI_NO_UNROLL
+    for (uint32_t i = 0; i < count; ++i, from += stride, to += staged_stride) copy(stride, staged_stride);
+}
+
+// A tile in registers. dot() gives this lane's share of rows g and g + 8.
+template <class Format, bool = Format::kQuantised>
+class LoadedTile {
+public:
+    static constexpr uint32_t kInputBytes = kQ8TileBytes;
+
+    SI_DEVICE_FN explicit LoadedTile(const uint8_t* tile) {
+        const uint32_t lane = lane_index();
+        SI_UNROLL
+        for (uint32_t pair = 0; pair < kTilePairs; ++pair) Format::Codes::load(tile, lane, pair, codes_[pair]);
+        scales_ = Format::scales(tile + Format::Codes::kBytes, lane / 4, lane % 4);
+    }
+
+    SI_DEVICE_FN float2 dot(const uint8_t* input) const {
+        const uint32_t lane = lane_index(), g = lane / 4, t = lane % 4;
+        const float4 factors = element<float4>(input + kTileColumns, t);
+        int32_t sums[2][4] = {};
+        SI_UNROLL
+        for (uint32_t block = 0; block < 2; ++block) {
+            // Column g takes block g; with split scales, half g % 2 of a block of pair g / 2.
+            const uint2 words = element<uint2>(input, Format::kSplitScales ? (g / 2 * 2 + block) * 4 + t : lane);
+            SI_UNROLL
+            for (uint32_t pair = 0; pair < kTilePairs; ++pair) {
+                const bool lower = g == 2 * pair + (Format::kSplitScales ? 0 : block);
+                const bool upper = g == 2 * pair + (Format::kSplitScales ? 1 : block);
+                mma_int8<Format::Codes::kSigned>(sums[block], codes_[pair][block], lower ? words.x : 0, upper ? words.y : 0);
+            }
+        }
+        float rows[2] = {};
+        SI_UNROLL
+        for (uint32_t i = 0; i < 4; ++i) {
+            const uint32_t half = i / 2, block = i % 2;
+            const int32_t* columns = sums[block] + 2 * half;
+            float sum = scales_.lower[half][block] * static_cast<float>(columns[Format::kSplitScales ? 0 : block]);
+            if constexpr (Format::kSplitScales) sum = fmaf(scales_.upper[half][block], static_cast<float>(columns[1]), sum);
+            rows[half] = fmaf(sum, (block == 0 ? factors.x : factors.z) * code_unit<typename Format::Codes>(half), rows[half]);
+            if constexpr (Format::kHasOffset) rows[half] = fmaf(scales_.offset[half][block], block == 0 ? factors.y : factors.w, rows[half]);
+        }
+        return {rows[0], rows[1]};
+    }
+
+private:
+    PairCodes codes_[kTilePairs];
+    PairScales scales_;
+};
+
+// Float weights meet F32 activations in plain FMAs, straight from the ring.
+template <class Format>
+class LoadedTile<Format, false> {
+public:
+    static constexpr uint32_t kInputBytes = Format::kColumns * sizeof(float);
+
+    SI_DEVICE_FN explicit LoadedTile(const uint8_t* tile) : tile_(tile) {}
+
+    SI_DEVICE_FN float2 dot(const uint8_t* input) const {
+        float sums[4] = {};
+        SI_UNROLL
+        for (uint32_t step = 0; step < Format::kColumns / 16; ++step) {
+            StepValues weights;
+            Format::values(tile_, lane_index(), step, weights);
+            SI_UNROLL
+            for (uint32_t i = 0; i < 4; ++i) {
+                const float2 x = element<float2>(input, step * 8 + i / 2 * 4 + lane_index() % 4);
+                sums[i] = fmaf(weights[i].y, x.y, fmaf(weights[i].x, x.x, sums[i]));
+            }
+        }
+        return {sums[0] + sums[2], sums[1] + sums[3]};
+    }
+
+private:
+    const uint8_t* tile_;
+};
+
+// Consecutive tiles of a product's matrix, and the vectors that they multiply: for each row in
+// `rows`, vector row * slot_count + slot.
+struct Run {
+    const NarrowProduct* product;
+    const uint8_t* tiles;
+    uint32_t count;
+    uint32_t first_tile;  // within its strip
+    uint32_t partial;     // index of vector 0's partial sum for the first strip
+    uint32_t rows;
+    uint32_t slot_count = 1;
+    uint64_t slots = 0;  // four bits per row
+};
+
+SI_DEVICE_FN uint32_t row_mask(uint32_t rows) { return (1U << rows) - 1; }
+
+SI_DEVICE_FN float* partial_sums(const NarrowLayout& layout, uint32_t index) { return shared_at<float>(layout.partials) + index * kStripRows; }
+
+// kOneRow keeps a single row's sum in a register. kStripTiles, unless 0, is every strip's length.
+template <bool kOneRow, uint32_t kStripTiles = 0>
+class TileStream {
+public:
+    SI_DEVICE_FN TileStream(const NarrowLayout& layout, uint32_t warp)
+        : layout_(layout), barriers_(narrow_shared().barriers[warp]),
+          ring_(shared_memory() + layout.ring + warp * layout.depth * layout.slot_bytes) {
+        if (lane_index() < kMaxRingDepth) init_fetch(barriers_ + lane_index());
+        sync_warp();
+    }
+
+    SI_DEVICE_FN void request(const Run& run) const {
+        const uint32_t bytes = run.product->matrix.tile_bytes;
+        SI_NO_UNROLL
+        for (uint32_t i = 0; i < lesser(layout_.depth, run.count); ++i) {
+            const uint32_t slot = slot_ + i < layout_.depth ? slot_ + i : slot_ + i - layout_.depth;
+            fetch<true>(barriers_ + slot, ring_ + slot * layout_.slot_bytes, run.tiles + i * bytes, bytes);
+        }
+    }
+
+    // The run must have been requested. Each further strip's partial sums lie `vectors` further on.
+    SI_DEVICE_FN void multiply(const Run& run, uint32_t vectors) {
+        with_format(run.product->matrix.type, [&]<class Format>(Format) { multiply_as<Format>(run, vectors); });
+    }
+
+private:
+    // Lanes with t < 2 get row g + 8t.
+    static SI_DEVICE_FN float add_shares(float2 share) {
+        const bool bottom = lane_index() % 2 != 0;
+        const float sum = (bottom ? share.y : share.x) + shuffle_xor(bottom ? share.x : share.y, 1);
+        return sum + shuffle_xor(sum, 2);
+    }
+
+    template <class Format>
+    SI_DEVICE_FN void multiply_as(const Run& run, uint32_t vectors) {
+        const uint32_t lane = lane_index(), depth = layout_.depth, slot_bytes = layout_.slot_bytes;
+        const uint32_t strip_tiles = kStripTiles != 0 ? kStripTiles : run.product->matrix.strip_tiles;
+        const uint32_t input_stride = run.product->staged_stride;
+        const auto vector_of = [&](uint32_t row) { return row * run.slot_count + (static_cast<uint32_t>(run.slots >> (4 * row)) & 15); };
+        const uint8_t* const inputs = shared_memory() + run.product->staged + (kOneRow ? vector_of(0) * input_stride : 0);
+        float* partials = partial_sums(layout_, run.partial + (kOneRow ? vector_of(0) : 0)) + lane / 4 + lane % 2 * 8;
+        const uint8_t* next = run.tiles + depth * Format::kTileBytes;
+        uint32_t index = run.first_tile;
+        bool opens_strip = true;
+        float total = 0;
+        SI_NO_UNROLL
+        for (uint32_t left = run.count; left > 0; --left, next += Format::kTileBytes) {
+            uint8_t* const slot = ring_ + slot_ * slot_bytes;
+            wait_for_fetch(barriers_ + slot_, parity_);
+            const LoadedTile<Format> tile(slot);
+            const uint8_t* input = inputs + index * tile.kInputBytes;
+            if constexpr (kOneRow) {
+                total = (opens_strip ? 0 : total) + add_shares(tile.dot(input));
+                if (lane % 4 < 2) *partials = total;
+            } else {
+                SI_NO_UNROLL
+                for (uint32_t rows = run.rows; rows != 0; rows &= rows - 1) {
+                    const uint32_t vector = vector_of(lowest_bit(rows));
+                    const float sum = add_shares(tile.dot(input + vector * input_stride));
+                    float& partial = partials[vector * kStripRows];
+                    if (lane % 4 < 2) partial = (opens_strip ? 0 : partial) + sum;
+                }
+            }
+            sync_warp();
+            if (left > depth) fetch<true>(barriers_ + slot_, slot, next, Format::kTileBytes);
+            if (++slot_ == depth) {
+                slot_ = 0;
+                parity_ ^= 1;
+            }
+            opens_strip = ++index == strip_tiles;
+            if (opens_strip) {
+                index = 0;
+                partials += vectors * kStripRows;
+            }
+        }
+    }
+
+    const NarrowLayout& layout_;
+    uint64_t* const barriers_;
+    uint8_t* const ring_;
+    uint32_t slot_ = 0, parity_ = 0;
+};
+
+}  // namespace sparkinfer::gpu

@@ -1,0 +1,13 @@
+// Every kernel of SI_GPU_KERNELS.
+#pragma once
+
+#include "gpu/kernels/delta_step.cuh"
+#include "gpu/kernels/embed.cuh"
+#include "gpu/kernels/flash_attention.cuh"
+#include "gpu/kernels/narrow_experts.cuh"
+#include "gpu/kernels/narrow_matmul.cuh"
+#include "gpu/kernels/repack.cuh"
+#include "gpu/kernels/sample.cuh"
+#include "gpu/kernels/split_attention.cuh"
+#include "gpu/kernels/tile_map.cuh"
+#include "gpu/kernels/wide_matmul.cuh"

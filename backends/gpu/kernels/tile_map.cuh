@@ -1,0 +1,74 @@
+// What surrounds the grouped products of a wide pass.
+#pragma once
+
+#include "gpu/kernels/routing.cuh"
+
+namespace sparkinfer::gpu {
+
+// Sorts the (row, slot) pairs by expert and cuts each expert's into tiles, in one block: a
+// histogram, a prefix sum with a thread per expert, and a scatter. The order within an expert
+// varies, and no result depends on it.
+SI_KERNEL(tile_map, TileMapArgs, kTileMapThreads, 1) {
+    static_assert(kTileMapThreads == kMaxExperts);
+    let_next_kernel_start();
+    uint32_t* cursors = shared_at<uint32_t>(0);
+    uint2* warp_totals = shared_at<uint2>(kMaxExperts * sizeof(uint32_t));
+    const uint32_t expert = thread_index(), lane = lane_index();
+    cursors[expert] = 0;
+    sync_block();
+    wait_for_inputs(args.header);
+
+    constexpr uint32_t kBatch = 8;
+    const auto for_each_pair = [&](const auto& visit) {
+        for (uint32_t first = thread_index(); first < args.pair_count; first += kBatch * kTileMapThreads) {
+            uint32_t experts[kBatch];
+            SI_UNROLL
+            for (uint32_t i = 0; i < kBatch; ++i) experts[i] = load_result(&args.routes[lesser(first + i * kTileMapThreads, args.pair_count - 1)].expert);
+            SI_UNROLL
+            for (uint32_t i = 0; i < kBatch; ++i) {
+                if (first + i * kTileMapThreads < args.pair_count) visit(first + i * kTileMapThreads, atomic_add(cursors + experts[i], 1));
+            }
+        }
+        sync_block();
+    };
+    for_each_pair([](uint32_t, uint32_t) {});
+
+    const uint32_t count = cursors[expert], tiles = divide_up(count, args.tile_pairs);
+    uint2 through = {count, tiles};
+    for (uint32_t distance = 1; distance < kLanes; distance *= 2) {
+        const uint2 before = {shuffle_bits(through.x, (lane - distance) % kLanes), shuffle_bits(through.y, (lane - distance) % kLanes)};
+        if (lane >= distance) through = {through.x + before.x, through.y + before.y};
+    }
+    if (lane == kLanes - 1) warp_totals[warp_index()] = through;
+    sync_block();
+    const uint2 earlier = lane < warp_index() ? warp_totals[lane] : uint2{0, 0};
+    const uint32_t first_pair = warp_add_unsigned(earlier.x) + through.x - count;
+    const uint32_t first_tile = warp_add_unsigned(earlier.y) + through.y - tiles;
+    cursors[expert] = first_pair;
+    for (uint32_t i = 0; i < tiles; ++i) {
+        args.map.tiles[first_tile + i] = {expert, first_pair + i * args.tile_pairs, lesser(args.tile_pairs, count - i * args.tile_pairs)};
+    }
+    if (expert == kMaxExperts - 1) *args.map.tile_count = first_tile + tiles;
+    sync_block();
+    for_each_pair([&](uint32_t pair, uint32_t place) { args.map.pairs[place] = pair; });
+}
+
+// output = residual + sum of weight * routed[slot], in slot order, + sigmoid(gate) * shared.
+// A thread per output; the grid is rows by runs of columns.
+SI_KERNEL(combine_experts, CombineArgs, kElementThreads, 1) {
+    let_next_kernel_start();
+    wait_for_inputs(args.header);
+    const uint32_t row = block_index().x, column = block_index().y * kElementThreads + thread_index(), slots = args.routes.width;
+    if (column >= args.output.width) return;
+    float sum = 0;
+    for (uint32_t slot = 0; slot < slots; ++slot) {
+        sum = fmaf(load_route(args.routes.at<Route>(row) + slot).weight, load_result(args.routed.at<float>(row * slots + slot) + column), sum);
+    }
+    if (args.shared.data != nullptr) {
+        const float gate = args.shared_gate.data != nullptr ? sigmoid(load_result(args.shared_gate.at<float>(row))) : 1;
+        sum = fmaf(gate, load_result(args.shared.at<float>(row) + column), sum);
+    }
+    args.output.at<float>(row)[column] = sum + (args.residual.data != nullptr ? load_result(args.residual.at<float>(row) + column) : 0);
+}
+
+}  // namespace sparkinfer::gpu

@@ -1,0 +1,165 @@
+#include "gpu/memory_plan.h"
+
+#include <algorithm>
+#include <map>
+#include <span>
+#include <tuple>
+
+#include "common/plan_walk.h"
+#include "platform/error.h"
+
+namespace sparkinfer::gpu {
+namespace {
+
+constexpr uint64_t kAlignment = 256;
+constexpr uint64_t kUploadBytes = 32 << 20;
+
+class Arena {
+public:
+    Extent take(uint64_t bytes) {
+        const Extent extent{end_, bytes};
+        end_ += (bytes + kAlignment - 1) / kAlignment * kAlignment;
+        return extent;
+    }
+    [[nodiscard]] uint64_t bytes() const { return end_; }
+
+private:
+    uint64_t end_ = 0;
+};
+
+void grow(Extent& extent, uint64_t bytes) { extent.bytes = std::max(extent.bytes, bytes); }
+
+// A buffer is split by shape, so that a value's padding is never written and stays zero.
+std::vector<uint64_t> place_values(const si_plan& plan, Arena& arena) {
+    std::vector<uint32_t> rows(plan.value_count, plan.max_rows);
+    for (uint32_t i = plan.head_begin; i < plan.op_count; ++i) {
+        for_each_output(plan.ops[i], [&](int32_t value) { rows[value] = SI_NARROW_ROWS; });
+    }
+    std::map<std::tuple<uint32_t, si_value_kind, uint32_t, uint32_t>, uint64_t> placed;
+    std::vector<uint64_t> offsets;
+    for (const si_value& value : std::span(plan.values, plan.value_count)) {
+        const auto [entry, is_new] = placed.try_emplace({value.buffer, value.kind, value.width, value.slots});
+        const uint64_t vectors = uint64_t{rows[offsets.size()]} * value.slots;
+        if (is_new) entry->second = arena.take(vectors * vector_bytes(value.kind, value.width)).offset;
+        offsets.push_back(entry->second);
+    }
+    return offsets;
+}
+
+void size_narrow_workspace(const si_plan& plan, const si_op& op, Workspace& workspace) {
+    if (op.kind == SI_OP_ATTENTION) {
+        const uint64_t partials = uint64_t{plan.max_rows} * op.attention.heads * kMaxSplits;
+        grow(workspace.split_partials, partials * op.attention.head_size * sizeof(float));
+        grow(workspace.split_statistics, partials * 2 * sizeof(float));
+    } else if (op.kind == SI_OP_SAMPLE) {
+        const uint32_t vocabulary = plan.values[op.sample.logits].width;
+        grow(workspace.scores, sizeof(float) * SI_NARROW_ROWS * vocabulary);
+        grow(workspace.candidates, sizeof(Choice) * SI_NARROW_ROWS * vocabulary);
+        grow(workspace.groups, sizeof(TokenGroup) * SI_NARROW_ROWS * divide_up(vocabulary, kGroupTokens));
+    }
+}
+
+void size_wide_workspace(const si_plan& plan, const si_op& op, Workspace& workspace) {
+    const auto float_bytes = [&](int32_t value) {
+        return sizeof(float) * plan.max_rows * plan.values[value].slots * plan.values[value].width;
+    };
+    if (op.kind == SI_OP_MATMUL) {
+        for (const si_projection& projection : std::span(op.matmul.projections, op.matmul.count)) {
+            if (projection.up.weight != SI_NONE) grow(workspace.gate, float_bytes(projection.output));
+        }
+    } else if (op.kind == SI_OP_ROUTE) {
+        const uint32_t pairs = plan.max_rows * plan.values[op.route.output].width;
+        grow(workspace.tile_count, sizeof(uint32_t));
+        grow(workspace.pairs, pairs * sizeof(uint32_t));
+        grow(workspace.tiles, pairs * sizeof(ExpertTile));
+    } else if (op.kind == SI_OP_EXPERT_UP) {
+        grow(workspace.gate, float_bytes(op.expert_up.output));
+    } else if (op.kind == SI_OP_EXPERT_DOWN) {
+        grow(workspace.shared, float_bytes(op.expert_down.output));
+        grow(workspace.routed, float_bytes(op.expert_down.output) * plan.values[op.expert_down.routes].width);
+    } else if (op.kind == SI_OP_ATTENTION) {
+        grow(workspace.wide_queries, op.attention.kv_heads * query_head_bytes(op.attention, plan.max_rows));
+    }
+}
+
+SequencePlan plan_sequence(const si_model_desc& desc) {
+    SequencePlan sequence;
+    Arena arena;
+    sequence.tokens = arena.take(sizeof(SequenceHeader) + sizeof(int32_t) * desc.capacity);
+    const uint64_t pages = round_up(desc.capacity, kCacheKeyMultiple) / kPageKeys;
+    uint32_t heads = 0;
+    for (const si_op& op : std::span(desc.plans[0].ops, desc.plans[0].op_count)) {
+        if (op.kind == SI_OP_ATTENTION) {
+            const uint32_t half_bytes = half_page_bytes(desc.kv_type, op.attention.head_size);
+            const uint64_t head_bytes = pages * 2 * half_bytes;
+            const Extent extent = arena.take(op.attention.kv_heads * head_bytes);
+            sequence.caches.push_back({{extent.offset, head_bytes, half_bytes, desc.kv_type}, op.attention.kv_heads});
+        } else if (op.kind == SI_OP_DELTA_RULE) {
+            sequence.first_heads.push_back(heads);
+            heads += op.delta_rule.value_heads;
+        }
+    }
+    for (Extent& state : sequence.states) state = arena.take(heads * sizeof(DeltaState));
+    sequence.log = arena.take(heads * sizeof(DeltaLogRow) * SI_NARROW_ROWS);
+    sequence.bytes = arena.bytes();
+    return sequence;
+}
+
+}  // namespace
+
+Matrix matrix_shape(const si_weight& weight) {
+    const TileShape tile = tile_shape(weight.type);
+    if (tile.bytes == 0) fail(SI_UNSUPPORTED, "no GPU kernel reads the type of ", weight.name);
+    return {nullptr, weight.type, weight.rows, weight.columns, divide_up(weight.rows, kStripRows), divide_up(weight.columns, tile.columns), tile.bytes};
+}
+
+uint64_t file_row_bytes(const si_weight& weight) {
+    const TileShape tile = tile_shape(weight.type);
+    return uint64_t{weight.columns} / tile.block_values * tile.block_bytes;
+}
+
+uint32_t most_expert_tiles(uint32_t pairs, uint32_t experts, uint32_t tile_pairs) {
+    return std::min(pairs, pairs / tile_pairs + experts);
+}
+
+uint64_t query_head_bytes(const si_attention& attention, uint32_t rows) {
+    const uint32_t queries = round_up(rows * (attention.heads / attention.kv_heads), kMostBlockQueries);
+    return uint64_t{queries} * attention.head_size * 2;
+}
+
+MemoryPlan plan_memory(const si_model_desc& desc) {
+    MemoryPlan memory;
+    Workspace& workspace = memory.workspace;
+    Arena weights;
+    for (const si_weight& weight : std::span(desc.weights, desc.weight_count)) {
+        if (weight.role == SI_WEIGHT_VECTOR) {
+            memory.weights.push_back(weights.take(weight.columns * sizeof(float)));
+            continue;
+        }
+        memory.weights.push_back(weights.take(matrix_shape(weight).slab_bytes() * weight.slabs));
+        const uint64_t row_bytes = file_row_bytes(weight);
+        grow(workspace.upload, std::min(row_bytes * weight.rows * weight.slabs, std::max(kUploadBytes, row_bytes * kStripRows)));
+    }
+    memory.weight_bytes = weights.bytes();
+
+    Arena scratch;
+    workspace.pass.bytes = sizeof(Pass);
+    for (const si_plan& plan : std::span(desc.plans, desc.plan_count)) {
+        memory.values.push_back(place_values(plan, scratch));
+        for (uint32_t i = 0; i < plan.op_count; ++i) {
+            const bool wide = is_wide(plan) && i < plan.head_begin;
+            (wide ? size_wide_workspace : size_narrow_workspace)(plan, plan.ops[i], workspace);
+        }
+    }
+    for (Extent* extent : {&workspace.pass, &workspace.upload, &workspace.split_partials,
+                           &workspace.split_statistics, &workspace.wide_queries, &workspace.gate, &workspace.routed,
+                           &workspace.shared, &workspace.tile_count, &workspace.tiles, &workspace.pairs,
+                           &workspace.scores, &workspace.groups, &workspace.candidates}) {
+        *extent = scratch.take(extent->bytes);
+    }
+    memory.scratch_bytes = scratch.bytes();
+    memory.sequence = plan_sequence(desc);
+    return memory;
+}
+
+}  // namespace sparkinfer::gpu

@@ -1,0 +1,57 @@
+// Where everything of a model and of a sequence goes, worked out without a device.
+#pragma once
+
+#include <vector>
+
+#include "gpu/kernel_args.h"
+
+namespace sparkinfer::gpu {
+
+struct Extent {
+    uint64_t offset = 0, bytes = 0;
+};
+
+// Scratch that launches use between themselves, beside the plans' values.
+struct Workspace {
+    Extent pass, upload;
+    Extent split_partials, split_statistics, wide_queries;
+    Extent gate, routed, shared;
+    Extent tile_count, tiles, pairs;
+    Extent scores, groups, candidates;
+};
+
+struct CachePlan {
+    Cache cache;
+    uint32_t kv_heads;
+};
+
+struct SequencePlan {
+    Extent tokens;
+    std::vector<CachePlan> caches;
+    std::vector<uint32_t> first_heads;  // of each delta-rule op
+    Extent states[2], log;
+    uint64_t bytes = 0;
+};
+
+struct MemoryPlan {
+    std::vector<Extent> weights;
+    std::vector<std::vector<uint64_t>> values;  // offsets in scratch, by plan
+    Workspace workspace;
+    SequencePlan sequence;
+    uint64_t weight_bytes = 0, scratch_bytes = 0;
+};
+
+MemoryPlan plan_memory(const si_model_desc& desc);
+
+inline bool is_wide(const si_plan& plan) { return plan.max_rows > SI_NARROW_ROWS; }
+
+// Without its address.
+Matrix matrix_shape(const si_weight& weight);
+uint64_t file_row_bytes(const si_weight& weight);
+
+// A bound on the tiles of at most `tile_pairs` that any routing can make.
+uint32_t most_expert_tiles(uint32_t pairs, uint32_t experts, uint32_t tile_pairs);
+
+uint64_t query_head_bytes(const si_attention& attention, uint32_t rows);
+
+}  // namespace sparkinfer::gpu

@@ -1,0 +1,71 @@
+// Turns a plan's indices into the device addresses that kernels take.
+#pragma once
+
+#include "gpu/driver.h"
+#include "gpu/memory_plan.h"
+
+namespace sparkinfer::gpu {
+
+struct Operands {
+    const si_model_desc& desc;
+    const MemoryPlan& memory;
+    Limits limits;
+    uint8_t* weights;
+    uint8_t* scratch;
+    uint32_t plan_index;
+
+    [[nodiscard]] const si_plan& plan() const { return desc.plans[plan_index]; }
+
+    template <class T = uint8_t>
+    [[nodiscard]] T* workspace(Extent Workspace::*part) const {
+        return reinterpret_cast<T*>(scratch + (memory.workspace.*part).offset);
+    }
+
+    [[nodiscard]] Vectors float_workspace(Extent Workspace::*part, uint32_t width) const {
+        return {workspace(part), SI_VALUE_F32, width, vector_bytes(SI_VALUE_F32, width)};
+    }
+
+    [[nodiscard]] Vectors value(int32_t index) const {
+        if (index == SI_NONE) return {};
+        const si_value& shape = plan().values[index];
+        return {scratch + memory.values[plan_index][index], shape.kind, shape.width, vector_bytes(shape.kind, shape.width)};
+    }
+
+    [[nodiscard]] const float* vector(int32_t weight) const {
+        return weight == SI_NONE ? nullptr : reinterpret_cast<const float*>(weights + memory.weights[weight].offset);
+    }
+
+    [[nodiscard]] Matrix matrix(int32_t weight) const {
+        Matrix matrix = matrix_shape(desc.weights[weight]);
+        matrix.tiles = weights + memory.weights[weight].offset;
+        return matrix;
+    }
+
+    [[nodiscard]] Product product(const si_product& product) const {
+        if (product.weight == SI_NONE) return {};
+        return {matrix(product.weight), vector(product.bias), value(product.input)};
+    }
+
+    [[nodiscard]] Norm norm(const si_op& op) const {
+        const bool opens_head = &op == plan().ops + plan().head_begin;
+        return {value(op.norm.input), value(op.norm.output), value(op.norm.packed), vector(op.norm.weight), op.norm.epsilon, 1 / static_cast<float>(value(op.norm.input).width), opens_head ? 1U : 0U};
+    }
+
+    [[nodiscard]] Routing routing(const si_route& route) const {
+        return {value(route.logits), value(route.output), route.normalise};
+    }
+
+    [[nodiscard]] Attention attention(const si_attention& op) const {
+        return {value(op.query), value(op.key), value(op.value), value(op.output),
+                vector(op.query_norm), vector(op.key_norm), vector(op.frequencies), memory.sequence.caches[op.cache].cache,
+                op.heads, op.kv_heads, op.head_size, op.gated, op.rope_pairing == SI_ROPE_NEOX ? 1U : 0U, op.rope_size, op.rope_scale, op.epsilon};
+    }
+
+    [[nodiscard]] DeltaRuleArgs delta_rule(const si_delta_rule& op) const {
+        return {{}, value(op.mixed), value(op.gate), value(op.alpha), value(op.beta), value(op.output),
+                vector(op.conv), vector(op.decay_rate), vector(op.decay_bias), vector(op.norm),
+                memory.sequence.first_heads[op.state], op.key_heads, op.value_heads, op.epsilon, is_wide(plan()) ? 1U : 0U};
+    }
+};
+
+}  // namespace sparkinfer::gpu

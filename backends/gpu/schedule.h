@@ -1,0 +1,46 @@
+// A run of a plan's ops as kernel launches, for one number of rows.
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "gpu/operands.h"
+
+namespace sparkinfer::gpu {
+
+struct Step {
+    const char* name;
+    const char* reason;
+    std::optional<Launch> launch;
+    std::function<void(Driver&)> on_host;  // in place of a launch
+    uint64_t bytes = 0;                    // of weights and state
+    uint64_t bytes_per_position = 0;       // of the cache
+};
+
+class Schedule {
+public:
+    template <Kernel kKernel>
+    Step& add(const si_op& op, const char* reason, const Geometry& geometry, const typename KernelArgs<kKernel>::Type& args) {
+        Step& step = steps.emplace_back(Step{op.name, reason, Launch::of<kKernel>(geometry, args), {}});
+        // The first kernel must not overlap the one that writes the pass.
+        step.launch->overlaps = steps.size() > 1 && steps[steps.size() - 2].launch.has_value();
+        return step;
+    }
+
+    std::vector<Step> steps;
+};
+
+// Throws, naming the op, if no kernel takes one of the model's ops.
+void require_kernels(const si_model_desc& desc);
+
+// Whether the gate/up kernel with a compile-time tile count takes this op.
+bool exact_gate_up_takes(const si_model_desc& desc, const si_op& op);
+
+// Each appends launches for the ops from `begin` to `end`.
+void schedule_narrow(const Operands& operands, uint32_t begin, uint32_t end, uint32_t rows, Schedule& schedule);
+void schedule_wide(const Operands& operands, uint32_t begin, uint32_t end, uint32_t rows, Schedule& schedule);
+
+// For the ops whose kernels serve every width.
+void schedule_by_row(const Operands& operands, const si_op& op, uint32_t rows, Schedule& schedule);
+
+}  // namespace sparkinfer::gpu

@@ -1,0 +1,148 @@
+// Launches for more than 16 rows of one sequence.
+#include <algorithm>
+#include <span>
+
+#include "gpu/schedule.h"
+#include "platform/error.h"
+
+namespace sparkinfer::gpu {
+namespace {
+
+// What the tile_map kernel does, for when moe_device_tilemap is off.
+void build_tile_map_on_host(Driver& driver, const TileMapArgs& args) {
+    std::vector<Route> routes(args.pair_count);
+    driver.download(routes.data(), args.routes, routes.size() * sizeof(Route));
+    std::vector<std::vector<uint32_t>> by_expert(args.experts);
+    for (uint32_t pair = 0; pair < args.pair_count; ++pair) by_expert.at(routes[pair].expert).push_back(pair);
+    std::vector<uint32_t> pairs;
+    std::vector<ExpertTile> tiles;
+    for (uint32_t expert = 0; expert < args.experts; ++expert) {
+        const auto first = static_cast<uint32_t>(pairs.size()), count = static_cast<uint32_t>(by_expert[expert].size());
+        for (uint32_t done = 0; done < count; done += args.tile_pairs) tiles.push_back({expert, first + done, std::min(args.tile_pairs, count - done)});
+        pairs.insert(pairs.end(), by_expert[expert].begin(), by_expert[expert].end());
+    }
+    const auto tile_count = static_cast<uint32_t>(tiles.size());
+    driver.upload(args.map.tile_count, &tile_count, sizeof tile_count);
+    driver.upload(args.map.tiles, tiles.data(), tiles.size() * sizeof(ExpertTile));
+    driver.upload(args.map.pairs, pairs.data(), pairs.size() * sizeof(uint32_t));
+}
+
+class WideScheduler {
+public:
+    WideScheduler(const Operands& operands, uint32_t rows, Schedule& schedule) : operands_(operands), rows_(rows), schedule_(schedule) {}
+
+    void add(const si_op& op) {
+        switch (op.kind) {
+            case SI_OP_MATMUL: return add_matmul(op);
+            case SI_OP_ROUTE: return add_route(op);
+            case SI_OP_EXPERT_UP: return add_expert_up(op);
+            case SI_OP_EXPERT_DOWN: return add_expert_down(op);
+            case SI_OP_ATTENTION: return add_attention(op);
+            case SI_OP_DELTA_RULE: return add_delta_rule(op);
+            default: return schedule_by_row(operands_, op, rows_, schedule_);
+        }
+    }
+
+private:
+    [[nodiscard]] WideMatmulArgs dense(const si_product& product, const Vectors& output) const {
+        return {{}, operands_.product(product), {}, {}, output, {}, rows_, 1};
+    }
+
+    [[nodiscard]] WideMatmulArgs grouped(const si_op& op, int32_t routes, const si_product& product, const Vectors& output) const {
+        if (operands_.value(routes).at<Route>(0) != map_.routes) fail(SI_UNSUPPORTED, "no GPU kernel takes the op '", op.name, "': it reads an earlier routing");
+        WideMatmulArgs args = dense(product, output);
+        args.map = map_.map;
+        args.pairs_per_input = operands_.value(routes).width / operands_.plan().values[product.input].slots;
+        return args;
+    }
+
+    void add_product(const si_op& op, const WideMatmulArgs& args) {
+        const Matrix& matrix = args.product.matrix;
+        const bool routed = args.map.tile_count != nullptr;
+        const uint32_t runs = routed ? most_expert_tiles(map_.pair_count, map_.experts, kWideVectors) : divide_up(rows_, kWideVectors);
+        Step& step = matrix.type == SI_TYPE_F32
+                         ? schedule_.add<Kernel::wide_matmul_f32>(op, "F32 weights keep their precision", {{matrix.strips, runs}, kWideWarps * kLanes}, args)
+                         : schedule_.add<Kernel::wide_matmul>(op, "widens tiles to 16 bits in registers", {{divide_up(matrix.strips, kWideStrips), runs}, kWideWarps * kLanes, kWideSharedBytes}, args);
+        step.bytes = matrix.slab_bytes() * (routed ? std::min(map_.experts, map_.pair_count) : 1);
+    }
+
+    // The gate goes through scratch, so that the two matrices may differ in type and input.
+    void add_gated(const si_op& op, WideMatmulArgs gate, WideMatmulArgs up) {
+        up.gate = gate.output = operands_.float_workspace(&Workspace::gate, up.output.width);
+        add_product(op, gate);
+        add_product(op, up);
+    }
+
+    void add_matmul(const si_op& op) {
+        for (const si_projection& projection : std::span(op.matmul.projections, op.matmul.count)) {
+            const bool gated = projection.up.weight != SI_NONE;
+            WideMatmulArgs last = dense(gated ? projection.up : projection.main, operands_.value(projection.output));
+            last.residual = operands_.value(projection.residual);
+            if (gated) {
+                add_gated(op, dense(projection.main, {}), last);
+            } else {
+                add_product(op, last);
+            }
+        }
+    }
+
+    void add_route(const si_op& op) {
+        schedule_by_row(operands_, op, rows_, schedule_);
+        const Routing routing = operands_.routing(op.route);
+        const TileMap map{operands_.workspace<uint32_t>(&Workspace::tile_count), operands_.workspace<ExpertTile>(&Workspace::tiles), operands_.workspace<uint32_t>(&Workspace::pairs)};
+        map_ = {{}, routing.routes.at<Route>(0), map, rows_ * routing.routes.width, routing.logits.width, kWideVectors};
+        if ((operands_.desc.paths & SI_PATH_MOE_DEVICE_TILEMAP) != 0) {
+            schedule_.add<Kernel::tile_map>(op, "moe_device_tilemap is on", {{}, kTileMapThreads, kMaxExperts * 4 + kLanes * 8}, map_);
+        } else {
+            schedule_.steps.push_back({op.name, "moe_device_tilemap is off", std::nullopt, [args = map_](Driver& driver) { build_tile_map_on_host(driver, args); }});
+        }
+    }
+
+    void add_expert_up(const si_op& op) {
+        const si_expert_up& up = op.expert_up;
+        add_gated(op, grouped(op, up.routes, up.gate, {}), grouped(op, up.routes, up.up, operands_.value(up.output)));
+    }
+
+    void add_expert_down(const si_op& op) {
+        const si_expert_down& down = op.expert_down;
+        const Vectors output = operands_.value(down.output);
+        CombineArgs args{{}, operands_.value(down.routes), operands_.float_workspace(&Workspace::routed, output.width), {},
+                         operands_.value(down.shared_gate), operands_.value(down.residual), output};
+        add_product(op, grouped(op, down.routes, down.routed, args.routed));
+        if (down.shared.weight != SI_NONE) {
+            args.shared = operands_.float_workspace(&Workspace::shared, output.width);
+            add_product(op, dense(down.shared, args.shared));
+        }
+        schedule_.add<Kernel::combine_experts>(op, "adds the experts in slot order", {{rows_, divide_up(output.width, kElementThreads)}, kElementThreads}, args);
+    }
+
+    void add_attention(const si_op& op) {
+        const WideAttentionArgs args{{}, operands_.attention(op.attention), operands_.workspace(&Workspace::wide_queries), query_head_bytes(op.attention, rows_)};
+        const Attention& attention = args.attention;
+        schedule_.add<Kernel::append_cache>(op, "normalises and turns the heads", {{rows_ + kCacheKeyMultiple - 1}, kAppendWarps * kLanes, kMaxHeadSize * 4}, args);
+        const uint32_t queries = rows_ * (attention.heads / attention.kv_heads);
+        const uint32_t shared = kFlashBarrierBytes + (kFlashWarps + 4 * kFlashKeys / kPageKeys) * half_page_bytes(SI_KV_F16, attention.head_size);
+        schedule_.add<Kernel::flash_attention>(op, "an online softmax on matrix instructions", {{divide_up(queries, kFlashQueries), attention.kv_heads}, kFlashWarps * kLanes, shared}, args)
+            .bytes_per_position = uint64_t{attention.kv_heads} * 2 * attention.cache.half_bytes / kPageKeys;
+    }
+
+    void add_delta_rule(const si_op& op) {
+        const uint32_t heads = op.delta_rule.value_heads;
+        schedule_.add<Kernel::delta_step>(op, "steps the state in registers", {{heads}, kDeltaThreads, sizeof(DeltaShared)}, operands_.delta_rule(op.delta_rule))
+            .bytes = heads * sizeof(DeltaState);
+    }
+
+    const Operands& operands_;
+    uint32_t rows_;
+    Schedule& schedule_;
+    TileMapArgs map_{};
+};
+
+}  // namespace
+
+void schedule_wide(const Operands& operands, uint32_t begin, uint32_t end, uint32_t rows, Schedule& schedule) {
+    WideScheduler scheduler(operands, rows, schedule);
+    for (uint32_t i = begin; i < end; ++i) scheduler.add(operands.plan().ops[i]);
+}
+
+}  // namespace sparkinfer::gpu

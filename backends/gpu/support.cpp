@@ -1,0 +1,95 @@
+// One predicate per kernel family. Each gives the reason why it declines an op, or null.
+#include <span>
+
+#include "common/plan_walk.h"
+#include "gpu/schedule.h"
+#include "platform/error.h"
+
+namespace sparkinfer::gpu {
+namespace {
+
+si_value_kind input_kind(si_type type, bool wide) {
+    if (type == SI_TYPE_F32) return SI_VALUE_F32;
+    if (wide) return SI_VALUE_F16;
+    return tile_shape(type).block_values > 1 ? SI_VALUE_Q8 : SI_VALUE_F32;
+}
+
+const char* products_decline(const si_model_desc& desc, const si_plan& plan, const si_op& op, bool wide) {
+    const char* reason = nullptr;
+    for_each_product(op, [&](const si_product& product) {
+        const si_weight& weight = desc.weights[product.weight];
+        if (weight.columns % kBlock != 0) reason = "a matrix's width is not a multiple of 32";
+        if (plan.values[product.input].kind != input_kind(weight.type, wide)) reason = "an input is not of the kind that its matrix takes";
+    });
+    const auto check_gated = [&](int32_t output) {
+        if (plan.values[output].width % kBlock != 0) reason = "a gated output's width is not a multiple of 32";
+    };
+    if (op.kind == SI_OP_EXPERT_UP) check_gated(op.expert_up.output);
+    for (uint32_t i = 0; op.kind == SI_OP_MATMUL && i < op.matmul.count; ++i) {
+        if (op.matmul.projections[i].up.weight != SI_NONE) check_gated(op.matmul.projections[i].output);
+    }
+    return reason;
+}
+
+const char* by_block_declines(const si_value& value) {
+    return value.width % kBlock == 0 ? nullptr : "its width is not a multiple of 32";
+}
+
+const char* route_declines(const si_plan& plan, const si_route& route) {
+    if (plan.values[route.logits].width > kMaxExperts) return "it has more than 1,024 experts";
+    return plan.values[route.output].width <= kMaxSlots ? nullptr : "it picks more than 16 experts";
+}
+
+const char* attention_declines(const si_attention& attention) {
+    if (attention.rope_size == 0 || attention.rope_size % (attention.rope_pairing == SI_ROPE_NEOX ? 16 : 8) != 0) return "it does not turn whole runs of 8 dimensions";
+    const bool fits = attention.head_size % kBlock == 0 && attention.head_size <= kMaxHeadSize;
+    return fits ? nullptr : "its head size is not a multiple of 32 up to 256";
+}
+
+const char* delta_rule_declines(const si_delta_rule& rule) {
+    return rule.head_size == kDeltaSize ? nullptr : "its head size is not 128";
+}
+
+const char* sample_declines(const si_value& logits) {
+    return logits.width < 1U << 20 ? nullptr : "its vocabulary has 2^20 tokens or more";
+}
+
+const char* declines(const si_model_desc& desc, const si_plan& plan, const si_op& op, bool wide) {
+    switch (op.kind) {
+        case SI_OP_EMBED: return by_block_declines(plan.values[op.embed.output]);
+        case SI_OP_NORM: return by_block_declines(plan.values[op.norm.input]);
+        case SI_OP_QUANTISE: return by_block_declines(plan.values[op.quantise.input]);
+        case SI_OP_MATMUL:
+        case SI_OP_EXPERT_UP:
+        case SI_OP_EXPERT_DOWN: return products_decline(desc, plan, op, wide);
+        case SI_OP_ROUTE: return route_declines(plan, op.route);
+        case SI_OP_ATTENTION: return attention_declines(op.attention);
+        case SI_OP_DELTA_RULE: return delta_rule_declines(op.delta_rule);
+        case SI_OP_SAMPLE: return sample_declines(plan.values[op.sample.logits]);
+    }
+    return "its kind is unknown";
+}
+
+}  // namespace
+
+void require_kernels(const si_model_desc& desc) {
+    for (const si_plan& plan : std::span(desc.plans, desc.plan_count)) {
+        for (uint32_t i = 0; i < plan.op_count; ++i) {
+            if (const char* reason = declines(desc, plan, plan.ops[i], is_wide(plan) && i < plan.head_begin)) {
+                fail(SI_UNSUPPORTED, "no GPU kernel takes the op '", plan.ops[i].name, "': ", reason);
+            }
+        }
+    }
+}
+
+bool exact_gate_up_takes(const si_model_desc& desc, const si_op& op) {
+    if (op.kind != SI_OP_MATMUL || op.matmul.count != 1 || op.matmul.projections[0].up.weight == SI_NONE) return false;
+    bool takes = true;
+    for_each_product(op, [&](const si_product& product) {
+        const si_weight& weight = desc.weights[product.weight];
+        takes = takes && weight.rows == kExactGateUpRows && weight.columns == kExactGateUpColumns && tile_shape(weight.type).columns == kTileColumns;
+    });
+    return takes;
+}
+
+}  // namespace sparkinfer::gpu

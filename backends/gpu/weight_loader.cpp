@@ -1,0 +1,52 @@
+#include "gpu/weight_loader.h"
+
+#include <algorithm>
+
+#include "platform/cpu_features.h"
+#include "platform/parallel.h"
+
+namespace sparkinfer::gpu {
+
+WeightLoader::WeightLoader(Driver& driver, const Operands& operands) : driver_(driver), operands_(operands), threads_(std::min(operands.desc.threads != 0 ? operands.desc.threads : usable_cores(), 8U)) {
+    for (Buffer& buffer : buffers_) buffer = {driver.allocate_pinned(operands.memory.workspace.upload.bytes), driver.create_event()};
+}
+
+void WeightLoader::send(const uint8_t* data, uint64_t bytes) {
+    // One thread cannot fault in and copy a mapped file as fast as the bus takes it.
+    constexpr uint64_t kPieceBytes = 2 << 20;
+
+    const Buffer& buffer = buffers_[turn_++ % buffers_.size()];
+    driver_.wait(buffer.sent);
+    auto* pinned = static_cast<uint8_t*>(buffer.memory.get());
+    parallel_for(threads_, (bytes + kPieceBytes - 1) / kPieceBytes, [&](size_t piece) {
+        const uint64_t offset = piece * kPieceBytes;
+        std::memcpy(pinned + offset, data + offset, std::min(kPieceBytes, bytes - offset));
+    });
+    driver_.upload(operands_.workspace(&Workspace::upload), pinned, bytes);
+    driver_.signal(buffer.sent);
+}
+
+void WeightLoader::load(uint32_t index, const uint8_t* data) {
+    const si_weight& weight = operands_.desc.weights[index];
+    const Extent extent = operands_.memory.weights[index];
+    uint8_t* const target = operands_.weights + extent.offset;
+    if (weight.role == SI_WEIGHT_VECTOR) return driver_.upload(target, data, extent.bytes);
+
+    // A piece is some whole slabs, or some whole strips of one.
+    const Matrix matrix = matrix_shape(weight);
+    const uint64_t row_bytes = file_row_bytes(weight);
+    const auto fitting_rows = static_cast<uint32_t>(operands_.memory.workspace.upload.bytes / row_bytes);
+    const uint32_t piece_slabs = std::clamp(fitting_rows / weight.rows, 1U, kMaxExperts);
+    const uint32_t piece_rows = fitting_rows >= weight.rows ? weight.rows : fitting_rows / kStripRows * kStripRows;
+    for (uint32_t slab = 0; slab < weight.slabs; slab += piece_slabs) {
+        for (uint32_t row = 0; row < weight.rows; row += piece_rows) {
+            const uint32_t slabs = std::min(piece_slabs, weight.slabs - slab), rows = std::min(piece_rows, weight.rows - row);
+            send(data + (uint64_t{slab} * weight.rows + row) * row_bytes, row_bytes * slabs * rows);
+            uint8_t* tiles = target + slab * matrix.slab_bytes() + uint64_t{row / kStripRows} * matrix.strip_bytes();
+            driver_.launch(Launch::of<Kernel::repack>({{divide_up(rows, kStripRows) * matrix.strip_tiles, slabs}, kLanes, 256},
+                                                      {{}, operands_.workspace(&Workspace::upload), tiles, weight.type, rows, weight.columns, matrix.strip_tiles}));
+        }
+    }
+}
+
+}  // namespace sparkinfer::gpu

@@ -1,0 +1,39 @@
+// Runs the threads of a GPU block as fibres on one host thread. It shows logic, not races or speed.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+
+#include "gpu/driver.h"
+
+namespace sparkinfer::emulator {
+
+// What one lane brings to a call that its whole warp joins.
+struct alignas(16) Deposit {
+    uint32_t words[12];
+};
+
+struct Place {
+    uint32_t thread;
+    gpu::Grid block;
+    gpu::Geometry geometry;
+    uint8_t* shared;
+};
+
+// Runs `kernel` on every thread of every block. Throws Error if a block cannot finish.
+void run_grid(const gpu::Geometry& geometry, const std::function<void()>& kernel);
+
+// The rest is called from inside a kernel.
+const Place& place();
+// Waits for the warp, and gives all 32 deposits. They last until its next call but one.
+const Deposit* join_warp(const void* mine, size_t bytes);
+void join_block();
+
+// Copies land only when they are waited for, and their destination is poisoned until then.
+void start_copy(void* to, const void* from, uint32_t bytes);
+void finish_copies();
+void init_barrier(uint64_t* barrier);
+void start_fetch(uint64_t* barrier, void* to, const void* from, uint32_t bytes);
+void finish_fetch(uint64_t* barrier, uint32_t parity);
+
+}  // namespace sparkinfer::emulator
