@@ -7,3 +7,34 @@ target_compile_options(sparkinfer_emulator PRIVATE -O2 -fno-strict-aliasing -fcf
   $<$<STREQUAL:${CMAKE_SYSTEM_PROCESSOR},x86_64>:-mtls-dialect=gnu2>)
 set_target_properties(sparkinfer_emulator PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/emulator)
+
+# On the machine's own device. The shared handles name a stand-in module, which is not used here.
+include(../runtime/TinyModels.cmake)
+sparkinfer_test(gpu_replay SOURCES replay_test.cpp LINK sparkinfer Threads::Threads)
+sparkinfer_use_tiny_models(gpu_replay)
+add_dependencies(test_gpu_replay sparkinfer_emulator)
+target_compile_definitions(test_gpu_replay PRIVATE STAND_IN_FOLDER=nullptr)
+set_tests_properties(gpu_replay PROPERTIES
+  ENVIRONMENT SPARKINFER_TEST_MODEL=${PROJECT_BINARY_DIR}/tests/tiny-models/qwen35moe.gguf
+  SKIP_REGULAR_EXPRESSION "there is no CUDA device")
+
+# Runs the test case that starts with `case` under the emulator, on a smaller hybrid model.
+find_package(Python3 REQUIRED COMPONENTS Interpreter)
+function(sparkinfer_emulated_test case layers top_k steps)
+  set(model ${CMAKE_CURRENT_BINARY_DIR}/${case}.gguf)
+  set(sizes layers=${layers} heads=2 kv_heads=1 k_heads=1 v_heads=1 experts=4 top_k=${top_k})
+  list(TRANSFORM sizes PREPEND --set=)
+  add_test(NAME write_${case}_model
+    COMMAND ${Python3_EXECUTABLE} ${PROJECT_SOURCE_DIR}/tests/tools/synth_gguf.py tiny-qwen35moe
+            ${model} ${sizes})
+  set_tests_properties(write_${case}_model PROPERTIES FIXTURES_SETUP ${case}_model)
+  add_test(NAME emulated_${case} COMMAND test_gpu_replay --test-case=${case}*)
+  set(environment SPARKINFER_TEST_MODULES=$<TARGET_FILE_DIR:sparkinfer_emulator>
+                  SPARKINFER_TEST_MODEL=${model} SPARKINFER_TEST_STEPS=${steps})
+  set_tests_properties(emulated_${case} PROPERTIES FIXTURES_REQUIRED ${case}_model
+    ENVIRONMENT "${environment}" FAIL_REGULAR_EXPRESSION "test cases: +0 ")
+endfunction()
+
+# 2,000 emulated steps are affordable for one layer only. The fourth is the first with attention.
+sparkinfer_emulated_test(replays 1 1 1)
+sparkinfer_emulated_test(contexts 4 2 3)

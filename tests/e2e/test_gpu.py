@@ -1,0 +1,216 @@
+"""The CUDA module on random weights: under the emulator, and on a device if there is one.
+
+The emulator is slow, so it takes fewer cases, fewer tokens and smaller models.
+"""
+
+import functools
+import json
+import subprocess
+import sys
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+from conftest import TOOLS
+from test_golden import CASES
+
+VOCABULARY = 512
+WIDE = 1024
+DEFAULT_PATHS = ["epilogue_q8", "activation_memo", "moe_device_tilemap"]
+# The self-test covers each type and op. These take narrow and wide passes through whole models.
+EMULATED_GOLDENS = [("llama", "7"), ("qwen3moe", "1024"), ("split-qwen35moe", "1024")]
+
+
+@dataclass(frozen=True)
+class Target:
+    flags: tuple
+    emulated: bool
+
+    @property
+    def tokens(self):
+        """More than one narrow pass takes; on a device, several pages of the cache too."""
+        return 18 if self.emulated else 150
+
+    def few_tokens(self, batch):
+        """Under the emulator, just enough for a second pass."""
+        return min(batch + 2, self.tokens) if self.emulated else self.tokens
+
+
+def sized(**fields):
+    return [word for name, value in fields.items() for word in ("--set", f"{name}={value}")]
+
+
+@pytest.fixture(scope="session", params=["emulator", "device"])
+def target(request, sparkinfer, build_dir):
+    if request.param == "emulator":
+        modules = build_dir / "emulator"
+        return Target(("--backend", "cuda", "--modules", str(modules)), emulated=True)
+    devices = json.loads(sparkinfer("devices", "--json").stdout)
+    cuda = [device for device in devices if device["backend"] == "cuda"]
+    if not any(device["available"] for device in cuda):
+        pytest.skip(f"there is no CUDA device, so only the emulator runs: {cuda[0]['reason']}")
+    return Target(("--backend", "cuda"), emulated=False)
+
+
+@pytest.fixture(scope="session")
+def models(target, synth):
+    def path(kind):
+        if kind == "dense":
+            return synth("tiny-llama", *sized(layers=2))
+        if kind == "float":
+            return synth("tiny-qwen3", "--type", "F32", *sized(layers=1))
+        if kind == "exact":
+            return synth("tiny-llama", *sized(layers=1, embd=5120, ff=17408))
+        small = sized(heads=2, kv_heads=1, k_heads=1, v_heads=1, experts=4, top_k=2)
+        return synth("tiny-qwen35moe", *(small if target.emulated else []))
+
+    return path
+
+
+@pytest.fixture(scope="session")
+def logits(target, models, sparkinfer, tmp_path_factory):
+    """Gives a model's logits as a row of bit patterns for each token."""
+
+    @functools.cache
+    def run(kind, batch, *flags, count=target.tokens):
+        out = tmp_path_factory.mktemp("logits") / "logits.f32"
+        tokens = " ".join(str((37 + 101 * index) % VOCABULARY) for index in range(count))
+        arguments = ["--tokens", "-", "--out", out, "--batch", batch, *target.flags, *flags]
+        sparkinfer("logits", models(kind), *arguments, stdin=tokens)
+        rows = np.fromfile(out, np.float32).reshape(count, VOCABULARY)
+        assert np.isfinite(rows).all() and (rows.std(axis=1) > 0).all()
+        return rows.view(np.uint32)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def info(target, models, sparkinfer):
+    @functools.cache
+    def run(kind, *flags):
+        return json.loads(sparkinfer("info", models(kind), "--json", *target.flags, *flags).stdout)
+
+    return run
+
+
+def kernels(description):
+    return {stage["kernel"] for stage in description["kernels"]}
+
+
+@pytest.mark.parametrize("build", ["best", "portable"])
+def test_selftest(target, sparkinfer, build):
+    *checks, summary = sparkinfer("selftest", *target.flags, "--kernels", build).stdout.splitlines()
+    assert checks and summary == f"{len(checks)} passed, 0 failed"
+
+
+@pytest.mark.parametrize(
+    "target, golden, batches",
+    [("emulator", *run) for run in EMULATED_GOLDENS] + [("device", c, "1,7,1024") for c in CASES],
+    indirect=["target"],
+)
+def test_logits_match_the_reference(program, target, golden, batches):
+    check = [sys.executable, TOOLS / "check_golden.py", program, "--only", f"^{golden}$"]
+    command = [*check, "--batch", batches, "--", *target.flags]
+    result = subprocess.run(command, capture_output=True, text=True)
+    summary = f"\n{batches.count(',') + 1} passed, 0 failed\n"
+    assert result.stdout.endswith(summary), result.stdout + result.stderr
+
+
+@pytest.mark.parametrize("widths", [(2, 3, 4, 5, 6), (7, 8, 9, 10, 11), (12, 13, 14, 15, 16)])
+@pytest.mark.parametrize("kind", ["dense", "hybrid"])
+def test_a_row_is_identical_at_every_narrow_width(logits, kind, widths):
+    for width in widths:
+        np.testing.assert_array_equal(logits(kind, width), logits(kind, 1), f"width {width}")
+
+
+@pytest.mark.parametrize("batch", [1, 7, WIDE])
+@pytest.mark.parametrize("kind", ["dense", "hybrid"])
+def test_a_default_path_changes_no_bit(target, logits, kind, batch):
+    run = functools.partial(logits, kind, batch, count=target.few_tokens(batch))
+    # Only a routed model's wide passes have a tile map.
+    paths = DEFAULT_PATHS if kind == "hybrid" and batch == WIDE else DEFAULT_PATHS[:2]
+    for disabled in [*([path] for path in paths), DEFAULT_PATHS]:
+        flags = [word for path in disabled for word in ("--disable", path)]
+        np.testing.assert_array_equal(run(*flags), run(), str(flags))
+
+
+def test_the_exact_shape_gate_up_changes_no_bit(target, logits, info):
+    enable = ("--enable", "exact_shape_gateup")
+    described = info("exact", *enable)
+    assert described["paths"]["exact_shape_gateup"]["state"] == "active"
+    assert "row_exact_gate_up" in kernels(described)
+    count = 1 if target.emulated else 20
+    general = logits("exact", 1, count=count)
+    for batch in [1] if target.emulated else [1, 2, 16]:
+        np.testing.assert_array_equal(logits("exact", batch, *enable, count=count), general)
+
+
+@pytest.mark.parametrize("kind", ["dense", "hybrid"])
+def test_a_path_that_declines_says_why_and_changes_no_bit(target, logits, info, kind):
+    paths = ["exact_shape_gateup", "prefill_int8", "moe_prepared_a8w4"]
+    flags = [word for path in paths for word in ("--enable", path)]
+    described = info(kind, *flags)
+    for path in paths:
+        assert info(kind)["paths"][path]["state"] == "off"
+        assert described["paths"][path]["state"] == "declined"
+        assert described["paths"][path]["reason"]
+    assert "row_exact_gate_up" not in kernels(described)
+    run = functools.partial(logits, kind, 1, count=target.few_tokens(1))
+    np.testing.assert_array_equal(run(*flags), run())
+
+
+@pytest.mark.parametrize("width", [1, 64])
+@pytest.mark.parametrize("kind", ["dense", "hybrid"])
+def test_each_plan_pass_removes_quantise_ops(info, kind, width):
+    default = info(kind, "--width", width)
+    for path in ["epilogue_q8", "activation_memo"]:
+        without = info(kind, "--width", width, "--disable", path)
+        assert default["paths"][path]["state"] == "active"
+        assert without["paths"][path]["state"] == "off"
+        assert without["quantise_ops"] > default["quantise_ops"]
+
+
+def test_the_tile_map_is_built_where_its_path_says(info):
+    on_device = info("hybrid", "--width", 64)
+    on_host = info("hybrid", "--width", 64, "--disable", "moe_device_tilemap")
+    assert on_device["paths"]["moe_device_tilemap"]["state"] == "active"
+    assert on_host["paths"]["moe_device_tilemap"]["state"] == "off"
+    assert kernels(on_device) - kernels(on_host) == {"tile_map"}
+    assert kernels(on_host) - kernels(on_device) == {"host"}
+    dense = info("dense")["paths"]["moe_device_tilemap"]
+    assert dense["state"] == "declined" and "experts" in dense["reason"]
+
+
+@pytest.mark.parametrize("kind", ["dense", "hybrid"])
+def test_replies_repeat(target, models, sparkinfer, kind):
+    def chat(*sampling):
+        limit = ["--max-tokens", 3 if target.emulated else 40]
+        command = ["chat", models(kind), *target.flags, *limit, *sampling]
+        return sparkinfer(*command, stdin="a\n" if target.emulated else "a\nb\n").stdout
+
+    greedy = ["--temperature", 0]
+    seeded = ["--temperature", 2, "--top-k", 100, "--repetition-penalty", 1.2, "--seed"]
+    replies = [chat(*greedy), chat(*seeded, 1), chat(*seeded, 2)]
+    assert len(set(replies)) == 3 and all(reply.strip() for reply in replies)
+    assert [chat(*greedy), chat(*seeded, 1)] == replies[:2]
+
+
+def test_the_8_bit_cache_is_smaller_and_close(logits, info):
+    q8 = ("--kv", "q8")
+    assert info("dense", *q8)["sequence_bytes"] < 0.6 * info("dense")["sequence_bytes"]
+    np.testing.assert_array_equal(logits("float", 7, *q8), logits("float", 1, *q8))
+    for batch in [1, WIDE]:
+        rounded = logits("float", batch, *q8).view(np.float32)
+        plain = logits("float", batch).view(np.float32)
+        error = np.linalg.norm(rounded - plain, axis=1) / np.linalg.norm(plain, axis=1)
+        # Rounding a normal vector to 8 bits changes it by about 0.005.
+        assert error.min() > 0 and error.max() < 0.02
+
+
+def test_the_memory_budget_is_held_to_the_byte(target, models, sparkinfer, info):
+    refusal = sparkinfer("info", models("hybrid"), *target.flags, "--memory", "1M", status=1)
+    assert "too little memory" in refusal.stderr and "1048576 bytes" in refusal.stderr
+    needed = int(refusal.stderr.split("needs ")[1].split()[0])
+    assert info("hybrid", "--memory", needed)["device_bytes"] == needed
+    short = sparkinfer("info", models("hybrid"), *target.flags, "--memory", needed - 1, status=1)
+    assert "too little memory" in short.stderr

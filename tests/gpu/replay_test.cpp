@@ -1,0 +1,135 @@
+// Work that is repeated, or shares the device, gives the same bits. The environment chooses:
+//   SPARKINFER_TEST_MODEL    the model's path
+//   SPARKINFER_TEST_MODULES  the CUDA module's folder (default: beside the library)
+//   SPARKINFER_TEST_STEPS    decode steps in a replay, and in each context's reply (default 16)
+#include <algorithm>
+#include <cmath>
+#include <cstdlib>
+#include <cstring>
+#include <future>
+#include <latch>
+
+#include "api/handles.h"
+
+namespace {
+
+constexpr int kReplays = 1000;
+constexpr uint64_t kExactPaths = SPARKINFER_PATH_EPILOGUE_Q8 | SPARKINFER_PATH_ACTIVATION_MEMO |
+                                 SPARKINFER_PATH_EXACT_SHAPE_GATEUP;
+
+// No thread changes the environment.
+const char* setting(const char* name) {
+    return std::getenv(name);  // NOLINT(concurrency-mt-unsafe)
+}
+
+size_t step_count() {
+    const char* steps = setting("SPARKINFER_TEST_STEPS");
+    return steps != nullptr ? std::stoul(steps) : 16;
+}
+
+sparkinfer_config cuda_config() {
+    sparkinfer_config config = tiny_config();
+    config.backend = SPARKINFER_BACKEND_CUDA;
+    config.threads = 0;
+    config.context_length = kContext + static_cast<uint32_t>(step_count());
+    config.module_directory = setting("SPARKINFER_TEST_MODULES");
+    return config;
+}
+
+// Only a machine's own device may be absent. CTest takes the message as a skip.
+bool lacks_device() {
+    const sparkinfer_config config = cuda_config();
+    if (config.module_directory != nullptr) return false;
+    bool found = false;
+    const sparkinfer_device_callback note = [](void* user, const sparkinfer_device_info* device) {
+        if (device->backend == SPARKINFER_BACKEND_CUDA && device->available != 0) {
+            *static_cast<bool*>(user) = true;
+        }
+    };
+    must(sparkinfer_list_devices, &config, note, &found);
+    if (!found) MESSAGE("skipped: there is no CUDA device");
+    return !found;
+}
+
+Model load_on_gpu(uint64_t enable_paths, uint64_t disable_paths) {
+    const char* path = setting("SPARKINFER_TEST_MODEL");
+    REQUIRE_MESSAGE(path != nullptr, "set SPARKINFER_TEST_MODEL");
+    sparkinfer_config config = cuda_config();
+    config.enable_paths = enable_paths;
+    config.disable_paths = disable_paths;
+    sparkinfer_model* model = nullptr;
+    must(sparkinfer_model_load, path, kNul, &config, &model);
+    return {model, sparkinfer_model_free};
+}
+
+size_t vocabulary_size(const Model& model) {
+    sparkinfer_model_info info{};
+    info.size = sizeof(info);
+    must(sparkinfer_model_get_info, model.get(), &info);
+    return info.vocabulary_size;
+}
+
+std::vector<float> replay(const Context& context, const Tokens& tokens, size_t vocabulary) {
+    std::vector<float> logits(tokens.size() * vocabulary, NAN);
+    must(sparkinfer_context_reset, context.get());
+    for (size_t step = 0; step < tokens.size(); ++step) {
+        must(sparkinfer_context_eval, context.get(), &tokens[step], 1, 1,
+             &logits[step * vocabulary], vocabulary);
+    }
+    return logits;
+}
+
+}  // namespace
+
+TEST_CASE("replays give the same logits, with the exact paths on and off") {
+    if (lacks_device()) return;
+    const Tokens tokens = random_tokens(step_count(), 1);
+    std::vector<float> first;
+    for (const bool paths_on : {true, false}) {
+        const Model model = paths_on ? load_on_gpu(kExactPaths, 0) : load_on_gpu(0, kExactPaths);
+        const Context context = new_context(model);
+        const size_t vocabulary = vocabulary_size(model);
+        // Leaves other values in the scratch memory and the state.
+        const std::vector<float> other =
+            replay(context, random_tokens(tokens.size(), 2), vocabulary);
+        if (paths_on) first = replay(context, tokens, vocabulary);
+        REQUIRE(std::ranges::all_of(first, [](float logit) { return std::isfinite(logit); }));
+        REQUIRE(first != other);
+        for (int round = 0; round < kReplays; ++round) {
+            const std::vector<float> logits = replay(context, tokens, vocabulary);
+            INFO("replay ", round, " with the paths on: ", paths_on);
+            REQUIRE(std::memcmp(logits.data(), first.data(), first.size() * sizeof(float)) == 0);
+        }
+    }
+}
+
+TEST_CASE("contexts decoding at once give the tokens that they give alone") {
+    if (lacks_device()) return;
+    const Model model = load_on_gpu(0, 0);
+    // Together the short prompts overflow a narrow pass, and the last takes a wide one.
+    const std::vector<size_t> prompt_lengths = {1, 2, 5, 7, 9, 19};
+    const auto reply = [&](const Context& context, uint32_t index) {
+        sparkinfer_sampling sampling = seeded_sampling(index);
+        if (index % 2 == 0) sampling.temperature = 0;
+        const Tokens prompt = random_tokens(prompt_lengths[index], index);
+        return generate(context, prompt, sampling, step_count());
+    };
+    std::vector<Context> contexts;
+    std::vector<Tokens> alone;
+    for (uint32_t i = 0; i < prompt_lengths.size(); ++i) {
+        contexts.push_back(new_context(model));
+        alone.push_back(reply(contexts[i], i));
+        must(sparkinfer_context_reset, contexts[i].get());
+    }
+    REQUIRE(alone[0] != alone[2]);
+
+    std::latch start(std::ssize(contexts));
+    std::vector<std::future<Tokens>> together(contexts.size());
+    for (uint32_t i = 0; i < contexts.size(); ++i) {
+        together[i] = std::async(std::launch::async, [&, i] {
+            start.arrive_and_wait();
+            return reply(contexts[i], i);
+        });
+    }
+    for (size_t i = 0; i < contexts.size(); ++i) CHECK(together[i].get() == alone[i]);
+}
