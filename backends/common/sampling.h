@@ -49,9 +49,13 @@ SI_HOST_DEVICE uint64_t scramble(uint64_t x) {
 }
 
 // `position` is that of the row whose logits are sampled.
-SI_HOST_DEVICE float gumbel_noise(uint64_t seed, uint32_t position, uint32_t token) {
+SI_HOST_DEVICE uint64_t noise_bits(uint64_t seed, uint32_t position, uint32_t token) {
     const uint64_t counter = (static_cast<uint64_t>(position) << 32) | token;
-    const uint64_t bits = scramble(scramble(seed) + (counter + 1) * 0x9e3779b97f4a7c15ULL);
+    return scramble(scramble(seed) + (counter + 1) * 0x9e3779b97f4a7c15ULL);
+}
+
+SI_HOST_DEVICE float gumbel_noise(uint64_t seed, uint32_t position, uint32_t token) {
+    const uint64_t bits = noise_bits(seed, position, token);
     // Winners come from small u, where floats are dense; u stays inside (0, 1).
     const float u = fminf((static_cast<float>(bits >> 24) + 0.5F) * 0x1p-40F, 1 - 0x1p-24F);
     return -logf(-log1pf(-u));

@@ -96,19 +96,15 @@ float top_p_floor(ThreadPool& pool, Candidates candidates, float best, float top
 
 // More than sampling::gumbel_noise, without its logarithms: that is at most -ln(u), and the leading
 // zeros of its random bits give u to within a factor of two.
-float noise_ceiling(uint64_t scrambled_seed, uint32_t position, uint32_t token) {
-    const uint64_t counter = (uint64_t{position} << 32) | token;
-    const uint64_t bits =
-        sampling::scramble(scrambled_seed + (counter + 1) * 0x9e3779b97f4a7c15ULL);
+float noise_ceiling(uint64_t seed, uint32_t position, uint32_t token) {
+    const uint64_t bits = sampling::noise_bits(seed, position, token);
     return static_cast<float>(std::countl_zero(bits) + 2) * std::numbers::ln2_v<float>;
 }
 
 int32_t draw(Candidates candidates, float best, float floor, uint64_t seed, uint32_t position) {
-    const uint64_t scrambled_seed = sampling::scramble(seed);
     Candidate winner{-std::numeric_limits<float>::infinity(), 0, 0};
     for (const Candidate& each : candidates) {
-        if (each.score + noise_ceiling(scrambled_seed, position, each.token) < winner.score)
-            continue;
+        if (each.score + noise_ceiling(seed, position, each.token) < winner.score) continue;
         if (each.score < floor || sampling::mass(each.score, best) == 0) continue;
         const float score = each.score + sampling::gumbel_noise(seed, position, each.token);
         if (score > winner.score || (score == winner.score && each.token < winner.token)) {
