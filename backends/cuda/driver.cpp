@@ -102,6 +102,7 @@ public:
         limits_.processors = device_.attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
         limits_.block_shared_bytes = device_.attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
         limits_.half_shared_bytes = device_.attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR) / 2 - device_.attribute(CU_DEVICE_ATTRIBUTE_RESERVED_SHARED_MEMORY_PER_BLOCK);
+        limits_.has_hopper_kernels = image.target == "90a";
         load_kernels(image);
         CUstream stream = nullptr;
         context_.call("creating a stream", api_.cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING);
@@ -172,7 +173,7 @@ private:
         CUmodule module = nullptr;
         context_.call("loading the kernels", api_.cuModuleLoadData, &module, unpack(image).data());
         module_ = context_.own(module, api_.cuModuleUnload);
-        for (size_t i = 0; i < functions_.size(); ++i) {
+        for (size_t i = 0; i < (limits_.has_hopper_kernels ? functions_.size() : gpu::kPortableKernels); ++i) {
             const char* const doing = "preparing a kernel";
             context_.call(doing, api_.cuModuleGetFunction, &functions_[i], module, concat("si_", gpu::kKernelNames[i]).c_str());
             context_.call(doing, api_.cuFuncSetAttribute, functions_[i], CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, static_cast<int>(limits_.block_shared_bytes));

@@ -2,3 +2,7 @@
 #define SI_WAVE_HEADER "cuda/wave_cuda.cuh"
 
 #include "gpu/kernels/portable.cuh"
+
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+#include "cuda/warpgroup_matmul.cuh"
+#endif

@@ -14,12 +14,13 @@ namespace sparkinfer::gpu {
 
 enum class Kernel : uint8_t {
 #define SI_ENUMERATOR(name, Args) name,
-    SI_GPU_KERNELS(SI_ENUMERATOR)
+    SI_GPU_KERNELS(SI_ENUMERATOR) SI_HOPPER_KERNELS(SI_ENUMERATOR)
 #undef SI_ENUMERATOR
 };
 
 #define SI_NAME(name, Args) #name,
-inline constexpr std::array kKernelNames = {SI_GPU_KERNELS(SI_NAME)};
+inline constexpr std::array kKernelNames = {SI_GPU_KERNELS(SI_NAME) SI_HOPPER_KERNELS(SI_NAME)};
+inline constexpr size_t kPortableKernels = std::array{SI_GPU_KERNELS(SI_NAME)}.size();
 #undef SI_NAME
 
 template <Kernel>
@@ -30,6 +31,7 @@ struct KernelArgs;
         using Type = Args;                \
     };
 SI_GPU_KERNELS(SI_ARGS)
+SI_HOPPER_KERNELS(SI_ARGS)
 #undef SI_ARGS
 
 struct Grid {
@@ -61,6 +63,7 @@ struct Limits {
     uint32_t processors;
     uint32_t block_shared_bytes;  // the most that one block can have
     uint32_t half_shared_bytes;   // the most that leaves room for a second block like it
+    bool has_hopper_kernels;
 };
 
 // Owns a driver object, and releases it when dropped.

@@ -151,6 +151,7 @@ struct SharePlan {
     NarrowProduct sides[2];
     NarrowLayout layout;
     uint32_t block_strips, side_warps;
+    uint32_t gated;
 };
 
 struct RowRange {
@@ -194,7 +195,6 @@ struct NarrowExpertUpArgs {
     Vectors output;
     Divisor pair_blocks;
     Ranges ahead[2];
-    uint32_t pace;
 };
 
 struct NarrowExpertDownArgs {
@@ -205,12 +205,13 @@ struct NarrowExpertDownArgs {
     Vectors shared_gate, residual, output;
     NarrowLayout layout;
     uint32_t piece_shift;  // 1 if each strip is cut into two runs, or else 0
-    uint32_t holds_next;   // the next kernel's weights would delay this one's inputs
 };
 
 // ---- Wide products
 
-// Up to a block's worth of the (row, slot) pairs that chose one expert.
+constexpr uint32_t kExpertTilePairs = 128;
+
+// Up to kExpertTilePairs of the (row, slot) pairs that chose one expert.
 struct ExpertTile {
     uint32_t expert, first, count;
 };
@@ -244,6 +245,25 @@ struct WideMatmulArgs {
     TileMap map;
     uint32_t rows;
     uint32_t pairs_per_input;  // pair p reads input vector p / pairs_per_input
+};
+
+// The same on Hopper's warpgroup instructions, with gate and up in one launch.
+struct WarpgroupMatmulArgs {
+    WideMatmulArgs product;  // of the gate, if there is an up matrix
+    Matrix up;
+    uint32_t row_blocks, stages;
+};
+
+constexpr uint32_t kWarpgroupThreads = 128;
+constexpr uint32_t kWarpgroupVectors = 128;
+constexpr uint32_t kWarpgroupStrips = 16;
+constexpr uint32_t kWarpgroupStageBytes = kWarpgroupVectors * 128;  // 64 columns
+constexpr uint32_t kMostWarpgroupStages = 8;
+
+struct alignas(1024) WarpgroupShared {
+    float turning[kWarpgroupStrips / 2][16][36];  // per warp: vectors by outputs, padded
+    uint64_t stage_full[kMostWarpgroupStages], stage_free[kMostWarpgroupStages];
+    uint64_t tiles_full[2], tiles_free[2];
 };
 
 struct CombineArgs {
@@ -381,5 +401,8 @@ struct PickShared {
     X(delta_step, DeltaRuleArgs)                 \
     X(score_tokens, SampleArgs)                  \
     X(pick_token, SampleArgs)
+
+// Only the sm_90a build has these.
+#define SI_HOPPER_KERNELS(X) X(warpgroup_matmul, WarpgroupMatmulArgs)
 
 }  // namespace sparkinfer::gpu

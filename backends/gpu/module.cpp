@@ -7,7 +7,7 @@
 namespace sparkinfer::gpu {
 namespace {
 
-constexpr uint32_t kMostWideRows = 2048;
+constexpr uint32_t kMostWideRows = 4096;
 
 template <class Predicate>
 bool any_op(const si_model_desc& desc, const Predicate& predicate) {

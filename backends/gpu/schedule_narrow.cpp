@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "common/plan_walk.h"
-#include "gpu/knobs.h"
 #include "gpu/schedule.h"
 #include "platform/error.h"
 
@@ -50,10 +49,11 @@ private:
 bool is_gated(const SharePlan& plan) { return plan.sides[1].matrix.tiles != nullptr; }
 
 // Completes a plan that has its products and block_strips. False if it does not fit.
-bool lay_out(SharePlan& plan, uint32_t opening_bytes, uint32_t rows, const Limits& limits) {
+bool lay_out_for(SharePlan& plan, uint32_t warps, uint32_t opening_bytes, uint32_t rows, const Limits& limits) {
     auto& [main, up] = plan.sides;
     const uint32_t sides = is_gated(plan) ? 2 : 1;
-    plan.side_warps = kNarrowWarps / sides;
+    plan.gated = sides - 1;
+    plan.side_warps = warps / sides;
     up.first_partial = plan.block_strips + plan.side_warps;
     for (NarrowProduct& side : plan.sides) {
         side.strip_tiles = Divisor::of(side.matrix.strip_tiles);
@@ -64,8 +64,17 @@ bool lay_out(SharePlan& plan, uint32_t opening_bytes, uint32_t rows, const Limit
     up.staged = main.staged;
     up.staged_stride = main.staged_stride;
     if (is_gated(plan) && up.input.data != main.input.data) planner.stage(up, rows);
-    plan.layout = planner.finish(kNarrowWarps, std::max(main.matrix.tile_bytes, up.matrix.tile_bytes), std::max(main.run_tiles.value, up.run_tiles.value), limits);
+    plan.layout = planner.finish(warps, std::max(main.matrix.tile_bytes, up.matrix.tile_bytes), std::max(main.run_tiles.value, up.run_tiles.value), limits);
     return plan.layout.depth != 0;
+}
+
+// Where every warp could hold only one tile of a long run, fewer warps with two each keep more in
+// flight. That changes the runs, so it is decided as for a single row.
+bool lay_out(SharePlan& plan, uint32_t opening_bytes, uint32_t rows, const Limits& limits) {
+    constexpr uint32_t kFewerWarps = 12;
+    const auto depth_with = [&](uint32_t warps) { return lay_out_for(plan, warps, opening_bytes, 1, limits) ? plan.layout.depth : 0; };
+    const bool fewer = depth_with(kNarrowWarps) == 1 && plan.sides[0].run_tiles.value > 2 && depth_with(kFewerWarps) > 1;
+    return lay_out_for(plan, fewer ? kFewerWarps : kNarrowWarps, opening_bytes, rows, limits);
 }
 
 // Gives each block as few bytes as lets all blocks run at once, or in the fewest waves.
@@ -173,16 +182,16 @@ private:
         return rows_ == 1 ? schedule_.add<kOneRow>(op, "one row, with its norm or routing", spread(geometry), args) : schedule_.add<kSeveral>(op, "2 to 16 rows", geometry, args);
     }
 
-    // The tiles that follow each warp's ring in the first two projections.
-    static void look_ahead_to(std::span<const NarrowProjection> projections, Launch& up) {
+    // The tile that follows each warp's ring in the first two projections, if they take one wave.
+    static void look_ahead_to(std::span<const NarrowProjection> projections, uint32_t processors, Launch& up) {
         NarrowExpertUpArgs args{};
         std::memcpy(&args, up.args.data(), sizeof args);
         for (size_t i = 0; i < std::min(projections.size(), std::size(args.ahead)); ++i) {
             const NarrowProduct& product = projections[i].share.sides[0];
             const Matrix& matrix = product.matrix;
             const uint32_t run = product.run_tiles.value, depth = projections[i].share.layout.depth, runs = matrix.strips * matrix.strip_tiles / run;
-            if (run <= depth || runs > 2048 || knob("SI_AHEAD", 0) == 0) continue;
-            args.ahead[i] = {matrix.tiles + depth * matrix.tile_bytes, runs, run * matrix.tile_bytes, std::min(run - depth, knob("SI_AHEAD", 0)) * matrix.tile_bytes};
+            if (run <= depth || runs > kNarrowWarps * processors) continue;
+            args.ahead[i] = {matrix.tiles + size_t{depth} * matrix.tile_bytes, runs, run * matrix.tile_bytes, matrix.tile_bytes};
         }
         std::memcpy(up.args.data(), &args, sizeof args);
     }
@@ -193,7 +202,7 @@ private:
         uint64_t bytes = 0;
         for (uint32_t i = 0; i < projections.size(); ++i) {
             const si_projection& from = op.matmul.projections[i];
-            projections[i] = {{{product(from.main), product(from.up)}, {}, 0, 0}, operands_.value(from.residual), operands_.value(from.output)};
+            projections[i] = {{{product(from.main), product(from.up)}, {}, 0, 0, 0}, operands_.value(from.residual), operands_.value(from.output)};
             for (const NarrowProduct& side : projections[i].share.sides) bytes += side.matrix.slab_bytes();
         }
         args.prefetches_early = bytes <= kMostEarlyPrefetchBytes ? 1 : 0;
@@ -212,7 +221,7 @@ private:
             step.bytes = bytes;
             return true;
         });
-        if (waiting_up_) look_ahead_to(projections, *schedule_.steps[*std::exchange(waiting_up_, std::nullopt)].launch);
+        if (waiting_up_) look_ahead_to(projections, operands_.limits.processors, *schedule_.steps[*std::exchange(waiting_up_, std::nullopt)].launch);
     }
 
     void add_route(const si_op& op) {
@@ -235,7 +244,7 @@ private:
     void add_expert_up(const si_op& op) {
         const si_expert_up& up = op.expert_up;
         require_latest_routes(op, up.routes);
-        NarrowExpertUpArgs args{{}, routing_, {}, {{product(up.gate), product(up.up)}, {}, 0, 0}, operands_.value(up.output), {}, {}, knob("SI_PACE", 300)};
+        NarrowExpertUpArgs args{{}, routing_, {}, {{product(up.gate), product(up.up)}, {}, 0, 0, 0}, operands_.value(up.output), {}, {}};
         // As many blocks as one row's experts need to fill the device once.
         const uint32_t strips = args.share.sides[0].matrix.strips, pair_blocks = std::max(1U, operands_.limits.processors / routing_.routes.width);
         args.share.block_strips = std::min(round_up(divide_up(strips, pair_blocks), kGatedStrips), kMostBlockStrips);
@@ -255,7 +264,7 @@ private:
         const si_expert_down& down = op.expert_down;
         require_latest_routes(op, down.routes);
         NarrowExpertDownArgs args{{}, routing_, {}, product(down.routed), product(down.shared),
-                                  operands_.value(down.shared_gate), operands_.value(down.residual), operands_.value(down.output), {}, 0, knob("SI_HOLD", 0)};
+                                  operands_.value(down.shared_gate), operands_.value(down.residual), operands_.value(down.output), {}, 0};
         const Matrix &routed = args.routed.matrix, &shared = args.shared.matrix;
         const uint32_t shared_count = shared.tiles != nullptr ? 1 : 0;
         const bool can_halve = routed.strip_tiles > 1 && (shared_count == 0 || shared.strip_tiles > 1);

@@ -1,6 +1,7 @@
 // Launches for more than 16 rows of one sequence.
 #include <algorithm>
 #include <span>
+#include <utility>
 
 #include "gpu/schedule.h"
 #include "platform/error.h"
@@ -25,6 +26,16 @@ void build_tile_map_on_host(Driver& driver, const TileMapArgs& args) {
     driver.upload(args.map.tile_count, &tile_count, sizeof tile_count);
     driver.upload(args.map.tiles, tiles.data(), tiles.size() * sizeof(ExpertTile));
     driver.upload(args.map.pairs, pairs.data(), pairs.size() * sizeof(uint32_t));
+}
+
+// Why the warpgroup kernel declines a product, or a gate with its up; null if it takes it.
+const char* warpgroup_matmul_declines(const Limits& limits, const Product& main, const Product& up) {
+    if (!limits.has_hopper_kernels) return "portable matrix instructions";
+    if (main.matrix.type == SI_TYPE_F32) return "F32 weights keep their precision";
+    if (main.bias != nullptr || up.bias != nullptr) return "the warpgroup kernel takes no bias";
+    if (main.matrix.rows % 4 != 0) return "the warpgroup kernel stores four outputs at a time";
+    if (up.matrix.tiles != nullptr && (up.matrix.type != main.matrix.type || up.input.data != main.input.data)) return "gate and up differ in type or input";
+    return nullptr;
 }
 
 class WideScheduler {
@@ -56,18 +67,40 @@ private:
         return args;
     }
 
-    void add_product(const si_op& op, const WideMatmulArgs& args) {
-        const Matrix& matrix = args.product.matrix;
-        const bool routed = args.map.tile_count != nullptr;
-        const uint32_t runs = routed ? most_expert_tiles(map_.pair_count, map_.experts, kWideVectors) : divide_up(rows_, kWideVectors);
-        Step& step = matrix.type == SI_TYPE_F32
-                         ? schedule_.add<Kernel::wide_matmul_f32>(op, "F32 weights keep their precision", {{matrix.strips, runs}, kWideWarps * kLanes}, args)
-                         : schedule_.add<Kernel::wide_matmul>(op, "widens tiles to 16 bits in registers", {{divide_up(matrix.strips, kWideStrips), runs}, kWideWarps * kLanes, kWideSharedBytes}, args);
-        step.bytes = matrix.slab_bytes() * (routed ? std::min(map_.experts, map_.pair_count) : 1);
+    [[nodiscard]] uint32_t vector_runs(const WideMatmulArgs& args, uint32_t size) const {
+        return args.map.tile_count != nullptr ? most_expert_tiles(map_.pair_count, map_.experts, map_.tile_pairs) * (map_.tile_pairs / size) : divide_up(rows_, size);
     }
 
-    // The gate goes through scratch, so that the two matrices may differ in type and input.
+    [[nodiscard]] uint64_t weight_bytes(const WideMatmulArgs& args) const {
+        return args.product.matrix.slab_bytes() * (args.map.tile_count != nullptr ? std::min(map_.experts, map_.pair_count) : 1);
+    }
+
+    void add_warpgroup_product(const si_op& op, const WideMatmulArgs& args, const Matrix& up) {
+        const Limits& limits = operands_.limits;
+        const uint32_t sides = up.tiles != nullptr ? 2 : 1, row_blocks = divide_up(args.product.matrix.strips * sides, kWarpgroupStrips);
+        const uint32_t fixed_bytes = sizeof(WarpgroupShared) + 2 * kWarpgroupStrips * args.product.matrix.tile_bytes;
+        const uint32_t stages = std::min(kMostWarpgroupStages, (limits.block_shared_bytes - fixed_bytes) / kWarpgroupStageBytes);
+        const Geometry geometry{{std::min(limits.processors, row_blocks * vector_runs(args, kWarpgroupVectors))}, 3 * kWarpgroupThreads, fixed_bytes + stages * kWarpgroupStageBytes};
+        schedule_.add<Kernel::warpgroup_matmul>(op, "Hopper's warpgroup instructions", geometry, {args, up, row_blocks, stages}).bytes = sides * weight_bytes(args);
+    }
+
+    void add_product(const si_op& op, const WideMatmulArgs& args) {
+        const char* reason = warpgroup_matmul_declines(operands_.limits, args.product, {});
+        if (reason == nullptr) return add_warpgroup_product(op, args, {});
+        const Matrix& matrix = args.product.matrix;
+        const uint32_t runs = vector_runs(args, kWideVectors);
+        Step& step = matrix.type == SI_TYPE_F32
+                         ? schedule_.add<Kernel::wide_matmul_f32>(op, "F32 weights keep their precision", {{matrix.strips, runs}, kWideWarps * kLanes}, args)
+                         : schedule_.add<Kernel::wide_matmul>(op, reason, {{divide_up(matrix.strips, kWideStrips), runs}, kWideWarps * kLanes, kWideSharedBytes}, args);
+        step.bytes = weight_bytes(args);
+    }
+
+    // Unless one launch takes both, the gate goes through scratch.
     void add_gated(const si_op& op, WideMatmulArgs gate, WideMatmulArgs up) {
+        if (warpgroup_matmul_declines(operands_.limits, gate.product, up.product) == nullptr) {
+            const Matrix up_matrix = std::exchange(up.product, gate.product).matrix;
+            return add_warpgroup_product(op, up, up_matrix);
+        }
         up.gate = gate.output = operands_.float_workspace(&Workspace::gate, up.output.width);
         add_product(op, gate);
         add_product(op, up);
@@ -90,7 +123,7 @@ private:
         schedule_by_row(operands_, op, rows_, schedule_);
         const Routing routing = operands_.routing(op.route);
         const TileMap map{operands_.workspace<uint32_t>(&Workspace::tile_count), operands_.workspace<ExpertTile>(&Workspace::tiles), operands_.workspace<uint32_t>(&Workspace::pairs)};
-        map_ = {{}, routing.routes.at<Route>(0), map, rows_ * routing.routes.width, routing.logits.width, kWideVectors};
+        map_ = {{}, routing.routes.at<Route>(0), map, rows_ * routing.routes.width, routing.logits.width, kExpertTilePairs};
         if ((operands_.desc.paths & SI_PATH_MOE_DEVICE_TILEMAP) != 0) {
             schedule_.add<Kernel::tile_map>(op, "moe_device_tilemap is on", {{}, kTileMapThreads, kMaxExperts * 4 + kLanes * 8}, map_);
         } else {

@@ -128,6 +128,11 @@ SI_DEVICE_FN uint32_t row_mask(uint32_t rows) { return (1U << rows) - 1; }
 
 SI_DEVICE_FN float* partial_sums(const NarrowLayout& layout, uint32_t index) { return shared_at<float>(layout.partials) + index * kStripRows; }
 
+// Waits for another warp's first tile, before the block has begun to multiply. If all warps filled
+// their rings at once, the running kernel's few loads and stores would queue behind them for
+// microseconds. Following each other, they keep memory just busy.
+SI_DEVICE_FN void follow_warp(uint32_t warp) { wait_for_fetch(narrow_shared().barriers[warp], 0); }
+
 // kOneRow keeps a single row's sum in a register. kStripTiles, unless 0, is every strip's length.
 template <bool kOneRow, uint32_t kStripTiles = 0>
 class TileStream {

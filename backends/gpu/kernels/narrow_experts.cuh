@@ -44,12 +44,13 @@ SI_DEVICE_FN Sharers find_sharers(const Route* routes, uint32_t pair, uint32_t r
 // Memory idles while the router runs, so a warp of each waiting block brings the next layer's
 // weights into L2. It goes slowly enough that the router's own loads meet no queue.
 SI_DEVICE_FN void look_ahead(const NarrowExpertUpArgs& args) {
+    constexpr uint32_t kPauseCycles = 300;
     SI_NO_UNROLL
     for (uint32_t i = block_index().x; i < args.ahead[0].count + args.ahead[1].count; i += grid_size().x) {
         const bool second = i >= args.ahead[0].count;
         const Ranges& ranges = args.ahead[second ? 1 : 0];
         prefetch_to_l2(ranges.first + (i - (second ? args.ahead[0].count : 0)) * ranges.stride, ranges.bytes);
-        spin_cycles(args.pace);
+        spin_cycles(kPauseCycles);
     }
 }
 
@@ -65,7 +66,8 @@ SI_DEVICE_FN void run_expert_up(const NarrowExpertUpArgs& args) {
     wait_for_inputs(args.header);
     let_next_kernel_start();
     // An idle block keeps its place until the next kernel has been dealt out.
-    if (pair >= rows * slots) return pause_nanoseconds(2500);
+    constexpr uint32_t kDealingNanoseconds = 2500;
+    if (pair >= rows * slots) return pause_nanoseconds(kDealingNanoseconds);
 
     // Before the weights, or it would queue behind them.
     if (kOneRow) share.stage_inputs(0, 1, 0);
@@ -93,7 +95,7 @@ SI_DEVICE_FN void run_expert_up(const NarrowExpertUpArgs& args) {
 // A block takes one strip of every expert, a warp each, and adds them in slot order.
 template <bool kOneRow>
 SI_DEVICE_FN void run_expert_down(const NarrowExpertDownArgs& args) {
-    if (args.holds_next == 0) let_next_kernel_start();
+    let_next_kernel_start();
     if (block_index().x >= args.routed.matrix.strips) return wait_for_inputs(args.header);
     const NarrowLayout& layout = args.layout;
     const uint32_t rows = kOneRow ? 1 : args.rows.count, slots = args.routing.routes.width, pairs = rows * slots;
@@ -114,13 +116,15 @@ SI_DEVICE_FN void run_expert_down(const NarrowExpertDownArgs& args) {
         return {&product, tiles, sharers.rows != 0 ? end - first : 0, first, piece * (pairs + rows), sharers.rows, slots, sharers.slots};
     };
     Run run{};
+    // Fewer than elsewhere, since the up kernel's weights are needed first.
+    constexpr uint32_t kFillingWarps = 3;
+    if (kOneRow && job < jobs && job >= kFillingWarps) follow_warp(job - kFillingWarps);
     if (job < jobs) stream.request(run = job_run());
     if (kOneRow && warp_index() == kNarrowWarps - 1) weigh_routes(args.routing, shared_at<ExpertShared>(0)->routing);
 
     const uint32_t row = thread_index() / kStripRows, local = thread_index() % kStripRows, column = block_index().x * kStripRows + local;
     const bool has_output = row < rows && column < args.routed.matrix.rows;
     wait_for_inputs(args.header);
-    if (args.holds_next != 0) let_next_kernel_start();
     stage_vectors(args.routed, args.rows.first * slots, pairs, 0);
     if (has_shared) stage_vectors(args.shared, args.rows.first, rows, 0);
     float residual = 0, gate = 0;
@@ -140,7 +144,12 @@ SI_DEVICE_FN void run_expert_down(const NarrowExpertDownArgs& args) {
         return partial_sums(layout, vector)[local] + (args.piece_shift != 0 ? partial_sums(layout, pairs + rows + vector)[local] : 0);
     };
     float sum = 0;
-    for (uint32_t pair = row * slots; pair < (row + 1) * slots; ++pair) sum = fmaf(routes[pair].weight, result(pair), sum);
+    SI_UNROLL
+    for (uint32_t slot = 0; slot < kMaxSlots; ++slot) {
+        if (slot == kMaxSlots / 2 && slots <= slot) break;
+        const uint32_t pair = row * slots + lesser(slot, slots - 1);
+        sum = fmaf(slot < slots ? routes[pair].weight : 0, result(pair), sum);
+    }
     if (has_shared) sum = fmaf(args.shared_gate.data != nullptr ? sigmoid(gate) : 1, result(pairs + row), sum);
     args.output.at<float>(args.rows.first + row)[column] = residual + sum;
 }

@@ -17,14 +17,19 @@ public:
     SI_DEVICE_FN StripShare(const SharePlan& plan, uint32_t block, uint32_t rows)
         : plan_(plan), first_strip_(block * plan.block_strips), strips_(lesser(plan.block_strips, plan.sides[0].matrix.strips - first_strip_)), rows_(rows) {}
 
-    [[nodiscard]] SI_DEVICE_FN bool gated() const { return plan_.side_warps != kNarrowWarps; }
+    [[nodiscard]] SI_DEVICE_FN bool gated() const { return plan_.gated != 0; }
     // This thread's output, if it has one.
     [[nodiscard]] SI_DEVICE_FN uint32_t column() const { return first_strip_ * kStripRows + thread_index(); }
     [[nodiscard]] SI_DEVICE_FN bool has_output() const { return thread_index() < strips_ * kStripRows && column() < plan_.sides[0].matrix.rows; }
 
+    [[nodiscard]] SI_DEVICE_FN bool has_run(uint32_t block_warp) const {
+        const uint32_t side = side_of(block_warp);
+        return (block_warp - side * plan_.side_warps) * plan_.sides[side].run_tiles.value < strips_ * plan_.sides[side].strip_tiles.value;
+    }
+
     // With `tiles` counted from slab 0.
     [[nodiscard]] SI_DEVICE_FN Run warp_run(uint32_t block_warp) const {
-        const uint32_t side = block_warp >= plan_.side_warps ? 1 : 0, warp = block_warp - side * plan_.side_warps;
+        const uint32_t side = side_of(block_warp), warp = block_warp - side * plan_.side_warps;
         const NarrowProduct& product = plan_.sides[side];
         const uint32_t length = product.strip_tiles.value, tiles = strips_ * length;
         const uint32_t first = lesser(warp * product.run_tiles.value, tiles), strip = product.strip_tiles.into(first);
@@ -53,6 +58,8 @@ public:
     }
 
 private:
+    [[nodiscard]] SI_DEVICE_FN uint32_t side_of(uint32_t block_warp) const { return gated() && block_warp >= plan_.side_warps ? 1 : 0; }
+
     const SharePlan& plan_;
     const uint32_t first_strip_, strips_, rows_;
 };
@@ -75,6 +82,11 @@ SI_DEVICE_FN void run_narrow_matmul(const NarrowMatmulArgs& args) {
     const StripShare share(plan, block - args.first_blocks[which], rows);
     const Run run = share.warp_run(warp);
     TileStream<kOneRow, kStripTiles> stream(plan.layout, warp);
+    if (kOneRow) {
+        constexpr uint32_t kFillingWarps = 4;
+        sync_block();
+        if (warp >= kFillingWarps && run.count != 0 && share.has_run(warp - kFillingWarps)) follow_warp(warp - kFillingWarps);
+    }
     stream.request(run);
     const auto prefetch = [&] {
         const uint32_t depth = plan.layout.depth, bytes = run.product->matrix.tile_bytes;

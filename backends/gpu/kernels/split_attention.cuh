@@ -86,7 +86,7 @@ private:
     // Waits for half a page, and writes this pass's keys over it. Later values become zeros, since
     // a masked key still multiplies its value.
     SI_DEVICE_FN void receive(uint32_t page, uint32_t half, uint32_t parity) const {
-        if (kType == SI_KV_F16 && live_) wait_for_fetch(&shared_.barriers[warp_][half], parity);
+        if (kType == SI_KV_F16 && !idle_) wait_for_fetch(&shared_.barriers[warp_][half], parity);
         const uint32_t first = page * kPageKeys, end = first + kPageKeys, lane = lane_index();
         sync_warp();
         if (end <= first_position_) return;

@@ -22,9 +22,11 @@ struct VectorRun {
 
 SI_DEVICE_FN VectorRun vector_run(const WideMatmulArgs& args, uint32_t index, uint32_t size) {
     if (args.map.tile_count == nullptr) return {nullptr, 0, index * size, lesser(size, args.rows - index * size)};
-    if (index >= load_result(args.map.tile_count)) return {};
-    const ExpertTile& tile = args.map.tiles[index];
-    return {args.map.pairs, load_result(&tile.expert), load_result(&tile.first), load_result(&tile.count)};
+    const uint32_t parts = kExpertTilePairs / size, skipped = index % parts * size;
+    if (index / parts >= load_result(args.map.tile_count)) return {};
+    const ExpertTile& tile = args.map.tiles[index / parts];
+    const uint32_t count = load_result(&tile.count);
+    return {args.map.pairs, load_result(&tile.expert), load_result(&tile.first) + skipped, lesser(size, count - lesser(count, skipped))};
 }
 
 SI_DEVICE_FN void store_product(const WideMatmulArgs& args, uint32_t vector, uint32_t column, float value) {

@@ -28,7 +28,7 @@ class EmulatedDriver final : public Driver {
 public:
     explicit EmulatedDriver(si_kernels kernels) : processor_shared_bytes_((kernels == SI_KERNELS_PORTABLE ? 100 : 228) << 10) {}
 
-    [[nodiscard]] Limits limits() const override { return {kProcessors, processor_shared_bytes_ - 1024, processor_shared_bytes_ / 2 - 1024}; }
+    [[nodiscard]] Limits limits() const override { return {kProcessors, processor_shared_bytes_ - 1024, processor_shared_bytes_ / 2 - 1024, false}; }
 
     // Filled with NaNs, which show wherever a kernel reads what nothing wrote.
     Resource allocate(size_t bytes) override {
@@ -51,6 +51,7 @@ public:
 #define SI_CASE(name, Args) case Kernel::name: return run_kernel(launch, si_##name, si_##name##_threads);
             SI_GPU_KERNELS(SI_CASE)
 #undef SI_CASE
+            default: fail(SI_DEVICE, "the emulator has only the portable kernels");
         }
     }
 
