@@ -8,6 +8,7 @@
 #include <span>
 #include <vector>
 
+#include "gpu/delta_chunk_args.h"
 #include "gpu/kernel_args.h"
 
 namespace sparkinfer::gpu {

@@ -334,7 +334,7 @@ struct DeltaRuleArgs {
     uint32_t first_head;  // of this op, among the sequence's states
     uint32_t key_heads, value_heads;
     float epsilon;
-    uint32_t wide;
+    uint32_t only_replays;  // before the chunks of a wide pass
 };
 
 struct alignas(16) DeltaShared {
@@ -399,6 +399,10 @@ struct PickShared {
     X(append_cache, WideAttentionArgs)           \
     X(flash_attention, WideAttentionArgs)        \
     X(delta_step, DeltaRuleArgs)                 \
+    X(delta_conv, DeltaChunkArgs)                \
+    X(delta_solve, DeltaChunkArgs)               \
+    X(delta_scan, DeltaChunkArgs)                \
+    X(delta_norm, DeltaChunkArgs)                \
     X(score_tokens, SampleArgs)                  \
     X(pick_token, SampleArgs)
 

@@ -6,6 +6,7 @@
 #include <tuple>
 
 #include "common/plan_walk.h"
+#include "gpu/delta_chunk_args.h"
 #include "platform/error.h"
 
 namespace sparkinfer::gpu {
@@ -79,6 +80,11 @@ void size_wide_workspace(const si_plan& plan, const si_op& op, Workspace& worksp
         grow(workspace.routed, float_bytes(op.expert_down.output) * plan.values[op.expert_down.routes].width);
     } else if (op.kind == SI_OP_ATTENTION) {
         grow(workspace.wide_queries, op.attention.kv_heads * query_head_bytes(op.attention, plan.max_rows));
+    } else if (op.kind == SI_OP_DELTA_RULE) {
+        const uint64_t chunks = divide_up(plan.max_rows, kChunkRows);
+        grow(workspace.chunk_keys, chunks * op.delta_rule.key_heads * sizeof(ChunkKeys));
+        grow(workspace.chunk_values, chunks * op.delta_rule.value_heads * sizeof(ChunkValues));
+        grow(workspace.chunk_weights, chunks * op.delta_rule.value_heads * sizeof(ChunkWeights));
     }
 }
 
@@ -154,6 +160,7 @@ MemoryPlan plan_memory(const si_model_desc& desc) {
     for (Extent* extent : {&workspace.pass, &workspace.upload, &workspace.split_partials,
                            &workspace.split_statistics, &workspace.wide_queries, &workspace.gate, &workspace.routed,
                            &workspace.shared, &workspace.tile_count, &workspace.tiles, &workspace.pairs,
+                           &workspace.chunk_keys, &workspace.chunk_values, &workspace.chunk_weights,
                            &workspace.scores, &workspace.groups, &workspace.candidates}) {
         *extent = scratch.take(extent->bytes);
     }

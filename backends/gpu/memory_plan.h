@@ -15,6 +15,7 @@ struct Extent {
 struct Workspace {
     Extent pass, upload;
     Extent split_partials, split_statistics, wide_queries;
+    Extent chunk_keys, chunk_values, chunk_weights;
     Extent gate, routed, shared;
     Extent tile_count, tiles, pairs;
     Extent scores, groups, candidates;

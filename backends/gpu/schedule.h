@@ -40,6 +40,8 @@ bool exact_gate_up_takes(const si_model_desc& desc, const si_op& op);
 void schedule_narrow(const Operands& operands, uint32_t begin, uint32_t end, uint32_t rows, Schedule& schedule);
 void schedule_wide(const Operands& operands, uint32_t begin, uint32_t end, uint32_t rows, Schedule& schedule);
 
+void schedule_delta_chunks(const Operands& operands, const si_op& op, uint32_t rows, Schedule& schedule);
+
 // For the ops whose kernels serve every width.
 void schedule_by_row(const Operands& operands, const si_op& op, uint32_t rows, Schedule& schedule);
 

@@ -49,7 +49,7 @@ public:
             case SI_OP_EXPERT_UP: return add_expert_up(op);
             case SI_OP_EXPERT_DOWN: return add_expert_down(op);
             case SI_OP_ATTENTION: return add_attention(op);
-            case SI_OP_DELTA_RULE: return add_delta_rule(op);
+            case SI_OP_DELTA_RULE: return schedule_delta_chunks(operands_, op, rows_, schedule_);
             default: return schedule_by_row(operands_, op, rows_, schedule_);
         }
     }
@@ -157,12 +157,6 @@ private:
         const uint32_t shared = kFlashBarrierBytes + (kFlashWarps + 4 * kFlashKeys / kPageKeys) * half_page_bytes(SI_KV_F16, attention.head_size);
         schedule_.add<Kernel::flash_attention>(op, "an online softmax on matrix instructions", {{divide_up(queries, kFlashQueries), attention.kv_heads}, kFlashWarps * kLanes, shared}, args)
             .bytes_per_position = uint64_t{attention.kv_heads} * 2 * attention.cache.half_bytes / kPageKeys;
-    }
-
-    void add_delta_rule(const si_op& op) {
-        const uint32_t heads = op.delta_rule.value_heads;
-        schedule_.add<Kernel::delta_step>(op, "steps the state in registers", {{heads}, kDeltaThreads, sizeof(DeltaShared)}, operands_.delta_rule(op.delta_rule))
-            .bytes = heads * sizeof(DeltaState);
     }
 
     const Operands& operands_;

@@ -46,7 +46,8 @@ const char* attention_declines(const si_attention& attention) {
     return fits ? nullptr : "its head size is not a multiple of 32 up to 256";
 }
 
-const char* delta_rule_declines(const si_delta_rule& rule) {
+const char* delta_rule_declines(const si_plan& plan, const si_delta_rule& rule, bool wide) {
+    if (wide && plan.values[rule.output].kind == SI_VALUE_Q8) return "its output is Q8 in a wide plan";
     return rule.head_size == kDeltaSize ? nullptr : "its head size is not 128";
 }
 
@@ -64,7 +65,7 @@ const char* declines(const si_model_desc& desc, const si_plan& plan, const si_op
         case SI_OP_EXPERT_DOWN: return products_decline(desc, plan, op, wide);
         case SI_OP_ROUTE: return route_declines(plan, op.route);
         case SI_OP_ATTENTION: return attention_declines(op.attention);
-        case SI_OP_DELTA_RULE: return delta_rule_declines(op.delta_rule);
+        case SI_OP_DELTA_RULE: return delta_rule_declines(plan, op.delta_rule, wide);
         case SI_OP_SAMPLE: return sample_declines(plan.values[op.sample.logits]);
     }
     return "its kind is unknown";

@@ -79,7 +79,8 @@ SI_KERNEL(delta_step, DeltaRuleArgs, kDeltaThreads, 2) {
     let_next_kernel_start();
     const Span& span = args.header.pass->spans[block_index().y];
     if (span.first_row != block_index().y) return;
-    if (block_index().x >= args.value_heads) return wait_for_inputs(args.header);
+    const bool idle = args.only_replays != 0 && span.committed_log_rows == 0;
+    if (idle || block_index().x >= args.value_heads) return wait_for_inputs(args.header);
     DeltaShared& shared = *shared_at<DeltaShared>(0);
     const uint32_t head = block_index().x, thread = thread_index(), value = DeltaMatrix::first_value();
     DeltaLogRow* log = span.log + (args.first_head + head) * SI_NARROW_ROWS;
@@ -107,7 +108,7 @@ SI_KERNEL(delta_step, DeltaRuleArgs, kDeltaThreads, 2) {
     } else {
         constants = {args.norm[thread - kDeltaChannels], args.decay_rate[head], args.decay_bias[head], 0};
     }
-    const uint32_t replayed = span.committed_log_rows, rows = span.rows;
+    const uint32_t replayed = span.committed_log_rows, rows = args.only_replays != 0 ? 0 : span.rows;
     for (uint32_t i = 0; i < replayed; ++i) {
         matrix.update(log[i].decay, element<float2>(log[i].update, value / 2), log[i].key);
         if (convolves) window.push(log[i].mixed[local]);
@@ -123,9 +124,9 @@ SI_KERNEL(delta_step, DeltaRuleArgs, kDeltaThreads, 2) {
             const float mixed = load_result(args.mixed.at<float>(row) + channel), activated = window.activate(constants, mixed);
             window.push(mixed);
             shared.activated[local] = activated;
-            if (args.wide == 0) log[i].mixed[local] = mixed;
+            log[i].mixed[local] = mixed;
             if (thread < 2 * kDeltaSize) {
-                if (args.wide == 0 && thread % 2 != 0) log[i].key[thread / 2] = activated;
+                if (thread % 2 != 0) log[i].key[thread / 2] = activated;
                 float square = activated * activated, cross = activated * shuffle_xor(activated, 1);
                 SI_UNROLL
                 for (uint32_t mask = 2; mask < kLanes; mask *= 2) {
@@ -157,10 +158,10 @@ SI_KERNEL(delta_step, DeltaRuleArgs, kDeltaThreads, 2) {
         const float2 updates = {strength * fmaf(-decay * key_factor, recalled.x, target.x), strength * fmaf(-decay * key_factor, recalled.y, target.y)};
         if (thread % DeltaMatrix::kRowLanes == 0) {
             element<float2>(shared.read_out, value / 2) = {query_factor * fmaf(updates.x, overlap, decay * read.x), query_factor * fmaf(updates.y, overlap, decay * read.y)};
-            if (args.wide == 0) element<float2>(log[i].update, value / 2) = updates;
-            if (args.wide == 0 && thread == 0) log[i].decay = decay;
+            element<float2>(log[i].update, value / 2) = updates;
+            if (thread == 0) log[i].decay = decay;
         }
-        if (i + 1 < rows || args.wide != 0) matrix.update(decay, updates, key);
+        if (i + 1 < rows) matrix.update(decay, updates, key);
         sync_block();
 
         if (convolves) continue;
@@ -170,7 +171,6 @@ SI_KERNEL(delta_step, DeltaRuleArgs, kDeltaThreads, 2) {
         const float normed = shared.read_out[index] * fast_rsqrt(squares / kDeltaSize + args.epsilon) * constants.x;
         store_by_lane(args.output.kind, args.output.at(row), head * kDeltaSize + index, normed * silu(gate));
     }
-    if (args.wide != 0) store(span.spare_state[args.first_head + head]);
 }
 
 }  // namespace sparkinfer::gpu

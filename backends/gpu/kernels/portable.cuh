@@ -1,6 +1,10 @@
 // Every kernel of SI_GPU_KERNELS.
 #pragma once
 
+#include "gpu/kernels/delta_chunk_conv.cuh"
+#include "gpu/kernels/delta_chunk_norm.cuh"
+#include "gpu/kernels/delta_chunk_scan.cuh"
+#include "gpu/kernels/delta_chunk_solve.cuh"
 #include "gpu/kernels/delta_step.cuh"
 #include "gpu/kernels/embed.cuh"
 #include "gpu/kernels/flash_attention.cuh"

@@ -1,0 +1,64 @@
+// The arguments and scratch of the chunked delta rule. Shared by host and kernels.
+#pragma once
+
+#include "gpu/kernel_args.h"
+
+namespace sparkinfer::gpu {
+
+// A chunk's rows make bands, and its matrices make squares, of a matrix instruction's size.
+constexpr uint32_t kChunkRows = 64;
+constexpr uint32_t kBandRows = 16;
+constexpr uint32_t kChunkBands = kChunkRows / kBandRows;
+constexpr uint32_t kChunkThreads = kChunkBands * kLanes;
+constexpr uint32_t kLowerSquares = kChunkBands * (kChunkBands + 1) / 2;
+constexpr uint32_t kScanBlocks = kDeltaSize / kBandRows / kChunkBands;  // per value head
+
+// A lane's four words of a square of halves, in the order of mma_f16's A.
+struct alignas(16) Fragment {
+    uint32_t words[4];
+};
+
+// Against bank conflicts, 16-byte piece p of row r lies at place p ^ (r % 8).
+struct alignas(16) ChunkVectors {
+    uint16_t rows[kChunkRows][kDeltaSize];
+};
+
+// Of one key head, at unit length.
+struct ChunkKeys {
+    ChunkVectors queries, keys;
+};
+
+// Of one value head: first v, which the scan replaces with the read-out. Word w of
+// bands[b][p][t][n] has value 4n + 2p + w % 2 of the band's rows 2t + 8 (w / 2) and the next. So
+// the scan has its operands as they are, and the other kernels have four values to a lane.
+struct ChunkValues {
+    Fragment bands[kChunkBands][2][4][kLanes];
+};
+
+// Of one value head. kernels/delta_chunk_solve.cuh defines them.
+struct ChunkWeights {
+    Fragment update[kLowerSquares][kLanes], read[kLowerSquares][kLanes];
+    float decay_from_start[kChunkRows], decay_to_end[kChunkRows];
+};
+
+// Each array is numbered chunk * heads + head.
+struct DeltaChunkArgs : DeltaRuleArgs {
+    ChunkKeys* keys;
+    ChunkValues* values;
+    ChunkWeights* weights;
+};
+
+struct DeltaSolveShared {
+    ChunkKeys vectors;
+    float system[kChunkRows][kChunkRows + 4];  // padded against bank conflicts
+    float log_decay[kChunkRows], strength[kChunkRows];
+    uint64_t barrier;
+};
+
+struct DeltaScanShared {
+    ChunkKeys vectors[2];
+    ChunkWeights weights[2];
+    uint64_t barriers[2][2];  // by stage: of the vectors and of the weights
+};
+
+}  // namespace sparkinfer::gpu

@@ -1,0 +1,29 @@
+// Launches for the delta rule of a wide pass.
+#include "gpu/schedule.h"
+
+namespace sparkinfer::gpu {
+
+void schedule_delta_chunks(const Operands& operands, const si_op& op, uint32_t rows,
+                           Schedule& schedule) {
+    const DeltaChunkArgs args{operands.delta_rule(op.delta_rule),
+                              operands.workspace<ChunkKeys>(&Workspace::chunk_keys),
+                              operands.workspace<ChunkValues>(&Workspace::chunk_values),
+                              operands.workspace<ChunkWeights>(&Workspace::chunk_weights)};
+    const uint32_t heads = args.value_heads, chunks = divide_up(rows, kChunkRows);
+    schedule.add<Kernel::delta_step>(op, "replays the committed log", {{heads}, kDeltaThreads},
+                                     args);
+    schedule.add<Kernel::delta_conv>(op, "convolves and normalises the heads",
+                                     {{2 * args.key_heads + heads, chunks}, kChunkThreads}, args);
+    schedule.add<Kernel::delta_solve>(op, "solves every chunk at once",
+                                      {{heads, chunks}, kChunkThreads, sizeof(DeltaSolveShared)},
+                                      args);
+    schedule
+        .add<Kernel::delta_scan>(op, "carries the state through the chunks",
+                                 {{kScanBlocks, heads}, kChunkThreads, sizeof(DeltaScanShared)},
+                                 args)
+        .bytes = heads * sizeof(DeltaState);
+    schedule.add<Kernel::delta_norm>(op, "normalises and gates the read-out",
+                                     {{heads, chunks}, kChunkThreads}, args);
+}
+
+}  // namespace sparkinfer::gpu
