@@ -31,6 +31,16 @@ void check_delta_rule(Suite& suite) {
         runner.wide(70);
         runner.narrow({2});
     });
+    // Passes end just before, at and just after a chunk of 64 rows, or within the window.
+    compare("chunk_edges", {1, 2}, suite.for_wide(kF32Sums), [](Runner& runner) {
+        for (const uint32_t rows : {1, 63, 2, 64, 65, 129}) runner.wide(rows);
+        runner.narrow({2});
+    });
+    compare("alike_rows", {.alike_rows = true}, suite.for_wide(kF32Sums), [](Runner& runner) {
+        runner.wide(150);
+        runner.wide(64);
+        runner.narrow({2});
+    });
     compare("sequences", {1, 2}, kF32Sums, [](Runner& runner) {
         runner.pass(kNarrowPlan, {{3, kAllRows, 0}, {1, kAllRows, 1}, {5, kAllRows, 2}});
         runner.pass(kNarrowPlan, {{1, kAllRows, 2}, {14, kAllRows, 1}, {1, kAllRows, 0}});

@@ -64,11 +64,16 @@ void add_delta_rule(Plan& plan, const DeltaRule& shape, Ending ending, uint32_t 
     const Fill fill_alpha = [](Random& random, std::span<float> row) {
         for (float& alpha : row) alpha = random.below(40) == 0 ? 100 : random.bell();
     };
+    const Fill fill_alike = [](Random& random, std::span<float> row) {
+        for (float& mixed : row) mixed = 1 + 0.2F * random.bell();
+    };
     const si_delta_rule rule{
-        .mixed = plan.input(name + " mixed", channels),
+        .mixed = plan.input(name + " mixed", channels,
+                            shape.alike_rows ? fill_alike : Fill(fill_activations)),
         .gate = plan.input(name + " gate", width),
         .alpha = plan.input(name + " alpha", heads, fill_alpha),
-        .beta = plan.input(name + " beta", heads),
+        .beta = plan.input(name + " beta", heads,
+                           shape.alike_rows ? fill_between(2, 6) : Fill(fill_activations)),
         .conv = plan.vector(name + " taps", channels * SI_CONV_TAPS, fill_between(-1, 1)),
         .decay_rate = plan.vector(name + " rate", heads, fill_between(-0.1F, -0.01F)),
         .decay_bias = plan.vector(name + " bias", heads, fill_between(-1, 1)),

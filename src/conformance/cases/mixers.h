@@ -17,6 +17,7 @@ struct Attention {
 
 struct DeltaRule {
     uint32_t key_heads = 1, value_heads = 1;
+    bool alike_rows = false;  // nearly parallel keys, written at nearly full strength
 };
 
 // `index` counts the plan's ops of that kind.
