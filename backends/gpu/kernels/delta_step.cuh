@@ -117,16 +117,15 @@ SI_KERNEL(delta_step, DeltaRuleArgs, kDeltaThreads, 2) {
     sync_block();
     wait_for_inputs(args.header);
 
-    for (uint32_t i = 0; i < rows; ++i) {
-        const uint32_t row = block_index().y + i;
+    for (uint32_t row = block_index().y; row < block_index().y + rows; ++row, ++log) {
         float gate = 0;
         if (convolves) {
             const float mixed = load_result(args.mixed.at<float>(row) + channel), activated = window.activate(constants, mixed);
             window.push(mixed);
             shared.activated[local] = activated;
-            log[i].mixed[local] = mixed;
+            log->mixed[local] = mixed;
             if (thread < 2 * kDeltaSize) {
-                if (thread % 2 != 0) log[i].key[thread / 2] = activated;
+                if (thread % 2 != 0) log->key[thread / 2] = activated;
                 float square = activated * activated, cross = activated * shuffle_xor(activated, 1);
                 SI_UNROLL
                 for (uint32_t mask = 2; mask < kLanes; mask *= 2) {
@@ -158,10 +157,10 @@ SI_KERNEL(delta_step, DeltaRuleArgs, kDeltaThreads, 2) {
         const float2 updates = {strength * fmaf(-decay * key_factor, recalled.x, target.x), strength * fmaf(-decay * key_factor, recalled.y, target.y)};
         if (thread % DeltaMatrix::kRowLanes == 0) {
             element<float2>(shared.read_out, value / 2) = {query_factor * fmaf(updates.x, overlap, decay * read.x), query_factor * fmaf(updates.y, overlap, decay * read.y)};
-            element<float2>(log[i].update, value / 2) = updates;
-            if (thread == 0) log[i].decay = decay;
+            element<float2>(log->update, value / 2) = updates;
+            if (thread == 0) log->decay = decay;
         }
-        if (i + 1 < rows) matrix.update(decay, updates, key);
+        if (row + 1 < block_index().y + rows) matrix.update(decay, updates, key);
         sync_block();
 
         if (convolves) continue;
