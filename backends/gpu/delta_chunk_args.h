@@ -18,6 +18,11 @@ struct alignas(16) Fragment {
     uint32_t words[4];
 };
 
+// The same with words 1 and 2 exchanged, since mma_f16's B must be in neighbouring registers.
+struct alignas(16) RightFragment {
+    uint32_t words[4];
+};
+
 // Against bank conflicts, 16-byte piece p of row r lies at place p ^ (r % 8).
 struct alignas(16) ChunkVectors {
     uint16_t rows[kChunkRows][kDeltaSize];
@@ -37,7 +42,7 @@ struct ChunkValues {
 
 // Of one value head. kernels/delta_chunk_solve.cuh defines them.
 struct ChunkWeights {
-    Fragment update[kLowerSquares][kLanes], read[kLowerSquares][kLanes];
+    RightFragment update[kLowerSquares][kLanes], read[kLowerSquares][kLanes];
     float decay_from_start[kChunkRows], decay_to_end[kChunkRows];
 };
 

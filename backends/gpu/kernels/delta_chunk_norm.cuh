@@ -8,7 +8,7 @@
 
 namespace sparkinfer::gpu {
 
-SI_KERNEL(delta_norm, DeltaChunkArgs, kChunkThreads, 4) {
+SI_KERNEL(delta_norm, DeltaChunkArgs, kChunkThreads, 3) {
     let_next_kernel_start();
     const uint32_t head = block_index().x, chunk = block_index().y, band = uniform_warp_index();
     const uint32_t rows = args.header.pass->spans[0].rows,

@@ -22,12 +22,12 @@ SI_DEVICE_FN void read_chunk(const Square (&state)[kDeltaSteps], const ChunkKeys
         const Fragment rounded = state[step].halves();
         SI_UNROLL
         for (uint32_t band = 0; band < kChunkBands; ++band) {
-            recalled[band].add_product(rounded, load_square(vectors.keys, band, step));
-            read[band].add_product(rounded, load_square(vectors.queries, band, step));
+            recalled[band].add_product(rounded, load_right(vectors.keys, band, step));
+            read[band].add_product(rounded, load_right(vectors.queries, band, step));
         }
     }
     const auto add_to_later_bands = [](Square(&sums)[kChunkBands], const Fragment& left,
-                                       const Fragment(&lower)[kLowerSquares][kLanes],
+                                       const RightFragment(&lower)[kLowerSquares][kLanes],
                                        uint32_t band) {
         SI_UNROLL
         for (uint32_t later = 0; later < kChunkBands; ++later) {
@@ -66,7 +66,7 @@ SI_DEVICE_FN void advance_state(Square (&state)[kDeltaSteps], const ChunkVectors
             updates[band].times_columns(weights.decay_to_end + band * kBandRows).halves();
         SI_UNROLL
         for (uint32_t step = 0; step < kDeltaSteps; ++step)
-            state[step].add_product(decayed, load_square_transposed(keys, band, step));
+            state[step].add_product(decayed, load_right_transposed(keys, band, step));
     }
 }
 

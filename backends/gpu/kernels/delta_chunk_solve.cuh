@@ -51,15 +51,15 @@ SI_DEVICE_FN void weigh_overlaps(uint32_t band, DeltaSolveShared& shared, ChunkW
     Fragment queries[kDeltaSteps], keys[kDeltaSteps];
     SI_UNROLL
     for (uint32_t step = 0; step < kDeltaSteps; ++step) {
-        queries[step] = load_square(shared.vectors.queries, band, step);
-        keys[step] = load_square(shared.vectors.keys, band, step);
+        queries[step] = load_left(shared.vectors.queries, band, step);
+        keys[step] = load_left(shared.vectors.keys, band, step);
     }
     SI_NO_UNROLL
     for (uint32_t earlier = 0; earlier <= band; ++earlier) {
         Square read{}, overlap{};
         SI_UNROLL
         for (uint32_t step = 0; step < kDeltaSteps; ++step) {
-            const Fragment earlier_keys = load_square(shared.vectors.keys, earlier, step);
+            const RightFragment earlier_keys = load_right(shared.vectors.keys, earlier, step);
             read.add_product(queries[step], earlier_keys);
             overlap.add_product(keys[step], earlier_keys);
         }
@@ -77,7 +77,8 @@ SI_DEVICE_FN void weigh_overlaps(uint32_t band, DeltaSolveShared& shared, ChunkW
                 -strength * decay.x * overlap.get(pair).x,
                 -strength * decay.y * overlap.get(pair).y};
         }
-        store_fragment(weights.read[lower_square(band, earlier)][lane_index()], read.halves());
+        store_fragment(weights.read[lower_square(band, earlier)][lane_index()],
+                       as_right(read.halves()));
     }
 }
 
@@ -137,9 +138,9 @@ SI_DEVICE_FN void add_system_product(Square& sum, const SplitSquare& left,
         transposed.set(pair, {shared.system[row][column], shared.system[row + 1][column]});
     }
     const SplitSquare right = SplitSquare::of(transposed);
-    sum.add_product(left.low, right.high);
-    sum.add_product(left.high, right.low);
-    sum.add_product(left.high, right.high);
+    sum.add_product(left.low, as_right(right.high));
+    sum.add_product(left.high, as_right(right.low));
+    sum.add_product(left.high, as_right(right.high));
 }
 
 // Writes a band of `update`, solving X = I + X N from the diagonal leftwards.
@@ -161,7 +162,7 @@ SI_DEVICE_FN void substitute_band(uint32_t band, const DeltaSolveShared& shared,
             add_system_product(inverse, SplitSquare::of(known[distance]), shared, earlier, earlier);
         }
         store_fragment(weights.update[lower_square(band, earlier)][lane_index()],
-                       inverse.times_columns(shared.strength + first).halves());
+                       as_right(inverse.times_columns(shared.strength + first).halves()));
         const SplitSquare split = SplitSquare::of(inverse);
         SI_UNROLL
         for (uint32_t further = 1; further < kChunkBands; ++further) {

@@ -44,9 +44,9 @@ struct Square {
     }
 
     // Adds a b^T.
-    SI_DEVICE_FN void add_product(const Fragment& a, const Fragment& b) {
-        mma_f16(sums[0], a.words, b.words[0], b.words[2]);
-        mma_f16(sums[1], a.words, b.words[1], b.words[3]);
+    SI_DEVICE_FN void add_product(const Fragment& a, const RightFragment& b) {
+        mma_f16(sums[0], a.words, b.words[0], b.words[1]);
+        mma_f16(sums[1], a.words, b.words[2], b.words[3]);
     }
 };
 
@@ -54,24 +54,40 @@ SI_DEVICE_FN uint32_t lower_square(uint32_t band, uint32_t earlier) {
     return band * (band + 1) / 2 + earlier;
 }
 
-// The lane's row for load_matrices. Written so that four addresses serve every band and step.
-SI_DEVICE_FN const uint16_t* square_row(const ChunkVectors& vectors, uint32_t band, uint32_t step) {
-    const uint32_t lane = lane_index(), piece = (step % 4 * 2 + lane / 16) ^ (lane % 8);
-    return vectors.rows[lane % 16] + piece * 8 + (band * kBandRows * kDeltaSize + step / 4 * 64);
+// Where a lane points load_matrices, given its row and its half of the square. Written so that four
+// addresses serve every band and step.
+SI_DEVICE_FN const uint16_t* square_piece(const ChunkVectors& vectors, uint32_t band, uint32_t step,
+                                          uint32_t row, uint32_t half) {
+    const uint32_t piece = (step % 4 * 2 + half) ^ (row % 8);
+    return vectors.rows[row] + piece * 8 + (band * kBandRows * kDeltaSize + step / 4 * 64);
 }
 
-// Dimensions 16 step to 16 step + 15 of a band.
-SI_DEVICE_FN Fragment load_square(const ChunkVectors& vectors, uint32_t band, uint32_t step) {
+// These three load dimensions 16 step to 16 step + 15 of a band.
+SI_DEVICE_FN Fragment load_left(const ChunkVectors& vectors, uint32_t band, uint32_t step) {
+    const uint32_t lane = lane_index();
     Fragment square;
-    load_matrices(square.words, square_row(vectors, band, step));
+    load_matrices(square.words, square_piece(vectors, band, step, lane % 16, lane / 16));
     return square;
 }
 
-SI_DEVICE_FN Fragment load_square_transposed(const ChunkVectors& vectors, uint32_t band,
-                                             uint32_t step) {
-    uint32_t words[4];
-    load_matrices_transposed(words, square_row(vectors, band, step));
-    return {{words[0], words[2], words[1], words[3]}};
+SI_DEVICE_FN RightFragment load_right(const ChunkVectors& vectors, uint32_t band, uint32_t step) {
+    const uint32_t lane = lane_index();
+    RightFragment square;
+    load_matrices(square.words,
+                  square_piece(vectors, band, step, lane / 16 * 8 + lane % 8, lane / 8 % 2));
+    return square;
+}
+
+SI_DEVICE_FN RightFragment load_right_transposed(const ChunkVectors& vectors, uint32_t band,
+                                                 uint32_t step) {
+    const uint32_t lane = lane_index();
+    RightFragment square;
+    load_matrices_transposed(square.words, square_piece(vectors, band, step, lane % 16, lane / 16));
+    return square;
+}
+
+SI_DEVICE_FN RightFragment as_right(const Fragment& square) {
+    return {{square.words[0], square.words[2], square.words[1], square.words[3]}};
 }
 
 // These two keep a fragment to one 16-byte access.
@@ -80,7 +96,8 @@ SI_DEVICE_FN Fragment load_fragment(const Fragment& result) {
     return {{words.x, words.y, words.z, words.w}};
 }
 
-SI_DEVICE_FN void store_fragment(Fragment& to, const Fragment& from) {
+template <class AnyFragment>
+SI_DEVICE_FN void store_fragment(AnyFragment& to, const AnyFragment& from) {
     element<uint4>(&to, 0) = {from.words[0], from.words[1], from.words[2], from.words[3]};
 }
 
