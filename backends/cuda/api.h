@@ -5,16 +5,21 @@
 
 #include "platform/dynamic_library.h"
 
-#define SI_CUDA_CALLS(X)                                                                          \
-    X(cuInit) X(cuGetErrorString) X(cuDriverGetVersion) X(cuDeviceGetCount) X(cuDeviceGet)        \
-    X(cuDeviceGetName) X(cuDeviceGetAttribute) X(cuDevicePrimaryCtxRetain)                        \
-    X(cuDevicePrimaryCtxRelease) X(cuCtxPushCurrent) X(cuCtxPopCurrent) X(cuMemGetInfo)           \
-    X(cuModuleLoadData) X(cuModuleUnload) X(cuModuleGetFunction) X(cuFuncSetAttribute)            \
-    X(cuMemAlloc) X(cuMemFree) X(cuMemHostAlloc) X(cuMemFreeHost) X(cuMemcpyHtoDAsync)            \
-    X(cuMemcpyDtoHAsync) X(cuMemsetD8Async) X(cuStreamCreate) X(cuStreamDestroy)                  \
-    X(cuStreamSynchronize) X(cuStreamBeginCapture) X(cuStreamEndCapture) X(cuLaunchKernelEx)      \
-    X(cuGraphInstantiateWithFlags) X(cuGraphLaunch) X(cuGraphDestroy) X(cuGraphExecDestroy)       \
-    X(cuEventCreate) X(cuEventDestroy) X(cuEventRecord) X(cuEventSynchronize)
+#define SI_CUDA_CALLS(X)                                                                         \
+    X(cuInit)                                                                                    \
+    X(cuGetErrorString)                                                                          \
+    X(cuDriverGetVersion) X(cuDeviceGetCount) X(cuDeviceGet) X(cuDeviceGetName)                  \
+        X(cuDeviceGetAttribute) X(cuDevicePrimaryCtxRetain) X(cuDevicePrimaryCtxRelease)         \
+            X(cuCtxPushCurrent) X(cuCtxPopCurrent) X(cuMemGetInfo) X(cuModuleLoadData)           \
+                X(cuModuleUnload) X(cuModuleGetFunction) X(cuFuncSetAttribute) X(cuMemAlloc)     \
+                    X(cuMemFree) X(cuMemHostAlloc) X(cuMemFreeHost) X(cuMemcpyHtoDAsync)         \
+                        X(cuMemcpyDtoHAsync) X(cuMemsetD8Async) X(cuStreamCreate)                \
+                            X(cuStreamDestroy) X(cuStreamSynchronize) X(cuGraphCreate)           \
+                                X(cuGraphAddKernelNode) X(cuGraphAddDependencies_v2)             \
+                                    X(cuLaunchKernelEx) X(cuGraphInstantiateWithFlags)           \
+                                        X(cuGraphLaunch) X(cuGraphDestroy) X(cuGraphExecDestroy) \
+                                            X(cuEventCreate) X(cuEventDestroy) X(cuEventRecord)  \
+                                                X(cuEventSynchronize)
 
 namespace sparkinfer::cuda {
 
@@ -29,6 +34,8 @@ public:
 #define SI_MEMBER(name) decltype(&::name) name = nullptr;  // NOLINT(bugprone-macro-parentheses)
     SI_CUDA_CALLS(SI_MEMBER)
 #undef SI_MEMBER
+
+    int driver_version = 0;  // as CUDA_VERSION
 
 private:
     DynamicLibrary library_;

@@ -33,14 +33,23 @@ public:
     }
 
     [[nodiscard]] Image image(si_kernels kernels) const {
-        if (kernels != SI_KERNELS_BEST && kernels != SI_KERNELS_PORTABLE) fail(SI_UNSUPPORTED, "CUDA has only the best and the portable kernels");
-        const uint32_t capability = 10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) + attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+        if (kernels != SI_KERNELS_BEST && kernels != SI_KERNELS_PORTABLE)
+            fail(SI_UNSUPPORTED, "CUDA has only the best and the portable kernels");
+        const uint32_t capability = 10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
+                                    attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
         std::optional<Image> portable;
         for (const Image& candidate : embedded_images()) {
-            if (kernels == SI_KERNELS_BEST && candidate.target == concat(capability, 'a')) return candidate;
+            if (kernels == SI_KERNELS_BEST && candidate.target == concat(capability, 'a'))
+                return candidate;
             if (candidate.target == "ptx" && capability >= kPortableFrom) portable = candidate;
         }
-        if (!portable) fail(SI_DEVICE, "this module has no kernels for sm_", capability, capability < kPortableFrom ? "; they need sm_80 or later" : "");
+        if (!portable)
+            fail(SI_DEVICE, "this module has no kernels for sm_", capability,
+                 capability < kPortableFrom ? "; they need sm_80 or later" : "");
+        if (api_.driver_version < CUDA_VERSION)
+            fail(SI_DEVICE, "sm_", capability,
+                 " runs the portable kernels, which need a driver for CUDA ", CUDA_VERSION / 1000,
+                 '.', CUDA_VERSION % 1000 / 10);
         return *portable;
     }
 
@@ -60,7 +69,8 @@ public:
 
     template <class Function, class... Arguments>
     CUresult attempt(Function function, Arguments... arguments) const {
-        if (const CUresult result = api_.cuCtxPushCurrent(handle_); result != CUDA_SUCCESS) return result;
+        if (const CUresult result = api_.cuCtxPushCurrent(handle_); result != CUDA_SUCCESS)
+            return result;
         const CUresult result = function(arguments...);
         CUcontext popped = nullptr;
         api_.cuCtxPopCurrent(&popped);
@@ -87,11 +97,14 @@ private:
 std::vector<char> unpack(const Image& image) {
     const size_t size = ZSTD_getFrameContentSize(image.packed.data(), image.packed.size());
     std::vector<char> code(size + 1);
-    if (ZSTD_decompress(code.data(), size, image.packed.data(), image.packed.size()) != size) fail(SI_INTERNAL, "the embedded kernels are damaged");
+    if (ZSTD_decompress(code.data(), size, image.packed.data(), image.packed.size()) != size)
+        fail(SI_INTERNAL, "the embedded kernels are damaged");
     return code;
 }
 
-CUdeviceptr address(const void* pointer) { return reinterpret_cast<CUdeviceptr>(pointer); }
+CUdeviceptr address(const void* pointer) {
+    return reinterpret_cast<CUdeviceptr>(pointer);
+}
 
 class CudaDriver final : public gpu::Driver {
 public:
@@ -100,8 +113,11 @@ public:
         // The portable build never waits for a predecessor, so it must not overlap one.
         overlaps_ = image.target != "ptx";
         limits_.processors = device_.attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
-        limits_.block_shared_bytes = device_.attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
-        limits_.half_shared_bytes = device_.attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR) / 2 - device_.attribute(CU_DEVICE_ATTRIBUTE_RESERVED_SHARED_MEMORY_PER_BLOCK);
+        limits_.block_shared_bytes =
+            device_.attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
+        limits_.half_shared_bytes =
+            device_.attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR) / 2 -
+            device_.attribute(CU_DEVICE_ATTRIBUTE_RESERVED_SHARED_MEMORY_PER_BLOCK);
         limits_.has_hopper_kernels = image.target == "90a";
         load_kernels(image);
         CUstream stream = nullptr;
@@ -113,47 +129,85 @@ public:
 
     Resource allocate(size_t bytes) override {
         CUdeviceptr memory = 0;
-        context_.call(concat("allocating ", bytes, " bytes").c_str(), api_.cuMemAlloc, &memory, std::max<size_t>(bytes, 1));
+        context_.call(concat("allocating ", bytes, " bytes").c_str(), api_.cuMemAlloc, &memory,
+                      std::max<size_t>(bytes, 1));
         // NOLINTNEXTLINE(performance-no-int-to-ptr): kernels take device addresses as pointers.
-        return {reinterpret_cast<void*>(memory), [this](void* owned) { context_.attempt(api_.cuMemFree, address(owned)); }};
+        return {reinterpret_cast<void*>(memory),
+                [this](void* owned) { context_.attempt(api_.cuMemFree, address(owned)); }};
     }
 
     Resource allocate_pinned(size_t bytes) override {
         void* memory = nullptr;
-        context_.call("allocating pinned memory", api_.cuMemHostAlloc, &memory, std::max<size_t>(bytes, 1), CU_MEMHOSTALLOC_DEVICEMAP);
+        context_.call("allocating pinned memory", api_.cuMemHostAlloc, &memory,
+                      std::max<size_t>(bytes, 1), CU_MEMHOSTALLOC_DEVICEMAP);
         return context_.own(memory, api_.cuMemFreeHost);
     }
 
     void upload(void* device, const void* host, size_t bytes) override {
-        if (bytes != 0) context_.call("copying to the device", api_.cuMemcpyHtoDAsync, address(device), host, bytes, stream());
+        if (bytes != 0)
+            context_.call("copying to the device", api_.cuMemcpyHtoDAsync, address(device), host,
+                          bytes, stream());
     }
 
     void download(void* host, const void* device, size_t bytes) override {
-        if (bytes != 0) context_.call("copying from the device", api_.cuMemcpyDtoHAsync, host, address(device), bytes, stream());
+        if (bytes != 0)
+            context_.call("copying from the device", api_.cuMemcpyDtoHAsync, host, address(device),
+                          bytes, stream());
         finish();
     }
 
     void clear(void* device, size_t bytes) override {
-        if (bytes != 0) context_.call("clearing memory", api_.cuMemsetD8Async, address(device), uint8_t{0}, bytes, stream());
+        if (bytes != 0)
+            context_.call("clearing memory", api_.cuMemsetD8Async, address(device), uint8_t{0},
+                          bytes, stream());
     }
 
-    void launch(const gpu::Launch& launch) override { api_.check(attempt_launch(launch), "launching a kernel"); }
+    void launch(const gpu::Launch& launch) override {
+        CUlaunchAttribute overlap{};
+        overlap.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+        overlap.value.programmaticStreamSerializationAllowed = 1;
+        const auto& [grid, threads, shared_bytes] = launch.geometry;
+        const CUlaunchConfig config{
+            grid.x, grid.y,       grid.z,   threads,  1,
+            1,      shared_bytes, stream(), &overlap, overlaps_ && launch.overlaps ? 1U : 0U};
+        void* parameters[] = {const_cast<std::byte*>(launch.args.data())};
+        context_.call("launching a kernel", api_.cuLaunchKernelEx, &config, function(launch),
+                      parameters, nullptr);
+    }
 
+    // Built node by node, since an application's device-wide wait would spoil a stream capture.
     Resource record_graph(std::span<const gpu::Launch> launches) override {
-        context_.call("recording a graph", api_.cuStreamBeginCapture, stream(), CU_STREAM_CAPTURE_MODE_RELAXED);
-        CUresult launched = CUDA_SUCCESS;
-        for (size_t i = 0; i < launches.size() && launched == CUDA_SUCCESS; ++i) launched = attempt_launch(launches[i]);
+        const char* const doing = "recording a graph";
         CUgraph graph = nullptr;
-        const CUresult ended = context_.attempt(api_.cuStreamEndCapture, stream(), &graph);
-        const Resource recorded = graph != nullptr ? context_.own(graph, api_.cuGraphDestroy) : nullptr;
-        api_.check(launched != CUDA_SUCCESS ? launched : ended, "recording a graph");
+        context_.call(doing, api_.cuGraphCreate, &graph, 0);
+        const Resource recorded = context_.own(graph, api_.cuGraphDestroy);
+        CUgraphNode previous = nullptr;
+        for (const gpu::Launch& launch : launches) {
+            const auto& [grid, threads, shared_bytes] = launch.geometry;
+            void* parameters[] = {const_cast<std::byte*>(launch.args.data())};
+            const CUDA_KERNEL_NODE_PARAMS kernel{function(launch), grid.x,  grid.y,  grid.z,
+                                                 threads,          1,       1,       shared_bytes,
+                                                 parameters,       nullptr, nullptr, nullptr};
+            CUgraphNode node = nullptr;
+            context_.call(doing, api_.cuGraphAddKernelNode, &node, graph, nullptr, 0, &kernel);
+            CUgraphEdgeData edge{};
+            if (overlaps_ && launch.overlaps) {
+                edge.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC;
+                edge.type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC;
+            }
+            if (previous != nullptr)
+                context_.call(doing, api_.cuGraphAddDependencies_v2, graph, &previous, &node, &edge,
+                              1);
+            previous = node;
+        }
         CUgraphExec ready = nullptr;
         context_.call("preparing a graph", api_.cuGraphInstantiateWithFlags, &ready, graph, 0);
         return context_.own(ready, api_.cuGraphExecDestroy);
     }
 
     void launch_graph(const Resource& graph) override {
-        context_.call("launching a graph", api_.cuGraphLaunch, static_cast<CUgraphExec>(graph.get()), stream());
+        context_.call("launching a graph", api_.cuGraphLaunch,
+                      static_cast<CUgraphExec>(graph.get()), stream());
     }
 
     Resource create_event() override {
@@ -162,8 +216,14 @@ public:
         return context_.own(event, api_.cuEventDestroy);
     }
 
-    void signal(const Resource& event) override { context_.call("recording an event", api_.cuEventRecord, static_cast<CUevent>(event.get()), stream()); }
-    void wait(const Resource& event) override { context_.call("running kernels", api_.cuEventSynchronize, static_cast<CUevent>(event.get())); }
+    void signal(const Resource& event) override {
+        context_.call("recording an event", api_.cuEventRecord, static_cast<CUevent>(event.get()),
+                      stream());
+    }
+    void wait(const Resource& event) override {
+        context_.call("running kernels", api_.cuEventSynchronize,
+                      static_cast<CUevent>(event.get()));
+    }
     void finish() override { context_.call("running kernels", api_.cuStreamSynchronize, stream()); }
 
 private:
@@ -173,23 +233,24 @@ private:
         CUmodule module = nullptr;
         context_.call("loading the kernels", api_.cuModuleLoadData, &module, unpack(image).data());
         module_ = context_.own(module, api_.cuModuleUnload);
-        for (size_t i = 0; i < (limits_.has_hopper_kernels ? functions_.size() : gpu::kPortableKernels); ++i) {
+        for (size_t i = 0;
+             i < (limits_.has_hopper_kernels ? functions_.size() : gpu::kPortableKernels); ++i) {
             const char* const doing = "preparing a kernel";
-            context_.call(doing, api_.cuModuleGetFunction, &functions_[i], module, concat("si_", gpu::kKernelNames[i]).c_str());
-            context_.call(doing, api_.cuFuncSetAttribute, functions_[i], CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, static_cast<int>(limits_.block_shared_bytes));
-            // Kernels can share a processor only if they agree on its split of L1 and shared memory.
-            context_.call(doing, api_.cuFuncSetAttribute, functions_[i], CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT, CU_SHAREDMEM_CARVEOUT_MAX_SHARED);
+            context_.call(doing, api_.cuModuleGetFunction, &functions_[i], module,
+                          concat("si_", gpu::kKernelNames[i]).c_str());
+            context_.call(doing, api_.cuFuncSetAttribute, functions_[i],
+                          CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                          static_cast<int>(limits_.block_shared_bytes));
+            // Kernels can share a processor only if they agree on its split of L1 and shared
+            // memory.
+            context_.call(doing, api_.cuFuncSetAttribute, functions_[i],
+                          CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT,
+                          CU_SHAREDMEM_CARVEOUT_MAX_SHARED);
         }
     }
 
-    [[nodiscard]] CUresult attempt_launch(const gpu::Launch& launch) const {
-        CUlaunchAttribute overlap{};
-        overlap.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
-        overlap.value.programmaticStreamSerializationAllowed = 1;
-        const auto& [grid, threads, shared_bytes] = launch.geometry;
-        const CUlaunchConfig config{grid.x, grid.y, grid.z, threads, 1, 1, shared_bytes, stream(), &overlap, overlaps_ && launch.overlaps ? 1U : 0U};
-        void* parameters[] = {const_cast<std::byte*>(launch.args.data())};
-        return context_.attempt(api_.cuLaunchKernelEx, &config, functions_[static_cast<size_t>(launch.kernel)], parameters, nullptr);
+    [[nodiscard]] CUfunction function(const gpu::Launch& launch) const {
+        return functions_[static_cast<size_t>(launch.kernel)];
     }
 
     Api api_;
@@ -203,7 +264,8 @@ private:
 
 void describe(const Api& api, uint32_t index, si_device& description) {
     const Device device(api, index);
-    api.check(api.cuDeviceGetName(description.name, sizeof description.name, device.handle()), "naming the device");
+    api.check(api.cuDeviceGetName(description.name, sizeof description.name, device.handle()),
+              "naming the device");
     static_cast<void>(device.image(SI_KERNELS_BEST));
     size_t free_bytes = 0, total_bytes = 0;
     Context(api, device).call("measuring memory", api.cuMemGetInfo, &free_bytes, &total_bytes);
@@ -224,11 +286,14 @@ std::vector<si_device> find_devices() {
     std::vector<si_device> devices(count);
     for (uint32_t i = 0; i < devices.size(); ++i) {
         si_error error{};
-        if (guarded(&error, [&] { cuda::describe(api, i, devices[i]); }) != SI_OK) copy_text(devices[i].unusable, error.message);
+        if (guarded(&error, [&] { cuda::describe(api, i, devices[i]); }) != SI_OK)
+            copy_text(devices[i].unusable, error.message);
     }
     return devices;
 }
 
-std::unique_ptr<Driver> open_driver(uint32_t device, si_kernels kernels) { return std::make_unique<cuda::CudaDriver>(device, kernels); }
+std::unique_ptr<Driver> open_driver(uint32_t device, si_kernels kernels) {
+    return std::make_unique<cuda::CudaDriver>(device, kernels);
+}
 
 }  // namespace sparkinfer::gpu

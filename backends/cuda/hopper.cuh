@@ -3,10 +3,14 @@
 
 #include "gpu/kernels/wave.cuh"
 
+// A call inside a run of products would make the compiler wait for each one.
+#define SI_INLINED __attribute__((always_inline))
+
 namespace sparkinfer::gpu {
 
 SI_DEVICE_FN void init_barrier(uint64_t* barrier, uint32_t arrivals) {
-    asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(shared_address(barrier)), "r"(arrivals) : "memory");
+    asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(shared_address(barrier)), "r"(arrivals)
+                 : "memory");
 }
 
 SI_DEVICE_FN void arrive(uint64_t* barrier) {
@@ -15,14 +19,19 @@ SI_DEVICE_FN void arrive(uint64_t* barrier) {
 
 // Arrives once this thread's copy_16_async calls so far have landed.
 SI_DEVICE_FN void arrive_after_copies(uint64_t* barrier) {
-    asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(shared_address(barrier)) : "memory");
+    asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(shared_address(barrier))
+                 : "memory");
 }
 
 template <uint32_t kRegisters>
-SI_DEVICE_FN void shrink_registers() { asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kRegisters)); }
+SI_DEVICE_FN void shrink_registers() {
+    asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kRegisters));
+}
 
 template <uint32_t kRegisters>
-SI_DEVICE_FN void grow_registers() { asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kRegisters)); }
+SI_DEVICE_FN void grow_registers() {
+    asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kRegisters));
+}
 
 // A place in a ring of barriers. A free slot's barrier is waited for at the opposite parity, which
 // passes at once on the first lap.
@@ -40,21 +49,29 @@ struct RingPlace {
 // on by 16 columns.
 SI_DEVICE_FN uint64_t swizzled_operand(const void* rows) {
     constexpr uint64_t kEightRows = 1024 / 16, kSwizzle128 = 1;
-    return (shared_address(rows) & 0x3ffff) >> 4 | uint64_t{1} << 16 | kEightRows << 32 | kSwizzle128 << 62;
+    return (shared_address(rows) & 0x3ffff) >> 4 | uint64_t{1} << 16 | kEightRows << 32 |
+           kSwizzle128 << 62;
 }
 
-SI_DEVICE_FN void begin_products() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
-SI_DEVICE_FN void end_products() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+SI_DEVICE_FN void begin_products() {
+    asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+}
+SI_DEVICE_FN void end_products() {
+    asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+}
 
 // Waits until at most kPending groups of products are running.
 template <uint32_t kPending>
-SI_DEVICE_FN void wait_for_products() { asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPending) : "memory"); }
+SI_DEVICE_FN void wait_for_products() {
+    asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPending) : "memory");
+}
 
 // Keeps the compiler from moving reads of sums ahead of a wait.
 template <uint32_t kGroups>
 SI_DEVICE_FN void pin(float (&sums)[kGroups][4]) {
     SI_UNROLL
-    for (uint32_t i = 0; i < 4 * kGroups; ++i) asm volatile("" : "+f"(sums[i / 4][i % 4])::"memory");
+    for (uint32_t i = 0; i < 4 * kGroups; ++i)
+        asm volatile("" : "+f"(sums[i / 4][i % 4])::"memory");
 }
 
 #define SI_SUMS_4(i) "+f"(c[i][0]), "+f"(c[i][1]), "+f"(c[i][2]), "+f"(c[i][3])

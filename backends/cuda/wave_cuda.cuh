@@ -9,16 +9,25 @@
 #define SI_UNROLL _Pragma("unroll")
 #define SI_NO_UNROLL _Pragma("unroll 1")
 #define SI_KERNEL(name, Args, threads, blocks) \
-    extern "C" __global__ __launch_bounds__(threads, blocks) void si_##name(const __grid_constant__ Args args)
+    extern "C" __global__ __launch_bounds__(   \
+        threads, blocks) void si_##name(const __grid_constant__ Args args)
 
 namespace sparkinfer::gpu {
 
 constexpr uint32_t kAllLanes = 0xffffffff;
 
-SI_DEVICE_FN uint32_t thread_index() { return threadIdx.x; }
-SI_DEVICE_FN uint32_t block_threads() { return blockDim.x; }
-SI_DEVICE_FN uint3 block_index() { return blockIdx; }
-SI_DEVICE_FN uint3 grid_size() { return {gridDim.x, gridDim.y, gridDim.z}; }
+SI_DEVICE_FN uint32_t thread_index() {
+    return threadIdx.x;
+}
+SI_DEVICE_FN uint32_t block_threads() {
+    return blockDim.x;
+}
+SI_DEVICE_FN uint3 block_index() {
+    return blockIdx;
+}
+SI_DEVICE_FN uint3 grid_size() {
+    return {gridDim.x, gridDim.y, gridDim.z};
+}
 
 SI_DEVICE_FN uint8_t* shared_memory() {
     extern __shared__ __align__(1024) uint8_t memory[];
@@ -28,20 +37,46 @@ SI_DEVICE_FN uint32_t shared_address(const void* pointer) {
     return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
 }
 
-SI_DEVICE_FN void sync_block() { __syncthreads(); }
-SI_DEVICE_FN void sync_warp() { __syncwarp(); }
-SI_DEVICE_FN uint32_t shuffle_bits(uint32_t value, uint32_t lane) { return __shfl_sync(kAllLanes, value, lane); }
-SI_DEVICE_FN uint32_t shuffle_xor_bits(uint32_t value, uint32_t mask) { return __shfl_xor_sync(kAllLanes, value, mask); }
-SI_DEVICE_FN uint32_t warp_max_unsigned(uint32_t value) { return __reduce_max_sync(kAllLanes, value); }
-SI_DEVICE_FN uint32_t lanes_where(bool condition) { return __ballot_sync(kAllLanes, condition); }
-SI_DEVICE_FN uint32_t warp_add_unsigned(uint32_t value) { return __reduce_add_sync(kAllLanes, value); }
-SI_DEVICE_FN uint32_t atomic_add(uint32_t* counter, uint32_t value) { return atomicAdd(counter, value); }
+SI_DEVICE_FN void sync_block() {
+    __syncthreads();
+}
+SI_DEVICE_FN void sync_warp() {
+    __syncwarp();
+}
+SI_DEVICE_FN uint32_t shuffle_bits(uint32_t value, uint32_t lane) {
+    return __shfl_sync(kAllLanes, value, lane);
+}
+SI_DEVICE_FN uint32_t shuffle_xor_bits(uint32_t value, uint32_t mask) {
+    return __shfl_xor_sync(kAllLanes, value, mask);
+}
+SI_DEVICE_FN uint32_t warp_max_unsigned(uint32_t value) {
+    return __reduce_max_sync(kAllLanes, value);
+}
+SI_DEVICE_FN uint32_t lanes_where(bool condition) {
+    return __ballot_sync(kAllLanes, condition);
+}
+SI_DEVICE_FN uint32_t warp_add_unsigned(uint32_t value) {
+    return __reduce_add_sync(kAllLanes, value);
+}
+SI_DEVICE_FN uint32_t atomic_add(uint32_t* counter, uint32_t value) {
+    return atomicAdd(counter, value);
+}
 
-SI_DEVICE_FN uint32_t float_bits(float value) { return __float_as_uint(value); }
-SI_DEVICE_FN float bits_float(uint32_t bits) { return __uint_as_float(bits); }
-SI_DEVICE_FN uint32_t lowest_bit(uint32_t bits) { return __ffs(bits) - 1; }
-SI_DEVICE_FN uint32_t pick_bytes(uint32_t low, uint32_t high, uint32_t selector) { return __byte_perm(low, high, selector); }
-SI_DEVICE_FN int32_t round_to_int(float value) { return __float2int_rn(value); }
+SI_DEVICE_FN uint32_t float_bits(float value) {
+    return __float_as_uint(value);
+}
+SI_DEVICE_FN float bits_float(uint32_t bits) {
+    return __uint_as_float(bits);
+}
+SI_DEVICE_FN uint32_t lowest_bit(uint32_t bits) {
+    return __ffs(bits) - 1;
+}
+SI_DEVICE_FN uint32_t pick_bytes(uint32_t low, uint32_t high, uint32_t selector) {
+    return __byte_perm(low, high, selector);
+}
+SI_DEVICE_FN int32_t round_to_int(float value) {
+    return __float2int_rn(value);
+}
 SI_DEVICE_FN float fast_exp2(float value) {
     float result;
     asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(value));
@@ -52,14 +87,18 @@ SI_DEVICE_FN float fast_reciprocal(float value) {
     asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(value));
     return result;
 }
-SI_DEVICE_FN float fast_rsqrt(float value) { return rsqrtf(value); }
+SI_DEVICE_FN float fast_rsqrt(float value) {
+    return rsqrtf(value);
+}
 SI_DEVICE_FN float2 cos_sin_of_turns(float turns) {
     float2 result;
     sincospif(2 * turns, &result.y, &result.x);
     return result;
 }
 
-SI_DEVICE_FN float2 unpack_halves(uint32_t pair) { return __half22float2(*reinterpret_cast<const __half2*>(&pair)); }
+SI_DEVICE_FN float2 unpack_halves(uint32_t pair) {
+    return __half22float2(*reinterpret_cast<const __half2*>(&pair));
+}
 SI_DEVICE_FN uint32_t pack_halves(float low, float high) {
     uint32_t pair;
     asm("cvt.rn.satfinite.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
@@ -71,9 +110,10 @@ SI_DEVICE_FN uint32_t fma_halves(uint32_t a, uint32_t b, uint32_t c) {
     return result;
 }
 
-#define SI_MMA_INT8(a_type) \
-    asm("mma.sync.aligned.m16n8k32.row.col.s32." a_type ".s8.s32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};" \
-        : "+r"(c[0]), "+r"(c[1]), "+r"(c[2]), "+r"(c[3]) \
+#define SI_MMA_INT8(a_type)                                             \
+    asm("mma.sync.aligned.m16n8k32.row.col.s32." a_type                 \
+        ".s8.s32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};" \
+        : "+r"(c[0]), "+r"(c[1]), "+r"(c[2]), "+r"(c[3])                \
         : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1))
 
 template <bool kSignedA>
@@ -85,35 +125,51 @@ SI_DEVICE_FN void mma_int8(int32_t (&c)[4], const uint32_t (&a)[4], uint32_t b0,
     }
 }
 SI_DEVICE_FN void mma_f16(float (&c)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
-    asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
+    asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, "
+        "{%0,%1,%2,%3};"
         : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
         : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
 }
 SI_DEVICE_FN void load_matrices(uint32_t (&m)[4], const void* row) {
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0,%1,%2,%3}, [%4];"
-                 : "=r"(m[0]), "=r"(m[1]), "=r"(m[2]), "=r"(m[3]) : "r"(shared_address(row)) : "memory");
+                 : "=r"(m[0]), "=r"(m[1]), "=r"(m[2]), "=r"(m[3])
+                 : "r"(shared_address(row))
+                 : "memory");
 }
 SI_DEVICE_FN void load_matrices_transposed(uint32_t (&m)[4], const void* row) {
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0,%1,%2,%3}, [%4];"
-                 : "=r"(m[0]), "=r"(m[1]), "=r"(m[2]), "=r"(m[3]) : "r"(shared_address(row)) : "memory");
+                 : "=r"(m[0]), "=r"(m[1]), "=r"(m[2]), "=r"(m[3])
+                 : "r"(shared_address(row))
+                 : "memory");
 }
 
 template <class T>
-SI_DEVICE_FN T load_result(const T* address) { return __ldcg(address); }
+SI_DEVICE_FN T load_result(const T* address) {
+    return __ldcg(address);
+}
 
-SI_DEVICE_FN float4 load_once(const float4* address) { return __ldcs(address); }
-SI_DEVICE_FN void store_once(float4* address, float4 value) { __stcs(address, value); }
+SI_DEVICE_FN float4 load_once(const float4* address) {
+    return __ldcs(address);
+}
+SI_DEVICE_FN void store_once(float4* address, float4 value) {
+    __stcs(address, value);
+}
 
 SI_DEVICE_FN void copy_16_async(void* to, const void* from) {
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared_address(to)), "l"(from) : "memory");
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared_address(to)), "l"(from)
+                 : "memory");
 }
-SI_DEVICE_FN void wait_for_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
+SI_DEVICE_FN void wait_for_copies() {
+    asm volatile("cp.async.wait_all;" ::: "memory");
+}
 
 SI_DEVICE_FN void spin_cycles(uint32_t cycles) {
     for (const uint32_t start = clock(); static_cast<uint32_t>(clock()) - start < cycles;) {
     }
 }
-SI_DEVICE_FN void pause_nanoseconds(uint32_t time) { __nanosleep(time); }
+SI_DEVICE_FN void pause_nanoseconds(uint32_t time) {
+    __nanosleep(time);
+}
 SI_DEVICE_FN uint64_t nanoseconds() {
     uint64_t time;
     asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(time));
@@ -125,13 +181,18 @@ SI_DEVICE_FN uint64_t nanoseconds() {
 // L2 policies, as createpolicy encodes them. Streams must not push out code and activations.
 constexpr uint64_t kEvictFirst = 0x12F0000000000000, kEvictNormal = 0x1000000000000000;
 
-SI_DEVICE_FN void let_next_kernel_start() { asm volatile("griddepcontrol.launch_dependents;" ::: "memory"); }
-SI_DEVICE_FN void wait_for_previous_kernel() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
+SI_DEVICE_FN void let_next_kernel_start() {
+    asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
+}
+SI_DEVICE_FN void wait_for_previous_kernel() {
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+}
 
 // Unlike a test of the lane index, this lets the compiler keep the operands in uniform registers.
 SI_DEVICE_FN bool elect_one() {
     uint32_t elected;
-    asm volatile("{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p; }" : "=r"(elected));
+    asm volatile("{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p; }"
+                 : "=r"(elected));
     return elected != 0;
 }
 
@@ -140,7 +201,9 @@ SI_DEVICE_FN void prefetch_to_l2(const void* from, uint32_t bytes) {
     asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(bytes) : "memory");
 }
 
-SI_DEVICE_FN void order_before_fetch() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+SI_DEVICE_FN void order_before_fetch() {
+    asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+}
 
 SI_DEVICE_FN void init_fetch(uint64_t* barrier) {
     asm volatile("mbarrier.init.shared.b64 [%0], 1;" ::"r"(shared_address(barrier)) : "memory");
@@ -150,9 +213,15 @@ SI_DEVICE_FN void init_fetch(uint64_t* barrier) {
 template <bool kReadOnce>
 SI_DEVICE_FN void fetch(uint64_t* barrier, void* to, const void* from, uint32_t bytes) {
     if (!elect_one()) return;
-    asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(shared_address(barrier)), "r"(bytes) : "memory");
-    asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [%0], [%1], %2, [%3], %4;"
-                 ::"r"(shared_address(to)), "l"(from), "r"(bytes), "r"(shared_address(barrier)), "l"(kReadOnce ? kEvictFirst : kEvictNormal) : "memory");
+    asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(shared_address(barrier)),
+                 "r"(bytes)
+                 : "memory");
+    asm volatile(
+        "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [%0], "
+        "[%1], %2, [%3], %4;" ::"r"(shared_address(to)),
+        "l"(from), "r"(bytes), "r"(shared_address(barrier)),
+        "l"(kReadOnce ? kEvictFirst : kEvictNormal)
+        : "memory");
 }
 
 #define SI_BARRIER_TEST "mbarrier.try_wait"
@@ -172,9 +241,11 @@ SI_DEVICE_FN void init_fetch(uint64_t* barrier) {
 template <bool kReadOnce>
 SI_DEVICE_FN void fetch(uint64_t* barrier, void* to, const void* from, uint32_t bytes) {
     for (uint32_t offset = threadIdx.x % 32 * 16; offset < bytes; offset += 32 * 16) {
-        copy_16_async(static_cast<uint8_t*>(to) + offset, static_cast<const uint8_t*>(from) + offset);
+        copy_16_async(static_cast<uint8_t*>(to) + offset,
+                      static_cast<const uint8_t*>(from) + offset);
     }
-    asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(shared_address(barrier)) : "memory");
+    asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(shared_address(barrier))
+                 : "memory");
 }
 
 #define SI_BARRIER_TEST "mbarrier.test_wait"
@@ -184,8 +255,11 @@ SI_DEVICE_FN void fetch(uint64_t* barrier, void* to, const void* from, uint32_t 
 SI_DEVICE_FN void wait_for_fetch(uint64_t* barrier, uint32_t parity) {
     uint32_t done;
     do {
-        asm volatile("{ .reg .pred p; " SI_BARRIER_TEST ".parity.shared.b64 p, [%1], %2; selp.u32 %0, 1, 0, p; }"
-                     : "=r"(done) : "r"(shared_address(barrier)), "r"(parity) : "memory");
+        asm volatile("{ .reg .pred p; " SI_BARRIER_TEST
+                     ".parity.shared.b64 p, [%1], %2; selp.u32 %0, 1, 0, p; }"
+                     : "=r"(done)
+                     : "r"(shared_address(barrier)), "r"(parity)
+                     : "memory");
     } while (done == 0);
 }
 

@@ -26,10 +26,10 @@ inline constexpr size_t kPortableKernels = std::array{SI_GPU_KERNELS(SI_NAME)}.s
 
 template <Kernel>
 struct KernelArgs;
-#define SI_ARGS(name, Args)               \
-    template <>                           \
-    struct KernelArgs<Kernel::name> {     \
-        using Type = Args;                \
+#define SI_ARGS(name, Args)           \
+    template <>                       \
+    struct KernelArgs<Kernel::name> { \
+        using Type = Args;            \
     };
 SI_GPU_KERNELS(SI_ARGS)
 SI_HOPPER_KERNELS(SI_ARGS)

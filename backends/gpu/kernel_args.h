@@ -237,6 +237,12 @@ constexpr uint32_t kWideStrips = 2 * kWideWarps;
 constexpr uint32_t kWideRowBytes = kTileColumns * 2 + 16;  // padded against bank conflicts
 constexpr uint32_t kWideSharedBytes = 2 * kWideVectors * kWideRowBytes;
 
+constexpr uint32_t kPreciseWarps = 8;
+constexpr uint32_t kPreciseStrips = 4;
+constexpr uint32_t kPreciseVectors = 32;
+constexpr uint32_t kPreciseSharedBytes =
+    kPreciseWarps * kPreciseStrips * kStripRows * kPreciseVectors * 4;
+
 // output = (product + bias) * silu(gate) + residual, each part optional.
 struct WideMatmulArgs {
     Header header;
@@ -312,7 +318,8 @@ constexpr uint32_t kFlashKeys = 2 * kPageKeys;
 constexpr uint32_t kFlashBarrierBytes = 128;
 constexpr uint32_t kMostBlockQueries = 128;  // of any wide attention kernel
 
-// `queries` holds, per cache head, F16 vectors numbered row * group + head, laid out as a cache's K.
+// `queries` holds, per cache head, F16 vectors numbered row * group + head, laid out as a cache's
+// K.
 struct WideAttentionArgs {
     Header header;
     Attention attention;
@@ -374,39 +381,45 @@ struct PickShared {
     uint32_t prefix, candidate_count;
 };
 
-#define SI_GPU_KERNELS(X)                        \
-    X(begin_pass, BeginPassArgs)                 \
-    X(stamp, StampArgs)                          \
-    X(repack, RepackArgs)                        \
-    X(embed, EmbedArgs)                          \
-    X(rms_norm, NormArgs)                        \
-    X(quantise, QuantiseArgs)                    \
-    X(route, RouteArgs)                          \
-    X(row_matmul, NarrowMatmulArgs) \
-    X(row_exact_gate_up, NarrowMatmulArgs) \
-    X(row_expert_up, NarrowExpertUpArgs) \
-    X(row_expert_down, NarrowExpertDownArgs) \
-    X(narrow_matmul, NarrowMatmulArgs) \
-    X(narrow_expert_up, NarrowExpertUpArgs) \
+#define SI_GPU_KERNELS(X)                       \
+    X(begin_pass, BeginPassArgs)                \
+    X(stamp, StampArgs)                         \
+    X(repack, RepackArgs)                       \
+    X(embed, EmbedArgs)                         \
+    X(rms_norm, NormArgs)                       \
+    X(quantise, QuantiseArgs)                   \
+    X(route, RouteArgs)                         \
+    X(row_matmul, NarrowMatmulArgs)             \
+    X(row_exact_gate_up, NarrowMatmulArgs)      \
+    X(row_expert_up, NarrowExpertUpArgs)        \
+    X(row_expert_down, NarrowExpertDownArgs)    \
+    X(narrow_matmul, NarrowMatmulArgs)          \
+    X(narrow_expert_up, NarrowExpertUpArgs)     \
     X(narrow_expert_down, NarrowExpertDownArgs) \
-    X(tile_map, TileMapArgs)                     \
-    X(wide_matmul, WideMatmulArgs)               \
-    X(wide_matmul_f32, WideMatmulArgs)           \
-    X(combine_experts, CombineArgs)              \
-    X(split_attention, SplitAttentionArgs)       \
-    X(split_attention_q8, SplitAttentionArgs) \
-    X(merge_attention, SplitAttentionArgs)       \
-    X(append_cache, WideAttentionArgs)           \
-    X(flash_attention, WideAttentionArgs)        \
-    X(delta_step, DeltaRuleArgs)                 \
-    X(delta_conv, DeltaChunkArgs)                \
-    X(delta_solve, DeltaChunkArgs)               \
-    X(delta_scan, DeltaChunkArgs)                \
-    X(delta_norm, DeltaChunkArgs)                \
-    X(score_tokens, SampleArgs)                  \
+    X(tile_map, TileMapArgs)                    \
+    X(wide_matmul, WideMatmulArgs)              \
+    X(wide_matmul_f32, WideMatmulArgs)          \
+    X(combine_experts, CombineArgs)             \
+    X(split_attention, SplitAttentionArgs)      \
+    X(split_attention_q8, SplitAttentionArgs)   \
+    X(merge_attention, SplitAttentionArgs)      \
+    X(append_cache, WideAttentionArgs)          \
+    X(flash_attention, WideAttentionArgs)       \
+    X(delta_step, DeltaRuleArgs)                \
+    X(delta_conv, DeltaChunkArgs)               \
+    X(delta_solve, DeltaChunkArgs)              \
+    X(delta_scan, DeltaChunkArgs)               \
+    X(delta_norm, DeltaChunkArgs)               \
+    X(score_tokens, SampleArgs)                 \
     X(pick_token, SampleArgs)
 
-// Only the sm_90a build has these.
-#define SI_HOPPER_KERNELS(X) X(warpgroup_matmul, WarpgroupMatmulArgs)
+// Only the sm_90a build has these. Each format has its own kernel: with several in one, the
+// compiler runs out of registers and waits for every matrix instruction.
+#define SI_WARPGROUP_FORMATS(X, Y) \
+    X(Y, F16)                      \
+    X(Y, BF16)                     \
+    X(Y, Q4_0) X(Y, Q4_1) X(Y, Q5_0) X(Y, Q5_1) X(Y, Q8_0) X(Y, Q4_K) X(Y, Q5_K) X(Y, Q6_K)
+#define SI_WARPGROUP_KERNEL(X, format) X(warpgroup_matmul_##format, WarpgroupMatmulArgs)
+#define SI_HOPPER_KERNELS(X) SI_WARPGROUP_FORMATS(SI_WARPGROUP_KERNEL, X)
 
 }  // namespace sparkinfer::gpu

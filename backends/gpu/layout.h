@@ -26,8 +26,12 @@ SI_LAYOUT uint32_t round_up(uint32_t value, uint32_t multiple) {
 struct Divisor {
     uint32_t value, inverse;
 
-    static SI_LAYOUT Divisor of(uint32_t value) { return {value, value != 0 ? divide_up(1U << 31, value) : 0}; }
-    [[nodiscard]] SI_LAYOUT uint32_t into(uint32_t number) const { return static_cast<uint32_t>(uint64_t{2 * number} * inverse >> 32); }
+    static SI_LAYOUT Divisor of(uint32_t value) {
+        return {value, value != 0 ? divide_up(1U << 31, value) : 0};
+    }
+    [[nodiscard]] SI_LAYOUT uint32_t into(uint32_t number) const {
+        return static_cast<uint32_t>(uint64_t{2 * number} * inverse >> 32);
+    }
 };
 
 // ---- Weights

@@ -28,7 +28,9 @@ private:
     uint64_t end_ = 0;
 };
 
-void grow(Extent& extent, uint64_t bytes) { extent.bytes = std::max(extent.bytes, bytes); }
+void grow(Extent& extent, uint64_t bytes) {
+    extent.bytes = std::max(extent.bytes, bytes);
+}
 
 // A buffer is split by shape, so that a value's padding is never written and stays zero.
 std::vector<uint64_t> place_values(const si_plan& plan, Arena& arena) {
@@ -39,9 +41,11 @@ std::vector<uint64_t> place_values(const si_plan& plan, Arena& arena) {
     std::map<std::tuple<uint32_t, si_value_kind, uint32_t, uint32_t>, uint64_t> placed;
     std::vector<uint64_t> offsets;
     for (const si_value& value : std::span(plan.values, plan.value_count)) {
-        const auto [entry, is_new] = placed.try_emplace({value.buffer, value.kind, value.width, value.slots});
+        const auto [entry, is_new] =
+            placed.try_emplace({value.buffer, value.kind, value.width, value.slots});
         const uint64_t vectors = uint64_t{rows[offsets.size()]} * value.slots;
-        if (is_new) entry->second = arena.take(vectors * vector_bytes(value.kind, value.width)).offset;
+        if (is_new)
+            entry->second = arena.take(vectors * vector_bytes(value.kind, value.width)).offset;
         offsets.push_back(entry->second);
     }
     return offsets;
@@ -56,7 +60,8 @@ void size_narrow_workspace(const si_plan& plan, const si_op& op, Workspace& work
         const uint32_t vocabulary = plan.values[op.sample.logits].width;
         grow(workspace.scores, sizeof(float) * SI_NARROW_ROWS * vocabulary);
         grow(workspace.candidates, sizeof(Choice) * SI_NARROW_ROWS * vocabulary);
-        grow(workspace.groups, sizeof(TokenGroup) * SI_NARROW_ROWS * divide_up(vocabulary, kGroupTokens));
+        grow(workspace.groups,
+             sizeof(TokenGroup) * SI_NARROW_ROWS * divide_up(vocabulary, kGroupTokens));
     }
 }
 
@@ -66,7 +71,8 @@ void size_wide_workspace(const si_plan& plan, const si_op& op, Workspace& worksp
     };
     if (op.kind == SI_OP_MATMUL) {
         for (const si_projection& projection : std::span(op.matmul.projections, op.matmul.count)) {
-            if (projection.up.weight != SI_NONE) grow(workspace.gate, float_bytes(projection.output));
+            if (projection.up.weight != SI_NONE)
+                grow(workspace.gate, float_bytes(projection.output));
         }
     } else if (op.kind == SI_OP_ROUTE) {
         const uint32_t pairs = plan.max_rows * plan.values[op.route.output].width;
@@ -77,9 +83,11 @@ void size_wide_workspace(const si_plan& plan, const si_op& op, Workspace& worksp
         grow(workspace.gate, float_bytes(op.expert_up.output));
     } else if (op.kind == SI_OP_EXPERT_DOWN) {
         grow(workspace.shared, float_bytes(op.expert_down.output));
-        grow(workspace.routed, float_bytes(op.expert_down.output) * plan.values[op.expert_down.routes].width);
+        grow(workspace.routed,
+             float_bytes(op.expert_down.output) * plan.values[op.expert_down.routes].width);
     } else if (op.kind == SI_OP_ATTENTION) {
-        grow(workspace.wide_queries, op.attention.kv_heads * query_head_bytes(op.attention, plan.max_rows));
+        grow(workspace.wide_queries,
+             op.attention.kv_heads * query_head_bytes(op.attention, plan.max_rows));
     } else if (op.kind == SI_OP_DELTA_RULE) {
         const uint64_t chunks = divide_up(plan.max_rows, kChunkRows);
         grow(workspace.chunk_keys, chunks * op.delta_rule.key_heads * sizeof(ChunkKeys));
@@ -99,7 +107,8 @@ SequencePlan plan_sequence(const si_model_desc& desc) {
             const uint32_t half_bytes = half_page_bytes(desc.kv_type, op.attention.head_size);
             const uint64_t head_bytes = pages * 2 * half_bytes;
             const Extent extent = arena.take(op.attention.kv_heads * head_bytes);
-            sequence.caches.push_back({{extent.offset, head_bytes, half_bytes, desc.kv_type}, op.attention.kv_heads});
+            sequence.caches.push_back(
+                {{extent.offset, head_bytes, half_bytes, desc.kv_type}, op.attention.kv_heads});
         } else if (op.kind == SI_OP_DELTA_RULE) {
             sequence.first_heads.push_back(heads);
             heads += op.delta_rule.value_heads;
@@ -116,7 +125,13 @@ SequencePlan plan_sequence(const si_model_desc& desc) {
 Matrix matrix_shape(const si_weight& weight) {
     const TileShape tile = tile_shape(weight.type);
     if (tile.bytes == 0) fail(SI_UNSUPPORTED, "no GPU kernel reads the type of ", weight.name);
-    return {nullptr, weight.type, weight.rows, weight.columns, divide_up(weight.rows, kStripRows), divide_up(weight.columns, tile.columns), tile.bytes};
+    return {nullptr,
+            weight.type,
+            weight.rows,
+            weight.columns,
+            divide_up(weight.rows, kStripRows),
+            divide_up(weight.columns, tile.columns),
+            tile.bytes};
 }
 
 uint64_t file_row_bytes(const si_weight& weight) {
@@ -129,7 +144,8 @@ uint32_t most_expert_tiles(uint32_t pairs, uint32_t experts, uint32_t tile_pairs
 }
 
 uint64_t query_head_bytes(const si_attention& attention, uint32_t rows) {
-    const uint32_t queries = round_up(rows * (attention.heads / attention.kv_heads), kMostBlockQueries);
+    const uint32_t queries =
+        round_up(rows * (attention.heads / attention.kv_heads), kMostBlockQueries);
     return uint64_t{queries} * attention.head_size * 2;
 }
 
@@ -144,7 +160,8 @@ MemoryPlan plan_memory(const si_model_desc& desc) {
         }
         memory.weights.push_back(weights.take(matrix_shape(weight).slab_bytes() * weight.slabs));
         const uint64_t row_bytes = file_row_bytes(weight);
-        grow(workspace.upload, std::min(row_bytes * weight.rows * weight.slabs, std::max(kUploadBytes, row_bytes * kStripRows)));
+        grow(workspace.upload, std::min(row_bytes * weight.rows * weight.slabs,
+                                        std::max(kUploadBytes, row_bytes * kStripRows)));
     }
     memory.weight_bytes = weights.bytes();
 
@@ -157,11 +174,12 @@ MemoryPlan plan_memory(const si_model_desc& desc) {
             (wide ? size_wide_workspace : size_narrow_workspace)(plan, plan.ops[i], workspace);
         }
     }
-    for (Extent* extent : {&workspace.pass, &workspace.upload, &workspace.split_partials,
-                           &workspace.split_statistics, &workspace.wide_queries, &workspace.gate, &workspace.routed,
-                           &workspace.shared, &workspace.tile_count, &workspace.tiles, &workspace.pairs,
-                           &workspace.chunk_keys, &workspace.chunk_values, &workspace.chunk_weights,
-                           &workspace.scores, &workspace.groups, &workspace.candidates}) {
+    for (Extent* extent :
+         {&workspace.pass, &workspace.upload, &workspace.split_partials,
+          &workspace.split_statistics, &workspace.wide_queries, &workspace.gate, &workspace.routed,
+          &workspace.shared, &workspace.tile_count, &workspace.tiles, &workspace.pairs,
+          &workspace.chunk_keys, &workspace.chunk_values, &workspace.chunk_weights,
+          &workspace.scores, &workspace.groups, &workspace.candidates}) {
         *extent = scratch.take(extent->bytes);
     }
     memory.scratch_bytes = scratch.bytes();

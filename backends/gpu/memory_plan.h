@@ -44,7 +44,9 @@ struct MemoryPlan {
 
 MemoryPlan plan_memory(const si_model_desc& desc);
 
-inline bool is_wide(const si_plan& plan) { return plan.max_rows > SI_NARROW_ROWS; }
+inline bool is_wide(const si_plan& plan) {
+    return plan.max_rows > SI_NARROW_ROWS;
+}
 
 // Without its address.
 Matrix matrix_shape(const si_weight& weight);

@@ -76,7 +76,8 @@ struct si_model : sparkinfer::gpu::Model {
 };
 
 struct si_sequence : sparkinfer::gpu::Sequence {
-    explicit si_sequence(si_model& owner) : Sequence(owner.driver(), owner.sequence_plan(), owner.desc().capacity), model(owner) {}
+    explicit si_sequence(si_model& owner)
+        : Sequence(owner.driver(), owner.sequence_plan(), owner.desc().capacity), model(owner) {}
 
     si_model& model;
 };

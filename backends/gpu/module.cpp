@@ -12,7 +12,8 @@ constexpr uint32_t kMostWideRows = 4096;
 template <class Predicate>
 bool any_op(const si_model_desc& desc, const Predicate& predicate) {
     return std::any_of(desc.plans, desc.plans + desc.plan_count, [&](const si_plan& plan) {
-        return std::any_of(plan.ops, plan.ops + plan.op_count, [&](const si_op& op) { return predicate(plan, op); });
+        return std::any_of(plan.ops, plan.ops + plan.op_count,
+                           [&](const si_op& op) { return predicate(plan, op); });
     });
 }
 
@@ -20,9 +21,17 @@ const char* path_declined(const si_model* model, uint64_t path) {
     const si_model_desc& desc = model->desc();
     switch (path) {
         case SI_PATH_MOE_DEVICE_TILEMAP:
-            return any_op(desc, [](const si_plan& plan, const si_op& op) { return is_wide(plan) && op.kind == SI_OP_ROUTE; }) ? nullptr : "the model's prefill has no routed experts";
+            return any_op(desc,
+                          [](const si_plan& plan, const si_op& op) {
+                              return is_wide(plan) && op.kind == SI_OP_ROUTE;
+                          })
+                       ? nullptr
+                       : "the model's prefill has no routed experts";
         case SI_PATH_EXACT_SHAPE_GATEUP:
-            return any_op(desc, [&](const si_plan&, const si_op& op) { return exact_gate_up_takes(desc, op); }) ? nullptr : "the model has no quantised gate/up of 17408 x 5120";
+            return any_op(desc, [&](const si_plan&,
+                                    const si_op& op) { return exact_gate_up_takes(desc, op); })
+                       ? nullptr
+                       : "the model has no quantised gate/up of 17408 x 5120";
         default: return "this backend has no kernels for it";
     }
 }
@@ -38,76 +47,103 @@ void destroy(Object* object, Driver& driver) {
 constexpr si_backend kBackend = {
     .version = SI_BACKEND_VERSION,
     .traits = {.max_rows = kMostWideRows, .wide_f16 = 1, .asynchronous = 1, .host_memory = 0},
-    .list_devices = [](si_device* devices, uint32_t capacity, uint32_t* count, si_error* error) {
-        return guarded(error, [&] {
-            const std::vector<si_device> found = find_devices();
-            *count = static_cast<uint32_t>(found.size());
-            std::copy_n(found.begin(), std::min(capacity, *count), devices);
-        });
-    },
-    .measure = [](const si_model_desc* desc, si_memory* memory, si_error* error) {
-        return guarded(error, [&] {
-            require_kernels(*desc);
-            const MemoryPlan plan = plan_memory(*desc);
-            *memory = {plan.weight_bytes, plan.scratch_bytes, plan.sequence.bytes};
-        });
-    },
-    .create_model = [](const si_model_desc* desc, si_model** model, si_error* error) {
-        return guarded(error, [&] {
-            require_kernels(*desc);
-            *model = new si_model(*desc, open_driver(desc->device, desc->kernels));
-        });
-    },
-    .destroy_model = [](si_model* model) {
-        if (model != nullptr) destroy(model, model->driver());
-    },
-    .load_weight = [](si_model* model, uint32_t weight, const void* data, uint32_t, si_error* error) {
-        return guarded(error, [&] { model->load_weight(weight, data); });
-    },
+    .list_devices =
+        [](si_device* devices, uint32_t capacity, uint32_t* count, si_error* error) {
+            return guarded(error, [&] {
+                const std::vector<si_device> found = find_devices();
+                *count = static_cast<uint32_t>(found.size());
+                std::copy_n(found.begin(), std::min(capacity, *count), devices);
+            });
+        },
+    .measure =
+        [](const si_model_desc* desc, si_memory* memory, si_error* error) {
+            return guarded(error, [&] {
+                require_kernels(*desc);
+                const MemoryPlan plan = plan_memory(*desc);
+                *memory = {plan.weight_bytes, plan.scratch_bytes, plan.sequence.bytes};
+            });
+        },
+    .create_model =
+        [](const si_model_desc* desc, si_model** model, si_error* error) {
+            return guarded(error, [&] {
+                require_kernels(*desc);
+                *model = new si_model(*desc, open_driver(desc->device, desc->kernels));
+            });
+        },
+    .destroy_model =
+        [](si_model* model) {
+            if (model != nullptr) destroy(model, model->driver());
+        },
+    .load_weight =
+        [](si_model* model, uint32_t weight, const void* data, uint32_t, si_error* error) {
+            return guarded(error, [&] { model->load_weight(weight, data); });
+        },
     .path_declined = path_declined,
-    .list_stages = [](si_model* model, uint32_t plan, uint32_t rows, si_stage_callback callback, void* user, si_error* error) {
-        return guarded(error, [&] { model->list_stages(plan, rows, callback, user); });
-    },
-    .create_sequence = [](si_model* model, si_sequence** sequence, si_error* error) {
-        return guarded(error, [&] { *sequence = new si_sequence(*model); });
-    },
-    .destroy_sequence = [](si_sequence* sequence) {
-        if (sequence != nullptr) destroy(sequence, sequence->model.driver());
-    },
-    .run = [](si_model* model, const si_pass* pass, si_error* error) { return guarded(error, [&] { model->run(*pass); }); },
+    .list_stages =
+        [](si_model* model, uint32_t plan, uint32_t rows, si_stage_callback callback, void* user,
+           si_error* error) {
+            return guarded(error, [&] { model->list_stages(plan, rows, callback, user); });
+        },
+    .create_sequence =
+        [](si_model* model, si_sequence** sequence, si_error* error) {
+            return guarded(error, [&] { *sequence = new si_sequence(*model); });
+        },
+    .destroy_sequence =
+        [](si_sequence* sequence) {
+            if (sequence != nullptr) destroy(sequence, sequence->model.driver());
+        },
+    .run = [](si_model* model, const si_pass* pass,
+              si_error* error) { return guarded(error, [&] { model->run(*pass); }); },
     .wait = [](si_model* model, si_error* error) { return guarded(error, [&] { model->wait(); }); },
-    .commit = [](si_sequence* sequence, uint32_t rows, si_error* error) { return guarded(error, [&] { sequence->commit(rows); }); },
-    .profile = [](si_model* model, const si_pass* pass, si_stage_callback callback, void* user, si_error* error) {
-        return guarded(error, [&] { model->profile(*pass, callback, user); });
-    },
-    .rewind = [](si_sequence* sequence, uint32_t length, si_error* error) { return guarded(error, [&] { sequence->rewind(length); }); },
-    .state_bytes = [](const si_model* model, uint32_t parts, uint32_t length) { return state_bytes(model->sequence_plan(), parts, length); },
-    .export_state = [](si_sequence* sequence, uint32_t parts, void* data, si_error* error) {
-        return guarded(error, [&] {
-            sequence->model.replay_log(*sequence);
-            sequence->export_state(parts, static_cast<uint8_t*>(data));
-        });
-    },
-    .import_state = [](si_sequence* sequence, uint32_t parts, uint32_t length, const void* data, si_error* error) {
-        return guarded(error, [&] { sequence->import_state(parts, length, static_cast<const uint8_t*>(data)); });
-    },
-    .write_value = [](si_model* model, uint32_t plan, uint32_t value, uint32_t rows, const float* data, si_error* error) {
-        return guarded(error, [&] {
-            const std::span<float> target = model->exposed_rows(plan, value, rows);
-            model->driver().upload(target.data(), data, target.size_bytes());
-        });
-    },
-    .read_value = [](si_model* model, uint32_t plan, uint32_t value, uint32_t rows, float* data, si_error* error) {
-        return guarded(error, [&] {
-            const std::span<float> source = model->exposed_rows(plan, value, rows);
-            model->driver().download(data, source.data(), source.size_bytes());
-        });
-    },
+    .commit = [](si_sequence* sequence, uint32_t rows,
+                 si_error* error) { return guarded(error, [&] { sequence->commit(rows); }); },
+    .profile =
+        [](si_model* model, const si_pass* pass, si_stage_callback callback, void* user,
+           si_error* error) {
+            return guarded(error, [&] { model->profile(*pass, callback, user); });
+        },
+    .rewind = [](si_sequence* sequence, uint32_t length,
+                 si_error* error) { return guarded(error, [&] { sequence->rewind(length); }); },
+    .state_bytes =
+        [](const si_model* model, uint32_t parts, uint32_t length) {
+            return state_bytes(model->sequence_plan(), parts, length);
+        },
+    .export_state =
+        [](si_sequence* sequence, uint32_t parts, void* data, si_error* error) {
+            return guarded(error, [&] {
+                sequence->model.replay_log(*sequence);
+                sequence->export_state(parts, static_cast<uint8_t*>(data));
+            });
+        },
+    .import_state =
+        [](si_sequence* sequence, uint32_t parts, uint32_t length, const void* data,
+           si_error* error) {
+            return guarded(error, [&] {
+                sequence->import_state(parts, length, static_cast<const uint8_t*>(data));
+            });
+        },
+    .write_value =
+        [](si_model* model, uint32_t plan, uint32_t value, uint32_t rows, const float* data,
+           si_error* error) {
+            return guarded(error, [&] {
+                const std::span<float> target = model->exposed_rows(plan, value, rows);
+                model->driver().upload(target.data(), data, target.size_bytes());
+            });
+        },
+    .read_value =
+        [](si_model* model, uint32_t plan, uint32_t value, uint32_t rows, float* data,
+           si_error* error) {
+            return guarded(error, [&] {
+                const std::span<float> source = model->exposed_rows(plan, value, rows);
+                model->driver().download(data, source.data(), source.size_bytes());
+            });
+        },
 };
 
 }  // namespace
 }  // namespace sparkinfer::gpu
 
-extern "C" __attribute__((visibility("default"))) const si_backend* sparkinfer_backend(uint32_t version) {
+extern "C" __attribute__((visibility("default"))) const si_backend* sparkinfer_backend(
+    uint32_t version) {
     return version == SI_BACKEND_VERSION ? &sparkinfer::gpu::kBackend : nullptr;
 }

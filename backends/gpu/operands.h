@@ -28,11 +28,14 @@ struct Operands {
     [[nodiscard]] Vectors value(int32_t index) const {
         if (index == SI_NONE) return {};
         const si_value& shape = plan().values[index];
-        return {scratch + memory.values[plan_index][index], shape.kind, shape.width, vector_bytes(shape.kind, shape.width)};
+        return {scratch + memory.values[plan_index][index], shape.kind, shape.width,
+                vector_bytes(shape.kind, shape.width)};
     }
 
     [[nodiscard]] const float* vector(int32_t weight) const {
-        return weight == SI_NONE ? nullptr : reinterpret_cast<const float*>(weights + memory.weights[weight].offset);
+        return weight == SI_NONE
+                   ? nullptr
+                   : reinterpret_cast<const float*>(weights + memory.weights[weight].offset);
     }
 
     [[nodiscard]] Matrix matrix(int32_t weight) const {
@@ -48,7 +51,10 @@ struct Operands {
 
     [[nodiscard]] Norm norm(const si_op& op) const {
         const bool opens_head = &op == plan().ops + plan().head_begin;
-        return {value(op.norm.input), value(op.norm.output), value(op.norm.packed), vector(op.norm.weight), op.norm.epsilon, 1 / static_cast<float>(value(op.norm.input).width), opens_head ? 1U : 0U};
+        return {value(op.norm.input),  value(op.norm.output),
+                value(op.norm.packed), vector(op.norm.weight),
+                op.norm.epsilon,       1 / static_cast<float>(value(op.norm.input).width),
+                opens_head ? 1U : 0U};
     }
 
     [[nodiscard]] Routing routing(const si_route& route) const {
@@ -56,15 +62,40 @@ struct Operands {
     }
 
     [[nodiscard]] Attention attention(const si_attention& op) const {
-        return {value(op.query), value(op.key), value(op.value), value(op.output),
-                vector(op.query_norm), vector(op.key_norm), vector(op.frequencies), memory.sequence.caches[op.cache].cache,
-                op.heads, op.kv_heads, op.head_size, op.gated, op.rope_pairing == SI_ROPE_NEOX ? 1U : 0U, op.rope_size, op.rope_scale, op.epsilon};
+        return {value(op.query),
+                value(op.key),
+                value(op.value),
+                value(op.output),
+                vector(op.query_norm),
+                vector(op.key_norm),
+                vector(op.frequencies),
+                memory.sequence.caches[op.cache].cache,
+                op.heads,
+                op.kv_heads,
+                op.head_size,
+                op.gated,
+                op.rope_pairing == SI_ROPE_NEOX ? 1U : 0U,
+                op.rope_size,
+                op.rope_scale,
+                op.epsilon};
     }
 
     [[nodiscard]] DeltaRuleArgs delta_rule(const si_delta_rule& op) const {
-        return {{}, value(op.mixed), value(op.gate), value(op.alpha), value(op.beta), value(op.output),
-                vector(op.conv), vector(op.decay_rate), vector(op.decay_bias), vector(op.norm),
-                memory.sequence.first_heads[op.state], op.key_heads, op.value_heads, op.epsilon, is_wide(plan()) ? 1U : 0U};
+        return {{},
+                value(op.mixed),
+                value(op.gate),
+                value(op.alpha),
+                value(op.beta),
+                value(op.output),
+                vector(op.conv),
+                vector(op.decay_rate),
+                vector(op.decay_bias),
+                vector(op.norm),
+                memory.sequence.first_heads[op.state],
+                op.key_heads,
+                op.value_heads,
+                op.epsilon,
+                is_wide(plan()) ? 1U : 0U};
     }
 };
 

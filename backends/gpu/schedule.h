@@ -20,8 +20,10 @@ struct Step {
 class Schedule {
 public:
     template <Kernel kKernel>
-    Step& add(const si_op& op, const char* reason, const Geometry& geometry, const typename KernelArgs<kKernel>::Type& args) {
-        Step& step = steps.emplace_back(Step{op.name, reason, Launch::of<kKernel>(geometry, args), {}});
+    Step& add(const si_op& op, const char* reason, const Geometry& geometry,
+              const typename KernelArgs<kKernel>::Type& args) {
+        Step& step =
+            steps.emplace_back(Step{op.name, reason, Launch::of<kKernel>(geometry, args), {}});
         // The first kernel must not overlap the one that writes the pass.
         step.launch->overlaps = steps.size() > 1 && steps[steps.size() - 2].launch.has_value();
         return step;
@@ -37,10 +39,13 @@ void require_kernels(const si_model_desc& desc);
 bool exact_gate_up_takes(const si_model_desc& desc, const si_op& op);
 
 // Each appends launches for the ops from `begin` to `end`.
-void schedule_narrow(const Operands& operands, uint32_t begin, uint32_t end, uint32_t rows, Schedule& schedule);
-void schedule_wide(const Operands& operands, uint32_t begin, uint32_t end, uint32_t rows, Schedule& schedule);
+void schedule_narrow(const Operands& operands, uint32_t begin, uint32_t end, uint32_t rows,
+                     Schedule& schedule);
+void schedule_wide(const Operands& operands, uint32_t begin, uint32_t end, uint32_t rows,
+                   Schedule& schedule);
 
-void schedule_delta_chunks(const Operands& operands, const si_op& op, uint32_t rows, Schedule& schedule);
+void schedule_delta_chunks(const Operands& operands, const si_op& op, uint32_t rows,
+                           Schedule& schedule);
 
 // For the ops whose kernels serve every width.
 void schedule_by_row(const Operands& operands, const si_op& op, uint32_t rows, Schedule& schedule);

@@ -6,19 +6,30 @@ namespace {
 
 void add_embed(const Operands& operands, const si_op& op, uint32_t rows, Schedule& schedule) {
     const Matrix table = operands.matrix(op.embed.weight);
-    schedule.add<Kernel::embed>(op, "reads a row of the tiles", {{rows, divide_up(table.strip_tiles, kEmbedWarps)}, kEmbedWarps * kLanes},
-                                {{}, table, operands.value(op.embed.output), is_wide(operands.plan()) ? 1U : 0U})
+    schedule
+        .add<Kernel::embed>(
+            op, "reads a row of the tiles",
+            {{rows, divide_up(table.strip_tiles, kEmbedWarps)}, kEmbedWarps * kLanes},
+            {{}, table, operands.value(op.embed.output), is_wide(operands.plan()) ? 1U : 0U})
         .bytes = rows * file_row_bytes(operands.desc.weights[op.embed.weight]);
 }
 
 void add_sample(const Operands& operands, const si_op& op, uint32_t rows, Schedule& schedule) {
     const Vectors logits = operands.value(op.sample.logits);
-    const SampleArgs args{{}, logits, operands.float_workspace(&Workspace::scores, logits.width),
-                          operands.workspace<TokenGroup>(&Workspace::groups), operands.workspace<Choice>(&Workspace::candidates)};
+    const SampleArgs args{{},
+                          logits,
+                          operands.float_workspace(&Workspace::scores, logits.width),
+                          operands.workspace<TokenGroup>(&Workspace::groups),
+                          operands.workspace<Choice>(&Workspace::candidates)};
     const uint32_t groups = divide_up(logits.width, kGroupTokens);
     schedule.add<Kernel::score_tokens>(op, "applies penalties and temperature",
-                                       {{divide_up(groups, kScoreWarps), rows}, kScoreWarps * kLanes, kScoreWarps * kGroupTokens * 4}, args);
-    schedule.add<Kernel::pick_token>(op, "filters and draws on the device", {{rows}, kPickThreads, uint32_t{sizeof(PickShared)} + groups * 4}, args);
+                                       {{divide_up(groups, kScoreWarps), rows},
+                                        kScoreWarps * kLanes,
+                                        kScoreWarps * kGroupTokens * 4},
+                                       args);
+    schedule.add<Kernel::pick_token>(
+        op, "filters and draws on the device",
+        {{rows}, kPickThreads, uint32_t{sizeof(PickShared)} + groups * 4}, args);
 }
 
 }  // namespace
@@ -28,16 +39,23 @@ void schedule_by_row(const Operands& operands, const si_op& op, uint32_t rows, S
         case SI_OP_EMBED: return add_embed(operands, op, rows, schedule);
         case SI_OP_SAMPLE: return add_sample(operands, op, rows, schedule);
         case SI_OP_NORM:
-            schedule.add<Kernel::rms_norm>(op, "a norm that no product takes in", {{rows}, kNarrowThreads, kNarrowWarps * 4}, {{}, operands.norm(op)});
+            schedule.add<Kernel::rms_norm>(op, "a norm that no product takes in",
+                                           {{rows}, kNarrowThreads, kNarrowWarps * 4},
+                                           {{}, operands.norm(op)});
             return;
         case SI_OP_QUANTISE: {
             const si_value& input = operands.plan().values[op.quantise.input];
-            schedule.add<Kernel::quantise>(op, "a quantise op that no pass folded", {{rows * input.slots, divide_up(input.width / 8, kElementThreads)}, kElementThreads},
-                                           {{}, operands.value(op.quantise.input), operands.value(op.quantise.output)});
+            schedule.add<Kernel::quantise>(
+                op, "a quantise op that no pass folded",
+                {{rows * input.slots, divide_up(input.width / 8, kElementThreads)},
+                 kElementThreads},
+                {{}, operands.value(op.quantise.input), operands.value(op.quantise.output)});
             return;
         }
         case SI_OP_ROUTE:
-            schedule.add<Kernel::route>(op, "routes several rows once", {{rows}, kRouteThreads, sizeof(RoutingShared)}, {{}, operands.routing(op.route)});
+            schedule.add<Kernel::route>(op, "routes several rows once",
+                                        {{rows}, kRouteThreads, sizeof(RoutingShared)},
+                                        {{}, operands.routing(op.route)});
             return;
         default: fail(SI_INTERNAL, "the op '", op.name, "' has no row-wise kernel");
     }

@@ -4,116 +4,25 @@
 #include <utility>
 
 #include "common/plan_walk.h"
+#include "gpu/narrow_layout.h"
 #include "gpu/schedule.h"
 #include "platform/error.h"
 
 namespace sparkinfer::gpu {
 namespace {
 
-constexpr uint32_t kPartialBytes = kStripRows * sizeof(float);
 constexpr uint64_t kMostEarlyPrefetchBytes = 5 << 20;
-constexpr uint32_t kSpreadMargin = 512;
-constexpr uint32_t kGatedStrips = kBlock / kStripRows;
-// With less than this in flight a processor cannot draw its share of the bandwidth.
-constexpr uint32_t kLeastRingBytes = 36 << 10;
-
-uint32_t shared_bytes(const NarrowLayout& layout) { return layout.ring + layout.warps * layout.depth * layout.slot_bytes; }
-
-// Hands out a block's shared memory: partial sums, then inputs, then the rings.
-class SharedPlanner {
-public:
-    SharedPlanner(uint32_t opening_bytes, uint32_t partials) : partials_(opening_bytes), end_(opening_bytes + partials * kPartialBytes) {}
-
-    void stage(NarrowProduct& product, uint32_t vectors) {
-        product.staged = end_;
-        product.staged_stride = product.input.kind == SI_VALUE_Q8 ? product.input.stride : round_up(product.input.width, kTileColumns) * 4;
-        end_ += vectors * product.staged_stride;
-    }
-
-    // Half of the processor's memory if that will do, so that the next kernel can start beside it.
-    // A depth of 0 means that nothing fits.
-    [[nodiscard]] NarrowLayout finish(uint32_t warps, uint32_t tile_bytes, uint32_t run_tiles, const Limits& limits) const {
-        NarrowLayout layout{partials_, round_up(end_, 128), tile_bytes, 0, warps};
-        const uint32_t level_bytes = warps * tile_bytes, wanted = std::min(kMaxRingDepth, run_tiles);
-        for (const uint32_t budget : {limits.half_shared_bytes - kSpreadMargin, limits.block_shared_bytes}) {
-            layout.depth = std::min(wanted, (budget - std::min(budget, layout.ring)) / level_bytes);
-            if (layout.depth == wanted || layout.depth * level_bytes >= kLeastRingBytes) break;
-        }
-        return layout;
-    }
-
-private:
-    uint32_t partials_, end_;
-};
-
-bool is_gated(const SharePlan& plan) { return plan.sides[1].matrix.tiles != nullptr; }
-
-// Completes a plan that has its products and block_strips. False if it does not fit.
-bool lay_out_for(SharePlan& plan, uint32_t warps, uint32_t opening_bytes, uint32_t rows, const Limits& limits) {
-    auto& [main, up] = plan.sides;
-    const uint32_t sides = is_gated(plan) ? 2 : 1;
-    plan.gated = sides - 1;
-    plan.side_warps = warps / sides;
-    up.first_partial = plan.block_strips + plan.side_warps;
-    for (NarrowProduct& side : plan.sides) {
-        side.strip_tiles = Divisor::of(side.matrix.strip_tiles);
-        side.run_tiles = Divisor::of(divide_up(plan.block_strips * side.matrix.strip_tiles, plan.side_warps));
-    }
-    SharedPlanner planner(opening_bytes, sides * up.first_partial * rows);
-    planner.stage(main, rows);
-    up.staged = main.staged;
-    up.staged_stride = main.staged_stride;
-    if (is_gated(plan) && up.input.data != main.input.data) planner.stage(up, rows);
-    plan.layout = planner.finish(warps, std::max(main.matrix.tile_bytes, up.matrix.tile_bytes), std::max(main.run_tiles.value, up.run_tiles.value), limits);
-    return plan.layout.depth != 0;
-}
-
-// Where every warp could hold only one tile of a long run, fewer warps with two each keep more in
-// flight. That changes the runs, so it is decided as for a single row.
-bool lay_out(SharePlan& plan, uint32_t opening_bytes, uint32_t rows, const Limits& limits) {
-    constexpr uint32_t kFewerWarps = 12;
-    const auto depth_with = [&](uint32_t warps) { return lay_out_for(plan, warps, opening_bytes, 1, limits) ? plan.layout.depth : 0; };
-    const bool fewer = depth_with(kNarrowWarps) == 1 && plan.sides[0].run_tiles.value > 2 && depth_with(kFewerWarps) > 1;
-    return lay_out_for(plan, fewer ? kFewerWarps : kNarrowWarps, opening_bytes, rows, limits);
-}
-
-// Gives each block as few bytes as lets all blocks run at once, or in the fewest waves.
-void deal_strips(NarrowMatmulArgs& args, uint32_t count, uint32_t processors) {
-    const auto deal = [&](uint64_t block_bytes) {
-        uint32_t blocks = 0;
-        for (uint32_t i = 0; i <= SI_MAX_PROJECTIONS; ++i) {
-            args.first_blocks[i] = blocks;
-            if (i >= count) continue;
-            SharePlan& plan = args.projections[i].share;
-            const Matrix& matrix = plan.sides[0].matrix;
-            const uint32_t unit = is_gated(plan) ? kGatedStrips : 1;
-            const uint64_t unit_bytes = uint64_t{unit} * (matrix.strip_bytes() + plan.sides[1].matrix.strip_bytes());
-            plan.block_strips = unit * std::clamp<uint64_t>(block_bytes / unit_bytes, 1, std::min(matrix.strips, kMostBlockStrips) / unit);
-            blocks += divide_up(matrix.strips, plan.block_strips);
-        }
-        return blocks;
-    };
-    uint64_t low = 0, high = uint64_t{1} << 32;
-    const uint32_t most_blocks = round_up(deal(high), processors);
-    while (low < high) {
-        const uint64_t middle = (low + high) / 2;
-        if (deal(middle) <= most_blocks) {
-            high = middle;
-        } else {
-            low = middle + 1;
-        }
-    }
-    deal(high);
-}
 
 class NarrowScheduler {
 public:
-    NarrowScheduler(const Operands& operands, uint32_t rows, Schedule& schedule) : operands_(operands), rows_(rows), schedule_(schedule) {}
+    NarrowScheduler(const Operands& operands, uint32_t rows, Schedule& schedule)
+        : operands_(operands), rows_(rows), schedule_(schedule) {}
 
     void add(std::span<const si_op> ops) {
         for (size_t i = 0; i < ops.size(); ++i) {
             const si_op& op = ops[i];
-            if (op.kind == SI_OP_NORM && rows_ == 1 && i + 1 < ops.size() && takes_norm(ops[i + 1], op.norm)) {
+            if (op.kind == SI_OP_NORM && rows_ == 1 && i + 1 < ops.size() &&
+                takes_norm(ops[i + 1], op.norm)) {
                 Norm norm = operands_.norm(op);
                 if (!is_read_after(i + 1, ops, op.norm.output)) norm.output = {};
                 if (!is_read_after(i + 1, ops, op.norm.packed)) norm.packed = {};
@@ -135,16 +44,24 @@ public:
 private:
     // Whether a product can redo a single row's norm in its own launch.
     [[nodiscard]] bool takes_norm(const si_op& op, const si_norm& norm) const {
-        if (op.kind != SI_OP_MATMUL || operands_.value(norm.input).width > kMostFusedNormWidth) return false;
-        return std::all_of(op.matmul.projections, op.matmul.projections + op.matmul.count, [&](const si_projection& projection) {
-            const int32_t input = projection.main.input;
-            return (input == norm.output || input == norm.packed) && (projection.up.weight == SI_NONE || projection.up.input == input) && projection.residual == SI_NONE;
-        });
+        if (op.kind != SI_OP_MATMUL || operands_.value(norm.input).width > kMostFusedNormWidth)
+            return false;
+        return std::all_of(
+            op.matmul.projections, op.matmul.projections + op.matmul.count,
+            [&](const si_projection& projection) {
+                const int32_t input = projection.main.input;
+                return (input == norm.output || input == norm.packed) &&
+                       (projection.up.weight == SI_NONE || projection.up.input == input) &&
+                       projection.residual == SI_NONE;
+            });
     }
 
-    [[nodiscard]] NarrowProduct product(const si_product& from) const { return {operands_.product(from), 0, 0, {}, {}, 0}; }
+    [[nodiscard]] NarrowProduct product(const si_product& from) const {
+        return {operands_.product(from), 0, 0, {}, {}, 0};
+    }
 
-    [[nodiscard]] bool is_read_after(size_t index, std::span<const si_op> ops, int32_t value) const {
+    [[nodiscard]] bool is_read_after(size_t index, std::span<const si_op> ops,
+                                     int32_t value) const {
         if (value == SI_NONE) return false;
         const si_plan& plan = operands_.plan();
         bool read = plan.values[value].exposed != 0;
@@ -154,44 +71,55 @@ private:
         return read;
     }
 
-    // Calls add_range for as few runs of rows as fit in shared memory; it returns false if one does not.
+    // Calls add_range for as few runs of rows as fit in shared memory; it returns false if one does
+    // not.
     template <class AddRange>
     void in_ranges(const si_op& op, const AddRange& add_range) const {
         for (uint32_t parts = 1; parts <= rows_; ++parts) {
             const uint32_t size = divide_up(rows_, parts);
             if (!add_range(RowRange{0, size})) continue;
-            for (uint32_t first = size; first < rows_; first += size) add_range(RowRange{first, std::min(size, rows_ - first)});
+            for (uint32_t first = size; first < rows_; first += size)
+                add_range(RowRange{first, std::min(size, rows_ - first)});
             return;
         }
-        fail(SI_UNSUPPORTED, "no GPU kernel takes the op '", op.name, "': one row of its input exceeds this device's shared memory");
+        fail(SI_UNSUPPORTED, "no GPU kernel takes the op '", op.name,
+             "': one row of its input exceeds this device's shared memory");
     }
 
-    // Overlapping kernels take whatever room is free, and would pile up on a few processors. So each
-    // has a block per processor, which stays until its wait. Every other kernel takes just over half
-    // of the shared memory and cannot double up, and that leaves the rest one place on each.
+    // Overlapping kernels take whatever room is free, and would pile up on a few processors. So
+    // each has a block per processor, which stays until its wait. Every other kernel takes just
+    // over half of the shared memory and cannot double up, and that leaves the rest one place on
+    // each.
     [[nodiscard]] Geometry spread(Geometry geometry) const {
         if (rows_ > 1) return geometry;
-        const uint32_t share = operands_.limits.half_shared_bytes + (schedule_.steps.size() % 2 != 0 ? kSpreadMargin : -kSpreadMargin);
+        const uint32_t share = operands_.limits.half_shared_bytes +
+                               (schedule_.steps.size() % 2 != 0 ? kSpreadMargin : -kSpreadMargin);
         geometry.grid.x = std::max(geometry.grid.x, operands_.limits.processors);
         geometry.shared_bytes = std::max(geometry.shared_bytes, share);
         return geometry;
     }
 
     template <Kernel kOneRow, Kernel kSeveral>
-    Step& add_by_width(const si_op& op, const Geometry& geometry, const typename KernelArgs<kOneRow>::Type& args) {
-        return rows_ == 1 ? schedule_.add<kOneRow>(op, "one row, with its norm or routing", spread(geometry), args) : schedule_.add<kSeveral>(op, "2 to 16 rows", geometry, args);
+    Step& add_by_width(const si_op& op, const Geometry& geometry,
+                       const typename KernelArgs<kOneRow>::Type& args) {
+        return rows_ == 1 ? schedule_.add<kOneRow>(op, "one row, with its norm or routing",
+                                                   spread(geometry), args)
+                          : schedule_.add<kSeveral>(op, "2 to 16 rows", geometry, args);
     }
 
     // The tile that follows each warp's ring in the first two projections, if they take one wave.
-    static void look_ahead_to(std::span<const NarrowProjection> projections, uint32_t processors, Launch& up) {
+    static void look_ahead_to(std::span<const NarrowProjection> projections, uint32_t processors,
+                              Launch& up) {
         NarrowExpertUpArgs args{};
         std::memcpy(&args, up.args.data(), sizeof args);
         for (size_t i = 0; i < std::min(projections.size(), std::size(args.ahead)); ++i) {
             const NarrowProduct& product = projections[i].share.sides[0];
             const Matrix& matrix = product.matrix;
-            const uint32_t run = product.run_tiles.value, depth = projections[i].share.layout.depth, runs = matrix.strips * matrix.strip_tiles / run;
+            const uint32_t run = product.run_tiles.value, depth = projections[i].share.layout.depth,
+                           runs = matrix.strips * matrix.strip_tiles / run;
             if (run <= depth || runs > kNarrowWarps * processors) continue;
-            args.ahead[i] = {matrix.tiles + size_t{depth} * matrix.tile_bytes, runs, run * matrix.tile_bytes, matrix.tile_bytes};
+            args.ahead[i] = {matrix.tiles + size_t{depth} * matrix.tile_bytes, runs,
+                             run * matrix.tile_bytes, matrix.tile_bytes};
         }
         std::memcpy(up.args.data(), &args, sizeof args);
     }
@@ -202,26 +130,39 @@ private:
         uint64_t bytes = 0;
         for (uint32_t i = 0; i < projections.size(); ++i) {
             const si_projection& from = op.matmul.projections[i];
-            projections[i] = {{{product(from.main), product(from.up)}, {}, 0, 0, 0}, operands_.value(from.residual), operands_.value(from.output)};
-            for (const NarrowProduct& side : projections[i].share.sides) bytes += side.matrix.slab_bytes();
+            projections[i] = {{{product(from.main), product(from.up)}, {}, 0, 0, 0},
+                              operands_.value(from.residual),
+                              operands_.value(from.output)};
+            for (const NarrowProduct& side : projections[i].share.sides)
+                bytes += side.matrix.slab_bytes();
         }
         args.prefetches_early = bytes <= kMostEarlyPrefetchBytes ? 1 : 0;
         deal_strips(args, op.matmul.count, operands_.limits.processors);
         const bool stores_norm = norm.output.data != nullptr || norm.packed.data != nullptr;
-        const bool exact = (operands_.desc.paths & SI_PATH_EXACT_SHAPE_GATEUP) != 0 && exact_gate_up_takes(operands_.desc, op);
+        const bool exact = (operands_.desc.paths & SI_PATH_EXACT_SHAPE_GATEUP) != 0 &&
+                           exact_gate_up_takes(operands_.desc, op);
         in_ranges(op, [&](RowRange rows) {
             args.rows = rows;
-            Geometry geometry{{args.first_blocks[SI_MAX_PROJECTIONS] + (stores_norm ? 1 : 0)}, kNarrowThreads};
+            Geometry geometry{{args.first_blocks[SI_MAX_PROJECTIONS] + (stores_norm ? 1 : 0)},
+                              kNarrowThreads};
             for (NarrowProjection& projection : projections) {
-                if (!lay_out(projection.share, sizeof(NarrowShared), rows.count, operands_.limits)) return false;
-                geometry.shared_bytes = std::max(geometry.shared_bytes, shared_bytes(projection.share.layout));
+                if (!lay_out(projection.share, sizeof(NarrowShared), rows.count, operands_.limits))
+                    return false;
+                geometry.shared_bytes =
+                    std::max(geometry.shared_bytes, shared_bytes(projection.share.layout));
             }
-            Step& step = exact && rows_ == 1 ? schedule_.add<Kernel::row_exact_gate_up>(op, "exact_shape_gateup: 20 tiles a strip, fixed at compile time", spread(geometry), args)
-                                             : add_by_width<Kernel::row_matmul, Kernel::narrow_matmul>(op, geometry, args);
+            Step& step =
+                exact && rows_ == 1
+                    ? schedule_.add<Kernel::row_exact_gate_up>(
+                          op, "exact_shape_gateup: 20 tiles a strip, fixed at compile time",
+                          spread(geometry), args)
+                    : add_by_width<Kernel::row_matmul, Kernel::narrow_matmul>(op, geometry, args);
             step.bytes = bytes;
             return true;
         });
-        if (waiting_up_) look_ahead_to(projections, operands_.limits.processors, *schedule_.steps[*std::exchange(waiting_up_, std::nullopt)].launch);
+        if (waiting_up_)
+            look_ahead_to(projections, operands_.limits.processors,
+                          *schedule_.steps[*std::exchange(waiting_up_, std::nullopt)].launch);
     }
 
     void add_route(const si_op& op) {
@@ -233,27 +174,44 @@ private:
     }
 
     void require_latest_routes(const si_op& op, int32_t routes) const {
-        if (operands_.value(routes).data != routing_.routes.data) fail(SI_UNSUPPORTED, "no GPU kernel takes the op '", op.name, "': it reads an earlier routing");
+        if (operands_.value(routes).data != routing_.routes.data)
+            fail(SI_UNSUPPORTED, "no GPU kernel takes the op '", op.name,
+                 "': it reads an earlier routing");
     }
 
     // An upper bound for several rows, which may share experts.
     [[nodiscard]] uint64_t expert_bytes(const si_product& product, uint32_t rows) const {
-        return std::min(operands_.desc.weights[product.weight].slabs, rows * routing_.routes.width) * operands_.matrix(product.weight).slab_bytes();
+        return std::min(operands_.desc.weights[product.weight].slabs,
+                        rows * routing_.routes.width) *
+               operands_.matrix(product.weight).slab_bytes();
     }
 
     void add_expert_up(const si_op& op) {
         const si_expert_up& up = op.expert_up;
         require_latest_routes(op, up.routes);
-        NarrowExpertUpArgs args{{}, routing_, {}, {{product(up.gate), product(up.up)}, {}, 0, 0, 0}, operands_.value(up.output), {}, {}};
+        NarrowExpertUpArgs args{{},
+                                routing_,
+                                {},
+                                {{product(up.gate), product(up.up)}, {}, 0, 0, 0},
+                                operands_.value(up.output),
+                                {},
+                                {}};
         // As many blocks as one row's experts need to fill the device once.
-        const uint32_t strips = args.share.sides[0].matrix.strips, pair_blocks = std::max(1U, operands_.limits.processors / routing_.routes.width);
-        args.share.block_strips = std::min(round_up(divide_up(strips, pair_blocks), kGatedStrips), kMostBlockStrips);
+        const uint32_t strips = args.share.sides[0].matrix.strips,
+                       pair_blocks =
+                           std::max(1U, operands_.limits.processors / routing_.routes.width);
+        args.share.block_strips =
+            std::min(round_up(divide_up(strips, pair_blocks), kGatedStrips), kMostBlockStrips);
         args.pair_blocks = Divisor::of(divide_up(strips, args.share.block_strips));
         in_ranges(op, [&](RowRange rows) {
             args.rows = rows;
-            if (!lay_out(args.share, sizeof(ExpertShared), rows.count, operands_.limits)) return false;
-            const Geometry geometry{{args.pair_blocks.value * rows.count * routing_.routes.width}, kNarrowThreads, shared_bytes(args.share.layout)};
-            add_by_width<Kernel::row_expert_up, Kernel::narrow_expert_up>(op, geometry, args).bytes = expert_bytes(up.gate, rows.count) + expert_bytes(up.up, rows.count);
+            if (!lay_out(args.share, sizeof(ExpertShared), rows.count, operands_.limits))
+                return false;
+            const Geometry geometry{{args.pair_blocks.value * rows.count * routing_.routes.width},
+                                    kNarrowThreads,
+                                    shared_bytes(args.share.layout)};
+            add_by_width<Kernel::row_expert_up, Kernel::narrow_expert_up>(op, geometry, args)
+                .bytes = expert_bytes(up.gate, rows.count) + expert_bytes(up.up, rows.count);
             return true;
         });
         routes_settled_ = true;
@@ -263,22 +221,36 @@ private:
     void add_expert_down(const si_op& op) {
         const si_expert_down& down = op.expert_down;
         require_latest_routes(op, down.routes);
-        NarrowExpertDownArgs args{{}, routing_, {}, product(down.routed), product(down.shared),
-                                  operands_.value(down.shared_gate), operands_.value(down.residual), operands_.value(down.output), {}, 0};
+        NarrowExpertDownArgs args{{},
+                                  routing_,
+                                  {},
+                                  product(down.routed),
+                                  product(down.shared),
+                                  operands_.value(down.shared_gate),
+                                  operands_.value(down.residual),
+                                  operands_.value(down.output),
+                                  {},
+                                  0};
         const Matrix &routed = args.routed.matrix, &shared = args.shared.matrix;
         const uint32_t shared_count = shared.tiles != nullptr ? 1 : 0;
-        const bool can_halve = routed.strip_tiles > 1 && (shared_count == 0 || shared.strip_tiles > 1);
-        args.piece_shift = can_halve && 2 * (routing_.routes.width + shared_count) <= kNarrowWarps ? 1 : 0;
+        const bool can_halve =
+            routed.strip_tiles > 1 && (shared_count == 0 || shared.strip_tiles > 1);
+        args.piece_shift =
+            can_halve && 2 * (routing_.routes.width + shared_count) <= kNarrowWarps ? 1 : 0;
         in_ranges(op, [&](RowRange rows) {
             const uint32_t pairs = rows.count * routing_.routes.width;
             args.rows = rows;
             SharedPlanner planner(sizeof(ExpertShared), (pairs + rows.count) << args.piece_shift);
             planner.stage(args.routed, pairs);
             planner.stage(args.shared, rows.count);
-            args.layout = planner.finish(std::min(kNarrowWarps, (pairs + shared_count) << args.piece_shift), std::max(routed.tile_bytes, shared.tile_bytes),
-                                         divide_up(std::max(routed.strip_tiles, shared.strip_tiles), 1 << args.piece_shift), operands_.limits);
+            args.layout = planner.finish(
+                std::min(kNarrowWarps, (pairs + shared_count) << args.piece_shift),
+                std::max(routed.tile_bytes, shared.tile_bytes),
+                divide_up(std::max(routed.strip_tiles, shared.strip_tiles), 1 << args.piece_shift),
+                operands_.limits);
             if (args.layout.depth == 0) return false;
-            Step& step = add_by_width<Kernel::row_expert_down, Kernel::narrow_expert_down>(op, {{routed.strips}, kNarrowThreads, shared_bytes(args.layout)}, args);
+            Step& step = add_by_width<Kernel::row_expert_down, Kernel::narrow_expert_down>(
+                op, {{routed.strips}, kNarrowThreads, shared_bytes(args.layout)}, args);
             step.bytes = expert_bytes(down.routed, rows.count) + shared.slab_bytes();
             // It reads the routes before its wait, which only an up kernel before it makes safe.
             if (!routes_settled_) step.launch->overlaps = false;
@@ -289,7 +261,8 @@ private:
     void add_attention(const si_op& op) {
         const Attention attention = operands_.attention(op.attention);
         const Limits& limits = operands_.limits;
-        const uint32_t head_blocks = attention.kv_heads * divide_up(attention.heads / attention.kv_heads, kSplitHeads);
+        const uint32_t head_blocks =
+            attention.kv_heads * divide_up(attention.heads / attention.kv_heads, kSplitHeads);
         const uint32_t page_bytes = 2 * half_page_bytes(SI_KV_F16, attention.head_size);
         SplitAttentionArgs args{};
         args.attention = attention;
@@ -298,24 +271,37 @@ private:
         const auto place = [&](uint32_t rows) {
             args.turns = round_up(sizeof(SplitShared), 16);
             args.fresh = round_up(args.turns + rows * attention.rope_size * sizeof(float), 16);
-            args.pages = round_up(args.fresh + rows * 2 * attention.head_size * sizeof(uint16_t), 128);
+            args.pages =
+                round_up(args.fresh + rows * 2 * attention.head_size * sizeof(uint16_t), 128);
             return args.pages;
         };
         // The split must not depend on the rows of this pass.
-        const uint32_t room = std::min(limits.half_shared_bytes - kSpreadMargin - place(1), limits.block_shared_bytes - place(SI_NARROW_ROWS));
+        const uint32_t room = std::min(limits.half_shared_bytes - kSpreadMargin - place(1),
+                                       limits.block_shared_bytes - place(SI_NARROW_ROWS));
         args.page_warps = std::clamp(room / page_bytes, 1U, kSplitWarps);
         args.splits = std::clamp(limits.processors / head_blocks, 1U, kMaxSplits);
         const uint32_t shared = place(rows_) + args.page_warps * page_bytes;
         const Geometry geometry{{args.splits * head_blocks, rows_}, kSplitWarps * kLanes, shared};
-        Step& step = attention.cache.type == SI_KV_F16 ? schedule_.add<Kernel::split_attention>(op, "splits the cache at fixed positions", spread(geometry), args)
-                                                       : schedule_.add<Kernel::split_attention_q8>(op, "widens the 8-bit cache as it reads", spread(geometry), args);
-        step.bytes_per_position = uint64_t{attention.kv_heads} * 2 * attention.cache.half_bytes / kPageKeys;
-        schedule_.add<Kernel::merge_attention>(op, "merges the splits in order", spread({{divide_up(attention.heads * attention.head_size, kMergeWarps * kLanes), rows_}, kMergeWarps * kLanes}), args);
+        Step& step = attention.cache.type == SI_KV_F16
+                         ? schedule_.add<Kernel::split_attention>(
+                               op, "splits the cache at fixed positions", spread(geometry), args)
+                         : schedule_.add<Kernel::split_attention_q8>(
+                               op, "widens the 8-bit cache as it reads", spread(geometry), args);
+        step.bytes_per_position =
+            uint64_t{attention.kv_heads} * 2 * attention.cache.half_bytes / kPageKeys;
+        schedule_.add<Kernel::merge_attention>(
+            op, "merges the splits in order",
+            spread({{divide_up(attention.heads * attention.head_size, kMergeWarps * kLanes), rows_},
+                    kMergeWarps * kLanes}),
+            args);
     }
 
     void add_delta_rule(const si_op& op) {
         const uint32_t heads = op.delta_rule.value_heads;
-        schedule_.add<Kernel::delta_step>(op, "steps the state in registers", spread({{heads, rows_}, kDeltaThreads, sizeof(DeltaShared)}), operands_.delta_rule(op.delta_rule))
+        schedule_
+            .add<Kernel::delta_step>(op, "steps the state in registers",
+                                     spread({{heads, rows_}, kDeltaThreads, sizeof(DeltaShared)}),
+                                     operands_.delta_rule(op.delta_rule))
             .bytes = heads * sizeof(DeltaState);
     }
 
@@ -329,7 +315,8 @@ private:
 
 }  // namespace
 
-void schedule_narrow(const Operands& operands, uint32_t begin, uint32_t end, uint32_t rows, Schedule& schedule) {
+void schedule_narrow(const Operands& operands, uint32_t begin, uint32_t end, uint32_t rows,
+                     Schedule& schedule) {
     NarrowScheduler(operands, rows, schedule).add({operands.plan().ops + begin, end - begin});
 }
 

@@ -6,13 +6,15 @@
 namespace sparkinfer::gpu {
 namespace {
 
-// Calls visit(offset in the sequence, bytes, cache or null) for each exported range of the cache part.
+// Calls visit(offset in the sequence, bytes, cache or null) for each exported range of the cache
+// part.
 template <class Visit>
 void for_each_cache_range(const SequencePlan& plan, uint32_t length, const Visit& visit) {
     visit(plan.tokens.offset + sizeof(SequenceHeader), sizeof(int32_t) * length, nullptr);
     for (const auto& [cache, kv_heads] : plan.caches) {
         for (uint32_t head = 0; head < kv_heads; ++head) {
-            visit(cache.offset + head * cache.head_bytes, uint64_t{divide_up(length, kPageKeys)} * 2 * cache.half_bytes, &cache);
+            visit(cache.offset + head * cache.head_bytes,
+                  uint64_t{divide_up(length, kPageKeys)} * 2 * cache.half_bytes, &cache);
         }
     }
 }
@@ -21,7 +23,8 @@ void for_each_cache_range(const SequencePlan& plan, uint32_t length, const Visit
 void clear_keys_from(const Cache& cache, uint8_t* page, uint32_t first_key) {
     const auto clear = [&](uint8_t* begin, const uint8_t* end, uint32_t key_bytes) {
         for (; begin < end; begin += size_t{kPageKeys} * key_bytes) {
-            std::memset(begin + size_t{first_key} * key_bytes, 0, size_t{kPageKeys - first_key} * key_bytes);
+            std::memset(begin + size_t{first_key} * key_bytes, 0,
+                        size_t{kPageKeys - first_key} * key_bytes);
         }
     };
     for (uint8_t* half : {page, page + cache.half_bytes}) {
@@ -39,7 +42,9 @@ void clear_keys_from(const Cache& cache, uint8_t* page, uint32_t first_key) {
 
 uint64_t state_bytes(const SequencePlan& plan, uint32_t parts, uint32_t length) {
     uint64_t total = (parts & SI_STATE_RECURRENT) != 0 ? plan.states[0].bytes : 0;
-    if ((parts & SI_STATE_CACHE) != 0) for_each_cache_range(plan, length, [&](uint64_t, uint64_t bytes, const Cache*) { total += bytes; });
+    if ((parts & SI_STATE_CACHE) != 0)
+        for_each_cache_range(plan, length,
+                             [&](uint64_t, uint64_t bytes, const Cache*) { total += bytes; });
     return total;
 }
 
@@ -49,22 +54,34 @@ Sequence::Sequence(Driver& driver, const SequencePlan& plan, uint32_t capacity)
     driver_.clear(state(0), plan_.states[0].bytes);
 }
 
-DeltaState* Sequence::state(uint32_t which) const { return reinterpret_cast<DeltaState*>(memory() + plan_.states[which].offset); }
+DeltaState* Sequence::state(uint32_t which) const {
+    return reinterpret_cast<DeltaState*>(memory() + plan_.states[which].offset);
+}
 
 void Sequence::require_nothing_staged() const {
-    if (staged_rows_ != 0) fail(SI_INVALID_ARGUMENT, "the sequence has rows that are neither committed nor aborted");
+    if (staged_rows_ != 0)
+        fail(SI_INVALID_ARGUMENT, "the sequence has rows that are neither committed nor aborted");
 }
 
 void Sequence::require_room(uint32_t position, uint32_t rows) const {
     require_nothing_staged();
-    if (position != length_) fail(SI_INVALID_ARGUMENT, "a pass starts at position ", position, " of a sequence of ", length_, " tokens");
-    if (rows > capacity_ - length_) fail(SI_CONTEXT_FULL, length_ + rows, " tokens exceed the context of ", capacity_);
+    if (position != length_)
+        fail(SI_INVALID_ARGUMENT, "a pass starts at position ", position, " of a sequence of ",
+             length_, " tokens");
+    if (rows > capacity_ - length_)
+        fail(SI_CONTEXT_FULL, length_ + rows, " tokens exceed the context of ", capacity_);
 }
 
 Span Sequence::stage(uint32_t first_row, uint32_t rows, bool wide) {
     require_nothing_staged();
-    const Span span{memory(), state(current_state_), state(1 - current_state_), reinterpret_cast<DeltaLogRow*>(memory() + plan_.log.offset),
-                    first_row, rows, length_, logged_rows_};
+    const Span span{memory(),
+                    state(current_state_),
+                    state(1 - current_state_),
+                    reinterpret_cast<DeltaLogRow*>(memory() + plan_.log.offset),
+                    first_row,
+                    rows,
+                    length_,
+                    logged_rows_};
     logged_rows_ = 0;
     staged_rows_ = rows;
     staged_wide_ = wide;
@@ -84,7 +101,9 @@ void Sequence::commit(uint32_t rows) {
 void Sequence::rewind(uint32_t length) {
     require_nothing_staged();
     if (length == length_) return;
-    if (length > length_ || (length != 0 && plan_.states[0].bytes != 0)) fail(SI_INVALID_ARGUMENT, "cannot rewind this sequence from ", length_, " to ", length, " tokens");
+    if (length > length_ || (length != 0 && plan_.states[0].bytes != 0))
+        fail(SI_INVALID_ARGUMENT, "cannot rewind this sequence from ", length_, " to ", length,
+             " tokens");
     driver_.clear(state(current_state_), plan_.states[0].bytes);
     logged_rows_ = 0;
     length_ = length;
@@ -100,15 +119,19 @@ void Sequence::export_state(uint32_t parts, uint8_t* data) const {
     for_each_cache_range(plan_, length_, [&](uint64_t offset, uint64_t bytes, const Cache* cache) {
         driver_.download(data, memory() + offset, bytes);
         data += bytes;
-        if (cache != nullptr && length_ % kPageKeys != 0) clear_keys_from(*cache, data - size_t{2} * cache->half_bytes, length_ % kPageKeys);
+        if (cache != nullptr && length_ % kPageKeys != 0)
+            clear_keys_from(*cache, data - size_t{2} * cache->half_bytes, length_ % kPageKeys);
     });
 }
 
 void Sequence::import_state(uint32_t parts, uint32_t length, const uint8_t* data) {
     require_nothing_staged();
-    const bool has_cache = (parts & SI_STATE_CACHE) != 0, has_recurrent = (parts & SI_STATE_RECURRENT) != 0;
-    if (length > (has_cache ? capacity_ : length_)) fail(SI_INVALID_ARGUMENT, "the sequence cannot take a state of ", length, " tokens");
-    if (!has_recurrent && plan_.states[0].bytes != 0) fail(SI_INVALID_ARGUMENT, "the state lacks its recurrent part");
+    const bool has_cache = (parts & SI_STATE_CACHE) != 0,
+               has_recurrent = (parts & SI_STATE_RECURRENT) != 0;
+    if (length > (has_cache ? capacity_ : length_))
+        fail(SI_INVALID_ARGUMENT, "the sequence cannot take a state of ", length, " tokens");
+    if (!has_recurrent && plan_.states[0].bytes != 0)
+        fail(SI_INVALID_ARGUMENT, "the state lacks its recurrent part");
     if (has_recurrent) {
         driver_.upload(state(current_state_), data, plan_.states[0].bytes);
         data += plan_.states[0].bytes;

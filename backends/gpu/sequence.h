@@ -1,4 +1,5 @@
-// One sequence's caches and recurrent state. Committing is bookkeeping alone: the next pass acts on it.
+// One sequence's caches and recurrent state. Committing is bookkeeping alone: the next pass acts on
+// it.
 #pragma once
 
 #include "gpu/driver.h"

@@ -7,8 +7,13 @@
 
 namespace sparkinfer::gpu {
 
-WeightLoader::WeightLoader(Driver& driver, const Operands& operands) : driver_(driver), operands_(operands), threads_(std::min(operands.desc.threads != 0 ? operands.desc.threads : usable_cores(), 8U)) {
-    for (Buffer& buffer : buffers_) buffer = {driver.allocate_pinned(operands.memory.workspace.upload.bytes), driver.create_event()};
+WeightLoader::WeightLoader(Driver& driver, const Operands& operands)
+    : driver_(driver),
+      operands_(operands),
+      threads_(std::min(operands.desc.threads != 0 ? operands.desc.threads : usable_cores(), 8U)) {
+    for (Buffer& buffer : buffers_)
+        buffer = {driver.allocate_pinned(operands.memory.workspace.upload.bytes),
+                  driver.create_event()};
 }
 
 void WeightLoader::send(const uint8_t* data, uint64_t bytes) {
@@ -35,16 +40,27 @@ void WeightLoader::load(uint32_t index, const uint8_t* data) {
     // A piece is some whole slabs, or some whole strips of one.
     const Matrix matrix = matrix_shape(weight);
     const uint64_t row_bytes = file_row_bytes(weight);
-    const auto fitting_rows = static_cast<uint32_t>(operands_.memory.workspace.upload.bytes / row_bytes);
+    const auto fitting_rows =
+        static_cast<uint32_t>(operands_.memory.workspace.upload.bytes / row_bytes);
     const uint32_t piece_slabs = std::clamp(fitting_rows / weight.rows, 1U, kMaxExperts);
-    const uint32_t piece_rows = fitting_rows >= weight.rows ? weight.rows : fitting_rows / kStripRows * kStripRows;
+    const uint32_t piece_rows =
+        fitting_rows >= weight.rows ? weight.rows : fitting_rows / kStripRows * kStripRows;
     for (uint32_t slab = 0; slab < weight.slabs; slab += piece_slabs) {
         for (uint32_t row = 0; row < weight.rows; row += piece_rows) {
-            const uint32_t slabs = std::min(piece_slabs, weight.slabs - slab), rows = std::min(piece_rows, weight.rows - row);
+            const uint32_t slabs = std::min(piece_slabs, weight.slabs - slab),
+                           rows = std::min(piece_rows, weight.rows - row);
             send(data + (uint64_t{slab} * weight.rows + row) * row_bytes, row_bytes * slabs * rows);
-            uint8_t* tiles = target + slab * matrix.slab_bytes() + uint64_t{row / kStripRows} * matrix.strip_bytes();
-            driver_.launch(Launch::of<Kernel::repack>({{divide_up(rows, kStripRows) * matrix.strip_tiles, slabs}, kLanes, 256},
-                                                      {{}, operands_.workspace(&Workspace::upload), tiles, weight.type, rows, weight.columns, matrix.strip_tiles}));
+            uint8_t* tiles = target + slab * matrix.slab_bytes() +
+                             uint64_t{row / kStripRows} * matrix.strip_bytes();
+            driver_.launch(Launch::of<Kernel::repack>(
+                {{divide_up(rows, kStripRows) * matrix.strip_tiles, slabs}, kLanes, 256},
+                {{},
+                 operands_.workspace(&Workspace::upload),
+                 tiles,
+                 weight.type,
+                 rows,
+                 weight.columns,
+                 matrix.strip_tiles}));
         }
     }
 }

@@ -95,6 +95,8 @@ void Engine::require_room_for_sequence() const {
              " contexts or chats the model needs ", describe_bytes(total), ", but the budget is ",
              describe_bytes(memory_budget_));
     }
+    // A GPU refuses an allocation that does not fit, and listing GPUs would open every one.
+    if (device_.table->traits.host_memory == 0) return;
     const uint64_t needed = placement_.memory().sequence_bytes;
     const uint64_t free_bytes = free_bytes_now(device_);
     if (needed > free_bytes) {

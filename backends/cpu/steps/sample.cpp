@@ -23,7 +23,7 @@ namespace {
 constexpr uint32_t kBlock = 256;
 constexpr size_t kBands = 512;
 constexpr size_t kCandidatesPerTask = 4096;
-// Masses round to nothing 17.4 below the best score, and top-p drops those tokens even at 1.
+// Masses round to nothing 17.4 below the best score, so top-p need look no further.
 constexpr float kReach = 18;
 
 struct Candidate {
@@ -101,11 +101,11 @@ float noise_ceiling(uint64_t seed, uint32_t position, uint32_t token) {
     return static_cast<float>(std::countl_zero(bits) + 2) * std::numbers::ln2_v<float>;
 }
 
-int32_t draw(Candidates candidates, float best, float floor, uint64_t seed, uint32_t position) {
+int32_t draw(Candidates candidates, float floor, uint64_t seed, uint32_t position) {
     Candidate winner{-std::numeric_limits<float>::infinity(), 0, 0};
     for (const Candidate& each : candidates) {
         if (each.score + noise_ceiling(seed, position, each.token) < winner.score) continue;
-        if (each.score < floor || sampling::mass(each.score, best) == 0) continue;
+        if (each.score < floor) continue;
         const float score = each.score + sampling::gumbel_noise(seed, position, each.token);
         if (score > winner.score || (score == winner.score && each.token < winner.token)) {
             winner = {score, each.token, 0};
@@ -183,7 +183,7 @@ private:
             return static_cast<int32_t>(std::find(block, logits + vocabulary_, largest) - logits);
         }
 
-        float floor = best - kReach;
+        float floor = std::numeric_limits<float>::lowest();
         if (sampler.min_p > 0) floor = std::clamp(best + std::log(sampler.min_p), floor, best);
         // Top-p counts the mass that min-p drops.
         const bool nucleus = sampler.top_p < 1;
@@ -195,7 +195,7 @@ private:
             floor = std::max(
                 floor, top_p_floor(pass.pool, candidates, best, std::max(sampler.top_p, 0.0F)));
         }
-        return draw(candidates, best, floor, sampler.seed, row.position);
+        return draw(candidates, floor, sampler.seed, row.position);
     }
 
     [[nodiscard]] Candidates collect(const Pass& pass, const float* logits, float floor,

@@ -17,7 +17,9 @@ SI_DEVICE_FN BlockScale block_scale(uint32_t magnitude_bits) {
     return {divide(magnitude, 127), inverse < INFINITY ? inverse : 0};
 }
 
-SI_DEVICE_FN uint32_t magnitude_bits(float value) { return float_bits(value) & 0x7fffffff; }
+SI_DEVICE_FN uint32_t magnitude_bits(float value) {
+    return float_bits(value) & 0x7fffffff;
+}
 
 // Over the eight values of each of four neighbouring lanes.
 SI_DEVICE_FN uint32_t quad_magnitude_bits(const float (&values)[8]) {
@@ -30,10 +32,13 @@ SI_DEVICE_FN uint32_t quad_magnitude_bits(const float (&values)[8]) {
     return magnitude;
 }
 
-SI_DEVICE_FN uint8_t* block_codes(uint8_t* vector, uint32_t block) { return vector + block / 8 * kQ8TileBytes + block % 8 * kBlock; }
+SI_DEVICE_FN uint8_t* block_codes(uint8_t* vector, uint32_t block) {
+    return vector + block / 8 * kQ8TileBytes + block % 8 * kBlock;
+}
 
 SI_DEVICE_FN void store_block_scale(uint8_t* vector, uint32_t block, float scale, int32_t sum) {
-    element<float2>(vector + block / 8 * kQ8TileBytes + kTileColumns, block % 8) = {scale, scale * static_cast<float>(sum)};
+    element<float2>(vector + block / 8 * kQ8TileBytes + kTileColumns, block % 8) = {
+        scale, scale * static_cast<float>(sum)};
 }
 
 // A warp stores one block of 32 values, `column` counting up with the lane.
@@ -47,7 +52,8 @@ SI_DEVICE_FN void store_by_lane(si_value_kind kind, uint8_t* vector, uint32_t co
         const int32_t code = round_to_int(value * scale.inverse);
         const auto sum = static_cast<int32_t>(warp_add_unsigned(code));
         const uint32_t k = column % kBlock;
-        block_codes(vector, column / kBlock)[k / 2 % 4 * 8 + k / 16 * 4 + k % 2 * 2 + k / 8 % 2] = static_cast<uint8_t>(code);
+        block_codes(vector, column / kBlock)[k / 2 % 4 * 8 + k / 16 * 4 + k % 2 * 2 + k / 8 % 2] =
+            static_cast<uint8_t>(code);
         if (k == 0) store_block_scale(vector, column / kBlock, scale.scale, sum);
     }
 }
@@ -58,7 +64,9 @@ struct Octet {
     float2 pairs[4];
 };
 
-SI_DEVICE_FN uint32_t first_pair(uint32_t octet) { return octet / 4 * 16 + octet % 4; }
+SI_DEVICE_FN uint32_t first_pair(uint32_t octet) {
+    return octet / 4 * 16 + octet % 4;
+}
 
 // Zeros past the vector's end.
 SI_DEVICE_FN Octet load_octet(const float* vector, uint32_t width, uint32_t octet) {
@@ -80,31 +88,39 @@ SI_DEVICE_FN void store_f32_octet(uint8_t* vector, uint32_t octet, const Octet& 
 // A whole warp calls this with the octets of one tile.
 SI_DEVICE_FN void store_q8_octet(uint8_t* vector, uint32_t octet, const Octet& values) {
     const float2(&pairs)[4] = values.pairs;
-    const BlockScale scale = block_scale(quad_magnitude_bits({pairs[0].x, pairs[0].y, pairs[1].x, pairs[1].y, pairs[2].x, pairs[2].y, pairs[3].x, pairs[3].y}));
+    const BlockScale scale =
+        block_scale(quad_magnitude_bits({pairs[0].x, pairs[0].y, pairs[1].x, pairs[1].y, pairs[2].x,
+                                         pairs[2].y, pairs[3].x, pairs[3].y}));
     // Adding 1.5 * 2^23 rounds to nearest even, and leaves the code in the low bits.
     constexpr float kRounder = 0x1.8p23F;
     uint32_t halves[4], sum = 0;
     SI_UNROLL
     for (uint32_t i = 0; i < 4; ++i) {
-        const uint32_t even = float_bits(pairs[i].x * scale.inverse + kRounder), odd = float_bits(pairs[i].y * scale.inverse + kRounder);
+        const uint32_t even = float_bits(pairs[i].x * scale.inverse + kRounder),
+                       odd = float_bits(pairs[i].y * scale.inverse + kRounder);
         halves[i] = pick_bytes(even, odd, 0x40);
         sum += even + odd;
     }
     sum += shuffle_xor_bits(sum, 1);
     sum += shuffle_xor_bits(sum, 2);
     uint8_t* tile = vector + octet / kLanes * kQ8TileBytes;
-    element<uint2>(tile, lane_index()) = {pick_bytes(halves[0], halves[1], 0x5140), pick_bytes(halves[2], halves[3], 0x5140)};
-    if (octet % 4 == 0) store_block_scale(tile, lane_index() / 4, scale.scale, static_cast<int32_t>(sum - kBlock * float_bits(kRounder)));
+    element<uint2>(tile, lane_index()) = {pick_bytes(halves[0], halves[1], 0x5140),
+                                          pick_bytes(halves[2], halves[3], 0x5140)};
+    if (octet % 4 == 0)
+        store_block_scale(tile, lane_index() / 4, scale.scale,
+                          static_cast<int32_t>(sum - kBlock * float_bits(kRounder)));
 }
 
 // A whole warp calls this with the octets of one tile, which are zeros past the vector's end.
-SI_DEVICE_FN void store_octet(const Vectors& to, uint32_t vector, uint32_t octet, const Octet& values) {
+SI_DEVICE_FN void store_octet(const Vectors& to, uint32_t vector, uint32_t octet,
+                              const Octet& values) {
     if (to.kind == SI_VALUE_Q8) return store_q8_octet(to.at(vector), octet, values);
     if (octet * 8 >= to.width) return;
     if (to.kind == SI_VALUE_F32) return store_f32_octet(to.at(vector), octet, values);
     uint32_t* first = to.at<uint32_t>(vector) + first_pair(octet);
     SI_UNROLL
-    for (uint32_t i = 0; i < 4; ++i) first[4 * i] = pack_halves(values.pairs[i].x, values.pairs[i].y);
+    for (uint32_t i = 0; i < 4; ++i)
+        first[4 * i] = pack_halves(values.pairs[i].x, values.pairs[i].y);
 }
 
 // One thread per octet; the grid is vectors by runs of octets.

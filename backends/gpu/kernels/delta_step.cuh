@@ -12,12 +12,15 @@
 
 namespace sparkinfer::gpu {
 
-SI_DEVICE_FN float softplus(float value) { return value > 20 ? value : log1pf(expf(value)); }
+SI_DEVICE_FN float softplus(float value) {
+    return value > 20 ? value : log1pf(expf(value));
+}
 
 // Where channel `local` of a value head's q, k and v lies in `mixed`.
 SI_DEVICE_FN uint32_t mixed_channel(uint32_t key_heads, uint32_t head, uint32_t local) {
     const uint32_t part = local / kDeltaSize;
-    return (part * key_heads + (part < 2 ? head % key_heads : head)) * kDeltaSize + local % kDeltaSize;
+    return (part * key_heads + (part < 2 ? head % key_heads : head)) * kDeltaSize +
+           local % kDeltaSize;
 }
 
 class DeltaMatrix {
@@ -28,12 +31,16 @@ public:
 
     SI_DEVICE_FN void load(const DeltaState& state) {
         SI_UNROLL
-        for (uint32_t i = 0; i < 8; ++i) cells_[i / 4][i % 4] = load_once(reinterpret_cast<const float4*>(state.matrix[first_value() + i / 4]) + quad(i % 4));
+        for (uint32_t i = 0; i < 8; ++i)
+            cells_[i / 4][i % 4] = load_once(
+                reinterpret_cast<const float4*>(state.matrix[first_value() + i / 4]) + quad(i % 4));
     }
 
     SI_DEVICE_FN void store(DeltaState& state) const {
         SI_UNROLL
-        for (uint32_t i = 0; i < 8; ++i) store_once(&element<float4>(state.matrix[first_value() + i / 4], quad(i % 4)), cells_[i / 4][i % 4]);
+        for (uint32_t i = 0; i < 8; ++i)
+            store_once(&element<float4>(state.matrix[first_value() + i / 4], quad(i % 4)),
+                       cells_[i / 4][i % 4]);
     }
 
     // This thread's two values of S x.
@@ -46,7 +53,8 @@ public:
             sum[0] = fmaf(cell.z, x.z, fmaf(cell.x, x.x, sum[0]));
             sum[1] = fmaf(cell.w, x.w, fmaf(cell.y, x.y, sum[1]));
         }
-        return {lanes_sum<kRowLanes>(sums[0][0] + sums[0][1]), lanes_sum<kRowLanes>(sums[1][0] + sums[1][1])};
+        return {lanes_sum<kRowLanes>(sums[0][0] + sums[0][1]),
+                lanes_sum<kRowLanes>(sums[1][0] + sums[1][1])};
     }
 
     SI_DEVICE_FN void update(float decay, float2 updates, const float* key) {
@@ -55,12 +63,15 @@ public:
             const float4 k = element<float4>(key, quad(i / 2));
             const float u = i % 2 == 0 ? updates.x : updates.y;
             float4& cell = cells_[i % 2][i / 2];
-            cell = {fmaf(u, k.x, decay * cell.x), fmaf(u, k.y, decay * cell.y), fmaf(u, k.z, decay * cell.z), fmaf(u, k.w, decay * cell.w)};
+            cell = {fmaf(u, k.x, decay * cell.x), fmaf(u, k.y, decay * cell.y),
+                    fmaf(u, k.z, decay * cell.z), fmaf(u, k.w, decay * cell.w)};
         }
     }
 
 private:
-    static SI_DEVICE_FN uint32_t quad(uint32_t i) { return i * kRowLanes + thread_index() % kRowLanes; }
+    static SI_DEVICE_FN uint32_t quad(uint32_t i) {
+        return i * kRowLanes + thread_index() % kRowLanes;
+    }
 
     float4 cells_[2][4];
 };
@@ -82,7 +93,8 @@ SI_KERNEL(delta_step, DeltaRuleArgs, kDeltaThreads, 2) {
     const bool idle = args.only_replays != 0 && span.committed_log_rows == 0;
     if (idle || block_index().x >= args.value_heads) return wait_for_inputs(args.header);
     DeltaShared& shared = *shared_at<DeltaShared>(0);
-    const uint32_t head = block_index().x, thread = thread_index(), value = DeltaMatrix::first_value();
+    const uint32_t head = block_index().x, thread = thread_index(),
+                   value = DeltaMatrix::first_value();
     DeltaLogRow* log = span.log + (args.first_head + head) * SI_NARROW_ROWS;
 
     // q and k of one channel go to neighbouring lanes, which can then multiply them.
@@ -100,15 +112,18 @@ SI_KERNEL(delta_step, DeltaRuleArgs, kDeltaThreads, 2) {
     };
     DeltaState& state = span.state[args.first_head + head];
     matrix.load(state);
-    if (convolves) window = {state.window[0][local], state.window[1][local], state.window[2][local]};
+    if (convolves)
+        window = {state.window[0][local], state.window[1][local], state.window[2][local]};
     // Threads have other constants by role: taps, the norm's weight, or the decay's two.
     float4 constants{};
     if (convolves) {
         constants = element<float4>(args.conv, channel);
     } else {
-        constants = {args.norm[thread - kDeltaChannels], args.decay_rate[head], args.decay_bias[head], 0};
+        constants = {args.norm[thread - kDeltaChannels], args.decay_rate[head],
+                     args.decay_bias[head], 0};
     }
-    const uint32_t replayed = span.committed_log_rows, rows = args.only_replays != 0 ? 0 : span.rows;
+    const uint32_t replayed = span.committed_log_rows,
+                   rows = args.only_replays != 0 ? 0 : span.rows;
     for (uint32_t i = 0; i < replayed; ++i) {
         matrix.update(log[i].decay, element<float2>(log[i].update, value / 2), log[i].key);
         if (convolves) window.push(log[i].mixed[local]);
@@ -120,7 +135,8 @@ SI_KERNEL(delta_step, DeltaRuleArgs, kDeltaThreads, 2) {
     for (uint32_t row = block_index().y; row < block_index().y + rows; ++row, ++log) {
         float gate = 0;
         if (convolves) {
-            const float mixed = load_result(args.mixed.at<float>(row) + channel), activated = window.activate(constants, mixed);
+            const float mixed = load_result(args.mixed.at<float>(row) + channel),
+                        activated = window.activate(constants, mixed);
             window.push(mixed);
             shared.activated[local] = activated;
             log->mixed[local] = mixed;
@@ -132,12 +148,15 @@ SI_KERNEL(delta_step, DeltaRuleArgs, kDeltaThreads, 2) {
                     square += shuffle_xor(square, mask);
                     cross += shuffle_xor(cross, mask);
                 }
-                if (lane_index() < 3) shared.sums[lane_index()][warp_index()] = lane_index() < 2 ? square : cross;
+                if (lane_index() < 3)
+                    shared.sums[lane_index()][warp_index()] = lane_index() < 2 ? square : cross;
             }
         } else {
-            gate = load_result(args.gate.at<float>(row) + head * kDeltaSize + thread - kDeltaChannels);
+            gate =
+                load_result(args.gate.at<float>(row) + head * kDeltaSize + thread - kDeltaChannels);
             if (thread == kDeltaChannels) {
-                const float alpha = load_result(args.alpha.at<float>(row) + head), beta = load_result(args.beta.at<float>(row) + head);
+                const float alpha = load_result(args.alpha.at<float>(row) + head),
+                            beta = load_result(args.beta.at<float>(row) + head);
                 shared.decay = fast_exp(constants.y * softplus(alpha + constants.z));
                 shared.strength = sigmoid(beta);
             }
@@ -145,18 +164,24 @@ SI_KERNEL(delta_step, DeltaRuleArgs, kDeltaThreads, 2) {
         sync_block();
 
         const auto total = [&](uint32_t which) {
-            const float4 a = element<float4>(shared.sums[which], 0), b = element<float4>(shared.sums[which], 1);
+            const float4 a = element<float4>(shared.sums[which], 0),
+                         b = element<float4>(shared.sums[which], 1);
             return ((a.x + a.y) + (a.z + a.w)) + ((b.x + b.y) + (b.z + b.w));
         };
-        const float query_factor = fast_rsqrt((total(0) + 1e-6F) * kDeltaSize), key_factor = fast_rsqrt(total(1) + 1e-6F);
-        const float overlap = total(2), decay = shared.decay, strength = shared.strength * key_factor;
+        const float query_factor = fast_rsqrt((total(0) + 1e-6F) * kDeltaSize),
+                    key_factor = fast_rsqrt(total(1) + 1e-6F);
+        const float overlap = total(2), decay = shared.decay,
+                    strength = shared.strength * key_factor;
         const float* key = shared.activated + kDeltaSize;
         const float2 recalled = matrix.times(key), read = matrix.times(shared.activated);
         const float2 target = element<float2>(shared.activated + 2 * kDeltaSize, value / 2);
         // The key's factor is folded into the update, so that the raw key can be logged.
-        const float2 updates = {strength * fmaf(-decay * key_factor, recalled.x, target.x), strength * fmaf(-decay * key_factor, recalled.y, target.y)};
+        const float2 updates = {strength * fmaf(-decay * key_factor, recalled.x, target.x),
+                                strength * fmaf(-decay * key_factor, recalled.y, target.y)};
         if (thread % DeltaMatrix::kRowLanes == 0) {
-            element<float2>(shared.read_out, value / 2) = {query_factor * fmaf(updates.x, overlap, decay * read.x), query_factor * fmaf(updates.y, overlap, decay * read.y)};
+            element<float2>(shared.read_out, value / 2) = {
+                query_factor * fmaf(updates.x, overlap, decay * read.x),
+                query_factor * fmaf(updates.y, overlap, decay * read.y)};
             element<float2>(log->update, value / 2) = updates;
             if (thread == 0) log->decay = decay;
         }
@@ -165,10 +190,13 @@ SI_KERNEL(delta_step, DeltaRuleArgs, kDeltaThreads, 2) {
 
         if (convolves) continue;
         const float4 four = element<float4>(shared.read_out, lane_index());
-        const float squares = lanes_sum(fmaf(four.x, four.x, four.y * four.y) + fmaf(four.z, four.z, four.w * four.w));
+        const float squares = lanes_sum(fmaf(four.x, four.x, four.y * four.y) +
+                                        fmaf(four.z, four.z, four.w * four.w));
         const uint32_t index = thread - kDeltaChannels;
-        const float normed = shared.read_out[index] * fast_rsqrt(squares / kDeltaSize + args.epsilon) * constants.x;
-        store_by_lane(args.output.kind, args.output.at(row), head * kDeltaSize + index, normed * silu(gate));
+        const float normed =
+            shared.read_out[index] * fast_rsqrt(squares / kDeltaSize + args.epsilon) * constants.x;
+        store_by_lane(args.output.kind, args.output.at(row), head * kDeltaSize + index,
+                      normed * silu(gate));
     }
 }
 

@@ -5,29 +5,40 @@
 
 namespace sparkinfer::gpu {
 
-SI_DEVICE_FN int32_t* sequence_tokens(uint8_t* sequence) { return reinterpret_cast<int32_t*>(sequence + sizeof(SequenceHeader)); }
+SI_DEVICE_FN int32_t* sequence_tokens(uint8_t* sequence) {
+    return reinterpret_cast<int32_t*>(sequence + sizeof(SequenceHeader));
+}
 
-SI_DEVICE_FN int32_t& row_token(const Span& span, uint32_t row) { return sequence_tokens(span.sequence)[span.position + row - span.first_row]; }
+SI_DEVICE_FN int32_t& row_token(const Span& span, uint32_t row) {
+    return sequence_tokens(span.sequence)[span.position + row - span.first_row];
+}
 
 // Stores the pass, and its tokens in their sequences. It arrives as an argument, which is quicker
 // than a copy from the host.
 SI_KERNEL(begin_pass, BeginPassArgs, kElementThreads, 1) {
-    for (uint32_t word = thread_index(); word < sizeof(Pass) / sizeof(uint2); word += kElementThreads) {
+    for (uint32_t word = thread_index(); word < sizeof(Pass) / sizeof(uint2);
+         word += kElementThreads) {
         element<uint2>(args.header.pass, word) = element<uint2>(&args.pass, word);
     }
     for (uint32_t row = thread_index(); row < args.rows; row += kElementThreads) {
         const Span& span = args.pass.spans[args.wide != 0 ? 0 : row];
         const int32_t token = args.wide != 0 ? row_token(span, row) : args.tokens[row];
-        row_token(span, row) = token == SI_TOKEN_SAMPLED ? reinterpret_cast<const SequenceHeader*>(span.sequence)->sampled : token;
+        row_token(span, row) = token == SI_TOKEN_SAMPLED
+                                   ? reinterpret_cast<const SequenceHeader*>(span.sequence)->sampled
+                                   : token;
     }
 }
 
 // Closes a profiled pass.
-SI_KERNEL(stamp, StampArgs, kLanes, 1) { wait_for_inputs(args.header); }
+SI_KERNEL(stamp, StampArgs, kLanes, 1) {
+    wait_for_inputs(args.header);
+}
 
-// A warp widens one row of a tile, exactly. Each group of four lanes takes 32 columns, or 16 floats.
+// A warp widens one row of a tile, exactly. Each group of four lanes takes 32 columns, or 16
+// floats.
 template <class Format>
-SI_DEVICE_FN void widen_tile_row(const uint8_t* tile, uint32_t row, uint32_t columns, float* output) {
+SI_DEVICE_FN void widen_tile_row(const uint8_t* tile, uint32_t row, uint32_t columns,
+                                 float* output) {
     const uint32_t part = lane_index() / 4, t = lane_index() % 4, holder = row % 8 * 4 + t;
     const bool bottom = row >= 8;
     if constexpr (Format::kQuantised) {
@@ -44,8 +55,11 @@ SI_DEVICE_FN void widen_tile_row(const uint8_t* tile, uint32_t row, uint32_t col
             SI_UNROLL
             for (uint32_t byte = 0; byte < 4; ++byte) {
                 const uint32_t bits = codes[block][word] >> (8 * byte);
-                const float code = static_cast<float>(Codes::kSigned ? static_cast<int8_t>(bits) : static_cast<uint8_t>(bits)) * code_unit<Codes>(half);
-                output[part * kBlock + code_column(t, word, byte)] = scale * code + scales.offset[half][block];
+                const float code = static_cast<float>(Codes::kSigned ? static_cast<int8_t>(bits)
+                                                                     : static_cast<uint8_t>(bits)) *
+                                   code_unit<Codes>(half);
+                output[part * kBlock + code_column(t, word, byte)] =
+                    scale * code + scales.offset[half][block];
             }
         }
     } else {
@@ -58,7 +72,7 @@ SI_DEVICE_FN void widen_tile_row(const uint8_t* tile, uint32_t row, uint32_t col
 }
 
 // output = table[token], a warp per tile.
-SI_KERNEL(embed, EmbedArgs, kEmbedWarps * kLanes, 1) {
+SI_KERNEL(embed, EmbedArgs, (kEmbedWarps * kLanes), 1) {
     let_next_kernel_start();
     wait_for_inputs(args.header);
     const uint32_t row = block_index().x, index = block_index().y * kEmbedWarps + warp_index();
@@ -69,8 +83,9 @@ SI_KERNEL(embed, EmbedArgs, kEmbedWarps * kLanes, 1) {
 
     with_format(args.table.type, [&]<class Format>(Format) {
         const uint32_t first = index * Format::kColumns;
-        widen_tile_row<Format>(args.table.strip(token / kStripRows) + index * Format::kTileBytes, token % kStripRows,
-                               args.table.columns - first, args.output.at<float>(row) + first);
+        widen_tile_row<Format>(args.table.strip(token / kStripRows) + index * Format::kTileBytes,
+                               token % kStripRows, args.table.columns - first,
+                               args.output.at<float>(row) + first);
     });
 }
 

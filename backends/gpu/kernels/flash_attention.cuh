@@ -11,14 +11,16 @@ namespace sparkinfer::gpu {
 
 // One block per row. Rows past the pass's end, up to a whole step of keys, append zeros: a masked
 // key still multiplies its value.
-SI_KERNEL(append_cache, WideAttentionArgs, kAppendWarps * kLanes, 2) {
+SI_KERNEL(append_cache, WideAttentionArgs, (kAppendWarps * kLanes), 2) {
     let_next_kernel_start();
     const Attention& attention = args.attention;
     const Span& span = args.header.pass->spans[0];
-    const uint32_t row = block_index().x, position = span.position + row, size = attention.head_size;
+    const uint32_t row = block_index().x, position = span.position + row,
+                   size = attention.head_size;
     if (position >= round_up(span.position + span.rows, kCacheKeyMultiple)) return;
     float2* turns = shared_at<float2>(0);
-    if (thread_index() < attention.rope_size / 2) turns[thread_index()] = rope_turn(attention, position, thread_index());
+    if (thread_index() < attention.rope_size / 2)
+        turns[thread_index()] = rope_turn(attention, position, thread_index());
     sync_block();
     wait_for_inputs(args.header);
 
@@ -26,32 +28,44 @@ SI_KERNEL(append_cache, WideAttentionArgs, kAppendWarps * kLanes, 2) {
     for (uint32_t i = warp_index(); i < 2 * attention.kv_heads; i += kAppendWarps) {
         const uint32_t kv_head = i / 2, half = i % 2;
         Head head{};
-        if (real) head.load(attention, (half == 0 ? attention.key : attention.value).at<float>(row) + kv_head * size);
-        if (half == 0 && attention.key_norm != nullptr) head.normalise(attention, attention.key_norm);
+        if (real)
+            head.load(attention, (half == 0 ? attention.key : attention.value).at<float>(row) +
+                                     kv_head * size);
+        if (half == 0 && attention.key_norm != nullptr)
+            head.normalise(attention, attention.key_norm);
         if (half == 0) head.turn(attention, turns);
-        head.append(attention, attention.cache.page(span.sequence, kv_head, position / kPageKeys) + half * attention.cache.half_bytes, position % kPageKeys);
+        head.append(attention,
+                    attention.cache.page(span.sequence, kv_head, position / kPageKeys) +
+                        half * attention.cache.half_bytes,
+                    position % kPageKeys);
     }
     const uint32_t group = attention.heads / attention.kv_heads;
-    for (uint32_t i = kAppendWarps - 1 - warp_index(); real && i < attention.heads; i += kAppendWarps) {
+    for (uint32_t i = kAppendWarps - 1 - warp_index(); real && i < attention.heads;
+         i += kAppendWarps) {
         Head head;
         head.load(attention, query_head(attention, row, i));
         if (attention.query_norm != nullptr) head.normalise(attention, attention.query_norm);
         head.turn(attention, turns);
         const uint32_t query = row * group + i % group;
-        uint8_t* page = args.queries + i / group * args.query_head_bytes + uint64_t{query / kPageKeys} * half_page_bytes(SI_KV_F16, size);
+        uint8_t* page = args.queries + i / group * args.query_head_bytes +
+                        uint64_t{query / kPageKeys} * half_page_bytes(SI_KV_F16, size);
         head.store_halves(attention, page + query % kPageKeys * 16, kPageKeys);
     }
 }
 
 // Stores a lane's share of one query's result: sums[i][2 * half + j] is dimension 8i + 2t + j.
 template <uint32_t kPieces>
-SI_DEVICE_FN void store_attended(const Attention& attention, uint32_t kv_head, uint32_t query, const float (&sums)[kPieces][4], uint32_t half, float factor) {
-    const uint32_t group = attention.heads / attention.kv_heads, row = query / group, head = kv_head * group + query % group;
-    const auto* gates = reinterpret_cast<const float2*>(query_head(attention, row, head) + attention.head_size);
+SI_DEVICE_FN void store_attended(const Attention& attention, uint32_t kv_head, uint32_t query,
+                                 const float (&sums)[kPieces][4], uint32_t half, float factor) {
+    const uint32_t group = attention.heads / attention.kv_heads, row = query / group,
+                   head = kv_head * group + query % group;
+    const auto* gates =
+        reinterpret_cast<const float2*>(query_head(attention, row, head) + attention.head_size);
     SI_UNROLL
     for (uint32_t piece = 0; piece < kPieces; ++piece) {
         if (piece * 8 >= attention.head_size) break;
-        const uint32_t pair = piece * 4 + lane_index() % 4, place = head * attention.head_size / 2 + pair;
+        const uint32_t pair = piece * 4 + lane_index() % 4,
+                       place = head * attention.head_size / 2 + pair;
         float2 value = {sums[piece][2 * half] * factor, sums[piece][2 * half + 1] * factor};
         if (attention.gated != 0) {
             const float2 gate = load_result(gates + pair);
@@ -69,21 +83,26 @@ SI_DEVICE_FN void store_attended(const Attention& attention, uint32_t kv_head, u
 struct OnlineSoftmax {
     float largest[2] = {-INFINITY, -INFINITY}, total[2] = {};
 
-    // Turns products into weights, as A operands, and gives the factors by which earlier sums shrink.
-    // `limits` counts the step's keys that each query sees; it matters only if `masked`.
+    // Turns products into weights, as A operands, and gives the factors by which earlier sums
+    // shrink. `limits` counts the step's keys that each query sees; it matters only if `masked`.
     template <uint32_t kPages>
-    SI_DEVICE_FN void step(float (&products)[2 * kPages][4], float factor, bool masked, const int32_t (&limits)[2], uint32_t (&weights)[kPages][4], float (&shrinks)[2]) {
+    SI_DEVICE_FN void step(float (&products)[2 * kPages][4], float factor, bool masked,
+                           const int32_t (&limits)[2], uint32_t (&weights)[kPages][4],
+                           float (&shrinks)[2]) {
         if (masked) {
             SI_UNROLL
             for (uint32_t i = 0; i < 8 * kPages; ++i) {
-                if (static_cast<int32_t>(i / 4 * 8 + lane_index() % 4 * 2 + i % 2) >= limits[i / 2 % 2]) products[i / 4][i % 4] = -INFINITY;
+                if (static_cast<int32_t>(i / 4 * 8 + lane_index() % 4 * 2 + i % 2) >=
+                    limits[i / 2 % 2])
+                    products[i / 4][i % 4] = -INFINITY;
             }
         }
         SI_UNROLL
         for (uint32_t half = 0; half < 2; ++half) {
             float next = largest[half];
             SI_UNROLL
-            for (const float(&four)[4] : products) next = fmaxf(next, fmaxf(four[2 * half], four[2 * half + 1]));
+            for (const float(&four)[4] : products)
+                next = fmaxf(next, fmaxf(four[2 * half], four[2 * half + 1]));
             next = lanes_max<4>(next);
             shrinks[half] = fast_exp2((largest[half] - next) * factor);
             largest[half] = next;
@@ -91,7 +110,8 @@ struct OnlineSoftmax {
             SI_UNROLL
             for (uint32_t i = 0; i < 2 * kPages; ++i) {
                 const float even = fast_exp2(fmaf(products[i][2 * half], factor, -next * factor));
-                const float odd = fast_exp2(fmaf(products[i][2 * half + 1], factor, -next * factor));
+                const float odd =
+                    fast_exp2(fmaf(products[i][2 * half + 1], factor, -next * factor));
                 weights[i / 2][i % 2 * 2 + half] = pack_halves(even, odd);
                 sum += even + odd;
             }
@@ -100,34 +120,49 @@ struct OnlineSoftmax {
     }
 };
 
-SI_KERNEL(flash_attention, WideAttentionArgs, kFlashWarps * kLanes, 2) {
+SI_KERNEL(flash_attention, WideAttentionArgs, (kFlashWarps * kLanes), 2) {
     constexpr uint32_t kPages = kFlashKeys / kPageKeys;
     let_next_kernel_start();
     const Attention& attention = args.attention;
     const Span& span = args.header.pass->spans[0];
-    const uint32_t lane = lane_index(), kv_head = block_index().y, group = attention.heads / attention.kv_heads;
-    const uint32_t steps = attention.head_size / 16, half_bytes = half_page_bytes(SI_KV_F16, attention.head_size);
+    const uint32_t lane = lane_index(), kv_head = block_index().y,
+                   group = attention.heads / attention.kv_heads;
+    const uint32_t steps = attention.head_size / 16,
+                   half_bytes = half_page_bytes(SI_KV_F16, attention.head_size);
     // The last queries see the most keys, so they go first.
-    const uint32_t first_query = (grid_size().x - 1 - block_index().x) * kFlashQueries, queries = span.rows * group;
+    const uint32_t first_query = (grid_size().x - 1 - block_index().x) * kFlashQueries,
+                   queries = span.rows * group;
     const uint32_t my_query = first_query + warp_index() * 16 + lane / 4;
-    const uint32_t key_steps = (span.position + lesser(first_query + kFlashQueries - 1, queries - 1) / group) / kFlashKeys + 1;
+    const uint32_t key_steps =
+        (span.position + lesser(first_query + kFlashQueries - 1, queries - 1) / group) /
+            kFlashKeys +
+        1;
 
     uint64_t* barriers = shared_at<uint64_t>(0);
     uint8_t* query_pages = shared_memory() + kFlashBarrierBytes;
-    const auto stage = [&](uint32_t index) { return query_pages + (kFlashWarps + index % 2 * 2 * kPages) * half_bytes; };
+    const auto stage = [&](uint32_t index) {
+        return query_pages + (kFlashWarps + index % 2 * 2 * kPages) * half_bytes;
+    };
     const auto request = [&](uint32_t index) {
         const uint8_t* pages = attention.cache.page(span.sequence, kv_head, index * kPages);
         if (attention.cache.type == SI_KV_F16) {
-            if (warp_index() == 0) fetch<false>(barriers + index % 2, stage(index), pages, 2 * kPages * half_bytes);
+            if (warp_index() == 0)
+                fetch<false>(barriers + index % 2, stage(index), pages, 2 * kPages * half_bytes);
         } else {
             static_assert(2 * kPages == kFlashWarps);
-            widen_half_page(pages + warp_index() * attention.cache.half_bytes, stage(index) + warp_index() * half_bytes, attention.head_size, lane, kLanes);
+            widen_half_page(pages + warp_index() * attention.cache.half_bytes,
+                            stage(index) + warp_index() * half_bytes, attention.head_size, lane,
+                            kLanes);
         }
     };
     if (thread_index() < 3) init_fetch(barriers + thread_index());
     sync_block();
     wait_for_inputs(args.header);
-    if (warp_index() == 0) fetch<false>(barriers + 2, query_pages, args.queries + kv_head * args.query_head_bytes + uint64_t{first_query / kPageKeys} * half_bytes, kFlashWarps * half_bytes);
+    if (warp_index() == 0)
+        fetch<false>(barriers + 2, query_pages,
+                     args.queries + kv_head * args.query_head_bytes +
+                         uint64_t{first_query / kPageKeys} * half_bytes,
+                     kFlashWarps * half_bytes);
     request(0);
     wait_for_fetch(barriers + 2, 0);
 
@@ -152,10 +187,14 @@ SI_KERNEL(flash_attention, WideAttentionArgs, kFlashWarps * kLanes, 2) {
                 mma_f16(products[2 * page + 1], query, keys[1], keys[3]);
             }
         }
-        const auto limit = [&](uint32_t query) { return static_cast<int32_t>(span.position + query / group + 1 - index * kFlashKeys); };
+        const auto limit = [&](uint32_t query) {
+            return static_cast<int32_t>(span.position + query / group + 1 - index * kFlashKeys);
+        };
         uint32_t weights[kPages][4];
         float shrinks[2];
-        softmax.step<kPages>(products, factor, limit(first_query) < static_cast<int32_t>(kFlashKeys), {limit(my_query), limit(my_query + 8)}, weights, shrinks);
+        softmax.step<kPages>(products, factor,
+                             limit(first_query) < static_cast<int32_t>(kFlashKeys),
+                             {limit(my_query), limit(my_query + 8)}, weights, shrinks);
         SI_UNROLL
         for (uint32_t step = 0; step < kMaxHeadSize / 16; ++step) {
             if (step >= steps) break;
@@ -164,7 +203,8 @@ SI_KERNEL(flash_attention, WideAttentionArgs, kFlashWarps * kLanes, 2) {
             SI_UNROLL
             for (uint32_t page = 0; page < kPages; ++page) {
                 uint32_t values[4];
-                load_matrices_transposed(values, stage(index) + (2 * page + 1) * half_bytes + step * 2 * kPieceBytes + lane * 16);
+                load_matrices_transposed(values, stage(index) + (2 * page + 1) * half_bytes +
+                                                     step * 2 * kPieceBytes + lane * 16);
                 mma_f16(sums[2 * step], weights[page], values[0], values[1]);
                 mma_f16(sums[2 * step + 1], weights[page], values[2], values[3]);
             }
@@ -173,7 +213,9 @@ SI_KERNEL(flash_attention, WideAttentionArgs, kFlashWarps * kLanes, 2) {
     SI_UNROLL
     for (uint32_t half = 0; half < 2; ++half) {
         const float total = lanes_sum<4>(softmax.total[half]);
-        if (my_query + 8 * half < queries) store_attended(attention, kv_head, my_query + 8 * half, sums, half, fast_reciprocal(total));
+        if (my_query + 8 * half < queries)
+            store_attended(attention, kv_head, my_query + 8 * half, sums, half,
+                           fast_reciprocal(total));
     }
 }
 

@@ -28,7 +28,9 @@ SI_DEVICE_FN uint32_t code_column(uint32_t t, uint32_t word, uint32_t byte) {
     return 16 * (word / 2) + 2 * t + byte / 2 + 8 * (byte % 2);
 }
 
-SI_DEVICE_FN uint32_t file_half(const uint8_t* bytes) { return bytes[0] | bytes[1] << 8; }
+SI_DEVICE_FN uint32_t file_half(const uint8_t* bytes) {
+    return bytes[0] | bytes[1] << 8;
+}
 
 // ---- Planes of codes
 
@@ -40,29 +42,34 @@ struct Codes4 {
     static constexpr bool kSigned = false;
     static constexpr uint32_t kTopStep = 1, kBottomStep = 16;
 
-    static SI_DEVICE_FN void store(uint8_t* tile, uint32_t lane, uint32_t pair, const PairCodes& codes) {
+    static SI_DEVICE_FN void store(uint8_t* tile, uint32_t lane, uint32_t pair,
+                                   const PairCodes& codes) {
         const auto join = [&](uint32_t block, uint32_t word) {
             return (codes[block][word] & 0x0f0f0f0f) | (codes[block][word + 1] & 0x0f0f0f0f) << 4;
         };
-        element<uint4>(tile, pair * kLanes + lane) = {join(0, 0), join(0, 2), join(1, 0), join(1, 2)};
+        element<uint4>(tile, pair * kLanes + lane) = {join(0, 0), join(0, 2), join(1, 0),
+                                                      join(1, 2)};
     }
 
-    static SI_DEVICE_FN void load(const uint8_t* tile, uint32_t lane, uint32_t pair, PairCodes& codes) {
+    static SI_DEVICE_FN void load(const uint8_t* tile, uint32_t lane, uint32_t pair,
+                                  PairCodes& codes) {
         const uint4 packed = element<uint4>(tile, pair * kLanes + lane);
         const uint32_t words[4] = {packed.x, packed.y, packed.z, packed.w};
         SI_UNROLL
-        for (uint32_t i = 0; i < 8; ++i) codes[i / 4][i % 4] = words[i / 2] & 0x0f0f0f0fU << (i % 2 * 4);
+        for (uint32_t i = 0; i < 8; ++i)
+            codes[i / 4][i % 4] = words[i / 2] & 0x0f0f0f0fU << (i % 2 * 4);
     }
 };
 
-// The nibbles hold the low bits of rows 0 to 7 and the high bits of the rest, so that each fifth bit
-// lands next to its nibble.
+// The nibbles hold the low bits of rows 0 to 7 and the high bits of the rest, so that each fifth
+// bit lands next to its nibble.
 struct Codes5 {
     static constexpr uint32_t kBytes = 2560;
     static constexpr bool kSigned = false;
     static constexpr uint32_t kTopStep = 1, kBottomStep = 8;
 
-    static SI_DEVICE_FN void store(uint8_t* tile, uint32_t lane, uint32_t pair, const PairCodes& codes) {
+    static SI_DEVICE_FN void store(uint8_t* tile, uint32_t lane, uint32_t pair,
+                                   const PairCodes& codes) {
         PairCodes nibbles;
         uint32_t fifth = 0;
         SI_UNROLL
@@ -74,7 +81,8 @@ struct Codes5 {
         element<uint32_t>(tile + Codes4::kBytes, pair * kLanes + lane) = fifth;
     }
 
-    static SI_DEVICE_FN void load(const uint8_t* tile, uint32_t lane, uint32_t pair, PairCodes& codes) {
+    static SI_DEVICE_FN void load(const uint8_t* tile, uint32_t lane, uint32_t pair,
+                                  PairCodes& codes) {
         Codes4::load(tile, lane, pair, codes);
         const uint32_t fifth = element<uint32_t>(tile + Codes4::kBytes, pair * kLanes + lane);
         SI_UNROLL
@@ -93,15 +101,19 @@ struct Codes6 {
     static constexpr bool kSigned = true;
     static constexpr uint32_t kTopStep = 4, kBottomStep = 4;
 
-    static SI_DEVICE_FN void store(uint8_t* tile, uint32_t lane, uint32_t pair, const PairCodes& codes) {
+    static SI_DEVICE_FN void store(uint8_t* tile, uint32_t lane, uint32_t pair,
+                                   const PairCodes& codes) {
         SI_UNROLL
         for (uint32_t i = 0; i < 3; ++i) {
-            const auto join = [&](uint32_t block) { return codes[block][i] | (codes[block][3] >> (6 - 2 * i) & 0x03030303); };
+            const auto join = [&](uint32_t block) {
+                return codes[block][i] | (codes[block][3] >> (6 - 2 * i) & 0x03030303);
+            };
             element<uint2>(tile, (pair * 3 + i) * kLanes + lane) = {join(0), join(1)};
         }
     }
 
-    static SI_DEVICE_FN void load(const uint8_t* tile, uint32_t lane, uint32_t pair, PairCodes& codes) {
+    static SI_DEVICE_FN void load(const uint8_t* tile, uint32_t lane, uint32_t pair,
+                                  PairCodes& codes) {
         codes[0][3] = codes[1][3] = 0;
         SI_UNROLL
         for (uint32_t i = 0; i < 3; ++i) {
@@ -121,15 +133,18 @@ struct Codes8 {
     static constexpr bool kSigned = true;
     static constexpr uint32_t kTopStep = 1, kBottomStep = 1;
 
-    static SI_DEVICE_FN void store(uint8_t* tile, uint32_t lane, uint32_t pair, const PairCodes& codes) {
+    static SI_DEVICE_FN void store(uint8_t* tile, uint32_t lane, uint32_t pair,
+                                   const PairCodes& codes) {
         SI_UNROLL
         for (uint32_t block = 0; block < 2; ++block) {
             const uint32_t(&words)[4] = codes[block];
-            element<uint4>(tile, (pair * 2 + block) * kLanes + lane) = {words[0], words[1], words[2], words[3]};
+            element<uint4>(tile, (pair * 2 + block) * kLanes + lane) = {words[0], words[1],
+                                                                        words[2], words[3]};
         }
     }
 
-    static SI_DEVICE_FN void load(const uint8_t* tile, uint32_t lane, uint32_t pair, PairCodes& codes) {
+    static SI_DEVICE_FN void load(const uint8_t* tile, uint32_t lane, uint32_t pair,
+                                  PairCodes& codes) {
         SI_UNROLL
         for (uint32_t block = 0; block < 2; ++block) {
             const uint4 words = element<uint4>(tile, (pair * 2 + block) * kLanes + lane);
@@ -142,7 +157,9 @@ struct Codes8 {
 };
 
 template <class Codes>
-SI_LAYOUT float code_unit(uint32_t half) { return 1.0F / static_cast<float>(half == 0 ? Codes::kTopStep : Codes::kBottomStep); }
+SI_LAYOUT float code_unit(uint32_t half) {
+    return 1.0F / static_cast<float>(half == 0 ? Codes::kTopStep : Codes::kBottomStep);
+}
 
 // ---- Quantised formats. Each has:
 //   code(block, i)                          the byte for value i of a block of the file
@@ -168,16 +185,19 @@ struct SmallBlocks {
         return kFiveBits ? low | (codes[i / 8] >> (i % 8) & 1) << 4 : low;
     }
 
-    static SI_DEVICE_FN void store_scales(uint8_t* plane, uint32_t g, uint32_t pair, const PairBlocks& blocks) {
+    static SI_DEVICE_FN void store_scales(uint8_t* plane, uint32_t g, uint32_t pair,
+                                          const PairBlocks& blocks) {
         for (uint32_t field = 0; field < kHeaderBytes / 2; ++field) {
             const auto row = [&](uint32_t half) {
-                return file_half(blocks[half][0] + 2 * field) | file_half(blocks[half][1] + 2 * field) << 16;
+                return file_half(blocks[half][0] + 2 * field) |
+                       file_half(blocks[half][1] + 2 * field) << 16;
             };
             element<uint2>(plane, field * kLanes + g * kTilePairs + pair) = {row(0), row(1)};
         }
     }
 
-    static SI_DEVICE_FN void read_field(const uint8_t* plane, uint32_t index, float (&field)[2][2]) {
+    static SI_DEVICE_FN void read_field(const uint8_t* plane, uint32_t index,
+                                        float (&field)[2][2]) {
         const uint2 packed = element<uint2>(plane, index);
         const float2 top = unpack_halves(packed.x), bottom = unpack_halves(packed.y);
         field[0][0] = top.x;
@@ -193,7 +213,8 @@ struct SmallBlocks {
         SI_UNROLL
         for (uint32_t i = 0; i < 4; ++i) {
             const float scale = result.upper[i / 2][i % 2] = result.lower[i / 2][i % 2];
-            if constexpr (!kOwnOffset) result.offset[i / 2][i % 2] = -static_cast<float>(kZero) * scale;
+            if constexpr (!kOwnOffset)
+                result.offset[i / 2][i % 2] = -static_cast<float>(kZero) * scale;
         }
         return result;
     }
@@ -210,23 +231,28 @@ struct MinimumBlocks {
 
     static SI_DEVICE_FN uint32_t code(const uint8_t* block, uint32_t i) {
         constexpr bool kFiveBits = Codes::kBytes == Codes5::kBytes;
-        const uint32_t low = block[(kFiveBits ? 48 : 16) + i / 64 * 32 + i % 32] >> (i / 32 % 2 * 4) & 15;
+        const uint32_t low =
+            block[(kFiveBits ? 48 : 16) + i / 64 * 32 + i % 32] >> (i / 32 % 2 * 4) & 15;
         return kFiveBits ? low | (block[16 + i % 32] >> (i / 32) & 1) << 4 : low;
     }
 
-    static SI_DEVICE_FN void store_scales(uint8_t* plane, uint32_t g, uint32_t pair, const PairBlocks& blocks) {
+    static SI_DEVICE_FN void store_scales(uint8_t* plane, uint32_t g, uint32_t pair,
+                                          const PairBlocks& blocks) {
         uint32_t fields[2] = {};
         for (uint32_t i = 0; i < 4; ++i) {
             const uint8_t* packed = blocks[i / 2][0] + 4;
             const uint32_t j = 2 * pair + i % 2;
             for (uint32_t field = 0; field < 2; ++field) {
                 const uint32_t byte = packed[4 * field + j % 4];
-                const uint32_t value = j < 4 ? byte & 63 : (packed[4 + j] >> (4 * field) & 15) | byte >> 6 << 4;
+                const uint32_t value =
+                    j < 4 ? byte & 63 : (packed[4 + j] >> (4 * field) & 15) | byte >> 6 << 4;
                 fields[field] |= value << (8 * i);
             }
         }
         element<uint2>(plane, g * kTilePairs + pair) = {fields[0], fields[1]};
-        const auto row = [&](uint32_t half) { return file_half(blocks[half][0]) | file_half(blocks[half][0] + 2) << 16; };
+        const auto row = [&](uint32_t half) {
+            return file_half(blocks[half][0]) | file_half(blocks[half][0] + 2) << 16;
+        };
         if (pair == 0) element<uint2>(plane + kRowScales, g) = {row(0), row(1)};
     }
 
@@ -237,7 +263,8 @@ struct MinimumBlocks {
         SI_UNROLL
         for (uint32_t i = 0; i < 4; ++i) {
             const float2 row = unpack_halves(i < 2 ? rows.x : rows.y);
-            result.upper[i / 2][i % 2] = result.lower[i / 2][i % 2] = row.x * static_cast<float>(fields.x >> (8 * i) & 255);
+            result.upper[i / 2][i % 2] = result.lower[i / 2][i % 2] =
+                row.x * static_cast<float>(fields.x >> (8 * i) & 255);
             result.offset[i / 2][i % 2] = -row.y * static_cast<float>(fields.y >> (8 * i) & 255);
         }
         return result;
@@ -257,13 +284,16 @@ struct Q6KBlocks {
         return ((low | high << 4) ^ 32) << 2;
     }
 
-    static SI_DEVICE_FN void store_scales(uint8_t* plane, uint32_t g, uint32_t pair, const PairBlocks& blocks) {
+    static SI_DEVICE_FN void store_scales(uint8_t* plane, uint32_t g, uint32_t pair,
+                                          const PairBlocks& blocks) {
         const auto row = [&](uint32_t half) {
             const uint8_t* bytes = blocks[half][0] + 192 + 4 * pair;
             return file_half(bytes) | file_half(bytes + 2) << 16;
         };
         element<uint2>(plane, g * kTilePairs + pair) = {row(0), row(1)};
-        if (pair == 0) element<uint32_t>(plane + kRowScales, g) = file_half(blocks[0][0] + 208) | file_half(blocks[1][0] + 208) << 16;
+        if (pair == 0)
+            element<uint32_t>(plane + kRowScales, g) =
+                file_half(blocks[0][0] + 208) | file_half(blocks[1][0] + 208) << 16;
     }
 
     static SI_DEVICE_FN PairScales scales(const uint8_t* plane, uint32_t g, uint32_t pair) {
@@ -289,12 +319,15 @@ template <bool kBrain>
 struct HalfFloats {
     static constexpr bool kQuantised = false;
 
-    static SI_DEVICE_FN void values(const uint8_t* tile, uint32_t lane, uint32_t step, StepValues& pairs) {
+    static SI_DEVICE_FN void values(const uint8_t* tile, uint32_t lane, uint32_t step,
+                                    StepValues& pairs) {
         const uint4 packed = element<uint4>(tile, step * kLanes + lane);
         const uint32_t words[4] = {packed.x, packed.y, packed.z, packed.w};
         SI_UNROLL
         for (uint32_t i = 0; i < 4; ++i) {
-            pairs[i] = kBrain ? float2{bits_float(words[i] << 16), bits_float(words[i] & 0xffff0000)} : unpack_halves(words[i]);
+            pairs[i] = kBrain
+                           ? float2{bits_float(words[i] << 16), bits_float(words[i] & 0xffff0000)}
+                           : unpack_halves(words[i]);
         }
     }
 };
@@ -302,7 +335,8 @@ struct HalfFloats {
 struct FullFloats {
     static constexpr bool kQuantised = false;
 
-    static SI_DEVICE_FN void values(const uint8_t* tile, uint32_t lane, uint32_t step, StepValues& pairs) {
+    static SI_DEVICE_FN void values(const uint8_t* tile, uint32_t lane, uint32_t step,
+                                    StepValues& pairs) {
         SI_UNROLL
         for (uint32_t i = 0; i < 2; ++i) {
             const float4 packed = element<float4>(tile, (step * 2 + i) * kLanes + lane);
@@ -336,7 +370,8 @@ using FormatQ6_K = Described<SI_TYPE_Q6_K, Q6KBlocks>;
 template <class Visit>
 SI_DEVICE_FN void with_format(uint32_t type, const Visit& visit) {
     switch (type) {
-#define SI_CASE(name, ...) case SI_TYPE_##name: visit(Format##name{}); break;
+#define SI_CASE(name, ...) \
+    case SI_TYPE_##name: visit(Format##name{}); break;
         SI_GPU_FORMATS(SI_CASE)
 #undef SI_CASE
         default: break;
@@ -351,7 +386,8 @@ SI_DEVICE_FN uint32_t constant_halves(float value) {
 
 // The A operands of four 16-bit matrix instructions, for columns 64 * index onwards of a tile.
 template <class Format>
-SI_DEVICE_FN void half_fragments(const uint8_t* tile, uint32_t lane, uint32_t index, uint32_t (&fragments)[4][4]) {
+SI_DEVICE_FN void half_fragments(const uint8_t* tile, uint32_t lane, uint32_t index,
+                                 uint32_t (&fragments)[4][4]) {
     if constexpr (Format::kQuantised) {
         using Codes = typename Format::Codes;
         PairCodes codes;
@@ -363,12 +399,17 @@ SI_DEVICE_FN void half_fragments(const uint8_t* tile, uint32_t lane, uint32_t in
             const uint32_t block = i / 4, half = i % 2, upper = i / 2 % 2;
             const float scale = upper != 0 ? scales.upper[half][block] : scales.lower[half][block];
             const float offset = scales.offset[half][block];
-            const float unit = code_unit<Codes>(half), origin = (Codes::kSigned ? -1152 : -1024) * unit;
+            const float unit = code_unit<Codes>(half),
+                        origin = (Codes::kSigned ? -1152 : -1024) * unit;
             const uint32_t bytes = codes[block][i % 4] ^ (Codes::kSigned ? 0x80808080 : 0);
             SI_UNROLL
             for (uint32_t far = 0; far < 2; ++far) {
-                const uint32_t code = fma_halves(pick_bytes(bytes, 0x64, far != 0 ? 0x4341 : 0x4240), constant_halves(unit), constant_halves(origin));
-                fragments[2 * block + upper][2 * far + half] = fma_halves(code, pack_halves(scale, scale), Format::kHasOffset ? pack_halves(offset, offset) : 0);
+                const uint32_t code =
+                    fma_halves(pick_bytes(bytes, 0x64, far != 0 ? 0x4341 : 0x4240),
+                               constant_halves(unit), constant_halves(origin));
+                fragments[2 * block + upper][2 * far + half] =
+                    fma_halves(code, pack_halves(scale, scale),
+                               Format::kHasOffset ? pack_halves(offset, offset) : 0);
             }
         }
     } else {
@@ -377,7 +418,8 @@ SI_DEVICE_FN void half_fragments(const uint8_t* tile, uint32_t lane, uint32_t in
             StepValues pairs;
             Format::values(tile, lane, 4 * index + step, pairs);
             SI_UNROLL
-            for (uint32_t i = 0; i < 4; ++i) fragments[step][i] = pack_halves(pairs[i].x, pairs[i].y);
+            for (uint32_t i = 0; i < 4; ++i)
+                fragments[step][i] = pack_halves(pairs[i].x, pairs[i].y);
         }
     }
 }

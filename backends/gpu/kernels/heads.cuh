@@ -9,20 +9,24 @@ constexpr uint32_t kPieceBytes = kPageKeys * 16;  // 8 dimensions of a page, as 
 
 // cos and sin of pair `index` at a position. The angle is reduced in double precision.
 SI_DEVICE_FN float2 rope_turn(const Attention& attention, uint32_t position, uint32_t index) {
-    const double turns = static_cast<double>(attention.frequencies[index]) * position * 0.15915494309189535;
+    const double turns =
+        static_cast<double>(attention.frequencies[index]) * position * 0.15915494309189535;
     const float2 turn = cos_sin_of_turns(static_cast<float>(turns - rint(turns)));
     return {turn.x * attention.rope_scale, turn.y * attention.rope_scale};
 }
 
 SI_DEVICE_FN const float* query_head(const Attention& attention, uint32_t row, uint32_t head) {
-    return attention.query.at<float>(row) + head * attention.head_size * (attention.gated != 0 ? 2 : 1);
+    return attention.query.at<float>(row) +
+           head * attention.head_size * (attention.gated != 0 ? 2 : 1);
 }
 
 // One head of q, k or v in a warp: lane l has the run of dimensions from 8l, or zeros.
 struct Head {
     float values[8] = {};
 
-    static SI_DEVICE_FN bool inside(const Attention& attention) { return lane_index() * 8 < attention.head_size; }
+    static SI_DEVICE_FN bool inside(const Attention& attention) {
+        return lane_index() * 8 < attention.head_size;
+    }
 
     SI_DEVICE_FN void load(const Attention& attention, const float* source) {
         if (!inside(attention)) return;
@@ -35,9 +39,12 @@ struct Head {
         float sum = 0;
         SI_UNROLL
         for (const float value : values) sum = fmaf(value, value, sum);
-        const float factor = fast_rsqrt(fmaf(lanes_sum(sum), fast_reciprocal(static_cast<float>(attention.head_size)), attention.epsilon));
+        const float factor = fast_rsqrt(
+            fmaf(lanes_sum(sum), fast_reciprocal(static_cast<float>(attention.head_size)),
+                 attention.epsilon));
         if (!inside(attention)) return;
-        const float4 low = element<float4>(weights, 2 * lane_index()), high = element<float4>(weights, 2 * lane_index() + 1);
+        const float4 low = element<float4>(weights, 2 * lane_index()),
+                     high = element<float4>(weights, 2 * lane_index() + 1);
         const float eight[8] = {low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w};
         SI_UNROLL
         for (uint32_t i = 0; i < 8; ++i) values[i] *= factor * eight[i];
@@ -52,22 +59,28 @@ struct Head {
             const float2* mine = turns + lesser(lane * 8 - (second ? half : 0), half - 8);
             SI_UNROLL
             for (uint32_t i = 0; i < 8; ++i) {
-                const float partner = shuffle(values[i], second ? lane - half / 8 : lane + half / 8);
+                const float partner =
+                    shuffle(values[i], second ? lane - half / 8 : lane + half / 8);
                 turned[i] = fmaf(second ? partner : -partner, mine[i].y, values[i] * mine[i].x);
             }
         } else {
             const float2* mine = turns + lesser(lane * 4, half - 4);
             SI_UNROLL
-            for (uint32_t i = 0; i < 8; ++i) turned[i] = fmaf(i % 2 != 0 ? values[i ^ 1] : -values[i ^ 1], mine[i / 2].y, values[i] * mine[i / 2].x);
+            for (uint32_t i = 0; i < 8; ++i)
+                turned[i] = fmaf(i % 2 != 0 ? values[i ^ 1] : -values[i ^ 1], mine[i / 2].y,
+                                 values[i] * mine[i / 2].x);
         }
         SI_UNROLL
-        for (uint32_t i = 0; i < 8; ++i) values[i] = lane * 8 < attention.rope_size ? turned[i] : values[i];
+        for (uint32_t i = 0; i < 8; ++i)
+            values[i] = lane * 8 < attention.rope_size ? turned[i] : values[i];
     }
 
     // As halves, in runs that are `stride` runs apart.
     SI_DEVICE_FN void store_halves(const Attention& attention, void* to, uint32_t stride) const {
         if (!inside(attention)) return;
-        element<uint4>(to, lane_index() * stride) = {pack_halves(values[0], values[1]), pack_halves(values[2], values[3]), pack_halves(values[4], values[5]), pack_halves(values[6], values[7])};
+        element<uint4>(to, lane_index() * stride) = {
+            pack_halves(values[0], values[1]), pack_halves(values[2], values[3]),
+            pack_halves(values[4], values[5]), pack_halves(values[6], values[7])};
     }
 
     // Rounds the values as the cache does, and stores them in one half of a page unless it is null.
@@ -87,12 +100,15 @@ struct Head {
         }
         if (half_page == nullptr || !inside(attention)) return;
         element<uint2>(half_page, lane * kPageKeys + key) = {codes[0], codes[1]};
-        if (lane % 4 == 0) element<uint16_t>(half_page + kPageKeys * attention.head_size, lane / 4 * kPageKeys + key) = static_cast<uint16_t>(scale);
+        if (lane % 4 == 0)
+            element<uint16_t>(half_page + kPageKeys * attention.head_size,
+                              lane / 4 * kPageKeys + key) = static_cast<uint16_t>(scale);
     }
 };
 
 // Widens half of a Q8 page to the F16 layout. The callers are `threads` threads, numbered `thread`.
-SI_DEVICE_FN void widen_half_page(const uint8_t* from, uint8_t* to, uint32_t head_size, uint32_t thread, uint32_t threads) {
+SI_DEVICE_FN void widen_half_page(const uint8_t* from, uint8_t* to, uint32_t head_size,
+                                  uint32_t thread, uint32_t threads) {
     constexpr uint32_t kBatch = 8;
     const uint32_t runs = head_size / 8 * kPageKeys;
     for (uint32_t first = thread; first < runs; first += kBatch * threads) {
@@ -102,22 +118,28 @@ SI_DEVICE_FN void widen_half_page(const uint8_t* from, uint8_t* to, uint32_t hea
         for (uint32_t i = 0; i < kBatch; ++i) {
             const uint32_t run = lesser(first + i * threads, runs - 1);
             codes[i] = load_result(reinterpret_cast<const uint2*>(from) + run);
-            scales[i] = load_result(reinterpret_cast<const uint16_t*>(from + runs * 8) + run / 64 * kPageKeys + run % kPageKeys);
+            scales[i] = load_result(reinterpret_cast<const uint16_t*>(from + runs * 8) +
+                                    run / 64 * kPageKeys + run % kPageKeys);
         }
         SI_UNROLL
         for (uint32_t i = 0; i < kBatch; ++i) {
             const auto widen = [&](uint32_t word, uint32_t selector) {
-                const uint32_t code = fma_halves(pick_bytes(word ^ 0x80808080, 0x64, selector), 0x3c003c00, 0xe480e480);
+                const uint32_t code = fma_halves(pick_bytes(word ^ 0x80808080, 0x64, selector),
+                                                 0x3c003c00, 0xe480e480);
                 return fma_halves(code, scales[i] * 0x10001, 0);
             };
             if (first + i * threads < runs) {
-                element<uint4>(to, first + i * threads) = {widen(codes[i].x, 0x4140), widen(codes[i].x, 0x4342), widen(codes[i].y, 0x4140), widen(codes[i].y, 0x4342)};
+                element<uint4>(to, first + i * threads) = {
+                    widen(codes[i].x, 0x4140), widen(codes[i].x, 0x4342), widen(codes[i].y, 0x4140),
+                    widen(codes[i].y, 0x4342)};
             }
         }
     }
 }
 
-SI_DEVICE_FN float score_factor(const Attention& attention) { return kLog2E * fast_rsqrt(static_cast<float>(attention.head_size)); }
+SI_DEVICE_FN float score_factor(const Attention& attention) {
+    return kLog2E * fast_rsqrt(static_cast<float>(attention.head_size));
+}
 
 template <uint32_t kValue>
 struct Constant {

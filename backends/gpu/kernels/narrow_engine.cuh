@@ -14,11 +14,14 @@
 
 namespace sparkinfer::gpu {
 
-SI_DEVICE_FN NarrowShared& narrow_shared() { return *shared_at<NarrowShared>(0); }
+SI_DEVICE_FN NarrowShared& narrow_shared() {
+    return *shared_at<NarrowShared>(0);
+}
 
 // Starts copying vectors of a product's input to shared memory, where the first becomes `place`.
 // wait_for_copies ends it.
-SI_DEVICE_FN void stage_vectors(const NarrowProduct& product, uint32_t first, uint32_t count, uint32_t place) {
+SI_DEVICE_FN void stage_vectors(const NarrowProduct& product, uint32_t first, uint32_t count,
+                                uint32_t place) {
     const uint32_t stride = product.input.stride, staged_stride = product.staged_stride;
     const uint8_t* from = product.input.at(first);
     uint8_t* to = shared_memory() + product.staged + place * staged_stride;
@@ -35,7 +38,8 @@ SI_DEVICE_FN void stage_vectors(const NarrowProduct& product, uint32_t first, ui
     if (stride == staged_stride) return copy(count * stride, count * stride);
     // F32 vectors that end within a tile.
     SI_NO_UNROLL
-    for (uint32_t i = 0; i < count; ++i, from += stride, to += staged_stride) copy(stride, staged_stride);
+    for (uint32_t i = 0; i < count; ++i, from += stride, to += staged_stride)
+        copy(stride, staged_stride);
 }
 
 // A tile in registers. dot() gives this lane's share of rows g and g + 8.
@@ -47,7 +51,8 @@ public:
     SI_DEVICE_FN explicit LoadedTile(const uint8_t* tile) {
         const uint32_t lane = lane_index();
         SI_UNROLL
-        for (uint32_t pair = 0; pair < kTilePairs; ++pair) Format::Codes::load(tile, lane, pair, codes_[pair]);
+        for (uint32_t pair = 0; pair < kTilePairs; ++pair)
+            Format::Codes::load(tile, lane, pair, codes_[pair]);
         scales_ = Format::scales(tile + Format::Codes::kBytes, lane / 4, lane % 4);
     }
 
@@ -58,12 +63,14 @@ public:
         SI_UNROLL
         for (uint32_t block = 0; block < 2; ++block) {
             // Column g takes block g; with split scales, half g % 2 of a block of pair g / 2.
-            const uint2 words = element<uint2>(input, Format::kSplitScales ? (g / 2 * 2 + block) * 4 + t : lane);
+            const uint2 words =
+                element<uint2>(input, Format::kSplitScales ? (g / 2 * 2 + block) * 4 + t : lane);
             SI_UNROLL
             for (uint32_t pair = 0; pair < kTilePairs; ++pair) {
                 const bool lower = g == 2 * pair + (Format::kSplitScales ? 0 : block);
                 const bool upper = g == 2 * pair + (Format::kSplitScales ? 1 : block);
-                mma_int8<Format::Codes::kSigned>(sums[block], codes_[pair][block], lower ? words.x : 0, upper ? words.y : 0);
+                mma_int8<Format::Codes::kSigned>(sums[block], codes_[pair][block],
+                                                 lower ? words.x : 0, upper ? words.y : 0);
             }
         }
         float rows[2] = {};
@@ -71,10 +78,16 @@ public:
         for (uint32_t i = 0; i < 4; ++i) {
             const uint32_t half = i / 2, block = i % 2;
             const int32_t* columns = sums[block] + 2 * half;
-            float sum = scales_.lower[half][block] * static_cast<float>(columns[Format::kSplitScales ? 0 : block]);
-            if constexpr (Format::kSplitScales) sum = fmaf(scales_.upper[half][block], static_cast<float>(columns[1]), sum);
-            rows[half] = fmaf(sum, (block == 0 ? factors.x : factors.z) * code_unit<typename Format::Codes>(half), rows[half]);
-            if constexpr (Format::kHasOffset) rows[half] = fmaf(scales_.offset[half][block], block == 0 ? factors.y : factors.w, rows[half]);
+            float sum = scales_.lower[half][block] *
+                        static_cast<float>(columns[Format::kSplitScales ? 0 : block]);
+            if constexpr (Format::kSplitScales)
+                sum = fmaf(scales_.upper[half][block], static_cast<float>(columns[1]), sum);
+            rows[half] = fmaf(
+                sum, (block == 0 ? factors.x : factors.z) * code_unit<typename Format::Codes>(half),
+                rows[half]);
+            if constexpr (Format::kHasOffset)
+                rows[half] = fmaf(scales_.offset[half][block], block == 0 ? factors.y : factors.w,
+                                  rows[half]);
         }
         return {rows[0], rows[1]};
     }
@@ -124,21 +137,28 @@ struct Run {
     uint64_t slots = 0;  // four bits per row
 };
 
-SI_DEVICE_FN uint32_t row_mask(uint32_t rows) { return (1U << rows) - 1; }
+SI_DEVICE_FN uint32_t row_mask(uint32_t rows) {
+    return (1U << rows) - 1;
+}
 
-SI_DEVICE_FN float* partial_sums(const NarrowLayout& layout, uint32_t index) { return shared_at<float>(layout.partials) + index * kStripRows; }
+SI_DEVICE_FN float* partial_sums(const NarrowLayout& layout, uint32_t index) {
+    return shared_at<float>(layout.partials) + index * kStripRows;
+}
 
 // Waits for another warp's first tile, before the block has begun to multiply. If all warps filled
 // their rings at once, the running kernel's few loads and stores would queue behind them for
 // microseconds. Following each other, they keep memory just busy.
-SI_DEVICE_FN void follow_warp(uint32_t warp) { wait_for_fetch(narrow_shared().barriers[warp], 0); }
+SI_DEVICE_FN void follow_warp(uint32_t warp) {
+    wait_for_fetch(narrow_shared().barriers[warp], 0);
+}
 
 // kOneRow keeps a single row's sum in a register. kStripTiles, unless 0, is every strip's length.
 template <bool kOneRow, uint32_t kStripTiles = 0>
 class TileStream {
 public:
     SI_DEVICE_FN TileStream(const NarrowLayout& layout, uint32_t warp)
-        : layout_(layout), barriers_(narrow_shared().barriers[warp]),
+        : layout_(layout),
+          barriers_(narrow_shared().barriers[warp]),
           ring_(shared_memory() + layout.ring + warp * layout.depth * layout.slot_bytes) {
         if (lane_index() < kMaxRingDepth) init_fetch(barriers_ + lane_index());
         sync_warp();
@@ -149,13 +169,15 @@ public:
         SI_NO_UNROLL
         for (uint32_t i = 0; i < lesser(layout_.depth, run.count); ++i) {
             const uint32_t slot = slot_ + i < layout_.depth ? slot_ + i : slot_ + i - layout_.depth;
-            fetch<true>(barriers_ + slot, ring_ + slot * layout_.slot_bytes, run.tiles + i * bytes, bytes);
+            fetch<true>(barriers_ + slot, ring_ + slot * layout_.slot_bytes, run.tiles + i * bytes,
+                        bytes);
         }
     }
 
     // The run must have been requested. Each further strip's partial sums lie `vectors` further on.
     SI_DEVICE_FN void multiply(const Run& run, uint32_t vectors) {
-        with_format(run.product->matrix.type, [&]<class Format>(Format) { multiply_as<Format>(run, vectors); });
+        with_format(run.product->matrix.type,
+                    [&]<class Format>(Format) { multiply_as<Format>(run, vectors); });
     }
 
 private:
@@ -169,11 +191,16 @@ private:
     template <class Format>
     SI_DEVICE_FN void multiply_as(const Run& run, uint32_t vectors) {
         const uint32_t lane = lane_index(), depth = layout_.depth, slot_bytes = layout_.slot_bytes;
-        const uint32_t strip_tiles = kStripTiles != 0 ? kStripTiles : run.product->matrix.strip_tiles;
+        const uint32_t strip_tiles =
+            kStripTiles != 0 ? kStripTiles : run.product->matrix.strip_tiles;
         const uint32_t input_stride = run.product->staged_stride;
-        const auto vector_of = [&](uint32_t row) { return row * run.slot_count + (static_cast<uint32_t>(run.slots >> (4 * row)) & 15); };
-        const uint8_t* const inputs = shared_memory() + run.product->staged + (kOneRow ? vector_of(0) * input_stride : 0);
-        float* partials = partial_sums(layout_, run.partial + (kOneRow ? vector_of(0) : 0)) + lane / 4 + lane % 2 * 8;
+        const auto vector_of = [&](uint32_t row) {
+            return row * run.slot_count + (static_cast<uint32_t>(run.slots >> (4 * row)) & 15);
+        };
+        const uint8_t* const inputs =
+            shared_memory() + run.product->staged + (kOneRow ? vector_of(0) * input_stride : 0);
+        float* partials = partial_sums(layout_, run.partial + (kOneRow ? vector_of(0) : 0)) +
+                          lane / 4 + lane % 2 * 8;
         const uint8_t* next = run.tiles + depth * Format::kTileBytes;
         uint32_t index = run.first_tile;
         bool opens_strip = true;

@@ -17,7 +17,9 @@ SI_DEVICE_FN const Route* gather_routes(const Routing& routing, RowRange rows) {
     if constexpr (kOneRow) {
         choose_experts<kNarrowThreads>(routing, 0, shared);
     } else {
-        if (thread_index() < rows.count * routing.routes.width) shared.routes[thread_index()] = load_route(routing.routes.at<Route>(rows.first) + thread_index());
+        if (thread_index() < rows.count * routing.routes.width)
+            shared.routes[thread_index()] =
+                load_route(routing.routes.at<Route>(rows.first) + thread_index());
         sync_block();
     }
     return shared.routes;
@@ -31,14 +33,18 @@ struct Sharers {
 
 // By a whole warp, a lane per row.
 template <bool kOneRow>
-SI_DEVICE_FN Sharers find_sharers(const Route* routes, uint32_t pair, uint32_t rows, uint32_t slots) {
+SI_DEVICE_FN Sharers find_sharers(const Route* routes, uint32_t pair, uint32_t rows,
+                                  uint32_t slots) {
     if constexpr (kOneRow) return {1, pair};
     const uint32_t row = lane_index();
     uint32_t found = slots;
-    for (uint32_t slot = 0; slot < slots && row < rows; ++slot) found = routes[row * slots + slot].expert == routes[pair].expert ? slot : found;
-    const uint32_t sharing = lanes_where(found < slots), field = found < slots ? found << (row % 8 * 4) : 0;
+    for (uint32_t slot = 0; slot < slots && row < rows; ++slot)
+        found = routes[row * slots + slot].expert == routes[pair].expert ? slot : found;
+    const uint32_t sharing = lanes_where(found < slots),
+                   field = found < slots ? found << (row % 8 * 4) : 0;
     if (lowest_bit(sharing) != pair / slots) return {};
-    return {sharing, warp_add_unsigned(row < 8 ? field : 0) | uint64_t{warp_add_unsigned(row < 8 ? 0 : field)} << 32};
+    return {sharing, warp_add_unsigned(row < 8 ? field : 0) |
+                         uint64_t{warp_add_unsigned(row < 8 ? 0 : field)} << 32};
 }
 
 // Memory idles while the router runs, so a warp of each waiting block brings the next layer's
@@ -46,10 +52,12 @@ SI_DEVICE_FN Sharers find_sharers(const Route* routes, uint32_t pair, uint32_t r
 SI_DEVICE_FN void look_ahead(const NarrowExpertUpArgs& args) {
     constexpr uint32_t kPauseCycles = 300;
     SI_NO_UNROLL
-    for (uint32_t i = block_index().x; i < args.ahead[0].count + args.ahead[1].count; i += grid_size().x) {
+    for (uint32_t i = block_index().x; i < args.ahead[0].count + args.ahead[1].count;
+         i += grid_size().x) {
         const bool second = i >= args.ahead[0].count;
         const Ranges& ranges = args.ahead[second ? 1 : 0];
-        prefetch_to_l2(ranges.first + (i - (second ? args.ahead[0].count : 0)) * ranges.stride, ranges.bytes);
+        prefetch_to_l2(ranges.first + (i - (second ? args.ahead[0].count : 0)) * ranges.stride,
+                       ranges.bytes);
         spin_cycles(kPauseCycles);
     }
 }
@@ -77,7 +85,8 @@ SI_DEVICE_FN void run_expert_up(const NarrowExpertUpArgs& args) {
     run.tiles += routes[pair].expert * run.product->matrix.slab_bytes();
     run.rows = sharers.rows;
     stream.request(run);
-    for (uint32_t left = sharers.rows; !kOneRow && left != 0; left &= left - 1) share.stage_inputs(args.rows.first, 1, lowest_bit(left));
+    for (uint32_t left = sharers.rows; !kOneRow && left != 0; left &= left - 1)
+        share.stage_inputs(args.rows.first, 1, lowest_bit(left));
     wait_for_copies();
     sync_block();
     stream.multiply(run, rows);
@@ -86,8 +95,10 @@ SI_DEVICE_FN void run_expert_up(const NarrowExpertUpArgs& args) {
     if (!share.has_output()) return;
     for (uint32_t left = sharers.rows; left != 0; left &= left - 1) {
         const uint32_t row = kOneRow ? 0 : lowest_bit(left);
-        const uint32_t vector = (args.rows.first + row) * slots + (static_cast<uint32_t>(sharers.slots >> (4 * row)) & 15);
-        store_by_lane(args.output.kind, args.output.at(vector), share.column(), silu(share.result(0, row)) * share.result(1, row));
+        const uint32_t vector = (args.rows.first + row) * slots +
+                                (static_cast<uint32_t>(sharers.slots >> (4 * row)) & 15);
+        store_by_lane(args.output.kind, args.output.at(vector), share.column(),
+                      silu(share.result(0, row)) * share.result(1, row));
     }
 }
 
@@ -98,10 +109,12 @@ SI_DEVICE_FN void run_expert_down(const NarrowExpertDownArgs& args) {
     let_next_kernel_start();
     if (block_index().x >= args.routed.matrix.strips) return wait_for_inputs(args.header);
     const NarrowLayout& layout = args.layout;
-    const uint32_t rows = kOneRow ? 1 : args.rows.count, slots = args.routing.routes.width, pairs = rows * slots;
+    const uint32_t rows = kOneRow ? 1 : args.rows.count, slots = args.routing.routes.width,
+                   pairs = rows * slots;
     const bool has_shared = args.shared.matrix.tiles != nullptr;
     uint32_t job = uniform_warp_index();
-    const uint32_t jobs = job < layout.warps ? (pairs + (has_shared ? 1 : 0)) << args.piece_shift : 0;
+    const uint32_t jobs =
+        job < layout.warps ? (pairs + (has_shared ? 1 : 0)) << args.piece_shift : 0;
     TileStream<kOneRow> stream(layout, job);
     const Route* routes = gather_routes<kOneRow>(args.routing, args.rows);
 
@@ -109,27 +122,43 @@ SI_DEVICE_FN void run_expert_down(const NarrowExpertDownArgs& args) {
         const uint32_t pair = job >> args.piece_shift, piece = job - (pair << args.piece_shift);
         const NarrowProduct& product = pair < pairs ? args.routed : args.shared;
         const Matrix& matrix = product.matrix;
-        const uint32_t first = piece * matrix.strip_tiles >> args.piece_shift, end = (piece + 1) * matrix.strip_tiles >> args.piece_shift;
-        const uint8_t* tiles = matrix.strip(block_index().x, pair < pairs ? routes[pair].expert : 0) + first * matrix.tile_bytes;
-        if (pair == pairs) return {&product, tiles, end - first, first, piece * (pairs + rows) + pairs, row_mask(rows)};
+        const uint32_t first = piece * matrix.strip_tiles >> args.piece_shift,
+                       end = (piece + 1) * matrix.strip_tiles >> args.piece_shift;
+        const uint8_t* tiles =
+            matrix.strip(block_index().x, pair < pairs ? routes[pair].expert : 0) +
+            first * matrix.tile_bytes;
+        if (pair == pairs)
+            return {&product,      tiles, end - first, first, piece * (pairs + rows) + pairs,
+                    row_mask(rows)};
         const Sharers sharers = find_sharers<kOneRow>(routes, pair, rows, slots);
-        return {&product, tiles, sharers.rows != 0 ? end - first : 0, first, piece * (pairs + rows), sharers.rows, slots, sharers.slots};
+        return {&product,
+                tiles,
+                sharers.rows != 0 ? end - first : 0,
+                first,
+                piece * (pairs + rows),
+                sharers.rows,
+                slots,
+                sharers.slots};
     };
     Run run{};
     // Fewer than elsewhere, since the up kernel's weights are needed first.
     constexpr uint32_t kFillingWarps = 3;
     if (kOneRow && job < jobs && job >= kFillingWarps) follow_warp(job - kFillingWarps);
     if (job < jobs) stream.request(run = job_run());
-    if (kOneRow && warp_index() == kNarrowWarps - 1) weigh_routes(args.routing, shared_at<ExpertShared>(0)->routing);
+    if (kOneRow && warp_index() == kNarrowWarps - 1)
+        weigh_routes(args.routing, shared_at<ExpertShared>(0)->routing);
 
-    const uint32_t row = thread_index() / kStripRows, local = thread_index() % kStripRows, column = block_index().x * kStripRows + local;
+    const uint32_t row = thread_index() / kStripRows, local = thread_index() % kStripRows,
+                   column = block_index().x * kStripRows + local;
     const bool has_output = row < rows && column < args.routed.matrix.rows;
     wait_for_inputs(args.header);
     stage_vectors(args.routed, args.rows.first * slots, pairs, 0);
     if (has_shared) stage_vectors(args.shared, args.rows.first, rows, 0);
     float residual = 0, gate = 0;
-    if (has_output && args.residual.data != nullptr) residual = load_result(args.residual.at<float>(args.rows.first + row) + column);
-    if (has_output && args.shared_gate.data != nullptr) gate = load_result(args.shared_gate.at<float>(args.rows.first + row));
+    if (has_output && args.residual.data != nullptr)
+        residual = load_result(args.residual.at<float>(args.rows.first + row) + column);
+    if (has_output && args.shared_gate.data != nullptr)
+        gate = load_result(args.shared_gate.at<float>(args.rows.first + row));
     wait_for_copies();
     sync_block();
     while (job < jobs) {
@@ -141,7 +170,8 @@ SI_DEVICE_FN void run_expert_down(const NarrowExpertDownArgs& args) {
 
     if (!has_output) return;
     const auto result = [&](uint32_t vector) {
-        return partial_sums(layout, vector)[local] + (args.piece_shift != 0 ? partial_sums(layout, pairs + rows + vector)[local] : 0);
+        return partial_sums(layout, vector)[local] +
+               (args.piece_shift != 0 ? partial_sums(layout, pairs + rows + vector)[local] : 0);
     };
     float sum = 0;
     SI_UNROLL
@@ -150,13 +180,22 @@ SI_DEVICE_FN void run_expert_down(const NarrowExpertDownArgs& args) {
         const uint32_t pair = row * slots + lesser(slot, slots - 1);
         sum = fmaf(slot < slots ? routes[pair].weight : 0, result(pair), sum);
     }
-    if (has_shared) sum = fmaf(args.shared_gate.data != nullptr ? sigmoid(gate) : 1, result(pairs + row), sum);
+    if (has_shared)
+        sum = fmaf(args.shared_gate.data != nullptr ? sigmoid(gate) : 1, result(pairs + row), sum);
     args.output.at<float>(args.rows.first + row)[column] = residual + sum;
 }
 
-SI_KERNEL(row_expert_up, NarrowExpertUpArgs, kNarrowThreads, 2) { run_expert_up<true>(args); }
-SI_KERNEL(row_expert_down, NarrowExpertDownArgs, kNarrowThreads, 2) { run_expert_down<true>(args); }
-SI_KERNEL(narrow_expert_up, NarrowExpertUpArgs, kNarrowThreads, 2) { run_expert_up<false>(args); }
-SI_KERNEL(narrow_expert_down, NarrowExpertDownArgs, kNarrowThreads, 1) { run_expert_down<false>(args); }
+SI_KERNEL(row_expert_up, NarrowExpertUpArgs, kNarrowThreads, 2) {
+    run_expert_up<true>(args);
+}
+SI_KERNEL(row_expert_down, NarrowExpertDownArgs, kNarrowThreads, 2) {
+    run_expert_down<true>(args);
+}
+SI_KERNEL(narrow_expert_up, NarrowExpertUpArgs, kNarrowThreads, 2) {
+    run_expert_up<false>(args);
+}
+SI_KERNEL(narrow_expert_down, NarrowExpertDownArgs, kNarrowThreads, 1) {
+    run_expert_down<false>(args);
+}
 
 }  // namespace sparkinfer::gpu

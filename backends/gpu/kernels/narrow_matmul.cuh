@@ -15,16 +15,24 @@ namespace sparkinfer::gpu {
 class StripShare {
 public:
     SI_DEVICE_FN StripShare(const SharePlan& plan, uint32_t block, uint32_t rows)
-        : plan_(plan), first_strip_(block * plan.block_strips), strips_(lesser(plan.block_strips, plan.sides[0].matrix.strips - first_strip_)), rows_(rows) {}
+        : plan_(plan),
+          first_strip_(block * plan.block_strips),
+          strips_(lesser(plan.block_strips, plan.sides[0].matrix.strips - first_strip_)),
+          rows_(rows) {}
 
     [[nodiscard]] SI_DEVICE_FN bool gated() const { return plan_.gated != 0; }
     // This thread's output, if it has one.
-    [[nodiscard]] SI_DEVICE_FN uint32_t column() const { return first_strip_ * kStripRows + thread_index(); }
-    [[nodiscard]] SI_DEVICE_FN bool has_output() const { return thread_index() < strips_ * kStripRows && column() < plan_.sides[0].matrix.rows; }
+    [[nodiscard]] SI_DEVICE_FN uint32_t column() const {
+        return first_strip_ * kStripRows + thread_index();
+    }
+    [[nodiscard]] SI_DEVICE_FN bool has_output() const {
+        return thread_index() < strips_ * kStripRows && column() < plan_.sides[0].matrix.rows;
+    }
 
     [[nodiscard]] SI_DEVICE_FN bool has_run(uint32_t block_warp) const {
         const uint32_t side = side_of(block_warp);
-        return (block_warp - side * plan_.side_warps) * plan_.sides[side].run_tiles.value < strips_ * plan_.sides[side].strip_tiles.value;
+        return (block_warp - side * plan_.side_warps) * plan_.sides[side].run_tiles.value <
+               strips_ * plan_.sides[side].strip_tiles.value;
     }
 
     // With `tiles` counted from slab 0.
@@ -32,17 +40,26 @@ public:
         const uint32_t side = side_of(block_warp), warp = block_warp - side * plan_.side_warps;
         const NarrowProduct& product = plan_.sides[side];
         const uint32_t length = product.strip_tiles.value, tiles = strips_ * length;
-        const uint32_t first = lesser(warp * product.run_tiles.value, tiles), strip = product.strip_tiles.into(first);
-        return {&product, product.matrix.tiles + uint64_t{first_strip_ * length + first} * product.matrix.tile_bytes,
-                lesser(product.run_tiles.value, tiles - first), first - strip * length, (product.first_partial + strip + warp) * rows_, row_mask(rows_)};
+        const uint32_t first = lesser(warp * product.run_tiles.value, tiles),
+                       strip = product.strip_tiles.into(first);
+        return {&product,
+                product.matrix.tiles +
+                    uint64_t{first_strip_ * length + first} * product.matrix.tile_bytes,
+                lesser(product.run_tiles.value, tiles - first),
+                first - strip * length,
+                (product.first_partial + strip + warp) * rows_,
+                row_mask(rows_)};
     }
 
     // This thread's output of one side, after the multiplication and a block synchronisation.
     [[nodiscard]] SI_DEVICE_FN float result(uint32_t side, uint32_t row) const {
         const NarrowProduct& product = plan_.sides[side];
         const uint32_t strip = thread_index() / kStripRows, length = product.strip_tiles.value;
-        const uint32_t first = product.run_tiles.into(strip * length), count = product.run_tiles.into(strip * length + length - 1) + 1 - first;
-        const float* partials = partial_sums(plan_.layout, (product.first_partial + strip + first) * rows_ + row) + thread_index() % kStripRows;
+        const uint32_t first = product.run_tiles.into(strip * length),
+                       count = product.run_tiles.into(strip * length + length - 1) + 1 - first;
+        const float* partials =
+            partial_sums(plan_.layout, (product.first_partial + strip + first) * rows_ + row) +
+            thread_index() % kStripRows;
         float sums[4] = {};
         SI_UNROLL
         for (uint32_t i = 0; i < kNarrowWarps; ++i) {
@@ -54,11 +71,14 @@ public:
 
     SI_DEVICE_FN void stage_inputs(uint32_t first_row, uint32_t count, uint32_t place) const {
         stage_vectors(plan_.sides[0], first_row + place, count, place);
-        if (plan_.sides[1].staged != plan_.sides[0].staged) stage_vectors(plan_.sides[1], first_row + place, count, place);
+        if (plan_.sides[1].staged != plan_.sides[0].staged)
+            stage_vectors(plan_.sides[1], first_row + place, count, place);
     }
 
 private:
-    [[nodiscard]] SI_DEVICE_FN uint32_t side_of(uint32_t block_warp) const { return gated() && block_warp >= plan_.side_warps ? 1 : 0; }
+    [[nodiscard]] SI_DEVICE_FN uint32_t side_of(uint32_t block_warp) const {
+        return gated() && block_warp >= plan_.side_warps ? 1 : 0;
+    }
 
     const SharePlan& plan_;
     const uint32_t first_strip_, strips_, rows_;
@@ -69,15 +89,20 @@ SI_DEVICE_FN void run_narrow_matmul(const NarrowMatmulArgs& args) {
     let_next_kernel_start();
     const uint32_t block = block_index().x;
     if (block >= args.first_blocks[SI_MAX_PROJECTIONS]) {
-        const bool stores_norm = kOneRow && block == args.first_blocks[SI_MAX_PROJECTIONS] && (args.norm.output.data != nullptr || args.norm.packed.data != nullptr);
-        return stores_norm ? store_norm(args.header, args.norm, 0, narrow_shared().warp_sums) : wait_for_inputs(args.header);
+        const bool stores_norm =
+            kOneRow && block == args.first_blocks[SI_MAX_PROJECTIONS] &&
+            (args.norm.output.data != nullptr || args.norm.packed.data != nullptr);
+        return stores_norm ? store_norm(args.header, args.norm, 0, narrow_shared().warp_sums)
+                           : wait_for_inputs(args.header);
     }
     uint32_t which = 0;
     SI_UNROLL
-    for (uint32_t i = 1; i < SI_MAX_PROJECTIONS; ++i) which = block >= args.first_blocks[i] ? i : which;
+    for (uint32_t i = 1; i < SI_MAX_PROJECTIONS; ++i)
+        which = block >= args.first_blocks[i] ? i : which;
     const NarrowProjection& projection = args.projections[which];
     const SharePlan& plan = projection.share;
-    const uint32_t rows = kOneRow ? 1 : args.rows.count, first_row = kOneRow ? 0 : args.rows.first, warp = uniform_warp_index();
+    const uint32_t rows = kOneRow ? 1 : args.rows.count, first_row = kOneRow ? 0 : args.rows.first,
+                   warp = uniform_warp_index();
 
     const StripShare share(plan, block - args.first_blocks[which], rows);
     const Run run = share.warp_run(warp);
@@ -85,7 +110,8 @@ SI_DEVICE_FN void run_narrow_matmul(const NarrowMatmulArgs& args) {
     if (kOneRow) {
         constexpr uint32_t kFillingWarps = 4;
         sync_block();
-        if (warp >= kFillingWarps && run.count != 0 && share.has_run(warp - kFillingWarps)) follow_warp(warp - kFillingWarps);
+        if (warp >= kFillingWarps && run.count != 0 && share.has_run(warp - kFillingWarps))
+            follow_warp(warp - kFillingWarps);
     }
     stream.request(run);
     const auto prefetch = [&] {
@@ -98,15 +124,19 @@ SI_DEVICE_FN void run_narrow_matmul(const NarrowMatmulArgs& args) {
     if (args.prefetches_early != 0) prefetch();
 
     const auto residual_of = [&](uint32_t row) {
-        return projection.residual.data != nullptr && share.has_output() ? load_result(projection.residual.at<float>(first_row + row) + share.column()) : 0;
+        return projection.residual.data != nullptr && share.has_output()
+                   ? load_result(projection.residual.at<float>(first_row + row) + share.column())
+                   : 0;
     };
     float residual = 0;
     if (kOneRow && args.norm.weight != nullptr) {
         const bool packed = plan.sides[0].input.kind == SI_VALUE_Q8;
         uint8_t* staged = shared_memory() + plan.sides[0].staged;
-        fused_norm(args.header, args.norm, 0, narrow_shared().warp_sums, inputs_requested, [&](uint32_t octet, const Octet& values) {
-            packed ? store_q8_octet(staged, octet, values) : store_f32_octet(staged, octet, values);
-        });
+        fused_norm(args.header, args.norm, 0, narrow_shared().warp_sums, inputs_requested,
+                   [&](uint32_t octet, const Octet& values) {
+                       packed ? store_q8_octet(staged, octet, values)
+                              : store_f32_octet(staged, octet, values);
+                   });
     } else {
         wait_for_inputs(args.header);
         share.stage_inputs(first_row, rows, 0);
@@ -119,16 +149,27 @@ SI_DEVICE_FN void run_narrow_matmul(const NarrowMatmulArgs& args) {
     sync_block();
 
     if (!share.has_output()) return;
-    const auto biased = [&](uint32_t side, uint32_t row) { return share.result(side, row) + (plan.sides[side].bias != nullptr ? plan.sides[side].bias[share.column()] : 0); };
+    const auto biased = [&](uint32_t side, uint32_t row) {
+        return share.result(side, row) +
+               (plan.sides[side].bias != nullptr ? plan.sides[side].bias[share.column()] : 0);
+    };
     for (uint32_t row = 0; row < rows; ++row) {
-        const float value = residual + (share.gated() ? silu(biased(0, row)) * biased(1, row) : biased(0, row));
+        const float value =
+            residual + (share.gated() ? silu(biased(0, row)) * biased(1, row) : biased(0, row));
         if (row + 1 < rows) residual = residual_of(row + 1);
-        store_by_lane(projection.output.kind, projection.output.at(first_row + row), share.column(), value);
+        store_by_lane(projection.output.kind, projection.output.at(first_row + row), share.column(),
+                      value);
     }
 }
 
-SI_KERNEL(row_matmul, NarrowMatmulArgs, kNarrowThreads, 2) { run_narrow_matmul<true>(args); }
-SI_KERNEL(row_exact_gate_up, NarrowMatmulArgs, kNarrowThreads, 2) { run_narrow_matmul<true, kExactGateUpColumns / kTileColumns>(args); }
-SI_KERNEL(narrow_matmul, NarrowMatmulArgs, kNarrowThreads, 1) { run_narrow_matmul<false>(args); }
+SI_KERNEL(row_matmul, NarrowMatmulArgs, kNarrowThreads, 2) {
+    run_narrow_matmul<true>(args);
+}
+SI_KERNEL(row_exact_gate_up, NarrowMatmulArgs, kNarrowThreads, 2) {
+    run_narrow_matmul<true, kExactGateUpColumns / kTileColumns>(args);
+}
+SI_KERNEL(narrow_matmul, NarrowMatmulArgs, kNarrowThreads, 1) {
+    run_narrow_matmul<false>(args);
+}
 
 }  // namespace sparkinfer::gpu

@@ -29,19 +29,23 @@ SI_DEVICE_FN float norm_factor(const Norm& norm, const float* warp_sums) {
         const float4 four = element<float4>(warp_sums, i);
         quarters[i] = (four.x + four.y) + (four.z + four.w);
     }
-    return fast_rsqrt(fmaf((quarters[0] + quarters[1]) + (quarters[2] + quarters[3]), norm.inverse_width, norm.epsilon));
+    return fast_rsqrt(fmaf((quarters[0] + quarters[1]) + (quarters[2] + quarters[3]),
+                           norm.inverse_width, norm.epsilon));
 }
 
 SI_DEVICE_FN Octet normalised(Octet values, float factor, const Octet& weights) {
     SI_UNROLL
-    for (uint32_t i = 0; i < 4; ++i) values.pairs[i] = {values.pairs[i].x * factor * weights.pairs[i].x, values.pairs[i].y * factor * weights.pairs[i].y};
+    for (uint32_t i = 0; i < 4; ++i)
+        values.pairs[i] = {values.pairs[i].x * factor * weights.pairs[i].x,
+                           values.pairs[i].y * factor * weights.pairs[i].y};
     return values;
 }
 
 // For a row of at most kSweeps, held in registers. It waits for the kernel's inputs, calls loaded()
 // once the row has arrived, and then whole warps call emit(octet, values) for each tile of the row.
 template <uint32_t kSweeps, class Loaded, class Emit>
-SI_DEVICE_FN void norm_in_registers(const Header& header, const Norm& norm, uint32_t row, float* warp_sums, const Loaded& loaded, const Emit& emit) {
+SI_DEVICE_FN void norm_in_registers(const Header& header, const Norm& norm, uint32_t row,
+                                    float* warp_sums, const Loaded& loaded, const Emit& emit) {
     const uint32_t width = norm.input.width, warp = uniform_warp_index();
     if (warp * kTileColumns >= width) {
         if (lane_index() == 0) warp_sums[warp] = 0;
@@ -52,11 +56,13 @@ SI_DEVICE_FN void norm_in_registers(const Header& header, const Norm& norm, uint
     const float* input = norm_input(header, norm, row);
     Octet weights[kSweeps], values[kSweeps];
     SI_UNROLL
-    for (uint32_t i = 0; i < kSweeps; ++i) weights[i] = load_octet(norm.weight, width, i * kNarrowThreads + thread_index());
+    for (uint32_t i = 0; i < kSweeps; ++i)
+        weights[i] = load_octet(norm.weight, width, i * kNarrowThreads + thread_index());
     wait_for_inputs(header);
     float sum = 0;
     SI_UNROLL
-    for (uint32_t i = 0; i < kSweeps; ++i) values[i] = load_octet(input, width, i * kNarrowThreads + thread_index());
+    for (uint32_t i = 0; i < kSweeps; ++i)
+        values[i] = load_octet(input, width, i * kNarrowThreads + thread_index());
     SI_UNROLL
     for (const Octet& octet : values) sum += sum_of_squares(octet);
     sum = lanes_sum(sum);
@@ -66,43 +72,54 @@ SI_DEVICE_FN void norm_in_registers(const Header& header, const Norm& norm, uint
     const float factor = norm_factor(norm, warp_sums);
     SI_UNROLL
     for (uint32_t i = 0; i < kSweeps; ++i) {
-        if (i == 0 || (i * kNarrowWarps + warp) * kTileColumns < width) emit(i * kNarrowThreads + thread_index(), normalised(values[i], factor, weights[i]));
+        if (i == 0 || (i * kNarrowWarps + warp) * kTileColumns < width)
+            emit(i * kNarrowThreads + thread_index(), normalised(values[i], factor, weights[i]));
     }
 }
 
 template <class Loaded, class Emit>
-SI_DEVICE_FN void fused_norm(const Header& header, const Norm& norm, uint32_t row, float* warp_sums, const Loaded& loaded, const Emit& emit) {
-    if (norm.input.width <= 8 * kNarrowThreads) return norm_in_registers<1>(header, norm, row, warp_sums, loaded, emit);
+SI_DEVICE_FN void fused_norm(const Header& header, const Norm& norm, uint32_t row, float* warp_sums,
+                             const Loaded& loaded, const Emit& emit) {
+    if (norm.input.width <= 8 * kNarrowThreads)
+        return norm_in_registers<1>(header, norm, row, warp_sums, loaded, emit);
     norm_in_registers<kFusedNormSweeps>(header, norm, row, warp_sums, loaded, emit);
 }
 
-SI_DEVICE_FN void store_norm_outputs(const Norm& norm, uint32_t row, uint32_t octet, const Octet& values) {
+SI_DEVICE_FN void store_norm_outputs(const Norm& norm, uint32_t row, uint32_t octet,
+                                     const Octet& values) {
     if (norm.output.data != nullptr) store_octet(norm.output, row, octet, values);
     if (norm.packed.data != nullptr) store_octet(norm.packed, row, octet, values);
 }
 
-SI_DEVICE_FN void store_norm(const Header& header, const Norm& norm, uint32_t row, float* warp_sums) {
-    fused_norm(header, norm, row, warp_sums, [] {}, [&](uint32_t octet, const Octet& values) { store_norm_outputs(norm, row, octet, values); });
+SI_DEVICE_FN void store_norm(const Header& header, const Norm& norm, uint32_t row,
+                             float* warp_sums) {
+    fused_norm(
+        header, norm, row, warp_sums, [] {},
+        [&](uint32_t octet, const Octet& values) { store_norm_outputs(norm, row, octet, values); });
 }
 
 // One block per row. A row too wide for registers is read twice.
 SI_KERNEL(rms_norm, NormArgs, kNarrowThreads, 2) {
     let_next_kernel_start();
     const Norm& norm = args.norm;
-    const uint32_t row = block_index().x, width = norm.input.width, end = round_up(width, kTileColumns) / 8;
+    const uint32_t row = block_index().x, width = norm.input.width,
+                   end = round_up(width, kTileColumns) / 8;
     float* warp_sums = shared_at<float>(0);
     if (width <= kMostFusedNormWidth) return store_norm(args.header, norm, row, warp_sums);
 
     const float* input = norm_input(args.header, norm, row);
     wait_for_inputs(args.header);
     float sum = 0;
-    for (uint32_t octet = thread_index(); octet < end; octet += kNarrowThreads) sum += sum_of_squares(load_octet(input, width, octet));
+    for (uint32_t octet = thread_index(); octet < end; octet += kNarrowThreads)
+        sum += sum_of_squares(load_octet(input, width, octet));
     sum = lanes_sum(sum);
     if (lane_index() == 0) warp_sums[warp_index()] = sum;
     sync_block();
     const float factor = norm_factor(norm, warp_sums);
     for (uint32_t octet = thread_index(); octet < end; octet += kNarrowThreads) {
-        store_norm_outputs(norm, row, octet, normalised(load_octet(input, width, octet), factor, load_octet(norm.weight, width, octet)));
+        store_norm_outputs(norm, row, octet,
+                           normalised(load_octet(input, width, octet), factor,
+                                      load_octet(norm.weight, width, octet)));
     }
 }
 

@@ -15,3 +15,4 @@
 #include "gpu/kernels/split_attention.cuh"
 #include "gpu/kernels/tile_map.cuh"
 #include "gpu/kernels/wide_matmul.cuh"
+#include "gpu/kernels/wide_matmul_f32.cuh"

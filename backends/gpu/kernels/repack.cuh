@@ -15,7 +15,8 @@ SI_DEVICE_FN void repack_quantised(uint8_t* tile, const BlockAt& block_at) {
         PairCodes codes = {};
         SI_UNROLL
         for (uint32_t i = 0; i < 8; ++i) {
-            const uint32_t block = i / 4, word = i % 4, first = pair * kPairColumns + block * kBlock;
+            const uint32_t block = i / 4, word = i % 4,
+                           first = pair * kPairColumns + block * kBlock;
             const uint8_t* source = blocks[word % 2][block] = block_at(g + 8 * (word % 2), first);
             SI_NO_UNROLL
             for (uint32_t byte = 0; byte < 4; ++byte) {
@@ -34,8 +35,10 @@ SI_DEVICE_FN void repack_floats(uint8_t* tile, const BlockAt& block_at) {
     const uint32_t lane = lane_index();
     for (uint32_t word = 0; word < Format::kTileBytes / 4 / kLanes; ++word) {
         const uint32_t pair = word / kPairWords;
-        const uint8_t* source = block_at(lane / 4 + 8 * (pair % 2), 8 * (pair / 2) + 2 * (lane % 4));
-        element<uint32_t>(tile, (word / 4 * kLanes + lane) * 4 + word % 4) = element<uint32_t>(source, word % kPairWords);
+        const uint8_t* source =
+            block_at(lane / 4 + 8 * (pair % 2), 8 * (pair / 2) + 2 * (lane % 4));
+        element<uint32_t>(tile, (word / 4 * kLanes + lane) * 4 + word % 4) =
+            element<uint32_t>(source, word % kPairWords);
     }
 }
 
@@ -47,16 +50,20 @@ SI_KERNEL(repack, RepackArgs, kLanes, 1) {
     sync_warp();
 
     const uint32_t slab = block_index().y;
-    const uint32_t strip = block_index().x / args.strip_tiles, index = block_index().x % args.strip_tiles;
+    const uint32_t strip = block_index().x / args.strip_tiles,
+                   index = block_index().x % args.strip_tiles;
     with_format(args.type, [&]<class Format>(Format) {
         const uint32_t row_blocks = args.columns / Format::kBlockValues;
         const auto block_at = [&](uint32_t tile_row, uint32_t tile_column) -> const uint8_t* {
-            const uint32_t row = strip * kStripRows + tile_row, column = index * Format::kColumns + tile_column;
+            const uint32_t row = strip * kStripRows + tile_row,
+                           column = index * Format::kColumns + tile_column;
             if (row >= args.rows || column >= args.columns) return zeros;
-            const uint64_t block = uint64_t{slab * args.rows + row} * row_blocks + column / Format::kBlockValues;
+            const uint64_t block =
+                uint64_t{slab * args.rows + row} * row_blocks + column / Format::kBlockValues;
             return args.file_rows + block * Format::kBlockBytes;
         };
-        uint8_t* tile = args.tiles + (uint64_t{slab} * grid_size().x + block_index().x) * Format::kTileBytes;
+        uint8_t* tile =
+            args.tiles + (uint64_t{slab} * grid_size().x + block_index().x) * Format::kTileBytes;
         if constexpr (Format::kQuantised) {
             repack_quantised<Format>(tile, block_at);
         } else {

@@ -26,11 +26,13 @@ SI_DEVICE_FN uint32_t candidate_floor(const uint32_t* keys, uint32_t count, uint
 // Fills the experts of shared.routes, and synchronises the block of kThreads.
 template <uint32_t kThreads>
 SI_DEVICE_FN void choose_experts(const Routing& routing, uint32_t row, RoutingShared& shared) {
-    const uint32_t lane = lane_index(), experts = routing.logits.width, slots = routing.routes.width, padded = round_up(experts, 4 * kLanes);
+    const uint32_t lane = lane_index(), experts = routing.logits.width,
+                   slots = routing.routes.width, padded = round_up(experts, 4 * kLanes);
     if (thread_index() == 0) shared.candidate_count = 0;
     SI_NO_UNROLL
     for (uint32_t expert = thread_index(); expert < padded; expert += kThreads) {
-        shared.keys[expert] = expert < experts ? ordered_key(load_result(routing.logits.at<float>(row) + expert)) : 0;
+        shared.keys[expert] =
+            expert < experts ? ordered_key(load_result(routing.logits.at<float>(row) + expert)) : 0;
     }
     sync_block();
 
@@ -38,7 +40,9 @@ SI_DEVICE_FN void choose_experts(const Routing& routing, uint32_t row, RoutingSh
         const uint32_t floor = candidate_floor(shared.keys, padded, slots);
         SI_NO_UNROLL
         for (uint32_t expert = thread_index(); expert < experts; expert += kThreads) {
-            if (shared.keys[expert] >= floor) shared.candidates[atomic_add(&shared.candidate_count, 1)] = static_cast<uint16_t>(expert);
+            if (shared.keys[expert] >= floor)
+                shared.candidates[atomic_add(&shared.candidate_count, 1)] =
+                    static_cast<uint16_t>(expert);
         }
     }
     sync_block();
@@ -54,7 +58,8 @@ SI_DEVICE_FN void choose_experts(const Routing& routing, uint32_t row, RoutingSh
         const uint64_t mine = standing(candidate);
         uint32_t ahead = rival > mine ? 1 : 0;
         SI_NO_UNROLL
-        for (uint32_t other = lane + kLanes; other < count; other += kLanes) ahead += standing(other) > mine ? 1 : 0;
+        for (uint32_t other = lane + kLanes; other < count; other += kLanes)
+            ahead += standing(other) > mine ? 1 : 0;
         const uint32_t rank = warp_add_unsigned(ahead);
         if (rank < slots && lane == 0) shared.routes[rank].expert = ~static_cast<uint32_t>(mine);
     }
@@ -65,11 +70,15 @@ SI_DEVICE_FN void choose_experts(const Routing& routing, uint32_t row, RoutingSh
 SI_DEVICE_FN void weigh_routes(const Routing& routing, RoutingShared& shared) {
     const uint32_t lane = lane_index(), slots = routing.routes.width;
     const float top = key_value(shared.keys[shared.routes[0].expert]);
-    const auto mass = [&](uint32_t expert) { return fast_exp(key_value(shared.keys[expert]) - top); };
+    const auto mass = [&](uint32_t expert) {
+        return fast_exp(key_value(shared.keys[expert]) - top);
+    };
     const float weight = lane < slots ? mass(shared.routes[lane].expert) : 0;
     float sum = routing.normalise != 0 ? weight : 0;
     SI_NO_UNROLL
-    for (uint32_t expert = lane; routing.normalise == 0 && expert < routing.logits.width; expert += kLanes) sum += mass(expert);
+    for (uint32_t expert = lane; routing.normalise == 0 && expert < routing.logits.width;
+         expert += kLanes)
+        sum += mass(expert);
     sum = lanes_sum(sum);
     if (lane < slots) shared.routes[lane].weight = weight * fast_reciprocal(sum);
 }
@@ -87,7 +96,8 @@ SI_KERNEL(route, RouteArgs, kRouteThreads, 1) {
     choose_experts<kRouteThreads>(args.routing, block_index().x, shared);
     if (warp_index() != 0) return;
     weigh_routes(args.routing, shared);
-    if (lane_index() < args.routing.routes.width) args.routing.routes.at<Route>(block_index().x)[lane_index()] = shared.routes[lane_index()];
+    if (lane_index() < args.routing.routes.width)
+        args.routing.routes.at<Route>(block_index().x)[lane_index()] = shared.routes[lane_index()];
 }
 
 }  // namespace sparkinfer::gpu

@@ -10,27 +10,35 @@ namespace sparkinfer::gpu {
 
 constexpr int32_t kNoToken = 0x7fffffff;
 
-SI_DEVICE_FN bool filters(const si_sampler& sampler) { return sampler.top_k > 0 || sampler.top_p < 1 || sampler.min_p > 0; }
+SI_DEVICE_FN bool filters(const si_sampler& sampler) {
+    return sampler.top_k > 0 || sampler.top_p < 1 || sampler.min_p > 0;
+}
 
 // SI_TOKEN_INVALID comes with an infinite score, so it beats every token.
-SI_DEVICE_FN Choice better(Choice a, Choice b) { return b.score > a.score || (b.score == a.score && b.token < a.token) ? b : a; }
+SI_DEVICE_FN Choice better(Choice a, Choice b) {
+    return b.score > a.score || (b.score == a.score && b.token < a.token) ? b : a;
+}
 
 SI_DEVICE_FN Choice warp_best(Choice choice) {
     SI_UNROLL
     for (uint32_t mask = kLanes / 2; mask > 0; mask /= 2) {
-        choice = better(choice, {shuffle_xor(choice.score, mask), static_cast<int32_t>(shuffle_xor_bits(choice.token, mask))});
+        choice = better(choice, {shuffle_xor(choice.score, mask),
+                                 static_cast<int32_t>(shuffle_xor_bits(choice.token, mask))});
     }
     return choice;
 }
 
 SI_DEVICE_FN Choice perturbed(const Output& output, Choice choice) {
-    return {choice.score + sampling::gumbel_noise(output.sampler.seed, output.position, choice.token), choice.token};
+    return {
+        choice.score + sampling::gumbel_noise(output.sampler.seed, output.position, choice.token),
+        choice.token};
 }
 
-SI_KERNEL(score_tokens, SampleArgs, kScoreWarps * kLanes, 1) {
+SI_KERNEL(score_tokens, SampleArgs, (kScoreWarps * kLanes), 1) {
     constexpr uint32_t kBlockTokens = kScoreWarps * kGroupTokens;
     let_next_kernel_start();
-    const uint32_t index = block_index().y, vocabulary = args.logits.width, first = block_index().x * kBlockTokens;
+    const uint32_t index = block_index().y, vocabulary = args.logits.width,
+                   first = block_index().x * kBlockTokens;
     const Output output = args.header.pass->outputs[index];
     const si_sampler& sampler = output.sampler;
     uint32_t* counts = shared_at<uint32_t>(0);
@@ -45,8 +53,10 @@ SI_KERNEL(score_tokens, SampleArgs, kScoreWarps * kLanes, 1) {
         const uint32_t token = first + local + i * kLanes;
         logits[i] = token < vocabulary ? load_result(args.logits.at<float>(index) + token) : 0;
     }
-    for (uint32_t age = thread_index(); age < lesser(sampler.penalty_window, output.position + 1); age += block_threads()) {
-        const uint32_t offset = load_result(sequence_tokens(output.sequence) + output.position - age) - first;
+    for (uint32_t age = thread_index(); age < lesser(sampler.penalty_window, output.position + 1);
+         age += block_threads()) {
+        const uint32_t offset =
+            load_result(sequence_tokens(output.sequence) + output.position - age) - first;
         if (offset < kBlockTokens) atomic_add(counts + offset, 1);
     }
     sync_block();
@@ -58,20 +68,28 @@ SI_KERNEL(score_tokens, SampleArgs, kScoreWarps * kLanes, 1) {
     for (uint32_t i = 0; i < kGroupTokens / kLanes; ++i) {
         const uint32_t token = first + local + i * kLanes;
         if (token >= vocabulary) continue;
-        Choice choice = {sampling::penalise(logits[i], counts[local + i * kLanes], sampler), static_cast<int32_t>(token)};
+        Choice choice = {sampling::penalise(logits[i], counts[local + i * kLanes], sampler),
+                         static_cast<int32_t>(token)};
         if (draws) args.scores.at<float>(index)[token] = choice.score /= sampler.temperature;
-        if (draws && !filters(sampler)) group.drawn = better(group.drawn, perturbed(output, choice));
-        group.best = better(group.best, fabsf(logits[i]) < INFINITY ? choice : Choice{INFINITY, SI_TOKEN_INVALID});
+        if (draws && !filters(sampler))
+            group.drawn = better(group.drawn, perturbed(output, choice));
+        group.best = better(
+            group.best, fabsf(logits[i]) < INFINITY ? choice : Choice{INFINITY, SI_TOKEN_INVALID});
     }
     group = {warp_best(group.best), warp_best(group.drawn)};
-    if (lane_index() == 0) args.groups[index * divide_up(vocabulary, kGroupTokens) + (first + local) / kGroupTokens] = group;
+    if (lane_index() == 0)
+        args.groups[index * divide_up(vocabulary, kGroupTokens) + (first + local) / kGroupTokens] =
+            group;
 }
 
 class TokenPicker {
 public:
     SI_DEVICE_FN explicit TokenPicker(const SampleArgs& args)
-        : args_(args), shared_(*shared_at<PickShared>(0)), output_(args.header.pass->outputs[block_index().x]),
-          group_count_(divide_up(args.logits.width, kGroupTokens)), groups_(args.groups + block_index().x * group_count_),
+        : args_(args),
+          shared_(*shared_at<PickShared>(0)),
+          output_(args.header.pass->outputs[block_index().x]),
+          group_count_(divide_up(args.logits.width, kGroupTokens)),
+          groups_(args.groups + block_index().x * group_count_),
           candidates_(args.candidates + uint64_t{block_index().x} * args.logits.width) {}
 
     [[nodiscard]] SI_DEVICE_FN uint8_t* sequence() const { return output_.sequence; }
@@ -84,27 +102,51 @@ public:
             return choice;
         });
         if (!(sampler.temperature > 0) || !(fabsf(best.score) < INFINITY)) return best.token;
-        if (!filters(sampler)) return block_best(group_count_, [&](uint32_t i) { return load_choice(&groups_[i].drawn); }).token;
+        if (!filters(sampler))
+            return block_best(group_count_,
+                              [&](uint32_t i) { return load_choice(&groups_[i].drawn); })
+                .token;
 
         const float min_p_floor = sampler.min_p > 0 ? best.score + logf(sampler.min_p) : -INFINITY;
-        const bool top_k = sampler.top_k > 0 && sampler.top_k < args_.logits.width, top_p = sampler.top_p < 1;
+        const bool top_k = sampler.top_k > 0 && sampler.top_k < args_.logits.width,
+                   top_p = sampler.top_p < 1;
         // Top-p weighs tokens that min-p drops, down to those whose mass rounds to zero.
         constexpr float kMasslessBelow = 18;
         float floor = top_p ? best.score - kMasslessBelow : min_p_floor;
         if (top_k && sampler.top_k <= group_count_) {
-            floor = fmaxf(floor, threshold(group_count_, [&](uint32_t i) { return Weighted{group_score(i), 1}; }, [&](uint64_t) { return sampler.top_k; }));
+            floor = fmaxf(floor, threshold(
+                                     group_count_,
+                                     [&](uint32_t i) {
+                                         return Weighted{group_score(i), 1};
+                                     },
+                                     [&](uint64_t) { return sampler.top_k; }));
         }
         const uint32_t count = gather(floor);
         const auto score = [&](uint32_t i) { return candidates_[i].score; };
         if (top_k && sampler.top_k < count) {
-            floor = threshold(count, [&](uint32_t i) { return Weighted{score(i), 1}; }, [&](uint64_t) { return sampler.top_k; });
+            floor = threshold(
+                count,
+                [&](uint32_t i) {
+                    return Weighted{score(i), 1};
+                },
+                [&](uint64_t) { return sampler.top_k; });
         }
         if (top_p) {
-            floor = threshold(count, [&](uint32_t i) { return Weighted{score(i), score(i) >= floor ? sampling::mass(score(i), best.score) : 0}; },
-                              [&](uint64_t total) { return sampling::top_p_target(total, sampler.top_p); });
+            floor = threshold(
+                count,
+                [&](uint32_t i) {
+                    return Weighted{score(i),
+                                    score(i) >= floor ? sampling::mass(score(i), best.score) : 0};
+                },
+                [&](uint64_t total) { return sampling::top_p_target(total, sampler.top_p); });
         }
         floor = fmaxf(floor, min_p_floor);
-        return block_best(count, [&](uint32_t i) { return score(i) >= floor ? perturbed(output_, candidates_[i]) : Choice{-INFINITY, kNoToken}; }).token;
+        return block_best(count,
+                          [&](uint32_t i) {
+                              return score(i) >= floor ? perturbed(output_, candidates_[i])
+                                                       : Choice{-INFINITY, kNoToken};
+                          })
+            .token;
     }
 
 private:
@@ -118,12 +160,15 @@ private:
         return {bits_float(words.x), static_cast<int32_t>(words.y)};
     }
 
-    static SI_DEVICE_FN float& group_score(uint32_t group) { return shared_at<float>(sizeof(PickShared))[group]; }
+    static SI_DEVICE_FN float& group_score(uint32_t group) {
+        return shared_at<float>(sizeof(PickShared))[group];
+    }
 
     template <class ChoiceAt>
     SI_DEVICE_FN Choice block_best(uint32_t count, const ChoiceAt& choice_at) const {
         Choice best = {-INFINITY, kNoToken};
-        for (uint32_t i = thread_index(); i < count; i += kPickThreads) best = better(best, choice_at(i));
+        for (uint32_t i = thread_index(); i < count; i += kPickThreads)
+            best = better(best, choice_at(i));
         best = warp_best(best);
         sync_block();
         if (lane_index() == 0) shared_.warp_choices[warp_index()] = best;
@@ -141,10 +186,15 @@ private:
             const uint32_t first = group * kGroupTokens + lane_index();
             float values[kGroupTokens / kLanes];
             SI_UNROLL
-            for (uint32_t i = 0; i < kGroupTokens / kLanes; ++i) values[i] = first + i * kLanes < args_.logits.width ? load_result(scores + first + i * kLanes) : NAN;
+            for (uint32_t i = 0; i < kGroupTokens / kLanes; ++i)
+                values[i] = first + i * kLanes < args_.logits.width
+                                ? load_result(scores + first + i * kLanes)
+                                : NAN;
             SI_UNROLL
             for (uint32_t i = 0; i < kGroupTokens / kLanes; ++i) {
-                if (values[i] >= floor) candidates_[atomic_add(&shared_.candidate_count, 1)] = {values[i], static_cast<int32_t>(first + i * kLanes)};
+                if (values[i] >= floor)
+                    candidates_[atomic_add(&shared_.candidate_count, 1)] = {
+                        values[i], static_cast<int32_t>(first + i * kLanes)};
             }
         }
         sync_block();
@@ -154,7 +204,8 @@ private:
     // The largest score whose items at or above it weigh target_of(total weight), a byte at a time.
     // Weights are binned in two halves, so that 32-bit atomics cannot overflow.
     template <class ItemAt, class TargetOf>
-    SI_DEVICE_FN float threshold(uint32_t count, const ItemAt& item_at, const TargetOf& target_of) const {
+    SI_DEVICE_FN float threshold(uint32_t count, const ItemAt& item_at,
+                                 const TargetOf& target_of) const {
         constexpr uint32_t kLowBits = 12;
         uint32_t prefix = 0;
         for (uint32_t known = 0; known < 32; known += 8) {
@@ -166,14 +217,18 @@ private:
                 const uint32_t key = ordered_key(item.score) >> shift;
                 if (key >> 8 != prefix || item.weight == 0) continue;
                 atomic_add(&shared_.bins[0][key & 255], item.weight % (1 << kLowBits));
-                if (item.weight >> kLowBits != 0) atomic_add(&shared_.bins[1][key & 255], item.weight >> kLowBits);
+                if (item.weight >> kLowBits != 0)
+                    atomic_add(&shared_.bins[1][key & 255], item.weight >> kLowBits);
             }
             sync_block();
             if (warp_index() == 0) {
                 const uint32_t lane = lane_index(), top_bin = 255 - 8 * lane;
-                const auto weight = [&](uint32_t bin) { return shared_.bins[0][bin] + (uint64_t{shared_.bins[1][bin]} << kLowBits); };
+                const auto weight = [&](uint32_t bin) {
+                    return shared_.bins[0][bin] + (uint64_t{shared_.bins[1][bin]} << kLowBits);
+                };
                 const auto from_lane = [](uint64_t value, uint32_t source) {
-                    return shuffle_bits(static_cast<uint32_t>(value), source) | uint64_t{shuffle_bits(static_cast<uint32_t>(value >> 32), source)} << 32;
+                    return shuffle_bits(static_cast<uint32_t>(value), source) |
+                           uint64_t{shuffle_bits(static_cast<uint32_t>(value >> 32), source)} << 32;
                 };
                 uint64_t mine = 0;
                 for (uint32_t i = 0; i < 8; ++i) mine += weight(top_bin - i);
@@ -183,7 +238,8 @@ private:
                     if (lane >= distance) through += before;
                 }
                 const uint64_t total = from_lane(through, kLanes - 1);
-                const uint64_t target = known == 0 ? lesser<uint64_t>(target_of(total), total) : shared_.remaining;
+                const uint64_t target =
+                    known == 0 ? lesser<uint64_t>(target_of(total), total) : shared_.remaining;
                 sync_warp();
                 if (through - mine < target && target <= through) {
                     uint64_t left = target - (through - mine);
@@ -213,7 +269,8 @@ SI_KERNEL(pick_token, SampleArgs, kPickThreads, 1) {
     int32_t* host_token = args.header.pass->sampled + block_index().x;
     // Of several outputs of one sequence, the last is the one that its next pass continues from.
     const Output* outputs = args.header.pass->outputs;
-    const bool is_last = block_index().x + 1 == grid_size().x || outputs[block_index().x + 1].sequence != picker.sequence();
+    const bool is_last = block_index().x + 1 == grid_size().x ||
+                         outputs[block_index().x + 1].sequence != picker.sequence();
     wait_for_inputs(args.header);
     const int32_t token = picker.pick();
     if (thread_index() != 0) return;

@@ -4,7 +4,8 @@
 // A block takes one row, one split, and up to 8 query heads of one cache head, so K and V are read
 // once. Pages are dealt to warps, and then to splits, by absolute position; a row's arithmetic is
 // thus the same in any pass. Pages are requested before the wait, and the keys of this pass are
-// written over them in shared memory. A second kernel merges the splits in order.
+// written over them in shared memory, so it does not matter whether another row's block has
+// appended them by then. A second kernel merges the splits in order.
 #pragma once
 
 #include "gpu/kernels/heads.cuh"
@@ -15,18 +16,25 @@ template <si_kv_type kType>
 class SplitAttention {
 public:
     SI_DEVICE_FN explicit SplitAttention(const SplitAttentionArgs& args)
-        : args_(args), attention_(args.attention), shared_(*shared_at<SplitShared>(0)), row_(block_index().y), split_(block_index().x % args.splits) {
+        : args_(args),
+          attention_(args.attention),
+          shared_(*shared_at<SplitShared>(0)),
+          row_(block_index().y),
+          split_(block_index().x % args.splits) {
         const Span& span = args.header.pass->spans[row_];
         sequence_ = span.sequence;
         first_position_ = span.position;
         position_ = span.position + row_ - span.first_row;
-        const uint32_t group = attention_.heads / attention_.kv_heads, parts = divide_up(group, kSplitHeads);
-        const uint32_t part = block_index().x / args.splits, first_in_group = part % parts * kSplitHeads;
+        const uint32_t group = attention_.heads / attention_.kv_heads,
+                       parts = divide_up(group, kSplitHeads);
+        const uint32_t part = block_index().x / args.splits,
+                       first_in_group = part % parts * kSplitHeads;
         kv_head_ = part / parts;
         first_head_ = kv_head_ * group + first_in_group;
         heads_ = lesser(kSplitHeads, group - first_in_group);
         appends_ = first_in_group == 0;
-        fresh_in_split_ = lanes_where((first_position_ + lane_index()) / kPageKeys / args.page_warps % args.splits == split_);
+        fresh_in_split_ = lanes_where(
+            (first_position_ + lane_index()) / kPageKeys / args.page_warps % args.splits == split_);
     }
 
     SI_DEVICE_FN void run() {
@@ -57,7 +65,8 @@ public:
             if (live_ && idle_) return;
             prepare_heads();
             sync_block();
-            if (has_pages) with_head_size(attention_.head_size, [&](auto size) { attend<size.value>(page); });
+            if (has_pages)
+                with_head_size(attention_.head_size, [&](auto size) { attend<size.value>(page); });
             sync_block();
             store_partials(idle_ ? 1 : lesser(args_.page_warps, last_page() + 1 - first_page));
             if (!live_) sync_block();
@@ -66,20 +75,31 @@ public:
 
 private:
     [[nodiscard]] SI_DEVICE_FN uint32_t last_page() const { return position_ / kPageKeys; }
-    [[nodiscard]] SI_DEVICE_FN uint32_t half_bytes() const { return half_page_bytes(SI_KV_F16, attention_.head_size); }
-    [[nodiscard]] SI_DEVICE_FN uint8_t* slot(uint32_t warp, uint32_t half) const { return shared_memory() + args_.pages + (2 * warp + half) * half_bytes(); }
+    [[nodiscard]] SI_DEVICE_FN uint32_t half_bytes() const {
+        return half_page_bytes(SI_KV_F16, attention_.head_size);
+    }
+    [[nodiscard]] SI_DEVICE_FN uint8_t* slot(uint32_t warp, uint32_t half) const {
+        return shared_memory() + args_.pages + (2 * warp + half) * half_bytes();
+    }
     [[nodiscard]] SI_DEVICE_FN uint8_t* cached(uint32_t page, uint32_t half) const {
-        return attention_.cache.page(sequence_, kv_head_, page) + half * attention_.cache.half_bytes;
+        return attention_.cache.page(sequence_, kv_head_, page) +
+               half * attention_.cache.half_bytes;
     }
     // Indexed by position within the pass.
-    [[nodiscard]] SI_DEVICE_FN float2* turns(uint32_t index) const { return shared_at<float2>(args_.turns) + index * (attention_.rope_size / 2); }
-    [[nodiscard]] SI_DEVICE_FN uint16_t* fresh(uint32_t index, uint32_t half) const { return shared_at<uint16_t>(args_.fresh) + (2 * index + half) * attention_.head_size; }
+    [[nodiscard]] SI_DEVICE_FN float2* turns(uint32_t index) const {
+        return shared_at<float2>(args_.turns) + index * (attention_.rope_size / 2);
+    }
+    [[nodiscard]] SI_DEVICE_FN uint16_t* fresh(uint32_t index, uint32_t half) const {
+        return shared_at<uint16_t>(args_.fresh) + (2 * index + half) * attention_.head_size;
+    }
 
     SI_DEVICE_FN void request(uint32_t page, uint32_t half) const {
         if constexpr (kType == SI_KV_F16) {
-            fetch<true>(&shared_.barriers[warp_][half], slot(warp_, half), cached(page, half), half_bytes());
+            fetch<true>(&shared_.barriers[warp_][half], slot(warp_, half), cached(page, half),
+                        half_bytes());
         } else {
-            widen_half_page(cached(page, half), slot(warp_, half), attention_.head_size, lane_index(), kLanes);
+            widen_half_page(cached(page, half), slot(warp_, half), attention_.head_size,
+                            lane_index(), kLanes);
         }
     }
 
@@ -92,11 +112,15 @@ private:
         if (end <= first_position_) return;
         const uint32_t lanes = live_ ? attention_.head_size / 8 : 0;
         SI_NO_UNROLL
-        for (uint32_t position = first > first_position_ ? first : first_position_; position < lesser(end, position_ + 1); ++position) {
-            if (lane < lanes) element<uint4>(slot(warp_, half), lane * kPageKeys + position - first) = element<uint4>(fresh(position - first_position_, half), lane);
+        for (uint32_t position = first > first_position_ ? first : first_position_;
+             position < lesser(end, position_ + 1); ++position) {
+            if (lane < lanes)
+                element<uint4>(slot(warp_, half), lane * kPageKeys + position - first) =
+                    element<uint4>(fresh(position - first_position_, half), lane);
         }
         if (half == 1 && first + lane % kPageKeys > position_) {
-            for (uint32_t run = lane; run < lanes * kPageKeys; run += kLanes) element<uint4>(slot(warp_, half), run) = {0, 0, 0, 0};
+            for (uint32_t run = lane; run < lanes * kPageKeys; run += kLanes)
+                element<uint4>(slot(warp_, half), run) = {0, 0, 0, 0};
         }
         if (page + args_.splits * args_.page_warps <= last_page()) order_before_fetch();
         sync_warp();
@@ -104,7 +128,8 @@ private:
 
     SI_DEVICE_FN void load_constants() const {
         const uint32_t pairs = attention_.rope_size / 2;
-        for (uint32_t i = thread_index(); i < (position_ - first_position_ + 1) * pairs; i += block_threads()) {
+        for (uint32_t i = thread_index(); i < (position_ - first_position_ + 1) * pairs;
+             i += block_threads()) {
             turns(0)[i] = rope_turn(attention_, first_position_ + i / pairs, i % pairs);
         }
         if (const uint32_t i = thread_index(); i < attention_.head_size) {
@@ -117,10 +142,13 @@ private:
     SI_DEVICE_FN void prepare_heads() const {
         const uint32_t last = position_ - first_position_, jobs = kSplitHeads + 2 * (last + 1);
         const auto source = [&](uint32_t job) -> const float* {
-            if (job < kSplitHeads) return job < heads_ ? query_head(attention_, row_, first_head_ + job) : nullptr;
+            if (job < kSplitHeads)
+                return job < heads_ ? query_head(attention_, row_, first_head_ + job) : nullptr;
             const uint32_t index = (job - kSplitHeads) / 2;
             if (job >= jobs || (fresh_in_split_ >> index & 1) == 0) return nullptr;
-            return (job % 2 == 0 ? attention_.key : attention_.value).at<float>(row_ - last + index) + kv_head_ * attention_.head_size;
+            return (job % 2 == 0 ? attention_.key : attention_.value)
+                       .at<float>(row_ - last + index) +
+                   kv_head_ * attention_.head_size;
         };
         Head next;
         if (const float* from = source(warp_)) next.load(attention_, from);
@@ -132,11 +160,17 @@ private:
             const uint32_t index = is_query ? last : (job - kSplitHeads) / 2, half = job % 2;
             if (!is_query && (fresh_in_split_ >> index & 1) == 0) continue;
             if (is_query || half == 0) {
-                if ((is_query ? attention_.query_norm : attention_.key_norm) != nullptr) head.normalise(attention_, shared_.norms[is_query ? 0 : 1]);
+                if ((is_query ? attention_.query_norm : attention_.key_norm) != nullptr)
+                    head.normalise(attention_, shared_.norms[is_query ? 0 : 1]);
                 head.turn(attention_, turns(index));
             }
-            if (!is_query) head.append(attention_, live_ && appends_ && index == last ? cached(last_page(), half) : nullptr, position_ % kPageKeys);
-            head.store_halves(attention_, is_query ? shared_.queries[0][job] : fresh(index, half), is_query ? kSplitHeads : 1);
+            if (!is_query)
+                head.append(
+                    attention_,
+                    live_ && appends_ && index == last ? cached(last_page(), half) : nullptr,
+                    position_ % kPageKeys);
+            head.store_halves(attention_, is_query ? shared_.queries[0][job] : fresh(index, half),
+                              is_query ? kSplitHeads : 1);
         }
     }
 
@@ -159,7 +193,9 @@ private:
                 for (uint32_t i = 0; i < 2; ++i) {
                     uint32_t keys[4];
                     load_matrices(keys, slot(warp_, 0) + (step + i) * 2 * kPieceBytes + lane * 16);
-                    const uint32_t query[4] = {element<uint32_t>(shared_.queries[2 * (step + i)], lane), 0, element<uint32_t>(shared_.queries[2 * (step + i) + 1], lane), 0};
+                    const uint32_t query[4] = {
+                        element<uint32_t>(shared_.queries[2 * (step + i)], lane), 0,
+                        element<uint32_t>(shared_.queries[2 * (step + i) + 1], lane), 0};
                     mma_f16(products[i][0], query, keys[0], keys[2]);
                     mma_f16(products[i][1], query, keys[1], keys[3]);
                 }
@@ -169,7 +205,9 @@ private:
             SI_UNROLL
             for (uint32_t i = 0; i < 4; ++i) {
                 const bool visible = page * kPageKeys + i / 2 * 8 + 2 * t + i % 2 <= position_;
-                weights[i] = visible ? (products[0][i / 2][i % 2] + products[1][i / 2][i % 2]) * factor : -INFINITY;
+                weights[i] = visible
+                                 ? (products[0][i / 2][i % 2] + products[1][i / 2][i % 2]) * factor
+                                 : -INFINITY;
                 next = fmaxf(next, weights[i]);
             }
             next = lanes_max<4>(next);
@@ -182,13 +220,15 @@ private:
             for (float& weight : weights) weight = fast_exp2(weight - largest);
             total = fmaf(total, shrink, (weights[0] + weights[1]) + (weights[2] + weights[3]));
             const float shrinks[2] = {shuffle(shrink, 8 * t), shuffle(shrink, 8 * t + 4)};
-            const uint32_t near = pack_halves(weights[0], weights[1]), far = pack_halves(weights[2], weights[3]);
+            const uint32_t near = pack_halves(weights[0], weights[1]),
+                           far = pack_halves(weights[2], weights[3]);
 
             receive(page, 1, parity);
             SI_UNROLL
             for (uint32_t step = 0; step < kSteps; ++step) {
                 uint32_t values[4];
-                load_matrices_transposed(values, slot(warp_, 1) + step * 2 * kPieceBytes + lane * 16);
+                load_matrices_transposed(values,
+                                         slot(warp_, 1) + step * 2 * kPieceBytes + lane * 16);
                 SI_UNROLL
                 for (uint32_t i = 0; i < 4; ++i) sums[step][i] *= shrinks[i % 2];
                 mma_f16(sums[step], {values[0], values[2], values[1], values[3]}, near, far);
@@ -203,7 +243,8 @@ private:
         for (uint32_t step = 0; step < kSteps; ++step) {
             SI_UNROLL
             for (uint32_t i = 0; i < 4; ++i) {
-                if (live_) warp_result(warp_, 2 * t + i % 2)[16 * step + g + i / 2 * 8] = sums[step][i];
+                if (live_)
+                    warp_result(warp_, 2 * t + i % 2)[16 * step + g + i / 2 * 8] = sums[step][i];
             }
         }
     }
@@ -216,10 +257,13 @@ private:
     SI_DEVICE_FN void store_partials(uint32_t warps) const {
         const uint32_t head = warp_, lane = lane_index();
         if (head >= heads_) return;
-        const float2 mine = lane < warps ? element<float2>(shared_.statistics[lane], head) : float2{-INFINITY, 0};
-        const float largest = shuffle(lanes_max<kSplitWarps>(mine.x), 0), weight = fast_exp2(mine.x - largest);
+        const float2 mine =
+            lane < warps ? element<float2>(shared_.statistics[lane], head) : float2{-INFINITY, 0};
+        const float largest = shuffle(lanes_max<kSplitWarps>(mine.x), 0),
+                    weight = fast_exp2(mine.x - largest);
         const float total = lanes_sum<kSplitWarps>(weight * mine.y);
-        const uint32_t index = (row_ * attention_.heads + first_head_ + head) * args_.splits + split_;
+        const uint32_t index =
+            (row_ * attention_.heads + first_head_ + head) * args_.splits + split_;
         if (live_ && lane == 0) element<float2>(args_.statistics, index) = {largest, total};
         const bool inside = Head::inside(attention_);
         const uint32_t quads[2] = {lane, lane + attention_.head_size / 8};
@@ -229,13 +273,16 @@ private:
             const float share = shuffle(weight, warp);
             SI_UNROLL
             for (uint32_t i = 0; i < 2; ++i) {
-                const float4 part = inside ? element<float4>(warp_result(warp, head), quads[i]) : float4{};
-                sums[i] = {fmaf(share, part.x, sums[i].x), fmaf(share, part.y, sums[i].y), fmaf(share, part.z, sums[i].z), fmaf(share, part.w, sums[i].w)};
+                const float4 part =
+                    inside ? element<float4>(warp_result(warp, head), quads[i]) : float4{};
+                sums[i] = {fmaf(share, part.x, sums[i].x), fmaf(share, part.y, sums[i].y),
+                           fmaf(share, part.z, sums[i].z), fmaf(share, part.w, sums[i].w)};
             }
         }
         SI_UNROLL
         for (uint32_t i = 0; i < 2; ++i) {
-            if (live_ && inside) element<float4>(args_.partials + index * attention_.head_size, quads[i]) = sums[i];
+            if (live_ && inside)
+                element<float4>(args_.partials + index * attention_.head_size, quads[i]) = sums[i];
         }
     }
 
@@ -249,24 +296,26 @@ private:
     bool appends_, live_ = true, idle_ = false;
 };
 
-SI_KERNEL(split_attention, SplitAttentionArgs, kSplitWarps * kLanes, 2) {
+SI_KERNEL(split_attention, SplitAttentionArgs, (kSplitWarps * kLanes), 2) {
     let_next_kernel_start();
     SplitAttention<SI_KV_F16>(args).run();
 }
 
-SI_KERNEL(split_attention_q8, SplitAttentionArgs, kSplitWarps * kLanes, 1) {
+SI_KERNEL(split_attention_q8, SplitAttentionArgs, (kSplitWarps * kLanes), 1) {
     let_next_kernel_start();
     SplitAttention<SI_KV_Q8>(args).run();
 }
 
 // One warp per row and 32 outputs.
-SI_KERNEL(merge_attention, SplitAttentionArgs, kMergeWarps * kLanes, 2) {
+SI_KERNEL(merge_attention, SplitAttentionArgs, (kMergeWarps * kLanes), 2) {
     let_next_kernel_start();
     const Attention& attention = args.attention;
-    const uint32_t row = block_index().y, lane = lane_index(), column = (warp_index() * grid_size().x + block_index().x) * kLanes + lane;
+    const uint32_t row = block_index().y, lane = lane_index(),
+                   column = (warp_index() * grid_size().x + block_index().x) * kLanes + lane;
     const uint32_t head = column / attention.head_size, dimension = column % attention.head_size;
     const Span& span = args.header.pass->spans[row];
-    const uint32_t splits = lesser(args.splits, (span.position + row - span.first_row) / kPageKeys / args.page_warps + 1);
+    const uint32_t splits = lesser(
+        args.splits, (span.position + row - span.first_row) / kPageKeys / args.page_warps + 1);
     const uint32_t first = (row * attention.heads + head) * args.splits;
     wait_for_inputs(args.header);
     if (head >= attention.heads) return;
@@ -277,29 +326,40 @@ SI_KERNEL(merge_attention, SplitAttentionArgs, kMergeWarps * kLanes, 2) {
     SI_UNROLL
     for (uint32_t i = 0; i < kRounds; ++i) {
         const uint32_t split = i * kLanes + lane;
-        statistics[i] = split < splits ? load_result(reinterpret_cast<const float2*>(args.statistics) + first + split) : float2{-INFINITY, 0};
+        statistics[i] =
+            split < splits
+                ? load_result(reinterpret_cast<const float2*>(args.statistics) + first + split)
+                : float2{-INFINITY, 0};
     }
-    const float gate = attention.gated != 0 ? load_result(query_head(attention, row, head) + attention.head_size + dimension) : 0;
+    const float gate =
+        attention.gated != 0
+            ? load_result(query_head(attention, row, head) + attention.head_size + dimension)
+            : 0;
     const float* source = args.partials + first * attention.head_size + dimension;
     SI_UNROLL
     for (uint32_t batch = 0; batch < kMaxSplits; batch += kBatch) {
         if (batch >= splits) break;
         SI_UNROLL
-        for (uint32_t split = batch; split < batch + kBatch; ++split) partials[split] = split < splits ? load_result(source + split * attention.head_size) : 0;
+        for (uint32_t split = batch; split < batch + kBatch; ++split)
+            partials[split] =
+                split < splits ? load_result(source + split * attention.head_size) : 0;
     }
 
     const float largest = lanes_max(fmaxf(statistics[0].x, statistics[1].x));
-    const float weights[kRounds] = {fast_exp2(statistics[0].x - largest), fast_exp2(statistics[1].x - largest)};
+    const float weights[kRounds] = {fast_exp2(statistics[0].x - largest),
+                                    fast_exp2(statistics[1].x - largest)};
     const float total = lanes_sum(fmaf(weights[0], statistics[0].y, weights[1] * statistics[1].y));
     float sum = 0;
     SI_UNROLL
     for (uint32_t batch = 0; batch < kMaxSplits; batch += kBatch) {
         if (batch >= splits) break;
         SI_UNROLL
-        for (uint32_t split = batch; split < batch + kBatch; ++split) sum = fmaf(shuffle(weights[split / kLanes], split % kLanes), partials[split], sum);
+        for (uint32_t split = batch; split < batch + kBatch; ++split)
+            sum = fmaf(shuffle(weights[split / kLanes], split % kLanes), partials[split], sum);
     }
     sum *= fast_reciprocal(total);
-    store_by_lane(attention.output.kind, attention.output.at(row), column, attention.gated != 0 ? sum * sigmoid(gate) : sum);
+    store_by_lane(attention.output.kind, attention.output.at(row), column,
+                  attention.gated != 0 ? sum * sigmoid(gate) : sum);
 }
 
 }  // namespace sparkinfer::gpu

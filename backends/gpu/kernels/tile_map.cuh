@@ -20,13 +20,17 @@ SI_KERNEL(tile_map, TileMapArgs, kTileMapThreads, 1) {
 
     constexpr uint32_t kBatch = 8;
     const auto for_each_pair = [&](const auto& visit) {
-        for (uint32_t first = thread_index(); first < args.pair_count; first += kBatch * kTileMapThreads) {
+        for (uint32_t first = thread_index(); first < args.pair_count;
+             first += kBatch * kTileMapThreads) {
             uint32_t experts[kBatch];
             SI_UNROLL
-            for (uint32_t i = 0; i < kBatch; ++i) experts[i] = load_result(&args.routes[lesser(first + i * kTileMapThreads, args.pair_count - 1)].expert);
+            for (uint32_t i = 0; i < kBatch; ++i)
+                experts[i] = load_result(
+                    &args.routes[lesser(first + i * kTileMapThreads, args.pair_count - 1)].expert);
             SI_UNROLL
             for (uint32_t i = 0; i < kBatch; ++i) {
-                if (first + i * kTileMapThreads < args.pair_count) visit(first + i * kTileMapThreads, atomic_add(cursors + experts[i], 1));
+                if (first + i * kTileMapThreads < args.pair_count)
+                    visit(first + i * kTileMapThreads, atomic_add(cursors + experts[i], 1));
             }
         }
         sync_block();
@@ -36,7 +40,8 @@ SI_KERNEL(tile_map, TileMapArgs, kTileMapThreads, 1) {
     const uint32_t count = cursors[expert], tiles = divide_up(count, args.tile_pairs);
     uint2 through = {count, tiles};
     for (uint32_t distance = 1; distance < kLanes; distance *= 2) {
-        const uint2 before = {shuffle_bits(through.x, (lane - distance) % kLanes), shuffle_bits(through.y, (lane - distance) % kLanes)};
+        const uint2 before = {shuffle_bits(through.x, (lane - distance) % kLanes),
+                              shuffle_bits(through.y, (lane - distance) % kLanes)};
         if (lane >= distance) through = {through.x + before.x, through.y + before.y};
     }
     if (lane == kLanes - 1) warp_totals[warp_index()] = through;
@@ -46,7 +51,8 @@ SI_KERNEL(tile_map, TileMapArgs, kTileMapThreads, 1) {
     const uint32_t first_tile = warp_add_unsigned(earlier.y) + through.y - tiles;
     cursors[expert] = first_pair;
     for (uint32_t i = 0; i < tiles; ++i) {
-        args.map.tiles[first_tile + i] = {expert, first_pair + i * args.tile_pairs, lesser(args.tile_pairs, count - i * args.tile_pairs)};
+        args.map.tiles[first_tile + i] = {expert, first_pair + i * args.tile_pairs,
+                                          lesser(args.tile_pairs, count - i * args.tile_pairs)};
     }
     if (expert == kMaxExperts - 1) *args.map.tile_count = first_tile + tiles;
     sync_block();
@@ -54,21 +60,27 @@ SI_KERNEL(tile_map, TileMapArgs, kTileMapThreads, 1) {
 }
 
 // output = residual + sum of weight * routed[slot], in slot order, + sigmoid(gate) * shared.
-// A thread per output; the grid is rows by runs of columns.
+// A thread per four outputs; the grid is runs of columns by rows.
 SI_KERNEL(combine_experts, CombineArgs, kElementThreads, 1) {
     let_next_kernel_start();
     wait_for_inputs(args.header);
-    const uint32_t row = block_index().x, column = block_index().y * kElementThreads + thread_index(), slots = args.routes.width;
-    if (column >= args.output.width) return;
-    float sum = 0;
-    for (uint32_t slot = 0; slot < slots; ++slot) {
-        sum = fmaf(load_route(args.routes.at<Route>(row) + slot).weight, load_result(args.routed.at<float>(row * slots + slot) + column), sum);
-    }
-    if (args.shared.data != nullptr) {
-        const float gate = args.shared_gate.data != nullptr ? sigmoid(load_result(args.shared_gate.at<float>(row))) : 1;
-        sum = fmaf(gate, load_result(args.shared.at<float>(row) + column), sum);
-    }
-    args.output.at<float>(row)[column] = sum + (args.residual.data != nullptr ? load_result(args.residual.at<float>(row) + column) : 0);
+    const uint32_t row = block_index().y, quad = block_index().x * kElementThreads + thread_index(),
+                   slots = args.routes.width;
+    if (4 * quad >= args.output.width) return;
+    float4 sum{};
+    const auto add = [&](float weight, const Vectors& from, uint32_t vector) {
+        const float4 four = load_result(from.at<float4>(vector) + quad);
+        sum = {fmaf(weight, four.x, sum.x), fmaf(weight, four.y, sum.y),
+               fmaf(weight, four.z, sum.z), fmaf(weight, four.w, sum.w)};
+    };
+    for (uint32_t slot = 0; slot < slots; ++slot)
+        add(load_route(args.routes.at<Route>(row) + slot).weight, args.routed, row * slots + slot);
+    if (args.shared.data != nullptr)
+        add(args.shared_gate.data != nullptr ? sigmoid(load_result(args.shared_gate.at<float>(row)))
+                                             : 1,
+            args.shared, row);
+    if (args.residual.data != nullptr) add(1, args.residual, row);
+    args.output.at<float4>(row)[quad] = sum;
 }
 
 }  // namespace sparkinfer::gpu

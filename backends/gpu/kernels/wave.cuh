@@ -4,8 +4,8 @@
 // Warps have 32 lanes, and all of them join each shuffle, reduction and matrix call. Lane l has
 // g = l / 4 and t = l % 4.
 //   mma_f16(c, a, b0, b1)   c += A B, 16 x 16 by 16 x 8. a[0..3] hold columns 2t and 2t + 1 of rows
-//                           g and g + 8, then the columns 8 further on; b0 and b1 hold those rows of
-//                           column g; c holds columns 2t and 2t + 1 of row g, then of row g + 8.
+//                           g and g + 8, then the columns 8 further on; b0 and b1 hold those rows
+//                           of column g; c holds columns 2t and 2t + 1 of row g, then of row g + 8.
 //   mma_int8                The same with 32 columns: bytes 4t to 4t + 3, then 16 further on.
 //   load_matrices(m, row)   Four 8 x 8 matrices of halves in shared memory; lane l points at row
 //                           l % 8 of matrix l / 8, and gets halves 2t and 2t + 1 of each row g.
@@ -26,24 +26,42 @@ namespace sparkinfer::gpu {
 
 constexpr float kLog2E = 1.44269504F;
 
-SI_DEVICE_FN uint32_t lane_index() { return thread_index() % kLanes; }
-SI_DEVICE_FN uint32_t warp_index() { return thread_index() / kLanes; }
+SI_DEVICE_FN uint32_t lane_index() {
+    return thread_index() % kLanes;
+}
+SI_DEVICE_FN uint32_t warp_index() {
+    return thread_index() / kLanes;
+}
 // For all lanes together. The compiler then knows that they agree, and uses uniform registers.
-SI_DEVICE_FN uint32_t uniform_warp_index() { return shuffle_bits(warp_index(), 0); }
+SI_DEVICE_FN uint32_t uniform_warp_index() {
+    return shuffle_bits(warp_index(), 0);
+}
 
 template <class T>
-SI_DEVICE_FN T lesser(T a, T b) { return a < b ? a : b; }
+SI_DEVICE_FN T lesser(T a, T b) {
+    return a < b ? a : b;
+}
 
 template <class T>
-SI_DEVICE_FN T* shared_at(uint32_t offset) { return reinterpret_cast<T*>(shared_memory() + offset); }
+SI_DEVICE_FN T* shared_at(uint32_t offset) {
+    return reinterpret_cast<T*>(shared_memory() + offset);
+}
 
 template <class T>
-SI_DEVICE_FN T& element(void* array, uint32_t index) { return static_cast<T*>(array)[index]; }
+SI_DEVICE_FN T& element(void* array, uint32_t index) {
+    return static_cast<T*>(array)[index];
+}
 template <class T>
-SI_DEVICE_FN T element(const void* array, uint32_t index) { return static_cast<const T*>(array)[index]; }
+SI_DEVICE_FN T element(const void* array, uint32_t index) {
+    return static_cast<const T*>(array)[index];
+}
 
-SI_DEVICE_FN float shuffle(float value, uint32_t lane) { return bits_float(shuffle_bits(float_bits(value), lane)); }
-SI_DEVICE_FN float shuffle_xor(float value, uint32_t mask) { return bits_float(shuffle_xor_bits(float_bits(value), mask)); }
+SI_DEVICE_FN float shuffle(float value, uint32_t lane) {
+    return bits_float(shuffle_bits(float_bits(value), lane));
+}
+SI_DEVICE_FN float shuffle_xor(float value, uint32_t mask) {
+    return bits_float(shuffle_xor_bits(float_bits(value), mask));
+}
 
 // Over each run of kWidth lanes.
 template <uint32_t kWidth = kLanes>
@@ -56,7 +74,8 @@ SI_DEVICE_FN float lanes_sum(float value) {
 template <uint32_t kWidth = kLanes>
 SI_DEVICE_FN float lanes_max(float value) {
     SI_UNROLL
-    for (uint32_t mask = kWidth / 2; mask > 0; mask /= 2) value = fmaxf(value, shuffle_xor(value, mask));
+    for (uint32_t mask = kWidth / 2; mask > 0; mask /= 2)
+        value = fmaxf(value, shuffle_xor(value, mask));
     return value;
 }
 
@@ -65,11 +84,19 @@ SI_DEVICE_FN uint32_t ordered_key(float value) {
     const uint32_t bits = float_bits(value + 0.0F);
     return bits ^ (bits >> 31 != 0 ? 0xffffffffU : 0x80000000U);
 }
-SI_DEVICE_FN float key_value(uint32_t key) { return bits_float(key ^ (key >> 31 != 0 ? 0x80000000U : 0xffffffffU)); }
+SI_DEVICE_FN float key_value(uint32_t key) {
+    return bits_float(key ^ (key >> 31 != 0 ? 0x80000000U : 0xffffffffU));
+}
 
-SI_DEVICE_FN float fast_exp(float value) { return fast_exp2(value * kLog2E); }
-SI_DEVICE_FN float sigmoid(float value) { return fast_reciprocal(1 + fast_exp(-value)); }
-SI_DEVICE_FN float silu(float value) { return value * sigmoid(value); }
+SI_DEVICE_FN float fast_exp(float value) {
+    return fast_exp2(value * kLog2E);
+}
+SI_DEVICE_FN float sigmoid(float value) {
+    return fast_reciprocal(1 + fast_exp(-value));
+}
+SI_DEVICE_FN float silu(float value) {
+    return value * sigmoid(value);
+}
 
 // A division's own steps, without its branch for extreme operands, which give NaN here.
 SI_DEVICE_FN float divide(float value, float divisor) {
@@ -81,7 +108,8 @@ SI_DEVICE_FN float divide(float value, float divisor) {
 
 SI_DEVICE_FN void wait_for_inputs(const Header& header) {
     const uint3 block = block_index();
-    const bool stamps = header.stamp != nullptr && (block.x | block.y | block.z | thread_index()) == 0;
+    const bool stamps =
+        header.stamp != nullptr && (block.x | block.y | block.z | thread_index()) == 0;
     wait_for_previous_kernel();
     if (stamps) *header.stamp = nanoseconds();
 }

@@ -21,19 +21,23 @@ struct VectorRun {
 };
 
 SI_DEVICE_FN VectorRun vector_run(const WideMatmulArgs& args, uint32_t index, uint32_t size) {
-    if (args.map.tile_count == nullptr) return {nullptr, 0, index * size, lesser(size, args.rows - index * size)};
+    if (args.map.tile_count == nullptr)
+        return {nullptr, 0, index * size, lesser(size, args.rows - index * size)};
     const uint32_t parts = kExpertTilePairs / size, skipped = index % parts * size;
     if (index / parts >= load_result(args.map.tile_count)) return {};
     const ExpertTile& tile = args.map.tiles[index / parts];
     const uint32_t count = load_result(&tile.count);
-    return {args.map.pairs, load_result(&tile.expert), load_result(&tile.first) + skipped, lesser(size, count - lesser(count, skipped))};
+    return {args.map.pairs, load_result(&tile.expert), load_result(&tile.first) + skipped,
+            lesser(size, count - lesser(count, skipped))};
 }
 
-SI_DEVICE_FN void store_product(const WideMatmulArgs& args, uint32_t vector, uint32_t column, float value) {
+SI_DEVICE_FN void store_product(const WideMatmulArgs& args, uint32_t vector, uint32_t column,
+                                float value) {
     if (column >= args.product.matrix.rows) return;
     if (args.product.bias != nullptr) value += args.product.bias[column];
     if (args.gate.data != nullptr) value *= silu(load_result(args.gate.at<float>(vector) + column));
-    if (args.residual.data != nullptr) value += load_result(args.residual.at<float>(vector) + column);
+    if (args.residual.data != nullptr)
+        value += load_result(args.residual.at<float>(vector) + column);
     if (args.output.kind == SI_VALUE_F16) {
         args.output.at<uint16_t>(vector)[column] = static_cast<uint16_t>(pack_halves(value, 0));
     } else {
@@ -42,25 +46,31 @@ SI_DEVICE_FN void store_product(const WideMatmulArgs& args, uint32_t vector, uin
 }
 
 // One accumulator: a strip by the 8 vectors from `first`.
-SI_DEVICE_FN void store_accumulator(const WideMatmulArgs& args, const VectorRun& run, uint32_t strip, uint32_t first, const float (&sums)[4]) {
+SI_DEVICE_FN void store_accumulator(const WideMatmulArgs& args, const VectorRun& run,
+                                    uint32_t strip, uint32_t first, const float (&sums)[4]) {
     SI_UNROLL
     for (uint32_t i = 0; i < 4; ++i) {
         const uint32_t index = first + lane_index() % 4 * 2 + i % 2;
-        if (index < run.count) store_product(args, run.at(index), strip * kStripRows + lane_index() / 4 + i / 2 * 8, sums[i]);
+        if (index < run.count)
+            store_product(args, run.at(index), strip * kStripRows + lane_index() / 4 + i / 2 * 8,
+                          sums[i]);
     }
 }
 
 template <class Format>
-SI_DEVICE_FN void multiply_columns(const uint8_t* const (&strips)[2], uint32_t first_column, uint32_t columns, const uint8_t* vectors,
-                                   uint32_t count, float (&sums)[2][kWideVectors / 8][4]) {
+SI_DEVICE_FN void multiply_columns(const uint8_t* const (&strips)[2], uint32_t first_column,
+                                   uint32_t columns, const uint8_t* vectors, uint32_t count,
+                                   float (&sums)[2][kWideVectors / 8][4]) {
     const uint32_t lane = lane_index();
     SI_NO_UNROLL
-    for (uint32_t local = 0; local < kTileColumns && first_column + local < columns; local += kPairColumns) {
+    for (uint32_t local = 0; local < kTileColumns && first_column + local < columns;
+         local += kPairColumns) {
         const uint32_t column = first_column + local;
         uint32_t weights[2][4][4];
         SI_UNROLL
         for (uint32_t i = 0; i < 2; ++i) {
-            half_fragments<Format>(strips[i] + column / Format::kColumns * Format::kTileBytes, lane, column % Format::kColumns / kPairColumns, weights[i]);
+            half_fragments<Format>(strips[i] + column / Format::kColumns * Format::kTileBytes, lane,
+                                   column % Format::kColumns / kPairColumns, weights[i]);
         }
         SI_UNROLL
         for (uint32_t group = 0; group < kWideVectors / 8; ++group) {
@@ -68,28 +78,38 @@ SI_DEVICE_FN void multiply_columns(const uint8_t* const (&strips)[2], uint32_t f
             SI_UNROLL
             for (uint32_t block = 0; block < 2; ++block) {
                 uint32_t inputs[4];
-                load_matrices(inputs, vectors + (group * 8 + lane % 8) * kWideRowBytes + (local + block * kBlock + lane / 8 * 8) * 2);
+                load_matrices(inputs, vectors + (group * 8 + lane % 8) * kWideRowBytes +
+                                          (local + block * kBlock + lane / 8 * 8) * 2);
                 SI_UNROLL
-                for (uint32_t i = 0; i < 4; ++i) mma_f16(sums[i % 2][group], weights[i % 2][2 * block + i / 2], inputs[i / 2 * 2], inputs[i / 2 * 2 + 1]);
+                for (uint32_t i = 0; i < 4; ++i)
+                    mma_f16(sums[i % 2][group], weights[i % 2][2 * block + i / 2],
+                            inputs[i / 2 * 2], inputs[i / 2 * 2 + 1]);
             }
         }
     }
 }
 
-SI_KERNEL(wide_matmul, WideMatmulArgs, kWideWarps * kLanes, 3) {
+SI_KERNEL(wide_matmul, WideMatmulArgs, (kWideWarps * kLanes), 3) {
     let_next_kernel_start();
     wait_for_inputs(args.header);
     const Matrix& matrix = args.product.matrix;
     const VectorRun run = vector_run(args, block_index().y, kWideVectors);
     if (run.count == 0) return;
-    const uint32_t lane = lane_index(), first_strip = block_index().x * kWideStrips + 2 * warp_index();
-    const uint8_t* const strips[2] = {matrix.strip(lesser(first_strip, matrix.strips - 1), run.slab), matrix.strip(lesser(first_strip + 1, matrix.strips - 1), run.slab)};
+    const uint32_t lane = lane_index(),
+                   first_strip = block_index().x * kWideStrips + 2 * warp_index();
+    const uint8_t* const strips[2] = {
+        matrix.strip(lesser(first_strip, matrix.strips - 1), run.slab),
+        matrix.strip(lesser(first_strip + 1, matrix.strips - 1), run.slab)};
 
     const uint32_t my_input = run.at(lane * kWideWarps + warp_index()) / args.pairs_per_input;
-    const auto buffer = [](uint32_t column) { return shared_memory() + column / kTileColumns % 2 * kWideVectors * kWideRowBytes; };
+    const auto buffer = [](uint32_t column) {
+        return shared_memory() + column / kTileColumns % 2 * kWideVectors * kWideRowBytes;
+    };
     const auto stage = [&](uint32_t column) {
         for (uint32_t i = warp_index(); i < round_up(run.count, 8); i += kWideWarps) {
-            copy_16_async(buffer(column) + i * kWideRowBytes + lane * 16, args.product.input.at(shuffle_bits(my_input, i / kWideWarps)) + column * 2 + lane * 16);
+            copy_16_async(buffer(column) + i * kWideRowBytes + lane * 16,
+                          args.product.input.at(shuffle_bits(my_input, i / kWideWarps)) +
+                              column * 2 + lane * 16);
         }
     };
     float sums[2][kWideVectors / 8][4] = {};
@@ -99,66 +119,14 @@ SI_KERNEL(wide_matmul, WideMatmulArgs, kWideWarps * kLanes, 3) {
         sync_block();
         if (column + kTileColumns < matrix.columns) stage(column + kTileColumns);
         with_format(matrix.type, [&]<class Format>(Format) {
-            if constexpr (Format::kType != SI_TYPE_F32) multiply_columns<Format>(strips, column, matrix.columns, buffer(column), run.count, sums);
+            if constexpr (Format::kType != SI_TYPE_F32)
+                multiply_columns<Format>(strips, column, matrix.columns, buffer(column), run.count,
+                                         sums);
         });
     }
     SI_UNROLL
-    for (uint32_t i = 0; i < 2 * kWideVectors / 8; ++i) store_accumulator(args, run, first_strip + i % 2, i / 2 * 8, sums[i % 2][i / 2]);
-}
-
-// A pair of floats as halves, and what those lost.
-struct SplitPair {
-    uint32_t high, low;
-
-    static SI_DEVICE_FN SplitPair of(float2 pair) {
-        const uint32_t high = pack_halves(pair.x, pair.y);
-        const float2 kept = unpack_halves(high);
-        return {high, pack_halves(pair.x - kept.x, pair.y - kept.y)};
-    }
-};
-
-// F32 weights (routers and gates) keep their precision: each side is split in two halves, and three
-// of the four products are added. A block takes one strip, and each warp 16 of its vectors.
-SI_KERNEL(wide_matmul_f32, WideMatmulArgs, kWideWarps * kLanes, 4) {
-    let_next_kernel_start();
-    wait_for_inputs(args.header);
-    const Matrix& matrix = args.product.matrix;
-    const VectorRun run = vector_run(args, block_index().y, kWideVectors);
-    const uint32_t lane = lane_index(), first = warp_index() * 16;
-    if (first >= run.count) return;
-    const uint8_t* strip = matrix.strip(block_index().x, run.slab);
-    const float2* inputs[2];
-    SI_UNROLL
-    for (uint32_t group = 0; group < 2; ++group) inputs[group] = args.product.input.at<float2>(run.at(first + group * 8 + lane / 4) / args.pairs_per_input) + lane % 4;
-
-    float sums[2][4] = {};
-    for (uint32_t block = 0; block < matrix.columns / kBlock; ++block) {
-        StepValues weights[2];
-        float2 values[2][4];
-        SI_UNROLL
-        for (uint32_t i = 0; i < 2; ++i) FormatF32::values(strip, lane, 2 * block + i, weights[i]);
-        SI_UNROLL
-        for (uint32_t i = 0; i < 8; ++i) values[i / 4][i % 4] = load_result(inputs[i / 4] + block * 16 + i % 4 * 4);
-        SI_UNROLL
-        for (uint32_t step = 0; step < 2; ++step) {
-            uint32_t high[4], low[4];
-            SI_UNROLL
-            for (uint32_t i = 0; i < 4; ++i) {
-                const SplitPair pair = SplitPair::of(weights[step][i]);
-                high[i] = pair.high;
-                low[i] = pair.low;
-            }
-            SI_UNROLL
-            for (uint32_t group = 0; group < 2; ++group) {
-                const SplitPair near = SplitPair::of(values[group][2 * step]), far = SplitPair::of(values[group][2 * step + 1]);
-                mma_f16(sums[group], low, near.high, far.high);
-                mma_f16(sums[group], high, near.low, far.low);
-                mma_f16(sums[group], high, near.high, far.high);
-            }
-        }
-    }
-    SI_UNROLL
-    for (uint32_t group = 0; group < 2; ++group) store_accumulator(args, run, block_index().x, first + group * 8, sums[group]);
+    for (uint32_t i = 0; i < 2 * kWideVectors / 8; ++i)
+        store_accumulator(args, run, first_strip + i % 2, i / 2 * 8, sums[i % 2][i / 2]);
 }
 
 }  // namespace sparkinfer::gpu

@@ -26,42 +26,59 @@ void run_kernel(const Launch& launch, void (*kernel)(const Args&), uint32_t thre
 
 class EmulatedDriver final : public Driver {
 public:
-    explicit EmulatedDriver(si_kernels kernels) : processor_shared_bytes_((kernels == SI_KERNELS_PORTABLE ? 100 : 228) << 10) {}
+    explicit EmulatedDriver(si_kernels kernels)
+        : processor_shared_bytes_((kernels == SI_KERNELS_PORTABLE ? 100 : 228) << 10) {}
 
-    [[nodiscard]] Limits limits() const override { return {kProcessors, processor_shared_bytes_ - 1024, processor_shared_bytes_ / 2 - 1024, false}; }
+    [[nodiscard]] Limits limits() const override {
+        return {kProcessors, processor_shared_bytes_ - 1024, processor_shared_bytes_ / 2 - 1024,
+                false};
+    }
 
     // Filled with NaNs, which show wherever a kernel reads what nothing wrote.
     Resource allocate(size_t bytes) override {
-        Resource memory(::operator new(bytes, kAlignment), [](void* owned) { ::operator delete(owned, kAlignment); });
+        Resource memory(::operator new(bytes, kAlignment),
+                        [](void* owned) { ::operator delete(owned, kAlignment); });
         std::memset(memory.get(), 0xff, bytes);
         return memory;
     }
     Resource allocate_pinned(size_t bytes) override { return allocate(bytes); }
 
-    void upload(void* device, const void* host, size_t bytes) override { std::copy_n(static_cast<const char*>(host), bytes, static_cast<char*>(device)); }
-    void download(void* host, const void* device, size_t bytes) override { upload(host, device, bytes); }
+    void upload(void* device, const void* host, size_t bytes) override {
+        std::copy_n(static_cast<const char*>(host), bytes, static_cast<char*>(device));
+    }
+    void download(void* host, const void* device, size_t bytes) override {
+        upload(host, device, bytes);
+    }
     void clear(void* device, size_t bytes) override { std::memset(device, 0, bytes); }
 
     void launch(const Launch& launch) override {
         const auto& [grid, threads, shared_bytes] = launch.geometry;
-        if (shared_bytes > limits().block_shared_bytes || grid.x * grid.y * grid.z == 0 || std::max(grid.y, grid.z) > 65535) {
-            fail(SI_DEVICE, "a launch of ", kKernelNames[static_cast<size_t>(launch.kernel)], " exceeds the device's limits");
+        if (shared_bytes > limits().block_shared_bytes || grid.x * grid.y * grid.z == 0 ||
+            std::max(grid.y, grid.z) > 65535) {
+            fail(SI_DEVICE, "a launch of ", kKernelNames[static_cast<size_t>(launch.kernel)],
+                 " exceeds the device's limits");
         }
         switch (launch.kernel) {
-#define SI_CASE(name, Args) case Kernel::name: return run_kernel(launch, si_##name, si_##name##_threads);
+#define SI_CASE(name, Args) \
+    case Kernel::name: return run_kernel(launch, si_##name, si_##name##_threads);
             SI_GPU_KERNELS(SI_CASE)
 #undef SI_CASE
             default: fail(SI_DEVICE, "the emulator has only the portable kernels");
         }
     }
 
-    Resource record_graph(std::span<const Launch> launches) override { return std::make_shared<std::vector<Launch>>(launches.begin(), launches.end()); }
+    Resource record_graph(std::span<const Launch> launches) override {
+        return std::make_shared<std::vector<Launch>>(launches.begin(), launches.end());
+    }
     void launch_graph(const Resource& graph) override {
-        for (const Launch& recorded : *static_cast<const std::vector<Launch>*>(graph.get())) launch(recorded);
+        for (const Launch& recorded : *static_cast<const std::vector<Launch>*>(graph.get()))
+            launch(recorded);
     }
 
     // Work is done when its call returns.
-    Resource create_event() override { return nullptr; }
+    Resource create_event() override {
+        return nullptr;
+    }
     void signal(const Resource&) override {}
     void wait(const Resource&) override {}
     void finish() override {}
@@ -78,6 +95,8 @@ std::vector<si_device> find_devices() {
     return {device};
 }
 
-std::unique_ptr<Driver> open_driver(uint32_t, si_kernels kernels) { return std::make_unique<EmulatedDriver>(kernels); }
+std::unique_ptr<Driver> open_driver(uint32_t, si_kernels kernels) {
+    return std::make_unique<EmulatedDriver>(kernels);
+}
 
 }  // namespace sparkinfer::gpu

@@ -1,4 +1,5 @@
-// A fibre starts through setcontext and afterwards switches by _longjmp, which makes no system call.
+// A fibre starts through setcontext and afterwards switches by _longjmp, which makes no system
+// call.
 #undef _FORTIFY_SOURCE
 #include "fibres.h"
 
@@ -89,7 +90,8 @@ void fibre_main();
 
 // Gives the turn to the next live thread among the `count` from `first`.
 [[gnu::noinline]] void pass_turn(Machine& m, uint32_t first, uint32_t count) {
-    if (++m.idle_turns > 4 * kMostThreads) stop("a block is stuck: its threads wait for different things");
+    if (++m.idle_turns > 4 * kMostThreads)
+        stop("a block is stuck: its threads wait for different things");
     uint32_t next = m.place.thread;
     do {
         next = next + 1 == first + count ? first : next + 1;
@@ -128,7 +130,8 @@ void run_block(Machine& m) {
     if (_setjmp(m.host) == 0) resume(m, 0);
     if (m.failure != nullptr) return;
     for (size_t i = 0; i < kGuardBytes; ++i) {
-        if (m.shared[shared_bytes + i] != kPoison) m.failure = "a block wrote past its shared memory";
+        if (m.shared[shared_bytes + i] != kPoison)
+            m.failure = "a block wrote past its shared memory";
     }
     for (const auto& entry : m.barriers) {
         if (entry.second.pending.to != nullptr) m.failure = "a block ended with a fetch in flight";
@@ -136,9 +139,12 @@ void run_block(Machine& m) {
 }
 
 Copy begin_copy(void* to, const void* from, uint32_t bytes) {
-    if ((reinterpret_cast<uintptr_t>(to) | reinterpret_cast<uintptr_t>(from) | bytes) % 16 != 0) stop("a copy is not aligned to 16 bytes");
+    if ((reinterpret_cast<uintptr_t>(to) | reinterpret_cast<uintptr_t>(from) | bytes) % 16 != 0)
+        stop("a copy is not aligned to 16 bytes");
     const uint8_t* begin = static_cast<uint8_t*>(to);
-    if (begin < machine->shared || begin + bytes > machine->shared + machine->place.geometry.shared_bytes) stop("a copy leaves shared memory");
+    if (begin < machine->shared ||
+        begin + bytes > machine->shared + machine->place.geometry.shared_bytes)
+        stop("a copy leaves shared memory");
     std::memset(to, kPoison, bytes);
     return {to, from, bytes};
 }
@@ -168,7 +174,9 @@ void run_grid(const gpu::Geometry& geometry, const std::function<void()>& kernel
     }
 }
 
-const Place& place() { return machine->place; }
+const Place& place() {
+    return machine->place;
+}
 
 const Deposit* join_warp(const void* mine, size_t bytes) {
     Machine& m = *machine;
@@ -192,7 +200,9 @@ void join_block() {
     while (m.block_gate.generation == generation) pass_turn(m, 0, m.place.geometry.threads);
 }
 
-void start_copy(void* to, const void* from, uint32_t bytes) { machine->fibres[machine->place.thread].copies.push_back(begin_copy(to, from, bytes)); }
+void start_copy(void* to, const void* from, uint32_t bytes) {
+    machine->fibres[machine->place.thread].copies.push_back(begin_copy(to, from, bytes));
+}
 
 void finish_copies() {
     std::vector<Copy>& copies = machine->fibres[machine->place.thread].copies;
@@ -200,7 +210,9 @@ void finish_copies() {
     copies.clear();
 }
 
-void init_barrier(uint64_t* barrier) { machine->barriers[barrier] = {}; }
+void init_barrier(uint64_t* barrier) {
+    machine->barriers[barrier] = {};
+}
 
 void start_fetch(uint64_t* barrier, void* to, const void* from, uint32_t bytes) {
     FetchBarrier& state = find_barrier(barrier);

@@ -14,31 +14,61 @@
 #define SI_DEVICE_FN inline
 #define SI_UNROLL
 #define SI_NO_UNROLL
-#define SI_KERNEL(name, Args, threads, blocks)       \
+#define SI_KERNEL(name, Args, threads, blocks)        \
     constexpr uint32_t si_##name##_threads = threads; \
     inline void si_##name(const Args& args)
 
 namespace sparkinfer::gpu {
 
 // Aligned as on a device, so that the alignment sanitizer finds what would fault there.
-struct alignas(8) uint2 { uint32_t x, y; };
-struct uint3 { uint32_t x, y, z; };
-struct alignas(16) uint4 { uint32_t x, y, z, w; };
-struct alignas(8) float2 { float x, y; };
-struct alignas(16) float4 { float x, y, z, w; };
+struct alignas(8) uint2 {
+    uint32_t x, y;
+};
+struct uint3 {
+    uint32_t x, y, z;
+};
+struct alignas(16) uint4 {
+    uint32_t x, y, z, w;
+};
+struct alignas(8) float2 {
+    float x, y;
+};
+struct alignas(16) float4 {
+    float x, y, z, w;
+};
 
-inline uint32_t thread_index() { return emulator::place().thread; }
-inline uint32_t block_threads() { return emulator::place().geometry.threads; }
-inline uint3 block_index() { return std::bit_cast<uint3>(emulator::place().block); }
-inline uint3 grid_size() { return std::bit_cast<uint3>(emulator::place().geometry.grid); }
-inline uint8_t* shared_memory() { return emulator::place().shared; }
+inline uint32_t thread_index() {
+    return emulator::place().thread;
+}
+inline uint32_t block_threads() {
+    return emulator::place().geometry.threads;
+}
+inline uint3 block_index() {
+    return std::bit_cast<uint3>(emulator::place().block);
+}
+inline uint3 grid_size() {
+    return std::bit_cast<uint3>(emulator::place().geometry.grid);
+}
+inline uint8_t* shared_memory() {
+    return emulator::place().shared;
+}
 
-inline const emulator::Deposit* exchange(uint32_t word) { return emulator::join_warp(&word, sizeof word); }
+inline const emulator::Deposit* exchange(uint32_t word) {
+    return emulator::join_warp(&word, sizeof word);
+}
 
-inline void sync_block() { emulator::join_block(); }
-inline void sync_warp() { exchange(0); }
-inline uint32_t shuffle_bits(uint32_t value, uint32_t lane) { return exchange(value)[lane % kLanes].words[0]; }
-inline uint32_t shuffle_xor_bits(uint32_t value, uint32_t mask) { return shuffle_bits(value, thread_index() ^ mask); }
+inline void sync_block() {
+    emulator::join_block();
+}
+inline void sync_warp() {
+    exchange(0);
+}
+inline uint32_t shuffle_bits(uint32_t value, uint32_t lane) {
+    return exchange(value)[lane % kLanes].words[0];
+}
+inline uint32_t shuffle_xor_bits(uint32_t value, uint32_t mask) {
+    return shuffle_bits(value, thread_index() ^ mask);
+}
 
 inline uint32_t warp_max_unsigned(uint32_t value) {
     const emulator::Deposit* lanes = exchange(value);
@@ -53,22 +83,41 @@ inline uint32_t warp_add_unsigned(uint32_t value) {
     return sum;
 }
 
-inline uint32_t lanes_where(bool condition) { return warp_add_unsigned(condition ? 1U << thread_index() % kLanes : 0); }
+inline uint32_t lanes_where(bool condition) {
+    return warp_add_unsigned(condition ? 1U << thread_index() % kLanes : 0);
+}
 
-inline uint32_t atomic_add(uint32_t* counter, uint32_t value) { return (*counter += value) - value; }
+inline uint32_t atomic_add(uint32_t* counter, uint32_t value) {
+    return (*counter += value) - value;
+}
 
-inline uint32_t float_bits(float value) { return std::bit_cast<uint32_t>(value); }
-inline float bits_float(uint32_t bits) { return std::bit_cast<float>(bits); }
-inline uint32_t lowest_bit(uint32_t bits) { return std::countr_zero(bits); }
-inline int32_t round_to_int(float value) { return std::isnan(value) ? 0 : static_cast<int32_t>(std::lrintf(value)); }
-inline float fast_exp2(float value) { return std::exp2(value); }
-inline float fast_reciprocal(float value) { return 1 / value; }
-inline float fast_rsqrt(float value) { return 1 / std::sqrt(value); }
+inline uint32_t float_bits(float value) {
+    return std::bit_cast<uint32_t>(value);
+}
+inline float bits_float(uint32_t bits) {
+    return std::bit_cast<float>(bits);
+}
+inline uint32_t lowest_bit(uint32_t bits) {
+    return std::countr_zero(bits);
+}
+inline int32_t round_to_int(float value) {
+    return std::isnan(value) ? 0 : static_cast<int32_t>(std::lrintf(value));
+}
+inline float fast_exp2(float value) {
+    return std::exp2(value);
+}
+inline float fast_reciprocal(float value) {
+    return 1 / value;
+}
+inline float fast_rsqrt(float value) {
+    return 1 / std::sqrt(value);
+}
 
 inline uint32_t pick_bytes(uint32_t low, uint32_t high, uint32_t selector) {
     const uint64_t bytes = low | uint64_t{high} << 32;
     uint32_t result = 0;
-    for (uint32_t i = 0; i < 4; ++i) result |= (bytes >> (8 * (selector >> (4 * i) & 7)) & 255) << (8 * i);
+    for (uint32_t i = 0; i < 4; ++i)
+        result |= (bytes >> (8 * (selector >> (4 * i) & 7)) & 255) << (8 * i);
     return result;
 }
 
@@ -77,10 +126,14 @@ inline float2 cos_sin_of_turns(float turns) {
     return {static_cast<float>(std::cos(angle)), static_cast<float>(std::sin(angle))};
 }
 
-inline float2 unpack_halves(uint32_t pair) { return {f16_to_f32(pair & 0xffff), f16_to_f32(pair >> 16)}; }
+inline float2 unpack_halves(uint32_t pair) {
+    return {f16_to_f32(pair & 0xffff), f16_to_f32(pair >> 16)};
+}
 
 inline uint32_t pack_halves(float low, float high) {
-    const auto half = [](float value) -> uint32_t { return f32_to_f16(std::clamp(value, -65504.0F, 65504.0F)); };
+    const auto half = [](float value) -> uint32_t {
+        return f32_to_f16(std::clamp(value, -65504.0F, 65504.0F));
+    };
     return half(low) | half(high) << 16;
 }
 
@@ -93,10 +146,14 @@ inline uint32_t fma_halves(uint32_t a, uint32_t b, uint32_t c) {
 template <class Sum, class Word, class Dot>
 void multiply_fragments(Sum (&c)[4], const Word (&mine)[6], const Dot& dot) {
     const emulator::Deposit* lanes = emulator::join_warp(mine, sizeof mine);
-    const auto word = [&](uint32_t lane, uint32_t index) { return reinterpret_cast<const Word*>(lanes[lane].words)[index]; };
+    const auto word = [&](uint32_t lane, uint32_t index) {
+        return reinterpret_cast<const Word*>(lanes[lane].words)[index];
+    };
     const uint32_t g = thread_index() % kLanes / 4, t = thread_index() % 4;
     for (uint32_t k = 0; k < 8; ++k) {
-        for (uint32_t i = 0; i < 4; ++i) c[i] += dot(word(4 * g + k % 4, i / 2 + k / 4 * 2), word(4 * (2 * t + i % 2) + k % 4, 4 + k / 4));
+        for (uint32_t i = 0; i < 4; ++i)
+            c[i] += dot(word(4 * g + k % 4, i / 2 + k / 4 * 2),
+                        word(4 * (2 * t + i % 2) + k % 4, 4 + k / 4));
     }
 }
 
@@ -104,13 +161,16 @@ template <bool kSignedA>
 void mma_int8(int32_t (&c)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
     multiply_fragments(c, {a[0], a[1], a[2], a[3], b0, b1}, [](uint32_t x, uint32_t y) {
         int32_t sum = 0;
-        for (; y != 0; x >>= 8, y >>= 8) sum += (kSignedA ? static_cast<int8_t>(x) : static_cast<uint8_t>(x)) * static_cast<int8_t>(y);
+        for (; y != 0; x >>= 8, y >>= 8)
+            sum += (kSignedA ? static_cast<int8_t>(x) : static_cast<uint8_t>(x)) *
+                   static_cast<int8_t>(y);
         return sum;
     });
 }
 
 inline void mma_f16(float (&c)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
-    const float2 pairs[6] = {unpack_halves(a[0]), unpack_halves(a[1]), unpack_halves(a[2]), unpack_halves(a[3]), unpack_halves(b0), unpack_halves(b1)};
+    const float2 pairs[6] = {unpack_halves(a[0]), unpack_halves(a[1]), unpack_halves(a[2]),
+                             unpack_halves(a[3]), unpack_halves(b0),   unpack_halves(b1)};
     multiply_fragments(c, pairs, [](float2 x, float2 y) { return x.x * y.x + x.y * y.y; });
 }
 
@@ -121,36 +181,57 @@ void load_halves(uint32_t (&m)[4], const void* row, const HalfAt& half_at) {
     const uint4 mine = *static_cast<const uint4*>(row);
     const emulator::Deposit* lanes = emulator::join_warp(&mine, sizeof mine);
     const uint32_t g = thread_index() % kLanes / 4, t = thread_index() % 4;
-    for (uint32_t i = 0; i < 4; ++i) m[i] = half_at(lanes + 8 * i, g, 2 * t) | half_at(lanes + 8 * i, g, 2 * t + 1) << 16;
+    for (uint32_t i = 0; i < 4; ++i)
+        m[i] = half_at(lanes + 8 * i, g, 2 * t) | half_at(lanes + 8 * i, g, 2 * t + 1) << 16;
 }
 
 inline uint32_t half_of(const emulator::Deposit* rows, uint32_t row, uint32_t column) {
     return rows[row].words[column / 2] >> (column % 2 * 16) & 0xffff;
 }
 
-inline void load_matrices(uint32_t (&m)[4], const void* row) { load_halves(m, row, half_of); }
+inline void load_matrices(uint32_t (&m)[4], const void* row) {
+    load_halves(m, row, half_of);
+}
 inline void load_matrices_transposed(uint32_t (&m)[4], const void* row) {
-    load_halves(m, row, [](const emulator::Deposit* rows, uint32_t g, uint32_t column) { return half_of(rows, column, g); });
+    load_halves(m, row, [](const emulator::Deposit* rows, uint32_t g, uint32_t column) {
+        return half_of(rows, column, g);
+    });
 }
 
 template <class T>
-T load_result(const T* address) { return *address; }
+T load_result(const T* address) {
+    return *address;
+}
 
-inline float4 load_once(const float4* address) { return *address; }
-inline void store_once(float4* address, float4 value) { *address = value; }
+inline float4 load_once(const float4* address) {
+    return *address;
+}
+inline void store_once(float4* address, float4 value) {
+    *address = value;
+}
 
-inline void copy_16_async(void* to, const void* from) { emulator::start_copy(to, from, 16); }
-inline void wait_for_copies() { emulator::finish_copies(); }
+inline void copy_16_async(void* to, const void* from) {
+    emulator::start_copy(to, from, 16);
+}
+inline void wait_for_copies() {
+    emulator::finish_copies();
+}
 
-inline void init_fetch(uint64_t* barrier) { emulator::init_barrier(barrier); }
+inline void init_fetch(uint64_t* barrier) {
+    emulator::init_barrier(barrier);
+}
 template <bool kReadOnce>
 void fetch(uint64_t* barrier, void* to, const void* from, uint32_t bytes) {
     sync_warp();
     if (thread_index() % kLanes == 0) emulator::start_fetch(barrier, to, from, bytes);
 }
-inline void wait_for_fetch(uint64_t* barrier, uint32_t parity) { emulator::finish_fetch(barrier, parity); }
+inline void wait_for_fetch(uint64_t* barrier, uint32_t parity) {
+    emulator::finish_fetch(barrier, parity);
+}
 
-inline uint64_t nanoseconds() { return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count(); }
+inline uint64_t nanoseconds() {
+    return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
 
 // Kernels run in turn here, and memory has no caches.
 inline void let_next_kernel_start() {}
@@ -158,6 +239,8 @@ inline void wait_for_previous_kernel() {}
 inline void spin_cycles(uint32_t) {}
 inline void pause_nanoseconds(uint32_t) {}
 inline void order_before_fetch() {}
-inline void prefetch_to_l2(const void*, uint32_t) { sync_warp(); }
+inline void prefetch_to_l2(const void*, uint32_t) {
+    sync_warp();
+}
 
 }  // namespace sparkinfer::gpu

@@ -1,0 +1,93 @@
+// Y^T = W X^T for F32 weights (routers and gates), at nearly their own precision: each side is
+// split in two halves, and three of the four products are added.
+//
+// These matrices have few rows, so a block takes up to 4 strips and 32 vectors and deals the
+// columns to its warps. Their sums are then added in order.
+#pragma once
+
+#include "gpu/kernels/wide_matmul.cuh"
+
+namespace sparkinfer::gpu {
+
+// A pair of floats as halves, and what those lost.
+struct SplitPair {
+    uint32_t high, low;
+
+    static SI_DEVICE_FN SplitPair of(float2 pair) {
+        const uint32_t high = pack_halves(pair.x, pair.y);
+        const float2 kept = unpack_halves(high);
+        return {high, pack_halves(pair.x - kept.x, pair.y - kept.y)};
+    }
+};
+
+SI_KERNEL(wide_matmul_f32, WideMatmulArgs, (kPreciseWarps * kLanes), 2) {
+    constexpr uint32_t kGroups = kPreciseVectors / 8, kAccumulators = kPreciseStrips * kGroups;
+    let_next_kernel_start();
+    wait_for_inputs(args.header);
+    const Matrix& matrix = args.product.matrix;
+    const VectorRun run = vector_run(args, block_index().y, kPreciseVectors);
+    if (run.count == 0) return;
+    const uint32_t lane = lane_index(), warp = warp_index(),
+                   first_strip = block_index().x * kPreciseStrips;
+    const uint32_t strips = lesser(kPreciseStrips, matrix.strips - first_strip);
+    uint32_t inputs[kGroups];
+    SI_UNROLL
+    for (uint32_t group = 0; group < kGroups; ++group)
+        inputs[group] = run.at(group * 8 + lane / 4) / args.pairs_per_input;
+
+    float sums[kPreciseStrips][kGroups][4] = {};
+    for (uint32_t step = warp; step < matrix.columns / 16; step += kPreciseWarps) {
+        StepValues weights[kPreciseStrips];
+        SplitPair values[kGroups][2];
+        SI_UNROLL
+        for (uint32_t i = 0; i < kPreciseStrips; ++i)
+            FormatF32::values(matrix.strip(first_strip + lesser(i, strips - 1), run.slab), lane,
+                              step, weights[i]);
+        SI_UNROLL
+        for (uint32_t i = 0; i < 2 * kGroups; ++i) {
+            values[i / 2][i % 2] = SplitPair::of(load_result(
+                args.product.input.at<float2>(inputs[i / 2]) + step * 8 + i % 2 * 4 + lane % 4));
+        }
+        SI_UNROLL
+        for (uint32_t strip = 0; strip < kPreciseStrips; ++strip) {
+            if (strip >= strips) break;
+            uint32_t high[4], low[4];
+            SI_UNROLL
+            for (uint32_t i = 0; i < 4; ++i) {
+                const SplitPair pair = SplitPair::of(weights[strip][i]);
+                high[i] = pair.high;
+                low[i] = pair.low;
+            }
+            SI_UNROLL
+            for (uint32_t group = 0; group < kGroups; ++group) {
+                if (group * 8 >= run.count) break;
+                const SplitPair near = values[group][0], far = values[group][1];
+                mma_f16(sums[strip][group], low, near.high, far.high);
+                mma_f16(sums[strip][group], high, near.low, far.low);
+                mma_f16(sums[strip][group], high, near.high, far.high);
+            }
+        }
+    }
+
+    const auto part = [&](uint32_t of_warp, uint32_t index) -> float4& {
+        return shared_at<float4>(0)[(of_warp * kAccumulators + index) * kLanes + lane];
+    };
+    SI_UNROLL
+    for (uint32_t i = 0; i < kAccumulators; ++i) {
+        const float(&four)[4] = sums[i / kGroups][i % kGroups];
+        part(warp, i) = {four[0], four[1], four[2], four[3]};
+    }
+    sync_block();
+    for (uint32_t i = warp; i < strips * kGroups; i += kPreciseWarps) {
+        float4 total{};
+        SI_UNROLL
+        for (uint32_t from = 0; from < kPreciseWarps; ++from) {
+            const float4 four = part(from, i);
+            total = {total.x + four.x, total.y + four.y, total.z + four.z, total.w + four.w};
+        }
+        store_accumulator(args, run, first_strip + i / kGroups, i % kGroups * 8,
+                          {total.x, total.y, total.z, total.w});
+    }
+}
+
+}  // namespace sparkinfer::gpu
