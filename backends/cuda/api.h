@@ -5,21 +5,19 @@
 
 #include "platform/dynamic_library.h"
 
+// clang-format off
 #define SI_CUDA_CALLS(X)                                                                         \
-    X(cuInit)                                                                                    \
-    X(cuGetErrorString)                                                                          \
-    X(cuDriverGetVersion) X(cuDeviceGetCount) X(cuDeviceGet) X(cuDeviceGetName)                  \
-        X(cuDeviceGetAttribute) X(cuDevicePrimaryCtxRetain) X(cuDevicePrimaryCtxRelease)         \
-            X(cuCtxPushCurrent) X(cuCtxPopCurrent) X(cuMemGetInfo) X(cuModuleLoadData)           \
-                X(cuModuleUnload) X(cuModuleGetFunction) X(cuFuncSetAttribute) X(cuMemAlloc)     \
-                    X(cuMemFree) X(cuMemHostAlloc) X(cuMemFreeHost) X(cuMemcpyHtoDAsync)         \
-                        X(cuMemcpyDtoHAsync) X(cuMemsetD8Async) X(cuStreamCreate)                \
-                            X(cuStreamDestroy) X(cuStreamSynchronize) X(cuGraphCreate)           \
-                                X(cuGraphAddKernelNode) X(cuGraphAddDependencies_v2)             \
-                                    X(cuLaunchKernelEx) X(cuGraphInstantiateWithFlags)           \
-                                        X(cuGraphLaunch) X(cuGraphDestroy) X(cuGraphExecDestroy) \
-                                            X(cuEventCreate) X(cuEventDestroy) X(cuEventRecord)  \
-                                                X(cuEventSynchronize)
+    X(cuInit) X(cuGetErrorString) X(cuDriverGetVersion) X(cuDeviceGetCount) X(cuDeviceGet)       \
+    X(cuDeviceGetName) X(cuDeviceGetAttribute) X(cuDevicePrimaryCtxRetain)                       \
+    X(cuDevicePrimaryCtxRelease) X(cuCtxPushCurrent) X(cuCtxPopCurrent) X(cuMemGetInfo)          \
+    X(cuModuleLoadData) X(cuModuleUnload) X(cuModuleGetFunction) X(cuFuncSetAttribute)           \
+    X(cuMemAlloc) X(cuMemFree) X(cuMemHostAlloc) X(cuMemFreeHost) X(cuMemcpyHtoDAsync)           \
+    X(cuMemcpyDtoHAsync) X(cuMemsetD8Async) X(cuStreamCreate) X(cuStreamDestroy)                 \
+    X(cuStreamSynchronize) X(cuGraphCreate) X(cuGraphAddKernelNode)                              \
+    X(cuGraphAddDependencies_v2) X(cuLaunchKernelEx) X(cuGraphInstantiateWithFlags)              \
+    X(cuGraphLaunch) X(cuGraphDestroy) X(cuGraphExecDestroy) X(cuEventCreate) X(cuEventDestroy)  \
+    X(cuEventRecord) X(cuEventSynchronize)
+// clang-format on
 
 namespace sparkinfer::cuda {
 
@@ -31,7 +29,7 @@ public:
     // Throws an error that names what was being done.
     void check(CUresult result, const char* doing) const;
 
-#define SI_MEMBER(name) decltype(&::name) name = nullptr;  // NOLINT(bugprone-macro-parentheses)
+#define SI_MEMBER(name) decltype(&::name) name = nullptr;
     SI_CUDA_CALLS(SI_MEMBER)
 #undef SI_MEMBER
 

@@ -131,7 +131,6 @@ public:
         CUdeviceptr memory = 0;
         context_.call(concat("allocating ", bytes, " bytes").c_str(), api_.cuMemAlloc, &memory,
                       std::max<size_t>(bytes, 1));
-        // NOLINTNEXTLINE(performance-no-int-to-ptr): kernels take device addresses as pointers.
         return {reinterpret_cast<void*>(memory),
                 [this](void* owned) { context_.attempt(api_.cuMemFree, address(owned)); }};
     }

@@ -27,7 +27,7 @@ public:
             init_barrier(shared_.stage_full + i, kWarpgroupThreads);
             init_barrier(shared_.stage_free + i, kConsumerWarps);
             if (i < 2) init_barrier(shared_.tiles_full + i, kWarpgroupStrips);
-            if (i < 2) init_barrier(shared_.tiles_free + i, kConsumerWarps);
+            if (i < 2) init_barrier(shared_.tiles_free + i, kConsumerWarps * kLanes);
             order_before_fetch();
         }
     }
@@ -102,14 +102,14 @@ private:
     SI_DEVICE_FN void for_each_item(const Visit& visit) const {
         const bool routed = product_.map.tile_count != nullptr;
         const uint32_t runs = routed ? load_result(product_.map.tile_count)
-                                     : divide_up(product_.rows, kWarpgroupVectors);
+                                     : divide_up(product_.rows, args_.run_size);
         const uint32_t band = routed ? 1 : 8;
         for (uint32_t item = block_index().x; item < runs * args_.row_blocks;
              item += grid_size().x) {
             const uint32_t first_run = item / (band * args_.row_blocks) * band,
                            size = lesser(band, runs - first_run);
             const uint32_t within = item - first_run * args_.row_blocks;
-            VectorRun run = vector_run(product_, first_run + within % size, kWarpgroupVectors);
+            VectorRun run = vector_run(product_, first_run + within % size, args_.run_size);
             run.count = shuffle_bits(run.count, 0);
             run.slab = shuffle_bits(run.slab, 0);
             visit(run, within / size);
@@ -156,8 +156,7 @@ private:
             in_use = shared_.stage_free + stage_.slot;
             stage_.advance(args_.stages);
             if (step % kTileSteps == kTileSteps - 1 || step + 1 == steps) {
-                sync_warp();
-                if (lane == 0) arrive(shared_.tiles_free + tiles_.slot);
+                arrive(shared_.tiles_free + tiles_.slot);
                 tiles_.advance(2);
             }
         }

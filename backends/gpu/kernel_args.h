@@ -258,6 +258,7 @@ struct WarpgroupMatmulArgs {
     WideMatmulArgs product;  // of the gate, if there is an up matrix
     Matrix up;
     uint32_t row_blocks, stages;
+    uint32_t run_size;  // vectors of an item
 };
 
 constexpr uint32_t kWarpgroupThreads = 128;

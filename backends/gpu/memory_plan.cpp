@@ -96,6 +96,27 @@ void size_wide_workspace(const si_plan& plan, const si_op& op, Workspace& worksp
     }
 }
 
+// The pass and the tile map last from op to op. The rest serves one op at a time, so it overlaps.
+void place_workspace(Workspace& workspace, Arena& scratch) {
+    const auto place = [](Arena& arena, std::initializer_list<Extent*> extents) {
+        for (Extent* extent : extents) *extent = arena.take(extent->bytes);
+    };
+    place(scratch, {&workspace.pass, &workspace.tile_count, &workspace.tiles, &workspace.pairs});
+    const Arena start = scratch;
+    const auto overlay = [&](std::initializer_list<Extent*> extents) {
+        Arena arena = start;
+        place(arena, extents);
+        if (arena.bytes() > scratch.bytes()) scratch = arena;
+    };
+    overlay({&workspace.upload});
+    overlay({&workspace.split_partials, &workspace.split_statistics});
+    overlay({&workspace.wide_queries});
+    overlay({&workspace.chunk_keys, &workspace.chunk_values, &workspace.chunk_weights});
+    overlay({&workspace.gate});
+    overlay({&workspace.routed, &workspace.shared});
+    overlay({&workspace.scores, &workspace.groups, &workspace.candidates});
+}
+
 SequencePlan plan_sequence(const si_model_desc& desc) {
     SequencePlan sequence;
     Arena arena;
@@ -174,14 +195,7 @@ MemoryPlan plan_memory(const si_model_desc& desc) {
             (wide ? size_wide_workspace : size_narrow_workspace)(plan, plan.ops[i], workspace);
         }
     }
-    for (Extent* extent :
-         {&workspace.pass, &workspace.upload, &workspace.split_partials,
-          &workspace.split_statistics, &workspace.wide_queries, &workspace.gate, &workspace.routed,
-          &workspace.shared, &workspace.tile_count, &workspace.tiles, &workspace.pairs,
-          &workspace.chunk_keys, &workspace.chunk_values, &workspace.chunk_weights,
-          &workspace.scores, &workspace.groups, &workspace.candidates}) {
-        *extent = scratch.take(extent->bytes);
-    }
+    place_workspace(workspace, scratch);
     memory.scratch_bytes = scratch.bytes();
     memory.sequence = plan_sequence(desc);
     return memory;

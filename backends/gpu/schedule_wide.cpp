@@ -98,11 +98,17 @@ private:
             sizeof(WarpgroupShared) + 2 * kWarpgroupStrips * args.product.matrix.tile_bytes;
         const uint32_t stages = std::min(
             kMostWarpgroupStages, (limits.block_shared_bytes - fixed_bytes) / kWarpgroupStageBytes);
+        // Shorter runs widen each tile more often, which pays while processors would otherwise
+        // idle.
+        uint32_t run_size = kWarpgroupVectors;
+        while (args.map.tile_count == nullptr && run_size > kWarpgroupVectors / 4 &&
+               row_blocks * vector_runs(args, run_size / 2) <= limits.processors)
+            run_size /= 2;
         const Geometry geometry{
-            {std::min(limits.processors, row_blocks * vector_runs(args, kWarpgroupVectors))},
+            {std::min(limits.processors, row_blocks * vector_runs(args, run_size))},
             3 * kWarpgroupThreads,
             fixed_bytes + stages * kWarpgroupStageBytes};
-        const WarpgroupMatmulArgs all{args, up, row_blocks, stages};
+        const WarpgroupMatmulArgs all{args, up, row_blocks, stages, run_size};
         switch (args.product.matrix.type) {
 #define SI_CASE(unused, format)                                                                 \
     case SI_TYPE_##format:                                                                      \
