@@ -119,6 +119,10 @@ typedef struct si_pass {
     const si_output* outputs;
     int32_t* tokens; /* one per output */
     float* logits;   /* a row per output, before penalties; or null */
+    /* Optional. Run may ask during a wide pass; on a non-zero answer it returns SI_CANCELLED, with
+     * nothing staged and nothing to collect. */
+    uint32_t (*cancelled)(const void* user);
+    const void* user;
 } si_pass;
 
 /* Bits naming the parts of a sequence's committed state. */

@@ -342,7 +342,6 @@ struct DeltaRuleArgs {
     uint32_t first_head;  // of this op, among the sequence's states
     uint32_t key_heads, value_heads;
     float epsilon;
-    uint32_t only_replays;  // before the chunks of a wide pass
 };
 
 struct alignas(16) DeltaShared {

@@ -57,6 +57,7 @@ Model::Model(const si_model_desc& desc, std::unique_ptr<Driver> driver)
         static_cast<void>(schedule({plan, desc.plans[plan].max_rows, SI_NARROW_ROWS}));
         most_rows = std::max(most_rows, desc.plans[plan].max_rows);
     }
+    for (Resource& event : batches_done_) event = driver_->create_event();
     for (Slot& slot : slots_)
         slot = {driver_->allocate_pinned(most_rows * sizeof(int32_t)), driver_->create_event()};
 }
@@ -114,8 +115,19 @@ void Model::begin(BeginPassArgs args) {
     driver_->launch(Launch::of<Kernel::begin_pass>({{}, kElementThreads}, args));
 }
 
-void Model::launch(const Schedule& schedule) {
-    for (const Step& step : schedule.steps) {
+// The host keeps at most two batches of launches ahead, so that it can stop soon when asked.
+void Model::launch(const Schedule& schedule, const si_pass& pass) {
+    constexpr size_t kBatchSteps = 16;
+    for (size_t i = 0; i < schedule.steps.size(); ++i) {
+        if (pass.cancelled != nullptr && i != 0 && i % kBatchSteps == 0) {
+            driver_->signal(batches_done_[i / kBatchSteps % 2]);
+            driver_->wait(batches_done_[1 - i / kBatchSteps % 2]);
+            if (pass.cancelled(pass.user) != 0) {
+                pass.rows[0].sequence->commit(0);
+                fail(SI_CANCELLED, "cancelled");
+            }
+        }
+        const Step& step = schedule.steps[i];
         if (step.launch) {
             driver_->launch(*step.launch);
         } else {
@@ -125,8 +137,8 @@ void Model::launch(const Schedule& schedule) {
 }
 
 // Narrow shapes are few, and each is recorded once. Wide kernels are long enough to launch singly.
-void Model::execute(const Shape& shape) {
-    if (shape.rows != 0 && is_wide(desc_.plans[shape.plan])) return launch(schedule(shape));
+void Model::execute(const Shape& shape, const si_pass& pass) {
+    if (shape.rows != 0 && is_wide(desc_.plans[shape.plan])) return launch(schedule(shape), pass);
     Resource& graph = graphs_[shape];
     if (!graph) {
         std::vector<Launch> launches;
@@ -146,6 +158,8 @@ void Model::queue(const si_pass& pass, const std::function<void(const Shape&)>& 
     Pass& description = opening.pass;
     for (const auto run : split_by_sequence(pass, plan)) {
         const auto first = static_cast<uint32_t>(run.data() - pass.rows);
+        // For all layers at once, since a wide pass can be cancelled between them.
+        if (wide) replay_log(*run[0].sequence);
         std::fill_n(description.spans + first, wide ? 1 : run.size(),
                     run[0].sequence->stage(first, run.size(), wide));
     }
@@ -186,7 +200,7 @@ void Model::queue(const si_pass& pass, const std::function<void(const Shape&)>& 
 }
 
 void Model::run(const si_pass& pass) {
-    queue(pass, [this](const Shape& shape) { execute(shape); });
+    queue(pass, [&](const Shape& shape) { execute(shape, pass); });
 }
 
 void Model::wait() {
@@ -217,7 +231,7 @@ void Model::profile(const si_pass& pass, si_stage_callback callback, void* user)
         }
         const Resource graph =
             launches.size() == times.size() ? driver_->record_graph(launches) : nullptr;
-        graph ? driver_->launch_graph(graph) : launch(timed);
+        graph ? driver_->launch_graph(graph) : launch(timed, pass);
         driver_->download(times.data(), stamps.get(), times.size() * sizeof(uint64_t));
         // A step on the host has no stamp, and counts with the kernel before it.
         for (size_t i = times.size() - 1; i-- > 0;)

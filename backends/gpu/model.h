@@ -52,8 +52,8 @@ private:
     [[nodiscard]] Pass* device_pass() const;
     [[nodiscard]] Schedule schedule(const Shape& shape) const;
     void begin(BeginPassArgs args);
-    void launch(const Schedule& schedule);
-    void execute(const Shape& shape);
+    void launch(const Schedule& schedule, const si_pass& pass);
+    void execute(const Shape& shape, const si_pass& pass);
     // Calls execute_shape for each part of the pass, once that part is described on the device.
     void queue(const si_pass& pass, const std::function<void(const Shape&)>& execute_shape);
 
@@ -65,6 +65,7 @@ private:
     uint32_t loaded_weights_ = 0;
     std::map<Shape, Resource> graphs_;
     std::array<Slot, 2> slots_;
+    std::array<Resource, 2> batches_done_;
     uint32_t passes_ = 0;
     std::deque<Queued> queued_;
 };

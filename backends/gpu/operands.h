@@ -94,8 +94,7 @@ struct Operands {
                 memory.sequence.first_heads[op.state],
                 op.key_heads,
                 op.value_heads,
-                op.epsilon,
-                is_wide(plan()) ? 1U : 0U};
+                op.epsilon};
     }
 };
 

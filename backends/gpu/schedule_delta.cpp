@@ -10,8 +10,6 @@ void schedule_delta_chunks(const Operands& operands, const si_op& op, uint32_t r
                               operands.workspace<ChunkValues>(&Workspace::chunk_values),
                               operands.workspace<ChunkWeights>(&Workspace::chunk_weights)};
     const uint32_t heads = args.value_heads, chunks = divide_up(rows, kChunkRows);
-    schedule.add<Kernel::delta_step>(op, "replays the committed log", {{heads}, kDeltaThreads},
-                                     args);
     schedule.add<Kernel::delta_conv>(op, "convolves and normalises the heads",
                                      {{2 * args.key_heads + heads, chunks}, kChunkThreads}, args);
     schedule.add<Kernel::delta_solve>(op, "solves every chunk at once",

@@ -115,7 +115,9 @@ Samples Runner::pass(uint32_t plan, const std::vector<Chunk>& chunks,
                           rows.data(),
                           outputs.data(),
                           samples.tokens.data(),
-                          samples.logits.data()};
+                          samples.logits.data(),
+                          nullptr,
+                          nullptr};
     write_ports(plan, sources);
     call(backend_.run, model(), &request);
     call(backend_.wait, model());

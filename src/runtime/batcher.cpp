@@ -3,6 +3,14 @@
 #include <algorithm>
 
 namespace sparkinfer {
+namespace {
+
+// Only a wide pass asks, and it has one job.
+uint32_t is_cancelled(const void* job) {
+    return static_cast<const RunningJob*>(job)->is_cancelled() ? 1 : 0;
+}
+
+}  // namespace
 
 Batcher::Batcher(const DeviceModel& model) : model_(model) {
     for (Pass& pass : passes_) {
@@ -68,13 +76,19 @@ bool Batcher::launch(Pass& pass) noexcept {
                               .rows = pass.rows.data(),
                               .outputs = pass.outputs.data(),
                               .tokens = pass.sampled.data(),
-                              .logits = pass.logits};
+                              .logits = pass.logits,
+                              .cancelled = is_cancelled,
+                              .user = &*pass.shares.front().job};
         call_backend(model_.table().run, model_.handle(), &request);
         return true;
+    } catch (const Error& error) {
+        const auto give_up =
+            error.status() == SI_CANCELLED ? &RunningJob::abandon : &RunningJob::lose;
+        for (const Share& share : pass.shares) (*share.job.*give_up)(std::current_exception());
     } catch (...) {
         for (const Share& share : pass.shares) share.job->lose(std::current_exception());
-        return false;
     }
+    return false;
 }
 
 bool Batcher::collect() noexcept {

@@ -139,7 +139,15 @@ std::vector<Stage> Engine::profile(Sequence& sequence, std::span<const int32_t> 
     const auto row_count = static_cast<uint32_t>(rows.size());
     const si_output output{row_count - 1, kGreedySampler};
     int32_t sampled = 0;
-    const si_pass pass{plan_for(row_count), row_count, 1, rows.data(), &output, &sampled, nullptr};
+    const si_pass pass{plan_for(row_count),
+                       row_count,
+                       1,
+                       rows.data(),
+                       &output,
+                       &sampled,
+                       nullptr,
+                       nullptr,
+                       nullptr};
 
     StageCollector collector;
     scheduler_.call([&] {

@@ -46,7 +46,7 @@ void RunningJob::start() {
 
 size_t RunningJob::prepare() noexcept {
     if (stopped_ || is_complete()) return 0;
-    if (job_.observer->is_cancelled()) {
+    if (is_cancelled()) {
         attempt([] { fail(SI_CANCELLED, "cancelled"); });
         return 0;
     }
@@ -114,10 +114,14 @@ void RunningJob::receive(const Slice& slice, const int32_t* sampled) noexcept {
     });
 }
 
-void RunningJob::lose(const std::exception_ptr& failure) noexcept {
+void RunningJob::abandon(const std::exception_ptr& cancellation) noexcept {
     --slices_in_flight_;
+    stop(cancellation);
+}
+
+void RunningJob::lose(const std::exception_ptr& failure) noexcept {
     sequence_damaged_ = true;
-    stop(failure);
+    abandon(failure);
 }
 
 bool RunningJob::is_complete() const {

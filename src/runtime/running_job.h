@@ -31,6 +31,9 @@ public:
     // Commits the slice's staged rows, or aborts them if the job has ended meanwhile.
     void settle(const Slice& slice) noexcept;
     void receive(const Slice& slice, const int32_t* sampled) noexcept;
+    // Takes the place of settle and receive for a slice whose pass was cancelled and left no trace.
+    void abandon(const std::exception_ptr& cancellation) noexcept;
+    [[nodiscard]] bool is_cancelled() const noexcept { return job_.observer->is_cancelled(); }
     // Takes the place of receive for a slice whose pass failed.
     void lose(const std::exception_ptr& failure) noexcept;
 

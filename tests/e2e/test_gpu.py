@@ -105,7 +105,8 @@ def test_selftest(target, sparkinfer, build):
 
 @pytest.mark.parametrize(
     "target, golden, batches",
-    [("emulator", *run) for run in EMULATED_GOLDENS] + [("device", c, "1,7,1024") for c in CASES],
+    [("emulator", *run) for run in EMULATED_GOLDENS]
+    + [("device", c, "1,7,17,100,1024") for c in CASES],
     indirect=["target"],
 )
 def test_logits_match_the_reference(program, target, golden, batches):

@@ -38,3 +38,4 @@ endfunction()
 # 2,000 emulated steps are affordable for one layer only. The fourth is the first with attention.
 sparkinfer_emulated_test(replays 1 1 1)
 sparkinfer_emulated_test(contexts 4 2 3)
+sparkinfer_emulated_test(cancelling 4 2 1)

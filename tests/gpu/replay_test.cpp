@@ -8,6 +8,7 @@
 #include <cstring>
 #include <future>
 #include <latch>
+#include <random>
 
 #include "api/handles.h"
 
@@ -132,4 +133,67 @@ TEST_CASE("contexts decoding at once give the tokens that they give alone") {
         });
     }
     for (size_t i = 0; i < contexts.size(); ++i) CHECK(together[i].get() == alone[i]);
+}
+
+TEST_CASE("cancelling a wide pass midway keeps the earlier state") {
+    // A real device would finish this pass before the cancel.
+    if (cuda_config().module_directory == nullptr) {
+        MESSAGE("not tested: this case needs the emulator");
+        return;
+    }
+    const Model model = load_on_gpu(0, 0);
+    const size_t vocabulary = vocabulary_size(model);
+    const Tokens before = random_tokens(2, 1), dropped = random_tokens(96, 2), after = {7};
+    const auto logits_after = [&](bool interrupted) {
+        const Context context = new_context(model);
+        must(sparkinfer_context_eval, context.get(), before.data(), before.size(), 0, nullptr, 0);
+        if (interrupted) {
+            auto status = std::async(std::launch::async, [&] {
+                return sparkinfer_context_eval(context.get(), dropped.data(), dropped.size(), 0,
+                                               nullptr, 0, nullptr);
+            });
+            while (status.wait_for(std::chrono::milliseconds(50)) != std::future_status::ready) {
+                sparkinfer_context_cancel(context.get());
+            }
+            REQUIRE(status.get() == SPARKINFER_ERROR_CANCELLED);
+        }
+        std::vector<float> logits(vocabulary, NAN);
+        must(sparkinfer_context_eval, context.get(), after.data(), 1, 1, logits.data(), vocabulary);
+        return logits;
+    };
+    CHECK(logits_after(true) == logits_after(false));
+}
+
+TEST_CASE("decode after a prefill of any length agrees with decode alone") {
+    if (lacks_device()) return;
+    // The golden logits' bound on the median error of the tiny hybrid model with experts.
+    constexpr double kMedianBound = 0.035;
+    constexpr size_t kSteps = 9;
+    const Model model = load_on_gpu(0, 0);
+    const Context context = new_context(model);
+    const size_t vocabulary = vocabulary_size(model);
+    const Tokens tokens = random_tokens(kContext, 3);
+    const std::vector<float> alone = replay(context, tokens, vocabulary);
+    std::mt19937 random(1);
+    for (int trial = 0; trial < 40; ++trial) {
+        const size_t length = 17 + random() % (kContext - 17 - kSteps);
+        must(sparkinfer_context_reset, context.get());
+        must(sparkinfer_context_eval, context.get(), tokens.data(), length, 0, nullptr, 0);
+        std::vector<double> errors;
+        std::vector<float> logits(vocabulary, NAN);
+        for (size_t position = length; position < length + kSteps; ++position) {
+            must(sparkinfer_context_eval, context.get(), &tokens[position], 1, 1, logits.data(),
+                 vocabulary);
+            double difference = 0, size = 0;
+            for (size_t i = 0; i < vocabulary; ++i) {
+                const double expected = alone[position * vocabulary + i];
+                difference += std::pow(logits[i] - expected, 2);
+                size += expected * expected;
+            }
+            errors.push_back(std::sqrt(difference / size));
+        }
+        std::ranges::sort(errors);
+        INFO("after a prefill of ", length);
+        CHECK(errors[kSteps / 2] < kMedianBound);
+    }
 }

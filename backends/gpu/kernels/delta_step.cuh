@@ -90,8 +90,7 @@ SI_KERNEL(delta_step, DeltaRuleArgs, kDeltaThreads, 2) {
     let_next_kernel_start();
     const Span& span = args.header.pass->spans[block_index().y];
     if (span.first_row != block_index().y) return;
-    const bool idle = args.only_replays != 0 && span.committed_log_rows == 0;
-    if (idle || block_index().x >= args.value_heads) return wait_for_inputs(args.header);
+    if (block_index().x >= args.value_heads) return wait_for_inputs(args.header);
     DeltaShared& shared = *shared_at<DeltaShared>(0);
     const uint32_t head = block_index().x, thread = thread_index(),
                    value = DeltaMatrix::first_value();
@@ -122,8 +121,7 @@ SI_KERNEL(delta_step, DeltaRuleArgs, kDeltaThreads, 2) {
         constants = {args.norm[thread - kDeltaChannels], args.decay_rate[head],
                      args.decay_bias[head], 0};
     }
-    const uint32_t replayed = span.committed_log_rows,
-                   rows = args.only_replays != 0 ? 0 : span.rows;
+    const uint32_t replayed = span.committed_log_rows, rows = span.rows;
     for (uint32_t i = 0; i < replayed; ++i) {
         matrix.update(log[i].decay, element<float2>(log[i].update, value / 2), log[i].key);
         if (convolves) window.push(log[i].mixed[local]);

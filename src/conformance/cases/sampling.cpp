@@ -194,7 +194,9 @@ std::string expect_queued_decode(const Suite& suite, const Network& network) {
                                &row,
                                &output,
                                &tokens[step + 1],
-                               queued ? nullptr : &logits[step * vocabulary]};
+                               queued ? nullptr : &logits[step * vocabulary],
+                               nullptr,
+                               nullptr};
             Runner::call(backend.run, runner.model(), &pass);
             Runner::call(backend.commit, row.sequence, 1);
             if (!queued || step > 0) Runner::call(backend.wait, runner.model());
