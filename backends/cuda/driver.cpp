@@ -33,23 +33,27 @@ public:
     }
 
     [[nodiscard]] Image image(si_kernels kernels) const {
-        if (kernels != SI_KERNELS_BEST && kernels != SI_KERNELS_PORTABLE)
+        if (kernels != SI_KERNELS_BEST && kernels != SI_KERNELS_PORTABLE) {
             fail(SI_UNSUPPORTED, "CUDA has only the best and the portable kernels");
+        }
         const uint32_t capability = 10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
                                     attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
         std::optional<Image> portable;
         for (const Image& candidate : embedded_images()) {
-            if (kernels == SI_KERNELS_BEST && candidate.target == concat(capability, 'a'))
+            if (kernels == SI_KERNELS_BEST && candidate.target == concat(capability, 'a')) {
                 return candidate;
+            }
             if (candidate.target == "ptx" && capability >= kPortableFrom) portable = candidate;
         }
-        if (!portable)
+        if (!portable) {
             fail(SI_DEVICE, "this module has no kernels for sm_", capability,
                  capability < kPortableFrom ? "; they need sm_80 or later" : "");
-        if (api_.driver_version < CUDA_VERSION)
+        }
+        if (api_.driver_version < CUDA_VERSION) {
             fail(SI_DEVICE, "sm_", capability,
                  " runs the portable kernels, which need a driver for CUDA ", CUDA_VERSION / 1000,
                  '.', CUDA_VERSION % 1000 / 10);
+        }
         return *portable;
     }
 
@@ -69,8 +73,9 @@ public:
 
     template <class Function, class... Arguments>
     CUresult attempt(Function function, Arguments... arguments) const {
-        if (const CUresult result = api_.cuCtxPushCurrent(handle_); result != CUDA_SUCCESS)
+        if (const CUresult result = api_.cuCtxPushCurrent(handle_); result != CUDA_SUCCESS) {
             return result;
+        }
         const CUresult result = function(arguments...);
         CUcontext popped = nullptr;
         api_.cuCtxPopCurrent(&popped);
@@ -97,8 +102,9 @@ private:
 std::vector<char> unpack(const Image& image) {
     const size_t size = ZSTD_getFrameContentSize(image.packed.data(), image.packed.size());
     std::vector<char> code(size + 1);
-    if (ZSTD_decompress(code.data(), size, image.packed.data(), image.packed.size()) != size)
+    if (ZSTD_decompress(code.data(), size, image.packed.data(), image.packed.size()) != size) {
         fail(SI_INTERNAL, "the embedded kernels are damaged");
+    }
     return code;
 }
 
@@ -143,22 +149,25 @@ public:
     }
 
     void upload(void* device, const void* host, size_t bytes) override {
-        if (bytes != 0)
+        if (bytes != 0) {
             context_.call("copying to the device", api_.cuMemcpyHtoDAsync, address(device), host,
                           bytes, stream());
+        }
     }
 
     void download(void* host, const void* device, size_t bytes) override {
-        if (bytes != 0)
+        if (bytes != 0) {
             context_.call("copying from the device", api_.cuMemcpyDtoHAsync, host, address(device),
                           bytes, stream());
+        }
         finish();
     }
 
     void clear(void* device, size_t bytes) override {
-        if (bytes != 0)
+        if (bytes != 0) {
             context_.call("clearing memory", api_.cuMemsetD8Async, address(device), uint8_t{0},
                           bytes, stream());
+        }
     }
 
     void launch(const gpu::Launch& launch) override {
@@ -194,9 +203,10 @@ public:
                 edge.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC;
                 edge.type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC;
             }
-            if (previous != nullptr)
+            if (previous != nullptr) {
                 context_.call(doing, api_.cuGraphAddDependencies_v2, graph, &previous, &node, &edge,
                               1);
+            }
             previous = node;
         }
         CUgraphExec ready = nullptr;
@@ -285,8 +295,9 @@ std::vector<si_device> find_devices() {
     std::vector<si_device> devices(count);
     for (uint32_t i = 0; i < devices.size(); ++i) {
         si_error error{};
-        if (guarded(&error, [&] { cuda::describe(api, i, devices[i]); }) != SI_OK)
+        if (guarded(&error, [&] { cuda::describe(api, i, devices[i]); }) != SI_OK) {
             copy_text(devices[i].unusable, error.message);
+        }
     }
     return devices;
 }

@@ -70,8 +70,9 @@ SI_DEVICE_FN void wait_for_products() {
 template <uint32_t kGroups>
 SI_DEVICE_FN void pin(float (&sums)[kGroups][4]) {
     SI_UNROLL
-    for (uint32_t i = 0; i < 4 * kGroups; ++i)
+    for (uint32_t i = 0; i < 4 * kGroups; ++i) {
         asm volatile("" : "+f"(sums[i / 4][i % 4])::"memory");
+    }
 }
 
 #define SI_SUMS_4(i) "+f"(c[i][0]), "+f"(c[i][1]), "+f"(c[i][2]), "+f"(c[i][3])

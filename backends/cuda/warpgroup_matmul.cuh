@@ -62,10 +62,11 @@ public:
                 uint8_t* to = stage_memory() + vector * 128 + (piece ^ vector % 8) * 16;
                 SI_UNROLL
                 for (uint32_t i = 0; i < kSweeps; ++i) {
-                    if (i * kSweepVectors < run.count)
+                    if (i * kSweepVectors < run.count) {
                         copy_16_async(
                             to + i * kSweepVectors * 128,
                             product_.product.input.at(inputs[i]) + column * 2 + piece * 16);
+                    }
                 }
                 arrive_after_copies(shared_.stage_full + stage_.slot);
                 stage_.advance(args_.stages);
@@ -135,8 +136,9 @@ private:
         pin(sums[1]);
         SI_NO_UNROLL
         for (uint32_t step = 0; step < steps; ++step) {
-            if (step % kTileSteps == 0)
+            if (step % kTileSteps == 0) {
                 wait_for_fetch(shared_.tiles_full + tiles_.slot, tiles_.parity);
+            }
             uint32_t weights[2][4][4];
             SI_UNROLL
             for (uint32_t side = 0; side < 2; ++side) {
@@ -146,9 +148,10 @@ private:
                 if (side == 0) order_before_fetch();
                 begin_products();
                 SI_UNROLL
-                for (uint32_t i = 0; i < 4; ++i)
+                for (uint32_t i = 0; i < 4; ++i) {
                     start_product(sums[side], weights[side][i],
                                   swizzled_operand(stage_memory()) + 2 * i);
+                }
                 end_products();
                 wait_for_products<1>();
                 if (side == 0 && in_use != nullptr && lane == 0) arrive(in_use);
@@ -182,11 +185,13 @@ private:
             SI_UNROLL
             for (uint32_t i = 0; i < 4; ++i) {
                 vectors[i] = shuffle_bits(outputs[part / 2], part % 2 * 16 + 4 * i + lane / 8);
-                if (has_columns && product_.residual.data != nullptr)
+                if (has_columns && product_.residual.data != nullptr) {
                     residuals[i] =
                         load_result(product_.residual.at<float4>(vectors[i]) + column / 4);
-                if (has_columns && product_.gate.data != nullptr)
+                }
+                if (has_columns && product_.gate.data != nullptr) {
                     gates[i] = load_result(product_.gate.at<float4>(vectors[i]) + column / 4);
+                }
             }
             sync_warp();
             SI_UNROLL
@@ -202,9 +207,10 @@ private:
             for (uint32_t i = 0; i < 4; ++i) {
                 if (!has_columns || part * 16 + 4 * i + lane / 8 >= count) continue;
                 float4 four = element<float4>(turning[4 * i + lane / 8], quad);
-                if (product_.gate.data != nullptr)
+                if (product_.gate.data != nullptr) {
                     four = {four.x * silu(gates[i].x), four.y * silu(gates[i].y),
                             four.z * silu(gates[i].z), four.w * silu(gates[i].w)};
+                }
                 four = {four.x + residuals[i].x, four.y + residuals[i].y, four.z + residuals[i].z,
                         four.w + residuals[i].w};
                 if (product_.output.kind == SI_VALUE_F16) {

@@ -44,8 +44,9 @@ std::vector<uint64_t> place_values(const si_plan& plan, Arena& arena) {
         const auto [entry, is_new] =
             placed.try_emplace({value.buffer, value.kind, value.width, value.slots});
         const uint64_t vectors = uint64_t{rows[offsets.size()]} * value.slots;
-        if (is_new)
+        if (is_new) {
             entry->second = arena.take(vectors * vector_bytes(value.kind, value.width)).offset;
+        }
         offsets.push_back(entry->second);
     }
     return offsets;
@@ -71,8 +72,9 @@ void size_wide_workspace(const si_plan& plan, const si_op& op, Workspace& worksp
     };
     if (op.kind == SI_OP_MATMUL) {
         for (const si_projection& projection : std::span(op.matmul.projections, op.matmul.count)) {
-            if (projection.up.weight != SI_NONE)
+            if (projection.up.weight != SI_NONE) {
                 grow(workspace.gate, float_bytes(projection.output));
+            }
         }
     } else if (op.kind == SI_OP_ROUTE) {
         const uint32_t pairs = plan.max_rows * plan.values[op.route.output].width;

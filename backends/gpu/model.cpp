@@ -10,14 +10,16 @@ namespace {
 
 // The runs of rows that belong to one sequence each, checked before anything is staged.
 std::vector<std::span<const si_row>> split_by_sequence(const si_pass& pass, const si_plan& plan) {
-    if (pass.row_count == 0 || pass.row_count > plan.max_rows)
+    if (pass.row_count == 0 || pass.row_count > plan.max_rows) {
         fail(SI_INVALID_ARGUMENT, "a pass of ", pass.row_count, " rows does not fit a plan of ",
              plan.max_rows);
+    }
     std::vector<std::span<const si_row>> runs;
     for (const si_row& row : std::span(pass.rows, pass.row_count)) {
         if (!runs.empty() && runs.back().back().sequence == row.sequence) {
-            if (row.position != runs.back().back().position + 1)
+            if (row.position != runs.back().back().position + 1) {
                 fail(SI_INVALID_ARGUMENT, "a sequence's positions do not count up");
+            }
             runs.back() = {runs.back().data(), runs.back().size() + 1};
         } else if (std::ranges::any_of(runs,
                                        [&](auto run) { return run[0].sequence == row.sequence; })) {
@@ -26,13 +28,15 @@ std::vector<std::span<const si_row>> split_by_sequence(const si_pass& pass, cons
             runs.emplace_back(&row, 1);
         }
     }
-    if (is_wide(plan) && runs.size() > 1)
+    if (is_wide(plan) && runs.size() > 1) {
         fail(SI_INVALID_ARGUMENT, "a wide pass takes one sequence");
+    }
     for (const auto run : runs) run[0].sequence->require_room(run[0].position, run.size());
     for (uint32_t i = 0; i < pass.output_count; ++i) {
         const uint32_t row = pass.outputs[i].row;
-        if (row >= pass.row_count || (i > 0 && row <= pass.outputs[i - 1].row))
+        if (row >= pass.row_count || (i > 0 && row <= pass.outputs[i - 1].row)) {
             fail(SI_INVALID_ARGUMENT, "a pass's outputs must be its rows, in order");
+        }
     }
     return runs;
 }
@@ -58,8 +62,9 @@ Model::Model(const si_model_desc& desc, std::unique_ptr<Driver> driver)
         most_rows = std::max(most_rows, desc.plans[plan].max_rows);
     }
     for (Resource& event : batches_done_) event = driver_->create_event();
-    for (Slot& slot : slots_)
+    for (Slot& slot : slots_) {
         slot = {driver_->allocate_pinned(most_rows * sizeof(int32_t)), driver_->create_event()};
+    }
 }
 
 Operands Model::operands(uint32_t plan) const {
@@ -89,11 +94,13 @@ Schedule Model::schedule(const Shape& shape) const {
     const Operands bound = operands(shape.plan);
     const si_plan& plan = bound.plan();
     Schedule result;
-    if (shape.rows != 0)
+    if (shape.rows != 0) {
         (is_wide(plan) ? schedule_wide : schedule_narrow)(bound, 0, plan.head_begin, shape.rows,
                                                           result);
-    if (shape.outputs != 0)
+    }
+    if (shape.outputs != 0) {
         schedule_narrow(bound, plan.head_begin, plan.op_count, shape.outputs, result);
+    }
     for (Step& step : result.steps) {
         if (step.launch) step.launch->set_header({device_pass(), nullptr});
     }
@@ -102,8 +109,9 @@ Schedule Model::schedule(const Shape& shape) const {
 
 void Model::list_stages(uint32_t plan, uint32_t rows, si_stage_callback callback,
                         void* user) const {
-    if (rows == 0 || rows > operands(plan).plan().max_rows)
+    if (rows == 0 || rows > operands(plan).plan().max_rows) {
         fail(SI_INVALID_ARGUMENT, "the plan does not take ", rows, " rows");
+    }
     for (const Step& step : schedule({plan, rows, is_wide(desc_.plans[plan]) ? 1 : rows}).steps) {
         const si_stage stage = stage_of(step, 0, 0);
         callback(user, &stage);
@@ -234,8 +242,9 @@ void Model::profile(const si_pass& pass, si_stage_callback callback, void* user)
         graph ? driver_->launch_graph(graph) : launch(timed, pass);
         driver_->download(times.data(), stamps.get(), times.size() * sizeof(uint64_t));
         // A step on the host has no stamp, and counts with the kernel before it.
-        for (size_t i = times.size() - 1; i-- > 0;)
+        for (size_t i = times.size() - 1; i-- > 0;) {
             times[i] = times[i] != 0 ? times[i] : times[i + 1];
+        }
         for (size_t i = 0; i + 1 < times.size(); ++i) {
             const si_stage stage =
                 stage_of(timed.steps[i], pass.rows[pass.row_count - 1].position + 1,

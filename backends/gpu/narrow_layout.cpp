@@ -69,8 +69,10 @@ bool lay_out(SharePlan& plan, uint32_t opening_bytes, uint32_t rows, const Limit
         return lay_out_for(plan, warps, opening_bytes, 1, limits) ? plan.layout.depth : 0;
     };
     uint32_t warps = kNarrowWarps;
-    if (depth_with(warps) == 1 && plan.sides[0].run_tiles.value > 2 && depth_with(kFewerWarps) > 1)
+    if (depth_with(warps) == 1 && plan.sides[0].run_tiles.value > 2 &&
+        depth_with(kFewerWarps) > 1) {
         warps = kFewerWarps;
+    }
     while (warps > 2 && depth_with(warps) == 0) warps -= 2;
     return lay_out_for(plan, warps, opening_bytes, rows, limits);
 }

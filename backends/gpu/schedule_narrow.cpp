@@ -44,8 +44,9 @@ public:
 private:
     // Whether a product can redo a single row's norm in its own launch.
     [[nodiscard]] bool takes_norm(const si_op& op, const si_norm& norm) const {
-        if (op.kind != SI_OP_MATMUL || operands_.value(norm.input).width > kMostFusedNormWidth)
+        if (op.kind != SI_OP_MATMUL || operands_.value(norm.input).width > kMostFusedNormWidth) {
             return false;
+        }
         return std::all_of(
             op.matmul.projections, op.matmul.projections + op.matmul.count,
             [&](const si_projection& projection) {
@@ -78,8 +79,9 @@ private:
         for (uint32_t parts = 1; parts <= rows_; ++parts) {
             const uint32_t size = divide_up(rows_, parts);
             if (!add_range(RowRange{0, size})) continue;
-            for (uint32_t first = size; first < rows_; first += size)
+            for (uint32_t first = size; first < rows_; first += size) {
                 add_range(RowRange{first, std::min(size, rows_ - first)});
+            }
             return;
         }
         fail(SI_UNSUPPORTED, "no GPU kernel takes the op '", op.name,
@@ -133,8 +135,9 @@ private:
             projections[i] = {{{product(from.main), product(from.up)}, {}, 0, 0, 0},
                               operands_.value(from.residual),
                               operands_.value(from.output)};
-            for (const NarrowProduct& side : projections[i].share.sides)
+            for (const NarrowProduct& side : projections[i].share.sides) {
                 bytes += side.matrix.slab_bytes();
+            }
         }
         args.prefetches_early = bytes <= kMostEarlyPrefetchBytes ? 1 : 0;
         deal_strips(args, op.matmul.count, operands_.limits.processors);
@@ -146,8 +149,10 @@ private:
             Geometry geometry{{args.first_blocks[SI_MAX_PROJECTIONS] + (stores_norm ? 1 : 0)},
                               kNarrowThreads};
             for (NarrowProjection& projection : projections) {
-                if (!lay_out(projection.share, sizeof(NarrowShared), rows.count, operands_.limits))
+                if (!lay_out(projection.share, sizeof(NarrowShared), rows.count,
+                             operands_.limits)) {
                     return false;
+                }
                 geometry.shared_bytes =
                     std::max(geometry.shared_bytes, shared_bytes(projection.share.layout));
             }
@@ -160,9 +165,10 @@ private:
             step.bytes = bytes;
             return true;
         });
-        if (waiting_up_)
+        if (waiting_up_) {
             look_ahead_to(projections, operands_.limits.processors,
                           *schedule_.steps[*std::exchange(waiting_up_, std::nullopt)].launch);
+        }
     }
 
     void add_route(const si_op& op) {
@@ -174,9 +180,10 @@ private:
     }
 
     void require_latest_routes(const si_op& op, int32_t routes) const {
-        if (operands_.value(routes).data != routing_.routes.data)
+        if (operands_.value(routes).data != routing_.routes.data) {
             fail(SI_UNSUPPORTED, "no GPU kernel takes the op '", op.name,
                  "': it reads an earlier routing");
+        }
     }
 
     // An upper bound for several rows, which may share experts.
@@ -205,8 +212,9 @@ private:
         args.pair_blocks = Divisor::of(divide_up(strips, args.share.block_strips));
         in_ranges(op, [&](RowRange rows) {
             args.rows = rows;
-            if (!lay_out(args.share, sizeof(ExpertShared), rows.count, operands_.limits))
+            if (!lay_out(args.share, sizeof(ExpertShared), rows.count, operands_.limits)) {
                 return false;
+            }
             const Geometry geometry{{args.pair_blocks.value * rows.count * routing_.routes.width},
                                     kNarrowThreads,
                                     shared_bytes(args.share.layout)};

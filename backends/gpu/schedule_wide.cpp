@@ -14,15 +14,17 @@ void build_tile_map_on_host(Driver& driver, const TileMapArgs& args) {
     std::vector<Route> routes(args.pair_count);
     driver.download(routes.data(), args.routes, routes.size() * sizeof(Route));
     std::vector<std::vector<uint32_t>> by_expert(args.experts);
-    for (uint32_t pair = 0; pair < args.pair_count; ++pair)
+    for (uint32_t pair = 0; pair < args.pair_count; ++pair) {
         by_expert.at(routes[pair].expert).push_back(pair);
+    }
     std::vector<uint32_t> pairs;
     std::vector<ExpertTile> tiles;
     for (uint32_t expert = 0; expert < args.experts; ++expert) {
         const auto first = static_cast<uint32_t>(pairs.size()),
                    count = static_cast<uint32_t>(by_expert[expert].size());
-        for (uint32_t done = 0; done < count; done += args.tile_pairs)
+        for (uint32_t done = 0; done < count; done += args.tile_pairs) {
             tiles.push_back({expert, first + done, std::min(args.tile_pairs, count - done)});
+        }
         pairs.insert(pairs.end(), by_expert[expert].begin(), by_expert[expert].end());
     }
     const auto tile_count = static_cast<uint32_t>(tiles.size());
@@ -39,8 +41,9 @@ const char* warpgroup_matmul_declines(const Limits& limits, const Product& main,
     if (main.bias != nullptr || up.bias != nullptr) return "the warpgroup kernel takes no bias";
     if (main.matrix.rows % 4 != 0) return "the warpgroup kernel stores four outputs at a time";
     if (up.matrix.tiles != nullptr &&
-        (up.matrix.type != main.matrix.type || up.input.data != main.input.data))
+        (up.matrix.type != main.matrix.type || up.input.data != main.input.data)) {
         return "gate and up differ in type or input";
+    }
     return nullptr;
 }
 
@@ -68,9 +71,10 @@ private:
 
     [[nodiscard]] WideMatmulArgs grouped(const si_op& op, int32_t routes, const si_product& product,
                                          const Vectors& output) const {
-        if (operands_.value(routes).at<Route>(0) != map_.routes)
+        if (operands_.value(routes).at<Route>(0) != map_.routes) {
             fail(SI_UNSUPPORTED, "no GPU kernel takes the op '", op.name,
                  "': it reads an earlier routing");
+        }
         WideMatmulArgs args = dense(product, output);
         args.map = map_.map;
         args.pairs_per_input =
@@ -102,8 +106,9 @@ private:
         // idle.
         uint32_t run_size = kWarpgroupVectors;
         while (args.map.tile_count == nullptr && run_size > kWarpgroupVectors / 4 &&
-               row_blocks * vector_runs(args, run_size / 2) <= limits.processors)
+               row_blocks * vector_runs(args, run_size / 2) <= limits.processors) {
             run_size /= 2;
+        }
         const Geometry geometry{
             {std::min(limits.processors, row_blocks * vector_runs(args, run_size))},
             3 * kWarpgroupThreads,

@@ -42,9 +42,10 @@ void clear_keys_from(const Cache& cache, uint8_t* page, uint32_t first_key) {
 
 uint64_t state_bytes(const SequencePlan& plan, uint32_t parts, uint32_t length) {
     uint64_t total = (parts & SI_STATE_RECURRENT) != 0 ? plan.states[0].bytes : 0;
-    if ((parts & SI_STATE_CACHE) != 0)
+    if ((parts & SI_STATE_CACHE) != 0) {
         for_each_cache_range(plan, length,
                              [&](uint64_t, uint64_t bytes, const Cache*) { total += bytes; });
+    }
     return total;
 }
 
@@ -59,17 +60,20 @@ DeltaState* Sequence::state(uint32_t which) const {
 }
 
 void Sequence::require_nothing_staged() const {
-    if (staged_rows_ != 0)
+    if (staged_rows_ != 0) {
         fail(SI_INVALID_ARGUMENT, "the sequence has rows that are neither committed nor aborted");
+    }
 }
 
 void Sequence::require_room(uint32_t position, uint32_t rows) const {
     require_nothing_staged();
-    if (position != length_)
+    if (position != length_) {
         fail(SI_INVALID_ARGUMENT, "a pass starts at position ", position, " of a sequence of ",
              length_, " tokens");
-    if (rows > capacity_ - length_)
+    }
+    if (rows > capacity_ - length_) {
         fail(SI_CONTEXT_FULL, length_ + rows, " tokens exceed the context of ", capacity_);
+    }
 }
 
 Span Sequence::stage(uint32_t first_row, uint32_t rows, bool wide) {
@@ -101,9 +105,10 @@ void Sequence::commit(uint32_t rows) {
 void Sequence::rewind(uint32_t length) {
     require_nothing_staged();
     if (length == length_) return;
-    if (length > length_ || (length != 0 && plan_.states[0].bytes != 0))
+    if (length > length_ || (length != 0 && plan_.states[0].bytes != 0)) {
         fail(SI_INVALID_ARGUMENT, "cannot rewind this sequence from ", length_, " to ", length,
              " tokens");
+    }
     driver_.clear(state(current_state_), plan_.states[0].bytes);
     logged_rows_ = 0;
     length_ = length;
@@ -119,8 +124,9 @@ void Sequence::export_state(uint32_t parts, uint8_t* data) const {
     for_each_cache_range(plan_, length_, [&](uint64_t offset, uint64_t bytes, const Cache* cache) {
         driver_.download(data, memory() + offset, bytes);
         data += bytes;
-        if (cache != nullptr && length_ % kPageKeys != 0)
+        if (cache != nullptr && length_ % kPageKeys != 0) {
             clear_keys_from(*cache, data - size_t{2} * cache->half_bytes, length_ % kPageKeys);
+        }
     });
 }
 
@@ -128,10 +134,12 @@ void Sequence::import_state(uint32_t parts, uint32_t length, const uint8_t* data
     require_nothing_staged();
     const bool has_cache = (parts & SI_STATE_CACHE) != 0,
                has_recurrent = (parts & SI_STATE_RECURRENT) != 0;
-    if (length > (has_cache ? capacity_ : length_))
+    if (length > (has_cache ? capacity_ : length_)) {
         fail(SI_INVALID_ARGUMENT, "the sequence cannot take a state of ", length, " tokens");
-    if (!has_recurrent && plan_.states[0].bytes != 0)
+    }
+    if (!has_recurrent && plan_.states[0].bytes != 0) {
         fail(SI_INVALID_ARGUMENT, "the state lacks its recurrent part");
+    }
     if (has_recurrent) {
         driver_.upload(state(current_state_), data, plan_.states[0].bytes);
         data += plan_.states[0].bytes;

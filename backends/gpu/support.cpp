@@ -20,19 +20,23 @@ const char* products_decline(const si_model_desc& desc, const si_plan& plan, con
     for_each_product(op, [&](const si_product& product) {
         const si_weight& weight = desc.weights[product.weight];
         if (weight.columns % kBlock != 0) reason = "a matrix's width is not a multiple of 32";
-        if (plan.values[product.input].kind != input_kind(weight.type, wide))
+        if (plan.values[product.input].kind != input_kind(weight.type, wide)) {
             reason = "an input is not of the kind that its matrix takes";
+        }
     });
     const auto check_gated = [&](int32_t output) {
-        if (plan.values[output].width % kBlock != 0)
+        if (plan.values[output].width % kBlock != 0) {
             reason = "a gated output's width is not a multiple of 32";
+        }
     };
-    if (op.kind == SI_OP_EXPERT_DOWN && plan.values[op.expert_down.output].width % 4 != 0)
+    if (op.kind == SI_OP_EXPERT_DOWN && plan.values[op.expert_down.output].width % 4 != 0) {
         reason = "its width is not a multiple of 4";
+    }
     if (op.kind == SI_OP_EXPERT_UP) check_gated(op.expert_up.output);
     for (uint32_t i = 0; op.kind == SI_OP_MATMUL && i < op.matmul.count; ++i) {
-        if (op.matmul.projections[i].up.weight != SI_NONE)
+        if (op.matmul.projections[i].up.weight != SI_NONE) {
             check_gated(op.matmul.projections[i].output);
+        }
     }
     return reason;
 }
@@ -48,15 +52,17 @@ const char* route_declines(const si_plan& plan, const si_route& route) {
 
 const char* attention_declines(const si_attention& attention) {
     if (attention.rope_size == 0 ||
-        attention.rope_size % (attention.rope_pairing == SI_ROPE_NEOX ? 16 : 8) != 0)
+        attention.rope_size % (attention.rope_pairing == SI_ROPE_NEOX ? 16 : 8) != 0) {
         return "it does not turn whole runs of 8 dimensions";
+    }
     const bool fits = attention.head_size % kBlock == 0 && attention.head_size <= kMaxHeadSize;
     return fits ? nullptr : "its head size is not a multiple of 32 up to 256";
 }
 
 const char* delta_rule_declines(const si_plan& plan, const si_delta_rule& rule, bool wide) {
-    if (wide && plan.values[rule.output].kind == SI_VALUE_Q8)
+    if (wide && plan.values[rule.output].kind == SI_VALUE_Q8) {
         return "its output is Q8 in a wide plan";
+    }
     return rule.head_size == kDeltaSize ? nullptr : "its head size is not 128";
 }
 
@@ -96,8 +102,9 @@ void require_kernels(const si_model_desc& desc) {
 
 bool exact_gate_up_takes(const si_model_desc& desc, const si_op& op) {
     if (op.kind != SI_OP_MATMUL || op.matmul.count != 1 ||
-        op.matmul.projections[0].up.weight == SI_NONE)
+        op.matmul.projections[0].up.weight == SI_NONE) {
         return false;
+    }
     bool takes = true;
     for_each_product(op, [&](const si_product& product) {
         const si_weight& weight = desc.weights[product.weight];

@@ -11,9 +11,10 @@ WeightLoader::WeightLoader(Driver& driver, const Operands& operands)
     : driver_(driver),
       operands_(operands),
       threads_(std::min(operands.desc.threads != 0 ? operands.desc.threads : usable_cores(), 8U)) {
-    for (Buffer& buffer : buffers_)
+    for (Buffer& buffer : buffers_) {
         buffer = {driver.allocate_pinned(operands.memory.workspace.upload.bytes),
                   driver.create_event()};
+    }
 }
 
 void WeightLoader::send(const uint8_t* data, uint64_t bytes) {

@@ -106,9 +106,10 @@ SI_DEVICE_FN void store_q8_octet(uint8_t* vector, uint32_t octet, const Octet& v
     uint8_t* tile = vector + octet / kLanes * kQ8TileBytes;
     element<uint2>(tile, lane_index()) = {pick_bytes(halves[0], halves[1], 0x5140),
                                           pick_bytes(halves[2], halves[3], 0x5140)};
-    if (octet % 4 == 0)
+    if (octet % 4 == 0) {
         store_block_scale(tile, lane_index() / 4, scale.scale,
                           static_cast<int32_t>(sum - kBlock * float_bits(kRounder)));
+    }
 }
 
 // A whole warp calls this with the octets of one tile, which are zeros past the vector's end.
@@ -119,8 +120,9 @@ SI_DEVICE_FN void store_octet(const Vectors& to, uint32_t vector, uint32_t octet
     if (to.kind == SI_VALUE_F32) return store_f32_octet(to.at(vector), octet, values);
     uint32_t* first = to.at<uint32_t>(vector) + first_pair(octet);
     SI_UNROLL
-    for (uint32_t i = 0; i < 4; ++i)
+    for (uint32_t i = 0; i < 4; ++i) {
         first[4 * i] = pack_halves(values.pairs[i].x, values.pairs[i].y);
+    }
 }
 
 // One thread per octet; the grid is vectors by runs of octets.

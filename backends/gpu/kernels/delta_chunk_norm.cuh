@@ -21,11 +21,13 @@ SI_KERNEL(delta_norm, DeltaChunkArgs, kChunkThreads, 3) {
     Fragment read[2][4];
     float4 results[kBandRows];  // first the gates
     SI_UNROLL
-    for (uint32_t i = 0; i < 8; ++i)
+    for (uint32_t i = 0; i < 8; ++i) {
         read[i % 2][i / 2] = load_fragment(values.bands[band][i % 2][i / 2][lane]);
+    }
     SI_UNROLL
-    for (uint32_t row = 0; row < kBandRows; ++row)
+    for (uint32_t row = 0; row < kBandRows; ++row) {
         results[row] = load_result(args.gate.at<float4>(lesser(first_row + row, rows - 1)) + quad);
+    }
     SI_UNROLL
     for (uint32_t row = 0; row < kBandRows; ++row) {
         float o[4];

@@ -51,8 +51,9 @@ SI_DEVICE_FN void read_chunk(const Square (&state)[kDeltaSteps], const ChunkKeys
         read[band] = read[band].times_columns(decays);
     }
     SI_UNROLL
-    for (uint32_t band = 0; band < kChunkBands; ++band)
+    for (uint32_t band = 0; band < kChunkBands; ++band) {
         add_to_later_bands(read, updates[band].halves(), weights.read, band);
+    }
 }
 
 SI_DEVICE_FN void advance_state(Square (&state)[kDeltaSteps], const ChunkVectors& keys,
@@ -65,8 +66,9 @@ SI_DEVICE_FN void advance_state(Square (&state)[kDeltaSteps], const ChunkVectors
         const Fragment decayed =
             updates[band].times_columns(weights.decay_to_end + band * kBandRows).halves();
         SI_UNROLL
-        for (uint32_t step = 0; step < kDeltaSteps; ++step)
+        for (uint32_t step = 0; step < kDeltaSteps; ++step) {
             state[step].add_product(decayed, load_right_transposed(keys, band, step));
+        }
     }
 }
 
@@ -88,15 +90,18 @@ SI_KERNEL(delta_scan, DeltaChunkArgs, kChunkThreads, 2) {
     Fragment next_values[kChunkBands];
     const auto request = [&](uint32_t chunk) {
         const uint32_t stage = chunk % 2;
-        if (warp == 0)
+        if (warp == 0) {
             fetch<false>(&shared.barriers[stage][0], shared.vectors + stage,
                          args.keys + chunk * args.key_heads + key_head, sizeof(ChunkKeys));
-        if (warp == 1)
+        }
+        if (warp == 1) {
             fetch<false>(&shared.barriers[stage][1], shared.weights + stage,
                          args.weights + chunk * args.value_heads + head, sizeof(ChunkWeights));
+        }
         SI_UNROLL
-        for (uint32_t band = 0; band < kChunkBands; ++band)
+        for (uint32_t band = 0; band < kChunkBands; ++band) {
             next_values[band] = load_fragment(my_values(chunk, band));
+        }
     };
     if (thread_index() < 4) init_fetch(&shared.barriers[thread_index() / 2][thread_index() % 2]);
     sync_block();
@@ -123,8 +128,9 @@ SI_KERNEL(delta_scan, DeltaChunkArgs, kChunkThreads, 2) {
         Square updates[kChunkBands] = {}, read[kChunkBands] = {};
         read_chunk(state, shared.vectors[stage], shared.weights[stage], values, updates, read);
         SI_UNROLL
-        for (uint32_t band = 0; band < kChunkBands; ++band)
+        for (uint32_t band = 0; band < kChunkBands; ++band) {
             store_fragment(my_values(chunk, band), read[band].halves());
+        }
         advance_state(state, shared.vectors[stage].keys, shared.weights[stage], updates);
     }
     SI_UNROLL

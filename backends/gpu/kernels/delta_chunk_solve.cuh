@@ -105,8 +105,9 @@ SI_DEVICE_FN void invert_diagonal_square(uint32_t band, DeltaSolveShared& shared
     sync_warp();
     if (lane_index() < kBandRows) {
         SI_UNROLL
-        for (uint32_t row = 0; row < kBandRows; ++row)
+        for (uint32_t row = 0; row < kBandRows; ++row) {
             shared.system[first + row][first + lane_index()] = column[row];
+        }
     }
 }
 
@@ -154,10 +155,11 @@ SI_DEVICE_FN void substitute_band(uint32_t band, const DeltaSolveShared& shared,
         Square inverse{};
         if (distance == 0) {
             SI_UNROLL
-            for (uint32_t pair = 0; pair < 4; ++pair)
+            for (uint32_t pair = 0; pair < 4; ++pair) {
                 inverse.set(pair, element<float2>(shared.system[first + Square::row(pair)] + first +
                                                       Square::column(pair),
                                                   0));
+            }
         } else {
             add_system_product(inverse, SplitSquare::of(known[distance]), shared, earlier, earlier);
         }
@@ -166,8 +168,9 @@ SI_DEVICE_FN void substitute_band(uint32_t band, const DeltaSolveShared& shared,
         const SplitSquare split = SplitSquare::of(inverse);
         SI_UNROLL
         for (uint32_t further = 1; further < kChunkBands; ++further) {
-            if (further > distance && further <= band)
+            if (further > distance && further <= band) {
                 add_system_product(known[further], split, shared, earlier, band - further);
+            }
         }
     }
 }

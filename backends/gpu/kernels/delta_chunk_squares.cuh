@@ -28,8 +28,9 @@ struct Square {
     [[nodiscard]] SI_DEVICE_FN Fragment halves() const {
         Fragment result;
         SI_UNROLL
-        for (uint32_t pair = 0; pair < 4; ++pair)
+        for (uint32_t pair = 0; pair < 4; ++pair) {
             result.words[pair] = pack_halves(get(pair).x, get(pair).y);
+        }
         return result;
     }
 

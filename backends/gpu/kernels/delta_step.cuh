@@ -31,16 +31,18 @@ public:
 
     SI_DEVICE_FN void load(const DeltaState& state) {
         SI_UNROLL
-        for (uint32_t i = 0; i < 8; ++i)
+        for (uint32_t i = 0; i < 8; ++i) {
             cells_[i / 4][i % 4] = load_once(
                 reinterpret_cast<const float4*>(state.matrix[first_value() + i / 4]) + quad(i % 4));
+        }
     }
 
     SI_DEVICE_FN void store(DeltaState& state) const {
         SI_UNROLL
-        for (uint32_t i = 0; i < 8; ++i)
+        for (uint32_t i = 0; i < 8; ++i) {
             store_once(&element<float4>(state.matrix[first_value() + i / 4], quad(i % 4)),
                        cells_[i / 4][i % 4]);
+        }
     }
 
     // This thread's two values of S x.
@@ -111,8 +113,9 @@ SI_KERNEL(delta_step, DeltaRuleArgs, kDeltaThreads, 2) {
     };
     DeltaState& state = span.state[args.first_head + head];
     matrix.load(state);
-    if (convolves)
+    if (convolves) {
         window = {state.window[0][local], state.window[1][local], state.window[2][local]};
+    }
     // Threads have other constants by role: taps, the norm's weight, or the decay's two.
     float4 constants{};
     if (convolves) {
@@ -146,8 +149,9 @@ SI_KERNEL(delta_step, DeltaRuleArgs, kDeltaThreads, 2) {
                     square += shuffle_xor(square, mask);
                     cross += shuffle_xor(cross, mask);
                 }
-                if (lane_index() < 3)
+                if (lane_index() < 3) {
                     shared.sums[lane_index()][warp_index()] = lane_index() < 2 ? square : cross;
+                }
             }
         } else {
             gate =

@@ -19,8 +19,9 @@ SI_KERNEL(append_cache, WideAttentionArgs, (kAppendWarps * kLanes), 2) {
                    size = attention.head_size;
     if (position >= round_up(span.position + span.rows, kCacheKeyMultiple)) return;
     float2* turns = shared_at<float2>(0);
-    if (thread_index() < attention.rope_size / 2)
+    if (thread_index() < attention.rope_size / 2) {
         turns[thread_index()] = rope_turn(attention, position, thread_index());
+    }
     sync_block();
     wait_for_inputs(args.header);
 
@@ -28,11 +29,13 @@ SI_KERNEL(append_cache, WideAttentionArgs, (kAppendWarps * kLanes), 2) {
     for (uint32_t i = warp_index(); i < 2 * attention.kv_heads; i += kAppendWarps) {
         const uint32_t kv_head = i / 2, half = i % 2;
         Head head{};
-        if (real)
+        if (real) {
             head.load(attention, (half == 0 ? attention.key : attention.value).at<float>(row) +
                                      kv_head * size);
-        if (half == 0 && attention.key_norm != nullptr)
+        }
+        if (half == 0 && attention.key_norm != nullptr) {
             head.normalise(attention, attention.key_norm);
+        }
         if (half == 0) head.turn(attention, turns);
         head.append(attention,
                     attention.cache.page(span.sequence, kv_head, position / kPageKeys) +
@@ -93,16 +96,18 @@ struct OnlineSoftmax {
             SI_UNROLL
             for (uint32_t i = 0; i < 8 * kPages; ++i) {
                 if (static_cast<int32_t>(i / 4 * 8 + lane_index() % 4 * 2 + i % 2) >=
-                    limits[i / 2 % 2])
+                    limits[i / 2 % 2]) {
                     products[i / 4][i % 4] = -INFINITY;
+                }
             }
         }
         SI_UNROLL
         for (uint32_t half = 0; half < 2; ++half) {
             float next = largest[half];
             SI_UNROLL
-            for (const float(&four)[4] : products)
+            for (const float(&four)[4] : products) {
                 next = fmaxf(next, fmaxf(four[2 * half], four[2 * half + 1]));
+            }
             next = lanes_max<4>(next);
             shrinks[half] = fast_exp2((largest[half] - next) * factor);
             largest[half] = next;
@@ -146,8 +151,9 @@ SI_KERNEL(flash_attention, WideAttentionArgs, (kFlashWarps * kLanes), 2) {
     const auto request = [&](uint32_t index) {
         const uint8_t* pages = attention.cache.page(span.sequence, kv_head, index * kPages);
         if (attention.cache.type == SI_KV_F16) {
-            if (warp_index() == 0)
+            if (warp_index() == 0) {
                 fetch<false>(barriers + index % 2, stage(index), pages, 2 * kPages * half_bytes);
+            }
         } else {
             static_assert(2 * kPages == kFlashWarps);
             widen_half_page(pages + warp_index() * attention.cache.half_bytes,
@@ -158,11 +164,12 @@ SI_KERNEL(flash_attention, WideAttentionArgs, (kFlashWarps * kLanes), 2) {
     if (thread_index() < 3) init_fetch(barriers + thread_index());
     sync_block();
     wait_for_inputs(args.header);
-    if (warp_index() == 0)
+    if (warp_index() == 0) {
         fetch<false>(barriers + 2, query_pages,
                      args.queries + kv_head * args.query_head_bytes +
                          uint64_t{first_query / kPageKeys} * half_bytes,
                      kFlashWarps * half_bytes);
+    }
     request(0);
     wait_for_fetch(barriers + 2, 0);
 
@@ -213,9 +220,10 @@ SI_KERNEL(flash_attention, WideAttentionArgs, (kFlashWarps * kLanes), 2) {
     SI_UNROLL
     for (uint32_t half = 0; half < 2; ++half) {
         const float total = lanes_sum<4>(softmax.total[half]);
-        if (my_query + 8 * half < queries)
+        if (my_query + 8 * half < queries) {
             store_attended(attention, kv_head, my_query + 8 * half, sums, half,
                            fast_reciprocal(total));
+        }
     }
 }
 

@@ -56,8 +56,9 @@ struct Codes4 {
         const uint4 packed = element<uint4>(tile, pair * kLanes + lane);
         const uint32_t words[4] = {packed.x, packed.y, packed.z, packed.w};
         SI_UNROLL
-        for (uint32_t i = 0; i < 8; ++i)
+        for (uint32_t i = 0; i < 8; ++i) {
             codes[i / 4][i % 4] = words[i / 2] & 0x0f0f0f0fU << (i % 2 * 4);
+        }
     }
 };
 
@@ -213,8 +214,9 @@ struct SmallBlocks {
         SI_UNROLL
         for (uint32_t i = 0; i < 4; ++i) {
             const float scale = result.upper[i / 2][i % 2] = result.lower[i / 2][i % 2];
-            if constexpr (!kOwnOffset)
+            if constexpr (!kOwnOffset) {
                 result.offset[i / 2][i % 2] = -static_cast<float>(kZero) * scale;
+            }
         }
         return result;
     }
@@ -291,9 +293,10 @@ struct Q6KBlocks {
             return file_half(bytes) | file_half(bytes + 2) << 16;
         };
         element<uint2>(plane, g * kTilePairs + pair) = {row(0), row(1)};
-        if (pair == 0)
+        if (pair == 0) {
             element<uint32_t>(plane + kRowScales, g) =
                 file_half(blocks[0][0] + 208) | file_half(blocks[1][0] + 208) << 16;
+        }
     }
 
     static SI_DEVICE_FN PairScales scales(const uint8_t* plane, uint32_t g, uint32_t pair) {
@@ -418,8 +421,9 @@ SI_DEVICE_FN void half_fragments(const uint8_t* tile, uint32_t lane, uint32_t in
             StepValues pairs;
             Format::values(tile, lane, 4 * index + step, pairs);
             SI_UNROLL
-            for (uint32_t i = 0; i < 4; ++i)
+            for (uint32_t i = 0; i < 4; ++i) {
                 fragments[step][i] = pack_halves(pairs[i].x, pairs[i].y);
+            }
         }
     }
 }

@@ -66,13 +66,15 @@ struct Head {
         } else {
             const float2* mine = turns + lesser(lane * 4, half - 4);
             SI_UNROLL
-            for (uint32_t i = 0; i < 8; ++i)
+            for (uint32_t i = 0; i < 8; ++i) {
                 turned[i] = fmaf(i % 2 != 0 ? values[i ^ 1] : -values[i ^ 1], mine[i / 2].y,
                                  values[i] * mine[i / 2].x);
+            }
         }
         SI_UNROLL
-        for (uint32_t i = 0; i < 8; ++i)
+        for (uint32_t i = 0; i < 8; ++i) {
             values[i] = lane * 8 < attention.rope_size ? turned[i] : values[i];
+        }
     }
 
     // As halves, in runs that are `stride` runs apart.
@@ -100,9 +102,10 @@ struct Head {
         }
         if (half_page == nullptr || !inside(attention)) return;
         element<uint2>(half_page, lane * kPageKeys + key) = {codes[0], codes[1]};
-        if (lane % 4 == 0)
+        if (lane % 4 == 0) {
             element<uint16_t>(half_page + kPageKeys * attention.head_size,
                               lane / 4 * kPageKeys + key) = static_cast<uint16_t>(scale);
+        }
     }
 };
 

@@ -38,8 +38,9 @@ SI_DEVICE_FN void stage_vectors(const NarrowProduct& product, uint32_t first, ui
     if (stride == staged_stride) return copy(count * stride, count * stride);
     // F32 vectors that end within a tile.
     SI_NO_UNROLL
-    for (uint32_t i = 0; i < count; ++i, from += stride, to += staged_stride)
+    for (uint32_t i = 0; i < count; ++i, from += stride, to += staged_stride) {
         copy(stride, staged_stride);
+    }
 }
 
 // A tile in registers. dot() gives this lane's share of rows g and g + 8.
@@ -51,8 +52,9 @@ public:
     SI_DEVICE_FN explicit LoadedTile(const uint8_t* tile) {
         const uint32_t lane = lane_index();
         SI_UNROLL
-        for (uint32_t pair = 0; pair < kTilePairs; ++pair)
+        for (uint32_t pair = 0; pair < kTilePairs; ++pair) {
             Format::Codes::load(tile, lane, pair, codes_[pair]);
+        }
         scales_ = Format::scales(tile + Format::Codes::kBytes, lane / 4, lane % 4);
     }
 
@@ -80,14 +82,16 @@ public:
             const int32_t* columns = sums[block] + 2 * half;
             float sum = scales_.lower[half][block] *
                         static_cast<float>(columns[Format::kSplitScales ? 0 : block]);
-            if constexpr (Format::kSplitScales)
+            if constexpr (Format::kSplitScales) {
                 sum = fmaf(scales_.upper[half][block], static_cast<float>(columns[1]), sum);
+            }
             rows[half] = fmaf(
                 sum, (block == 0 ? factors.x : factors.z) * code_unit<typename Format::Codes>(half),
                 rows[half]);
-            if constexpr (Format::kHasOffset)
+            if constexpr (Format::kHasOffset) {
                 rows[half] = fmaf(scales_.offset[half][block], block == 0 ? factors.y : factors.w,
                                   rows[half]);
+            }
         }
         return {rows[0], rows[1]};
     }

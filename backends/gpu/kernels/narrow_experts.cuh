@@ -17,9 +17,10 @@ SI_DEVICE_FN const Route* gather_routes(const Routing& routing, RowRange rows) {
     if constexpr (kOneRow) {
         choose_experts<kNarrowThreads>(routing, 0, shared);
     } else {
-        if (thread_index() < rows.count * routing.routes.width)
+        if (thread_index() < rows.count * routing.routes.width) {
             shared.routes[thread_index()] =
                 load_route(routing.routes.at<Route>(rows.first) + thread_index());
+        }
         sync_block();
     }
     return shared.routes;
@@ -38,8 +39,9 @@ SI_DEVICE_FN Sharers find_sharers(const Route* routes, uint32_t pair, uint32_t r
     if constexpr (kOneRow) return {1, pair};
     const uint32_t row = lane_index();
     uint32_t found = slots;
-    for (uint32_t slot = 0; slot < slots && row < rows; ++slot)
+    for (uint32_t slot = 0; slot < slots && row < rows; ++slot) {
         found = routes[row * slots + slot].expert == routes[pair].expert ? slot : found;
+    }
     const uint32_t sharing = lanes_where(found < slots),
                    field = found < slots ? found << (row % 8 * 4) : 0;
     if (lowest_bit(sharing) != pair / slots) return {};
@@ -85,8 +87,9 @@ SI_DEVICE_FN void run_expert_up(const NarrowExpertUpArgs& args) {
     run.tiles += routes[pair].expert * run.product->matrix.slab_bytes();
     run.rows = sharers.rows;
     stream.request(run);
-    for (uint32_t left = sharers.rows; !kOneRow && left != 0; left &= left - 1)
+    for (uint32_t left = sharers.rows; !kOneRow && left != 0; left &= left - 1) {
         share.stage_inputs(args.rows.first, 1, lowest_bit(left));
+    }
     wait_for_copies();
     sync_block();
     stream.multiply(run, rows);
@@ -127,9 +130,10 @@ SI_DEVICE_FN void run_expert_down(const NarrowExpertDownArgs& args) {
         const uint8_t* tiles =
             matrix.strip(block_index().x, pair < pairs ? routes[pair].expert : 0) +
             first * matrix.tile_bytes;
-        if (pair == pairs)
+        if (pair == pairs) {
             return {&product,      tiles, end - first, first, piece * (pairs + rows) + pairs,
                     row_mask(rows)};
+        }
         const Sharers sharers = find_sharers<kOneRow>(routes, pair, rows, slots);
         return {&product,
                 tiles,
@@ -145,8 +149,9 @@ SI_DEVICE_FN void run_expert_down(const NarrowExpertDownArgs& args) {
     constexpr uint32_t kFillingWarps = 3;
     if (kOneRow && job < jobs && job >= kFillingWarps) follow_warp(job - kFillingWarps);
     if (job < jobs) stream.request(run = job_run());
-    if (kOneRow && warp_index() == kNarrowWarps - 1)
+    if (kOneRow && warp_index() == kNarrowWarps - 1) {
         weigh_routes(args.routing, shared_at<ExpertShared>(0)->routing);
+    }
 
     const uint32_t row = thread_index() / kStripRows, local = thread_index() % kStripRows,
                    column = block_index().x * kStripRows + local;
@@ -155,10 +160,12 @@ SI_DEVICE_FN void run_expert_down(const NarrowExpertDownArgs& args) {
     stage_vectors(args.routed, args.rows.first * slots, pairs, 0);
     if (has_shared) stage_vectors(args.shared, args.rows.first, rows, 0);
     float residual = 0, gate = 0;
-    if (has_output && args.residual.data != nullptr)
+    if (has_output && args.residual.data != nullptr) {
         residual = load_result(args.residual.at<float>(args.rows.first + row) + column);
-    if (has_output && args.shared_gate.data != nullptr)
+    }
+    if (has_output && args.shared_gate.data != nullptr) {
         gate = load_result(args.shared_gate.at<float>(args.rows.first + row));
+    }
     wait_for_copies();
     sync_block();
     while (job < jobs) {
@@ -180,8 +187,9 @@ SI_DEVICE_FN void run_expert_down(const NarrowExpertDownArgs& args) {
         const uint32_t pair = row * slots + lesser(slot, slots - 1);
         sum = fmaf(slot < slots ? routes[pair].weight : 0, result(pair), sum);
     }
-    if (has_shared)
+    if (has_shared) {
         sum = fmaf(args.shared_gate.data != nullptr ? sigmoid(gate) : 1, result(pairs + row), sum);
+    }
     args.output.at<float>(args.rows.first + row)[column] = residual + sum;
 }
 

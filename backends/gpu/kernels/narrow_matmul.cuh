@@ -71,8 +71,9 @@ public:
 
     SI_DEVICE_FN void stage_inputs(uint32_t first_row, uint32_t count, uint32_t place) const {
         stage_vectors(plan_.sides[0], first_row + place, count, place);
-        if (plan_.sides[1].staged != plan_.sides[0].staged)
+        if (plan_.sides[1].staged != plan_.sides[0].staged) {
             stage_vectors(plan_.sides[1], first_row + place, count, place);
+        }
     }
 
 private:
@@ -97,8 +98,9 @@ SI_DEVICE_FN void run_narrow_matmul(const NarrowMatmulArgs& args) {
     }
     uint32_t which = 0;
     SI_UNROLL
-    for (uint32_t i = 1; i < SI_MAX_PROJECTIONS; ++i)
+    for (uint32_t i = 1; i < SI_MAX_PROJECTIONS; ++i) {
         which = block >= args.first_blocks[i] ? i : which;
+    }
     const NarrowProjection& projection = args.projections[which];
     const SharePlan& plan = projection.share;
     const uint32_t rows = kOneRow ? 1 : args.rows.count, first_row = kOneRow ? 0 : args.rows.first,
@@ -110,8 +112,9 @@ SI_DEVICE_FN void run_narrow_matmul(const NarrowMatmulArgs& args) {
     if (kOneRow) {
         constexpr uint32_t kFillingWarps = 4;
         sync_block();
-        if (warp >= kFillingWarps && run.count != 0 && share.has_run(warp - kFillingWarps))
+        if (warp >= kFillingWarps && run.count != 0 && share.has_run(warp - kFillingWarps)) {
             follow_warp(warp - kFillingWarps);
+        }
     }
     stream.request(run);
     const auto prefetch = [&] {

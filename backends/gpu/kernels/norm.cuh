@@ -35,9 +35,10 @@ SI_DEVICE_FN float norm_factor(const Norm& norm, const float* warp_sums) {
 
 SI_DEVICE_FN Octet normalised(Octet values, float factor, const Octet& weights) {
     SI_UNROLL
-    for (uint32_t i = 0; i < 4; ++i)
+    for (uint32_t i = 0; i < 4; ++i) {
         values.pairs[i] = {values.pairs[i].x * factor * weights.pairs[i].x,
                            values.pairs[i].y * factor * weights.pairs[i].y};
+    }
     return values;
 }
 
@@ -56,13 +57,15 @@ SI_DEVICE_FN void norm_in_registers(const Header& header, const Norm& norm, uint
     const float* input = norm_input(header, norm, row);
     Octet weights[kSweeps], values[kSweeps];
     SI_UNROLL
-    for (uint32_t i = 0; i < kSweeps; ++i)
+    for (uint32_t i = 0; i < kSweeps; ++i) {
         weights[i] = load_octet(norm.weight, width, i * kNarrowThreads + thread_index());
+    }
     wait_for_inputs(header);
     float sum = 0;
     SI_UNROLL
-    for (uint32_t i = 0; i < kSweeps; ++i)
+    for (uint32_t i = 0; i < kSweeps; ++i) {
         values[i] = load_octet(input, width, i * kNarrowThreads + thread_index());
+    }
     SI_UNROLL
     for (const Octet& octet : values) sum += sum_of_squares(octet);
     sum = lanes_sum(sum);
@@ -72,16 +75,18 @@ SI_DEVICE_FN void norm_in_registers(const Header& header, const Norm& norm, uint
     const float factor = norm_factor(norm, warp_sums);
     SI_UNROLL
     for (uint32_t i = 0; i < kSweeps; ++i) {
-        if (i == 0 || (i * kNarrowWarps + warp) * kTileColumns < width)
+        if (i == 0 || (i * kNarrowWarps + warp) * kTileColumns < width) {
             emit(i * kNarrowThreads + thread_index(), normalised(values[i], factor, weights[i]));
+        }
     }
 }
 
 template <class Loaded, class Emit>
 SI_DEVICE_FN void fused_norm(const Header& header, const Norm& norm, uint32_t row, float* warp_sums,
                              const Loaded& loaded, const Emit& emit) {
-    if (norm.input.width <= 8 * kNarrowThreads)
+    if (norm.input.width <= 8 * kNarrowThreads) {
         return norm_in_registers<1>(header, norm, row, warp_sums, loaded, emit);
+    }
     norm_in_registers<kFusedNormSweeps>(header, norm, row, warp_sums, loaded, emit);
 }
 
@@ -110,8 +115,9 @@ SI_KERNEL(rms_norm, NormArgs, kNarrowThreads, 2) {
     const float* input = norm_input(args.header, norm, row);
     wait_for_inputs(args.header);
     float sum = 0;
-    for (uint32_t octet = thread_index(); octet < end; octet += kNarrowThreads)
+    for (uint32_t octet = thread_index(); octet < end; octet += kNarrowThreads) {
         sum += sum_of_squares(load_octet(input, width, octet));
+    }
     sum = lanes_sum(sum);
     if (lane_index() == 0) warp_sums[warp_index()] = sum;
     sync_block();

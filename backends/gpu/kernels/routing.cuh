@@ -40,9 +40,10 @@ SI_DEVICE_FN void choose_experts(const Routing& routing, uint32_t row, RoutingSh
         const uint32_t floor = candidate_floor(shared.keys, padded, slots);
         SI_NO_UNROLL
         for (uint32_t expert = thread_index(); expert < experts; expert += kThreads) {
-            if (shared.keys[expert] >= floor)
+            if (shared.keys[expert] >= floor) {
                 shared.candidates[atomic_add(&shared.candidate_count, 1)] =
                     static_cast<uint16_t>(expert);
+            }
         }
     }
     sync_block();
@@ -58,8 +59,9 @@ SI_DEVICE_FN void choose_experts(const Routing& routing, uint32_t row, RoutingSh
         const uint64_t mine = standing(candidate);
         uint32_t ahead = rival > mine ? 1 : 0;
         SI_NO_UNROLL
-        for (uint32_t other = lane + kLanes; other < count; other += kLanes)
+        for (uint32_t other = lane + kLanes; other < count; other += kLanes) {
             ahead += standing(other) > mine ? 1 : 0;
+        }
         const uint32_t rank = warp_add_unsigned(ahead);
         if (rank < slots && lane == 0) shared.routes[rank].expert = ~static_cast<uint32_t>(mine);
     }
@@ -77,8 +79,9 @@ SI_DEVICE_FN void weigh_routes(const Routing& routing, RoutingShared& shared) {
     float sum = routing.normalise != 0 ? weight : 0;
     SI_NO_UNROLL
     for (uint32_t expert = lane; routing.normalise == 0 && expert < routing.logits.width;
-         expert += kLanes)
+         expert += kLanes) {
         sum += mass(expert);
+    }
     sum = lanes_sum(sum);
     if (lane < slots) shared.routes[lane].weight = weight * fast_reciprocal(sum);
 }
@@ -96,8 +99,9 @@ SI_KERNEL(route, RouteArgs, kRouteThreads, 1) {
     choose_experts<kRouteThreads>(args.routing, block_index().x, shared);
     if (warp_index() != 0) return;
     weigh_routes(args.routing, shared);
-    if (lane_index() < args.routing.routes.width)
+    if (lane_index() < args.routing.routes.width) {
         args.routing.routes.at<Route>(block_index().x)[lane_index()] = shared.routes[lane_index()];
+    }
 }
 
 }  // namespace sparkinfer::gpu

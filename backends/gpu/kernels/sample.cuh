@@ -71,15 +71,17 @@ SI_KERNEL(score_tokens, SampleArgs, (kScoreWarps * kLanes), 1) {
         Choice choice = {sampling::penalise(logits[i], counts[local + i * kLanes], sampler),
                          static_cast<int32_t>(token)};
         if (draws) args.scores.at<float>(index)[token] = choice.score /= sampler.temperature;
-        if (draws && !filters(sampler))
+        if (draws && !filters(sampler)) {
             group.drawn = better(group.drawn, perturbed(output, choice));
+        }
         group.best = better(
             group.best, fabsf(logits[i]) < INFINITY ? choice : Choice{INFINITY, SI_TOKEN_INVALID});
     }
     group = {warp_best(group.best), warp_best(group.drawn)};
-    if (lane_index() == 0)
+    if (lane_index() == 0) {
         args.groups[index * divide_up(vocabulary, kGroupTokens) + (first + local) / kGroupTokens] =
             group;
+    }
 }
 
 class TokenPicker {
@@ -102,10 +104,11 @@ public:
             return choice;
         });
         if (!(sampler.temperature > 0) || !(fabsf(best.score) < INFINITY)) return best.token;
-        if (!filters(sampler))
+        if (!filters(sampler)) {
             return block_best(group_count_,
                               [&](uint32_t i) { return load_choice(&groups_[i].drawn); })
                 .token;
+        }
 
         const float min_p_floor = sampler.min_p > 0 ? best.score + logf(sampler.min_p) : -INFINITY;
         const bool top_k = sampler.top_k > 0 && sampler.top_k < args_.logits.width,
@@ -167,8 +170,9 @@ private:
     template <class ChoiceAt>
     SI_DEVICE_FN Choice block_best(uint32_t count, const ChoiceAt& choice_at) const {
         Choice best = {-INFINITY, kNoToken};
-        for (uint32_t i = thread_index(); i < count; i += kPickThreads)
+        for (uint32_t i = thread_index(); i < count; i += kPickThreads) {
             best = better(best, choice_at(i));
+        }
         best = warp_best(best);
         sync_block();
         if (lane_index() == 0) shared_.warp_choices[warp_index()] = best;
@@ -186,15 +190,17 @@ private:
             const uint32_t first = group * kGroupTokens + lane_index();
             float values[kGroupTokens / kLanes];
             SI_UNROLL
-            for (uint32_t i = 0; i < kGroupTokens / kLanes; ++i)
+            for (uint32_t i = 0; i < kGroupTokens / kLanes; ++i) {
                 values[i] = first + i * kLanes < args_.logits.width
                                 ? load_result(scores + first + i * kLanes)
                                 : NAN;
+            }
             SI_UNROLL
             for (uint32_t i = 0; i < kGroupTokens / kLanes; ++i) {
-                if (values[i] >= floor)
+                if (values[i] >= floor) {
                     candidates_[atomic_add(&shared_.candidate_count, 1)] = {
                         values[i], static_cast<int32_t>(first + i * kLanes)};
+                }
             }
         }
         sync_block();
@@ -217,8 +223,9 @@ private:
                 const uint32_t key = ordered_key(item.score) >> shift;
                 if (key >> 8 != prefix || item.weight == 0) continue;
                 atomic_add(&shared_.bins[0][key & 255], item.weight % (1 << kLowBits));
-                if (item.weight >> kLowBits != 0)
+                if (item.weight >> kLowBits != 0) {
                     atomic_add(&shared_.bins[1][key & 255], item.weight >> kLowBits);
+                }
             }
             sync_block();
             if (warp_index() == 0) {

@@ -65,8 +65,9 @@ public:
             if (live_ && idle_) return;
             prepare_heads();
             sync_block();
-            if (has_pages)
+            if (has_pages) {
                 with_head_size(attention_.head_size, [&](auto size) { attend<size.value>(page); });
+            }
             sync_block();
             store_partials(idle_ ? 1 : lesser(args_.page_warps, last_page() + 1 - first_page));
             if (!live_) sync_block();
@@ -114,13 +115,15 @@ private:
         SI_NO_UNROLL
         for (uint32_t position = first > first_position_ ? first : first_position_;
              position < lesser(end, position_ + 1); ++position) {
-            if (lane < lanes)
+            if (lane < lanes) {
                 element<uint4>(slot(warp_, half), lane * kPageKeys + position - first) =
                     element<uint4>(fresh(position - first_position_, half), lane);
+            }
         }
         if (half == 1 && first + lane % kPageKeys > position_) {
-            for (uint32_t run = lane; run < lanes * kPageKeys; run += kLanes)
+            for (uint32_t run = lane; run < lanes * kPageKeys; run += kLanes) {
                 element<uint4>(slot(warp_, half), run) = {0, 0, 0, 0};
+            }
         }
         if (page + args_.splits * args_.page_warps <= last_page()) order_before_fetch();
         sync_warp();
@@ -142,8 +145,9 @@ private:
     SI_DEVICE_FN void prepare_heads() const {
         const uint32_t last = position_ - first_position_, jobs = kSplitHeads + 2 * (last + 1);
         const auto source = [&](uint32_t job) -> const float* {
-            if (job < kSplitHeads)
+            if (job < kSplitHeads) {
                 return job < heads_ ? query_head(attention_, row_, first_head_ + job) : nullptr;
+            }
             const uint32_t index = (job - kSplitHeads) / 2;
             if (job >= jobs || (fresh_in_split_ >> index & 1) == 0) return nullptr;
             return (job % 2 == 0 ? attention_.key : attention_.value)
@@ -160,15 +164,17 @@ private:
             const uint32_t index = is_query ? last : (job - kSplitHeads) / 2, half = job % 2;
             if (!is_query && (fresh_in_split_ >> index & 1) == 0) continue;
             if (is_query || half == 0) {
-                if ((is_query ? attention_.query_norm : attention_.key_norm) != nullptr)
+                if ((is_query ? attention_.query_norm : attention_.key_norm) != nullptr) {
                     head.normalise(attention_, shared_.norms[is_query ? 0 : 1]);
+                }
                 head.turn(attention_, turns(index));
             }
-            if (!is_query)
+            if (!is_query) {
                 head.append(
                     attention_,
                     live_ && appends_ && index == last ? cached(last_page(), half) : nullptr,
                     position_ % kPageKeys);
+            }
             head.store_halves(attention_, is_query ? shared_.queries[0][job] : fresh(index, half),
                               is_query ? kSplitHeads : 1);
         }
@@ -243,8 +249,9 @@ private:
         for (uint32_t step = 0; step < kSteps; ++step) {
             SI_UNROLL
             for (uint32_t i = 0; i < 4; ++i) {
-                if (live_)
+                if (live_) {
                     warp_result(warp_, 2 * t + i % 2)[16 * step + g + i / 2 * 8] = sums[step][i];
+                }
             }
         }
     }
@@ -281,8 +288,9 @@ private:
         }
         SI_UNROLL
         for (uint32_t i = 0; i < 2; ++i) {
-            if (live_ && inside)
+            if (live_ && inside) {
                 element<float4>(args_.partials + index * attention_.head_size, quads[i]) = sums[i];
+            }
         }
     }
 
@@ -340,9 +348,10 @@ SI_KERNEL(merge_attention, SplitAttentionArgs, (kMergeWarps * kLanes), 2) {
     for (uint32_t batch = 0; batch < kMaxSplits; batch += kBatch) {
         if (batch >= splits) break;
         SI_UNROLL
-        for (uint32_t split = batch; split < batch + kBatch; ++split)
+        for (uint32_t split = batch; split < batch + kBatch; ++split) {
             partials[split] =
                 split < splits ? load_result(source + split * attention.head_size) : 0;
+        }
     }
 
     const float largest = lanes_max(fmaxf(statistics[0].x, statistics[1].x));
@@ -354,8 +363,9 @@ SI_KERNEL(merge_attention, SplitAttentionArgs, (kMergeWarps * kLanes), 2) {
     for (uint32_t batch = 0; batch < kMaxSplits; batch += kBatch) {
         if (batch >= splits) break;
         SI_UNROLL
-        for (uint32_t split = batch; split < batch + kBatch; ++split)
+        for (uint32_t split = batch; split < batch + kBatch; ++split) {
             sum = fmaf(shuffle(weights[split / kLanes], split % kLanes), partials[split], sum);
+        }
     }
     sum *= fast_reciprocal(total);
     store_by_lane(attention.output.kind, attention.output.at(row), column,

@@ -24,13 +24,15 @@ SI_KERNEL(tile_map, TileMapArgs, kTileMapThreads, 1) {
              first += kBatch * kTileMapThreads) {
             uint32_t experts[kBatch];
             SI_UNROLL
-            for (uint32_t i = 0; i < kBatch; ++i)
+            for (uint32_t i = 0; i < kBatch; ++i) {
                 experts[i] = load_result(
                     &args.routes[lesser(first + i * kTileMapThreads, args.pair_count - 1)].expert);
+            }
             SI_UNROLL
             for (uint32_t i = 0; i < kBatch; ++i) {
-                if (first + i * kTileMapThreads < args.pair_count)
+                if (first + i * kTileMapThreads < args.pair_count) {
                     visit(first + i * kTileMapThreads, atomic_add(cursors + experts[i], 1));
+                }
             }
         }
         sync_block();
@@ -73,12 +75,14 @@ SI_KERNEL(combine_experts, CombineArgs, kElementThreads, 1) {
         sum = {fmaf(weight, four.x, sum.x), fmaf(weight, four.y, sum.y),
                fmaf(weight, four.z, sum.z), fmaf(weight, four.w, sum.w)};
     };
-    for (uint32_t slot = 0; slot < slots; ++slot)
+    for (uint32_t slot = 0; slot < slots; ++slot) {
         add(load_route(args.routes.at<Route>(row) + slot).weight, args.routed, row * slots + slot);
-    if (args.shared.data != nullptr)
+    }
+    if (args.shared.data != nullptr) {
         add(args.shared_gate.data != nullptr ? sigmoid(load_result(args.shared_gate.at<float>(row)))
                                              : 1,
             args.shared, row);
+    }
     if (args.residual.data != nullptr) add(1, args.residual, row);
     args.output.at<float4>(row)[quad] = sum;
 }

@@ -74,8 +74,9 @@ SI_DEVICE_FN float lanes_sum(float value) {
 template <uint32_t kWidth = kLanes>
 SI_DEVICE_FN float lanes_max(float value) {
     SI_UNROLL
-    for (uint32_t mask = kWidth / 2; mask > 0; mask /= 2)
+    for (uint32_t mask = kWidth / 2; mask > 0; mask /= 2) {
         value = fmaxf(value, shuffle_xor(value, mask));
+    }
     return value;
 }
 

@@ -21,8 +21,9 @@ struct VectorRun {
 };
 
 SI_DEVICE_FN VectorRun vector_run(const WideMatmulArgs& args, uint32_t index, uint32_t size) {
-    if (args.map.tile_count == nullptr)
+    if (args.map.tile_count == nullptr) {
         return {nullptr, 0, index * size, lesser(size, args.rows - index * size)};
+    }
     const uint32_t parts = kExpertTilePairs / size, skipped = index % parts * size;
     if (index / parts >= load_result(args.map.tile_count)) return {};
     const ExpertTile& tile = args.map.tiles[index / parts];
@@ -36,8 +37,9 @@ SI_DEVICE_FN void store_product(const WideMatmulArgs& args, uint32_t vector, uin
     if (column >= args.product.matrix.rows) return;
     if (args.product.bias != nullptr) value += args.product.bias[column];
     if (args.gate.data != nullptr) value *= silu(load_result(args.gate.at<float>(vector) + column));
-    if (args.residual.data != nullptr)
+    if (args.residual.data != nullptr) {
         value += load_result(args.residual.at<float>(vector) + column);
+    }
     if (args.output.kind == SI_VALUE_F16) {
         args.output.at<uint16_t>(vector)[column] = static_cast<uint16_t>(pack_halves(value, 0));
     } else {
@@ -51,9 +53,10 @@ SI_DEVICE_FN void store_accumulator(const WideMatmulArgs& args, const VectorRun&
     SI_UNROLL
     for (uint32_t i = 0; i < 4; ++i) {
         const uint32_t index = first + lane_index() % 4 * 2 + i % 2;
-        if (index < run.count)
+        if (index < run.count) {
             store_product(args, run.at(index), strip * kStripRows + lane_index() / 4 + i / 2 * 8,
                           sums[i]);
+        }
     }
 }
 
@@ -81,9 +84,10 @@ SI_DEVICE_FN void multiply_columns(const uint8_t* const (&strips)[2], uint32_t f
                 load_matrices(inputs, vectors + (group * 8 + lane % 8) * kWideRowBytes +
                                           (local + block * kBlock + lane / 8 * 8) * 2);
                 SI_UNROLL
-                for (uint32_t i = 0; i < 4; ++i)
+                for (uint32_t i = 0; i < 4; ++i) {
                     mma_f16(sums[i % 2][group], weights[i % 2][2 * block + i / 2],
                             inputs[i / 2 * 2], inputs[i / 2 * 2 + 1]);
+                }
             }
         }
     }
@@ -119,14 +123,16 @@ SI_KERNEL(wide_matmul, WideMatmulArgs, (kWideWarps * kLanes), 3) {
         sync_block();
         if (column + kTileColumns < matrix.columns) stage(column + kTileColumns);
         with_format(matrix.type, [&]<class Format>(Format) {
-            if constexpr (Format::kType != SI_TYPE_F32)
+            if constexpr (Format::kType != SI_TYPE_F32) {
                 multiply_columns<Format>(strips, column, matrix.columns, buffer(column), run.count,
                                          sums);
+            }
         });
     }
     SI_UNROLL
-    for (uint32_t i = 0; i < 2 * kWideVectors / 8; ++i)
+    for (uint32_t i = 0; i < 2 * kWideVectors / 8; ++i) {
         store_accumulator(args, run, first_strip + i % 2, i / 2 * 8, sums[i % 2][i / 2]);
+    }
 }
 
 }  // namespace sparkinfer::gpu

@@ -32,17 +32,19 @@ SI_KERNEL(wide_matmul_f32, WideMatmulArgs, (kPreciseWarps * kLanes), 2) {
     const uint32_t strips = lesser(kPreciseStrips, matrix.strips - first_strip);
     uint32_t inputs[kGroups];
     SI_UNROLL
-    for (uint32_t group = 0; group < kGroups; ++group)
+    for (uint32_t group = 0; group < kGroups; ++group) {
         inputs[group] = run.at(group * 8 + lane / 4) / args.pairs_per_input;
+    }
 
     float sums[kPreciseStrips][kGroups][4] = {};
     for (uint32_t step = warp; step < matrix.columns / 16; step += kPreciseWarps) {
         StepValues weights[kPreciseStrips];
         SplitPair values[kGroups][2];
         SI_UNROLL
-        for (uint32_t i = 0; i < kPreciseStrips; ++i)
+        for (uint32_t i = 0; i < kPreciseStrips; ++i) {
             FormatF32::values(matrix.strip(first_strip + lesser(i, strips - 1), run.slab), lane,
                               step, weights[i]);
+        }
         SI_UNROLL
         for (uint32_t i = 0; i < 2 * kGroups; ++i) {
             values[i / 2][i % 2] = SplitPair::of(load_result(

@@ -71,8 +71,9 @@ public:
         return std::make_shared<std::vector<Launch>>(launches.begin(), launches.end());
     }
     void launch_graph(const Resource& graph) override {
-        for (const Launch& recorded : *static_cast<const std::vector<Launch>*>(graph.get()))
+        for (const Launch& recorded : *static_cast<const std::vector<Launch>*>(graph.get())) {
             launch(recorded);
+        }
     }
 
     // Work is done when its call returns.

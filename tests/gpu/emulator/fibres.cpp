@@ -90,8 +90,9 @@ void fibre_main();
 
 // Gives the turn to the next live thread among the `count` from `first`.
 [[gnu::noinline]] void pass_turn(Machine& m, uint32_t first, uint32_t count) {
-    if (++m.idle_turns > 4 * kMostThreads)
+    if (++m.idle_turns > 4 * kMostThreads) {
         stop("a block is stuck: its threads wait for different things");
+    }
     uint32_t next = m.place.thread;
     do {
         next = next + 1 == first + count ? first : next + 1;
@@ -130,8 +131,9 @@ void run_block(Machine& m) {
     if (_setjmp(m.host) == 0) resume(m, 0);
     if (m.failure != nullptr) return;
     for (size_t i = 0; i < kGuardBytes; ++i) {
-        if (m.shared[shared_bytes + i] != kPoison)
+        if (m.shared[shared_bytes + i] != kPoison) {
             m.failure = "a block wrote past its shared memory";
+        }
     }
     for (const auto& entry : m.barriers) {
         if (entry.second.pending.to != nullptr) m.failure = "a block ended with a fetch in flight";
@@ -139,12 +141,14 @@ void run_block(Machine& m) {
 }
 
 Copy begin_copy(void* to, const void* from, uint32_t bytes) {
-    if ((reinterpret_cast<uintptr_t>(to) | reinterpret_cast<uintptr_t>(from) | bytes) % 16 != 0)
+    if ((reinterpret_cast<uintptr_t>(to) | reinterpret_cast<uintptr_t>(from) | bytes) % 16 != 0) {
         stop("a copy is not aligned to 16 bytes");
+    }
     const uint8_t* begin = static_cast<uint8_t*>(to);
     if (begin < machine->shared ||
-        begin + bytes > machine->shared + machine->place.geometry.shared_bytes)
+        begin + bytes > machine->shared + machine->place.geometry.shared_bytes) {
         stop("a copy leaves shared memory");
+    }
     std::memset(to, kPoison, bytes);
     return {to, from, bytes};
 }

@@ -116,8 +116,9 @@ inline float fast_rsqrt(float value) {
 inline uint32_t pick_bytes(uint32_t low, uint32_t high, uint32_t selector) {
     const uint64_t bytes = low | uint64_t{high} << 32;
     uint32_t result = 0;
-    for (uint32_t i = 0; i < 4; ++i)
+    for (uint32_t i = 0; i < 4; ++i) {
         result |= (bytes >> (8 * (selector >> (4 * i) & 7)) & 255) << (8 * i);
+    }
     return result;
 }
 
@@ -151,9 +152,10 @@ void multiply_fragments(Sum (&c)[4], const Word (&mine)[6], const Dot& dot) {
     };
     const uint32_t g = thread_index() % kLanes / 4, t = thread_index() % 4;
     for (uint32_t k = 0; k < 8; ++k) {
-        for (uint32_t i = 0; i < 4; ++i)
+        for (uint32_t i = 0; i < 4; ++i) {
             c[i] += dot(word(4 * g + k % 4, i / 2 + k / 4 * 2),
                         word(4 * (2 * t + i % 2) + k % 4, 4 + k / 4));
+        }
     }
 }
 
@@ -161,9 +163,10 @@ template <bool kSignedA>
 void mma_int8(int32_t (&c)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
     multiply_fragments(c, {a[0], a[1], a[2], a[3], b0, b1}, [](uint32_t x, uint32_t y) {
         int32_t sum = 0;
-        for (; y != 0; x >>= 8, y >>= 8)
+        for (; y != 0; x >>= 8, y >>= 8) {
             sum += (kSignedA ? static_cast<int8_t>(x) : static_cast<uint8_t>(x)) *
                    static_cast<int8_t>(y);
+        }
         return sum;
     });
 }
@@ -181,8 +184,9 @@ void load_halves(uint32_t (&m)[4], const void* row, const HalfAt& half_at) {
     const uint4 mine = *static_cast<const uint4*>(row);
     const emulator::Deposit* lanes = emulator::join_warp(&mine, sizeof mine);
     const uint32_t g = thread_index() % kLanes / 4, t = thread_index() % 4;
-    for (uint32_t i = 0; i < 4; ++i)
+    for (uint32_t i = 0; i < 4; ++i) {
         m[i] = half_at(lanes + 8 * i, g, 2 * t) | half_at(lanes + 8 * i, g, 2 * t + 1) << 16;
+    }
 }
 
 inline uint32_t half_of(const emulator::Deposit* rows, uint32_t row, uint32_t column) {
