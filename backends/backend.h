@@ -27,7 +27,9 @@ typedef enum si_status {
     SI_NUMERIC,
     SI_BUSY,
     SI_BUFFER_TOO_SMALL,
-    SI_INTERNAL
+    SI_INTERNAL,
+    SI_BAD_CHAT_FILE,
+    SI_STATE_MISMATCH
 } si_status;
 
 typedef struct si_error {

@@ -54,7 +54,9 @@ enum {
     SPARKINFER_ERROR_NUMERIC = 10, /* non-finite logits, or a failed self-test */
     SPARKINFER_ERROR_BUSY = 11,
     SPARKINFER_ERROR_BUFFER_TOO_SMALL = 12,
-    SPARKINFER_ERROR_INTERNAL = 13
+    SPARKINFER_ERROR_INTERNAL = 13,
+    SPARKINFER_ERROR_BAD_CHAT_FILE = 14, /* damaged, or not a chat file */
+    SPARKINFER_ERROR_STATE_MISMATCH = 15 /* a saved state of another model, backend or cache type */
 };
 
 typedef struct sparkinfer_error sparkinfer_error;
@@ -145,6 +147,7 @@ typedef struct sparkinfer_config {
     void* log_user;
     sparkinfer_progress_callback progress;
     void* progress_user;
+    uint64_t checkpoint_budget; /* host bytes of recurrent state that a chat keeps; 0: 512 MiB */
 } sparkinfer_config;
 
 /* Pass sizeof(*config), here and to the other init functions. */
@@ -267,7 +270,7 @@ SPARKINFER_API sparkinfer_status sparkinfer_detokenize(const sparkinfer_model* m
 
 #define SPARKINFER_RANDOM_SEED UINT64_MAX
 
-/* Applied in this order: penalties, temperature, top-k, top-p, min-p. */
+/* Applied in this order: logit bias, penalties, temperature, top-k, top-p, min-p. */
 typedef struct sparkinfer_sampling {
     uint32_t size;
     float temperature;        /* 0 takes the likeliest token; default 0.7 */
@@ -279,6 +282,10 @@ typedef struct sparkinfer_sampling {
     float frequency_penalty;  /* 0 is off, the default */
     uint64_t seed;            /* default SPARKINFER_RANDOM_SEED */
     uint64_t penalty_window;  /* the latest tokens, prompt included, that count; default 64 */
+    /* Each value is added to its token's logit. Minus infinity bans the token. */
+    const int32_t* bias_tokens;
+    const float* bias_values;
+    uint64_t bias_count;
 } sparkinfer_sampling;
 
 SPARKINFER_API sparkinfer_status sparkinfer_sampling_init(sparkinfer_sampling* sampling,
@@ -341,7 +348,7 @@ SPARKINFER_API sparkinfer_status sparkinfer_context_reset(sparkinfer_context* co
 /* From any thread: the call in progress, if any, returns SPARKINFER_ERROR_CANCELLED. */
 SPARKINFER_API sparkinfer_status sparkinfer_context_cancel(sparkinfer_context* context);
 
-/* ---- Chats: messages in, events out. One call at a time, except cancel. ---- */
+/* ---- Chats: messages in, events out. One call at a time, except cancel and stop. ---- */
 
 typedef struct sparkinfer_message {
     uint32_t size; /* also the stride of an array of messages */
@@ -360,8 +367,19 @@ enum { SPARKINFER_THINK_DEFAULT = 0, SPARKINFER_THINK_ON = 1, SPARKINFER_THINK_O
 
 enum {
     SPARKINFER_REQUEST_IGNORE_END = 1 << 0, /* go on past end tokens */
-    SPARKINFER_REQUEST_NO_REUSE = 1 << 1    /* process the whole prompt afresh */
+    SPARKINFER_REQUEST_NO_REUSE = 1 << 1,   /* process the whole prompt afresh */
+    SPARKINFER_REQUEST_LOGPROBS = 1 << 2,   /* give a LOGPROBS event for each token */
+    /* Leave out the oldest turns, but never the system message, to make room for the reply. */
+    SPARKINFER_REQUEST_DROP_OLDEST = 1 << 3
 };
+
+enum {
+    SPARKINFER_TOOL_CHOICE_AUTO = 0,
+    SPARKINFER_TOOL_CHOICE_NONE = 1,    /* the template sees the tools, but the reply is text */
+    SPARKINFER_TOOL_CHOICE_REQUIRED = 2 /* the reply is a call whose arguments fit its tool */
+};
+
+#define SPARKINFER_MAX_TOP_LOGPROBS 20
 
 /* The prompt is the whole conversation, in exactly one of four forms: `messages`, `messages_json`,
  * `raw_text` or `raw_tokens`. The init function sets each string's length to
@@ -387,6 +405,14 @@ typedef struct sparkinfer_request {
     uint64_t stop_count;
     uint32_t max_tokens; /* 0: until the context is full */
     int32_t think;
+    uint32_t think_budget;   /* tokens of reasoning, after which it is closed; 0: no limit */
+    uint32_t top_logprobs;   /* alternatives in each LOGPROBS event */
+    const char* schema_json; /* a JSON Schema that the answer follows; or null */
+    uint64_t schema_json_length;
+    const char* tool_name; /* the tool that SPARKINFER_TOOL_CHOICE_REQUIRED asks for; null: any */
+    uint64_t tool_name_length;
+    int32_t tool_choice;
+    uint32_t reserved;
 } sparkinfer_request;
 
 SPARKINFER_API sparkinfer_status sparkinfer_request_init(sparkinfer_request* request,
@@ -409,8 +435,9 @@ enum {
     SPARKINFER_EVENT_PROMPT_PROGRESS = 1,
     SPARKINFER_EVENT_TEXT = 2,
     SPARKINFER_EVENT_REASONING = 3,
-    SPARKINFER_EVENT_TOOL_CALL = 4,
-    SPARKINFER_EVENT_END = 5
+    SPARKINFER_EVENT_TOOL_CALL = 4, /* a whole call: `text` is its arguments, a JSON object */
+    SPARKINFER_EVENT_END = 5,
+    SPARKINFER_EVENT_LOGPROBS = 6 /* of one token, before the text that it releases */
 };
 
 enum {
@@ -419,14 +446,16 @@ enum {
     SPARKINFER_END_STOP_STRING = 2,
     SPARKINFER_END_TOKEN_LIMIT = 3,
     SPARKINFER_END_CONTEXT_FULL = 4,
-    SPARKINFER_END_CANCELLED = 5
+    SPARKINFER_END_CANCELLED = 5,
+    SPARKINFER_END_TOOL_CALLS = 6 /* the turn ended, and waits for the results of its calls */
 };
 
-/* The counts are those of the reply so far, in every kind of event. */
+/* The counts are those of the reply so far, in every kind of event. Strings are whole UTF-8, also
+ * NUL-terminated and never null. They and the arrays are valid until the chat's next call. */
 typedef struct sparkinfer_event {
     uint32_t size;
     int32_t kind;
-    const char* text; /* whole UTF-8, also NUL-terminated; valid until the chat's next call */
+    const char* text;
     uint64_t text_length;
     int32_t end_reason;
     uint32_t prompt_tokens;
@@ -435,7 +464,21 @@ typedef struct sparkinfer_event {
     uint32_t generated_tokens;
     uint32_t drafted_tokens;
     uint32_t accepted_tokens;
-    uint32_t reserved;
+    uint32_t dropped_messages; /* left out under SPARKINFER_REQUEST_DROP_OLDEST */
+    /* END: non-zero if the reply stops inside a tool call, or before it has met its schema. */
+    uint32_t cut_short;
+    /* LOGPROBS: natural logarithms of the model's own probabilities, before any sampling setting
+     * or constraint. `text` spells the token. The alternatives come likeliest first. */
+    int32_t token;
+    float logprob;
+    uint32_t top_count;
+    const int32_t* top_tokens;
+    const float* top_logprobs;
+    /* TOOL_CALL */
+    const char* tool_name;
+    uint64_t tool_name_length;
+    const char* tool_call_id;
+    uint64_t tool_call_id_length;
 } sparkinfer_event;
 
 typedef struct sparkinfer_chat sparkinfer_chat;
@@ -469,8 +512,40 @@ SPARKINFER_API sparkinfer_status sparkinfer_chat_next(sparkinfer_chat* chat, int
                                                       sparkinfer_event* event,
                                                       sparkinfer_error** error);
 
-/* From any thread: the reply in progress, if any, ends with SPARKINFER_END_CANCELLED. */
+/* From any thread: the reply in progress, if any, loses its unread events and ends with
+ * SPARKINFER_END_CANCELLED. `cancel` discards the partial reply. `stop` keeps what `next` has given
+ * of it, as the last of the chat's messages. */
 SPARKINFER_API sparkinfer_status sparkinfer_chat_cancel(sparkinfer_chat* chat);
+SPARKINFER_API sparkinfer_status sparkinfer_chat_stop(sparkinfer_chat* chat);
+
+/* The calls below return SPARKINFER_ERROR_BUSY while a reply is in progress. */
+
+/* A JSON array in the OpenAI chat shape: the last request's messages, dropped ones included, and
+ * then its reply. Append to it, change it or shorten it, and send it as the next request. */
+SPARKINFER_API sparkinfer_status sparkinfer_chat_messages(const sparkinfer_chat* chat, char* json,
+                                                          uint64_t capacity, uint64_t* length,
+                                                          sparkinfer_error** error);
+
+/* A new chat with the same messages and warm state. */
+SPARKINFER_API sparkinfer_status sparkinfer_chat_fork(sparkinfer_chat* chat, sparkinfer_chat** fork,
+                                                      sparkinfer_error** error);
+
+/* Writes the messages and the warm state. The file is replaced whole or not at all. */
+SPARKINFER_API sparkinfer_status sparkinfer_chat_save(sparkinfer_chat* chat, const char* path,
+                                                      uint64_t path_length,
+                                                      sparkinfer_error** error);
+
+/* Takes a saved chat's messages and state in place of its own. A file that is refused, with
+ * SPARKINFER_ERROR_BAD_CHAT_FILE or SPARKINFER_ERROR_STATE_MISMATCH, changes nothing. */
+SPARKINFER_API sparkinfer_status sparkinfer_chat_load(sparkinfer_chat* chat, const char* path,
+                                                      uint64_t path_length,
+                                                      sparkinfer_error** error);
+
+/* A saved chat's messages, as sparkinfer_chat_messages gave them. Needs no model. Thread-safe. */
+SPARKINFER_API sparkinfer_status sparkinfer_chat_file_messages(const char* path,
+                                                               uint64_t path_length, char* json,
+                                                               uint64_t capacity, uint64_t* length,
+                                                               sparkinfer_error** error);
 
 #ifdef __cplusplus
 }

@@ -168,6 +168,6 @@ TEST_CASE("layout of sparkinfer_event") {
     AT(generated_tokens, 40);
     AT(drafted_tokens, 44);
     AT(accepted_tokens, 48);
-    AT(reserved, 52);
+    AT(dropped_messages, 52);
     CHECK(sizeof(Struct) == 56);
 }
