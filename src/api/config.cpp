@@ -25,7 +25,10 @@ constexpr sparkinfer_sampling kDefaultSampling = {.size = sizeof(sparkinfer_samp
                                                   .presence_penalty = 0,
                                                   .frequency_penalty = 0,
                                                   .seed = SPARKINFER_RANDOM_SEED,
-                                                  .penalty_window = 64};
+                                                  .penalty_window = 64,
+                                                  .bias_tokens = nullptr,
+                                                  .bias_values = nullptr,
+                                                  .bias_count = 0};
 
 uint32_t at_most(uint32_t value, uint32_t limit, const char* name) {
     if (value > limit) fail(SI_INVALID_ARGUMENT, name, " is ", value, ", but the limit is ", limit);
@@ -68,6 +71,7 @@ Settings read_config(const sparkinfer_config* given) {
     settings.threads = at_most(config.threads, kMostThreads, "the number of threads");
     settings.context_length = at_most(config.context_length, kLongestContext, "the context length");
     settings.memory_budget = config.memory_budget;
+    if (config.checkpoint_budget != 0) settings.checkpoint_budget = config.checkpoint_budget;
     settings.kv_type = enum_argument(config.kv_type, SI_KV_Q8, "KV cache type");
     settings.quantise = read_quantize(config.quantize);
     settings.paths = resolve_paths(config.enable_paths, config.disable_paths);

@@ -17,6 +17,8 @@ constexpr sparkinfer_request default_request() {
     request.raw_text_length = SPARKINFER_NUL_TERMINATED;
     request.tools_json_length = SPARKINFER_NUL_TERMINATED;
     request.chat_template_length = SPARKINFER_NUL_TERMINATED;
+    request.schema_json_length = SPARKINFER_NUL_TERMINATED;
+    request.tool_name_length = SPARKINFER_NUL_TERMINATED;
     return request;
 }
 

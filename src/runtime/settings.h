@@ -19,9 +19,10 @@ struct Settings {
     BackendKind backend = BackendKind::kAuto;
     std::optional<uint32_t> device;
     si_kernels kernels = SI_KERNELS_BEST;
-    uint32_t threads = 0;         // 0: the backend chooses
-    uint32_t context_length = 0;  // 0: the default
-    uint64_t memory_budget = 0;   // 0: what is free
+    uint32_t threads = 0;                              // 0: the backend chooses
+    uint32_t context_length = 0;                       // 0: the default
+    uint64_t memory_budget = 0;                        // 0: what is free
+    uint64_t checkpoint_budget = uint64_t{512} << 20;  // host bytes, for each sequence
     si_kv_type kv_type = SI_KV_F16;
     std::optional<si_type> quantise;
     uint64_t paths = kDefaultPaths;  // those that are on

@@ -38,7 +38,8 @@ TEST_CASE("layout of sparkinfer_config") {
     AT(log_user, 112);
     AT(progress, 120);
     AT(progress_user, 128);
-    CHECK(sizeof(Struct) == 136);
+    AT(checkpoint_budget, 136);
+    CHECK(sizeof(Struct) == 144);
 }
 
 TEST_CASE("layout of sparkinfer_device_info") {
@@ -103,7 +104,10 @@ TEST_CASE("layout of sparkinfer_sampling") {
     AT(frequency_penalty, 28);
     AT(seed, 32);
     AT(penalty_window, 40);
-    CHECK(sizeof(Struct) == 48);
+    AT(bias_tokens, 48);
+    AT(bias_values, 56);
+    AT(bias_count, 64);
+    CHECK(sizeof(Struct) == 72);
 }
 
 TEST_CASE("layout of sparkinfer_stage") {
@@ -152,7 +156,15 @@ TEST_CASE("layout of sparkinfer_request") {
     AT(stop_count, 128);
     AT(max_tokens, 136);
     AT(think, 140);
-    CHECK(sizeof(Struct) == 144);
+    AT(think_budget, 144);
+    AT(top_logprobs, 148);
+    AT(schema_json, 152);
+    AT(schema_json_length, 160);
+    AT(tool_name, 168);
+    AT(tool_name_length, 176);
+    AT(tool_choice, 184);
+    AT(reserved, 188);
+    CHECK(sizeof(Struct) == 192);
 }
 
 TEST_CASE("layout of sparkinfer_event") {
@@ -169,5 +181,15 @@ TEST_CASE("layout of sparkinfer_event") {
     AT(drafted_tokens, 44);
     AT(accepted_tokens, 48);
     AT(dropped_messages, 52);
-    CHECK(sizeof(Struct) == 56);
+    AT(cut_short, 56);
+    AT(token, 60);
+    AT(logprob, 64);
+    AT(top_count, 68);
+    AT(top_tokens, 72);
+    AT(top_logprobs, 80);
+    AT(tool_name, 88);
+    AT(tool_name_length, 96);
+    AT(tool_call_id, 104);
+    AT(tool_call_id_length, 112);
+    CHECK(sizeof(Struct) == 120);
 }
