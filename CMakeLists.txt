@@ -1,5 +1,6 @@
 cmake_minimum_required(VERSION 3.22)
-project(sparkinfer VERSION 0.1.0 LANGUAGES C CXX)
+project(sparkinfer VERSION 0.1.0 LANGUAGES C CXX
+  DESCRIPTION "Runs language models inside applications, behind a C API")
 
 option(SPARKINFER_BUILD_PROGRAM "Build the sparkinfer program and the samples" ${PROJECT_IS_TOP_LEVEL})
 option(SPARKINFER_BUILD_TESTS "Build the tests" OFF)
@@ -10,6 +11,8 @@ if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYP
 endif()
 
 include(cmake/Components.cmake)
+include(cmake/EmbedLibrary.cmake)
+include(cmake/PkgConfig.cmake)
 
 foreach(part src/platform src/formats src/text src/plan src/models backends/cpu src/conformance
              src/runtime src/chat/jinja src/chat src/api backends/gpu backends/cuda samples)

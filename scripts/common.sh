@@ -14,6 +14,17 @@ find_clang_tidy() {
     done
 }
 
+# Prints the folder of a Go from version 1.23, the first with iterators, or nothing.
+find_go() {
+    local go
+    for go in go "$(dirname "${BASH_SOURCE[0]}")/../.venv/go/bin/go" /usr/lib/go-1.*/bin/go; do
+        if has "$go" && "$go" version | grep -E ' go1\.(2[3-9]|[3-9][0-9])' >/dev/null; then
+            echo "$("$go" env GOROOT)/bin"
+            return
+        fi
+    done
+}
+
 # configure SOURCE BUILD [OPTION...]. A build folder keeps the generator that it was made with.
 configure() {
     local generator=()

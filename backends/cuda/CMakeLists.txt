@@ -18,7 +18,6 @@ find_path(SPARKINFER_CUDA_INCLUDE cuda.h REQUIRED
           HINTS ${nvcc_folder}/.. ENV CUDA_HOME ENV CUDA_PATH /usr/local/cuda
           PATH_SUFFIXES include targets/${CMAKE_SYSTEM_PROCESSOR}-linux/include)
 find_program(SPARKINFER_ZSTD zstd REQUIRED)
-find_library(SPARKINFER_ZSTD_LIBRARY zstd REQUIRED)
 execute_process(COMMAND ${SPARKINFER_NVCC} --list-gpu-arch OUTPUT_VARIABLE known_targets)
 
 set(images "")
@@ -55,4 +54,5 @@ set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/images.cpp PROPERTIES OB
 
 sparkinfer_gpu_module(sparkinfer_cuda sparkinfer-cuda api.cpp driver.cpp)
 target_include_directories(sparkinfer_cuda SYSTEM PRIVATE ${SPARKINFER_CUDA_INCLUDE})
-target_link_libraries(sparkinfer_cuda PRIVATE sparkinfer_cuda_images ${SPARKINFER_ZSTD_LIBRARY})
+target_link_libraries(sparkinfer_cuda PRIVATE sparkinfer_cuda_images)
+sparkinfer_embed_zstd(sparkinfer_cuda)

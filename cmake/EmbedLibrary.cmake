@@ -1,0 +1,35 @@
+include(CheckCSourceCompiles)
+
+# sparkinfer_embed_library(TARGET NAME HEADER [SYMBOL...]) links a C library's static archive into
+# TARGET, hidden. An archive that is missing, or cannot go into a shared object, gives way to the
+# shared library. With SYMBOLs, only the members that those need have to fit.
+function(sparkinfer_embed_library target name header)
+  find_path(SPARKINFER_${name}_INCLUDE ${header} REQUIRED)
+  set(archive ${CMAKE_STATIC_LIBRARY_PREFIX}${name}${CMAKE_STATIC_LIBRARY_SUFFIX})
+  find_library(SPARKINFER_${name}_ARCHIVE ${archive})
+  set(library ${SPARKINFER_${name}_ARCHIVE})
+  if(library)
+    set(CMAKE_REQUIRED_LINK_OPTIONS -shared -Wl,--exclude-libs,${archive})
+    if(ARGN)
+      list(TRANSFORM ARGN PREPEND -Wl,--undefined= OUTPUT_VARIABLE members)
+      set(CMAKE_REQUIRED_LIBRARIES ${members} ${library})
+    else()
+      set(CMAKE_REQUIRED_LIBRARIES -Wl,--whole-archive ${library} -Wl,--no-whole-archive)
+    endif()
+    check_c_source_compiles("int main(void) { return 0; }" SPARKINFER_${name}_EMBEDS)
+  endif()
+  if(SPARKINFER_${name}_EMBEDS)
+    target_link_options(${target} PUBLIC LINKER:--exclude-libs,${archive})
+  else()
+    find_library(SPARKINFER_${name}_LIBRARY ${name} REQUIRED)
+    set(library ${SPARKINFER_${name}_LIBRARY})
+    message(STATUS "No usable ${archive}: ${target} will need ${library} at run time")
+  endif()
+  target_include_directories(${target} SYSTEM PRIVATE ${SPARKINFER_${name}_INCLUDE})
+  target_link_libraries(${target} PRIVATE ${library})
+endfunction()
+
+# Debian's libzstd.a fits a shared object, except for its dictionary builder.
+function(sparkinfer_embed_zstd target)
+  sparkinfer_embed_library(${target} zstd zstd.h ZSTD_compressStream2 ZSTD_decompressStream)
+endfunction()
