@@ -30,6 +30,10 @@ constexpr sparkinfer_sampling kDefaultSampling = {.size = sizeof(sparkinfer_samp
                                                   .bias_values = nullptr,
                                                   .bias_count = 0};
 
+sparkinfer_sampling sampling_or_default(const sparkinfer_sampling* given) {
+    return given != nullptr ? read_struct(given, kDefaultSampling, "sampling") : kDefaultSampling;
+}
+
 uint32_t at_most(uint32_t value, uint32_t limit, const char* name) {
     if (value > limit) fail(SI_INVALID_ARGUMENT, name, " is ", value, ", but the limit is ", limit);
     return value;
@@ -97,8 +101,7 @@ Settings read_config(const sparkinfer_config* given) {
 }
 
 si_sampler read_sampling(const sparkinfer_sampling* given) {
-    const sparkinfer_sampling sampling =
-        given != nullptr ? read_struct(given, kDefaultSampling, "sampling") : kDefaultSampling;
+    const sparkinfer_sampling sampling = sampling_or_default(given);
     const uint64_t window = std::min<uint64_t>(sampling.penalty_window, kLongestContext);
     return checked_sampler({.seed = sampling.seed,
                             .temperature = sampling.temperature,
@@ -109,6 +112,13 @@ si_sampler read_sampling(const sparkinfer_sampling* given) {
                             .frequency_penalty = sampling.frequency_penalty,
                             .top_k = sampling.top_k,
                             .penalty_window = static_cast<uint32_t>(window)});
+}
+
+std::vector<float> read_bias(const sparkinfer_sampling* given, uint32_t vocabulary_size) {
+    const sparkinfer_sampling sampling = sampling_or_default(given);
+    return checked_bias(array_argument(sampling.bias_tokens, sampling.bias_count, "bias_tokens"),
+                        array_argument(sampling.bias_values, sampling.bias_count, "bias_values"),
+                        vocabulary_size);
 }
 
 }  // namespace sparkinfer::api

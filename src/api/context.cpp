@@ -37,9 +37,10 @@ sparkinfer_status sparkinfer_context_generate(sparkinfer_context* context, const
                                               int32_t* generated, uint64_t generate,
                                               sparkinfer_error** error) {
     return guard(error, [&] {
-        require(context, "context")
-            .context.generate(array_argument(tokens, count, "tokens"), read_sampling(sampling),
-                              array_argument(generated, generate, "generated"));
+        Context& target = require(context, "context").context;
+        target.generate(array_argument(tokens, count, "tokens"), read_sampling(sampling),
+                        array_argument(generated, generate, "generated"),
+                        read_bias(sampling, target.vocabulary_size()));
     });
 }
 

@@ -11,9 +11,10 @@ struct sparkinfer_model {
 
 namespace sparkinfer::api {
 
-// Both take null for the defaults.
+// These take null for the defaults.
 Settings read_config(const sparkinfer_config* config);
 si_sampler read_sampling(const sparkinfer_sampling* sampling);
+std::vector<float> read_bias(const sparkinfer_sampling* sampling, uint32_t vocabulary_size);
 
 // A prompt given as tokens has no text.
 Prompt read_prompt(const sparkinfer_request* request, const Tokenizer& tokenizer);

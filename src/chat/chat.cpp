@@ -88,9 +88,10 @@ std::string Chat::take_token(int32_t token) {
     return text;
 }
 
-bool Chat::on_token(int32_t token) {
+bool Chat::on_token(const SampledToken& token) {
     ++reply_.counts.generated;
-    events_.push({.kind = EventKind::kText, .counts = reply_.counts, .text = take_token(token)});
+    events_.push(
+        {.kind = EventKind::kText, .counts = reply_.counts, .text = take_token(token.id)});
     return reply_.end_reason == EndReason::kNone;
 }
 

@@ -52,7 +52,7 @@ private:
     [[nodiscard]] bool is_cancelled() const noexcept override { return events_.is_cancelled(); }
     [[nodiscard]] bool has_room() const noexcept override { return events_.has_room(); }
     void on_progress(size_t reused, size_t processed) override;
-    bool on_token(int32_t token) override;
+    bool on_token(const SampledToken& token) override;
     void on_finish(std::exception_ptr failure) noexcept override;
 
     std::shared_ptr<Engine> engine_;

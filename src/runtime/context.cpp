@@ -21,8 +21,8 @@ public:
 private:
     [[nodiscard]] bool is_cancelled() const noexcept override { return cancelled_; }
 
-    bool on_token(int32_t token) override {
-        *next_++ = token;
+    bool on_token(const SampledToken& token) override {
+        *next_++ = token.id;
         return true;
     }
 
@@ -64,11 +64,12 @@ void Context::eval(std::span<const int32_t> tokens, size_t logit_rows, std::span
 }
 
 void Context::generate(std::span<const int32_t> tokens, const si_sampler& sampler,
-                       std::span<int32_t> generated) {
+                       std::span<int32_t> generated, std::span<const float> bias) {
     const auto call = begin_call();
     if (tokens.empty()) fail(SI_INVALID_ARGUMENT, "generating needs at least one token to append");
     require_room(tokens, generated.empty() ? 0 : generated.size() - 1);
-    run({.tokens = tokens, .generate = generated.size(), .sampler = sampler}, generated);
+    run({.tokens = tokens, .generate = generated.size(), .sampler = sampler, .bias = bias},
+        generated);
 }
 
 std::vector<Stage> Context::profile(std::span<const int32_t> tokens) {

@@ -18,10 +18,11 @@ public:
     void eval(std::span<const int32_t> tokens, size_t logit_rows, std::span<float> logits);
     // Fills `generated`, and appends all of it but the last token.
     void generate(std::span<const int32_t> tokens, const si_sampler& sampler,
-                  std::span<int32_t> generated);
+                  std::span<int32_t> generated, std::span<const float> bias = {});
     std::vector<Stage> profile(std::span<const int32_t> tokens);
 
     [[nodiscard]] uint32_t length() const { return sequence_->length(); }
+    [[nodiscard]] uint32_t vocabulary_size() const { return engine_->model().vocabulary_size; }
     void reset();
     void cancel();
 

@@ -11,6 +11,22 @@ namespace sparkinfer {
 
 class Sequence;
 
+// The log-probabilities are the raw logits', and are set only if the job asks for them.
+struct SampledToken {
+    int32_t id = 0;
+    float logprob = 0;
+    // Likeliest first, ties to the lower id. Valid during on_token.
+    std::span<const int32_t> top_tokens = {};
+    std::span<const float> top_logprobs = {};
+};
+
+// Token t is allowed if bit t % 32 of word t / 32 is set. Bits past the vocabulary are ignored.
+using TokenMask = std::span<const uint32_t>;
+
+constexpr size_t mask_words(size_t vocabulary_size) {
+    return (vocabulary_size + 31) / 32;
+}
+
 // Called on the scheduler's thread, so each call must be quick. An exception fails the job.
 // Whoever changes the answer of is_cancelled or has_room must then poke the scheduler.
 class JobObserver {
@@ -20,8 +36,12 @@ public:
     [[nodiscard]] virtual bool has_room() const noexcept { return true; }
     // Counts of the job's tokens; `processed` includes `reused`.
     virtual void on_progress(size_t /*reused*/, size_t /*processed*/) {}
+    // A steered job is asked once for each token, after on_token has had every earlier one. The
+    // mask is empty to allow all, or has mask_words of the model's vocabulary, and must last until
+    // on_token or on_finish. If it and the bias allow no token, the job fails.
+    virtual TokenMask allowed_tokens() { return {}; }
     // False ends the job.
-    virtual bool on_token(int32_t token) = 0;
+    virtual bool on_token(const SampledToken& token) = 0;
     // The last call: nothing of the job is used after it. A cancelled job fails with SI_CANCELLED.
     virtual void on_finish(std::exception_ptr failure) noexcept = 0;
 
@@ -38,6 +58,8 @@ constexpr si_sampler kGreedySampler = {.seed = 0,
                                        .frequency_penalty = 0,
                                        .top_k = 0,
                                        .penalty_window = 0};
+
+constexpr uint32_t kMostTopLogprobs = 20;
 
 enum class JobStart : uint8_t {
     kAppend,  // the tokens follow what the sequence holds
@@ -56,6 +78,10 @@ struct Job {
     float* logits = nullptr;
     size_t generate = 0;  // tokens to sample; not together with logits
     si_sampler sampler = kGreedySampler;
+    std::span<const float> bias = {};  // from checked_bias
+    bool steered = false;              // by the observer's allowed_tokens
+    bool logprobs = false;
+    uint32_t top_logprobs = 0;  // with logprobs: at most kMostTopLogprobs
 };
 
 }  // namespace sparkinfer

@@ -109,7 +109,7 @@ void RunningJob::receive(const Slice& slice, const int32_t* sampled) noexcept {
         if (job_.generate > 0 && slice.output_count > 0) {
             last_token_ = *sampled;
             ++received_;
-            stopped_ = !job_.observer->on_token(last_token_);
+            stopped_ = !job_.observer->on_token({.id = last_token_});
         }
     });
 }

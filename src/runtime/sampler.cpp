@@ -1,7 +1,9 @@
 #include "runtime/sampler.h"
 
+#include <algorithm>
 #include <array>
 #include <charconv>
+#include <cmath>
 #include <random>
 #include <string>
 
@@ -42,6 +44,32 @@ si_sampler checked_sampler(si_sampler sampler) {
         sampler.seed = std::uniform_int_distribution<uint64_t>()(entropy);
     }
     return sampler;
+}
+
+std::vector<float> checked_bias(std::span<const int32_t> tokens, std::span<const float> values,
+                                uint32_t vocabulary_size) {
+    if (tokens.empty()) return {};
+    std::vector<float> bias(vocabulary_size);
+    std::vector<bool> is_listed(vocabulary_size);
+    for (size_t i = 0; i < tokens.size(); ++i) {
+        const int32_t token = tokens[i];
+        if (token < 0 || static_cast<uint32_t>(token) >= vocabulary_size) {
+            fail(SI_INVALID_ARGUMENT, "bias_tokens[", i, "] is ", token,
+                 ", but the vocabulary has ", vocabulary_size, " tokens");
+        }
+        if (is_listed[token]) fail(SI_INVALID_ARGUMENT, "bias_tokens lists ", token, " twice");
+        if (values[i] != -INFINITY && !(std::abs(values[i]) <= kLargestSetting)) {
+            fail(SI_INVALID_ARGUMENT, "bias_values[", i, "] is ", shortest_text(values[i]),
+                 ", but must be minus infinity or from ", shortest_text(-kLargestSetting), " to ",
+                 shortest_text(kLargestSetting));
+        }
+        is_listed[token] = true;
+        bias[token] = values[i];
+    }
+    if (std::ranges::all_of(bias, [](float value) { return value == -INFINITY; })) {
+        fail(SI_INVALID_ARGUMENT, "the logit bias bans every token");
+    }
+    return bias;
 }
 
 }  // namespace sparkinfer

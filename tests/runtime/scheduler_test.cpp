@@ -38,8 +38,8 @@ public:
 
 private:
     bool is_cancelled() const noexcept override { return generated.size() >= cancel_after; }
-    bool on_token(int32_t token) override {
-        generated.push_back(token);
+    bool on_token(const SampledToken& token) override {
+        generated.push_back(token.id);
         return generated.size() < stop_after;
     }
     void on_finish(std::exception_ptr failure) noexcept override {
