@@ -1,20 +1,44 @@
 #include "api/boundary.h"
 #include "api/inputs.h"
 
-struct sparkinfer_chat {
-    sparkinfer::Chat chat;
-    sparkinfer::Event latest = {};  // owns the text that the caller last saw
-};
-
 using namespace sparkinfer;
 using namespace sparkinfer::api;
+
+namespace {
+
+// It points into `event`.
+sparkinfer_event view_of(const Event& event) {
+    sparkinfer_event view{};
+    view.kind = static_cast<int32_t>(event.kind);
+    view.text = event.text.c_str();
+    view.text_length = event.text.size();
+    view.end_reason = static_cast<int32_t>(event.end_reason);
+    view.prompt_tokens = event.counts.prompt;
+    view.reused_tokens = event.counts.reused;
+    view.processed_tokens = event.counts.processed;
+    view.generated_tokens = event.counts.generated;
+    view.dropped_messages = event.counts.dropped_messages;
+    view.cut_short = event.cut_short ? 1 : 0;
+    view.token = event.token;
+    view.logprob = event.logprob;
+    view.top_count = static_cast<uint32_t>(event.top_tokens.size());
+    view.top_tokens = event.top_tokens.data();
+    view.top_logprobs = event.top_logprobs.data();
+    view.tool_name = event.tool_name.c_str();
+    view.tool_name_length = event.tool_name.size();
+    view.tool_call_id = event.tool_call_id.c_str();
+    view.tool_call_id_length = event.tool_call_id.size();
+    return view;
+}
+
+}  // namespace
 
 sparkinfer_status sparkinfer_chat_create(sparkinfer_model* model, sparkinfer_chat** chat,
                                          sparkinfer_error** error) {
     return guard(error, [&] {
         require(chat, "the pointer for the chat") = nullptr;
         const LoadedModel& loaded = require(model, "model").loaded;
-        *chat = new sparkinfer_chat{Chat(require_engine(loaded), loaded.tokenizer)};
+        *chat = new sparkinfer_chat{Chat({require_engine(loaded), loaded.tokenizer})};
     });
 }
 
@@ -36,7 +60,7 @@ sparkinfer_status sparkinfer_chat_send(sparkinfer_chat* chat, const sparkinfer_r
     return guard(error, [&] {
         Chat& target = require(chat, "chat").chat;
         ReplyOptions options = read_reply_options(request);
-        target.send(read_prompt(request, target.tokenizer()), std::move(options));
+        target.send(read_prompt(request, target.model().tokenizer), std::move(options));
     });
 }
 
@@ -45,26 +69,28 @@ sparkinfer_status sparkinfer_chat_next(sparkinfer_chat* chat, int32_t timeout_ms
     return guard(error, [&] {
         Event& latest = require(chat, "chat").latest;
         // Checking `event` first means that a bad one loses nothing.
-        sparkinfer_event result{};
-        result.text = "";
-        write_struct(event, result, "event");
+        latest = {};
+        write_struct(event, view_of(latest), "event");
 
         std::optional<std::chrono::milliseconds> timeout;
         if (timeout_ms >= 0) timeout.emplace(timeout_ms);
         latest = chat->chat.next(timeout);
-
-        result.kind = static_cast<int32_t>(latest.kind);
-        result.text = latest.text.c_str();
-        result.text_length = latest.text.size();
-        result.end_reason = static_cast<int32_t>(latest.end_reason);
-        result.prompt_tokens = latest.counts.prompt;
-        result.reused_tokens = latest.counts.reused;
-        result.processed_tokens = latest.counts.processed;
-        result.generated_tokens = latest.counts.generated;
-        write_struct(event, result, "event");
+        write_struct(event, view_of(latest), "event");
     });
 }
 
 sparkinfer_status sparkinfer_chat_cancel(sparkinfer_chat* chat) {
-    return guard(nullptr, [&] { require(chat, "chat").chat.cancel(); });
+    return guard(nullptr, [&] { require(chat, "chat").chat.cancel(PartialReply::kDiscard); });
+}
+
+sparkinfer_status sparkinfer_chat_stop(sparkinfer_chat* chat) {
+    return guard(nullptr, [&] { require(chat, "chat").chat.cancel(PartialReply::kKeep); });
+}
+
+sparkinfer_status sparkinfer_chat_messages(const sparkinfer_chat* chat, char* json,
+                                           uint64_t capacity, uint64_t* length,
+                                           sparkinfer_error** error) {
+    return guard(error, [&] {
+        write_array(require(chat, "chat").chat.messages_json(), json, capacity, length);
+    });
 }

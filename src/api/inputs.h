@@ -9,6 +9,11 @@ struct sparkinfer_model {
     sparkinfer::LoadedModel loaded;
 };
 
+struct sparkinfer_chat {
+    sparkinfer::Chat chat;
+    sparkinfer::Event latest = {};  // owns the strings and arrays that the caller last saw
+};
+
 namespace sparkinfer::api {
 
 // These take null for the defaults.

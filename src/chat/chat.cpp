@@ -5,15 +5,14 @@
 
 namespace sparkinfer {
 
-Chat::Chat(std::shared_ptr<Engine> engine, Tokenizer tokenizer)
-    : engine_(std::move(engine)),
-      tokenizer_(std::move(tokenizer)),
-      events_([this] { engine_->scheduler().poke(); }),
-      sequence_(engine_->open_sequence()) {}
+Chat::Chat(ChatModel model)
+    : model_(std::move(model)),
+      events_([this] { model_.engine->scheduler().poke(); }),
+      sequence_(model_.engine->open_sequence()) {}
 
 Chat::~Chat() {
     events_.set_wake(nullptr);
-    cancel();
+    cancel(PartialReply::kDiscard);
     events_.wait_until_closed();
     // This also waits for the scheduler's thread to return from on_finish.
     sequence_.reset();
@@ -23,7 +22,7 @@ void Chat::send(Prompt prompt, ReplyOptions options) {
     require_fit(prompt.tokens);
     const auto length = static_cast<uint32_t>(prompt.tokens.size());
     // A prompt that fills the context still has logits for one token.
-    const uint32_t room = std::max(engine_->context_length() - length, 1U);
+    const uint32_t room = std::max(model_.engine->context_length() - length, 1U);
     const bool is_limited = options.max_tokens != 0 && options.max_tokens <= room;
     Reply reply{.prompt = std::move(prompt.tokens),
                 .text = ReplyText(std::move(options.stops)),
@@ -34,8 +33,9 @@ void Chat::send(Prompt prompt, ReplyOptions options) {
 
     events_.open(reply.counts);
     reply_ = std::move(reply);
+    transcript_ = Transcript(std::move(prompt.messages_json));
     try {
-        engine_->scheduler().submit(
+        model_.engine->scheduler().submit(
             {.sequence = sequence_.get(),
              .observer = this,
              .tokens = reply_.prompt,
@@ -48,18 +48,44 @@ void Chat::send(Prompt prompt, ReplyOptions options) {
     }
 }
 
-void Chat::cancel() {
-    events_.cancel();
-    engine_->scheduler().poke();
+Event Chat::next(std::optional<std::chrono::milliseconds> timeout) {
+    Event event = events_.next(timeout);
+    transcript_.record(event);
+    if (event.kind != EventKind::kEnd) return event;
+    if (event.end_reason != EndReason::kCancelled ||
+        (events_.partial_reply() == PartialReply::kKeep && transcript_.has_recorded())) {
+        transcript_.keep_reply();
+    }
+    return event;
+}
+
+void Chat::cancel(PartialReply partial) {
+    events_.cancel(partial);
+    model_.engine->scheduler().poke();
+}
+
+const std::string& Chat::messages_json() const {
+    require_idle();
+    return transcript_.json();
+}
+
+void Chat::set_messages_json(std::string json) {
+    require_idle();
+    transcript_ = Transcript(std::move(json));
+}
+
+Sequence& Chat::sequence() {
+    require_idle();
+    return *sequence_;
 }
 
 void Chat::require_fit(std::span<const int32_t> prompt) const {
     if (prompt.empty()) fail(SI_INVALID_ARGUMENT, "the prompt is empty");
-    if (prompt.size() > engine_->context_length()) {
+    if (prompt.size() > model_.engine->context_length()) {
         fail(SI_CONTEXT_FULL, "the prompt has ", prompt.size(), " tokens, but the context holds ",
-             engine_->context_length());
+             model_.engine->context_length());
     }
-    require_tokens_below(prompt, engine_->model().vocabulary_size);
+    require_tokens_below(prompt, model_.engine->model().vocabulary_size);
 }
 
 void Chat::on_progress(size_t reused, size_t processed) {
@@ -70,12 +96,12 @@ void Chat::on_progress(size_t reused, size_t processed) {
 
 // Returns the text that the token releases, and notes if it ends the reply.
 std::string Chat::take_token(int32_t token) {
-    const std::string_view bytes = tokenizer_.token_bytes(token);
+    const std::string_view bytes = model_.tokenizer.token_bytes(token);
     std::string text;
     EndReason& reason = reply_.end_reason;
-    if (!reply_.ignore_end && tokenizer_.is_end(token)) {
+    if (!reply_.ignore_end && model_.tokenizer.is_end(token)) {
         reason = EndReason::kEndOfTurn;
-    } else if (!tokenizer_.is_control(token)) {
+    } else if (!model_.tokenizer.is_control(token)) {
         text = reply_.text.push(bytes);
     } else if (reply_.text.is_stop_string(bytes)) {
         reason = EndReason::kStopString;
@@ -90,8 +116,7 @@ std::string Chat::take_token(int32_t token) {
 
 bool Chat::on_token(const SampledToken& token) {
     ++reply_.counts.generated;
-    events_.push(
-        {.kind = EventKind::kText, .counts = reply_.counts, .text = take_token(token.id)});
+    events_.push({.kind = EventKind::kText, .counts = reply_.counts, .text = take_token(token.id)});
     return reply_.end_reason == EndReason::kNone;
 }
 

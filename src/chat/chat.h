@@ -8,6 +8,7 @@
 #include "chat/event_queue.h"
 #include "chat/prompt.h"
 #include "chat/reply_text.h"
+#include "chat/transcript.h"
 #include "runtime/engine.h"
 
 namespace sparkinfer {
@@ -20,19 +21,31 @@ struct ReplyOptions {
     bool reuse = true;
 };
 
+// What all the chats of one model share. Cheap to copy.
+struct ChatModel {
+    std::shared_ptr<Engine> engine;
+    Tokenizer tokenizer;
+};
+
 class Chat final : private JobObserver {
 public:
-    Chat(std::shared_ptr<Engine> engine, Tokenizer tokenizer);
+    explicit Chat(ChatModel model);
     ~Chat();
     Chat(const Chat&) = delete;
     Chat& operator=(const Chat&) = delete;
 
-    [[nodiscard]] const Tokenizer& tokenizer() const { return tokenizer_; }
+    [[nodiscard]] const ChatModel& model() const { return model_; }
 
     void send(Prompt prompt, ReplyOptions options);
-    Event next(std::optional<std::chrono::milliseconds> timeout) { return events_.next(timeout); }
-    void cancel();
+    Event next(std::optional<std::chrono::milliseconds> timeout);
+    void cancel(PartialReply partial);
     void set_wake(std::function<void()> wake) { events_.set_wake(std::move(wake)); }
+
+    // These fail with SI_BUSY while a reply is in progress.
+    void require_idle() const { events_.require_idle(); }
+    [[nodiscard]] const std::string& messages_json() const;
+    void set_messages_json(std::string json);
+    [[nodiscard]] Sequence& sequence();  // to be used on the scheduler's thread
 
 private:
     // From send to on_finish it belongs to the scheduler's thread.
@@ -55,8 +68,8 @@ private:
     bool on_token(const SampledToken& token) override;
     void on_finish(std::exception_ptr failure) noexcept override;
 
-    std::shared_ptr<Engine> engine_;
-    Tokenizer tokenizer_;
+    ChatModel model_;
+    Transcript transcript_;
     Reply reply_;
     EventQueue events_;
     OpenSequence sequence_;

@@ -6,11 +6,16 @@
 
 namespace sparkinfer {
 
-void EventQueue::open(const ReplyCounts& counts) {
+void EventQueue::require_idle() const {
     const std::lock_guard lock(mutex_);
     if (state_ != State::kIdle) {
         fail(SI_BUSY, "the chat has a reply in progress: read it to its end first");
     }
+}
+
+void EventQueue::open(const ReplyCounts& counts) {
+    require_idle();
+    const std::lock_guard lock(mutex_);
     state_ = State::kOpen;
     cancelled_ = false;
     counts_ = counts;
@@ -69,10 +74,15 @@ Event EventQueue::next(std::optional<std::chrono::milliseconds> timeout) {
             .end_reason = cancelled_ ? EndReason::kCancelled : end_reason_};
 }
 
-void EventQueue::cancel() {
+void EventQueue::cancel(PartialReply partial) {
     const std::lock_guard lock(mutex_);
-    cancelled_ = true;
+    if (!std::exchange(cancelled_, true)) partial_reply_ = partial;
     events_.clear();
+}
+
+PartialReply EventQueue::partial_reply() const {
+    const std::lock_guard lock(mutex_);
+    return partial_reply_;
 }
 
 bool EventQueue::is_cancelled() const {

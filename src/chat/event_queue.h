@@ -9,32 +9,12 @@
 #include <functional>
 #include <mutex>
 #include <optional>
-#include <string>
+
+#include "chat/event.h"
 
 namespace sparkinfer {
 
-// Both numbered as in the public header.
-enum class EventKind : int32_t { kNone = 0, kPromptProgress = 1, kText = 2, kEnd = 5 };
-enum class EndReason : int32_t {
-    kNone,
-    kEndOfTurn,
-    kStopString,
-    kTokenLimit,
-    kContextFull,
-    kCancelled
-};
-
-// In tokens.
-struct ReplyCounts {
-    uint32_t prompt = 0, reused = 0, processed = 0, generated = 0;
-};
-
-struct Event {
-    EventKind kind = EventKind::kNone;
-    ReplyCounts counts = {};
-    std::string text = {};
-    EndReason end_reason = EndReason::kNone;
-};
+enum class PartialReply : uint8_t { kDiscard, kKeep };
 
 class EventQueue {
 public:
@@ -43,7 +23,8 @@ public:
     // `on_room` is called when a full queue has room again.
     explicit EventQueue(std::function<void()> on_room) : on_room_(std::move(on_room)) {}
 
-    // Fails with SI_BUSY until the previous reply's end has been read.
+    // Both fail with SI_BUSY until the previous reply's end has been read.
+    void require_idle() const;
     void open(const ReplyCounts& counts);
     // The writer pauses by itself while there is no room; push never blocks.
     [[nodiscard]] bool has_room() const;
@@ -54,9 +35,11 @@ public:
 
     // No timeout waits forever.
     Event next(std::optional<std::chrono::milliseconds> timeout);
-    // The reply, if there is one, loses its unread events and ends as cancelled once closed.
-    void cancel();
+    // The reply, if there is one, loses its unread events and ends as cancelled once closed. Its
+    // first cancellation decides what becomes of the events that were read.
+    void cancel(PartialReply partial = PartialReply::kDiscard);
     [[nodiscard]] bool is_cancelled() const;
+    [[nodiscard]] PartialReply partial_reply() const;
     void wait_until_closed();
     void set_wake(std::function<void()> wake);
 
@@ -73,6 +56,7 @@ private:
     std::deque<Event> events_;
     State state_ = State::kIdle;
     bool cancelled_ = false;
+    PartialReply partial_reply_ = PartialReply::kDiscard;
     ReplyCounts counts_;
     EndReason end_reason_ = EndReason::kNone;
     std::exception_ptr failure_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "chat/jinja/display.h"
 #include "chat/jinja/json_input.h"
 #include "chat/jinja/strings.h"
 #include "chat/jinja/value.h"
@@ -56,7 +57,6 @@ Text read_role(std::string_view role, const std::string& path) {
     constexpr size_t kMaxQuoted = 40;
     if (role == "developer") return Text("system");  // OpenAI's newer name for it
     if (std::ranges::find(kRoles, role) != kRoles.end()) return Text(role);
-    require_utf8(role, path);
     fail(SI_INVALID_ARGUMENT, path, " is \"", role.size() <= kMaxQuoted ? role : "...",
          "\"; it must be system, developer, user, assistant or tool");
 }
@@ -159,16 +159,19 @@ std::shared_ptr<const Value> finish_messages(List messages) {
 }  // namespace
 
 Conversation Conversation::from_messages(std::span<const Message> messages) {
+    List given;
     List items;
     for (const Message& source : messages) {
         const std::string path = concat("messages[", items.size(), "]");
+        require_utf8(source.role, path + ".role");
         require_utf8(source.content, path + ".content");
         Dict message;
-        message.set("role", read_role(source.role, path + ".role"));
+        message.set("role", Text(source.role));
         message.set("content", Text(source.content, true));
-        items.emplace_back(std::move(message));
+        items.push_back(read_message(given.emplace_back(std::move(message)), path));
     }
     Conversation conversation;
+    conversation.given_ = std::make_shared<const Value>(std::move(given));
     conversation.messages_ = finish_messages(std::move(items));
     return conversation;
 }
@@ -181,6 +184,7 @@ Conversation Conversation::from_json(std::string_view json) {
     }
     Conversation conversation;
     conversation.messages_ = finish_messages(std::move(items));
+    conversation.given_ = std::make_shared<const Value>(array_in(root, "messages"));
     if (root.is(Kind::kDict) && !is_absent(root.as_dict().find("tools"))) {
         conversation.tools_ = read_tools(root);
     }
@@ -189,6 +193,16 @@ Conversation Conversation::from_json(std::string_view json) {
 
 void Conversation::set_tools(std::string_view json) {
     tools_ = read_tools(jinja::parse_json(json, "the tools JSON"));
+}
+
+std::string Conversation::messages_json() const {
+    return write_json(*given_);
+}
+
+std::string write_json(const Value& value) {
+    const jinja::JsonStyle style{
+        .indent = {}, .item_separator = Text(", "), .key_separator = Text(": ")};
+    return std::string(jinja::to_json(value, style).view());
 }
 
 }  // namespace sparkinfer

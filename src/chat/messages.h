@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <span>
+#include <string>
 #include <string_view>
 
 namespace sparkinfer {
@@ -28,12 +29,18 @@ public:
 
     [[nodiscard]] const jinja::Value& messages() const { return *messages_; }
     [[nodiscard]] const jinja::Value* tools() const { return tools_.get(); }  // null for none
+    // The messages as the application gave them.
+    [[nodiscard]] std::string messages_json() const;
 
 private:
     Conversation() = default;
 
+    std::shared_ptr<const jinja::Value> given_;
     std::shared_ptr<const jinja::Value> messages_;
     std::shared_ptr<const jinja::Value> tools_;
 };
+
+// On one line, spaced as templates write it.
+std::string write_json(const jinja::Value& value);
 
 }  // namespace sparkinfer

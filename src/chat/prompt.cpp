@@ -68,6 +68,7 @@ Prompt build_prompt(const Tokenizer& tokenizer, const Conversation& conversation
     }
     prompt.history_tokens =
         static_cast<size_t>(std::ranges::mismatch(history, prompt.tokens).in1 - history.begin());
+    prompt.messages_json = conversation.messages_json();
     return prompt;
 }
 

@@ -25,6 +25,7 @@ struct Prompt {
     // The leading tokens that do not belong to the generation prompt, so that a later turn is
     // likely to start with them too.
     size_t history_tokens = 0;
+    std::string messages_json = "[]";  // of the whole conversation; none for a raw prompt
 };
 
 // Thread-safe. Spellings of control tokens in messages and tools stay text. Fails with SI_TEMPLATE
