@@ -15,7 +15,7 @@ include(cmake/EmbedLibrary.cmake)
 include(cmake/PkgConfig.cmake)
 
 foreach(part src/platform src/formats src/text src/plan src/models backends/cpu src/conformance
-             src/runtime src/chat/jinja src/chat src/api backends/gpu backends/cuda samples)
+             src/runtime src/chat/jinja src/chat/constraint src/chat src/api backends/gpu backends/cuda samples)
   if(EXISTS ${PROJECT_SOURCE_DIR}/${part}/CMakeLists.txt)
     add_subdirectory(${part})
   endif()

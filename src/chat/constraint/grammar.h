@@ -1,0 +1,101 @@
+// Automata over bytes that can call one another. Each call has a counter, for lengths.
+#pragma once
+
+#include <bitset>
+#include <cstdint>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+namespace sparkinfer::constraint {
+
+using StateId = uint32_t;
+constexpr StateId kNoState = UINT32_MAX;
+constexpr uint32_t kUnbounded = UINT32_MAX;
+
+// A byte, or a control token.
+using Symbol = uint32_t;
+constexpr Symbol kFirstControlSymbol = 256;
+
+// Of characters or of items.
+struct Length {
+    uint32_t min = 0;
+    uint32_t max = kUnbounded;
+
+    [[nodiscard]] bool contains(size_t count) const { return count >= min && count <= max; }
+    auto operator<=>(const Length& other) const = default;
+};
+
+// What a move needs of the counter, and adds to it.
+struct Guard {
+    uint32_t at_least = 0;
+    uint32_t below = kUnbounded;
+    uint32_t adds = 0;
+
+    [[nodiscard]] bool passes(uint32_t count) const { return count >= at_least && count < below; }
+};
+
+struct Edge {
+    Symbol first;
+    Symbol last;
+    StateId next;  // kNoState forbids the symbols
+    Guard guard = {};
+};
+
+// A move that reads nothing itself.
+struct Link {
+    StateId next;
+    StateId callee = kNoState;  // runs first, if there is one
+    Guard guard = {};
+};
+
+// Text that is made of these bytes, in whole characters, can neither end a string nor escape.
+constexpr bool is_plain_byte(Symbol byte) {
+    return byte >= ' ' && byte != '"' && byte != '\\' && byte != '<';
+}
+
+struct State {
+    std::vector<Edge> edges;  // the first that has the symbol decides
+    std::vector<Link> links;
+    bool ends = false;  // the call may return here
+    // Set where every plain character adds one to the counter, up to this limit, and stays here.
+    std::optional<uint32_t> text_limit;
+
+    [[nodiscard]] const Edge* edge_for(Symbol symbol) const {
+        for (const Edge& edge : edges) {
+            if (symbol >= edge.first && symbol <= edge.last) return &edge;
+        }
+        return nullptr;
+    }
+};
+
+// Builders see to it that whatever can be started can be finished, and that every loop reads.
+class Grammar {
+public:
+    // Invalidates references to states.
+    StateId add_state();
+    StateId add_end();
+    // A state that runs `callee` and goes on at `next`.
+    StateId add_call(StateId callee, StateId next);
+    // A state that reads `symbol` and goes on at `next`.
+    StateId add_read(Symbol symbol, StateId next, Guard guard = {});
+
+    // Both give the state after the text. Texts that start at one state share their beginnings.
+    StateId extend(StateId from, Symbol symbol);
+    StateId extend(StateId from, std::string_view text);
+
+    void link(StateId from, Link link) { states_[from].links.push_back(link); }
+    void edge(StateId from, Edge edge) { states_[from].edges.push_back(edge); }
+
+    State& operator[](StateId id) { return states_[id]; }
+    const State& operator[](StateId id) const { return states_[id]; }
+    [[nodiscard]] size_t size() const { return states_.size(); }
+    // Those that `extend` was given.
+    [[nodiscard]] const std::bitset<256>& spelled_bytes() const { return spelled_bytes_; }
+
+private:
+    std::vector<State> states_;
+    std::bitset<256> spelled_bytes_;
+};
+
+}  // namespace sparkinfer::constraint

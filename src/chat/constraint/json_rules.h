@@ -1,0 +1,55 @@
+// Turns a schema's shapes into the rules that spell them as JSON.
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "chat/constraint/grammar.h"
+#include "chat/constraint/shapes.h"
+
+namespace sparkinfer::constraint {
+
+// A scalar as JSON.
+std::string spelling_of(const jinja::Value& scalar);
+
+// A state that reads the white space that may start a reply, and goes on at `next`.
+StateId add_leading_space(Grammar& grammar, StateId next);
+
+class JsonRules {
+public:
+    // No string or key will hold `forbidden`, as text_rules.h describes it.
+    JsonRules(Grammar& grammar, const Shapes& shapes, std::string_view forbidden = {});
+
+    // Each gives a rule's first state, and takes what is satisfiable.
+    StateId rule_for_choice(ChoiceId id);
+    StateId rule_for_shape(ShapeId id);  // but not a constant
+
+    // The shapes and properties that a reply may use.
+    [[nodiscard]] std::vector<ShapeId> usable_shapes(ChoiceId id) const;
+    [[nodiscard]] std::vector<Property> usable_properties(const ObjectShape& object) const;
+
+    // Grammar::extend, for a text from the schema.
+    StateId spell(StateId from, std::string_view text);
+
+private:
+    // These two leave the parts' rules for `finish`, so that nothing recurses.
+    StateId start_of_choice(ChoiceId id);
+    StateId start_of_shape(ShapeId id);
+    void finish();
+
+    StateId add_array(const ArrayShape& array);
+    StateId add_object(const ObjectShape& object);
+    StateId add_member_value(ChoiceId value, StateId next);
+
+    Grammar& grammar_;
+    const Shapes& shapes_;
+    std::string_view forbidden_;
+    StateId space_;
+    std::map<ChoiceId, StateId> choices_;
+    std::vector<ChoiceId> unfinished_;
+    std::map<ShapeId, StateId> containers_;
+    std::map<Length, StateId> strings_;
+    std::map<NumberRange, StateId> numbers_;
+};
+
+}  // namespace sparkinfer::constraint

@@ -1,0 +1,18 @@
+// Which shapes have values at all, and which have none in common.
+#pragma once
+
+#include "chat/constraint/shapes.h"
+
+namespace sparkinfer::constraint {
+
+// A scalar is neither an array nor an object.
+bool are_equal_scalars(const jinja::Value& a, const jinja::Value& b);
+bool admits_scalar(const Shape& shape, const jinja::Value& scalar);
+
+void mark_satisfiable(Shapes& shapes, WorkBudget& budget);
+void require_satisfiable_root(const Shapes& shapes, const SchemaDocument& document);
+// Fails for a oneOf unless it can show that no value fits two branches.
+void require_exclusive_branches(const Shapes& shapes, const SchemaDocument& document,
+                                WorkBudget& budget);
+
+}  // namespace sparkinfer::constraint
