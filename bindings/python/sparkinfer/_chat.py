@@ -1,0 +1,112 @@
+"""Conversations."""
+
+import json
+import os
+from collections.abc import Callable
+from ctypes import c_void_p
+from typing import Any, TypeVar, Unpack
+
+from ._config import StrPath
+from ._errors import BusyError
+from ._handle import Handle, Resource, process
+from ._library import Function, call, fetch_text, lib
+from ._reply import Reply
+from ._request import Prompt, RequestOptions, make_request
+from ._turn import Turn
+from ._wake import waker
+
+T = TypeVar("T")
+Messages = list[dict[str, Any]]
+
+
+def _free(chat: c_void_p) -> None:
+    lib.chat_free(chat)
+    waker.wake()  # a task may be waiting for its reply
+
+
+class Chat(Resource):
+    """Messages in, events out, one reply at a time. `Model.chat` makes one."""
+
+    def __init__(self, create: Function, source: c_void_p) -> None:
+        self._turn: Turn | None = None
+        self._handle = Handle("chat", _free, lib.chat_cancel)
+        self._handle.create(self, create, source)
+
+    def send(
+        self, prompt: Prompt, *, keep_partial: bool = False, **options: Unpack[RequestOptions]
+    ) -> Reply:
+        """Starts a reply. A list is the whole conversation; a str is the user's next message.
+
+        With `keep_partial`, a reply that is left early is stopped, not cancelled.
+        """
+        if isinstance(prompt, str):
+            prompt = [*self.messages, {"role": "user", "content": prompt}]
+        request = make_request(prompt, options)
+
+        def start(chat: c_void_p) -> Reply:
+            turn = Turn(self._handle)
+            try:
+                self._turn = turn
+                turn.start(chat, request)
+                return Reply(self, turn, keep_partial)
+            except BaseException:
+                turn.halt(keep=False)  # Ctrl-C can come after the library took the request
+                raise
+
+        return self._run_idle(start)
+
+    def cancel(self) -> None:
+        """`Reply.cancel` for the reply in progress, if any."""
+        if turn := self._turn:
+            turn.halt(keep=False)
+
+    def stop(self) -> None:
+        """`Reply.stop` for the reply in progress, if any."""
+        if turn := self._turn:
+            turn.halt(keep=True)
+
+    @property
+    def messages(self) -> Messages:
+        """A copy of the last request's messages, and then its reply."""
+        messages: Messages = json.loads(
+            self._run_idle(lambda chat: fetch_text(lib.chat_messages, chat))
+        )
+        return messages
+
+    def fork(self) -> "Chat":
+        """A new chat with the same messages and warm state."""
+        return self._run_idle(lambda chat: Chat(lib.chat_fork, chat))
+
+    def save(self, path: StrPath) -> None:
+        """Writes the messages and the warm state. The file is replaced whole or not at all."""
+        name = os.fsencode(path)
+        self._run_idle(lambda chat: call(lib.chat_save, chat, name, len(name)))
+
+    def load(self, path: StrPath) -> None:
+        """Takes a saved chat's messages and state. A file that is refused changes nothing."""
+        name = os.fsencode(path)
+        self._run_idle(lambda chat: call(lib.chat_load, chat, name, len(name)))
+
+    def _require_idle(self) -> None:
+        self._handle.require_open()
+        if self._turn and self._turn.is_running:
+            raise BusyError("the chat has a reply in progress: read it to its end, or cancel it")
+
+    def _run_idle(self, body: Callable[[c_void_p], T]) -> T:
+        def run(chat: c_void_p) -> T:
+            self._require_idle()
+            if self._turn:
+                self._turn.settle(chat)
+            return body(chat)
+
+        self._require_idle()  # without waiting for the reader to let go
+        return self._handle.run_alone(run)
+
+
+def read_messages(path: StrPath) -> Messages:
+    """A saved chat's messages. Needs no model."""
+    name = os.fsencode(path)
+    messages: Messages = json.loads(
+        process.run(lambda _: fetch_text(lib.chat_file_messages, name, len(name)))
+    )
+    return messages

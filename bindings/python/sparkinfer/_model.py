@@ -1,0 +1,151 @@
+"""Models."""
+
+import functools
+import json
+import os
+import threading
+from collections.abc import Callable
+from ctypes import c_uint32, c_void_p
+from dataclasses import dataclass
+from typing import Any, Unpack
+
+from . import _header as h
+from ._arguments import Tokens, integer, token_array, utf8
+from ._chat import Chat
+from ._config import LoadOptions, StrPath, make_config, path_bits
+from ._context import Context
+from ._handle import Handle, Resource, process
+from ._hub import fetch_model
+from ._library import call, fetch_text, fetch_tokens, lib, read_text
+from ._request import Prompt, RequestOptions, make_request
+from ._threads import Post, run_aside
+
+
+@dataclass(frozen=True, slots=True)
+class ModelInfo:
+    architecture: str
+    backend: str
+    device: str
+    vocabulary_size: int
+    context_length: int
+    device_bytes: int
+    """Weights, scratch, and the state of one context or chat."""
+    host_bytes: int
+
+
+@dataclass(frozen=True, slots=True)
+class PathInfo:
+    state: str
+    """One of "active", "off" and "declined"."""
+    reason: str
+
+
+class Model(Resource):
+    """A loaded model. Any thread may use it. Its chats and contexts outlive its `close`."""
+
+    def __init__(
+        self,
+        path: StrPath,
+        *,
+        progress: Callable[[int, int], object] | None = None,
+        **options: Unpack[LoadOptions],
+    ) -> None:
+        """Loads a GGUF file, a Hugging Face folder, or "hf:owner/repo[/file]".
+
+        `progress(done_bytes, total_bytes)` runs on this thread. Its exception cancels the load.
+        """
+        config = make_config(options)
+        if isinstance(path, str) and path.startswith("hf:"):
+            path = fetch_model(path, bool(config.vocabulary_only))
+        name = os.fsencode(path)
+        cancelled = threading.Event()
+
+        def load(post: Post) -> None:
+            def report(_user: int, done: int, total: int) -> bool:
+                if progress:
+                    post(functools.partial(progress, done, total))
+                return cancelled.is_set() or process.closed
+
+            config.progress = h.ProgressCallback(report)
+            process.run(
+                lambda _: self._handle.create(self, lib.model_load, name, len(name), config)
+            )
+
+        self._handle = Handle("model", lib.model_free)
+        try:
+            run_aside(load, cancelled.set)
+        except BaseException:
+            self.close()
+            raise
+
+    def chat(self) -> Chat:
+        return self._handle.run(lambda model: Chat(lib.chat_create, model))
+
+    def context(self) -> Context:
+        info = self.info
+        return self._handle.run(
+            lambda model: Context(model, info.vocabulary_size, info.context_length)
+        )
+
+    @property
+    def info(self) -> ModelInfo:
+        def read(model: c_void_p) -> ModelInfo:
+            info = h.ModelInfo()
+            call(lib.model_get_info, model, info)
+            return ModelInfo(
+                architecture=read_text(info.architecture, info.architecture_length),
+                backend=h.Backend(info.backend).name.lower(),
+                device=read_text(info.device, info.device_length),
+                vocabulary_size=info.vocabulary_size,
+                context_length=info.context_length,
+                device_bytes=info.device_bytes,
+                host_bytes=info.host_bytes,
+            )
+
+        return self._handle.run(read)
+
+    @property
+    def paths(self) -> dict[str, PathInfo]:
+        """The state of each kernel path, by name."""
+
+        def read(model: c_void_p, bit: int) -> PathInfo:
+            info = h.PathInfo()
+            call(lib.model_get_path, model, bit, info)
+            reason = read_text(info.reason, info.reason_length)
+            return PathInfo(h.PathState(info.state).name.lower(), reason)
+
+        return self._handle.run(
+            lambda model: {name: read(model, bit) for name, bit in path_bits().items()}
+        )
+
+    def describe(self, width: int = 1) -> dict[str, Any]:
+        """The model's facts, its memory plan, and the kernels chosen for `width` rows."""
+        rows = integer(c_uint32, width, "width")
+        description: dict[str, Any] = json.loads(
+            self._handle.run(lambda model: fetch_text(lib.model_describe, model, rows))
+        )
+        return description
+
+    def tokenize(
+        self, text: str, *, add_bos: bool = False, parse_control: bool = False
+    ) -> list[int]:
+        data = utf8(text, "the text")
+        flags = h.TokenizeFlag.ADD_BOS if add_bos else 0
+        flags |= h.TokenizeFlag.PARSE_CONTROL if parse_control else 0
+        return self._handle.run(
+            lambda model: fetch_tokens(lib.tokenize, model, data, len(data), flags)
+        )
+
+    def detokenize(self, tokens: Tokens) -> str:
+        """Control tokens are spelled out. Bytes that are not UTF-8 become U+FFFD."""
+        ids = token_array(tokens)
+        return self._handle.run(lambda model: fetch_text(lib.detokenize, model, ids, len(ids)))
+
+    def prompt_text(self, prompt: Prompt, **options: Unpack[RequestOptions]) -> str:
+        """The prompt that a new chat would process for this request."""
+        request = make_request(prompt, options)
+        return self._handle.run(lambda model: fetch_text(lib.prompt_text, model, request))
+
+    def prompt_tokens(self, prompt: Prompt, **options: Unpack[RequestOptions]) -> list[int]:
+        request = make_request(prompt, options)
+        return self._handle.run(lambda model: fetch_tokens(lib.prompt_tokens, model, request))

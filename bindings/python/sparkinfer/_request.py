@@ -1,0 +1,149 @@
+"""What a chat is asked for."""
+
+from collections.abc import Mapping, Sequence
+from ctypes import c_char_p, c_float, c_uint64, pointer
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol, TypedDict
+
+from . import _header as h
+from ._arguments import (
+    Tokens,
+    choice,
+    given_options,
+    json_text,
+    real,
+    set_integers,
+    set_string,
+    token_array,
+    utf8,
+)
+from ._errors import InvalidArgumentError
+from ._library import lib
+
+
+@dataclass(frozen=True, slots=True)
+class Raw:
+    """A prompt that skips the chat template: text, with control tokens parsed, or tokens."""
+
+    prompt: str | Tokens
+
+
+Prompt = str | Sequence[Mapping[str, Any]] | bytes | Raw
+"""A user's message, a whole conversation, that conversation as JSON, or a raw prompt."""
+
+
+class SchemaClass(Protocol):
+    """A Pydantic model class."""
+
+    def model_json_schema(self) -> dict[str, Any]: ...
+
+
+class SamplingOptions(TypedDict, total=False):
+    """The fields of sparkinfer_sampling. None, like absence, means the library's default."""
+
+    temperature: float | None
+    top_k: int | None
+    top_p: float | None
+    min_p: float | None
+    repetition_penalty: float | None
+    presence_penalty: float | None
+    frequency_penalty: float | None
+    penalty_window: int | None
+    seed: int | None
+    logit_bias: Mapping[int, float] | None
+
+
+class RequestOptions(SamplingOptions, total=False):
+    max_tokens: int | None
+    stop: str | Sequence[str] | None
+    think: bool | None
+    think_budget: int | None
+    tools: Sequence[Mapping[str, Any]] | str | bytes | None
+    tool_choice: Literal["auto", "none", "required"] | Mapping[str, Any] | None
+    schema: SchemaClass | Mapping[str, Any] | str | bytes | None
+    logprobs: bool | None
+    top_logprobs: int | None
+    chat_template: str | None
+    drop_oldest: bool | None
+    ignore_end: bool | None
+    reuse: bool | None
+
+
+def make_sampling(given: Mapping[str, Any]) -> h.Sampling:
+    sampling = h.Sampling()
+    lib.sampling_init(sampling, sampling.size)
+    set_integers(sampling, given, "top_k", "penalty_window", "seed")
+    for name, kind, *_ in sampling._fields_:
+        if kind is c_float and name in given:
+            setattr(sampling, name, real(given[name], name))
+    if bias := dict(given.get("logit_bias", {})):
+        sampling.bias_tokens = token_array(bias)
+        sampling.bias_values = (c_float * len(bias))(*(real(v, "a bias") for v in bias.values()))
+        sampling.bias_count = len(bias)
+    return sampling
+
+
+def _set_prompt(request: h.Request, prompt: Prompt) -> None:
+    if not isinstance(prompt, Raw):
+        messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
+        set_string(request, "messages_json", json_text(messages, "the conversation"))
+    elif isinstance(prompt.prompt, str):
+        set_string(request, "raw_text", utf8(prompt.prompt, "the prompt"))
+    else:
+        tokens = token_array(prompt.prompt)
+        request.raw_tokens, request.raw_token_count = tokens, len(tokens)
+
+
+def _set_stops(request: h.Request, stop: str | Sequence[str]) -> None:
+    stops = [utf8(text, "a stop string") for text in ([stop] if isinstance(stop, str) else stop)]
+    request.stops = (c_char_p * len(stops))(*stops)
+    request.stop_lengths = (c_uint64 * len(stops))(*map(len, stops))
+    request.stop_count = len(stops)
+
+
+def _set_tool_choice(request: h.Request, tool_choice: object) -> None:
+    match tool_choice:
+        case {"function": {"name": name}}:
+            request.tool_choice = h.ToolChoice.REQUIRED
+            set_string(request, "tool_name", utf8(name, "the tool's name"))
+        case Mapping():
+            raise InvalidArgumentError('tool_choice names a tool as {"function": {"name": ...}}')
+        case _:
+            request.tool_choice = choice(h.ToolChoice, tool_choice, "tool_choice")
+
+
+def _flags(given: Mapping[str, Any]) -> int:
+    wanted = {
+        h.RequestFlag.IGNORE_END: given.get("ignore_end"),
+        h.RequestFlag.NO_REUSE: not given.get("reuse", True),
+        h.RequestFlag.LOGPROBS: given.get("logprobs", given.get("top_logprobs")),
+        h.RequestFlag.DROP_OLDEST: given.get("drop_oldest"),
+    }
+    return sum(flag for flag, is_set in wanted.items() if is_set)
+
+
+def make_request(prompt: Prompt, options: Mapping[str, object]) -> h.Request:
+    """The struct keeps alive all that it points to."""
+    given = given_options(options, RequestOptions)
+    request = h.Request()
+    lib.request_init(request, request.size)
+    request.flags = _flags(given)
+    request.sampling = pointer(make_sampling(given))
+    set_integers(request, given, "max_tokens", "think_budget", "top_logprobs")
+    _set_prompt(request, prompt)
+    _set_stops(request, given.get("stop", ()))
+    _set_tool_choice(request, given.get("tool_choice", "auto"))
+    if "think" in given:
+        if not isinstance(given["think"], bool):
+            raise TypeError(f"think must be True, False or None, not {given['think']!r}")
+        request.think = h.Think.ON if given["think"] else h.Think.OFF
+    if "tools" in given:
+        set_string(request, "tools_json", json_text(given["tools"], "the list of tools"))
+    if "chat_template" in given:
+        set_string(request, "chat_template", utf8(given["chat_template"], "chat_template"))
+    if "schema" in given:
+        schema = given["schema"]
+        if hasattr(schema, "model_json_schema"):
+            schema = schema.model_json_schema()
+        set_string(request, "schema_json", json_text(schema, "the schema"))
+    return request
