@@ -37,8 +37,8 @@ sparkinfer_status sparkinfer_chat_create(sparkinfer_model* model, sparkinfer_cha
                                          sparkinfer_error** error) {
     return guard(error, [&] {
         require(chat, "the pointer for the chat") = nullptr;
-        const LoadedModel& loaded = require(model, "model").loaded;
-        *chat = new sparkinfer_chat{Chat({require_engine(loaded), loaded.tokenizer})};
+        const auto& engine = require_engine(require(model, "model").loaded);
+        *chat = new sparkinfer_chat{Chat({engine, model->vocabulary})};
     });
 }
 
@@ -59,8 +59,9 @@ sparkinfer_status sparkinfer_chat_send(sparkinfer_chat* chat, const sparkinfer_r
                                        sparkinfer_error** error) {
     return guard(error, [&] {
         Chat& target = require(chat, "chat").chat;
-        ReplyOptions options = read_reply_options(request);
-        target.send(read_prompt(request, target.model().tokenizer), std::move(options));
+        const auto& [engine, vocabulary] = target.model();
+        ReplyOptions options = read_reply_options(request, vocabulary.logit_count);
+        target.send(read_prompt(request, vocabulary.tokenizer, engine.get()), std::move(options));
     });
 }
 

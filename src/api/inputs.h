@@ -7,6 +7,7 @@
 
 struct sparkinfer_model {
     sparkinfer::LoadedModel loaded;
+    sparkinfer::ReplyVocabulary vocabulary{loaded.tokenizer, loaded.vocabulary_size};
 };
 
 struct sparkinfer_chat {
@@ -21,8 +22,9 @@ Settings read_config(const sparkinfer_config* config);
 si_sampler read_sampling(const sparkinfer_sampling* sampling);
 std::vector<float> read_bias(const sparkinfer_sampling* sampling, uint32_t vocabulary_size);
 
-// A prompt given as tokens has no text.
-Prompt read_prompt(const sparkinfer_request* request, const Tokenizer& tokenizer);
-ReplyOptions read_reply_options(const sparkinfer_request* request);
+// A prompt given as tokens has no text. `engine` is null for a model that has only a vocabulary.
+Prompt read_prompt(const sparkinfer_request* request, const Tokenizer& tokenizer,
+                   const Engine* engine);
+ReplyOptions read_reply_options(const sparkinfer_request* request, uint32_t vocabulary_size);
 
 }  // namespace sparkinfer::api

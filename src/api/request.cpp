@@ -1,5 +1,6 @@
 #include "api/boundary.h"
 #include "api/inputs.h"
+#include "chat/fitted_prompt.h"
 
 namespace sparkinfer::api {
 namespace {
@@ -20,6 +21,21 @@ constexpr sparkinfer_request default_request() {
     request.schema_json_length = SPARKINFER_NUL_TERMINATED;
     request.tool_name_length = SPARKINFER_NUL_TERMINATED;
     return request;
+}
+
+static_assert(SPARKINFER_MAX_TOP_LOGPROBS == kMostTopLogprobs);
+
+sparkinfer_request read_request(const sparkinfer_request* given) {
+    const sparkinfer_request request = read_struct(given, default_request(), "request");
+    require_known_flags(request.flags,
+                        SPARKINFER_REQUEST_IGNORE_END | SPARKINFER_REQUEST_NO_REUSE |
+                            SPARKINFER_REQUEST_LOGPROBS | SPARKINFER_REQUEST_DROP_OLDEST,
+                        "request flags");
+    return request;
+}
+
+bool has_flag(const sparkinfer_request& request, uint32_t flag) {
+    return (request.flags & flag) != 0;
 }
 
 std::vector<Message> read_messages(const sparkinfer_request& request) {
@@ -44,7 +60,8 @@ std::vector<Message> read_messages(const sparkinfer_request& request) {
     return messages;
 }
 
-Prompt read_conversation(const sparkinfer_request& request, const Tokenizer& tokenizer) {
+Prompt read_conversation(const sparkinfer_request& request, const Tokenizer& tokenizer,
+                         const Engine* engine) {
     Conversation conversation =
         request.messages_json != nullptr
             ? Conversation::from_json(text_argument(
@@ -54,18 +71,32 @@ Prompt read_conversation(const sparkinfer_request& request, const Tokenizer& tok
         conversation.set_tools(
             text_argument(request.tools_json, request.tools_json_length, "the tools' JSON"));
     }
-    PromptOptions options{.think = enum_argument(request.think, Think::kOff, "think setting")};
+    PromptOptions options{
+        .think = enum_argument(request.think, Think::kOff, "think setting"),
+        .tool_choice = enum_argument(request.tool_choice, ToolChoice::kRequired, "tool choice")};
     if (request.chat_template != nullptr) {
         options.chat_template =
             text_argument(request.chat_template, request.chat_template_length, "the chat template");
     }
-    return build_prompt(tokenizer, conversation, options);
+    if (!has_flag(request, SPARKINFER_REQUEST_DROP_OLDEST)) {
+        return build_prompt(tokenizer, conversation, options);
+    }
+    if (engine == nullptr) {
+        fail(SI_INVALID_ARGUMENT,
+             "turns cannot be dropped for a model that has only a vocabulary, and so no context");
+    }
+    return build_fitted_prompt(tokenizer, conversation, options, engine->context_length(),
+                               request.max_tokens);
 }
 
 Prompt read_raw_prompt(const sparkinfer_request& request, const Tokenizer& tokenizer) {
     if (request.tools_json != nullptr || request.chat_template != nullptr ||
-        request.think != SPARKINFER_THINK_DEFAULT) {
+        request.think != SPARKINFER_THINK_DEFAULT || request.think_budget != 0 ||
+        request.tool_choice != SPARKINFER_TOOL_CHOICE_AUTO) {
         fail(SI_INVALID_ARGUMENT, "a raw prompt takes no tools, template or think setting");
+    }
+    if (has_flag(request, SPARKINFER_REQUEST_DROP_OLDEST)) {
+        fail(SI_INVALID_ARGUMENT, "a raw prompt has no turns to drop");
     }
     Prompt prompt;
     if (request.raw_text != nullptr) {
@@ -82,7 +113,7 @@ Prompt read_raw_prompt(const sparkinfer_request& request, const Tokenizer& token
 
 // As read_prompt, with the text and the range check that tokens alone lack.
 Prompt read_spelled_prompt(const sparkinfer_request* request, const LoadedModel& model) {
-    Prompt prompt = read_prompt(request, model.tokenizer);
+    Prompt prompt = read_prompt(request, model.tokenizer, model.engine.get());
     if (prompt.text.empty()) {
         require_tokens_below(prompt.tokens, model.vocabulary_size);
         prompt.text = model.tokenizer.decode(prompt.tokens);
@@ -92,8 +123,9 @@ Prompt read_spelled_prompt(const sparkinfer_request* request, const LoadedModel&
 
 }  // namespace
 
-Prompt read_prompt(const sparkinfer_request* given, const Tokenizer& tokenizer) {
-    const sparkinfer_request request = read_struct(given, default_request(), "request");
+Prompt read_prompt(const sparkinfer_request* given, const Tokenizer& tokenizer,
+                   const Engine* engine) {
+    const sparkinfer_request request = read_request(given);
     const bool has_messages = request.messages != nullptr || request.message_count > 0;
     const bool has_tokens = request.raw_tokens != nullptr || request.raw_token_count > 0;
     const std::array forms = {has_messages, request.messages_json != nullptr,
@@ -104,18 +136,37 @@ Prompt read_prompt(const sparkinfer_request* given, const Tokenizer& tokenizer) 
              "has ",
              count);
     }
-    return has_messages || request.messages_json != nullptr ? read_conversation(request, tokenizer)
-                                                            : read_raw_prompt(request, tokenizer);
+    return has_messages || request.messages_json != nullptr
+               ? read_conversation(request, tokenizer, engine)
+               : read_raw_prompt(request, tokenizer);
 }
 
-ReplyOptions read_reply_options(const sparkinfer_request* given) {
-    const sparkinfer_request request = read_struct(given, default_request(), "request");
-    require_known_flags(request.flags, SPARKINFER_REQUEST_IGNORE_END | SPARKINFER_REQUEST_NO_REUSE,
-                        "request flags");
+ReplyOptions read_reply_options(const sparkinfer_request* given, uint32_t vocabulary_size) {
+    const sparkinfer_request request = read_request(given);
     ReplyOptions options{.sampler = read_sampling(request.sampling),
+                         .bias = read_bias(request.sampling, vocabulary_size),
                          .max_tokens = request.max_tokens,
-                         .ignore_end = (request.flags & SPARKINFER_REQUEST_IGNORE_END) != 0,
-                         .reuse = (request.flags & SPARKINFER_REQUEST_NO_REUSE) == 0};
+                         .ignore_end = has_flag(request, SPARKINFER_REQUEST_IGNORE_END),
+                         .reuse = !has_flag(request, SPARKINFER_REQUEST_NO_REUSE),
+                         .logprobs = has_flag(request, SPARKINFER_REQUEST_LOGPROBS),
+                         .top_logprobs = request.top_logprobs};
+    if (options.top_logprobs > kMostTopLogprobs) {
+        fail(SI_INVALID_ARGUMENT, "top_logprobs is ", options.top_logprobs, ", but the limit is ",
+             kMostTopLogprobs);
+    }
+    if (options.top_logprobs > 0 && !options.logprobs) {
+        fail(SI_INVALID_ARGUMENT, "top_logprobs needs the flag SPARKINFER_REQUEST_LOGPROBS");
+    }
+    if (request.think_budget != 0) options.think_budget = request.think_budget;
+    // Some templates have no switch, and then the thinking is closed as soon as it opens.
+    if (request.think == SPARKINFER_THINK_OFF) options.think_budget = 0;
+    if (request.schema_json != nullptr) {
+        options.schema_json =
+            text_argument(request.schema_json, request.schema_json_length, "the schema's JSON");
+    }
+    if (request.tool_name != nullptr) {
+        options.tool_name = text_argument(request.tool_name, request.tool_name_length, "tool_name");
+    }
     const auto stops = array_argument(request.stops, request.stop_count, "request.stops");
     for (size_t i = 0; i < stops.size(); ++i) {
         const uint64_t length =

@@ -19,30 +19,22 @@ Chat::~Chat() {
 }
 
 void Chat::send(Prompt prompt, ReplyOptions options) {
+    require_idle();
     require_fit(prompt.tokens);
     const auto length = static_cast<uint32_t>(prompt.tokens.size());
     // A prompt that fills the context still has logits for one token.
     const uint32_t room = std::max(model_.engine->context_length() - length, 1U);
-    const bool is_limited = options.max_tokens != 0 && options.max_tokens <= room;
-    Reply reply{.prompt = std::move(prompt.tokens),
-                .text = ReplyText(std::move(options.stops)),
-                .counts = {.prompt = length},
-                .limit = is_limited ? options.max_tokens : room,
-                .reason_at_limit = is_limited ? EndReason::kTokenLimit : EndReason::kContextFull,
-                .ignore_end = options.ignore_end};
+    Transcript transcript(prompt.messages_json);
+    reply_ =
+        std::make_unique<Reply>(std::move(prompt), std::move(options), model_.vocabulary, room);
+    transcript_ = std::move(transcript);
 
-    events_.open(reply.counts);
-    reply_ = std::move(reply);
-    transcript_ = Transcript(std::move(prompt.messages_json));
+    Job job = reply_->job();
+    job.sequence = sequence_.get();
+    job.observer = this;
+    events_.open(reply_->counts());
     try {
-        model_.engine->scheduler().submit(
-            {.sequence = sequence_.get(),
-             .observer = this,
-             .tokens = reply_.prompt,
-             .start = options.reuse ? JobStart::kReuse : JobStart::kAfresh,
-             .checkpoint_at = std::min<size_t>(prompt.history_tokens, length - 1),
-             .generate = reply_.limit,
-             .sampler = options.sampler});
+        model_.engine->scheduler().submit(job);
     } catch (...) {
         on_finish(std::current_exception());
     }
@@ -52,7 +44,10 @@ Event Chat::next(std::optional<std::chrono::milliseconds> timeout) {
     Event event = events_.next(timeout);
     transcript_.record(event);
     if (event.kind != EventKind::kEnd) return event;
-    if (event.end_reason != EndReason::kCancelled ||
+    const bool is_cancelled = event.end_reason == EndReason::kCancelled;
+    // The reader has lost its unread events, however far the model had come.
+    if (is_cancelled && reply_->is_constrained()) event.cut_short = true;
+    if (!is_cancelled ||
         (events_.partial_reply() == PartialReply::kKeep && transcript_.has_recorded())) {
         transcript_.keep_reply();
     }
@@ -89,39 +84,18 @@ void Chat::require_fit(std::span<const int32_t> prompt) const {
 }
 
 void Chat::on_progress(size_t reused, size_t processed) {
-    reply_.counts.reused = static_cast<uint32_t>(reused);
-    reply_.counts.processed = static_cast<uint32_t>(processed);
-    events_.push({.kind = EventKind::kPromptProgress, .counts = reply_.counts});
-}
-
-// Returns the text that the token releases, and notes if it ends the reply.
-std::string Chat::take_token(int32_t token) {
-    const std::string_view bytes = model_.tokenizer.token_bytes(token);
-    std::string text;
-    EndReason& reason = reply_.end_reason;
-    if (!reply_.ignore_end && model_.tokenizer.is_end(token)) {
-        reason = EndReason::kEndOfTurn;
-    } else if (!model_.tokenizer.is_control(token)) {
-        text = reply_.text.push(bytes);
-    } else if (reply_.text.is_stop_string(bytes)) {
-        reason = EndReason::kStopString;
-    }
-    if (reason == EndReason::kNone && reply_.counts.generated == reply_.limit) {
-        reason = reply_.reason_at_limit;
-    }
-    if (reason != EndReason::kNone) text += reply_.text.finish();
-    if (reply_.text.is_stopped()) reason = EndReason::kStopString;
-    return text;
+    reply_->note_progress(reused, processed);
+    events_.push({{.kind = EventKind::kPromptProgress}}, reply_->counts());
 }
 
 bool Chat::on_token(const SampledToken& token) {
-    ++reply_.counts.generated;
-    events_.push({.kind = EventKind::kText, .counts = reply_.counts, .text = take_token(token.id)});
-    return reply_.end_reason == EndReason::kNone;
+    std::vector<Event> events = reply_->take(token);
+    events_.push(std::move(events), reply_->counts());
+    return reply_->end_reason() == EndReason::kNone;
 }
 
 void Chat::on_finish(std::exception_ptr failure) noexcept {
-    events_.close(reply_.end_reason, std::move(failure));
+    events_.close(reply_->end_reason(), reply_->is_cut_short(), std::move(failure));
 }
 
 }  // namespace sparkinfer

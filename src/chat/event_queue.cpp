@@ -26,25 +26,29 @@ bool EventQueue::has_room() const {
     return events_.size() < kCapacity;
 }
 
-void EventQueue::push(Event event) {
+void EventQueue::push(std::vector<Event> events, const ReplyCounts& counts) {
     {
         const std::lock_guard lock(mutex_);
-        counts_ = event.counts;
-        if (cancelled_ || (event.kind == EventKind::kText && event.text.empty())) return;
-        if (event.kind == EventKind::kPromptProgress && !events_.empty() &&
+        counts_ = counts;
+        if (cancelled_ || events.empty()) return;
+        if (events.front().kind == EventKind::kPromptProgress && !events_.empty() &&
             events_.back().kind == EventKind::kPromptProgress) {
             events_.pop_back();
         }
-        events_.push_back(std::move(event));
+        for (Event& event : events) {
+            event.counts = counts;
+            events_.push_back(std::move(event));
+        }
     }
     announce();
 }
 
-void EventQueue::close(EndReason reason, std::exception_ptr failure) noexcept {
+void EventQueue::close(EndReason reason, bool cut_short, std::exception_ptr failure) noexcept {
     {
         const std::lock_guard lock(mutex_);
         state_ = State::kClosed;
         end_reason_ = reason;
+        cut_short_ = cut_short;
         failure_ = std::move(failure);
     }
     announce();
@@ -71,7 +75,8 @@ Event EventQueue::next(std::optional<std::chrono::milliseconds> timeout) {
     if (failure && !cancelled_) std::rethrow_exception(failure);
     return {.kind = EventKind::kEnd,
             .counts = counts_,
-            .end_reason = cancelled_ ? EndReason::kCancelled : end_reason_};
+            .end_reason = cancelled_ ? EndReason::kCancelled : end_reason_,
+            .cut_short = cut_short_};
 }
 
 void EventQueue::cancel(PartialReply partial) {

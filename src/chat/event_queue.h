@@ -9,6 +9,7 @@
 #include <functional>
 #include <mutex>
 #include <optional>
+#include <vector>
 
 #include "chat/event.h"
 
@@ -28,10 +29,10 @@ public:
     void open(const ReplyCounts& counts);
     // The writer pauses by itself while there is no room; push never blocks.
     [[nodiscard]] bool has_room() const;
-    // Progress replaces unread progress, and empty text only updates the counts.
-    void push(Event event);
+    // Progress replaces unread progress.
+    void push(std::vector<Event> events, const ReplyCounts& counts);
     // A failure is thrown at the reader in place of the end, after the events before it.
-    void close(EndReason reason, std::exception_ptr failure) noexcept;
+    void close(EndReason reason, bool cut_short, std::exception_ptr failure) noexcept;
 
     // No timeout waits forever.
     Event next(std::optional<std::chrono::milliseconds> timeout);
@@ -59,6 +60,7 @@ private:
     PartialReply partial_reply_ = PartialReply::kDiscard;
     ReplyCounts counts_;
     EndReason end_reason_ = EndReason::kNone;
+    bool cut_short_ = false;
     std::exception_ptr failure_;
 
     std::mutex wake_mutex_;  // held while wake_ runs

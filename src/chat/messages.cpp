@@ -195,6 +195,15 @@ void Conversation::set_tools(std::string_view json) {
     tools_ = read_tools(jinja::parse_json(json, "the tools JSON"));
 }
 
+Conversation Conversation::without(size_t begin, size_t end) const {
+    List kept = messages_->as_list();
+    kept.erase(kept.begin() + static_cast<ptrdiff_t>(begin),
+               kept.begin() + static_cast<ptrdiff_t>(end));
+    Conversation shorter = *this;
+    shorter.messages_ = finish_messages(std::move(kept));
+    return shorter;
+}
+
 std::string Conversation::messages_json() const {
     return write_json(*given_);
 }

@@ -29,7 +29,9 @@ public:
 
     [[nodiscard]] const jinja::Value& messages() const { return *messages_; }
     [[nodiscard]] const jinja::Value* tools() const { return tools_.get(); }  // null for none
-    // The messages as the application gave them.
+    // The template does not see the messages from `begin` up to `end`.
+    [[nodiscard]] Conversation without(size_t begin, size_t end) const;
+    // All the messages, as the application gave them.
     [[nodiscard]] std::string messages_json() const;
 
 private:

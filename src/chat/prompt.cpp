@@ -21,7 +21,7 @@ std::string_view choose_template(const ChatFormat& format, const Conversation& c
 }
 
 jinja::Dict make_variables(const ChatFormat& format, const Conversation& conversation,
-                           Think think) {
+                           const PromptOptions& options) {
     jinja::Dict variables;
     for (const auto& [name, spelling] : format.token_variables) {
         variables.set(name, jinja::Text(spelling));
@@ -29,12 +29,29 @@ jinja::Dict make_variables(const ChatFormat& format, const Conversation& convers
     variables.set("messages", conversation.messages());
     variables.set("tools", conversation.tools() != nullptr ? *conversation.tools() : Value::none());
     variables.set("documents", Value::none());
-    if (think != Think::kDefault) {
+    if (options.think != Think::kDefault) {
         // Publishers use either name.
-        variables.set("enable_thinking", Value::boolean(think == Think::kOn));
-        variables.set("thinking", Value::boolean(think == Think::kOn));
+        variables.set("enable_thinking", Value::boolean(options.think == Think::kOn));
+        variables.set("thinking", Value::boolean(options.think == Think::kOn));
+    }
+    if (options.tool_choice != ToolChoice::kAuto && conversation.tools() != nullptr) {
+        variables.set("tool_choice",
+                      jinja::Text(options.tool_choice == ToolChoice::kNone ? "none" : "required"));
     }
     return variables;
+}
+
+std::vector<constraint::Tool> list_tools(const Conversation& conversation) {
+    std::vector<constraint::Tool> tools;
+    if (conversation.tools() == nullptr) return tools;
+    for (const Value& tool : conversation.tools()->as_list()) {
+        const Value* inner = tool.as_dict().find("function");
+        const jinja::Dict& function = (inner != nullptr ? *inner : tool).as_dict();
+        const Value* parameters = function.find("parameters");
+        tools.push_back({std::string(function.find("name")->as_view()),
+                         parameters != nullptr ? *parameters : Value()});
+    }
+    return tools;
 }
 
 std::vector<int32_t> encode(const Tokenizer& tokenizer, const jinja::Text& text) {
@@ -47,8 +64,9 @@ std::vector<int32_t> encode(const Tokenizer& tokenizer, const jinja::Text& text)
 Prompt build_prompt(const Tokenizer& tokenizer, const Conversation& conversation,
                     const PromptOptions& options) {
     const ChatFormat& format = tokenizer.chat_format();
-    const jinja::Template chat_template(choose_template(format, conversation, options));
-    jinja::Dict variables = make_variables(format, conversation, options.think);
+    const std::string_view source = choose_template(format, conversation, options);
+    const jinja::Template chat_template(source);
+    jinja::Dict variables = make_variables(format, conversation, options);
     const auto render = [&](bool generation_prompt) {
         variables.set("add_generation_prompt", Value::boolean(generation_prompt));
         return chat_template.render(variables);
@@ -69,6 +87,10 @@ Prompt build_prompt(const Tokenizer& tokenizer, const Conversation& conversation
     prompt.history_tokens =
         static_cast<size_t>(std::ranges::mismatch(history, prompt.tokens).in1 - history.begin());
     prompt.messages_json = conversation.messages_json();
+    prompt.format = detect_reply_format(source);
+    prompt.start = find_reply_start(prompt.format, prompt.text);
+    prompt.tools = list_tools(conversation);
+    prompt.tool_choice = options.tool_choice;
     return prompt;
 }
 

@@ -8,14 +8,17 @@
 #include <vector>
 
 #include "chat/messages.h"
+#include "chat/reply_format.h"
 #include "text/tokenizer.h"
 
 namespace sparkinfer {
 
 enum class Think : uint8_t { kDefault, kOn, kOff };
+enum class ToolChoice : uint8_t { kAuto, kNone, kRequired };
 
 struct PromptOptions {
     Think think = Think::kDefault;
+    ToolChoice tool_choice = ToolChoice::kAuto;
     std::optional<std::string_view> chat_template = {};  // Jinja source, for the model's own
 };
 
@@ -26,6 +29,13 @@ struct Prompt {
     // likely to start with them too.
     size_t history_tokens = 0;
     std::string messages_json = "[]";  // of the whole conversation; none for a raw prompt
+    uint32_t dropped_messages = 0;
+
+    // What the reply will look like.
+    ReplyFormat format = {};
+    ReplyStart start = ReplyStart::kAnswer;
+    std::vector<constraint::Tool> tools = {};
+    ToolChoice tool_choice = ToolChoice::kAuto;
 };
 
 // Thread-safe. Spellings of control tokens in messages and tools stay text. Fails with SI_TEMPLATE

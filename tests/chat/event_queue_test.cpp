@@ -11,7 +11,7 @@ namespace {
 
 struct OpenQueue {
     OpenQueue() { queue.open({.prompt = 9}); }
-    void push_text(const char* text) { queue.push({.kind = EventKind::kText, .text = text}); }
+    void push_text(const char* text) { queue.push({{.kind = EventKind::kText, .text = text}}, {}); }
 
     int room_signals = 0;
     EventQueue queue{[this] { ++room_signals; }};
@@ -37,15 +37,15 @@ TEST_CASE_FIXTURE(OpenQueue, "a full queue signals once when it has room again")
 }
 
 TEST_CASE_FIXTURE(OpenQueue, "unread progress is replaced") {
-    queue.push({.kind = EventKind::kPromptProgress, .counts = {.processed = 1}});
-    queue.push({.kind = EventKind::kPromptProgress, .counts = {.processed = 2}});
+    queue.push({{.kind = EventKind::kPromptProgress}}, {.processed = 1});
+    queue.push({{.kind = EventKind::kPromptProgress}}, {.processed = 2});
     CHECK(queue.next(0ms).counts.processed == 2);
     CHECK(queue.next(0ms).kind == EventKind::kNone);
 }
 
 TEST_CASE_FIXTURE(OpenQueue, "a failure comes after the text before it, and frees the queue") {
     push_text("kept");
-    queue.close(EndReason::kNone, std::make_exception_ptr(Error(SI_DEVICE, "lost")));
+    queue.close(EndReason::kNone, false, std::make_exception_ptr(Error(SI_DEVICE, "lost")));
     CHECK_THROWS_AS(queue.open({}), Error);
     CHECK(queue.next(0ms).text == "kept");
     CHECK_THROWS_WITH(queue.next(0ms), "lost");
@@ -54,7 +54,7 @@ TEST_CASE_FIXTURE(OpenQueue, "a failure comes after the text before it, and free
 
 TEST_CASE_FIXTURE(OpenQueue, "cancel drops unread text, and does not reach the next reply") {
     push_text("dropped");
-    queue.close(EndReason::kEndOfTurn, nullptr);
+    queue.close(EndReason::kEndOfTurn, false, nullptr);
     queue.cancel();
     CHECK(queue.next(0ms).end_reason == EndReason::kCancelled);
     queue.cancel();
@@ -67,7 +67,7 @@ TEST_CASE_FIXTURE(OpenQueue, "a wake callback hears of events that came before i
     push_text("early");
     queue.set_wake([&] { ++wakes; });
     CHECK(wakes == 1);
-    push_text("");
+    queue.push({}, {});
     CHECK(wakes == 1);
     push_text("late");
     CHECK(wakes == 2);

@@ -1,0 +1,223 @@
+#include "chat/call_parser.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "chat/argument_types.h"
+#include "chat/blanks.h"
+#include "chat/control_marks.h"
+#include "chat/messages.h"
+
+namespace sparkinfer {
+namespace {
+
+using constraint::Tool;
+using jinja::Dict;
+using jinja::Kind;
+using jinja::Value;
+using State = ParsedCall::State;
+
+constexpr size_t kNowhere = std::string_view::npos;
+
+const Tool* find_tool(std::span<const Tool> tools, std::string_view name) {
+    const auto found = std::ranges::find(tools, name, &Tool::name);
+    return found != tools.end() ? &*found : nullptr;
+}
+
+Value parameters_of(const Tool* tool) {
+    return tool != nullptr ? tool->parameters : Value();
+}
+
+ParsedCall call_with_object(std::string name, Value arguments, const Tool* tool) {
+    if (arguments.is_string()) arguments = try_parse_json(arguments.as_view());
+    if (!arguments.is(Kind::kDict) || name.empty()) return {};
+    Dict typed;
+    for (const auto& [key, value] : arguments.as_dict().entries()) {
+        typed.set(key, type_json_argument(parameters_of(tool), key.as_view(), value));
+    }
+    return {State::kWhole, std::move(name), write_json(typed)};
+}
+
+struct JsonEnd {
+    bool is_in_string = false;
+    bool is_broken = false;  // by a line break in a string
+    int depth = 0;
+};
+
+JsonEnd scan_json(std::string_view text) {
+    JsonEnd end;
+    for (size_t i = 0; i < text.size(); ++i) {
+        if (text[i] == '"') {
+            end.is_in_string = !end.is_in_string;
+        } else if (!end.is_in_string) {
+            end.depth += static_cast<int>(text[i] == '{') - static_cast<int>(text[i] == '}');
+        } else if (text[i] == '\\') {
+            ++i;
+        } else if (text[i] == '\n') {
+            end.is_broken = true;
+        }
+    }
+    return end;
+}
+
+ParsedCall parse_json_call(std::string_view text, const ReplyFormat& format,
+                           std::span<const Tool> tools) {
+    if (!format.calls_are_bare) {
+        text.remove_prefix(format.call_start.size());
+        text.remove_suffix(format.call_end.size());
+    }
+    const JsonEnd end = scan_json(text);
+    if (end.is_broken) return {};
+    if (end.is_in_string || (format.calls_are_bare && end.depth > 0)) return {State::kUnfinished};
+
+    const Value call = try_parse_json(spell_controls(text));
+    if (!call.is(Kind::kDict)) return {};
+    const Dict& fields = call.as_dict();
+    const Value* name = fields.find("name");
+    if (name == nullptr || !name->is_string()) return {};
+    const Tool* tool = find_tool(tools, name->as_view());
+    const Value* arguments = fields.find("arguments");
+    if (arguments == nullptr) arguments = fields.find("parameters");
+    // Only its name and shape tell a bare call from an answer in JSON.
+    if (format.calls_are_bare && (tool == nullptr || arguments == nullptr)) return {};
+    // Other fields may be the arguments, misplaced.
+    if (arguments == nullptr && fields.size() > 1) return {};
+    const bool has_none = arguments == nullptr || arguments->is_absent();
+    return call_with_object(std::string(name->as_view()), has_none ? Dict() : *arguments, tool);
+}
+
+// Moves past `marker` if it comes next. Its white space stands for any or none, and a digit for any
+// number.
+bool skip(std::string_view& text, std::string_view marker) {
+    constexpr std::string_view kDigits = "0123456789";
+    std::string_view rest = trim_left(text);
+    for (const char expected : trim(marker)) {
+        if (kBlanks.find(expected) != kNowhere) {
+            rest = trim_left(rest);
+        } else if (kDigits.find(expected) != kNowhere) {
+            rest = trim_left(rest, kDigits);
+        } else if (rest.starts_with(expected)) {
+            rest.remove_prefix(1);
+        } else {
+            return false;
+        }
+    }
+    text = rest;
+    return true;
+}
+
+bool comes_next(std::string_view text, std::string_view marker) {
+    return skip(text, marker);
+}
+
+std::string unescape_attribute(std::string_view text) {
+    std::string plain;
+    while (!text.empty()) {
+        const bool is_quote = text.starts_with("&quot;");
+        plain += is_quote ? '"' : text.front();
+        text.remove_prefix(is_quote ? 6 : text.starts_with("&amp;") ? 5 : 1);
+    }
+    return plain;
+}
+
+class TaggedCall {
+public:
+    TaggedCall(std::string_view text, const ReplyFormat& format)
+        : text_(text), format_(format), form_(format.call) {}
+
+    ParsedCall parse(std::span<const Tool> tools) {
+        if (!skip(text_, form_.call_open)) return {};
+        text_ = trim_left(text_);
+        const std::string name_ends = {form_.name_close.front(), '<', '\n', kControlOpen};
+        const std::optional<std::string> name =
+            read_name(text_.find_first_of(name_ends), form_.name_close);
+        if (!name || name->empty()) return {};
+        const Tool* tool = find_tool(tools, *name);
+        if (!format_.json_open.empty() && skip(text_, format_.json_open)) {
+            return read_object(*name, tool);
+        }
+        Dict arguments;
+        while (skip(text_, form_.key_open)) {
+            const State state = read_argument(parameters_of(tool), arguments);
+            if (state != State::kWhole) return {state};
+        }
+        if (!is_closed()) return {};
+        return {State::kWhole, *name, write_json(arguments)};
+    }
+
+private:
+    bool is_closed() { return skip(text_, form_.call_close) && text_.empty(); }
+
+    std::optional<std::string> read_name(size_t length, std::string_view close) {
+        if (length == kNowhere) return std::nullopt;
+        const std::string name = spell_controls(trim(text_.substr(0, length)));
+        text_.remove_prefix(length);
+        if (!skip(text_, close) || name.find('\n') != kNowhere) return std::nullopt;
+        return form_.names_are_attributes ? unescape_attribute(name) : name;
+    }
+
+    std::optional<std::string> read_name(std::string_view close) {
+        return read_name(text_.find(close.substr(0, close.find_first_of(kBlanks))), close);
+    }
+
+    ParsedCall read_object(const std::string& name, const Tool* tool) {
+        const size_t length = text_.rfind(format_.json_close);
+        if (length == kNowhere) return {};
+        const Value arguments = try_parse_json(spell_controls(text_.substr(0, length)));
+        text_.remove_prefix(length + format_.json_close.size());
+        return is_closed() ? call_with_object(name, arguments, tool) : ParsedCall();
+    }
+
+    State read_argument(const Value& parameters, Dict& arguments) {
+        const std::optional<std::string> key = read_name(form_.key_close);
+        const std::optional<std::string> type =
+            form_.type_close.empty() ? "" : read_name(form_.type_close);
+        if (!key || !type) return State::kMalformed;
+
+        const std::string_view close = trim(form_.value_close);
+        const size_t length = find_value_end(close);
+        std::string_view value = text_.substr(0, length);
+        if (runs_into_next_call(value)) return State::kMalformed;
+        if (length == kNowhere) return State::kUnfinished;
+        text_.remove_prefix(length + close.size());
+        if (form_.key_close.ends_with('\n') && value.starts_with('\n')) value.remove_prefix(1);
+        if (form_.value_close.starts_with('\n') && value.ends_with('\n')) value.remove_suffix(1);
+        arguments.set(*key, type_tagged_argument(parameters, *key, spell_controls(value), *type));
+        return State::kWhole;
+    }
+
+    // Values are not escaped, so a closing marker counts only if the call goes on after it.
+    [[nodiscard]] size_t find_value_end(std::string_view close) const {
+        size_t at = text_.find(close);
+        for (; at != kNowhere; at = text_.find(close, at + 1)) {
+            const std::string_view rest = text_.substr(at + close.size());
+            if (comes_next(rest, form_.key_open) || comes_next(rest, form_.call_close) ||
+                comes_next(rest, format_.call_end)) {
+                break;
+            }
+        }
+        return at;
+    }
+
+    [[nodiscard]] bool runs_into_next_call(std::string_view value) const {
+        const std::string& end = format_.call_end;
+        for (size_t at = value.find(end); at != kNowhere; at = value.find(end, at + 1)) {
+            if (comes_next(value.substr(at + end.size()), format_.call_start)) return true;
+        }
+        return false;
+    }
+
+    std::string_view text_;  // what is still to be read
+    const ReplyFormat& format_;
+    const constraint::CallForm& form_;
+};
+
+}  // namespace
+
+ParsedCall parse_call(std::string_view text, const ReplyFormat& format,
+                      std::span<const Tool> tools) {
+    return format.call.key_open.empty() ? parse_json_call(text, format, tools)
+                                        : TaggedCall(text, format).parse(tools);
+}
+
+}  // namespace sparkinfer

@@ -1,0 +1,39 @@
+// How a chat template has its model write thinking and tool calls.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "chat/constraint/constraint.h"
+
+namespace sparkinfer {
+
+// An empty marker is one that the template lacks. With none at all, a reply is plain text.
+struct ReplyFormat {
+    std::string think_open, think_close;
+    std::string answer_open;          // follows think_close
+    std::vector<std::string> frames;  // in the answer, but no part of its text
+
+    std::string call_start, call_end;  // the outermost markers of one call
+    constraint::CallForm call;
+    std::string json_open, json_close;      // around an object that replaces tagged arguments
+    std::string before_calls, after_calls;  // the frames of a reply that has calls and no text
+    bool calls_are_bare = false;            // a call is a JSON object in place of the answer
+
+    bool pads_markers = false;  // line breaks next to a marker are the template's, not the text's
+    bool pads_end = false;      // and so are those at the end of the turn
+};
+
+ReplyFormat detect_reply_format(std::string_view template_source);
+
+enum class ReplyStart : uint8_t {
+    kAnswer,
+    kReasoning,  // the prompt has opened the thinking
+    kEither      // the model may open it
+};
+
+ReplyStart find_reply_start(const ReplyFormat& format, std::string_view prompt_text);
+
+}  // namespace sparkinfer

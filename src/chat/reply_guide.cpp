@@ -1,0 +1,86 @@
+#include "chat/reply_guide.h"
+
+#include <algorithm>
+#include <functional>
+#include <utility>
+
+namespace sparkinfer {
+
+ReplyGuide::ReplyGuide(const ReplyFormat& format, const Tokenizer& tokenizer, Options options)
+    : options_(std::move(options)),
+      answers_(options_.answers),
+      is_reasoning_(options_.start == ReplyStart::kReasoning) {
+    if (!steers()) return;
+    const auto encode = [&](const std::string& marker) {
+        return tokenizer.encode(marker, {.parse_control = true});
+    };
+    mask_.resize(options_.mask_words);
+    think_close_ = encode((format.pads_markers ? "\n" : "") + format.think_close);
+    if (is_constrained()) answer_open_ = encode(format.answer_open);
+    if (options_.start == ReplyStart::kEither && options_.think_budget != 0U) {
+        think_open_ = encode(format.think_open);
+    }
+    close_spent_thinking();
+}
+
+bool ReplyGuide::steers() const {
+    return is_constrained() || (options_.think_budget && options_.start != ReplyStart::kAnswer);
+}
+
+bool ReplyGuide::is_met() const {
+    return !is_constrained() || std::ranges::any_of(answers_, &constraint::Matcher::is_complete);
+}
+
+TokenMask ReplyGuide::allowed_tokens() {
+    if (forced_.empty() && (is_reasoning_ || !is_constrained())) return {};
+    if (!forced_.empty() || answers_.empty()) {
+        std::ranges::fill(mask_, 0);
+    } else {
+        answers_.front().fill_mask(mask_);
+        for (const constraint::Matcher& other : std::span(answers_).subspan(1)) {
+            other_mask_.resize(mask_.size());
+            other.fill_mask(other_mask_);
+            std::ranges::transform(mask_, other_mask_, mask_.begin(), std::bit_or());
+        }
+    }
+    if (!forced_.empty()) allow(forced_.front());
+    if (!think_open_.empty()) allow(think_open_.front());
+    return mask_;
+}
+
+void ReplyGuide::advance(int32_t token, bool is_reasoning) {
+    if (!forced_.empty()) {
+        forced_ = forced_.subspan(1);
+    } else if (is_reasoning_) {
+        ++spent_;
+    } else {
+        follow_answer(token);
+    }
+    if (is_reasoning != std::exchange(is_reasoning_, is_reasoning)) {
+        think_open_.clear();
+        answers_ = options_.answers;
+        forced_ = is_reasoning ? std::span<const int32_t>() : answer_open_;
+    }
+    close_spent_thinking();
+}
+
+void ReplyGuide::close_spent_thinking() {
+    if (is_reasoning_ && forced_.empty() && options_.think_budget == spent_) forced_ = think_close_;
+}
+
+// Spelled with ordinary tokens, the opening of thinking and of a call may start alike.
+void ReplyGuide::follow_answer(int32_t token) {
+    for (auto answer = answers_.begin(); answer != answers_.end();) {
+        answer = answer->accept(token) ? answer + 1 : answers_.erase(answer);
+    }
+    if (think_open_.empty()) return;
+    think_open_.erase(think_open_.begin(),
+                      token == think_open_.front() ? think_open_.begin() + 1 : think_open_.end());
+}
+
+void ReplyGuide::allow(int32_t token) {
+    const auto id = static_cast<uint32_t>(token);
+    mask_.at(id / 32) |= 1U << (id % 32);
+}
+
+}  // namespace sparkinfer

@@ -1,0 +1,52 @@
+// Decides which tokens a reply may take next: it closes thinking that has spent its budget, and
+// then keeps the answer to a constraint.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "chat/constraint/constraint.h"
+#include "chat/reply_format.h"
+#include "runtime/job.h"
+
+namespace sparkinfer {
+
+class ReplyGuide {
+public:
+    struct Options {
+        ReplyStart start = ReplyStart::kAnswer;
+        std::optional<uint32_t> think_budget = {};
+        std::vector<constraint::Matcher> answers = {};  // the answer follows one; none is free
+        size_t mask_words = 0;
+    };
+
+    ReplyGuide(const ReplyFormat& format, const Tokenizer& tokenizer, Options options);
+
+    [[nodiscard]] bool is_constrained() const { return !options_.answers.empty(); }
+    // False if every mask would be empty.
+    [[nodiscard]] bool steers() const;
+    [[nodiscard]] bool is_met() const;
+
+    // Valid until the next call.
+    TokenMask allowed_tokens();
+    // `is_reasoning` is the reply's state after the token.
+    void advance(int32_t token, bool is_reasoning);
+
+private:
+    void close_spent_thinking();
+    void follow_answer(int32_t token);
+    void allow(int32_t token);
+
+    Options options_;
+    std::vector<int32_t> think_close_, answer_open_;
+    std::span<const int32_t> forced_;           // the rest of one of those two
+    std::vector<int32_t> think_open_;           // the rest of it, while the model may be writing it
+    std::vector<constraint::Matcher> answers_;  // those that the text so far fits
+    bool is_reasoning_;
+    uint32_t spent_ = 0;
+    std::vector<uint32_t> mask_, other_mask_;
+};
+
+}  // namespace sparkinfer
