@@ -60,7 +60,8 @@ void measure(const Tokenizer& tokenizer, const TokenIndex& index, const char* pa
     }
     std::ranges::sort(times);
     std::printf("%s: compile %.2f ms; each token: mean %.3f ms, p99 %.3f ms, max %.3f ms\n", path,
-                compiling, std::reduce(times.begin(), times.end()) / static_cast<double>(times.size()),
+                compiling,
+                std::reduce(times.begin(), times.end()) / static_cast<double>(times.size()),
                 times[times.size() * 99 / 100], times.back());
 }
 

@@ -62,13 +62,16 @@ TEST_CASE("a call made of control tokens, with typed arguments") {
                      "<|open|>call tool=\"find\"<|sep|>"
                      "<|open|>argument key=\"zip\" type=\"string\"<|sep|>ab<|close|>argument<|sep|>"
                      "<|open|>argument key=\"unit\" type=\"" +
-                         type + "\"<|sep|>" + value + "<|close|>argument<|sep|><|close|>call<|sep|>");
+                         type + "\"<|sep|>" + value +
+                         "<|close|>argument<|sep|><|close|>call<|sep|>");
     };
     CHECK(call("string", "km"));
     CHECK(call("null", "null"));
     CHECK_FALSE(call("string", "null"));
-    CHECK(takes(control_token_form(), "<|open|>call tool=\"find&amp;go\"<|sep|><|close|>call<|sep|>"));
-    CHECK_FALSE(Matcher::for_call(model().index, example_tools(), control_token_form()).accept('<'));
+    CHECK(takes(control_token_form(),
+                "<|open|>call tool=\"find&amp;go\"<|sep|><|close|>call<|sep|>"));
+    CHECK_FALSE(
+        Matcher::for_call(model().index, example_tools(), control_token_form()).accept('<'));
 }
 
 TEST_CASE("tools that cannot be required") {

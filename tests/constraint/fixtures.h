@@ -35,10 +35,13 @@ inline Tokenizer awkward_tokenizer() {
     spec.tokens.push_back({"[PAD]", TokenKind::kUnused});
 
     const std::vector<std::string> pieces = {
-        "\"", "\"", "\"", "\\", "\\n", "\\u", "00e9", "d83d", "\\uDE00", "a", "b", "name", "n",
-        ":", ",", "{", "}", "[", "]", " ", "  ", "\n", "\t", "0", "1", "25", "-", ".", "e",
-        "true", "null", "<", "</", "/", "parameter", ">", "arg_value", "é", "語", "😀", "\xC3",
-        "\xA9", "\xE8\xAA", "\xF0\x9F", "\x98\x80", "\xED\xA0", "\xE0\x80", "\xF4\x90", "\x7F"};
+        "\"",       "\"",        "\"",       "\\",       "\\n",      "\\u",      "00e9",
+        "d83d",     "\\uDE00",   "a",        "b",        "name",     "n",        ":",
+        ",",        "{",         "}",        "[",        "]",        " ",        "  ",
+        "\n",       "\t",        "0",        "1",        "25",       "-",        ".",
+        "e",        "true",      "null",     "<",        "</",       "/",        "parameter",
+        ">",        "arg_value", "é",        "語",       "😀",        "\xC3",     "\xA9",
+        "\xE8\xAA", "\xF0\x9F",  "\x98\x80", "\xED\xA0", "\xE0\x80", "\xF4\x90", "\x7F"};
     std::mt19937 random(1);
     std::set<std::string> tokens = {"</parameter>", "/parameter>", "\n</parameter>\n"};
     for (const size_t size : {31, 32, 33, 40, 41}) tokens.emplace(size, 'a');
@@ -113,13 +116,14 @@ inline CallForm parameter_form() {
 }
 
 inline CallForm arg_key_form() {
-    return {"<tool_call>", "\n", "</tool_call>", "<arg_key>", "</arg_key>\n<arg_value>", "",
+    return {"<tool_call>",   "\n", "</tool_call>", "<arg_key>", "</arg_key>\n<arg_value>", "",
             "</arg_value>\n"};
 }
 
 inline CallForm control_token_form() {
-    return {"<|open|>call tool=\"", "\"<|sep|>", "<|close|>call<|sep|>", "<|open|>argument key=\"",
-            "\" type=\"", "\"<|sep|>", "<|close|>argument<|sep|>", true};
+    return {"<|open|>call tool=\"",     "\"<|sep|>",  "<|close|>call<|sep|>",
+            "<|open|>argument key=\"",  "\" type=\"", "\"<|sep|>",
+            "<|close|>argument<|sep|>", true};
 }
 
 }  // namespace fixtures

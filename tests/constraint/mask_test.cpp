@@ -39,7 +39,8 @@ std::vector<std::string> walk_at_random(const Matcher& start) {
             int32_t token = allowed[random() % allowed.size()];
             // Left to chance, a walk would seldom leave a string.
             for (const int32_t way_out : {int32_t{'"'}, int32_t{'<'}, kEnd + 2}) {
-                if (random() % 12 == 0 && std::ranges::binary_search(allowed, way_out)) token = way_out;
+                if (random() % 12 == 0 && std::ranges::binary_search(allowed, way_out))
+                    token = way_out;
             }
             REQUIRE(matcher.accept(token));
             if (token == kEnd) {
@@ -79,7 +80,8 @@ TEST_CASE("a call's masks are exact and never empty, in every form") {
     for (const CallForm& form :
          {json_form(), parameter_form(), arg_key_form(), control_token_form()}) {
         CAPTURE(form.call_open);
-        const auto replies = walk_at_random(Matcher::for_call(model().index, example_tools(), form));
+        const auto replies =
+            walk_at_random(Matcher::for_call(model().index, example_tools(), form));
         CHECK_FALSE(replies.empty());
         for (const std::string& reply : replies) CHECK(reply.ends_with(form.call_close));
     }

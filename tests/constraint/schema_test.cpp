@@ -34,10 +34,11 @@ std::string repeated(const std::string& text, int count) {
 }  // namespace
 
 TEST_CASE("any JSON, with bounded white space") {
-    check("\xEF\xBB\xBF{\r\n\"title\": \"x\", \"x-own\": {\"pattern\": 1}, \"format\": \"uri\"}\r\n",
-          {"null", "\n\n true", "-1.5E+10", R"({"a":[1,{}],"":[]})", "{\n  \"a\": [ 1, 2 ]\n}"},
-          {"", "nul", "[1,]", "[,]", "{,}", R"({"a":1,})", "01", "1.", "+1", "1e999", "1 ", "     1",
-           "[  1]", "[\n\n1]", "[\n" + repeated(" ", 33) + "1]"});
+    check(
+        "\xEF\xBB\xBF{\r\n\"title\": \"x\", \"x-own\": {\"pattern\": 1}, \"format\": \"uri\"}\r\n",
+        {"null", "\n\n true", "-1.5E+10", R"({"a":[1,{}],"":[]})", "{\n  \"a\": [ 1, 2 ]\n}"},
+        {"", "nul", "[1,]", "[,]", "{,}", R"({"a":1,})", "01", "1.", "+1", "1e999", "1 ", "     1",
+         "[  1]", "[\n\n1]", "[\n" + repeated(" ", 33) + "1]"});
 }
 
 TEST_CASE("strings count code points, however they are spelled") {
@@ -56,16 +57,17 @@ TEST_CASE("every short number is taken if and only if it is in range") {
             const bool open_low = high > low && low % 2 == 0;
             const bool open_high = high > low && high % 3 == 0;
             const bool integers = high > low + 2 && (low + high) % 4 == 0;
-            const std::string schema =
-                concat(R"({"type": ")", integers ? "integer" : "number",
-                       open_low ? R"(", "exclusiveMinimum": )" : R"(", "minimum": )", bounds[low],
-                       open_high ? R"(, "exclusiveMaximum": )" : R"(, "maximum": )", bounds[high], "}");
+            const std::string schema = concat(
+                R"({"type": ")", integers ? "integer" : "number",
+                open_low ? R"(", "exclusiveMinimum": )" : R"(", "minimum": )", bounds[low],
+                open_high ? R"(, "exclusiveMaximum": )" : R"(, "maximum": )", bounds[high], "}");
             const Matcher matcher = Matcher::for_schema(model().index, schema);
             Texts wrong;
             for (int decimals = 0; decimals <= 2; ++decimals) {
                 for (int count = -1100; count <= 1100; ++count) {
                     char text[32];
-                    std::snprintf(text, sizeof text, "%.*f", decimals, count / std::pow(10, decimals));
+                    std::snprintf(text, sizeof text, "%.*f", decimals,
+                                  count / std::pow(10, decimals));
                     const double x = std::strtod(text, nullptr);
                     const bool fits = (open_low ? x > bounds[low] : x >= bounds[low]) &&
                                       (open_high ? x < bounds[high] : x <= bounds[high]) &&
@@ -127,15 +129,17 @@ TEST_CASE("references and combinations") {
     check(R"({"$ref": "#/$defs/a~1b%20c", "maximum": 5,
               "$defs": {"a/b c": {"allOf": [{"type": "integer"}, {"minimum": 3}]}}})",
           {"3", "5"}, {"2", "6", "3.5"});
-    check(R"({"properties": {"a": {}, "b": {}}, "anyOf": [{"required": ["a"]}, {"required": ["b"]}]})",
-          {R"({"a":1})", R"({"b":1})", R"({"a":1,"b":1})"}, {"{}"});
+    check(
+        R"({"properties": {"a": {}, "b": {}}, "anyOf": [{"required": ["a"]}, {"required": ["b"]}]})",
+        {R"({"a":1})", R"({"b":1})", R"({"a":1,"b":1})"}, {"{}"});
     check(R"({"discriminator": {"propertyName": "is"}, "oneOf": [
               {"type": "object", "properties": {"is": {"const": "a"}, "x": {"type": "null"}}},
               {"type": "object", "properties": {"is": {"const": "b"}}}]})",
           {R"({"is":"a","x":null})", R"({"is":"b"})"}, {"{}", R"({"is":"b","x":null})"});
-    check(R"({"oneOf": [{"type": "integer", "exclusiveMaximum": 0}, {"type": "number", "minimum": 0},
+    check(
+        R"({"oneOf": [{"type": "integer", "exclusiveMaximum": 0}, {"type": "number", "minimum": 0},
                         {"const": -0.5}, {"type": "string"}]})",
-          {"-1", "0", "-0.5", R"("")"}, {"-1.5"});
+        {"-1", "0", "-0.5", R"("")"}, {"-1.5"});
 }
 
 TEST_CASE("alternatives that stay open through deep nesting do not multiply") {
@@ -152,15 +156,18 @@ TEST_CASE("an error names the keyword and its path") {
         {R"({"properties": {"a/b": {"items": {"multipleOf": 2}}}})",
          R"(unsupported: "multipleOf" at #/properties/a~1b/items in the schema cannot be enforced)"},
         {R"({"uniqueItems": true})", R"(unsupported: "uniqueItems" at #)"},
-        {R"({"anyOf": [{}, {"type": "text"}]})", R"(invalid: "type" at #/anyOf/1 in the schema must)"},
+        {R"({"anyOf": [{}, {"type": "text"}]})",
+         R"(invalid: "type" at #/anyOf/1 in the schema must)"},
         {R"({"minLength": -1})", R"(invalid: "minLength" at #)"},
         {R"({"minimum": true})", R"(invalid: "minimum" at #)"},
         {R"({"required": true})", R"(invalid: "required" at #)"},
         {R"({"items": 3})", "invalid: the value at #/items in the schema must be a schema"},
         {R"({"$ref": "#/$defs/a"})", R"(invalid: "$ref" at # in the schema names "#/$defs/a")"},
         {R"({"$ref": "other.json"})", R"(unsupported: "$ref" at #)"},
-        {R"({"anyOf": [{"$ref": "#"}]})", R"(invalid: "$ref" at #/anyOf/0 in the schema leads back)"},
-        {R"({"items": {"$id": "inner", "items": {"$ref": "#"}}})", R"(unsupported: "$id" at #/items)"},
+        {R"({"anyOf": [{"$ref": "#"}]})",
+         R"(invalid: "$ref" at #/anyOf/0 in the schema leads back)"},
+        {R"({"items": {"$id": "inner", "items": {"$ref": "#"}}})",
+         R"(unsupported: "$id" at #/items)"},
         {R"({"oneOf": [{"type": "integer"}, {"type": "number"}]})", R"(unsupported: "oneOf" at #)"},
         {R"({"oneOf": [{"type": "object", "properties": {"a": {"const": 1}}},
                        {"type": "object", "properties": {"a": {"const": 2}}}]})",
@@ -173,7 +180,8 @@ TEST_CASE("an error names the keyword and its path") {
          "invalid: nothing satisfies the schema: no value fits #/properties/a"},
         {R"({"type": "array", "minItems": 1, "items": {"$ref": "#"}})",
          "invalid: nothing satisfies the schema: a value would have to hold itself"},
-        {R"({"allOf": [)" + repeated(R"({"anyOf": [{"minimum": 1}, {"maximum": 9}]},)", 40) + "{}]}",
+        {R"({"allOf": [)" + repeated(R"({"anyOf": [{"minimum": 1}, {"maximum": 9}]},)", 40) +
+             "{}]}",
          "unsupported: the schema is too complex"},
         {R"({"const": ")" + repeated("a", 600'000) + "\"}", "unsupported: the schema is too large"},
     };
@@ -186,11 +194,12 @@ TEST_CASE("deep schemas and deep replies fit a small stack") {
     const auto run = [](void* /*unused*/) -> void* {
         std::string chain = R"({"$ref": "#/$defs/0", "$defs": {)";
         for (int i = 0; i < 3000; ++i) {
-            chain += concat('"', i, R"(": {"type": "array", "minItems": 1, "items": {"$ref": "#/$defs/)",
-                            i + 1, "\"}},");
+            chain +=
+                concat('"', i, R"(": {"type": "array", "minItems": 1, "items": {"$ref": "#/$defs/)",
+                       i + 1, "\"}},");
         }
-        check(chain + R"("3000": {"const": 0}}})", {repeated("[", 3000) + "0" + repeated("]", 3000)},
-              {"[0]"});
+        check(chain + R"("3000": {"const": 0}}})",
+              {repeated("[", 3000) + "0" + repeated("]", 3000)}, {"[0]"});
         check(repeated(R"({"items":)", 63) + "{}" + repeated("}", 63), {"[[]]"}, {"[1]"});
         CHECK(refusal(repeated(R"({"items":)", 9999)).ends_with("levels deep"));
         return nullptr;

@@ -135,7 +135,8 @@ StateId JsonRules::add_array(const ArrayShape& array) {
     const StateId start = grammar_.add_read('[', grammar_.add_call(space_, item));
     for (uint32_t i = 0; i < max && i <= array.prefix.size(); ++i) {
         const StateId next = i < array.prefix.size() ? grammar_.add_state() : item;
-        const StateId after = grammar_.add_read(',', grammar_.add_call(space_, next), {.below = max});
+        const StateId after =
+            grammar_.add_read(',', grammar_.add_call(space_, next), {.below = max});
         grammar_.link(after, {close, kNoState, enough});
         grammar_.link(item, {after, start_of_choice(array.item(i)), {.adds = 1}});
         item = next;

@@ -18,7 +18,7 @@ struct Reading {
     bool negative = false;
     bool in_fraction = false;
     bool nonzero = false;
-    uint32_t digits = 0;          // of the current part
+    uint32_t digits = 0;         // of the current part
     std::array<int, 2> order{};  // of those digits against each bound's: -1, 0 or 1
 
     auto operator<=>(const Reading& other) const = default;

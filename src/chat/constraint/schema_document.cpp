@@ -57,19 +57,41 @@ constexpr auto kKeywords = std::to_array<Keyword>({
 });
 
 // The other assertions of drafts 3 to 2020-12. Any keyword in neither list is an annotation.
-constexpr auto kUnenforceable = std::to_array<std::string_view>(
-    {"pattern", "multipleOf", "divisibleBy", "uniqueItems", "contains", "minContains",
-     "maxContains", "unevaluatedItems", "patternProperties", "propertyNames", "minProperties",
-     "maxProperties", "dependencies", "dependentRequired", "dependentSchemas",
-     "unevaluatedProperties", "not", "if", "then", "else", "disallow", "extends", "$dynamicRef",
-     "$recursiveRef"});
+constexpr auto kUnenforceable = std::to_array<std::string_view>({"pattern",
+                                                                 "multipleOf",
+                                                                 "divisibleBy",
+                                                                 "uniqueItems",
+                                                                 "contains",
+                                                                 "minContains",
+                                                                 "maxContains",
+                                                                 "unevaluatedItems",
+                                                                 "patternProperties",
+                                                                 "propertyNames",
+                                                                 "minProperties",
+                                                                 "maxProperties",
+                                                                 "dependencies",
+                                                                 "dependentRequired",
+                                                                 "dependentSchemas",
+                                                                 "unevaluatedProperties",
+                                                                 "not",
+                                                                 "if",
+                                                                 "then",
+                                                                 "else",
+                                                                 "disallow",
+                                                                 "extends",
+                                                                 "$dynamicRef",
+                                                                 "$recursiveRef"});
 
 // Zero for anything but a type's name.
 uint32_t type_named(const Value& name) {
-    constexpr auto kNames = std::to_array<std::pair<std::string_view, uint32_t>>(
-        {{"null", kNullType}, {"boolean", kBooleanType}, {"integer", kIntegerType},
-         {"number", kNumberTypes}, {"string", kStringType}, {"array", kArrayType},
-         {"object", kObjectType}});
+    constexpr auto kNames =
+        std::to_array<std::pair<std::string_view, uint32_t>>({{"null", kNullType},
+                                                              {"boolean", kBooleanType},
+                                                              {"integer", kIntegerType},
+                                                              {"number", kNumberTypes},
+                                                              {"string", kStringType},
+                                                              {"array", kArrayType},
+                                                              {"object", kObjectType}});
     for (const auto& [spelling, types] : kNames) {
         if (name.is_string() && name.as_view() == spelling) return types;
     }
@@ -93,26 +115,27 @@ std::string unmet_form(Form form, const Value& value) {
     };
     const bool is_list = value.has_items();
     switch (form) {
-    case Form::kAnything: return {};
-    case Form::kTypes:
-        return unless(is_list ? std::ranges::all_of(value.as_list(), type_named)
-                              : type_named(value) != 0,
-                      "null, boolean, integer, number, string, array or object, in quotes, or an "
-                      "array of those");
-    case Form::kBoundOrFlag:
-        if (value.is(Kind::kBool)) return {};
-        [[fallthrough]];
-    case Form::kBound:
-        return unless(is_bound(value), concat("a number of at most ", kMaxBoundDigits, " digits"));
-    case Form::kCount: return unless(is_count(value), "a whole number that is not negative");
-    case Form::kList: return unless(is_list, "an array");
-    case Form::kChoices:
-        return unless(is_list && !value.as_list().empty(), "an array of at least one schema");
-    case Form::kNames:
-        return unless(is_list && std::ranges::all_of(value.as_list(), &Value::is_string),
-                      "an array of strings");
-    case Form::kObject: return unless(value.is(Kind::kDict), "an object");
-    case Form::kString: return unless(value.is_string(), "a string");
+        case Form::kAnything: return {};
+        case Form::kTypes:
+            return unless(
+                is_list ? std::ranges::all_of(value.as_list(), type_named) : type_named(value) != 0,
+                "null, boolean, integer, number, string, array or object, in quotes, or an "
+                "array of those");
+        case Form::kBoundOrFlag:
+            if (value.is(Kind::kBool)) return {};
+            [[fallthrough]];
+        case Form::kBound:
+            return unless(is_bound(value),
+                          concat("a number of at most ", kMaxBoundDigits, " digits"));
+        case Form::kCount: return unless(is_count(value), "a whole number that is not negative");
+        case Form::kList: return unless(is_list, "an array");
+        case Form::kChoices:
+            return unless(is_list && !value.as_list().empty(), "an array of at least one schema");
+        case Form::kNames:
+            return unless(is_list && std::ranges::all_of(value.as_list(), &Value::is_string),
+                          "an array of strings");
+        case Form::kObject: return unless(value.is(Kind::kDict), "an object");
+        case Form::kString: return unless(value.is_string(), "a string");
     }
     return {};
 }
@@ -207,7 +230,8 @@ void SchemaDocument::check(const Value& schema) const {
     for (const Keyword& keyword : kKeywords) {
         const Value* value = find_keyword(schema, keyword.name);
         const std::string expected = value ? unmet_form(keyword.form, *value) : "";
-        if (!expected.empty()) refuse(SI_INVALID_ARGUMENT, schema, keyword.name, "must be ", expected);
+        if (!expected.empty())
+            refuse(SI_INVALID_ARGUMENT, schema, keyword.name, "must be ", expected);
     }
 }
 
@@ -220,7 +244,8 @@ const Value& SchemaDocument::target_of(const Value& schema) const {
     for (const Value* part = &schema; part != &root_; part = places_.at(part).parent) {
         const Value* id = find_keyword(*part, "$id");
         if (id && id->is_string() && !id->as_view().starts_with('#')) {
-            refuse(SI_UNSUPPORTED, *part, "$id", "cannot be enforced: it changes what a \"$ref\" means");
+            refuse(SI_UNSUPPORTED, *part, "$id",
+                   "cannot be enforced: it changes what a \"$ref\" means");
         }
     }
     const std::string pointer = percent_decoded(reference);
@@ -243,8 +268,9 @@ std::string SchemaDocument::path_of(const Value& part) const {
          entry = places_.find(entry->second.parent)) {
         const auto [parent, position] = entry->second;
         const std::string step =
-            parent->has_items() ? concat(position)
-                                : std::string(parent->as_dict().entries()[position].first.as_view());
+            parent->has_items()
+                ? concat(position)
+                : std::string(parent->as_dict().entries()[position].first.as_view());
         path.insert(0, '/' + replaced(replaced(step, "~", "~0"), "/", "~1"));
     }
     return '#' + path;

@@ -227,7 +227,8 @@ private:
     }
 
     // Properties are written in the order in which their schemas settle.
-    void open_schema(const Value& schema, uint32_t depth, std::vector<Expansion::Pending>& pending) {
+    void open_schema(const Value& schema, uint32_t depth,
+                     std::vector<Expansion::Pending>& pending) {
         const auto [checked, is_new] = targets_.try_emplace(&schema);
         if (is_new) {
             document_.check(schema);

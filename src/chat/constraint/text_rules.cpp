@@ -17,12 +17,12 @@ void add_characters(Grammar& grammar, StateId body, Symbol lowest, Guard counted
     const StateId one_left = add_range(0x80, 0xBF, body);
     const StateId two_left = add_range(0x80, 0xBF, one_left);
     const StateId three_left = add_range(0x80, 0xBF, two_left);
-    for (Edge edge : {Edge{lowest, 0x7F, body}, Edge{0xC2, 0xDF, one_left},
-                      Edge{0xE0, 0xE0, add_range(0xA0, 0xBF, one_left)},
-                      Edge{0xED, 0xED, add_range(0x80, 0x9F, one_left)}, Edge{0xE1, 0xEF, two_left},
-                      Edge{0xF0, 0xF0, add_range(0x90, 0xBF, two_left)},
-                      Edge{0xF1, 0xF3, three_left},
-                      Edge{0xF4, 0xF4, add_range(0x80, 0x8F, two_left)}}) {
+    for (Edge edge :
+         {Edge{lowest, 0x7F, body}, Edge{0xC2, 0xDF, one_left},
+          Edge{0xE0, 0xE0, add_range(0xA0, 0xBF, one_left)},
+          Edge{0xED, 0xED, add_range(0x80, 0x9F, one_left)}, Edge{0xE1, 0xEF, two_left},
+          Edge{0xF0, 0xF0, add_range(0x90, 0xBF, two_left)}, Edge{0xF1, 0xF3, three_left},
+          Edge{0xF4, 0xF4, add_range(0x80, 0x8F, two_left)}}) {
         edge.guard = counted;
         grammar.edge(body, edge);
     }

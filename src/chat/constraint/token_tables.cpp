@@ -70,8 +70,8 @@ TokenTrie::TokenTrie(std::vector<Entry> entries) {
         while (path.size() < bytes.size()) {
             const auto byte = static_cast<uint8_t>(bytes[path.size()]);
             path.push_back(static_cast<uint32_t>(nodes_.size()));
-            nodes_.push_back(
-                {static_cast<uint32_t>(path.size()), 0, static_cast<uint32_t>(ids_.size()), 0, byte});
+            nodes_.push_back({static_cast<uint32_t>(path.size()), 0,
+                              static_cast<uint32_t>(ids_.size()), 0, byte});
         }
         ids_.push_back(id);
         const size_t plain_from = plain_tail_start(bytes);
