@@ -67,7 +67,7 @@ enum {
     SI_PATH_MOE_PREPARED_A8W4 = 1 << 6
 };
 
-/* All plans have the same attention and delta-rule ops, and may share scratch memory. What this
+/* All plans have the same attention and delta-rule ops, and the same vocabulary. What this
  * points to outlives the model. */
 typedef struct si_model_desc {
     uint32_t device, threads;
@@ -91,6 +91,10 @@ typedef struct si_sequence si_sequence;
 #define SI_TOKEN_SAMPLED (-1)
 /* As a result: a logit was not finite. */
 #define SI_TOKEN_INVALID (-2)
+/* As a result: the bias and the mask left no token. */
+#define SI_TOKEN_NONE_ALLOWED (-3)
+
+#define SI_MAX_TOP_LOGPROBS 20
 
 /* A sequence's rows are adjacent, and their positions count up from its committed length. */
 typedef struct si_row {
@@ -113,18 +117,30 @@ typedef struct si_output {
     si_sampler sampler;
 } si_output;
 
-/* `rows` and `outputs` are copied by run; `tokens` and `logits` are complete after its wait. */
+/* Of an output's raw logits, if it gave a token. The likeliest come first, ties to the lower. */
+typedef struct si_logprobs {
+    float sampled;
+    int32_t top_tokens[SI_MAX_TOP_LOGPROBS];
+    float top_values[SI_MAX_TOP_LOGPROBS];
+} si_logprobs;
+
+/* All zero for a plain pass. `steered` and `logprobs` take up to SI_NARROW_ROWS outputs. */
+typedef struct si_pass_options {
+    uint32_t in_parts;     /* of a wide pass: run only stages its rows, and advance does the work */
+    uint32_t steered;      /* bit i: output i waits for a mask, which steer gives */
+    uint32_t top_count;    /* tokens to rank, if the vocabulary has as many */
+    si_logprobs* logprobs; /* one per output; or null */
+} si_pass_options;
+
+/* `rows` and `outputs` are copied by run; the results are complete after the pass's wait. */
 typedef struct si_pass {
     uint32_t plan;
     uint32_t row_count, output_count;
     const si_row* rows;
     const si_output* outputs;
     int32_t* tokens; /* one per output */
-    float* logits;   /* a row per output, before penalties; or null */
-    /* Optional. Run may ask during a wide pass; on a non-zero answer it returns SI_CANCELLED, with
-     * nothing staged and nothing to collect. */
-    uint32_t (*cancelled)(const void* user);
-    const void* user;
+    float* logits;   /* a row per output, before bias and penalties; or null */
+    si_pass_options options;
 } si_pass;
 
 /* Bits naming the parts of a sequence's committed state. */
@@ -164,15 +180,27 @@ typedef struct si_backend {
 
     si_status (*create_sequence)(si_model*, si_sequence**, si_error*);
     void (*destroy_sequence)(si_sequence*);
+    /* Copies what to add to each logit of the sequence's later outputs: a finite value, or minus
+     * infinity. Null adds nothing. It is no part of the sequence's state. */
+    si_status (*set_bias)(si_sequence*, const float* bias, si_error*);
 
     /* Queues a pass, which stages its rows. At most two passes may be waiting to be collected. */
     si_status (*run)(si_model*, const si_pass*, si_error*);
+    /* Does the next op of the pass in parts, of which a model has one. With `drain` it returns only
+     * once the device is idle. Between parts, narrow passes may run and other sequences may be
+     * used; committing 0 rows drops the pass. After the last part it is as if run had queued it. */
+    si_status (*advance)(si_model*, uint32_t drain, uint32_t* finished, si_error*);
+    /* A steered pass stops at its logits, and until this call the model takes only commits and
+     * waits for earlier passes. `masks` has an entry per output, which is copied if that output is
+     * steered: null to allow every token, or else bit t % 32 of word t / 32 allows token t. */
+    si_status (*steer)(si_model*, const uint32_t* const* masks, si_error*);
     /* Collects the oldest pass. */
     si_status (*wait)(si_model*, si_error*);
     /* Keeps the first `rows` of a sequence's staged rows and drops the rest; 0 aborts. It follows
      * each run, and may come before the wait. Of a wide pass it keeps all rows or none. */
     si_status (*commit)(si_sequence*, uint32_t rows, si_error*);
-    /* Like run and wait together, and reports each stage's time. Nothing else may be queued. */
+    /* Like run and wait together, and reports each stage's time. Nothing else may be queued,
+     * and it takes no options. */
     si_status (*profile)(si_model*, const si_pass*, si_stage_callback, void* user, si_error*);
 
     /* These need a sequence with nothing staged, and wait for its queued passes themselves. */

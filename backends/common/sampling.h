@@ -1,6 +1,7 @@
 // The sampler's arithmetic, shared by host and device code.
 //
-// Each logit is penalised. At temperature 0 the largest wins, ties to the lower token. Otherwise
+// Each logit gets its bias. Tokens that the bias or the mask bans drop out, and the rest are
+// penalised. At temperature 0 the largest wins, ties to the lower token. Otherwise
 // score = logit / temperature, and a token stays in the draw while its score is at least
 //   the top_k-th largest score (if top_k > 0);
 //   the largest score s whose tokens at or above s hold top_p_target of the mass that top-k left;

@@ -9,7 +9,7 @@
 namespace sparkinfer::cpu {
 namespace {
 
-// A pass cannot be interrupted, and wider ones are hardly faster.
+// Wider passes are hardly faster, and their ops would keep other work waiting for longer.
 constexpr uint32_t kWideRows = 128;
 
 si_status list_devices(si_device* devices, uint32_t capacity, uint32_t* count, si_error* error) {
@@ -55,11 +55,27 @@ si_status create_sequence(si_model* model, si_sequence** sequence, si_error* err
 }
 
 void destroy_sequence(si_sequence* sequence) {
+    if (sequence != nullptr) unwrap(sequence).executor.drop_parts_of(unwrap(sequence));
     delete reinterpret_cast<OwnedSequence*>(sequence);
+}
+
+si_status set_bias(si_sequence* sequence, const float* bias, si_error* error) {
+    return guarded(error, [&] {
+        Sequence& target = unwrap(sequence);
+        target.bias.assign(bias, bias + (bias != nullptr ? target.layout.vocabulary : 0));
+    });
 }
 
 si_status run(si_model* model, const si_pass* pass, si_error* error) {
     return guarded(error, [&] { unwrap(model).run(*pass); });
+}
+
+si_status advance(si_model* model, uint32_t /*drain*/, uint32_t* finished, si_error* error) {
+    return guarded(error, [&] { *finished = unwrap(model).advance() ? 1 : 0; });
+}
+
+si_status steer(si_model* model, const uint32_t* const* masks, si_error* error) {
+    return guarded(error, [&] { unwrap(model).steer(masks); });
 }
 
 si_status wait(si_model* model, si_error* error) {
@@ -124,7 +140,10 @@ constexpr si_backend kBackend = {
     .list_stages = list_stages,
     .create_sequence = create_sequence,
     .destroy_sequence = destroy_sequence,
+    .set_bias = set_bias,
     .run = run,
+    .advance = advance,
+    .steer = steer,
     .wait = wait,
     .commit = commit,
     .profile = profile,

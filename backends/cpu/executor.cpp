@@ -1,8 +1,10 @@
 #include "cpu/executor.h"
 
 #include <algorithm>
+#include <array>
 #include <chrono>
 
+#include "common/pass_rules.h"
 #include "formats/blocks.h"
 #include "platform/error.h"
 
@@ -34,7 +36,22 @@ int32_t resolve_token(const si_row& row) {
     if (!sampled) fail(SI_INVALID_ARGUMENT, "no token has been sampled for the sequence");
     // A pass may be queued before its caller has seen that the last one failed; it will discard
     // both.
-    return *sampled == SI_TOKEN_INVALID ? 0 : *sampled;
+    return std::max(*sampled, 0);
+}
+
+void mark_staged(std::span<const RowRun> runs, uint32_t plan) {
+    for (const RowRun& run : runs) {
+        run.sequence->staged_rows = run.count;
+        run.sequence->staged_plan = plan;
+    }
+}
+
+std::vector<Row> rows_of(std::span<const RowRun> runs) {
+    std::vector<Row> rows;
+    for (const RowRun& run : runs) {
+        for (uint32_t i = 0; i < run.count; ++i) rows.push_back({run, run.sequence->length + i});
+    }
+    return rows;
 }
 
 }  // namespace
@@ -68,9 +85,56 @@ void Executor::list_stages(uint32_t plan, uint32_t rows, si_stage_callback callb
     }
 }
 
-void Executor::run(const si_pass& request) {
+void Executor::require_room() const {
+    if (awaiting_masks_) fail(SI_BUSY, "a steered pass is waiting for its masks");
     if (uncollected_ == kMostUncollected) fail(SI_BUSY, "two passes are waiting to be collected");
-    execute(request, nullptr);
+}
+
+void Executor::queue(Work work) {
+    execute(work, nullptr);
+    if (work.request.options.steered != 0) {
+        awaiting_masks_ = std::move(work);
+    } else {
+        ++uncollected_;
+    }
+}
+
+void Executor::run(const si_pass& request) {
+    Work work = place_rows(request);
+    if (request.options.in_parts == 0) return queue(std::move(work));
+    mark_staged(work.runs, request.plan);
+    in_parts_ = std::move(work);
+}
+
+bool Executor::advance() {
+    if (!in_parts_) fail(SI_INVALID_ARGUMENT, "no pass is running in parts");
+    require_room();
+    // A failure drops the pass.
+    Work work = std::move(*in_parts_);
+    in_parts_.reset();
+    const CompiledPlan& plan = program_.plan(work.request.plan);
+    if (work.next_op == plan.plan->head_begin) {
+        queue(std::move(work));
+        return true;
+    }
+    plan.steps[work.next_op++]->run(make_pass(work));
+    in_parts_ = std::move(work);
+    return false;
+}
+
+void Executor::steer(const uint32_t* const* masks) {
+    if (!awaiting_masks_) fail(SI_INVALID_ARGUMENT, "no pass is waiting for masks");
+    const Work work = std::move(*awaiting_masks_);
+    awaiting_masks_.reset();
+    std::array<const uint32_t*, SI_NARROW_ROWS> given{};
+    for (uint32_t i = 0; i < work.outputs.size(); ++i) {
+        if (is_steered(work.request, i)) given[i] = masks[i];
+    }
+    Pass pass = make_pass(work);
+    pass.row_count = work.request.output_count;
+    pass.outputs = work.outputs;
+    pass.masks = given;
+    program_.plan(work.request.plan).steps.back()->run(pass);
     ++uncollected_;
 }
 
@@ -83,9 +147,10 @@ void Executor::profile(const si_pass& request, si_stage_callback callback, void*
     if (uncollected_ != 0) fail(SI_BUSY, "a pass is waiting to be collected");
     const CompiledPlan& plan = program_.plan(request.plan);
     std::vector<double> seconds(plan.steps.size());
-    execute(request, seconds.data());
+    const Work work = place_rows(request);
+    execute(work, seconds.data());
     uint32_t length = 0;
-    for (const RowRun& run : runs_) length += run.sequence->length + run.count;
+    for (const RowRun& run : work.runs) length += run.sequence->length + run.count;
     const size_t count = request.output_count != 0 ? plan.steps.size() : plan.plan->head_begin;
     for (size_t i = 0; i < count; ++i) {
         const si_stage stage = describe(*plan.steps[i], request.row_count, length, seconds[i]);
@@ -98,18 +163,31 @@ void Executor::commit(Sequence& sequence, uint32_t rows) {
         fail(SI_INVALID_ARGUMENT, "cannot keep ", rows, " of ", sequence.staged_rows,
              " staged rows");
     }
+    if (rows != 0 && is_in_parts(sequence)) {
+        fail(SI_INVALID_ARGUMENT, "an unfinished pass cannot be kept");
+    }
+    drop_parts_of(sequence);
     if (rows != 0 && rows != sequence.staged_rows) {
         const CompiledPlan& plan = program_.plan(sequence.staged_plan);
         if (plan.plan->max_rows > SI_NARROW_ROWS) {
             fail(SI_INVALID_ARGUMENT, "a wide pass is kept whole or not at all");
         }
-        runs_.assign(1, {&sequence, 0, rows});
-        rows_.clear();
-        for (uint32_t i = 0; i < rows; ++i) rows_.push_back({runs_[0], sequence.length + i});
-        const Pass pass = make_pass(plan);
+        Work kept;
+        kept.request.plan = sequence.staged_plan;
+        kept.runs = {{&sequence, 0, rows}};
+        kept.rows = rows_of(kept.runs);
+        const Pass pass = make_pass(kept);
         for (const auto& step : plan.steps) step->replay(pass);
     }
     sequence.keep_staged(rows);
+}
+
+bool Executor::is_in_parts(const Sequence& sequence) const {
+    return in_parts_ && in_parts_->runs.front().sequence == &sequence;
+}
+
+void Executor::drop_parts_of(const Sequence& sequence) {
+    if (is_in_parts(sequence)) in_parts_.reset();
 }
 
 Value Executor::exposed(uint32_t plan, uint32_t value, uint32_t rows) const {
@@ -119,32 +197,35 @@ Value Executor::exposed(uint32_t plan, uint32_t value, uint32_t rows) const {
         fail(SI_INVALID_ARGUMENT, "plan ", plan, " does not expose ", rows, " rows of value ",
              value);
     }
-    return compiled.values.view(static_cast<int32_t>(value), values_.data());
+    return compiled.values.view(static_cast<int32_t>(value),
+                                values_.data() + compiled.value_offset);
 }
 
-void Executor::check_and_place_rows(const si_pass& request) {
-    const uint32_t max_rows = program_.plan(request.plan).plan->max_rows;
+Executor::Work Executor::place_rows(const si_pass& request) {
+    require_room();
+    if (const auto missing = std::ranges::find(weights_, nullptr); missing != weights_.end()) {
+        fail(SI_INVALID_ARGUMENT, program_.desc.weights[missing - weights_.begin()].name,
+             " has not been loaded");
+    }
+    const si_plan& plan = *program_.plan(request.plan).plan;
+    const uint32_t max_rows = plan.max_rows;
+    if (max_rows > SI_NARROW_ROWS && in_parts_) fail(SI_BUSY, "a wide pass is unfinished");
     if (request.row_count == 0 || request.row_count > max_rows) {
         fail(SI_INVALID_ARGUMENT, "a pass takes 1 to ", max_rows, " rows, not ", request.row_count);
     }
-    for (uint32_t i = 0; i < request.output_count; ++i) {
-        const uint32_t row = request.outputs[i].row;
-        if (row >= request.row_count || (i > 0 && row <= request.outputs[i - 1].row)) {
-            fail(SI_INVALID_ARGUMENT, "a pass's outputs must name its rows in ascending order");
-        }
-    }
-    runs_.clear();
+    require_outputs(request, plan);
+    std::vector<RowRun> runs;
     for (uint32_t i = 0; i < request.row_count; ++i) {
         const si_row& row = request.rows[i];
         Sequence* sequence = &unwrap(row.sequence);
-        if (runs_.empty() || runs_.back().sequence != sequence) {
+        if (runs.empty() || runs.back().sequence != sequence) {
             if (sequence->staged_rows != 0 ||
-                std::ranges::count(runs_, sequence, &RowRun::sequence) != 0) {
+                std::ranges::count(runs, sequence, &RowRun::sequence) != 0) {
                 fail(SI_INVALID_ARGUMENT, "a sequence has rows that await their commit");
             }
-            runs_.push_back({sequence, i, 0});
+            runs.push_back({sequence, i, 0});
         }
-        if (row.position != sequence->length + runs_.back().count++) {
+        if (row.position != sequence->length + runs.back().count++) {
             fail(SI_INVALID_ARGUMENT, "position ", row.position, " does not continue its sequence");
         }
         if (row.position >= program_.state.capacity) {
@@ -153,53 +234,48 @@ void Executor::check_and_place_rows(const si_pass& request) {
         }
         sequence->tokens.data()[row.position] = resolve_token(row);
     }
-    if (max_rows > SI_NARROW_ROWS && runs_.size() > 1) {
+    if (max_rows > SI_NARROW_ROWS && runs.size() > 1) {
         fail(SI_INVALID_ARGUMENT, "a wide pass takes the rows of one sequence");
     }
-    rows_.clear();
-    for (const RowRun& run : runs_) {
-        for (uint32_t i = 0; i < run.count; ++i) rows_.push_back({run, run.sequence->length + i});
-    }
+    return {
+        request, {request.outputs, request.outputs + request.output_count}, rows_of(runs), runs};
 }
 
-Pass Executor::make_pass(const CompiledPlan& plan) {
+Pass Executor::make_pass(const Work& work) {
+    const CompiledPlan& plan = program_.plan(work.request.plan);
     return {
         .kernels = program_.kernels,
         .pool = pool_,
         .weights = weights_,
         .values = plan.values,
-        .value_block = values_.data(),
+        .value_block = values_.data() + plan.value_offset,
         .shared_scratch = shared_scratch_.data(),
         .worker_scratch = worker_scratch_.data(),
         .worker_bytes = program_.worker_bytes,
-        .rows = rows_,
-        .runs = runs_,
-        .row_count = static_cast<uint32_t>(rows_.size()),
+        .rows = work.rows,
+        .runs = work.runs,
+        .row_count = static_cast<uint32_t>(work.rows.size()),
+        .tokens = work.request.tokens,
+        .logits = work.request.logits,
+        .logprobs = work.request.options.logprobs,
+        .top_count = work.request.options.top_count,
     };
 }
 
-void Executor::execute(const si_pass& request, double* seconds) {
-    if (const auto missing = std::ranges::find(weights_, nullptr); missing != weights_.end()) {
-        fail(SI_INVALID_ARGUMENT, program_.desc.weights[missing - weights_.begin()].name,
-             " has not been loaded");
-    }
-    check_and_place_rows(request);
+void Executor::execute(const Work& work, double* seconds) {
+    const si_pass& request = work.request;
     const CompiledPlan& plan = program_.plan(request.plan);
-    Pass pass = make_pass(plan);
-    run_steps(plan, 0, plan.plan->head_begin, pass, seconds);
+    Pass pass = make_pass(work);
+    run_steps(plan, work.next_op, plan.plan->head_begin, pass, seconds);
 
-    pass.tokens = request.tokens;
-    pass.logits = request.logits;
+    const uint32_t end = plan.plan->op_count - (request.options.steered != 0 ? 1 : 0);
     for (; pass.first_output < request.output_count; pass.first_output += SI_NARROW_ROWS) {
         pass.row_count =
             std::min<uint32_t>(request.output_count - pass.first_output, SI_NARROW_ROWS);
-        pass.outputs = {request.outputs + pass.first_output, pass.row_count};
-        run_steps(plan, plan.plan->head_begin, plan.plan->op_count, pass, seconds);
+        pass.outputs = std::span(work.outputs).subspan(pass.first_output, pass.row_count);
+        run_steps(plan, plan.plan->head_begin, end, pass, seconds);
     }
-    for (const RowRun& run : runs_) {
-        run.sequence->staged_rows = run.count;
-        run.sequence->staged_plan = request.plan;
-    }
+    mark_staged(work.runs, request.plan);
 }
 
 }  // namespace sparkinfer::cpu

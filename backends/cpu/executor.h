@@ -1,6 +1,7 @@
 // Owns a model's weights, scratch memory and threads, and runs its passes on the calling thread.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "cpu/program.h"
@@ -17,24 +18,41 @@ public:
     void list_stages(uint32_t plan, uint32_t rows, si_stage_callback callback, void* user) const;
 
     void run(const si_pass& request);
+    // True once the pass in parts is queued.
+    bool advance();
+    void steer(const uint32_t* const* masks);
     void wait();
     void profile(const si_pass& request, si_stage_callback callback, void* user);
     void commit(Sequence& sequence, uint32_t rows);
+    // Drops the pass in parts if it is this sequence's.
+    void drop_parts_of(const Sequence& sequence);
 
     // The first `rows` rows of an exposed value.
     [[nodiscard]] Value exposed(uint32_t plan, uint32_t value, uint32_t rows) const;
 
 private:
-    void check_and_place_rows(const si_pass& request);
-    void execute(const si_pass& request, double* seconds);
-    Pass make_pass(const CompiledPlan& plan);
+    // A checked pass, with its own copy of the caller's rows and outputs.
+    struct Work {
+        si_pass request{};
+        std::vector<si_output> outputs;
+        std::vector<Row> rows;
+        std::vector<RowRun> runs;
+        uint32_t next_op = 0;  // of the trunk
+    };
+
+    void require_room() const;
+    [[nodiscard]] bool is_in_parts(const Sequence& sequence) const;
+    Work place_rows(const si_pass& request);
+    Pass make_pass(const Work& work);
+    // Runs what is left of the trunk, and the head. A steered pass stops short of its sampling.
+    void execute(const Work& work, double* seconds);
+    void queue(Work work);
 
     Program program_;
     std::vector<const std::byte*> weights_;
     std::vector<Buffer<>> copied_weights_;
     Buffer<> values_, shared_scratch_, worker_scratch_;
-    std::vector<Row> rows_;
-    std::vector<RowRun> runs_;
+    std::optional<Work> in_parts_, awaiting_masks_;
     uint32_t uncollected_ = 0;
     ThreadPool pool_;
 };

@@ -35,8 +35,8 @@ Program::Program(const si_model_desc& description)
       state(desc) {
     if (desc.device != 0) fail(SI_INVALID_ARGUMENT, "there is no CPU device ", desc.device);
     for (const si_plan& each : std::span(desc.plans, desc.plan_count)) {
-        CompiledPlan compiled{&each, ValueLayout(each, kernels), {}};
-        value_bytes = std::max(value_bytes, compiled.values.bytes());
+        CompiledPlan compiled{&each, ValueLayout(each, kernels), value_bytes, {}};
+        value_bytes += compiled.values.bytes();
         for (uint32_t op = 0; op < each.op_count; ++op) {
             const uint32_t rows = op < each.head_begin
                                       ? each.max_rows

@@ -11,6 +11,7 @@ namespace sparkinfer::cpu {
 struct CompiledPlan {
     const si_plan* plan;
     ValueLayout values;
+    size_t value_offset;  // plans share no values, since a narrow pass may interrupt a wide one
     std::vector<std::unique_ptr<Step>> steps;  // one per op
 };
 
@@ -26,8 +27,9 @@ struct Program {
     uint32_t workers;
     StateLayout state;
     std::vector<CompiledPlan> plans;
-    // The most that any plan or step needs: they run one at a time.
-    size_t value_bytes = 0, shared_bytes = 0, worker_bytes = 0;
+    size_t value_bytes = 0;
+    // The most that any step needs: they run one at a time.
+    size_t shared_bytes = 0, worker_bytes = 0;
 };
 
 }  // namespace sparkinfer::cpu

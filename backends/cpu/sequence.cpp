@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <span>
 
+#include "common/pass_rules.h"
 #include "formats/blocks.h"
 #include "platform/error.h"
 
@@ -36,6 +37,7 @@ void require_nothing_staged(const Sequence& sequence) {
 StateLayout::StateLayout(const si_model_desc& desc)
     : capacity(desc.capacity), cache_type(desc.kv_type == SI_KV_Q8 ? SI_TYPE_Q8_0 : SI_TYPE_F16) {
     if (desc.plan_count == 0) fail(SI_INVALID_ARGUMENT, "a model needs a plan");
+    vocabulary = vocabulary_of(desc.plans[0]);
     for (const si_op& op : std::span(desc.plans[0].ops, desc.plans[0].op_count)) {
         if (op.kind == SI_OP_ATTENTION) {
             const si_attention& attention = op.attention;
@@ -62,7 +64,7 @@ StateLayout::StateLayout(const si_model_desc& desc)
 
 uint64_t StateLayout::sequence_bytes() const {
     return capacity * sizeof(int32_t) + cache_bytes +
-           (2 * recurrent_floats + log_floats) * sizeof(float);
+           (2 * recurrent_floats + log_floats + vocabulary) * sizeof(float);
 }
 
 uint64_t StateLayout::exported_bytes(uint32_t parts, uint32_t length) const {

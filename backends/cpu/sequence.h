@@ -28,7 +28,7 @@ struct StateLayout {
     [[nodiscard]] uint64_t sequence_bytes() const;
     [[nodiscard]] uint64_t exported_bytes(uint32_t parts, uint32_t length) const;
 
-    uint32_t capacity;
+    uint32_t capacity, vocabulary = 0;
     si_type cache_type;
     std::vector<CacheShape> caches;
     std::vector<RecurrentShape> recurrents;
@@ -56,6 +56,7 @@ struct Sequence {
     const StateLayout& layout;
     uint32_t length = 0, staged_rows = 0, staged_plan = 0;
     std::optional<int32_t> last_sampled;
+    std::vector<float> bias;  // of each token, or empty
     Buffer<int32_t> tokens;
     Buffer<> cache;
     Buffer<float> recurrent, staged_recurrent, log;

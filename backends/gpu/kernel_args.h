@@ -21,6 +21,8 @@ struct Output {
     uint8_t* sequence;
     uint32_t row, position;
     si_sampler sampler;
+    const float* bias;     // or null
+    const uint32_t* mask;  // in host memory, for whole groups of tokens; or null
 };
 
 struct Pass {
@@ -381,6 +383,20 @@ struct PickShared {
     uint32_t prefix, candidate_count;
 };
 
+// Of a group's raw logits: the best, and the sum of exp(logit - best).
+struct alignas(16) GroupWeight {
+    Choice best;
+    float sum;
+};
+
+struct LogprobArgs {
+    Header header;
+    Vectors logits;
+    GroupWeight* groups;   // [output][group]
+    si_logprobs* results;  // in host memory, one per output
+    uint32_t top_count;
+};
+
 #define SI_GPU_KERNELS(X)                       \
     X(begin_pass, BeginPassArgs)                \
     X(stamp, StampArgs)                         \
@@ -411,7 +427,9 @@ struct PickShared {
     X(delta_scan, DeltaChunkArgs)               \
     X(delta_norm, DeltaChunkArgs)               \
     X(score_tokens, SampleArgs)                 \
-    X(pick_token, SampleArgs)
+    X(pick_token, SampleArgs)                   \
+    X(weigh_tokens, LogprobArgs)                \
+    X(rank_tokens, LogprobArgs)
 
 // Only the sm_90a build has these. Each format has its own kernel: with several in one, the
 // compiler runs out of registers and waits for every matrix instruction.

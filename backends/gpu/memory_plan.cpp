@@ -5,6 +5,7 @@
 #include <span>
 #include <tuple>
 
+#include "common/pass_rules.h"
 #include "common/plan_walk.h"
 #include "gpu/delta_chunk_args.h"
 #include "platform/error.h"
@@ -61,8 +62,8 @@ void size_narrow_workspace(const si_plan& plan, const si_op& op, Workspace& work
         const uint32_t vocabulary = plan.values[op.sample.logits].width;
         grow(workspace.scores, sizeof(float) * SI_NARROW_ROWS * vocabulary);
         grow(workspace.candidates, sizeof(Choice) * SI_NARROW_ROWS * vocabulary);
-        grow(workspace.groups,
-             sizeof(TokenGroup) * SI_NARROW_ROWS * divide_up(vocabulary, kGroupTokens));
+        grow(workspace.groups, std::max(sizeof(TokenGroup), sizeof(GroupWeight)) * SI_NARROW_ROWS *
+                                   divide_up(vocabulary, kGroupTokens));
     }
 }
 
@@ -98,12 +99,13 @@ void size_wide_workspace(const si_plan& plan, const si_op& op, Workspace& worksp
     }
 }
 
-// The pass and the tile map last from op to op. The rest serves one op at a time, so it overlaps.
+// The passes and the tile map last from op to op. The rest serves one op at a time, so it overlaps:
+// a narrow pass that runs between two ops of a wide one overwrites it.
 void place_workspace(Workspace& workspace, Arena& scratch) {
     const auto place = [](Arena& arena, std::initializer_list<Extent*> extents) {
         for (Extent* extent : extents) *extent = arena.take(extent->bytes);
     };
-    place(scratch, {&workspace.pass, &workspace.tile_count, &workspace.tiles, &workspace.pairs});
+    place(scratch, {&workspace.passes, &workspace.tile_count, &workspace.tiles, &workspace.pairs});
     const Arena start = scratch;
     const auto overlay = [&](std::initializer_list<Extent*> extents) {
         Arena arena = start;
@@ -123,6 +125,7 @@ SequencePlan plan_sequence(const si_model_desc& desc) {
     SequencePlan sequence;
     Arena arena;
     sequence.tokens = arena.take(sizeof(SequenceHeader) + sizeof(int32_t) * desc.capacity);
+    sequence.bias = arena.take(sizeof(float) * vocabulary_of(desc.plans[0]));
     const uint64_t pages = round_up(desc.capacity, kCacheKeyMultiple) / kPageKeys;
     uint32_t heads = 0;
     for (const si_op& op : std::span(desc.plans[0].ops, desc.plans[0].op_count)) {
@@ -189,7 +192,7 @@ MemoryPlan plan_memory(const si_model_desc& desc) {
     memory.weight_bytes = weights.bytes();
 
     Arena scratch;
-    workspace.pass.bytes = sizeof(Pass);
+    workspace.passes.bytes = desc.plan_count * sizeof(Pass);
     for (const si_plan& plan : std::span(desc.plans, desc.plan_count)) {
         memory.values.push_back(place_values(plan, scratch));
         for (uint32_t i = 0; i < plan.op_count; ++i) {

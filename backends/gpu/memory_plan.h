@@ -13,7 +13,7 @@ struct Extent {
 
 // Scratch that launches use between themselves, beside the plans' values.
 struct Workspace {
-    Extent pass, upload;
+    Extent passes, upload;
     Extent split_partials, split_statistics, wide_queries;
     Extent chunk_keys, chunk_values, chunk_weights;
     Extent gate, routed, shared;
@@ -27,7 +27,7 @@ struct CachePlan {
 };
 
 struct SequencePlan {
-    Extent tokens;
+    Extent tokens, bias;
     std::vector<CachePlan> caches;
     std::vector<uint32_t> first_heads;  // of each delta-rule op
     Extent states[2], log;

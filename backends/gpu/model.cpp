@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "common/pass_rules.h"
 #include "platform/error.h"
 
 namespace sparkinfer::gpu {
@@ -32,13 +33,13 @@ std::vector<std::span<const si_row>> split_by_sequence(const si_pass& pass, cons
         fail(SI_INVALID_ARGUMENT, "a wide pass takes one sequence");
     }
     for (const auto run : runs) run[0].sequence->require_room(run[0].position, run.size());
-    for (uint32_t i = 0; i < pass.output_count; ++i) {
-        const uint32_t row = pass.outputs[i].row;
-        if (row >= pass.row_count || (i > 0 && row <= pass.outputs[i - 1].row)) {
-            fail(SI_INVALID_ARGUMENT, "a pass's outputs must be its rows, in order");
-        }
-    }
+    require_outputs(pass, plan);
     return runs;
+}
+
+// Padded to whole groups, which the kernel reads.
+size_t mask_stride(const si_plan& plan) {
+    return round_up(vocabulary_of(plan), kGroupTokens) / 32;
 }
 
 si_stage stage_of(const Step& step, uint32_t positions, double seconds) {
@@ -63,7 +64,11 @@ Model::Model(const si_model_desc& desc, std::unique_ptr<Driver> driver)
     }
     for (Resource& event : batches_done_) event = driver_->create_event();
     for (Slot& slot : slots_) {
-        slot = {driver_->allocate_pinned(most_rows * sizeof(int32_t)), driver_->create_event()};
+        slot = {driver_->allocate_pinned(most_rows * sizeof(int32_t)),
+                driver_->allocate_pinned(SI_NARROW_ROWS * mask_stride(desc.plans[0]) *
+                                         sizeof(uint32_t)),
+                driver_->allocate_pinned(SI_NARROW_ROWS * sizeof(si_logprobs)),
+                driver_->create_event()};
     }
 }
 
@@ -77,8 +82,8 @@ Operands Model::operands(uint32_t plan) const {
             plan};
 }
 
-Pass* Model::device_pass() const {
-    return operands(0).workspace<Pass>(&Workspace::pass);
+Pass* Model::device_pass(uint32_t plan) const {
+    return operands(plan).workspace<Pass>(&Workspace::passes) + plan;
 }
 
 void Model::load_weight(uint32_t index, const void* data) {
@@ -99,10 +104,13 @@ Schedule Model::schedule(const Shape& shape) const {
                                                           result);
     }
     if (shape.outputs != 0) {
-        schedule_narrow(bound, plan.head_begin, plan.op_count, shape.outputs, result);
+        const uint32_t last = plan.op_count - 1;
+        schedule_narrow(bound, shape.part == HeadPart::kSampling ? last : plan.head_begin,
+                        shape.part == HeadPart::kLogits ? last : plan.op_count, shape.outputs,
+                        result);
     }
     for (Step& step : result.steps) {
-        if (step.launch) step.launch->set_header({device_pass(), nullptr});
+        if (step.launch) step.launch->set_header({device_pass(shape.plan), nullptr});
     }
     return result;
 }
@@ -118,35 +126,36 @@ void Model::list_stages(uint32_t plan, uint32_t rows, si_stage_callback callback
     }
 }
 
-void Model::begin(BeginPassArgs args) {
-    args.header.pass = device_pass();
+const Model::Slot& Model::free_slot() const {
+    if (awaiting_masks_) fail(SI_BUSY, "a steered pass is waiting for its masks");
+    if (queued_.size() == slots_.size()) fail(SI_BUSY, "two passes are waiting to be collected");
+    return slots_[passes_ % slots_.size()];
+}
+
+uint32_t* Model::mask_of(const Slot& slot, uint32_t output) const {
+    return static_cast<uint32_t*>(slot.masks.get()) + output * mask_stride(desc_.plans[0]);
+}
+
+void Model::begin(uint32_t plan, BeginPassArgs args) {
+    was_interrupted_ = true;
+    args.header.pass = device_pass(plan);
     driver_->launch(Launch::of<Kernel::begin_pass>({{}, kElementThreads}, args));
 }
 
-// The host keeps at most two batches of launches ahead, so that it can stop soon when asked.
-void Model::launch(const Schedule& schedule, const si_pass& pass) {
-    constexpr size_t kBatchSteps = 16;
-    for (size_t i = 0; i < schedule.steps.size(); ++i) {
-        if (pass.cancelled != nullptr && i != 0 && i % kBatchSteps == 0) {
-            driver_->signal(batches_done_[i / kBatchSteps % 2]);
-            driver_->wait(batches_done_[1 - i / kBatchSteps % 2]);
-            if (pass.cancelled(pass.user) != 0) {
-                pass.rows[0].sequence->commit(0);
-                fail(SI_CANCELLED, "cancelled");
-            }
-        }
-        const Step& step = schedule.steps[i];
-        if (step.launch) {
-            driver_->launch(*step.launch);
-        } else {
-            step.on_host(*driver_);
-        }
+void Model::launch(const Step& step) {
+    if (step.launch) {
+        driver_->launch(*step.launch);
+    } else {
+        step.on_host(*driver_);
     }
 }
 
 // Narrow shapes are few, and each is recorded once. Wide kernels are long enough to launch singly.
-void Model::execute(const Shape& shape, const si_pass& pass) {
-    if (shape.rows != 0 && is_wide(desc_.plans[shape.plan])) return launch(schedule(shape), pass);
+void Model::execute(const Shape& shape) {
+    if (shape.rows != 0 && is_wide(desc_.plans[shape.plan])) {
+        for (const Step& step : schedule(shape).steps) launch(step);
+        return;
+    }
     Resource& graph = graphs_[shape];
     if (!graph) {
         std::vector<Launch> launches;
@@ -157,73 +166,175 @@ void Model::execute(const Shape& shape, const si_pass& pass) {
     driver_->launch_graph(graph);
 }
 
-void Model::queue(const si_pass& pass, const std::function<void(const Shape&)>& execute_shape) {
-    if (queued_.size() == slots_.size()) fail(SI_BUSY, "two passes are waiting to be collected");
-    const Operands bound = operands(pass.plan);
-    const si_plan& plan = bound.plan();
+Model::Staged Model::stage(const si_pass& pass) {
+    const si_plan& plan = operands(pass.plan).plan();
     const bool wide = is_wide(plan);
-    BeginPassArgs opening{{}, {}, pass.row_count, wide ? 1U : 0U, {}};
-    Pass& description = opening.pass;
+    if (wide && in_parts_) fail(SI_BUSY, "a wide pass is unfinished");
+    static_cast<void>(free_slot());
+    Staged staged{pass, {{}, {}, pass.row_count, wide ? 1U : 0U, {}}, {}};
+    Span* spans = staged.opening.pass.spans;
     for (const auto run : split_by_sequence(pass, plan)) {
         const auto first = static_cast<uint32_t>(run.data() - pass.rows);
-        // For all layers at once, since a wide pass can be cancelled between them.
+        // For all layers at once, since a wide pass can be dropped between them.
         if (wide) replay_log(*run[0].sequence);
-        std::fill_n(description.spans + first, wide ? 1 : run.size(),
+        std::fill_n(spans + first, wide ? 1 : run.size(),
                     run[0].sequence->stage(first, run.size(), wide));
     }
     std::vector<int32_t> wide_tokens(wide ? pass.row_count : 0);
     std::transform(pass.rows, pass.rows + pass.row_count,
-                   wide ? wide_tokens.data() : opening.tokens,
+                   wide ? wide_tokens.data() : staged.opening.tokens,
                    [](const si_row& row) { return row.token; });
-    driver_->upload(description.spans[0].sequence + sizeof(SequenceHeader) +
-                        pass.rows[0].position * sizeof(int32_t),
-                    wide_tokens.data(), wide_tokens.size() * sizeof(int32_t));
+    driver_->upload(
+        spans[0].sequence + sizeof(SequenceHeader) + pass.rows[0].position * sizeof(int32_t),
+        wide_tokens.data(), wide_tokens.size() * sizeof(int32_t));
+    for (const si_output& output : std::span(pass.outputs, pass.output_count)) {
+        const si_row& row = pass.rows[output.row];
+        staged.outputs.push_back({row.sequence->memory(), output.row, row.position, output.sampler,
+                                  row.sequence->bias(), nullptr});
+    }
+    return staged;
+}
 
-    const Slot& slot = slots_[passes_ % slots_.size()];
-    const si_op* last = plan.op_count > plan.head_begin ? &plan.ops[plan.op_count - 1] : nullptr;
-    const bool samples = last != nullptr && last->kind == SI_OP_SAMPLE;
+void Model::queue(Staged staged, const Execute& execute_shape) {
+    const Slot& slot = free_slot();
+    si_pass& pass = staged.pass;
+    const Operands bound = operands(pass.plan);
+    const si_op* sample = sample_op(bound.plan());
+    if (sample == nullptr) pass.tokens = nullptr;
+    const HeadPart part = pass.options.steered != 0 ? HeadPart::kLogits : HeadPart::kWhole;
+    Pass& description = staged.opening.pass;
     uint32_t done = 0;
     do {
         const uint32_t outputs = std::min<uint32_t>(SI_NARROW_ROWS, pass.output_count - done);
         for (uint32_t i = 0; i < outputs; ++i) {
-            const si_output& output = pass.outputs[done + i];
-            const si_row& row = pass.rows[output.row];
-            description.outputs[i] = {row.sequence->memory(), output.row, row.position,
-                                      output.sampler};
+            description.outputs[i] = staged.outputs[done + i];
+            if (is_steered(pass, i)) description.outputs[i].mask = mask_of(slot, i);
         }
         description.sampled = static_cast<int32_t*>(slot.tokens.get()) + done;
-        begin(opening);
-        execute_shape({pass.plan, std::exchange(opening.rows, 0), outputs});
-        if (samples && pass.logits != nullptr) {
-            const Vectors logits = bound.value(last->sample.logits);
+        begin(pass.plan, staged.opening);
+        execute_shape({pass.plan, std::exchange(staged.opening.rows, 0), outputs, part});
+        if (sample != nullptr && pass.logits != nullptr) {
+            const Vectors logits = bound.value(sample->sample.logits);
             driver_->download(pass.logits + size_t{done} * logits.width, logits.data,
                               size_t{outputs} * logits.stride);
         }
         done += outputs;
     } while (done < pass.output_count);
+    if (part == HeadPart::kWhole) return close(pass);
+    awaiting_masks_ = pass;
+}
+
+void Model::close(const si_pass& pass) {
+    const Slot& slot = free_slot();
+    if (pass.options.logprobs != nullptr) {
+        const Operands bound = operands(pass.plan);
+        Schedule ranking;
+        schedule_logprobs(bound, *sample_op(bound.plan()), pass.output_count,
+                          pass.options.top_count, static_cast<si_logprobs*>(slot.logprobs.get()),
+                          ranking);
+        for (Step& step : ranking.steps) {
+            if (step.launch) step.launch->set_header({device_pass(pass.plan), nullptr});
+            launch(step);
+        }
+    }
     driver_->signal(slot.done);
-    queued_.push_back(
-        {&slot, pass.tokens, samples && pass.tokens != nullptr ? pass.output_count : 0});
+    queued_.push_back({&slot, pass});
     ++passes_;
 }
 
 void Model::run(const si_pass& pass) {
-    queue(pass, [&](const Shape& shape) { execute(shape, pass); });
+    Staged staged = stage(pass);
+    if (pass.options.in_parts == 0) {
+        return queue(std::move(staged), [&](const Shape& shape) { execute(shape); });
+    }
+    begin(pass.plan, staged.opening);
+    const uint32_t rows = std::exchange(staged.opening.rows, 0);
+    in_parts_ = {std::move(staged), pass.rows[0].sequence, schedule({pass.plan, rows, 0})};
+}
+
+// The host keeps about two batches of launches ahead, so that it can soon turn to other work.
+void Model::launch_next_op(InParts& parts, bool drain) {
+    constexpr uint32_t kBatchSteps = 16;
+    std::vector<Step>& steps = parts.trunk.steps;
+    Step& first = steps[parts.next_step];
+    if (std::exchange(was_interrupted_, false) && first.launch) first.launch->overlaps = false;
+    do {
+        launch(steps[parts.next_step++]);
+        ++parts.batch_steps;
+    } while (parts.next_step < steps.size() &&
+             std::string_view(steps[parts.next_step].name) == first.name);
+    if (drain) {
+        driver_->finish();
+        parts.batch_steps = 0;
+    } else if (parts.batch_steps >= kBatchSteps) {
+        driver_->signal(batches_done_[0]);
+        driver_->wait(batches_done_[1]);
+        std::swap(batches_done_[0], batches_done_[1]);
+        parts.batch_steps = 0;
+    }
+}
+
+bool Model::advance(bool drain) {
+    if (!in_parts_) fail(SI_INVALID_ARGUMENT, "no pass is running in parts");
+    static_cast<void>(free_slot());
+    // A failure drops the pass.
+    InParts parts = std::move(*in_parts_);
+    in_parts_.reset();
+    if (parts.next_step < parts.trunk.steps.size()) {
+        launch_next_op(parts, drain);
+        in_parts_ = std::move(parts);
+        return false;
+    }
+    queue(std::move(parts.staged), [&](const Shape& shape) { execute(shape); });
+    if (drain) driver_->finish();
+    return true;
+}
+
+void Model::steer(const uint32_t* const* masks) {
+    if (!awaiting_masks_) fail(SI_INVALID_ARGUMENT, "no pass is waiting for masks");
+    const si_pass pass = *awaiting_masks_;
+    awaiting_masks_.reset();
+    const uint32_t words = divide_up(vocabulary_of(desc_.plans[pass.plan]), 32U);
+    for (uint32_t i = 0; i < pass.output_count; ++i) {
+        if (!is_steered(pass, i)) continue;
+        uint32_t* mask = mask_of(free_slot(), i);
+        masks[i] != nullptr ? std::copy_n(masks[i], words, mask) : std::fill_n(mask, words, ~0U);
+    }
+    execute({pass.plan, 0, pass.output_count, HeadPart::kSampling});
+    close(pass);
 }
 
 void Model::wait() {
     if (queued_.empty()) fail(SI_INVALID_ARGUMENT, "no pass is queued");
-    const Queued oldest = queued_.front();
+    const auto [slot, pass] = queued_.front();
     queued_.pop_front();
-    driver_->wait(oldest.slot->done);
-    std::copy_n(static_cast<const int32_t*>(oldest.slot->tokens.get()), oldest.count,
-                oldest.tokens);
+    driver_->wait(slot->done);
+    if (pass.tokens != nullptr) {
+        std::copy_n(static_cast<const int32_t*>(slot->tokens.get()), pass.output_count,
+                    pass.tokens);
+    }
+    if (pass.options.logprobs != nullptr) {
+        std::copy_n(static_cast<const si_logprobs*>(slot->logprobs.get()), pass.output_count,
+                    pass.options.logprobs);
+    }
+}
+
+void Model::commit(Sequence& sequence, uint32_t rows) {
+    if (rows != 0 && in_parts_ && in_parts_->sequence == &sequence) {
+        fail(SI_INVALID_ARGUMENT, "an unfinished pass cannot be kept");
+    }
+    drop_parts_of(sequence);
+    sequence.commit(rows);
+}
+
+void Model::drop_parts_of(const Sequence& sequence) {
+    if (in_parts_ && in_parts_->sequence == &sequence) in_parts_.reset();
 }
 
 // Kernels overlap, so a stage's time runs from its inputs being ready to the next stage's.
 void Model::profile(const si_pass& pass, si_stage_callback callback, void* user) {
     if (!queued_.empty()) fail(SI_BUSY, "a pass is queued");
-    queue(pass, [&](const Shape& shape) {
+    queue(stage(pass), [&](const Shape& shape) {
         Schedule timed = schedule(shape);
         si_op closing{};
         timed.add<Kernel::stamp>(closing, "", {{}, kLanes}, {});
@@ -234,12 +345,16 @@ void Model::profile(const si_pass& pass, si_stage_callback callback, void* user)
         for (size_t i = 0; i < times.size(); ++i) {
             std::optional<Launch>& step = timed.steps[i].launch;
             if (!step) continue;
-            step->set_header({device_pass(), static_cast<uint64_t*>(stamps.get()) + i});
+            step->set_header({device_pass(pass.plan), static_cast<uint64_t*>(stamps.get()) + i});
             launches.push_back(*step);
         }
         const Resource graph =
             launches.size() == times.size() ? driver_->record_graph(launches) : nullptr;
-        graph ? driver_->launch_graph(graph) : launch(timed, pass);
+        if (graph) {
+            driver_->launch_graph(graph);
+        } else {
+            for (const Step& step : timed.steps) launch(step);
+        }
         driver_->download(times.data(), stamps.get(), times.size() * sizeof(uint64_t));
         // A step on the host has no stamp, and counts with the kernel before it.
         for (size_t i = times.size() - 1; i-- > 0;) {
@@ -259,9 +374,9 @@ void Model::replay_log(Sequence& sequence) {
     if (!sequence.has_logged_rows()) return;
     BeginPassArgs opening{};
     opening.pass.spans[0] = sequence.stage(0, 0, false);
-    begin(opening);
     const auto narrow = static_cast<uint32_t>(
         std::find_if_not(desc_.plans, desc_.plans + desc_.plan_count, is_wide) - desc_.plans);
+    begin(narrow, opening);
     for (Step& step : schedule({narrow, 1, 0}).steps) {
         if (step.launch.value().kernel != Kernel::delta_step) continue;
         step.launch->overlaps = false;

@@ -23,7 +23,13 @@ public:
     void list_stages(uint32_t plan, uint32_t rows, si_stage_callback callback, void* user) const;
 
     void run(const si_pass& pass);
+    // True once the pass in parts is queued.
+    bool advance(bool drain);
+    void steer(const uint32_t* const* masks);
     void wait();
+    void commit(Sequence& sequence, uint32_t rows);
+    // Drops the pass in parts if it is this sequence's.
+    void drop_parts_of(const Sequence& sequence);
     void profile(const si_pass& pass, si_stage_callback callback, void* user);
     // Brings a sequence's recurrent state up to its committed length.
     void replay_log(Sequence& sequence);
@@ -32,30 +38,57 @@ public:
     [[nodiscard]] std::span<float> exposed_rows(uint32_t plan, uint32_t value, uint32_t rows) const;
 
 private:
+    // Which of the head's ops run. A steered pass takes the last two in turn.
+    enum class HeadPart : uint8_t { kWhole, kLogits, kSampling };
+
     // A trunk of `rows` rows and a head of `outputs`; either may be 0.
     struct Shape {
         uint32_t plan, rows, outputs;
+        HeadPart part = HeadPart::kWhole;
         auto operator<=>(const Shape&) const = default;
     };
+    using Execute = std::function<void(const Shape&)>;
 
+    // Pinned memory that one pass's kernels use until it is collected.
     struct Slot {
-        Resource tokens, done;
+        Resource tokens, masks, logprobs, done;
     };
 
+    // Only its counts and the places of its results are still valid.
     struct Queued {
         const Slot* slot;
-        int32_t* tokens;
-        uint32_t count;
+        si_pass pass;
+    };
+
+    // A staged pass, as the device will see it. The caller's rows and outputs are no longer read.
+    struct Staged {
+        si_pass pass;
+        BeginPassArgs opening;
+        std::vector<Output> outputs;
+    };
+
+    struct InParts {
+        Staged staged;
+        const Sequence* sequence;
+        Schedule trunk;
+        size_t next_step = 0;
+        uint32_t batch_steps = 0;  // launched since the last batch was closed
     };
 
     [[nodiscard]] Operands operands(uint32_t plan) const;
-    [[nodiscard]] Pass* device_pass() const;
+    [[nodiscard]] Pass* device_pass(uint32_t plan) const;
     [[nodiscard]] Schedule schedule(const Shape& shape) const;
-    void begin(BeginPassArgs args);
-    void launch(const Schedule& schedule, const si_pass& pass);
-    void execute(const Shape& shape, const si_pass& pass);
-    // Calls execute_shape for each part of the pass, once that part is described on the device.
-    void queue(const si_pass& pass, const std::function<void(const Shape&)>& execute_shape);
+    [[nodiscard]] const Slot& free_slot() const;
+    [[nodiscard]] uint32_t* mask_of(const Slot& slot, uint32_t output) const;
+    void begin(uint32_t plan, BeginPassArgs args);
+    void launch(const Step& step);
+    void execute(const Shape& shape);
+    Staged stage(const si_pass& pass);
+    void launch_next_op(InParts& parts, bool drain);
+    // Calls execute_shape for each part that is left, once that part is described on the device.
+    void queue(Staged staged, const Execute& execute_shape);
+    // Follows the sampling, and leaves the pass to be collected.
+    void close(const si_pass& pass);
 
     si_model_desc desc_;
     MemoryPlan memory_;
@@ -68,6 +101,10 @@ private:
     std::array<Resource, 2> batches_done_;
     uint32_t passes_ = 0;
     std::deque<Queued> queued_;
+    std::optional<si_pass> awaiting_masks_;
+    std::optional<InParts> in_parts_;
+    // A wide kernel may overlap its predecessor only if that is its own pass's.
+    bool was_interrupted_ = false;
 };
 
 }  // namespace sparkinfer::gpu

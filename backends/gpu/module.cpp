@@ -90,13 +90,25 @@ constexpr si_backend kBackend = {
         },
     .destroy_sequence =
         [](si_sequence* sequence) {
-            if (sequence != nullptr) destroy(sequence, sequence->model.driver());
+            if (sequence == nullptr) return;
+            sequence->model.drop_parts_of(*sequence);
+            destroy(sequence, sequence->model.driver());
         },
+    .set_bias = [](si_sequence* sequence, const float* bias,
+                   si_error* error) { return guarded(error, [&] { sequence->set_bias(bias); }); },
     .run = [](si_model* model, const si_pass* pass,
               si_error* error) { return guarded(error, [&] { model->run(*pass); }); },
+    .advance =
+        [](si_model* model, uint32_t drain, uint32_t* finished, si_error* error) {
+            return guarded(error, [&] { *finished = model->advance(drain != 0) ? 1 : 0; });
+        },
+    .steer = [](si_model* model, const uint32_t* const* masks,
+                si_error* error) { return guarded(error, [&] { model->steer(masks); }); },
     .wait = [](si_model* model, si_error* error) { return guarded(error, [&] { model->wait(); }); },
-    .commit = [](si_sequence* sequence, uint32_t rows,
-                 si_error* error) { return guarded(error, [&] { sequence->commit(rows); }); },
+    .commit =
+        [](si_sequence* sequence, uint32_t rows, si_error* error) {
+            return guarded(error, [&] { sequence->model.commit(*sequence, rows); });
+        },
     .profile =
         [](si_model* model, const si_pass* pass, si_stage_callback callback, void* user,
            si_error* error) {

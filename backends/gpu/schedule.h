@@ -47,6 +47,10 @@ void schedule_wide(const Operands& operands, uint32_t begin, uint32_t end, uint3
 void schedule_delta_chunks(const Operands& operands, const si_op& op, uint32_t rows,
                            Schedule& schedule);
 
+// Follows a pass's sampling.
+void schedule_logprobs(const Operands& operands, const si_op& op, uint32_t outputs,
+                       uint32_t top_count, si_logprobs* results, Schedule& schedule);
+
 // For the ops whose kernels serve every width.
 void schedule_by_row(const Operands& operands, const si_op& op, uint32_t rows, Schedule& schedule);
 

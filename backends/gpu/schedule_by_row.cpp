@@ -22,7 +22,7 @@ void add_sample(const Operands& operands, const si_op& op, uint32_t rows, Schedu
                           operands.workspace<TokenGroup>(&Workspace::groups),
                           operands.workspace<Choice>(&Workspace::candidates)};
     const uint32_t groups = divide_up(logits.width, kGroupTokens);
-    schedule.add<Kernel::score_tokens>(op, "applies penalties and temperature",
+    schedule.add<Kernel::score_tokens>(op, "applies bias, mask, penalties and temperature",
                                        {{divide_up(groups, kScoreWarps), rows},
                                         kScoreWarps * kLanes,
                                         kScoreWarps * kGroupTokens * 4},
@@ -33,6 +33,22 @@ void add_sample(const Operands& operands, const si_op& op, uint32_t rows, Schedu
 }
 
 }  // namespace
+
+void schedule_logprobs(const Operands& operands, const si_op& op, uint32_t outputs,
+                       uint32_t top_count, si_logprobs* results, Schedule& schedule) {
+    const LogprobArgs args{{},
+                           operands.value(op.sample.logits),
+                           operands.workspace<GroupWeight>(&Workspace::groups),
+                           results,
+                           top_count};
+    const uint32_t groups = divide_up(args.logits.width, kGroupTokens);
+    schedule.add<Kernel::weigh_tokens>(
+        op, "sums each group of tokens",
+        {{divide_up(groups, kScoreWarps), outputs}, kScoreWarps * kLanes}, args);
+    schedule.add<Kernel::rank_tokens>(op, "ranks the likeliest tokens",
+                                      {{outputs}, kLanes, groups * uint32_t{sizeof(GroupWeight)}},
+                                      args);
+}
 
 void schedule_by_row(const Operands& operands, const si_op& op, uint32_t rows, Schedule& schedule) {
     switch (op.kind) {

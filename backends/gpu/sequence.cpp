@@ -59,6 +59,15 @@ DeltaState* Sequence::state(uint32_t which) const {
     return reinterpret_cast<DeltaState*>(memory() + plan_.states[which].offset);
 }
 
+const float* Sequence::bias() const {
+    return is_biased_ ? reinterpret_cast<const float*>(memory() + plan_.bias.offset) : nullptr;
+}
+
+void Sequence::set_bias(const float* bias) {
+    if (bias != nullptr) driver_.upload(memory() + plan_.bias.offset, bias, plan_.bias.bytes);
+    is_biased_ = bias != nullptr;
+}
+
 void Sequence::require_nothing_staged() const {
     if (staged_rows_ != 0) {
         fail(SI_INVALID_ARGUMENT, "the sequence has rows that are neither committed nor aborted");

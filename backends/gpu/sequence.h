@@ -18,6 +18,10 @@ public:
     // Whether committed rows are still only in the log.
     [[nodiscard]] bool has_logged_rows() const { return logged_rows_ != 0 && plan_.log.bytes != 0; }
 
+    // On the device, or null.
+    [[nodiscard]] const float* bias() const;
+    void set_bias(const float* bias);
+
     // Throws unless a pass may append `rows` rows at `position`.
     void require_room(uint32_t position, uint32_t rows) const;
     // For a pass that is about to be queued. With no rows, that pass only replays the log.
@@ -39,7 +43,7 @@ private:
     Resource memory_;
     uint32_t length_ = 0, current_state_ = 0;
     uint32_t staged_rows_ = 0, logged_rows_ = 0;
-    bool staged_wide_ = false;
+    bool staged_wide_ = false, is_biased_ = false;
 };
 
 }  // namespace sparkinfer::gpu

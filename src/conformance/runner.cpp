@@ -93,8 +93,24 @@ void Runner::record_ports(uint32_t plan, const std::vector<RowSource>& rows) {
     }
 }
 
+void Runner::run(si_pass request, const PassOptions& options) {
+    std::vector<const uint32_t*> masks(request.output_count);
+    for (const auto& [output, mask] : options.masks) {
+        request.options.steered |= 1U << output;
+        if (!mask.empty()) masks[output] = mask.data();
+    }
+    request.options.in_parts = options.between_parts ? 1 : 0;
+    call(backend_.run, model(), &request);
+    for (uint32_t part = 0, finished = 0; options.between_parts && finished == 0; ++part) {
+        if (!options.between_parts()) return;
+        call(backend_.advance, model(), part % 2, &finished);
+    }
+    if (!options.masks.empty()) call(backend_.steer, model(), masks.data());
+    call(backend_.wait, model());
+}
+
 Samples Runner::pass(uint32_t plan, const std::vector<Chunk>& chunks,
-                     const std::vector<si_output>& outputs) {
+                     const std::vector<si_output>& outputs, const PassOptions& options) {
     std::vector<RowSource> sources;
     std::vector<si_row> rows;
     for (const Chunk& chunk : chunks) {
@@ -108,7 +124,8 @@ Samples Runner::pass(uint32_t plan, const std::vector<Chunk>& chunks,
     const si_op& last = plans_[plan].ops[plans_[plan].op_count - 1];
     const size_t vocabulary = outputs.empty() ? 0 : network_.plans[plan].width(last.sample.logits);
     Samples samples{std::vector(outputs.size(), kPoisonToken),
-                    std::vector(outputs.size() * vocabulary, kPoison)};
+                    std::vector(outputs.size() * vocabulary, kPoison),
+                    std::vector(outputs.size(), si_logprobs{kPoison, {}, {}})};
     const si_pass request{plan,
                           static_cast<uint32_t>(rows.size()),
                           static_cast<uint32_t>(outputs.size()),
@@ -116,11 +133,10 @@ Samples Runner::pass(uint32_t plan, const std::vector<Chunk>& chunks,
                           outputs.data(),
                           samples.tokens.data(),
                           samples.logits.data(),
-                          nullptr,
-                          nullptr};
+                          {0, 0, options.top_count.value_or(0),
+                           options.top_count ? samples.logprobs.data() : nullptr}};
     write_ports(plan, sources);
-    call(backend_.run, model(), &request);
-    call(backend_.wait, model());
+    run(request, options);
     record_ports(plan, sources);
     for (size_t i = 0; i < outputs.size(); ++i) {
         const RowSource& source = sources[outputs[i].row];
@@ -145,6 +161,11 @@ void Runner::wide(uint32_t rows, uint32_t sequence) {
         pass(kWidePlan, {{width, kAllRows, sequence}});
         rows -= width;
     }
+}
+
+void Runner::set_bias(uint32_t sequence, std::vector<float> bias) {
+    call(backend_.set_bias, slot(sequence).handle.get(), bias.empty() ? nullptr : bias.data());
+    slot(sequence).bias = std::move(bias);
 }
 
 void Runner::rewind(uint32_t sequence, uint32_t length) {

@@ -4,6 +4,7 @@
 
 #include <map>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "conformance/conformance.h"
@@ -34,6 +35,16 @@ using Trace = std::map<std::string, std::map<Place, std::vector<float>>>;
 struct Samples {
     std::vector<int32_t> tokens;
     std::vector<float> logits;
+    std::vector<si_logprobs> logprobs;
+};
+
+using Mask = std::vector<uint32_t>;
+
+struct PassOptions {
+    std::map<uint32_t, Mask> masks = {};     // of the steered outputs; an empty one allows all
+    std::optional<uint32_t> top_count = {};  // asks for log-probabilities
+    // Runs the pass in parts. False drops it, for a pass without outputs that keeps no rows.
+    std::function<bool()> between_parts = {};
 };
 
 class Runner {
@@ -42,12 +53,13 @@ public:
 
     // Writes the inputs, poisons the outputs, runs, records and commits.
     Samples pass(uint32_t plan, const std::vector<Chunk>& chunks,
-                 const std::vector<si_output>& outputs = {});
+                 const std::vector<si_output>& outputs = {}, const PassOptions& options = {});
     // One narrow pass of sequence 0 per width.
     void narrow(const std::vector<uint32_t>& widths);
     // As few wide passes as the plan allows.
     void wide(uint32_t rows, uint32_t sequence = 0);
 
+    void set_bias(uint32_t sequence, std::vector<float> bias);
     void rewind(uint32_t sequence, uint32_t length);
     std::vector<std::byte> export_state(uint32_t sequence, uint32_t parts);
     void import_state(uint32_t sequence, uint32_t parts, uint32_t length,
@@ -55,6 +67,7 @@ public:
 
     [[nodiscard]] int32_t token_at(Place place, bool decoy = false) const;
     [[nodiscard]] uint32_t length(uint32_t sequence) { return slot(sequence).length; }
+    [[nodiscard]] std::span<const float> bias(uint32_t sequence) { return slot(sequence).bias; }
     [[nodiscard]] const Trace& trace() const { return trace_; }
 
     // For cases that call the table themselves: call(backend.wait, model()) throws on failure.
@@ -70,6 +83,7 @@ private:
     struct Slot {
         std::unique_ptr<si_sequence, void (*)(si_sequence*)> handle;
         uint32_t length = 0;
+        std::vector<float> bias = {};
     };
     struct RowSource {
         Place place;
@@ -78,6 +92,7 @@ private:
 
     static void check(si_status status, const si_error& error);
     Slot& slot(uint32_t sequence);
+    void run(si_pass request, const PassOptions& options);
     void write_ports(uint32_t plan, const std::vector<RowSource>& rows);
     void record_ports(uint32_t plan, const std::vector<RowSource>& rows);
 

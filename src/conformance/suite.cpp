@@ -98,6 +98,7 @@ Totals run(const Target& target, std::string_view filter,
     check_delta_rule(suite);
     check_state(suite);
     check_sampling(suite);
+    check_steering(suite);
     return suite.totals;
 }
 

@@ -46,5 +46,6 @@ void check_attention(Suite& suite);
 void check_delta_rule(Suite& suite);
 void check_state(Suite& suite);
 void check_sampling(Suite& suite);
+void check_steering(Suite& suite);
 
 }  // namespace sparkinfer::conformance

@@ -1,61 +1,126 @@
 #include "runtime/batcher.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace sparkinfer {
-namespace {
 
-// Only a wide pass asks, and it has one job.
-uint32_t is_cancelled(const void* job) {
-    return static_cast<const RunningJob*>(job)->is_cancelled() ? 1 : 0;
+void Batcher::Pass::clear() noexcept {
+    shares.clear();
+    rows.clear();
+    outputs.clear();
+    options = {};
 }
 
-}  // namespace
+void Batcher::Pass::add(Jobs::iterator job, size_t count) noexcept {
+    const size_t output = outputs.size();
+    const Slice slice = job->take(count, rows, outputs);
+    shares.push_back({job, slice});
+    if (slice.steered) options.steered |= 1U << output;
+    if (slice.logprobs) options.logprobs = logprobs.data();
+    options.top_count = std::max(options.top_count, slice.top_logprobs);
+}
 
 Batcher::Batcher(const DeviceModel& model) : model_(model) {
-    for (Pass& pass : passes_) {
+    const auto reserve = [](Pass& pass, size_t rows) {
         pass.shares.reserve(SI_NARROW_ROWS);
-        pass.rows.reserve(model.max_rows());
-        pass.outputs.reserve(model.max_rows());
-        pass.sampled.resize(model.max_rows());
+        pass.rows.reserve(rows);
+        pass.outputs.reserve(rows);
+        pass.sampled.resize(rows);
+    };
+    for (Pass& pass : narrow_) reserve(pass, SI_NARROW_ROWS);
+    reserve(wide_, model.max_rows());
+}
+
+template <class Body>
+bool Batcher::attempt(const Pass& pass, const Body& body) noexcept {
+    try {
+        body();
+        return true;
+    } catch (...) {
+        for (const Share& share : pass.shares) share.job->lose(std::current_exception());
+        return false;
     }
 }
 
 bool Batcher::step() noexcept {
-    Pass& next = passes_[in_flight_ == passes_.data() ? 1 : 0];
-    fill(next);
-    const bool launched = !next.shares.empty() && launch(next);
-    // The earlier pass's tokens decide whether the rows just staged are kept.
-    const bool collected = collect();
-    if (launched) {
-        for (const Share& share : next.shares) share.job->settle(share.slice);
-        in_flight_ = &next;
-        // Nothing queues behind a wide pass: it would gain little, and slow down a cancel.
-        if (!model_.table().traits.asynchronous || plan_for(next.rows.size()) == kWidePlan) {
-            collect();
-        }
+    bool worked = true;
+    if (wide_job_ != nullptr) {
+        take_turn();
+    } else if (find_job_for(kWidePlan) != jobs_.end()) {
+        begin_wide();
+    } else {
+        wide_lead_ = {};
+        worked = step_narrow();
     }
     jobs_.remove_if([](RunningJob& job) { return job.try_finish(); });
+    return worked;
+}
+
+size_t Batcher::rows_for(uint32_t plan, RunningJob& job) noexcept {
+    const size_t count = &job != wide_job_ ? job.prepare() : 0;
+    return plan_for(count) == plan ? count : 0;
+}
+
+Batcher::Jobs::iterator Batcher::find_job_for(uint32_t plan) noexcept {
+    return std::ranges::find_if(jobs_, [&](RunningJob& job) { return rows_for(plan, job) != 0; });
+}
+
+bool Batcher::step_narrow() noexcept {
+    Pass& next = narrow_[in_flight_ == narrow_.data() ? 1 : 0];
+    next.clear();
+    for (auto job = jobs_.begin(); job != jobs_.end(); ++job) {
+        const size_t count = rows_for(kNarrowPlan, *job);
+        if (count != 0 && next.rows.size() + count <= SI_NARROW_ROWS) next.add(job, count);
+    }
+    const bool launched = !next.shares.empty() && launch(next);
+    // The earlier pass's tokens decide the masks, and whether the rows just staged are kept.
+    const bool collected = collect();
+    if (launched) settle(next);
+    if (!model_.table().traits.asynchronous) collect();
     return collected || !next.shares.empty();
 }
 
-// The longest unserved job decides whether the pass is wide, so a long prompt and the decoding jobs
-// take turns.
-void Batcher::fill(Pass& pass) noexcept {
-    pass.shares.clear();
-    pass.rows.clear();
-    pass.outputs.clear();
-    for (auto job = jobs_.begin(); job != jobs_.end(); ++job) {
-        const size_t count = job->prepare();
-        if (count == 0) continue;
-        if (pass.shares.empty()) {
-            if (plan_for(count) == kWidePlan && in_flight_ != nullptr) return;
-        } else if (pass.rows.size() + count > SI_NARROW_ROWS) {
-            continue;
-        }
-        pass.shares.push_back({job, job->take(count, pass.rows, pass.outputs)});
+void Batcher::begin_wide() noexcept {
+    collect();
+    wide_.clear();
+    for (auto job = jobs_.begin(); job != jobs_.end() && wide_.shares.empty(); ++job) {
+        if (const size_t count = rows_for(kWidePlan, *job); count != 0) wide_.add(job, count);
     }
-    for (const Share& share : pass.shares) jobs_.splice(jobs_.end(), jobs_, share.job);
+    wide_.options.in_parts = 1;
+    if (!wide_.shares.empty() && launch(wide_)) wide_job_ = &*wide_.shares.front().job;
+}
+
+// The side that has had less time goes next. Nothing is left running when a side's turn ends, so
+// the host's clock measures the device's time.
+void Batcher::take_turn() noexcept {
+    if (wide_job_->is_cancelled()) return std::exchange(wide_job_, nullptr)->abandon();
+    const auto start = clock_();
+    if (wide_lead_.count() >= 0 ? step_narrow() : collect()) {
+        wide_lead_ -= clock_() - start;
+    } else if (find_job_for(kNarrowPlan) != jobs_.end()) {
+        advance_wide(true);
+        wide_lead_ += clock_() - start;
+    } else {
+        advance_wide(false);
+        wide_lead_ = {};
+    }
+}
+
+void Batcher::advance_wide(bool drain) noexcept {
+    uint32_t finished = 0;
+    const bool succeeded = attempt(wide_, [&] {
+        call_backend(model_.table().advance, model_.handle(), drain ? 1U : 0U, &finished);
+    });
+    if (succeeded && finished == 0) return;
+    wide_job_ = nullptr;
+    if (succeeded) settle(wide_);
+    collect();
+}
+
+void Batcher::finish_wide_pass() noexcept {
+    collect();
+    while (wide_job_ != nullptr) advance_wide(false);
 }
 
 float* Batcher::place_logits(Pass& pass) const {
@@ -68,7 +133,8 @@ float* Batcher::place_logits(Pass& pass) const {
 }
 
 bool Batcher::launch(Pass& pass) noexcept {
-    try {
+    for (const Share& share : pass.shares) jobs_.splice(jobs_.end(), jobs_, share.job);
+    return attempt(pass, [&] {
         pass.logits = place_logits(pass);
         const si_pass request{.plan = plan_for(pass.rows.size()),
                               .row_count = static_cast<uint32_t>(pass.rows.size()),
@@ -77,37 +143,40 @@ bool Batcher::launch(Pass& pass) noexcept {
                               .outputs = pass.outputs.data(),
                               .tokens = pass.sampled.data(),
                               .logits = pass.logits,
-                              .cancelled = is_cancelled,
-                              .user = &*pass.shares.front().job};
+                              .options = pass.options};
         call_backend(model_.table().run, model_.handle(), &request);
-        return true;
-    } catch (const Error& error) {
-        const auto give_up =
-            error.status() == SI_CANCELLED ? &RunningJob::abandon : &RunningJob::lose;
-        for (const Share& share : pass.shares) (*share.job.*give_up)(std::current_exception());
-    } catch (...) {
-        for (const Share& share : pass.shares) share.job->lose(std::current_exception());
+    });
+}
+
+void Batcher::settle(Pass& pass) noexcept {
+    if (pass.options.steered != 0) {
+        std::array<const uint32_t*, SI_NARROW_ROWS> masks{};
+        size_t output = 0;
+        for (const auto& [job, slice] : pass.shares) {
+            if (slice.steered) masks[output] = job->allowed_tokens();
+            output += slice.output_count;
+        }
+        const auto steer = [&] {
+            call_backend(model_.table().steer, model_.handle(), masks.data());
+        };
+        if (!attempt(pass, steer)) return;
     }
-    return false;
+    for (const Share& share : pass.shares) share.job->settle(share.slice);
+    in_flight_ = &pass;
 }
 
 bool Batcher::collect() noexcept {
     if (in_flight_ == nullptr) return false;
-    const Pass& pass = *in_flight_;
-    in_flight_ = nullptr;
-    try {
-        call_backend(model_.table().wait, model_.handle());
-    } catch (...) {
-        for (const Share& share : pass.shares) share.job->lose(std::current_exception());
-        return true;
-    }
+    const Pass& pass = *std::exchange(in_flight_, nullptr);
+    if (!attempt(pass, [&] { call_backend(model_.table().wait, model_.handle()); })) return true;
     const size_t width = model_.vocabulary_size();
     size_t output = 0;
     for (const auto& [job, slice] : pass.shares) {
         if (slice.logits != nullptr && slice.logits != pass.logits) {
             std::copy_n(pass.logits + output * width, slice.output_count * width, slice.logits);
         }
-        job->receive(slice, pass.sampled.data() + output);
+        job->receive(slice, pass.sampled.data() + output,
+                     slice.logprobs ? &pass.logprobs[output] : nullptr);
         output += slice.output_count;
     }
     return true;

@@ -1,7 +1,10 @@
-// Gathers the running jobs' rows into passes, and keeps an asynchronous device one pass ahead.
+// Gathers the running jobs' rows into passes, keeps an asynchronous device one narrow pass ahead,
+// and shares the device's time evenly between a wide pass and the narrow ones.
 #pragma once
 
 #include <array>
+#include <chrono>
+#include <functional>
 #include <list>
 #include <vector>
 
@@ -13,14 +16,18 @@ namespace sparkinfer {
 class Batcher {
 public:
     using Jobs = std::list<RunningJob>;
+    using Clock = std::function<std::chrono::steady_clock::time_point()>;
 
     explicit Batcher(const DeviceModel& model);
 
+    void set_clock(Clock clock) { clock_ = std::move(clock); }
     void admit(Jobs& arrivals) noexcept { jobs_.splice(jobs_.end(), arrivals); }
-    // Queues a pass and collects one. False if there was nothing to do.
+    // Queues a narrow pass and collects one, or does a part of the wide pass. False if there was
+    // nothing to do.
     bool step() noexcept;
     // Collects the pass that the device is working on, if any. False if there was none.
     bool collect() noexcept;
+    void finish_wide_pass() noexcept;
 
 private:
     struct Share {
@@ -33,17 +40,39 @@ private:
         std::vector<si_output> outputs;
         std::vector<int32_t> sampled;
         std::vector<float> shared_logits;
+        std::array<si_logprobs, SI_NARROW_ROWS> logprobs{};
         float* logits = nullptr;
+        si_pass_options options{};
+
+        void clear() noexcept;
+        void add(Jobs::iterator job, size_t count) noexcept;
     };
 
-    void fill(Pass& pass) noexcept;
+    // How many rows the job would add to a pass of this plan now.
+    size_t rows_for(uint32_t plan, RunningJob& job) noexcept;
+    Jobs::iterator find_job_for(uint32_t plan) noexcept;
+    bool step_narrow() noexcept;
+    void begin_wide() noexcept;
+    void take_turn() noexcept;
+    void advance_wide(bool drain) noexcept;
+
     float* place_logits(Pass& pass) const;
     bool launch(Pass& pass) noexcept;
+    // Gives a queued pass its masks and commits its rows, once earlier passes are collected.
+    void settle(Pass& pass) noexcept;
+    // False, with the pass's jobs failed, if the backend does.
+    template <class Body>
+    static bool attempt(const Pass& pass, const Body& body) noexcept;
 
     const DeviceModel& model_;
+    Clock clock_ = std::chrono::steady_clock::now;
     Jobs jobs_;  // the longest unserved first
-    std::array<Pass, 2> passes_;
-    Pass* in_flight_ = nullptr;  // queued and settled, but not collected
+    std::array<Pass, 2> narrow_;
+    Pass wide_;
+    Pass* in_flight_ = nullptr;       // queued and settled, but not collected
+    RunningJob* wide_job_ = nullptr;  // whose wide pass is unfinished
+    // How much more time wide passes have had than narrow ones, while both had work.
+    std::chrono::steady_clock::duration wide_lead_{};
 };
 
 }  // namespace sparkinfer

@@ -139,18 +139,11 @@ std::vector<Stage> Engine::profile(Sequence& sequence, std::span<const int32_t> 
     const auto row_count = static_cast<uint32_t>(rows.size());
     const si_output output{row_count - 1, kGreedySampler};
     int32_t sampled = 0;
-    const si_pass pass{plan_for(row_count),
-                       row_count,
-                       1,
-                       rows.data(),
-                       &output,
-                       &sampled,
-                       nullptr,
-                       nullptr,
-                       nullptr};
+    const si_pass pass{
+        plan_for(row_count), row_count, 1, rows.data(), &output, &sampled, nullptr, {}};
 
     StageCollector collector;
-    scheduler_.call([&] {
+    scheduler_.call_with_wide_plan([&] {
         try {
             call_backend(device_.table->profile, device_model_.handle(), &pass,
                          &StageCollector::add, &collector);

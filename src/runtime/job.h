@@ -59,7 +59,7 @@ constexpr si_sampler kGreedySampler = {.seed = 0,
                                        .top_k = 0,
                                        .penalty_window = 0};
 
-constexpr uint32_t kMostTopLogprobs = 20;
+constexpr uint32_t kMostTopLogprobs = SI_MAX_TOP_LOGPROBS;
 
 enum class JobStart : uint8_t {
     kAppend,  // the tokens follow what the sequence holds

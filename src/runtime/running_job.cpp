@@ -6,6 +6,7 @@ namespace sparkinfer {
 
 RunningJob::RunningJob(const Job& job, const DeviceModel& model) : job_(job), model_(model) {
     if (job_.sampler.top_k >= model.vocabulary_size()) job_.sampler.top_k = 0;
+    job_.top_logprobs = std::min({job.top_logprobs, kMostTopLogprobs, model.vocabulary_size()});
 }
 
 template <class Body>
@@ -32,8 +33,14 @@ void RunningJob::stop(const std::exception_ptr& failure) noexcept {
     if (!failure_) failure_ = failure;
 }
 
+void RunningJob::cancel() noexcept {
+    attempt([] { fail(SI_CANCELLED, "cancelled"); });
+}
+
 void RunningJob::start() {
     started_ = true;
+    call_backend(model_.table().set_bias, job_.sequence->handle(),
+                 job_.bias.empty() ? nullptr : job_.bias.data());
     if (job_.start == JobStart::kAfresh) job_.sequence->clear();
     if (job_.start == JobStart::kReuse) {
         job_.sequence->keep_prefix_of(job_.tokens);
@@ -47,7 +54,7 @@ void RunningJob::start() {
 size_t RunningJob::prepare() noexcept {
     if (stopped_ || is_complete()) return 0;
     if (is_cancelled()) {
-        attempt([] { fail(SI_CANCELLED, "cancelled"); });
+        cancel();
         return 0;
     }
     if (!started_) attempt_on_device([&] { start(); });
@@ -86,9 +93,29 @@ Slice RunningJob::take(size_t count, std::vector<si_row>& rows,
         }
         for (const int32_t token : slice.prompt) add_row(token, taken_++ >= first_output);
     }
-    if (job_.generate > 0) requested_ += slice.output_count;
+    if (job_.generate > 0 && slice.output_count > 0) {
+        ++requested_;
+        slice.steered = job_.steered;
+        slice.logprobs = job_.logprobs;
+        slice.top_logprobs = job_.logprobs ? job_.top_logprobs : 0;
+    }
     ++slices_in_flight_;
     return slice;
+}
+
+const uint32_t* RunningJob::allowed_tokens() noexcept {
+    const uint32_t* words = nullptr;
+    if (stopped_) return words;
+    attempt([&] {
+        const TokenMask mask = job_.observer->allowed_tokens();
+        if (mask.empty()) return;
+        if (mask.size() != mask_words(model_.vocabulary_size())) {
+            fail(SI_INTERNAL, "a mask of ", mask.size(), " words does not fit a vocabulary of ",
+                 model_.vocabulary_size());
+        }
+        words = mask.data();
+    });
+    return words;
 }
 
 void RunningJob::settle(const Slice& slice) noexcept {
@@ -97,7 +124,24 @@ void RunningJob::settle(const Slice& slice) noexcept {
     attempt_on_device([&] { job_.sequence->commit(kept); });
 }
 
-void RunningJob::receive(const Slice& slice, const int32_t* sampled) noexcept {
+void RunningJob::deliver(int32_t token, const si_logprobs* logprobs) {
+    if (token == SI_TOKEN_NONE_ALLOWED) {
+        fail(SI_INVALID_ARGUMENT,
+             "no token is allowed: the logit bias bans every one that the reply's constraint "
+             "leaves");
+    }
+    SampledToken sampled{.id = token};
+    if (job_.logprobs) {
+        sampled = {token, logprobs->sampled, std::span(logprobs->top_tokens, job_.top_logprobs),
+                   std::span(logprobs->top_values, job_.top_logprobs)};
+    }
+    last_token_ = token;
+    ++received_;
+    stopped_ = !job_.observer->on_token(sampled);
+}
+
+void RunningJob::receive(const Slice& slice, const int32_t* sampled,
+                         const si_logprobs* logprobs) noexcept {
     --slices_in_flight_;
     if (stopped_) return;
     attempt([&] {
@@ -106,22 +150,20 @@ void RunningJob::receive(const Slice& slice, const int32_t* sampled) noexcept {
             processed_ += slice.prompt.size();
             job_.observer->on_progress(reused_, processed_);
         }
-        if (job_.generate > 0 && slice.output_count > 0) {
-            last_token_ = *sampled;
-            ++received_;
-            stopped_ = !job_.observer->on_token({.id = last_token_});
-        }
+        if (job_.generate > 0 && slice.output_count > 0) deliver(*sampled, logprobs);
     });
 }
 
-void RunningJob::abandon(const std::exception_ptr& cancellation) noexcept {
+void RunningJob::abandon() noexcept {
+    cancel();
+    settle({});
     --slices_in_flight_;
-    stop(cancellation);
 }
 
 void RunningJob::lose(const std::exception_ptr& failure) noexcept {
     sequence_damaged_ = true;
-    abandon(failure);
+    stop(failure);
+    --slices_in_flight_;
 }
 
 bool RunningJob::is_complete() const {

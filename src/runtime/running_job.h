@@ -15,10 +15,13 @@ struct Slice {
     std::span<const int32_t> prompt;  // empty for a decode step
     size_t output_count = 0;
     float* logits = nullptr;  // where its outputs' logits belong
+    // What its one output needs, if that gives a token.
+    bool steered = false, logprobs = false;
+    uint32_t top_logprobs = 0;
 };
 
-// Each slice is taken, then settled, then received. The next may be taken before that, but is
-// settled after.
+// Each slice is taken, then steered if it asks, then settled, then received. The next may be taken
+// before that, but is steered and settled after.
 class RunningJob {
 public:
     RunningJob(const Job& job, const DeviceModel& model);
@@ -28,11 +31,13 @@ public:
     size_t prepare() noexcept;
     // Adds the `count` rows that prepare gave, within the vectors' capacity.
     Slice take(size_t count, std::vector<si_row>& rows, std::vector<si_output>& outputs) noexcept;
+    // The mask for a steered slice, or null to allow every token.
+    const uint32_t* allowed_tokens() noexcept;
     // Commits the slice's staged rows, or aborts them if the job has ended meanwhile.
     void settle(const Slice& slice) noexcept;
-    void receive(const Slice& slice, const int32_t* sampled) noexcept;
-    // Takes the place of settle and receive for a slice whose pass was cancelled and left no trace.
-    void abandon(const std::exception_ptr& cancellation) noexcept;
+    void receive(const Slice& slice, const int32_t* sampled, const si_logprobs* logprobs) noexcept;
+    // Takes the place of settle and receive for the slice of a cancelled job's unfinished pass.
+    void abandon() noexcept;
     [[nodiscard]] bool is_cancelled() const noexcept { return job_.observer->is_cancelled(); }
     // Takes the place of receive for a slice whose pass failed.
     void lose(const std::exception_ptr& failure) noexcept;
@@ -42,6 +47,8 @@ public:
 
 private:
     void start();
+    void cancel() noexcept;
+    void deliver(int32_t token, const si_logprobs* logprobs);
     [[nodiscard]] bool is_complete() const;
     void stop(const std::exception_ptr& failure) noexcept;
     // An exception from these stops the job. After one from the backend the sequence is emptied.

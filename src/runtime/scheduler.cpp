@@ -42,6 +42,17 @@ void Scheduler::call(const std::function<void()>& task) {
     if (task_failure_) std::rethrow_exception(std::exchange(task_failure_, nullptr));
 }
 
+void Scheduler::call_with_wide_plan(const std::function<void()>& task) {
+    call([&] {
+        batcher_.finish_wide_pass();
+        task();
+    });
+}
+
+void Scheduler::set_clock(Batcher::Clock clock) {
+    call([&] { batcher_.set_clock(std::move(clock)); });
+}
+
 void Scheduler::serve() noexcept {
     for (bool busy = false;; busy = batcher_.step()) {
         std::unique_lock lock(mutex_);

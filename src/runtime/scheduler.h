@@ -22,8 +22,13 @@ public:
     void submit(const Job& job);
     // Has the scheduler ask its jobs again whether they are cancelled or have room.
     void poke();
-    // Runs `task` on the scheduler's thread with no pass queued. Waits, and rethrows its exception.
+    // Runs `task` on the scheduler's thread with no pass queued, though a job's wide pass may be
+    // paused. Waits, and rethrows its exception.
     void call(const std::function<void()>& task);
+    // The same, but finishes a paused pass first, for a task that runs a wide pass of its own.
+    void call_with_wide_plan(const std::function<void()>& task);
+    // Replaces the steady clock by which a prompt and the other jobs share the device.
+    void set_clock(Batcher::Clock clock);
 
 private:
     void serve() noexcept;

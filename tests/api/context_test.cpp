@@ -3,6 +3,7 @@
 #include <cmath>
 #include <filesystem>
 #include <fstream>
+#include <numeric>
 #include <thread>
 
 #include "api/handles.h"
@@ -156,4 +157,38 @@ TEST_CASE("logits that are not finite are an error") {
                           generated.data(), generated.size()),
                   SPARKINFER_ERROR_NUMERIC, "not finite");
     std::filesystem::remove(path);
+}
+
+TEST_CASE("a logit bias steers a context, and a wrong one names its fault") {
+    const Context context = new_context(load("llama"));
+    const Tokens prompt = random_tokens(3, 1);
+    sparkinfer_sampling sampling = seeded_sampling(1);
+    const auto try_bias = [&](const Tokens& tokens, const std::vector<float>& values, Tokens& out) {
+        sampling.bias_tokens = tokens.data();
+        sampling.bias_values = values.empty() ? nullptr : values.data();
+        sampling.bias_count = tokens.size();
+        return attempt(sparkinfer_context_generate, context.get(), prompt.data(), prompt.size(),
+                       &sampling, out.data(), out.size());
+    };
+    Tokens generated(4, -7);
+    const auto check_refused = [&](const Tokens& tokens, const std::vector<float>& values,
+                                   const char* words) {
+        check_failure(try_bias(tokens, values, generated), SPARKINFER_ERROR_INVALID_ARGUMENT,
+                      words);
+    };
+    check_refused({1, 512}, {0, 0}, "bias_tokens[1] is 512, but the vocabulary has 512");
+    check_refused({-1}, {0}, "bias_tokens[0] is -1");
+    check_refused({5, 6, 5}, {1, 2, 3}, "lists 5 twice");
+    check_refused({5}, {NAN}, "bias_values[0] is nan");
+    check_refused({5}, {INFINITY}, "bias_values[0] is inf");
+    check_refused({5}, {}, "bias_values");
+    Tokens all(kVocabulary);
+    std::iota(all.begin(), all.end(), 0);
+    std::vector<float> bans(kVocabulary, -INFINITY);
+    check_refused(all, bans, "bans every token");
+    CHECK(length_of(context) == 0);
+
+    bans[300] = -50;
+    CHECK(try_bias(all, bans, generated).status == SPARKINFER_OK);
+    CHECK(generated == Tokens(4, 300));
 }

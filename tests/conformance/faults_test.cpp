@@ -85,6 +85,25 @@ TEST_CASE("the suite catches a sampler that ignores a setting") {
         "500/greedy_presence");
 }
 
+TEST_CASE("the suite catches a bias or masks that are ignored, and tokens left unranked") {
+    si_backend backend = cpu_backend();
+    backend.set_bias = [](si_sequence*, const float*, si_error*) { return SI_OK; };
+    expect_caught(backend, "steer/500/bias");
+    backend = cpu_backend();
+    backend.steer = [](si_model* model, const uint32_t* const*, si_error* error) {
+        const uint32_t* const none[SI_NARROW_ROWS] = {};
+        return cpu_backend().steer(model, none, error);
+    };
+    expect_caught(backend, "steer/500/masks");
+    backend = cpu_backend();
+    backend.run = [](si_model* model, const si_pass* pass, si_error* error) {
+        si_pass spoiled = *pass;
+        spoiled.options.top_count /= 2;
+        return cpu_backend().run(model, &spoiled, error);
+    };
+    expect_caught(backend, "logprobs/500");
+}
+
 TEST_CASE("wide plans with F16 inputs run on the CPU, which is their reference") {
     si_backend backend = cpu_backend();
     backend.traits.wide_f16 = 1;

@@ -26,7 +26,7 @@ TEST_CASE("a bad call names its cause, and the next valid one works") {
     runner.narrow({3});
     const auto run_row = [&](uint32_t position, int32_t token) {
         const si_row row{runner.sequence(0), position, token};
-        const si_pass pass{kNarrowPlan, 1, 0, &row, nullptr, nullptr, nullptr, nullptr, nullptr};
+        const si_pass pass{kNarrowPlan, 1, 0, &row, nullptr, nullptr, nullptr, {}};
         Runner::call(backend.run, runner.model(), &pass);
     };
     CHECK_THROWS_WITH(run_row(5, 0), Contains("position 5 does not continue"));
@@ -83,7 +83,7 @@ TEST_CASE("profile times the stages that are listed, and stages its rows") {
     Runner runner(cpu_target(), network);
     runner.narrow({9});
     const si_row row{runner.sequence(0), 9, 0};
-    const si_pass pass{kNarrowPlan, 1, 0, &row, nullptr, nullptr, nullptr, nullptr, nullptr};
+    const si_pass pass{kNarrowPlan, 1, 0, &row, nullptr, nullptr, nullptr, {}};
     std::vector<Stage> stages;
     Runner::call(cpu_backend().profile, runner.model(), &pass, collect_stage, &stages);
     CHECK_NOTHROW(Runner::call(cpu_backend().commit, row.sequence, 1));

@@ -135,6 +135,34 @@ TEST_CASE("contexts decoding at once give the tokens that they give alone") {
     for (size_t i = 0; i < contexts.size(); ++i) CHECK(together[i].get() == alone[i]);
 }
 
+TEST_CASE("prompts paused for a decoding context give the logits that they give alone") {
+    if (lacks_device()) return;
+    const Model model = load_on_gpu(0, 0);
+    const size_t vocabulary = vocabulary_size(model);
+    const Context prompted = new_context(model), decoding = new_context(model);
+    const auto prefill = [&] {
+        const Tokens prompt = random_tokens(kContext, 1);
+        std::vector<float> logits(vocabulary, NAN);
+        must(sparkinfer_context_reset, prompted.get());
+        must(sparkinfer_context_eval, prompted.get(), prompt.data(), prompt.size(), 1,
+             logits.data(), vocabulary);
+        return logits;
+    };
+    const auto decode = [&] {
+        must(sparkinfer_context_reset, decoding.get());
+        return generate(decoding, {1}, seeded_sampling(1), step_count());
+    };
+    const std::vector<float> logits = prefill();
+    const Tokens tokens = decode();
+    for (size_t round = 0; round < step_count(); ++round) {
+        auto paused = std::async(std::launch::async, prefill);
+        do {
+            REQUIRE(decode() == tokens);
+        } while (paused.wait_for(std::chrono::seconds(0)) != std::future_status::ready);
+        REQUIRE(paused.get() == logits);
+    }
+}
+
 TEST_CASE("cancelling a wide pass midway keeps the earlier state") {
     // A real device would finish this pass before the cancel.
     if (cuda_config().module_directory == nullptr) {

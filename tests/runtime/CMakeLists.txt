@@ -1,4 +1,6 @@
 include(TinyModels.cmake)
 
-sparkinfer_test(runtime SOURCES placement_test.cpp scheduler_test.cpp LINK sparkinfer_runtime)
+sparkinfer_test(runtime
+  SOURCES fairness_test.cpp placement_test.cpp scheduler_test.cpp steering_test.cpp
+  LINK sparkinfer_runtime)
 sparkinfer_use_tiny_models(runtime)

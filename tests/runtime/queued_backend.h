@@ -4,7 +4,11 @@
 
 #include <algorithm>
 #include <deque>
+#include <functional>
+#include <optional>
 #include <set>
+#include <string>
+#include <utility>
 #include <vector>
 
 #include "common/guard.h"
@@ -19,6 +23,7 @@ public:
         uint32_t plan, rows, outputs;
         size_t sequences;
         bool queued_ahead, has_unseen_token;
+        uint32_t steered;
     };
 
     // One at a time, since the table's functions take no pointer to it.
@@ -29,6 +34,12 @@ public:
         table.run = [](si_model* model, const si_pass* pass, si_error* error) {
             return guarded(error, [&] { instance_->run(model, *pass); });
         };
+        table.advance = [](si_model* model, uint32_t drain, uint32_t* finished, si_error* error) {
+            return guarded(error, [&] { instance_->advance(model, drain, finished); });
+        };
+        table.steer = [](si_model* model, const uint32_t* const* masks, si_error* error) {
+            return guarded(error, [&] { instance_->steer(model, masks); });
+        };
         table.wait = [](si_model*, si_error* error) {
             return guarded(error, [&] { instance_->wait(); });
         };
@@ -37,20 +48,40 @@ public:
         };
     }
 
-    [[nodiscard]] bool is_idle() const { return results_.empty() && staged_.empty(); }
+    [[nodiscard]] bool is_idle() const {
+        return results_.empty() && staged_.empty() && !in_parts_ && !unsteered_;
+    }
+    [[nodiscard]] bool is_paused() const { return in_parts_.has_value(); }
 
     si_backend table;
     uint32_t vocabulary_size = 0;
     std::vector<PassRecord> passes;
+    // A letter for each narrow pass (n), and each part of a wide one: drained (W) or not (w).
+    std::string work;
+    std::function<void()> after_part;
     size_t aborts = 0;
     int runs_until_failure = -1, waits_until_failure = -1;
+    int parts_until_failure = -1, steers_until_failure = -1;
 
 private:
+    template <class Element>
+    struct Withheld {
+        std::vector<Element> values;
+        Element* target = nullptr;
+
+        // Has the CPU write here in place of `place`.
+        void divert(Element*& place, size_t count) {
+            if (place == nullptr) return;
+            values.resize(count);
+            target = std::exchange(place, values.data());
+        }
+        void release() const { std::ranges::copy(values, target); }
+    };
     struct Result {
-        std::vector<int32_t> tokens;
-        std::vector<float> logits;
-        int32_t* tokens_target;
-        float* logits_target;
+        Withheld<int32_t> tokens;
+        Withheld<float> logits;
+        Withheld<si_logprobs> logprobs;
+        bool steered = false;
     };
 
     void run(si_model* model, si_pass pass) {
@@ -63,18 +94,50 @@ private:
             has_unseen_token |= pass.rows[i].token == SI_TOKEN_SAMPLED;
         }
         passes.push_back({pass.plan, pass.row_count, pass.output_count, staged_.size(),
-                          !results_.empty(), has_unseen_token});
+                          !results_.empty(), has_unseen_token, pass.options.steered});
 
-        Result& result = results_.emplace_back(Result{{}, {}, pass.tokens, pass.logits});
+        Result result;
+        result.steered = pass.options.steered != 0;
         std::fill_n(pass.tokens, pass.output_count, INT32_MAX);
-        result.tokens.resize(pass.output_count);
-        pass.tokens = result.tokens.data();
-        if (pass.logits != nullptr) {
-            result.logits.resize(size_t{pass.output_count} * vocabulary_size);
-            pass.logits = result.logits.data();
-        }
+        result.tokens.divert(pass.tokens, pass.output_count);
+        result.logits.divert(pass.logits, size_t{pass.output_count} * vocabulary_size);
+        result.logprobs.divert(pass.options.logprobs, pass.output_count);
         call_backend(cpu_backend().run, model, &pass);
+        if (pass.options.in_parts == 0) {
+            work += 'n';
+            return queue(model, std::move(result));
+        }
+        in_parts_ = std::move(result);
+        wide_sequence_ = staged_.extract(staged_.begin()).value();
+    }
+
+    void queue(si_model* model, Result result) {
+        if (std::exchange(result.steered, false)) {
+            unsteered_ = std::move(result);
+            return;
+        }
         call_backend(cpu_backend().wait, model);
+        results_.push_back(std::move(result));
+    }
+
+    void advance(si_model* model, uint32_t drain, uint32_t* finished) {
+        if (parts_until_failure-- == 0) fail(SI_DEVICE, "the part failed");
+        if (!results_.empty()) fail(SI_INTERNAL, "a token waits for a part of a wide pass");
+        call_backend(cpu_backend().advance, model, drain, finished);
+        work += drain != 0 ? 'W' : 'w';
+        if (*finished != 0) {
+            staged_.insert(wide_sequence_);
+            queue(model, std::exchange(in_parts_, std::nullopt).value());
+        }
+        if (after_part) after_part();
+    }
+
+    void steer(si_model* model, const uint32_t* const* masks) {
+        call_backend(cpu_backend().steer, model, masks);
+        queue(model, std::exchange(unsteered_, std::nullopt).value());
+        if (steers_until_failure-- != 0) return;
+        results_.pop_back();
+        fail(SI_DEVICE, "the sampling failed");
     }
 
     void wait() {
@@ -82,12 +145,17 @@ private:
         const Result result = std::move(results_.front());
         results_.pop_front();
         if (waits_until_failure-- == 0) fail(SI_DEVICE, "the pass failed");
-        std::ranges::copy(result.tokens, result.tokens_target);
-        std::ranges::copy(result.logits, result.logits_target);
+        result.tokens.release();
+        result.logits.release();
+        result.logprobs.release();
     }
 
     void commit(si_sequence* sequence, uint32_t rows) {
-        if (staged_.erase(sequence) == 0) fail(SI_INTERNAL, "there is nothing to commit");
+        if (in_parts_ && sequence == wide_sequence_) {
+            in_parts_.reset();
+        } else if (staged_.erase(sequence) == 0) {
+            fail(SI_INTERNAL, "there is nothing to commit");
+        }
         if (rows == 0) ++aborts;
         call_backend(cpu_backend().commit, sequence, rows);
     }
@@ -95,6 +163,8 @@ private:
     static inline QueuedBackend* instance_ = nullptr;
     std::deque<Result> results_;
     std::set<si_sequence*> staged_;
+    std::optional<Result> in_parts_, unsteered_;
+    si_sequence* wide_sequence_ = nullptr;  // of the pass in parts
 };
 
 }  // namespace sparkinfer

@@ -1,84 +1,11 @@
 #include <doctest/doctest.h>
 
 #include <cmath>
-#include <future>
 
+#include "runtime/clients.h"
 #include "runtime/context.h"
-#include "runtime/queued_backend.h"
-#include "runtime/tiny_engine.h"
 
 using namespace sparkinfer;
-
-namespace {
-
-using Tokens = std::vector<int32_t>;
-constexpr uint32_t kWideRows = 40;
-
-// One job on a sequence of its own.
-class Client final : public JobObserver {
-public:
-    Client(Engine& engine, Tokens tokens, size_t generate)
-        : prompt(std::move(tokens)), sequence(engine.open_sequence()) {
-        job = {
-            .sequence = sequence.get(), .observer = this, .tokens = prompt, .generate = generate};
-        job.sampler.temperature = 1;
-        job.sampler.seed = prompt.size();
-    }
-
-    const Tokens& wait() {
-        if (const std::exception_ptr failure = finished_.get_future().get()) {
-            std::rethrow_exception(failure);
-        }
-        return generated;
-    }
-
-    Tokens prompt, generated;
-    Job job;
-    size_t stop_after = SIZE_MAX, cancel_after = SIZE_MAX;
-
-private:
-    bool is_cancelled() const noexcept override { return generated.size() >= cancel_after; }
-    bool on_token(const SampledToken& token) override {
-        generated.push_back(token.id);
-        return generated.size() < stop_after;
-    }
-    void on_finish(std::exception_ptr failure) noexcept override {
-        finished_.set_value(std::move(failure));
-    }
-
-    std::promise<std::exception_ptr> finished_;
-
-public:
-    OpenSequence sequence;  // closes first, which waits for on_finish to return
-};
-
-struct Engines {
-    explicit Engines(const std::string& model = "qwen35") {
-        backend.vocabulary_size = kTinyVocabulary;
-        plain_table.traits.max_rows = kWideRows;
-        queued = tiny_engine(model, backend.table);
-        plain = tiny_engine(model, plain_table);
-    }
-
-    [[nodiscard]] Tokens alone(const Client& like) const {
-        Client client(*plain, like.prompt, like.job.generate);
-        plain->scheduler().submit(client.job);
-        return client.wait();
-    }
-
-    // The scheduler sees them all at once.
-    void submit(std::deque<Client>& clients) const {
-        queued->scheduler().call([&] {
-            for (const Client& client : clients) queued->scheduler().submit(client.job);
-        });
-    }
-
-    QueuedBackend backend{kWideRows};
-    si_backend plain_table = cpu_backend();
-    std::shared_ptr<Engine> queued, plain;
-};
-
-}  // namespace
 
 TEST_CASE("steps queued ahead give the tokens of feeding each one back by hand") {
     for (const char* model : {"llama", "qwen35moe"}) {
@@ -162,18 +89,6 @@ TEST_CASE_FIXTURE(Engines, "jobs that share a pass get their own logits") {
         Context(plain).eval(clients[i].prompt, i, expected);
         CHECK(logits[i] == expected);
     }
-}
-
-TEST_CASE_FIXTURE(Engines, "a long prompt takes turns with decoding") {
-    std::deque<Client> clients;
-    clients.emplace_back(*queued, random_tokens(3 * kWideRows, 4), 1);
-    clients.emplace_back(*queued, random_tokens(1, 5), 4);
-    clients.emplace_back(*queued, random_tokens(1, 6), 4);
-    submit(clients);
-    for (Client& client : clients) client.wait();
-    std::vector<uint32_t> rows;
-    for (const auto& pass : backend.passes) rows.push_back(pass.rows);
-    CHECK(rows == std::vector<uint32_t>{kWideRows, 2, kWideRows, 2, kWideRows, 2, 2});
 }
 
 TEST_CASE_FIXTURE(Engines, "cancelling one job leaves its neighbour alone") {

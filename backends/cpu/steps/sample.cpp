@@ -11,6 +11,7 @@
 #include <limits>
 #include <numbers>
 #include <numeric>
+#include <ranges>
 #include <vector>
 
 #include "common/sampling.h"
@@ -25,6 +26,8 @@ constexpr size_t kBands = 512;
 constexpr size_t kCandidatesPerTask = 4096;
 // Masses round to nothing 17.4 below the best score, so top-p need look no further.
 constexpr float kReach = 18;
+// Stands for the logit of a banned token, since the kernels take an infinity for damage.
+constexpr float kBanned = std::numeric_limits<float>::lowest();
 
 struct Candidate {
     float score;
@@ -114,6 +117,37 @@ int32_t draw(Candidates candidates, float floor, uint64_t seed, uint32_t positio
     return static_cast<int32_t>(winner.token);
 }
 
+void add_bias(std::span<const float> bias, float* logits) {
+    for (size_t i = 0; i < bias.size(); ++i) logits[i] = std::max(logits[i] + bias[i], kBanned);
+}
+
+void apply_mask(const uint32_t* mask, std::span<float> logits) {
+    for (size_t first = 0; first < logits.size(); first += 32) {
+        const uint32_t word = mask[first / 32];
+        if (word == ~0U) continue;
+        for (size_t bit = 0; bit < std::min<size_t>(32, logits.size() - first); ++bit) {
+            if ((word >> bit & 1) == 0) logits[first + bit] = kBanned;
+        }
+    }
+}
+
+// The logits are finite.
+si_logprobs rank(std::span<const float> logits, int32_t sampled, size_t top_count) {
+    const float best = std::ranges::max(logits);
+    double sum = 0;
+    for (const float logit : logits) sum += std::exp(logit - best);
+    const auto log_sum = static_cast<float>(std::log(sum));
+    si_logprobs result{logits[sampled] - best - log_sum, {}, {}};
+
+    const auto tokens = std::views::iota(0, static_cast<int32_t>(logits.size()));
+    const std::span top(result.top_tokens, std::min(top_count, logits.size()));
+    std::ranges::partial_sort_copy(tokens, top, [&](int32_t left, int32_t right) {
+        return logits[left] > logits[right] || (logits[left] == logits[right] && left < right);
+    });
+    for (size_t i = 0; i < top.size(); ++i) result.top_values[i] = logits[top[i]] - best - log_sum;
+    return result;
+}
+
 class SampleStep : public Step {
 public:
     explicit SampleStep(const Site& site)
@@ -121,7 +155,7 @@ public:
           op_(site.op.sample),
           vocabulary_(site.plan.values[op_.logits].width),
           blocks_(divide_up(vocabulary_, kBlock)),
-          penalised_(shared.reserve<float>(vocabulary_)),
+          adjusted_(shared.reserve<float>(vocabulary_)),
           maxima_(shared.reserve<float>(blocks_)),
           ranked_maxima_(shared.reserve<float>(blocks_)),
           candidates_(shared.reserve<Candidate>(vocabulary_)) {}
@@ -135,35 +169,47 @@ public:
             }
             const Row& row = pass.rows[pass.outputs[i].row];
             const si_sampler& sampler = pass.outputs[i].sampler;
-            const int32_t token = sample(pass, penalise(pass, logits, row, sampler), row, sampler);
+            const uint32_t* mask = pass.masks.empty() ? nullptr : pass.masks[i];
+            const int32_t token =
+                sample(pass, adjust(pass, logits, row, sampler, mask), row, sampler);
             row.run.sequence->last_sampled = token;
             if (pass.tokens != nullptr) pass.tokens[output] = token;
+            if (pass.logprobs != nullptr && token >= 0) {
+                pass.logprobs[output] = rank({logits, vocabulary_}, token, pass.top_count);
+            }
         }
     }
 
 private:
-    const float* penalise(const Pass& pass, const float* logits, const Row& row,
-                          const si_sampler& sampler) {
-        const uint32_t window = std::min(sampler.penalty_window, row.position + 1);
-        if (window == 0 || (sampler.repetition_penalty == 1 && sampler.presence_penalty == 0 &&
-                            sampler.frequency_penalty == 0)) {
+    // Applies bias, mask and penalties. Logits that are not all finite are left for sample to see.
+    const float* adjust(const Pass& pass, const float* logits, const Row& row,
+                        const si_sampler& sampler, const uint32_t* mask) {
+        const Sequence& sequence = *row.run.sequence;
+        const bool penalises = sampler.repetition_penalty != 1 || sampler.presence_penalty != 0 ||
+                               sampler.frequency_penalty != 0;
+        const uint32_t window = penalises ? std::min(sampler.penalty_window, row.position + 1) : 0;
+        if ((window == 0 && sequence.bias.empty() && mask == nullptr) ||
+            std::isnan(pass.kernels.largest(logits, vocabulary_))) {
             return logits;
         }
-        const int32_t* end = row.run.sequence->tokens.data() + row.position + 1;
+        float* adjusted = adjusted_.in(pass.shared_scratch);
+        std::copy_n(logits, vocabulary_, adjusted);
+        add_bias(sequence.bias, adjusted);
+        if (mask != nullptr) apply_mask(mask, {adjusted, vocabulary_});
+
+        const int32_t* end = sequence.tokens.data() + row.position + 1;
         recent_.assign(end - window, end);
         std::ranges::sort(recent_);
-        float* penalised = penalised_.in(pass.shared_scratch);
-        std::copy_n(logits, vocabulary_, penalised);
         for (auto first = recent_.begin(); first != recent_.end();) {
             const auto next = std::upper_bound(first, recent_.end(), *first);
             const auto token = static_cast<uint32_t>(*first);
-            if (token < vocabulary_) {
-                penalised[token] =
-                    sampling::penalise(logits[token], static_cast<uint32_t>(next - first), sampler);
+            if (token < vocabulary_ && adjusted[token] != kBanned) {
+                adjusted[token] = sampling::penalise(adjusted[token],
+                                                     static_cast<uint32_t>(next - first), sampler);
             }
             first = next;
         }
-        return penalised;
+        return adjusted;
     }
 
     [[nodiscard]] int32_t sample(const Pass& pass, const float* logits, const Row& row,
@@ -175,6 +221,7 @@ private:
         }
         const float largest = pass.kernels.largest(maxima, blocks_);
         if (std::isnan(largest)) return SI_TOKEN_INVALID;
+        if (largest == kBanned) return SI_TOKEN_NONE_ALLOWED;
         const float best = largest / sampler.temperature;
         // A temperature so small that scores overflow is as good as zero.
         if (sampler.temperature == 0 || !std::isfinite(best)) {
@@ -183,7 +230,7 @@ private:
             return static_cast<int32_t>(std::find(block, logits + vocabulary_, largest) - logits);
         }
 
-        float floor = std::numeric_limits<float>::lowest();
+        float floor = std::min(std::nextafter(kBanned / sampler.temperature, 0.0F), best);
         if (sampler.min_p > 0) floor = std::clamp(best + std::log(sampler.min_p), floor, best);
         // Top-p counts the mass that min-p drops.
         const bool nucleus = sampler.top_p < 1;
@@ -222,7 +269,7 @@ private:
 
     const si_sample& op_;
     uint32_t vocabulary_, blocks_;
-    Region<float> penalised_, maxima_, ranked_maxima_;
+    Region<float> adjusted_, maxima_, ranked_maxima_;
     Region<Candidate> candidates_;
     std::vector<int32_t> recent_;
 };

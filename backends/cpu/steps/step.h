@@ -54,6 +54,9 @@ struct Pass {
     uint32_t first_output = 0;
     int32_t* tokens = nullptr;
     float* logits = nullptr;
+    std::span<const uint32_t* const> masks = {};  // by output, if the pass is steered
+    si_logprobs* logprobs = nullptr;
+    uint32_t top_count = 0;
 
     // SI_NONE gives an empty value and a null vector.
     [[nodiscard]] Value value(int32_t index) const {

@@ -8,6 +8,7 @@
 #include "gpu/kernels/delta_step.cuh"
 #include "gpu/kernels/embed.cuh"
 #include "gpu/kernels/flash_attention.cuh"
+#include "gpu/kernels/logprobs.cuh"
 #include "gpu/kernels/narrow_experts.cuh"
 #include "gpu/kernels/narrow_matmul.cuh"
 #include "gpu/kernels/repack.cuh"

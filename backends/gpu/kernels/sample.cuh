@@ -3,6 +3,8 @@
 // tokens that a filter can keep, and finds each filter's threshold by radix selection.
 #pragma once
 
+#include <cfloat>
+
 #include "common/sampling.h"
 #include "gpu/kernels/embed.cuh"
 
@@ -15,8 +17,17 @@ SI_DEVICE_FN bool filters(const si_sampler& sampler) {
 }
 
 // SI_TOKEN_INVALID comes with an infinite score, so it beats every token.
+SI_DEVICE_FN bool beats(Choice a, Choice b) {
+    return a.score > b.score || (a.score == b.score && a.token < b.token);
+}
+
 SI_DEVICE_FN Choice better(Choice a, Choice b) {
-    return b.score > a.score || (b.score == a.score && b.token < a.token) ? b : a;
+    return beats(b, a) ? b : a;
+}
+
+SI_DEVICE_FN Choice load_choice(const Choice* choice) {
+    const uint2 words = load_result(reinterpret_cast<const uint2*>(choice));
+    return {bits_float(words.x), static_cast<int32_t>(words.y)};
 }
 
 SI_DEVICE_FN Choice warp_best(Choice choice) {
@@ -41,6 +52,12 @@ SI_KERNEL(score_tokens, SampleArgs, (kScoreWarps * kLanes), 1) {
                    first = block_index().x * kBlockTokens;
     const Output output = args.header.pass->outputs[index];
     const si_sampler& sampler = output.sampler;
+    // The mask crosses the bus, so it is asked for first, and once: a word per lane.
+    const uint32_t warp_first = first + warp_index() * kGroupTokens;
+    uint32_t mask_word = ~0U;
+    if (output.mask != nullptr && warp_first < vocabulary) {
+        mask_word = load_result(output.mask + warp_first / 32 + lane_index() % (kGroupTokens / 32));
+    }
     uint32_t* counts = shared_at<uint32_t>(0);
     for (uint32_t i = thread_index(); i < kBlockTokens; i += block_threads()) counts[i] = 0;
     sync_block();
@@ -60,7 +77,26 @@ SI_KERNEL(score_tokens, SampleArgs, (kScoreWarps * kLanes), 1) {
         if (offset < kBlockTokens) atomic_add(counts + offset, 1);
     }
     sync_block();
-    if (first + warp_index() * kGroupTokens >= vocabulary) return;
+    if (warp_first >= vocabulary) return;
+
+    // Minus infinity for a token that the bias or the mask bans.
+    float biases[kGroupTokens / kLanes] = {};
+    if (output.bias != nullptr) {
+        SI_UNROLL
+        for (uint32_t i = 0; i < kGroupTokens / kLanes; ++i) {
+            const uint32_t token = first + local + i * kLanes;
+            if (token < vocabulary) biases[i] = load_result(output.bias + token);
+        }
+    }
+    if (output.mask != nullptr) {
+        SI_UNROLL
+        for (uint32_t i = 0; i < kGroupTokens / kLanes; ++i) {
+            const uint32_t offset = lane_index() + i * kLanes;
+            if ((shuffle_bits(mask_word, offset / 32) >> offset % 32 & 1) == 0) {
+                biases[i] = -INFINITY;
+            }
+        }
+    }
 
     const bool draws = sampler.temperature > 0;
     TokenGroup group = {{-INFINITY, kNoToken}, {-INFINITY, kNoToken}};
@@ -68,8 +104,9 @@ SI_KERNEL(score_tokens, SampleArgs, (kScoreWarps * kLanes), 1) {
     for (uint32_t i = 0; i < kGroupTokens / kLanes; ++i) {
         const uint32_t token = first + local + i * kLanes;
         if (token >= vocabulary) continue;
-        Choice choice = {sampling::penalise(logits[i], counts[local + i * kLanes], sampler),
-                         static_cast<int32_t>(token)};
+        Choice choice = {
+            sampling::penalise(logits[i] + biases[i], counts[local + i * kLanes], sampler),
+            biases[i] > -INFINITY ? static_cast<int32_t>(token) : kNoToken};
         if (draws) args.scores.at<float>(index)[token] = choice.score /= sampler.temperature;
         if (draws && !filters(sampler)) {
             group.drawn = better(group.drawn, perturbed(output, choice));
@@ -103,6 +140,7 @@ public:
             group_score(i) = choice.score;
             return choice;
         });
+        if (best.token == kNoToken) return SI_TOKEN_NONE_ALLOWED;
         if (!(sampler.temperature > 0) || !(fabsf(best.score) < INFINITY)) return best.token;
         if (!filters(sampler)) {
             return block_best(group_count_,
@@ -124,7 +162,8 @@ public:
                                      },
                                      [&](uint64_t) { return sampler.top_k; }));
         }
-        const uint32_t count = gather(floor);
+        // Banned tokens score minus infinity.
+        const uint32_t count = gather(fmaxf(floor, -FLT_MAX));
         const auto score = [&](uint32_t i) { return candidates_[i].score; };
         if (top_k && sampler.top_k < count) {
             floor = threshold(
@@ -157,11 +196,6 @@ private:
         float score;
         uint32_t weight;
     };
-
-    static SI_DEVICE_FN Choice load_choice(const Choice* choice) {
-        const uint2 words = load_result(reinterpret_cast<const uint2*>(choice));
-        return {bits_float(words.x), static_cast<int32_t>(words.y)};
-    }
 
     static SI_DEVICE_FN float& group_score(uint32_t group) {
         return shared_at<float>(sizeof(PickShared))[group];

@@ -1,6 +1,8 @@
 // Route, expert up and expert down, as one chain. The router's logits are given, so both sides
 // choose the same experts.
 
+#include "conformance/cases/experts.h"
+
 #include "conformance/suite.h"
 #include "formats/blocks.h"
 #include "platform/error.h"
@@ -73,6 +75,16 @@ void check_against_reference(Suite& suite, const std::string& name, const Expert
 
 }  // namespace
 
+void add_small_experts(Plan& plan) {
+    add_experts(plan,
+                {.used = 3,
+                 .input_width = 64,
+                 .hidden = 32,
+                 .shared = Shared::kGated,
+                 .logits = fill_skewed},
+                true);
+}
+
 void check_experts(Suite& suite) {
     for (const TypeTraits& traits : kTypes) {
         Experts shape{.gate = traits.type, .count = 5};
@@ -99,12 +111,7 @@ void check_experts(Suite& suite) {
     check_against_reference(suite, "ties", {.count = 60, .used = 4, .logits = fill_ties});
     check_against_reference(suite, "skewed", {.logits = fill_skewed}, 150);
 
-    const Experts small{.used = 3,
-                        .input_width = 64,
-                        .hidden = 32,
-                        .shared = Shared::kGated,
-                        .logits = fill_skewed};
-    suite.check_widths("experts/skewed", recipe(small));
+    suite.check_widths("experts/skewed", add_small_experts);
     for (const auto& [name, shape] : {std::pair{"mixed_types", &mixed}, {"256", &many}}) {
         suite.check_fold(concat("experts/", name), [&experts = *shape](Plan& plan, bool folded) {
             add_experts(plan, experts, folded);

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "conformance/suite.h"
+#include "conformance/cases/head.h"
 #include "conformance/token_judge.h"
 #include "formats/blocks.h"
 #include "platform/error.h"
@@ -10,126 +10,12 @@
 namespace sparkinfer::conformance {
 namespace {
 
-constexpr uint32_t kWidth = 32;
-// Rows take their tokens from these first few, which the bias favours: penalties then matter.
-constexpr uint32_t kCommonTokens = 12;
-
-struct Setting {
-    std::string_view name;
-    si_sampler sampler;
-};
-// Logits are flat enough that the winner of an unfiltered draw mostly lies outside each filter.
-// Fields: seed, temperature, top-p, min-p, the three penalties, top-k, penalty window.
-constexpr Setting kSettings[] = {
-    {"greedy", {0, 0, 1, 0, 1, 0, 0, 0, 0}},
-    {"temperature", {0, 0.8F, 1, 0, 1, 0, 0, 0, 0}},
-    {"top_k_1", {0, 2, 1, 0, 1, 0, 0, 1, 0}},
-    {"top_k_40", {0, 3, 1, 0, 1, 0, 0, 40, 0}},
-    {"top_k_1500", {0, 3, 1, 0, 1, 0, 0, 1500, 0}},
-    {"top_p", {0, 1.5F, 0.4F, 0, 1, 0, 0, 0, 0}},
-    {"top_p_tiny", {0, 1, 1e-6F, 0, 1, 0, 0, 0, 0}},
-    {"min_p", {0, 1.5F, 1, 0.2F, 1, 0, 0, 0, 0}},
-    {"top_k_and_top_p", {0, 3, 0.5F, 0, 1, 0, 0, 20, 0}},
-    {"greedy_repetition", {0, 0, 1, 0, 1.6F, 0, 0, 0, 8}},
-    {"greedy_presence_frequency", {0, 0, 1, 0, 1, 0.4F, 0.5F, 0, 64}},
-    {"everything", {0, 0.7F, 0.9F, 0.02F, 1.2F, 0.3F, 0.2F, 30, 20}},
-};
-
-si_sampler sampler_of(std::string_view name) {
-    return std::ranges::find(kSettings, name, &Setting::name)->sampler;
-}
-
-void fill_bias(Random& random, std::span<float> bias) {
-    for (size_t i = 0; i < bias.size(); ++i)
-        bias[i] = i < kCommonTokens ? 4 : random.between(-1, 1);
-}
-
-struct Head {
-    uint32_t vocabulary = 500;
-    si_type type = SI_TYPE_Q8_0;
-    Fill bias = fill_bias;
-    // Embed the tokens with the head's own matrix; or else take given inputs.
-    bool tied = false;
-    // If not 0, the matrix repeats after this many rows, so that logits tie.
-    uint32_t period = 0;
-};
-
-void add_head(Plan& plan, const Head& head) {
-    const int32_t matrix = plan.matrix("head", head.type, kWidth, head.vocabulary);
-    if (head.period != 0) {
-        std::vector<std::byte>& data = plan.weight(matrix).data;
-        const size_t period = head.period * row_bytes(head.type, kWidth);
-        for (size_t i = period; i < data.size(); ++i) data[i] = data[i - period];
-    }
-    const int32_t hidden = head.tied ? plan.value(SI_VALUE_F32, kWidth) : plan.input("x", kWidth);
-    if (head.tied) plan.add(SI_OP_EMBED).embed = {matrix, hidden};
-
-    plan.begin_head();
-    const bool packs = is_quantised(head.type);
-    const int32_t normalised = plan.value(plan.input_kind(head.type), kWidth);
-    const int32_t norm = plan.vector("norm", kWidth, fill_between(0.5F, 1.5F));
-    plan.add(SI_OP_NORM).norm = {hidden, norm, packs ? SI_NONE : normalised,
-                                 packs ? normalised : SI_NONE, 1e-6F};
-    const int32_t bias = head.bias ? plan.vector("bias", head.vocabulary, head.bias) : SI_NONE;
-    const int32_t logits = plan.value(SI_VALUE_F32, head.vocabulary);
-    plan.add_matmul({{{matrix, bias, normalised}, kNoProduct, SI_NONE, logits}});
-    plan.add(SI_OP_SAMPLE).sample = {logits};
-}
-
-// Rows first, first + step, ..., which take the samplers in turn and each a seed of its own.
-std::vector<si_output> outputs_of(uint32_t first, uint32_t step, uint32_t rows,
-                                  const std::vector<si_sampler>& samplers) {
-    std::vector<si_output> outputs;
-    for (uint32_t row = first; row < rows; row += step) {
-        outputs.push_back({row, samplers[outputs.size() % samplers.size()]});
-        outputs.back().sampler.seed = Random("seed", row).bits();
-    }
-    return outputs;
-}
-
-void judged_pass(Runner& runner, uint32_t plan, const std::vector<Chunk>& chunks,
-                 const std::vector<si_output>& outputs) {
-    std::vector<Place> places;
-    for (const Chunk& chunk : chunks) {
-        for (uint32_t i = 0; i < chunk.rows; ++i) {
-            places.push_back({chunk.sequence, runner.length(chunk.sequence) + i});
-        }
-    }
-    const Samples samples = runner.pass(plan, chunks, outputs);
-    const size_t vocabulary = samples.logits.size() / outputs.size();
-    for (size_t i = 0; i < outputs.size(); ++i) {
-        const Place place = places[outputs[i].row];
-        std::vector<int32_t> history;
-        for (uint32_t position = 0; position <= place.position; ++position) {
-            history.push_back(runner.token_at({place.sequence, position}));
-        }
-        expect_token(samples.tokens[i],
-                     std::span(samples.logits).subspan(i * vocabulary, vocabulary), history,
-                     outputs[i].sampler);
-    }
-}
-
-void with_head(Suite& suite, const std::string& name, const Head& head,
-               const std::function<std::string(const Network&)>& body) {
-    suite.check("sample/" + name, [&] {
-        Network network(suite.traits, [&](Plan& plan) { add_head(plan, head); });
-        network.token_range = kCommonTokens;
-        return body(network);
-    });
-}
-
 // The script judges the tokens, and the logits are compared with the reference's.
 void check_head(Suite& suite, const std::string& name, const Head& head, const Script& script) {
     with_head(suite, name, head, [&](const Network& network) {
         return suite.expect_reference(network, script,
                                       is_quantised(head.type) ? requantised(kF32Sums) : kF32Sums);
     });
-}
-
-std::vector<si_sampler> every_sampler() {
-    std::vector<si_sampler> samplers;
-    for (const Setting& setting : kSettings) samplers.push_back(setting.sampler);
-    return samplers;
 }
 
 void check_settings(Suite& suite) {
@@ -195,8 +81,7 @@ std::string expect_queued_decode(const Suite& suite, const Network& network) {
                                &output,
                                &tokens[step + 1],
                                queued ? nullptr : &logits[step * vocabulary],
-                               nullptr,
-                               nullptr};
+                               {}};
             Runner::call(backend.run, runner.model(), &pass);
             Runner::call(backend.commit, row.sequence, 1);
             if (!queued || step > 0) Runner::call(backend.wait, runner.model());

@@ -1,5 +1,8 @@
-// Commit, abort, rewind, export and import. Each case reaches the same rows by a detour and by the
-// plain way, on the backend itself, and the outputs and exported state must have the same bits.
+// Commit, abort, pause, rewind, export and import. Each case reaches the same rows by a detour and
+// by the plain way, on the backend itself, and the outputs and exported state must have the same
+// bits.
+#include "conformance/cases/experts.h"
+#include "conformance/cases/head.h"
 #include "conformance/cases/mixers.h"
 #include "conformance/suite.h"
 #include "platform/error.h"
@@ -132,11 +135,56 @@ void check_returns(Suite& suite) {
     }
 }
 
+// The head's sampling overwrites the scratch memory that serves one op at a time.
+void every_op(Plan& plan) {
+    hybrid(plan);
+    add_small_experts(plan);
+    add_head(plan, {.vocabulary = 5000});
+}
+
+void check_pauses(Suite& suite) {
+    constexpr uint32_t kOtherRows = 16;
+    const auto other_row = [](Runner& runner) {
+        if (runner.length(1) == kOtherRows) return false;
+        runner.pass(kNarrowPlan, {{1, 1, 1}}, outputs_of(0, 1, 1, {sampler_of("top_p")}));
+        return true;
+    };
+    const auto prompt = [&](Runner& runner, const PassOptions& options) {
+        runner.narrow({3});
+        judged_pass(runner, kWidePlan, {{37}}, outputs_of(30, 3, 37, every_sampler()), options);
+        while (other_row(runner)) continue;
+        runner.narrow({2});
+    };
+    const Script plain = [&](Runner& runner) { prompt(runner, {}); };
+    check_detour(
+        suite, "paused_after_every_op", every_op,
+        [&](Runner& runner) {
+            prompt(runner, {.between_parts = [&] {
+                       if (!other_row(runner)) fail(SI_NUMERIC, "the pass has more parts than ops");
+                       if (runner.length(1) % 3 == 0) runner.export_state(1, kEverything);
+                       return true;
+                   }});
+        },
+        plain);
+    check_detour(
+        suite, "dropped_while_paused", every_op,
+        [&](Runner& runner) {
+            for (int parts : {0, 2, 6}) {
+                runner.pass(kWidePlan, {{21, 0}}, {},
+                            {.between_parts = [&] { return parts-- > 0; }});
+                if (parts >= 0) fail(SI_NUMERIC, "the pass has fewer parts than ops");
+            }
+            plain(runner);
+        },
+        plain);
+}
+
 }  // namespace
 
 void check_state(Suite& suite) {
     check_commits(suite);
     check_returns(suite);
+    check_pauses(suite);
     suite.check("state/layers_apart", [&] {
         const Script script = [](Runner& runner) { runner.narrow({3, 4}); };
         return suite.expect_reference(Network(suite.traits, two_of_each), script, kF16Operands);
