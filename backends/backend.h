@@ -143,7 +143,9 @@ typedef struct si_pass {
     si_pass_options options;
 } si_pass;
 
-/* Bits naming the parts of a sequence's committed state. */
+/* Bits naming the parts of a sequence's committed state. An export has the recurrent part, then the
+ * tokens as int32_t, then the rest. Chat files store it: see docs/chat-files.md before changing it.
+ */
 enum { SI_STATE_RECURRENT = 1, SI_STATE_CACHE = 2 /* keys, values and tokens */ };
 
 /* One launch or parallel step of a pass. The strings are valid during the callback. */

@@ -2,9 +2,11 @@ if(NOT SPARKINFER_BUILD_PROGRAM OR NOT TARGET sparkinfer)
   return()
 endif()
 
-add_executable(sparkinfer_minimal minimal.c)
-target_link_libraries(sparkinfer_minimal PRIVATE sparkinfer)
-set_target_properties(sparkinfer_minimal PROPERTIES OUTPUT_NAME minimal C_STANDARD 99)
+foreach(sample minimal tools)
+  add_executable(sparkinfer_${sample} ${sample}.c)
+  target_link_libraries(sparkinfer_${sample} PRIVATE sparkinfer)
+  set_target_properties(sparkinfer_${sample} PROPERTIES OUTPUT_NAME ${sample} C_STANDARD 99)
+endforeach()
 
 find_package(CLI11 REQUIRED)
 find_package(CURL 7.77 REQUIRED)
@@ -14,9 +16,9 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(LIBEDIT REQUIRED IMPORTED_TARGET libedit)
 
 add_executable(sparkinfer_cli
-  cli/bench.cpp cli/chat.cpp cli/console.cpp cli/devices.cpp cli/files.cpp cli/info.cpp
-  cli/interrupt.cpp cli/library.cpp cli/line_reader.cpp cli/logits.cpp cli/main.cpp cli/measure.cpp
-  cli/reply.cpp cli/request.cpp cli/run.cpp cli/tokens.cpp
+  cli/bench.cpp cli/chat.cpp cli/console.cpp cli/conversation.cpp cli/devices.cpp cli/files.cpp
+  cli/info.cpp cli/interrupt.cpp cli/library.cpp cli/line_reader.cpp cli/logits.cpp cli/main.cpp
+  cli/measure.cpp cli/messages.cpp cli/reply.cpp cli/request.cpp cli/run.cpp cli/tokens.cpp
   cli/hub/download.cpp cli/hub/http.cpp cli/hub/model_files.cpp cli/hub/repository.cpp
   cli/hub/settings.cpp)
 target_include_directories(sparkinfer_cli PRIVATE cli)

@@ -3,6 +3,7 @@
 
 #include "commands.h"
 #include "console.h"
+#include "files.h"
 #include "measure.h"
 
 namespace cli {
@@ -59,6 +60,24 @@ std::string stages_text(std::vector<StageGroup> stages, double bandwidth) {
     return format_table(table);
 }
 
+struct DecodeTotals {
+    std::vector<double> rates;
+    uint64_t replies = 0;
+    uint64_t text_bytes = 0;
+};
+
+DecodeTotals add_up(const std::vector<DecodeRun>& runs) {
+    DecodeTotals totals;
+    for (const DecodeRun& run : runs) {
+        totals.rates.push_back(run.rate());
+        for (const DecodeSpan& span : run.spans) {
+            totals.replies += span.replies;
+            totals.text_bytes += span.text.size();
+        }
+    }
+    return totals;
+}
+
 }  // namespace
 
 int bench_command(const Options& options) {
@@ -66,14 +85,17 @@ int bench_command(const Options& options) {
         throw std::runtime_error("--width above 1: this version has no speculative decoding");
     }
     const BenchOptions& bench = options.bench;
+    std::optional<std::string> schema = read_text_if_given(bench.schema_file);
     double load_seconds = 0;
     const Model model =
         load_model_for(Benchmark::context_needed(bench), options.model, &load_seconds);
     const sparkinfer_model_info info = model_info(model);
 
-    Benchmark benchmark(model, bench);
+    Benchmark benchmark(model, bench, std::move(schema));
     const auto prefill = bench.prompt > 0 ? benchmark.prefill_rates() : std::vector<double>();
-    const auto decode = bench.generate > 0 ? benchmark.decode_rates() : std::vector<double>();
+    const auto runs = bench.generate > 0 ? benchmark.decode_runs() : std::vector<DecodeRun>();
+    const auto [decode, replies, text_bytes] = add_up(runs);
+    if (bench.verify) benchmark.verify_alone(runs);
     const auto stages = bench.stages ? benchmark.stages() : std::vector<StageGroup>();
     const double round_ms = decode.empty() ? 0 : 1000.0 * bench.chats / median(decode);
 
@@ -90,6 +112,8 @@ int bench_command(const Options& options) {
                        {"round_ms", decode.empty() ? Json() : Json(round_ms)},
                        {"prefill_runs", prefill},
                        {"decode_runs", decode}};
+        if (bench.schema_file) report["replies"] = replies;
+        if (bench.verify) report["verified_bytes"] = text_bytes;
         if (bench.stages) report["stages"] = stages_json(stages, bench.bandwidth_gb_s);
         print(report.dump() + "\n");
         return 0;
@@ -103,6 +127,11 @@ int bench_command(const Options& options) {
         const std::string chats = bench.chats > 1 ? format(" x %u chats", bench.chats) : "";
         table.push_back({format("decode %u", bench.generate) + chats,
                          rate_text(decode) + format(", %.3f ms a round", round_ms)});
+    }
+    if (bench.schema_file) table.push_back({"schema", std::to_string(replies) + " replies"});
+    if (bench.verify) {
+        table.push_back(
+            {"verified", format_bytes(text_bytes) + " of text, as each chat gives it alone"});
     }
     print(format_facts(table));
     if (bench.stages) print("\n" + stages_text(stages, bench.bandwidth_gb_s));

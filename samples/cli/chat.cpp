@@ -1,106 +1,136 @@
-#include <algorithm>
+// Reads the user's lines, and tells commands from messages.
+#include <charconv>
+#include <cstdlib>
 
 #include "commands.h"
 #include "console.h"
+#include "conversation.h"
 #include "line_reader.h"
-#include "reply.h"
-#include "request.h"
 
 namespace cli {
 namespace {
 
+constexpr std::string_view kGreeting =
+    "/help lists the commands. Ctrl-C stops a reply, and Ctrl-D leaves.\n";
 constexpr std::string_view kHelp =
-    "/clear starts afresh, and /exit or Ctrl-D leaves. Ctrl-C stops a reply.\n"
+    "/regenerate         answer your last message again\n"
+    "/edit [TEXT]        change your last message, and answer that\n"
+    "/think [on|off|N]   reason before answering, for at most N tokens\n"
+    "/save FILE          write the chat\n"
+    "/load FILE          go on with a saved chat\n"
+    "/clear              start afresh\n"
+    "/exit               leave\n"
     "End a line with \\ to go on in the next.\n";
+constexpr const char* kSpaces = " \t\n";
 
-class Conversation {
+std::string trimmed(const std::string& text) {
+    const size_t first = text.find_first_not_of(kSpaces);
+    if (first == std::string::npos) return "";
+    return text.substr(first, text.find_last_not_of(kSpaces) + 1 - first);
+}
+
+// No shell has seen it, so quotes and ~ are read here.
+std::string file_argument(const std::string& command, std::string path) {
+    if (path.size() >= 2 && path.front() == path.back() && (path[0] == '"' || path[0] == '\'')) {
+        path = path.substr(1, path.size() - 2);
+    }
+    if (path.empty()) throw Refusal(command + " needs a file's name");
+    const char* home = std::getenv("HOME");  // NOLINT(concurrency-mt-unsafe): nothing sets it
+    return home != nullptr && path.starts_with("~/") ? home + path.substr(1) : path;
+}
+
+class Session {
 public:
-    Conversation(const Options& options, const Model& model, Request& request)
-        : model_(model),
-          request_(request),
-          chat_(create_chat(model)),
-          context_length_(model_info(model).context_length),
-          system_messages_(options.prompt.system ? 1 : 0) {}
+    explicit Session(Options options) : options_(std::move(options)) {}
 
-    void clear() { request_.messages.resize(system_messages_); }
+    int run() {
+        tell(options_.model.name + " on " + model_info(model_).device + "\n");
+        tell(kGreeting);
+        bool all_done = true;
+        while (const std::optional<std::string> line = reader_.read()) {
+            if (trimmed(*line) == "/exit" || trimmed(*line) == "/quit") break;
+            all_done &= attempt(*line);
+        }
+        return all_done || reader_.interactive() ? 0 : kExitBadInput;
+    }
 
-    // A turn that fails leaves the conversation as it was.
-    bool take_turn(const std::string& text) {
-        const std::vector<Message> before = request_.messages;
+private:
+    void tell(std::string_view text) const {
+        if (reader_.interactive()) print_aside(text);
+    }
+
+    bool attempt(const std::string& line) {
         try {
-            request_.messages.push_back({"user", text});
-            make_room();
-            Reply reply = stream_reply(chat_, request_.get(), ReplyStyle::kText);
-            request_.messages.push_back({"assistant", std::move(reply.text)});
+            obey(line);
             return true;
         } catch (const LibraryError& error) {
-            request_.messages = before;
             notice(error.what());
             if (error.status == SPARKINFER_ERROR_CONTEXT_FULL) {
                 notice("send a shorter message, or start again with a larger --context");
             }
-            return false;
+        } catch (const Refusal& refusal) {
+            notice(refusal.what());
+        }
+        return false;
+    }
+
+    // Any other line is a message, even if it starts with a slash.
+    void obey(const std::string& line) {
+        const std::string command = line.substr(0, line.find_first_of(kSpaces));
+        const std::string argument = trimmed(line.substr(command.size()));
+        if (command == "/help" && argument.empty()) {
+            print_aside(kHelp);
+        } else if (command == "/clear" && argument.empty()) {
+            conversation_.clear();
+        } else if (command == "/regenerate" && argument.empty()) {
+            conversation_.regenerate();
+        } else if (command == "/edit") {
+            edit(argument);
+        } else if (command == "/think") {
+            set_thinking(argument);
+        } else if (command == "/save") {
+            conversation_.save(file_argument(command, argument));
+            tell("Saved.\n");
+        } else if (command == "/load") {
+            tell(format("Loaded %zu messages.\n",
+                        conversation_.load(file_argument(command, argument))));
+        } else if (!trimmed(line).empty()) {
+            conversation_.say(line);
         }
     }
 
-private:
-    size_t prompt_tokens() {
-        return call_for<std::vector<int32_t>>(context_length_, sparkinfer_prompt_tokens,
-                                              model_.get(), request_.get())
-            .size();
+    void edit(std::string text) {
+        if (text.empty()) {
+            if (!reader_.interactive()) throw Refusal("/edit needs the new text");
+            text = reader_.read(conversation_.last_user_text()).value_or("");
+        }
+        if (!trimmed(text).empty()) conversation_.edit(text);
     }
 
-    // Frees half the context at once, since the rest of the prompt must then be processed again.
-    void make_room() {
-        const size_t reply_room = std::min<size_t>(context_length_ / 4, 1024);
-        size_t tokens = prompt_tokens();
-        if (tokens + reply_room <= context_length_) return;
-        std::vector<Message>& messages = request_.messages;
-        size_t forgotten = 0;
-        while (tokens > context_length_ / 2 && messages.size() > system_messages_ + 1) {
-            const auto oldest = messages.begin() + system_messages_;
-            messages.erase(oldest, oldest + 2);
-            forgotten += 2;
-            tokens = prompt_tokens();
+    void set_thinking(const std::string& word) {
+        uint32_t budget = 0;
+        if (!word.empty() && word != "on" && word != "off") {
+            const char* end = word.data() + word.size();
+            if (std::from_chars(word.data(), end, budget).ptr != end || budget == 0) {
+                throw Refusal("/think takes on, off or a number of tokens, not '" + word + "'");
+            }
         }
-        if (forgotten > 0 && tokens < context_length_) {
-            notice(
-                format("the context of %zu tokens is nearly full, so the oldest %zu messages "
-                       "are forgotten; --context sets its size",
-                       context_length_, forgotten));
-        }
+        options_.prompt.think = word == "off" ? SPARKINFER_THINK_OFF : SPARKINFER_THINK_ON;
+        options_.reply.think_budget = budget;
+        tell(word == "off" ? "Thinking is off.\n" : "Thinking is on.\n");
     }
 
-    const Model& model_;
-    Request& request_;
-    Chat chat_;
-    size_t context_length_;
-    uint32_t system_messages_;
+    Options options_;
+    Request request_{options_};
+    Model model_ = load_model(options_.model);
+    Conversation conversation_{model_, request_};
+    LineReader reader_;
 };
 
 }  // namespace
 
 int chat_command(const Options& options) {
-    Request request(options);
-    const Model model = load_model(options.model);
-    Conversation conversation(options, model, request);
-    LineReader reader;
-    if (reader.interactive()) {
-        print_aside(options.model.name + " on " + model_info(model).device + "\n");
-        print_aside(kHelp);
-    }
-    bool all_answered = true;
-    while (const std::optional<std::string> line = reader.read()) {
-        if (*line == "/exit" || *line == "/quit") break;
-        if (*line == "/clear") {
-            conversation.clear();
-        } else if (*line == "/help") {
-            print_aside(kHelp);
-        } else if (line->find_first_not_of(" \t\n") != std::string::npos) {
-            all_answered &= conversation.take_turn(*line);
-        }
-    }
-    return all_answered || reader.interactive() ? 0 : kExitBadInput;
+    return Session(options).run();
 }
 
 }  // namespace cli

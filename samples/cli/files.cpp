@@ -96,6 +96,10 @@ std::string read_text(const std::string& path) {
     return text;
 }
 
+std::optional<std::string> read_text_if_given(const std::optional<std::string>& path) {
+    return path ? std::optional(read_text(*path)) : std::nullopt;
+}
+
 std::vector<int32_t> read_token_ids(const std::string& path) {
     constexpr const char* kSeparators = " \t\r\n,[]";
     constexpr size_t kLongestQuote = 24;

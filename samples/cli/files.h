@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <cstdio>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -46,10 +47,11 @@ private:
     File file_;
 };
 
-// In these three, the path "-" is standard input.
+// In these, the path "-" is standard input.
 std::string read_bytes(const std::string& path);
 // UTF-8 with LF line ends, from UTF-8 or from UTF-16 with a byte order mark.
 std::string read_text(const std::string& path);
+std::optional<std::string> read_text_if_given(const std::optional<std::string>& path);
 // Ids between spaces, commas or line ends, or in a JSON array.
 std::vector<int32_t> read_token_ids(const std::string& path);
 

@@ -27,6 +27,11 @@ struct LibraryError : std::runtime_error {
     sparkinfer_status status;
 };
 
+// Input that the program turns down, after which a chat can go on.
+struct Refusal : std::runtime_error {
+    using std::runtime_error::runtime_error;
+};
+
 // Calls a function whose last parameter is the error object.
 void call(auto function, auto... arguments) {
     sparkinfer_error* error = nullptr;

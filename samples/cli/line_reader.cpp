@@ -4,6 +4,7 @@
 #include <langinfo.h>
 #include <unistd.h>
 
+#include <cctype>
 #include <clocale>
 #include <iostream>
 
@@ -48,6 +49,16 @@ public:
         el_source(line_.get(), nullptr);
     }
 
+    // The editor takes it as keystrokes, so control characters come after Ctrl-V.
+    void type(const std::string& text) {
+        std::string keys;
+        for (const char character : text) {
+            if (std::iscntrl(static_cast<unsigned char>(character)) != 0) keys += '\x16';
+            keys += character;
+        }
+        el_push(line_.get(), keys.c_str());
+    }
+
     std::optional<std::string> read() {
         std::string message;
         for (continued_ = false;; continued_ = true) {
@@ -86,7 +97,8 @@ LineReader::LineReader() : editor_(isatty(STDIN_FILENO) ? std::make_unique<Edito
 
 LineReader::~LineReader() = default;
 
-std::optional<std::string> LineReader::read() {
+std::optional<std::string> LineReader::read(const std::string& draft) {
+    if (editor_ && !draft.empty()) editor_->type(draft);
     if (editor_) return editor_->read();
     std::string line;
     if (!std::getline(std::cin, line)) return std::nullopt;

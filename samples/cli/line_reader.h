@@ -14,7 +14,8 @@ public:
 
     bool interactive() const { return editor_ != nullptr; }
     // Without its line end. Empty after Ctrl-C, and nothing at the end of the input.
-    std::optional<std::string> read();
+    // On a terminal, `draft` is there to be edited.
+    std::optional<std::string> read(const std::string& draft = "");
 
 private:
     class Editor;

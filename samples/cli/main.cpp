@@ -36,7 +36,7 @@ Number parse_number(const std::string& flag, const std::string& word, Number lea
     throw CLI::ValidationError(flag, message.str());
 }
 
-uint64_t parse_size(const std::string& word) {
+uint64_t parse_size(const std::string& flag, const std::string& word) {
     double number = 0;
     const char* end = word.data() + word.size();
     const auto [unit, error] = std::from_chars(word.data(), end, number);
@@ -51,7 +51,7 @@ uint64_t parse_size(const std::string& word) {
         }
         scale *= 1024;
     }
-    throw CLI::ValidationError("--memory", "'" + word + "' is not a size such as 512M or 12G");
+    throw CLI::ValidationError(flag, "'" + word + "' is not a size such as 512M or 12G");
 }
 
 // Adds flags to one command, under one heading of its help.
@@ -88,6 +88,11 @@ public:
                      [=, &target](const std::string& word) {
                          target = parse_number(flag, word, least, most);
                      });
+    }
+
+    CLI::Option* size(const std::string& flag, uint64_t& target, const std::string& help) {
+        return value(flag, "SIZE", help,
+                     [=, &target](const std::string& word) { target = parse_size(flag, word); });
     }
 
     CLI::Option* choice(const std::string& flag, int32_t& target, const Names& names,
@@ -149,8 +154,9 @@ void add_model_flags(CLI::App& command, ModelOptions& model) {
     flags.number("--threads", config.threads, 0, kMaxThreads, "CPU threads (default: all cores)");
     flags.number("--context", config.context_length, 0, kMaxTokens,
                  "Tokens of context (default: the model's, up to 8192)");
-    flags.value("--memory", "SIZE", "The device memory to stay within, as 12G",
-                [&config](const std::string& word) { config.memory_budget = parse_size(word); });
+    flags.size("--memory", config.memory_budget, "The device memory to stay within, as 12G");
+    flags.size("--checkpoints", config.checkpoint_budget,
+               "Host memory for a chat's checkpoints of recurrent state (default 512M)");
     flags.choice("--kv", config.kv_type, {{"f16", SPARKINFER_KV_F16}, {"q8", SPARKINFER_KV_Q8}},
                  "The attention cache's type (default f16)");
     flags.choice("--quantize", config.quantize,
@@ -184,6 +190,17 @@ void add_sampling_flags(CLI::App& command, sparkinfer_sampling& sampling) {
                  "Makes sampling repeatable (default: random)");
 }
 
+void add_bias(ReplyOptions& reply, const std::string& word) {
+    const std::string flag = "--logit-bias";
+    const size_t equals = word.find('=');
+    if (equals == std::string::npos) {
+        throw CLI::ValidationError(flag, "'" + word + "' is not a token id, = and a number");
+    }
+    const std::string value = word.substr(equals + (word[equals + 1] == '+' ? 2 : 1));
+    reply.bias_tokens.push_back(parse_number<int32_t>(flag, word.substr(0, equals), 0, INT32_MAX));
+    reply.bias_values.push_back(parse_number<float>(flag, value, -INFINITY, 1e6));
+}
+
 void add_reply_flags(CLI::App& command, ReplyOptions& reply) {
     Flags flags(command, "Options");
     flags.number("--max-tokens", reply.max_tokens, 1, UINT32_MAX,
@@ -192,7 +209,42 @@ void add_reply_flags(CLI::App& command, ReplyOptions& reply) {
         .value("--stop", "TEXT", "End the reply before this text; repeatable",
                [&reply](const std::string& word) { reply.stops.push_back(word); })
         ->take_all();
+    flags.number("--think-budget", reply.think_budget, 1, UINT32_MAX,
+                 "The most tokens of reasoning (default: no limit)");
+    flags.text("--schema", "FILE", reply.schema_file, "A JSON Schema that the answer follows");
     add_sampling_flags(command, reply.sampling);
+    Flags(command, "Sampling")
+        .value("--logit-bias", "ID=X", "Add to a token's logit, or ban it with -inf; repeatable",
+               [&reply](const std::string& word) { add_bias(reply, word); })
+        ->delimiter(',')
+        ->take_all();
+}
+
+void add_run_flags(CLI::App& command, Options& options) {
+    ReplyOptions& reply = options.reply;
+    Flags flags(command, "Options");
+    flags.choice("--tool-choice", reply.tool_choice,
+                 {{"auto", SPARKINFER_TOOL_CHOICE_AUTO},
+                  {"none", SPARKINFER_TOOL_CHOICE_NONE},
+                  {"required", SPARKINFER_TOOL_CHOICE_REQUIRED}},
+                 "Whether the reply may, may not or must call a tool (default auto)");
+    flags.text("--tool", "NAME", reply.tool_name, "The tool that the reply must call")
+        ->excludes("--tool-choice");
+    flags.toggle("--drop-oldest", reply.drop_oldest,
+                 "Leave out the oldest turns if the context is too small");
+    flags
+        .text("--load", "FILE", options.load_file,
+              "Start from a saved chat; --prompt is added to its messages")
+        ->excludes("--system");
+    flags.text("--save", "FILE", options.save_file, "Save the chat after the reply");
+    flags.toggle("--json", options.json, "Print one JSON event a line");
+    flags
+        .value("--logprobs", "N", "Give each token's log-probability, with N alternatives",
+               [&reply](const std::string& word) {
+                   reply.top_logprobs =
+                       parse_number<uint32_t>("--logprobs", word, 0, SPARKINFER_MAX_TOP_LOGPROBS);
+               })
+        ->needs("--json");
 }
 
 void add_template_flags(Flags& flags, PromptOptions& prompt) {
@@ -234,6 +286,9 @@ void add_bench_flags(CLI::App& command, Options& options) {
                  "Rows of a speculative round; this version takes only 1");
     flags.number("--repeat", bench.repeat, 1, kMaxTokens,
                  with_default("Runs to take the median of", bench.repeat));
+    flags.text("--schema", "FILE", bench.schema_file, "Decode under this JSON Schema");
+    flags.toggle("--verify", bench.verify,
+                 "Fail unless each timed chat's text is what it gives alone");
     flags.toggle("--stages", bench.stages, "Also time each stage of a pass");
     flags
         .number("--bandwidth", bench.bandwidth_gb_s, 0, 1e6,
@@ -243,6 +298,10 @@ void add_bench_flags(CLI::App& command, Options& options) {
     command.callback([&bench] {
         if (bench.prompt == 0 && bench.generate == 0) {
             throw CLI::ValidationError("--prompt 0 with --generate 0 leaves nothing to time");
+        }
+        if (bench.generate == 0 && (bench.verify || bench.schema_file)) {
+            throw CLI::ValidationError(
+                "--schema and --verify need decode steps, but --generate is 0");
         }
     });
 }
@@ -275,8 +334,7 @@ void add_commands(CLI::App& app, Options& options, int (*&chosen)(const Options&
     CLI::App& run = add("run", run_command, kRequired, "Stream one reply");
     add_prompt_flags(run, options.prompt);
     add_reply_flags(run, options.reply);
-    Flags(run, "Options").reserved("--schema", "FILE", "constrained output");
-    Flags(run, "Options").toggle("--json", options.json, "Print one JSON event a line");
+    add_run_flags(run, options);
 
     CLI::App& prompt = add("prompt", prompt_command, kRequired, "Print the rendered prompt");
     add_prompt_flags(prompt, options.prompt);

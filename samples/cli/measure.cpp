@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <chrono>
 #include <future>
+#include <span>
+
+#include "console.h"
 
 namespace cli {
 namespace {
@@ -15,44 +18,50 @@ double seconds_between(Clock::time_point start, Clock::time_point end) {
     return std::chrono::duration<double>(end - start).count();
 }
 
-struct DecodeSpan {
-    Clock::time_point start;
-    Clock::time_point end;
-    uint32_t tokens = 0;
-};
-
-// Generates a whole reply. Text can lag the tokens or be absent, so this goes by the counts.
-DecodeSpan time_reply(const Chat& chat, const std::vector<int32_t>& prompt,
-                      const sparkinfer_sampling& sampling, uint32_t generate, uint32_t flags) {
+sparkinfer_request raw_request(std::span<const int32_t> prompt, const sparkinfer_sampling& sampling,
+                               uint32_t max_tokens, uint32_t flags) {
     sparkinfer_request request;
     sparkinfer_request_init(&request, sizeof request);
-    request.flags = flags | SPARKINFER_REQUEST_IGNORE_END;
+    request.flags = flags;
     request.raw_tokens = prompt.data();
     request.raw_token_count = prompt.size();
     request.sampling = &sampling;
-    request.max_tokens = generate;
+    request.max_tokens = max_tokens;
+    return request;
+}
+
+// Generates a whole reply. Text can lag the tokens or be absent, so this goes by the counts.
+DecodeSpan time_reply(const Chat& chat, const sparkinfer_request& request) {
     const Clock::time_point sent = Clock::now();
     call(sparkinfer_chat_send, chat.get(), &request);
 
+    DecodeSpan span;
     sparkinfer_event event{};
-    while (event.generated_tokens == 0 && event.kind != SPARKINFER_EVENT_END) {
-        event = next_event(chat, 1);
-    }
+    const auto read = [&](int32_t timeout_ms) {
+        event = next_event(chat, timeout_ms);
+        span.text.append(event.text, event.text_length);
+    };
+    while (event.generated_tokens == 0 && event.kind != SPARKINFER_EVENT_END) read(1);
     // A queued event has the counts of its own time; only a timeout has those of now.
-    while (event.kind != SPARKINFER_EVENT_NONE && event.kind != SPARKINFER_EVENT_END) {
-        event = next_event(chat, 0);
-    }
-    const Clock::time_point start = Clock::now();
+    while (event.kind != SPARKINFER_EVENT_NONE && event.kind != SPARKINFER_EVENT_END) read(0);
+    span.start = Clock::now();
     const uint32_t tokens_at_start = event.generated_tokens;
-    while (event.kind != SPARKINFER_EVENT_END) event = next_event(chat, SPARKINFER_WAIT_FOREVER);
-    const Clock::time_point end = Clock::now();
-    if (!(flags & SPARKINFER_REQUEST_NO_REUSE) && event.reused_tokens + 1 != prompt.size()) {
+    while (event.kind != SPARKINFER_EVENT_END) read(SPARKINFER_WAIT_FOREVER);
+    span.end = Clock::now();
+    if (!(request.flags & SPARKINFER_REQUEST_NO_REUSE) &&
+        event.reused_tokens + 1 != request.raw_token_count) {
         throw std::runtime_error("a chat lost the tokens of --depth, so decode cannot be timed");
     }
+    if (event.generated_tokens == 0) throw std::runtime_error("a reply had no tokens to time");
+    span.timed_tokens = span.generated_tokens = event.generated_tokens;
     // A very short reply can be mostly over before its reader wakes. Its one new prompt token costs
     // what a decode step does, so the time since the request serves, and errs on the slow side.
-    if (tokens_at_start > event.generated_tokens / 2) return {sent, end, event.generated_tokens};
-    return {start, end, event.generated_tokens - tokens_at_start};
+    if (tokens_at_start > event.generated_tokens / 2) {
+        span.start = sent;
+    } else {
+        span.timed_tokens -= tokens_at_start;
+    }
+    return span;
 }
 
 StageGroup& group_for(std::vector<StageGroup>& groups, const char* name, const char* kernel) {
@@ -69,8 +78,22 @@ double median(std::vector<double> values) {
     return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
 }
 
-Benchmark::Benchmark(const Model& model, const BenchOptions& options)
-    : model_(model), options_(options), vocabulary_size_(model_info(model).vocabulary_size) {}
+double DecodeRun::rate() const {
+    uint32_t tokens = 0;
+    for (const DecodeSpan& span : spans) tokens += span.timed_tokens;
+    return tokens / seconds_between(std::ranges::min_element(spans, {}, &DecodeSpan::start)->start,
+                                    std::ranges::max_element(spans, {}, &DecodeSpan::end)->end);
+}
+
+Benchmark::Benchmark(const Model& model, const BenchOptions& options,
+                     std::optional<std::string> schema)
+    : model_(model),
+      options_(options),
+      vocabulary_size_(model_info(model).vocabulary_size),
+      sampling_(options.sampling),
+      schema_(std::move(schema)) {
+    if (sampling_.seed == SPARKINFER_RANDOM_SEED) sampling_.seed = 1;
+}
 
 uint64_t Benchmark::context_needed(const BenchOptions& options) {
     const uint32_t steps = std::max(options.generate, options.stages ? kProfiledSteps : 0);
@@ -86,8 +109,8 @@ std::vector<int32_t> Benchmark::random_tokens(size_t count) {
 // Samples one token, so the device has finished when this returns.
 void Benchmark::append(const Context& context, const std::vector<int32_t>& tokens) {
     int32_t sampled = 0;
-    call(sparkinfer_context_generate, context.get(), tokens.data(), tokens.size(),
-         &options_.sampling, &sampled, 1);
+    call(sparkinfer_context_generate, context.get(), tokens.data(), tokens.size(), &sampling_,
+         &sampled, 1);
 }
 
 void Benchmark::reset_to_depth(const Context& context) {
@@ -108,39 +131,75 @@ std::vector<double> Benchmark::prefill_rates() {
     return rates;
 }
 
-double Benchmark::decode_rate(const std::vector<Chat>& chats) {
-    // Chats reach their depth beforehand, or one's prefill would fall in another's time.
-    const bool at_depth = options_.depth > 0;
-    std::vector<std::vector<int32_t>> prompts;
-    for (const Chat& chat : chats) {
-        std::vector<int32_t>& prompt = prompts.emplace_back(random_tokens(options_.depth));
-        if (at_depth) time_reply(chat, prompt, options_.sampling, 1, SPARKINFER_REQUEST_NO_REUSE);
-        prompt.push_back(random_tokens(1).front());
-    }
-    std::vector<std::future<DecodeSpan>> replies;
-    for (size_t i = 0; i < chats.size(); ++i) {
-        replies.push_back(std::async(std::launch::async, [&, i] {
-            // The first token comes from the prompt's pass and only starts the clock.
-            return time_reply(chats[i], prompts[i], options_.sampling, options_.generate + 1,
-                              at_depth ? 0 : SPARKINFER_REQUEST_NO_REUSE);
-        }));
-    }
-    DecodeSpan all{Clock::time_point::max(), Clock::time_point::min()};
-    for (std::future<DecodeSpan>& reply : replies) {
-        const DecodeSpan span = reply.get();
-        all = {std::min(all.start, span.start), std::max(all.end, span.end),
-               all.tokens + span.tokens};
-    }
-    return all.tokens / seconds_between(all.start, all.end);
+void Benchmark::reach_depth(const Chat& chat, const std::vector<int32_t>& prompt) const {
+    if (options_.depth == 0) return;
+    time_reply(chat, raw_request(std::span(prompt).first(options_.depth), sampling_, 1,
+                                 SPARKINFER_REQUEST_NO_REUSE));
 }
 
-std::vector<double> Benchmark::decode_rates() {
+// A reply that meets its schema ends, so others follow until the steps are made. The clock keeps
+// running between them, which errs on the slow side.
+DecodeSpan Benchmark::decode(const Chat& chat, std::vector<int32_t> prompt) const {
+    // The first token comes from the prompt's pass and only starts the clock.
+    const uint32_t wanted = options_.generate + 1;
+    sparkinfer_request request = raw_request(prompt, sampling_, wanted,
+                                             options_.depth > 0 ? 0 : SPARKINFER_REQUEST_NO_REUSE);
+    if (schema_) {
+        request.schema_json = schema_->data();
+        request.schema_json_length = schema_->size();
+    } else {
+        request.flags |= SPARKINFER_REQUEST_IGNORE_END;
+    }
+    DecodeSpan span = time_reply(chat, request);
+    for (; span.generated_tokens < wanted; ++span.replies) {
+        prompt.back() = (prompt.back() + 1) % static_cast<int32_t>(vocabulary_size_);
+        request.max_tokens = wanted - span.generated_tokens;
+        const DecodeSpan next = time_reply(chat, request);
+        span.end = next.end;
+        span.timed_tokens += next.generated_tokens;
+        span.generated_tokens += next.generated_tokens;
+        span.text += next.text;
+    }
+    return span;
+}
+
+DecodeRun Benchmark::decode_together(const std::vector<Chat>& chats) {
+    DecodeRun run;
+    // Chats reach their depth beforehand, or one's prefill would fall in another's time.
+    for (const Chat& chat : chats) {
+        reach_depth(chat, run.prompts.emplace_back(random_tokens(options_.depth + 1)));
+    }
+    std::vector<std::future<DecodeSpan>> spans;
+    for (size_t i = 0; i < chats.size(); ++i) {
+        spans.push_back(
+            std::async(std::launch::async, [&, i] { return decode(chats[i], run.prompts[i]); }));
+    }
+    for (std::future<DecodeSpan>& span : spans) run.spans.push_back(span.get());
+    return run;
+}
+
+std::vector<DecodeRun> Benchmark::decode_runs() {
     std::vector<Chat> chats(options_.chats);
     for (Chat& chat : chats) chat = create_chat(model_);
-    decode_rate(chats);
-    std::vector<double> rates(options_.repeat);
-    for (double& rate : rates) rate = decode_rate(chats);
-    return rates;
+    decode_together(chats);
+    std::vector<DecodeRun> runs(options_.repeat);
+    for (DecodeRun& run : runs) run = decode_together(chats);
+    return runs;
+}
+
+void Benchmark::verify_alone(const std::vector<DecodeRun>& runs) {
+    const Chat chat = create_chat(model_);
+    for (size_t run = 0; run < runs.size(); ++run) {
+        for (size_t i = 0; i < options_.chats; ++i) {
+            reach_depth(chat, runs[run].prompts[i]);
+            const std::string alone = decode(chat, runs[run].prompts[i]).text;
+            const std::string& together = runs[run].spans[i].text;
+            if (alone == together) continue;
+            throw std::runtime_error(
+                format("in run %zu, chat %zu differs from byte %td on from what it gives alone",
+                       run + 1, i + 1, std::ranges::mismatch(alone, together).in1 - alone.begin()));
+        }
+    }
 }
 
 std::vector<StageGroup> Benchmark::profile(const Context& context, size_t rows) {

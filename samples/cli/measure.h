@@ -1,6 +1,8 @@
 // Timed work through the public API.
 #pragma once
 
+#include <chrono>
+#include <optional>
 #include <random>
 #include <string>
 #include <vector>
@@ -18,18 +20,38 @@ struct StageGroup {
     double seconds = 0;
 };
 
+// What one chat generated in one run. Under a schema that can take several replies.
+struct DecodeSpan {
+    std::chrono::steady_clock::time_point start;
+    std::chrono::steady_clock::time_point end;
+    uint32_t timed_tokens = 0;
+    uint32_t generated_tokens = 0;
+    uint32_t replies = 1;
+    std::string text = {};
+};
+
+struct DecodeRun {
+    std::vector<std::vector<int32_t>> prompts;  // by chat, as are the spans
+    std::vector<DecodeSpan> spans;
+
+    // Tokens a second, of all the chats.
+    double rate() const;
+};
+
 double median(std::vector<double> values);
 
 // Each measurement makes one untimed run first, and every run has new random tokens.
 class Benchmark {
 public:
-    Benchmark(const Model& model, const BenchOptions& options);
+    Benchmark(const Model& model, const BenchOptions& options, std::optional<std::string> schema);
 
     static uint64_t context_needed(const BenchOptions& options);
 
     // Tokens a second, one figure a run.
     std::vector<double> prefill_rates();
-    std::vector<double> decode_rates();
+    std::vector<DecodeRun> decode_runs();
+    // Repeats each chat's work with no other running, and throws if its text differs.
+    void verify_alone(const std::vector<DecodeRun>& runs);
     // Medians over decode steps, or over prompt passes if there is no decode.
     std::vector<StageGroup> stages();
 
@@ -37,12 +59,16 @@ private:
     std::vector<int32_t> random_tokens(size_t count);
     void append(const Context& context, const std::vector<int32_t>& tokens);
     void reset_to_depth(const Context& context);
-    double decode_rate(const std::vector<Chat>& chats);
+    void reach_depth(const Chat& chat, const std::vector<int32_t>& prompt) const;
+    DecodeSpan decode(const Chat& chat, std::vector<int32_t> prompt) const;
+    DecodeRun decode_together(const std::vector<Chat>& chats);
     std::vector<StageGroup> profile(const Context& context, size_t rows);
 
     const Model& model_;
     const BenchOptions& options_;
     uint32_t vocabulary_size_;
+    sparkinfer_sampling sampling_;
+    std::optional<std::string> schema_;
     std::mt19937 random_{1};
 };
 

@@ -35,6 +35,14 @@ struct ReplyOptions {
     sparkinfer_sampling sampling{};
     std::vector<std::string> stops;
     uint32_t max_tokens = 0;
+    uint32_t think_budget = 0;
+    std::vector<int32_t> bias_tokens;
+    std::vector<float> bias_values;
+    std::optional<uint32_t> top_logprobs;
+    std::optional<std::string> schema_file;
+    int32_t tool_choice = SPARKINFER_TOOL_CHOICE_AUTO;
+    std::optional<std::string> tool_name;
+    bool drop_oldest = false;
 };
 
 struct LogitsOptions {
@@ -50,6 +58,8 @@ struct BenchOptions {
     uint32_t depth = 0;
     uint32_t chats = 1;
     uint32_t repeat = 3;
+    std::optional<std::string> schema_file;
+    bool verify = false;
     bool stages = false;
     double bandwidth_gb_s = 0;
 };
@@ -60,6 +70,8 @@ struct Options {
     ReplyOptions reply;
     LogitsOptions logits;
     BenchOptions bench;
+    std::optional<std::string> load_file;
+    std::optional<std::string> save_file;
     std::string text_file;
     uint32_t width = 1;
     bool json = false;

@@ -8,39 +8,67 @@
 namespace cli {
 namespace {
 
+using Json = nlohmann::ordered_json;
+
 constexpr int32_t kInterruptPollMs = 50;
 
 std::string_view text_of(const sparkinfer_event& event) {
     return {event.text, event.text_length};
 }
 
+Json progress_json(const sparkinfer_event& event) {
+    return {{"type", "prompt_progress"},
+            {"processed_tokens", event.processed_tokens},
+            {"prompt_tokens", event.prompt_tokens}};
+}
+
+// The arguments stay a string, as in the OpenAI shape, so that their numbers keep every digit.
+Json tool_call_json(const sparkinfer_event& event) {
+    return {{"type", "tool_call"},
+            {"id", std::string_view(event.tool_call_id, event.tool_call_id_length)},
+            {"name", std::string_view(event.tool_name, event.tool_name_length)},
+            {"arguments", text_of(event)}};
+}
+
+Json logprobs_json(const sparkinfer_event& event) {
+    Json top = Json::array();
+    for (uint32_t i = 0; i < event.top_count; ++i) {
+        top.push_back({{"token", event.top_tokens[i]}, {"logprob", event.top_logprobs[i]}});
+    }
+    return {{"type", "logprobs"},
+            {"token", event.token},
+            {"spelling", text_of(event)},
+            {"logprob", event.logprob},
+            {"top", top}};
+}
+
+Json end_json(const sparkinfer_event& event) {
+    const Names reasons = {
+        {"end_of_turn", SPARKINFER_END_OF_TURN},     {"stop_string", SPARKINFER_END_STOP_STRING},
+        {"token_limit", SPARKINFER_END_TOKEN_LIMIT}, {"context_full", SPARKINFER_END_CONTEXT_FULL},
+        {"cancelled", SPARKINFER_END_CANCELLED},     {"tool_calls", SPARKINFER_END_TOOL_CALLS}};
+    return {{"type", "end"},
+            {"reason", name_of(event.end_reason, reasons)},
+            {"prompt_tokens", event.prompt_tokens},
+            {"reused_tokens", event.reused_tokens},
+            {"generated_tokens", event.generated_tokens},
+            {"drafted", event.drafted_tokens},
+            {"accepted", event.accepted_tokens},
+            {"dropped_messages", event.dropped_messages},
+            {"cut_short", event.cut_short != 0}};
+}
+
 void print_json(const sparkinfer_event& event) {
-    nlohmann::ordered_json line;
+    Json line;
     switch (event.kind) {
-        case SPARKINFER_EVENT_PROMPT_PROGRESS:
-            line["type"] = "prompt_progress";
-            line["processed_tokens"] = event.processed_tokens;
-            line["prompt_tokens"] = event.prompt_tokens;
-            break;
-        case SPARKINFER_EVENT_TEXT:
+        case SPARKINFER_EVENT_PROMPT_PROGRESS: line = progress_json(event); break;
+        case SPARKINFER_EVENT_TEXT: line = {{"type", "text"}, {"text", text_of(event)}}; break;
         case SPARKINFER_EVENT_REASONING:
-            line["type"] = event.kind == SPARKINFER_EVENT_TEXT ? "text" : "reasoning";
-            line["text"] = text_of(event);
+            line = {{"type", "reasoning"}, {"text", text_of(event)}};
             break;
-        case SPARKINFER_EVENT_END:
-            line["type"] = "end";
-            line["reason"] =
-                name_of(event.end_reason, {{"end_of_turn", SPARKINFER_END_OF_TURN},
-                                           {"stop_string", SPARKINFER_END_STOP_STRING},
-                                           {"token_limit", SPARKINFER_END_TOKEN_LIMIT},
-                                           {"context_full", SPARKINFER_END_CONTEXT_FULL},
-                                           {"cancelled", SPARKINFER_END_CANCELLED}});
-            line["prompt_tokens"] = event.prompt_tokens;
-            line["reused_tokens"] = event.reused_tokens;
-            line["generated_tokens"] = event.generated_tokens;
-            line["drafted"] = event.drafted_tokens;
-            line["accepted"] = event.accepted_tokens;
-            break;
+        case SPARKINFER_EVENT_TOOL_CALL: line = tool_call_json(event); break;
+        case SPARKINFER_EVENT_LOGPROBS: line = logprobs_json(event); break;
+        case SPARKINFER_EVENT_END: line = end_json(event); break;
         default: return;
     }
     print(line.dump() + "\n");
@@ -52,35 +80,59 @@ public:
         if (event.kind == SPARKINFER_EVENT_REASONING) {
             print_aside(text_of(event));
             reasoning_ = true;
-        } else if (event.kind == SPARKINFER_EVENT_TEXT || event.kind == SPARKINFER_EVENT_END) {
-            if (std::exchange(reasoning_, false)) print_aside("\n");
-            print(event.kind == SPARKINFER_EVENT_END ? "\n" : text_of(event));
+        } else if (event.kind == SPARKINFER_EVENT_TEXT) {
+            print_answer(text_of(event));
+            last_ = Last::kText;
+        } else if (event.kind == SPARKINFER_EVENT_TOOL_CALL) {
+            print_answer(last_ == Last::kText ? "\n" : "");
+            print_json(event);
+            last_ = Last::kToolCall;
+        } else if (event.kind == SPARKINFER_EVENT_END) {
+            print_answer(last_ == Last::kToolCall ? "" : "\n");
         }
     }
 
 private:
+    enum class Last { kNothing, kText, kToolCall };
+
+    void print_answer(std::string_view text) {
+        if (std::exchange(reasoning_, false)) print_aside("\n\n");
+        print(text);
+    }
+
     bool reasoning_ = false;
+    Last last_ = Last::kNothing;
 };
+
+void notice_early_end(const sparkinfer_event& end) {
+    if (end.end_reason == SPARKINFER_END_CONTEXT_FULL) {
+        notice("the reply was cut short because the context is full; --context sets its size");
+    } else if (end.cut_short != 0 && end.end_reason != SPARKINFER_END_CANCELLED) {
+        notice("the reply was cut short before its JSON or its tool call was whole");
+    }
+}
 
 }  // namespace
 
 Reply stream_reply(const Chat& chat, const sparkinfer_request* request, ReplyStyle style) {
     InterruptCatcher interrupts;
     call(sparkinfer_chat_send, chat.get(), request);
-    Reply reply;
     TextPrinter printer;
     for (;;) {
-        if (interrupts.take()) sparkinfer_chat_cancel(chat.get());
+        if (interrupts.take()) sparkinfer_chat_stop(chat.get());
         const sparkinfer_event event = next_event(chat, kInterruptPollMs);
         style == ReplyStyle::kJsonLines ? print_json(event) : printer.print_event(event);
-        if (event.kind == SPARKINFER_EVENT_TEXT) reply.text += text_of(event);
         if (event.kind != SPARKINFER_EVENT_END) continue;
-        reply.end_reason = event.end_reason;
-        if (reply.end_reason == SPARKINFER_END_CONTEXT_FULL) {
-            notice("the reply was cut short because the context is full; --context sets its size");
-        }
-        return reply;
+        notice_early_end(event);
+        return {event.end_reason, event.dropped_messages};
     }
+}
+
+void notice_dropped(uint32_t messages) {
+    notice(
+        format("the context is nearly full, so the oldest %u messages were left out; "
+               "--context sets its size",
+               messages));
 }
 
 }  // namespace cli

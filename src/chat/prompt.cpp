@@ -86,6 +86,8 @@ Prompt build_prompt(const Tokenizer& tokenizer, const Conversation& conversation
     }
     prompt.history_tokens =
         static_cast<size_t>(std::ranges::mismatch(history, prompt.tokens).in1 - history.begin());
+    prompt.opens_turn =
+        conversation.messages().as_list().back().as_dict().find("role")->as_view() != "tool";
     prompt.messages_json = conversation.messages_json();
     prompt.format = detect_reply_format(source);
     prompt.start = find_reply_start(prompt.format, prompt.text);

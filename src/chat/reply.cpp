@@ -112,6 +112,7 @@ Job Reply::job() const {
     return {.tokens = prompt_.tokens,
             .start = options_.reuse ? JobStart::kReuse : JobStart::kAfresh,
             .checkpoint_at = std::min(prompt_.history_tokens, prompt_.tokens.size() - 1),
+            .checkpoint_opens_turn = prompt_.opens_turn,
             .generate = limit_,
             .sampler = options_.sampler,
             .bias = options_.bias,

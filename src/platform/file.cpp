@@ -5,7 +5,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <array>
 #include <cerrno>
+#include <climits>
+#include <cstdio>
+#include <cstdlib>
 #include <system_error>
 #include <utility>
 
@@ -30,37 +34,107 @@ mode_t file_kind(const std::string& path) {
     return !holds_nul(path) && stat(path.c_str(), &status) == 0 ? status.st_mode & S_IFMT : 0;
 }
 
-class Descriptor {
-public:
-    // Without O_NONBLOCK, opening a named pipe would wait for a writer.
-    explicit Descriptor(const std::string& path)
-        : number_(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
-        if (number_ < 0) fail_system("open", path);
+const char* system_path(const std::string& path) {
+    if (holds_nul(path)) fail(SI_INVALID_ARGUMENT, "the path contains a NUL character");
+    return path.c_str();
+}
+
+void require_regular(mode_t mode, const char* action, const std::string& path) {
+    if (S_ISREG(mode)) return;
+    fail(SI_IO, "cannot ", action, " '", path, "': it is ",
+         S_ISDIR(mode) ? "a folder" : "not a regular file");
+}
+
+// Renaming would also replace a link, a device or a read-only file, which writing would not.
+std::string resolve_writable(const std::string& path) {
+    struct stat status {};
+    if (stat(system_path(path), &status) != 0) {
+        if (errno != ENOENT || path.empty()) fail_system("write", path);
+        return path;
     }
-    Descriptor(const Descriptor&) = delete;
-    Descriptor& operator=(const Descriptor&) = delete;
-    ~Descriptor() { close(number_); }
+    require_regular(status.st_mode, "write", path);
+    std::array<char, PATH_MAX> resolved{};
+    if (access(path.c_str(), W_OK) != 0 || realpath(path.c_str(), resolved.data()) == nullptr) {
+        fail_system("write", path);
+    }
+    return resolved.data();
+}
 
-    [[nodiscard]] int number() const { return number_; }
-
-private:
-    int number_;
-};
+// With its last separator.
+std::string folder_of(const std::string& path) {
+    const size_t separator = path.rfind('/');
+    return separator == std::string::npos ? "./" : path.substr(0, separator + 1);
+}
 
 }  // namespace
 
-MappedFile::MappedFile(std::string path) : path_(std::move(path)) {
-    if (holds_nul(path_)) fail(SI_INVALID_ARGUMENT, "the path contains a NUL character");
-    const Descriptor file(path_);
+Descriptor::Descriptor(int number, const char* action, const std::string& path) : number_(number) {
+    if (number_ < 0) fail_system(action, path);
+}
+
+Descriptor::~Descriptor() {
+    close(number_);
+}
+
+// Without O_NONBLOCK, opening a named pipe would wait for a writer.
+InputFile::InputFile(std::string path)
+    : path_(std::move(path)),
+      descriptor_(open(system_path(path_), O_RDONLY | O_CLOEXEC | O_NONBLOCK), "open", path_) {
     struct stat status {};
-    if (fstat(file.number(), &status) != 0) fail_system("examine", path_);
-    if (!S_ISREG(status.st_mode)) {
-        fail(SI_IO, "cannot read '", path_, "': it is ",
-             S_ISDIR(status.st_mode) ? "a folder" : "not a regular file");
+    if (fstat(descriptor(), &status) != 0) fail_system("examine", path_);
+    require_regular(status.st_mode, "read", path_);
+    size_ = static_cast<uint64_t>(status.st_size);
+}
+
+size_t InputFile::read_at(uint64_t offset, std::span<std::byte> target) const {
+    size_t done = 0;
+    while (done < target.size()) {
+        const ssize_t count = pread(descriptor(), &target[done], target.size() - done,
+                                    static_cast<off_t>(offset + done));
+        if (count == 0) break;
+        if (count < 0 && errno != EINTR) fail_system("read", path_);
+        if (count > 0) done += static_cast<size_t>(count);
     }
-    const auto size = static_cast<size_t>(status.st_size);
+    return done;
+}
+
+ReplacingFile::ReplacingFile(std::string path)
+    : path_(std::move(path)),
+      target_(resolve_writable(path_)),
+      temporary_(folder_of(target_) + ".sparkinfer-XXXXXX"),
+      descriptor_(mkostemp(temporary_.data(), O_CLOEXEC), "write", path_) {}
+
+ReplacingFile::~ReplacingFile() {
+    if (!temporary_.empty()) unlink(temporary_.c_str());
+}
+
+void ReplacingFile::write_at(uint64_t offset, std::span<const std::byte> bytes) {
+    for (size_t done = 0; done < bytes.size();) {
+        const ssize_t count = pwrite(descriptor_.number(), &bytes[done], bytes.size() - done,
+                                     static_cast<off_t>(offset + done));
+        if (count < 0 && errno != EINTR) fail_system("write", path_);
+        if (count > 0) done += static_cast<size_t>(count);
+    }
+}
+
+void ReplacingFile::commit() {
+    // Some file systems have no permissions, and some cannot flush a folder. Neither loses data.
+    struct stat old {};
+    if (stat(target_.c_str(), &old) == 0) fchmod(descriptor_.number(), old.st_mode & ACCESSPERMS);
+    const std::string folder = folder_of(target_);
+    if (fsync(descriptor_.number()) != 0 || rename(temporary_.c_str(), target_.c_str()) != 0) {
+        fail_system("write", path_);
+    }
+    temporary_.clear();
+    const int entries = open(folder.c_str(), O_RDONLY | O_CLOEXEC | O_DIRECTORY);
+    if (entries >= 0) fsync(Descriptor(entries, "open", folder).number());
+}
+
+MappedFile::MappedFile(std::string path) : path_(std::move(path)) {
+    const InputFile file(path_);
+    const auto size = static_cast<size_t>(file.size());
     if (size == 0) return;
-    void* address = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.number(), 0);
+    void* address = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.descriptor(), 0);
     if (address == MAP_FAILED) fail_system("map", path_);
     bytes_ = {static_cast<const uint8_t*>(address), size};
 }

@@ -9,6 +9,56 @@
 
 namespace sparkinfer {
 
+class Descriptor {
+public:
+    // Takes the result of a call that opened `path`, and fails if that did.
+    Descriptor(int number, const char* action, const std::string& path);
+    Descriptor(const Descriptor&) = delete;
+    Descriptor& operator=(const Descriptor&) = delete;
+    ~Descriptor();
+
+    [[nodiscard]] int number() const { return number_; }
+
+private:
+    int number_;
+};
+
+// A regular file, open for reading.
+class InputFile {
+public:
+    explicit InputFile(std::string path);
+
+    [[nodiscard]] const std::string& path() const { return path_; }
+    [[nodiscard]] int descriptor() const { return descriptor_.number(); }
+    [[nodiscard]] uint64_t size() const { return size_; }
+    // Returns the count read, which is short only at the file's end.
+    [[nodiscard]] size_t read_at(uint64_t offset, std::span<std::byte> target) const;
+
+private:
+    std::string path_;
+    Descriptor descriptor_;
+    uint64_t size_ = 0;
+};
+
+// A new file that takes the place of `path` on commit; until then the old one stays as it was.
+// It keeps the old one's permissions, or else is its owner's alone. Symbolic links are followed.
+class ReplacingFile {
+public:
+    explicit ReplacingFile(std::string path);
+    ReplacingFile(const ReplacingFile&) = delete;
+    ReplacingFile& operator=(const ReplacingFile&) = delete;
+    ~ReplacingFile();
+
+    void write_at(uint64_t offset, std::span<const std::byte> bytes);
+    void commit();
+
+private:
+    std::string path_;       // as it was given, for errors
+    std::string target_;     // with links resolved
+    std::string temporary_;  // empty once committed
+    Descriptor descriptor_;
+};
+
 // A whole regular file, mapped read-only. The bytes keep their address when the object moves.
 class MappedFile {
 public:

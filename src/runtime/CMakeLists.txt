@@ -1,8 +1,9 @@
 find_package(nlohmann_json 3.10 REQUIRED)
 
 sparkinfer_component(runtime
-  SOURCES batcher.cpp context.cpp describe.cpp device_model.cpp devices.cpp engine.cpp
-          loaded_model.cpp paths.cpp placement.cpp running_job.cpp sampler.cpp scheduler.cpp
-          sequence.cpp
+  SOURCES batcher.cpp checkpoints.cpp context.cpp describe.cpp device_model.cpp devices.cpp
+          engine.cpp fingerprint.cpp loaded_model.cpp paths.cpp placement.cpp running_job.cpp
+          sampler.cpp scheduler.cpp sequence.cpp
   LINK sparkinfer_plan sparkinfer_models sparkinfer_text sparkinfer_cpu sparkinfer_platform
        nlohmann_json::nlohmann_json)
+sparkinfer_embed_library(sparkinfer_runtime xxhash xxhash.h)

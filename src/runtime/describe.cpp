@@ -100,6 +100,8 @@ void describe_engine(Json& json, Engine& engine, uint32_t width) {
     json["sequence_bytes"] = placement.memory().sequence_bytes;
     json["device_bytes"] = placement.device_bytes(1);
     json["host_bytes"] = engine.host_bytes();
+    json["checkpoint_bytes"] = engine.state_bytes(SI_STATE_RECURRENT, 0);
+    json["checkpoints"] = engine.most_checkpoints();
     json["max_width"] = engine.max_rows();
     json["width"] = width;
     json["quantise_ops"] = count_ops(placement.plan(plan_for(width)), SI_OP_QUANTISE);

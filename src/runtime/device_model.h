@@ -41,6 +41,10 @@ public:
     [[nodiscard]] uint32_t max_rows() const { return max_rows_; }  // of one pass
     [[nodiscard]] uint32_t vocabulary_size() const { return vocabulary_size_; }
     [[nodiscard]] bool is_recurrent() const { return is_recurrent_; }
+    // Any thread may ask. The recurrent part has one size at every length.
+    [[nodiscard]] uint64_t state_bytes(uint32_t parts, size_t length) const {
+        return table_.state_bytes(handle_, parts, static_cast<uint32_t>(length));
+    }
 
 private:
     const si_backend& table_;

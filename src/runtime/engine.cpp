@@ -1,9 +1,11 @@
 #include "runtime/engine.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "formats/blocks.h"
 #include "platform/cpu_features.h"
+#include "runtime/fingerprint.h"
 
 namespace sparkinfer {
 namespace {
@@ -32,6 +34,21 @@ private:
     std::exception_ptr failure_;
 };
 
+size_t count_checkpoints(const DeviceModel& model, uint32_t context_length,
+                         const Settings& settings) {
+    if (!model.is_recurrent()) return 0;
+    const uint64_t bytes = model.state_bytes(SI_STATE_RECURRENT, 0);
+    const uint64_t count = settings.checkpoint_budget / bytes;
+    if (count < 2) {
+        settings.log(LogLevel::kWarning,
+                     concat("a checkpoint takes ", describe_bytes(bytes), " of a budget of ",
+                            describe_bytes(settings.checkpoint_budget), ", so ",
+                            count == 0 ? "most turns" : "an edit",
+                            " will process the whole conversation again"));
+    }
+    return std::min<uint64_t>(count, context_length);
+}
+
 }  // namespace
 
 Engine::Engine(ModelDescription model, Device device, const Settings& settings)
@@ -40,12 +57,19 @@ Engine::Engine(ModelDescription model, Device device, const Settings& settings)
       placement_(model_, device_, settings),
       device_model_(*device_.table, placement_.desc()),
       memory_budget_(settings.memory_budget),
+      quantised_on_load_(settings.quantise),
+      fingerprint_(fingerprint_settings(model_)),
+      most_checkpoints_(count_checkpoints(device_model_, context_length(), settings)),
       scheduler_(device_model_) {
     load_weights(settings);
     for (size_t bit = 0; bit < paths_.size(); ++bit) {
         paths_[bit] = report_path(uint64_t{1} << bit, settings.paths);
     }
-    host_bytes_ = Sequence::most_host_bytes(device_model_, context_length());
+}
+
+uint64_t Engine::host_bytes() const {
+    return context_length() * sizeof(int32_t) +
+           most_checkpoints_ * state_bytes(SI_STATE_RECURRENT, 0);
 }
 
 void Engine::load_weights(const Settings& settings) {
@@ -63,6 +87,7 @@ void Engine::load_weights(const Settings& settings) {
         const WeightData data = model_.weights.load(static_cast<int32_t>(i), threads);
         call_backend(device_.table->load_weight, device_model_.handle(), i, data.bytes.data(),
                      data.lasting() ? 1U : 0U);
+        fingerprint_ += fingerprint_weight(weights[i], data.bytes);
         done += weight_bytes(weights[i]);
         report_progress();
     }
@@ -110,10 +135,22 @@ OpenSequence Engine::open_sequence() {
     OpenSequence sequence(nullptr, CloseSequence{shared_from_this()});
     scheduler_.call([&] {
         require_room_for_sequence();
-        sequence.reset(new Sequence(device_model_));
+        sequence.reset(new Sequence(device_model_, most_checkpoints_));
         ++open_sequences_;
     });
     return sequence;
+}
+
+WarmState Engine::export_state(Sequence& sequence, WhichCheckpoints which) {
+    WarmState state;
+    // Zeroing the pages here keeps their faults off the scheduler's thread.
+    state.exported.resize(state_bytes(kWholeState, sequence.length()));
+    scheduler_.call([&] { sequence.export_to(state, which); });
+    return state;
+}
+
+void Engine::import_state(Sequence& sequence, WarmState state) {
+    scheduler_.call([&] { sequence.import_from(state); });
 }
 
 void CloseSequence::operator()(Sequence* sequence) const noexcept {

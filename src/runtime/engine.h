@@ -3,6 +3,7 @@
 
 #include <array>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -39,13 +40,22 @@ public:
     [[nodiscard]] uint32_t context_length() const { return placement_.desc().capacity; }
     [[nodiscard]] uint32_t max_rows() const { return device_model_.max_rows(); }
     // What one chat may hold on the host, besides the device's memory.
-    [[nodiscard]] uint64_t host_bytes() const { return host_bytes_; }
+    [[nodiscard]] uint64_t host_bytes() const;
+    [[nodiscard]] size_t most_checkpoints() const { return most_checkpoints_; }  // of one chat
+    [[nodiscard]] uint64_t state_bytes(uint32_t parts, size_t length) const {
+        return device_model_.state_bytes(parts, length);
+    }
+    [[nodiscard]] uint64_t fingerprint() const { return fingerprint_; }
+    [[nodiscard]] std::optional<si_type> quantised_on_load() const { return quantised_on_load_; }
     // By bit number.
     [[nodiscard]] std::span<const PathReport> paths() const { return paths_; }
     [[nodiscard]] Scheduler& scheduler() { return scheduler_; }
 
     // Fails with both sizes if the budget or the device has no room for another.
     OpenSequence open_sequence();
+    // The sequence must have no job. Other jobs wait for the backend's copy alone.
+    WarmState export_state(Sequence& sequence, WhichCheckpoints which);
+    void import_state(Sequence& sequence, WarmState state);
 
     std::vector<Stage> list_stages(uint32_t rows);
     // Appends the tokens, at most max_rows, as one pass.
@@ -64,7 +74,9 @@ private:
     DeviceModel device_model_;
     std::array<PathReport, kPathNames.size()> paths_;
     uint64_t memory_budget_;
-    uint64_t host_bytes_ = 0;
+    std::optional<si_type> quantised_on_load_;
+    uint64_t fingerprint_;
+    size_t most_checkpoints_;
     uint64_t open_sequences_ = 0;  // used on the scheduler's thread
     Scheduler scheduler_;
 };

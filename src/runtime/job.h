@@ -74,7 +74,8 @@ struct Job {
     std::span<const int32_t> tokens = {};  // at least one
     JobStart start = JobStart::kAppend;
     size_t checkpoint_at = 0;  // with kReuse: a count of tokens, short of all, to return to later
-    size_t logit_rows = 0;     // the last tokens, whose logits go to `logits`
+    bool checkpoint_opens_turn = true;  // see StateCheckpoint
+    size_t logit_rows = 0;              // the last tokens, whose logits go to `logits`
     float* logits = nullptr;
     size_t generate = 0;  // tokens to sample; not together with logits
     si_sampler sampler = kGreedySampler;

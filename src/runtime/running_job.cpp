@@ -61,7 +61,7 @@ size_t RunningJob::prepare() noexcept {
     if (!stopped_ && wants_checkpoint_ && taken_ == job_.checkpoint_at) {
         if (slices_in_flight_ > 0) return 0;
         wants_checkpoint_ = false;
-        attempt_on_device([&] { job_.sequence->checkpoint(); });
+        attempt_on_device([&] { job_.sequence->checkpoint(job_.checkpoint_opens_turn); });
     }
     if (stopped_ || !job_.observer->has_room()) return 0;
 

@@ -4,20 +4,10 @@
 #include <utility>
 
 namespace sparkinfer {
-namespace {
 
-// One serves a new turn or a second try; the one before it serves an edit of the last message.
-constexpr size_t kCheckpointsKept = 2;
-
-}  // namespace
-
-Sequence::Sequence(const DeviceModel& model) : model_(model) {
+Sequence::Sequence(const DeviceModel& model, size_t most_checkpoints)
+    : model_(model), checkpoints_(most_checkpoints) {
     call_backend(model.table().create_sequence, model.handle(), &handle_);
-}
-
-uint64_t Sequence::most_host_bytes(const DeviceModel& model, uint32_t length) {
-    return length * sizeof(int32_t) +
-           kCheckpointsKept * model.table().state_bytes(model.handle(), SI_STATE_RECURRENT, length);
 }
 
 void Sequence::commit(std::span<const int32_t> tokens) {
@@ -26,7 +16,7 @@ void Sequence::commit(std::span<const int32_t> tokens) {
 }
 
 void Sequence::clear() {
-    checkpoints_.clear();
+    checkpoints_.drop_beyond(0);
     rewind(0);
 }
 
@@ -36,28 +26,41 @@ void Sequence::keep_prefix_of(std::span<const int32_t> prompt) {
     if (common == length()) return;
     if (!model_.is_recurrent()) return rewind(common);
 
-    std::erase_if(checkpoints_, [&](const Checkpoint& saved) { return saved.length > common; });
-    if (checkpoints_.empty()) return rewind(0);
-    const Checkpoint& latest = checkpoints_.back();
-    call_backend(model_.table().import_state, handle_, SI_STATE_RECURRENT, latest.length,
-                 latest.state.get());
-    tokens_.resize(latest.length);
+    checkpoints_.drop_beyond(common);
+    const StateCheckpoint* latest = checkpoints_.latest();
+    if (latest == nullptr) return rewind(0);
+    call_backend(model_.table().import_state, handle_, SI_STATE_RECURRENT, latest->length,
+                 latest->state.get());
+    tokens_.resize(latest->length);
 }
 
-void Sequence::checkpoint() {
-    if (!checkpoints_.empty() && checkpoints_.back().length == length()) return;
-    Checkpoint saved;
-    if (checkpoints_.size() == kCheckpointsKept) {
-        // Recurrent state has one size at every length, and pages already touched copy faster.
-        saved = std::move(checkpoints_.front());
-        checkpoints_.erase(checkpoints_.begin());
-    } else {
-        saved.state = std::make_unique_for_overwrite<std::byte[]>(
-            model_.table().state_bytes(model_.handle(), SI_STATE_RECURRENT, length()));
+void Sequence::checkpoint(bool opens_turn) {
+    StateCheckpoint* added = checkpoints_.add(length(), opens_turn);
+    if (added == nullptr) return;
+    if (!added->state) {
+        added->state =
+            std::make_unique_for_overwrite<std::byte[]>(model_.state_bytes(SI_STATE_RECURRENT, 0));
     }
-    saved.length = length();
-    call_backend(model_.table().export_state, handle_, SI_STATE_RECURRENT, saved.state.get());
-    checkpoints_.push_back(std::move(saved));
+    call_backend(model_.table().export_state, handle_, SI_STATE_RECURRENT, added->state.get());
+}
+
+void Sequence::export_to(WarmState& state, WhichCheckpoints which) {
+    state.tokens = tokens_;
+    state.checkpoints =
+        which == WhichCheckpoints::kAll ? checkpoints_.share_all() : checkpoints_.share_vital();
+    call_backend(model_.table().export_state, handle_, kWholeState, state.exported.data());
+}
+
+void Sequence::import_from(WarmState& state) {
+    try {
+        tokens_ = std::move(state.tokens);
+        checkpoints_.assign(std::move(state.checkpoints));
+        call_backend(model_.table().import_state, handle_, kWholeState, length(),
+                     state.exported.data());
+    } catch (...) {
+        discard();
+        throw;
+    }
 }
 
 void Sequence::discard() noexcept {
@@ -66,7 +69,7 @@ void Sequence::discard() noexcept {
     model_.table().commit(handle_, 0, &ignored);
     model_.table().rewind(handle_, 0, &ignored);
     tokens_.clear();
-    checkpoints_.clear();
+    checkpoints_.drop_beyond(0);
 }
 
 void Sequence::rewind(uint32_t length) {

@@ -18,6 +18,13 @@ sparkinfer_use_tiny_models(api)
 add_dependencies(test_api stand_in_module)
 target_compile_definitions(test_api PRIVATE STAND_IN_FOLDER="$<TARGET_FILE_DIR:stand_in_module>")
 
+sparkinfer_test(chat_state SOURCES chat_state_test.cpp
+  LINK sparkinfer sparkinfer_platform nlohmann_json::nlohmann_json)
+sparkinfer_use_tiny_models(chat_state)
+add_dependencies(test_chat_state stand_in_module)
+target_compile_definitions(test_chat_state PRIVATE STAND_IN_FOLDER="$<TARGET_FILE_DIR:stand_in_module>"
+  CHAT_FILES="${PROJECT_SOURCE_DIR}/tests/chat_files/")
+
 add_test(NAME exported_symbols
   COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DLIBRARY=$<TARGET_FILE:sparkinfer>
           -DEXPECTED=${CMAKE_CURRENT_SOURCE_DIR}/exported_symbols.txt

@@ -10,10 +10,13 @@ set_target_properties(sparkinfer_emulator PROPERTIES
 
 # On the machine's own device. The shared handles name a stand-in module, which is not used here.
 include(../runtime/TinyModels.cmake)
-sparkinfer_test(gpu_replay SOURCES replay_test.cpp LINK sparkinfer Threads::Threads)
+find_package(nlohmann_json 3.10 REQUIRED)
+sparkinfer_test(gpu_replay SOURCES chat_state_test.cpp replay_test.cpp
+  LINK sparkinfer sparkinfer_platform nlohmann_json::nlohmann_json Threads::Threads)
 sparkinfer_use_tiny_models(gpu_replay)
 add_dependencies(test_gpu_replay sparkinfer_emulator)
-target_compile_definitions(test_gpu_replay PRIVATE STAND_IN_FOLDER=nullptr)
+target_compile_definitions(test_gpu_replay PRIVATE STAND_IN_FOLDER=nullptr
+  CHAT_FILES="${PROJECT_SOURCE_DIR}/tests/chat_files/")
 set_tests_properties(gpu_replay PROPERTIES
   ENVIRONMENT SPARKINFER_TEST_MODEL=${PROJECT_BINARY_DIR}/tests/tiny-models/qwen35moe.gguf
   SKIP_REGULAR_EXPRESSION "there is no CUDA device")
@@ -39,3 +42,4 @@ endfunction()
 sparkinfer_emulated_test(replays 1 1 1)
 sparkinfer_emulated_test(contexts 4 2 3)
 sparkinfer_emulated_test(cancelling 4 2 1)
+sparkinfer_emulated_test(copies 4 2 4)

@@ -1,67 +1,18 @@
-// Work that is repeated, or shares the device, gives the same bits. The environment chooses:
-//   SPARKINFER_TEST_MODEL    the model's path
-//   SPARKINFER_TEST_MODULES  the CUDA module's folder (default: beside the library)
-//   SPARKINFER_TEST_STEPS    decode steps in a replay, and in each context's reply (default 16)
+// Work that is repeated, or shares the device, gives the same bits.
 #include <algorithm>
 #include <cmath>
-#include <cstdlib>
 #include <cstring>
 #include <future>
 #include <latch>
 #include <random>
 
-#include "api/handles.h"
+#include "gpu/cuda_model.h"
 
 namespace {
 
 constexpr int kReplays = 1000;
 constexpr uint64_t kExactPaths = SPARKINFER_PATH_EPILOGUE_Q8 | SPARKINFER_PATH_ACTIVATION_MEMO |
                                  SPARKINFER_PATH_EXACT_SHAPE_GATEUP;
-
-// No thread changes the environment.
-const char* setting(const char* name) {
-    return std::getenv(name);  // NOLINT(concurrency-mt-unsafe)
-}
-
-size_t step_count() {
-    const char* steps = setting("SPARKINFER_TEST_STEPS");
-    return steps != nullptr ? std::stoul(steps) : 16;
-}
-
-sparkinfer_config cuda_config() {
-    sparkinfer_config config = tiny_config();
-    config.backend = SPARKINFER_BACKEND_CUDA;
-    config.threads = 0;
-    config.context_length = kContext + static_cast<uint32_t>(step_count());
-    config.module_directory = setting("SPARKINFER_TEST_MODULES");
-    return config;
-}
-
-// Only a machine's own device may be absent. CTest takes the message as a skip.
-bool lacks_device() {
-    const sparkinfer_config config = cuda_config();
-    if (config.module_directory != nullptr) return false;
-    bool found = false;
-    const sparkinfer_device_callback note = [](void* user, const sparkinfer_device_info* device) {
-        if (device->backend == SPARKINFER_BACKEND_CUDA && device->available != 0) {
-            *static_cast<bool*>(user) = true;
-        }
-    };
-    must(sparkinfer_list_devices, &config, note, &found);
-    if (!found) MESSAGE("skipped: there is no CUDA device");
-    return !found;
-}
-
-Model load_on_gpu(uint64_t enable_paths, uint64_t disable_paths) {
-    const char* path = setting("SPARKINFER_TEST_MODEL");
-    REQUIRE_MESSAGE(path != nullptr, "set SPARKINFER_TEST_MODEL");
-    sparkinfer_config config = cuda_config();
-    config.enable_paths = enable_paths;
-    config.disable_paths = disable_paths;
-    sparkinfer_model* model = nullptr;
-    must(sparkinfer_model_load, path, kNul, &config, &model);
-    return {model, sparkinfer_model_free};
-}
 
 size_t vocabulary_size(const Model& model) {
     sparkinfer_model_info info{};

@@ -1,0 +1,50 @@
+// Copies of a sequence's recurrent state at earlier lengths, and the choice of which to keep.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+namespace sparkinfer {
+
+struct StateCheckpoint {
+    uint32_t length = 0;
+    // It follows a user's message, not a tool's result. Templates rewrite a turn from there on.
+    bool opens_turn = true;
+    std::shared_ptr<std::byte[]> state = {};
+    bool is_shared = false;  // another owner may be reading `state`
+};
+
+// By ascending length. Three are vital, in this order: the last turn's, for a new turn or a second
+// try; the latest, for the next tool round; and the turn's before, for an edit of the last message.
+class Checkpoints {
+public:
+    static constexpr size_t kMostVital = 3;
+
+    explicit Checkpoints(size_t capacity) : capacity_(capacity) {}
+
+    // Null if there is none.
+    [[nodiscard]] const StateCheckpoint* latest() const {
+        return kept_.empty() ? nullptr : &kept_.back();
+    }
+    void drop_beyond(uint32_t length);
+    // Adds one beyond the others. Returns it for its state to be written, or null if it is known or
+    // not worth its place. It may come with the buffer of the one that gave way.
+    StateCheckpoint* add(uint32_t length, bool opens_turn);
+
+    std::vector<StateCheckpoint> share_all();
+    std::vector<StateCheckpoint> share_vital();
+    // Keeps as many as it has room for.
+    void assign(std::vector<StateCheckpoint> checkpoints);
+
+private:
+    [[nodiscard]] std::vector<size_t> vital_indices() const;
+    [[nodiscard]] size_t least_useful() const;
+    StateCheckpoint remove(size_t index);
+
+    size_t capacity_;
+    std::vector<StateCheckpoint> kept_;
+};
+
+}  // namespace sparkinfer

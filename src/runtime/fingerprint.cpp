@@ -1,0 +1,50 @@
+#include "runtime/fingerprint.h"
+
+#include <xxhash.h>
+
+#include <bit>
+#include <string_view>
+
+#include "platform/error.h"
+
+namespace sparkinfer {
+namespace {
+
+constexpr size_t kMostReadWhole = size_t{1} << 20;
+constexpr size_t kSamples = 32;
+constexpr size_t kSampleBytes = 512;
+
+uint64_t hash(std::string_view text) {
+    return XXH3_64bits(text.data(), text.size());
+}
+
+}  // namespace
+
+uint64_t fingerprint_settings(const ModelDescription& model) {
+    std::string text = concat(model.architecture, ' ', std::bit_cast<uint32_t>(model.epsilon));
+    for (const Layer& layer : model.layers) {
+        if (const auto* attention = std::get_if<Attention>(&layer.mixer)) {
+            text += concat(" a ", attention->heads, ' ', static_cast<int>(attention->rope_pairing),
+                           ' ', std::bit_cast<uint32_t>(attention->rope_scale));
+        }
+        if (const auto* routed = std::get_if<RoutedFeedForward>(&layer.feed_forward)) {
+            text += concat(" r ", routed->experts_used, ' ', routed->normalise ? 1 : 0);
+        }
+    }
+    return hash(text);
+}
+
+uint64_t fingerprint_weight(const si_weight& weight, std::span<const uint8_t> bytes) {
+    uint64_t value = hash(concat(weight.name, ' ', static_cast<int>(weight.type), ' ',
+                                 weight.columns, ' ', weight.rows, ' ', weight.slabs));
+    if (bytes.size() <= kMostReadWhole) {
+        return XXH3_64bits_withSeed(bytes.data(), bytes.size(), value);
+    }
+    for (size_t sample = 0; sample < kSamples; ++sample) {
+        const size_t start = (bytes.size() - kSampleBytes) * sample / (kSamples - 1);
+        value = XXH3_64bits_withSeed(&bytes[start], kSampleBytes, value);
+    }
+    return value;
+}
+
+}  // namespace sparkinfer

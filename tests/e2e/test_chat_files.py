@@ -1,0 +1,273 @@
+"""Saved chats, through `run --load` and `--save`, so that each turn is a new process.
+
+The models have random weights. The format is read and written here from docs/chat-files.md alone.
+"""
+
+import json
+import resource
+import shutil
+import signal
+import stat
+import struct
+import subprocess
+from dataclasses import dataclass
+
+import pytest
+import xxhash
+from conftest import ROOT
+from test_bad_input import limit_memory
+from test_gpu import sized, target  # noqa: F401
+
+FILES = ROOT / "tests" / "chat_files"
+TEMPLATE = FILES / "drops_thinking.jinja"
+GENERATION_PROMPT = "<|im_start|>assistant\n<think>\n"
+MAGIC = b"\x89SICHAT\n"
+ENTRY = "<4sIQQQ"
+# With float weights, a reply does not hinge on how a prompt was cut into passes.
+HYBRID = ["tiny-qwen35", "--type", "F32", *sized(layers=4, embd=64, ff=64, state=16)]
+HYBRID += sized(heads=1, kv_heads=1, head_dim=64, k_heads=1, v_heads=2)
+DENSE = ["tiny-llama", "--type", "F32", *sized(layers=1, heads=2, kv_heads=1)]
+CPU = ["--backend", "cpu", "--threads", 1]
+
+
+@dataclass
+class Reply:
+    text: str
+    history: int  # the prompt's tokens before its generation prompt
+    reused: int
+
+
+def user(text):
+    return {"role": "user", "content": text}
+
+
+def assistant(reply):
+    return {"role": "assistant", "reasoning_content": reply.text, "content": reply.text}
+
+
+def zstd(data, *flags):
+    return subprocess.run(["zstd", *flags], input=data, capture_output=True, check=True).stdout
+
+
+def read_sections(data):
+    magic, version, count = struct.unpack_from("<8sII", data)
+    table_end = 16 + 32 * count
+    assert (magic, version) == (MAGIC, 1)
+    assert struct.unpack_from("<Q", data, table_end)[0] == xxhash.xxh3_64_intdigest(
+        data[:table_end]
+    )
+    sections, rest = [], data[table_end + 8 :]
+    for tag, flags, size, stored_size, checksum in struct.iter_unpack(ENTRY, data[16:table_end]):
+        stored, rest = rest[:stored_size], rest[stored_size:]
+        content = zstd(stored, "-d")
+        assert (len(content), xxhash.xxh3_64_intdigest(stored)) == (size, checksum)
+        sections.append({"tag": tag, "flags": flags, "content": content})
+    assert rest == b""
+    return sections
+
+
+def write_sections(sections, version=1):
+    table, body = struct.pack("<8sII", MAGIC, version, len(sections)), b""
+    for section in sections:
+        stored = section.get("stored") or zstd(section["content"])
+        size = section.get("size", len(section["content"]))
+        checksum = xxhash.xxh3_64_intdigest(stored)
+        table += struct.pack(ENTRY, section["tag"], section["flags"], size, len(stored), checksum)
+        body += stored
+    return table + struct.pack("<Q", xxhash.xxh3_64_intdigest(table)) + body
+
+
+@pytest.fixture(scope="module")
+def model(synth):
+    return synth(*HYBRID)
+
+
+@pytest.fixture(scope="module")
+def answer(sparkinfer, model):
+    raw = ["--raw", "--prompt", GENERATION_PROMPT, "--ids"]
+    opening = len(sparkinfer("prompt", model, *raw).stdout.split())
+
+    def run(messages, *flags, model=model, template=TEMPLATE, device=CPU):
+        flags = ["--template", template, "--seed", 1, "--max-tokens", 6, "--json", *device, *flags]
+        output = sparkinfer("run", model, "--messages", "-", *flags, stdin=json.dumps(messages))
+        *events, end = map(json.loads, output.stdout.split("\n")[:-1])
+        text = "".join(event.get("text", "") for event in events)
+        return Reply(text, end["prompt_tokens"] - opening, end["reused_tokens"])
+
+    return run
+
+
+@pytest.fixture
+def saved(answer, tmp_path):
+    """A file of one turn."""
+    answer([user("one")], "--save", tmp_path / "saved")
+    return tmp_path / "saved"
+
+
+@pytest.fixture
+def load(sparkinfer, model):
+    def run(path, *flags, model=model, status=1):
+        flags = ["--prompt", "two", "--max-tokens", 1, "--load", path, *CPU, *flags]
+        return sparkinfer("run", model, *flags, status=status, preexec_fn=limit_memory).stderr
+
+    return run
+
+
+@pytest.mark.parametrize("publisher", [None, "Qwen3.5-4B.jinja"])
+def test_twenty_turns_each_process_the_last_exchange(answer, tmp_path, request, publisher):
+    template = request.getfixturevalue("public") / publisher if publisher else TEMPLATE
+    path = tmp_path / "chat"
+
+    def reopen(messages, after, *flags):
+        reply = answer(messages, "--load", path, *flags, template=template)
+        assert reply.reused >= after.history
+        return reply
+
+    messages = [user("0")]
+    turns = [answer(messages, "--save", path, template=template)]
+    for turn in range(1, 20):
+        messages += [assistant(turns[-1]), user(str(turn))]
+        turns.append(reopen(messages, turns[-1], "--save", path))
+    assert len({turn.text for turn in turns}) == 20
+    assert reopen(messages, turns[-1]).text == turns[-1].text
+
+    rounds, reply = list(messages), turns[-1]
+    call = {"id": "1", "type": "function", "function": {"name": "f", "arguments": "{}"}}
+    for result in "abc":
+        rounds += [{**assistant(reply), "tool_calls": [call]}, {"role": "tool", "content": result}]
+        reply = reopen(rounds, reply, "--save", path)
+    for branch, after in [
+        (messages, turns[-1]),
+        ([*messages[:-1], user("edit")], turns[-2]),
+        ([*rounds, assistant(reply), user("next")], turns[-1]),
+    ]:
+        assert reopen(branch, after).text == answer(branch, template=template).text
+
+
+def check_version_1(answer, name, **where):
+    path = FILES / name
+    messages = json.loads(read_sections(path.read_bytes())[0]["content"])
+    assert [message["content"] for message in messages[::2]] == ["one", "two é"]
+    for branch in ([*messages, user("three")], [*messages[:2], user("edit")]):
+        reply = answer(branch, "--load", path, **where)
+        assert reply.reused >= answer(branch[:-2], **where).history > 0
+        assert reply.text == answer(branch, **where).text
+
+
+def test_a_cpu_file_of_version_1_opens(answer):
+    check_version_1(answer, "version-1-cpu.chat")
+
+
+def test_a_cuda_file_of_version_1_opens(answer, synth, target):  # noqa: F811
+    check_version_1(answer, "version-1-cuda.chat", model=synth(*DENSE), device=target.flags)
+
+
+def test_the_file_is_as_documented(sparkinfer, model, saved):
+    sections = read_sections(saved.read_bytes())
+    assert [s["tag"] for s in sections] == [b"MSGS", b"ORIG", b"TOKS", b"STAT", b"CKPT"]
+    messages, origin, tokens, state, checkpoint = (section["content"] for section in sections)
+    assert [message["role"] for message in json.loads(messages)] == ["user", "assistant"]
+    assert origin.startswith(struct.pack("<II3sI3s", 1, 3, b"cpu", 3, b"f16"))
+    length, count, checkpoint_length, opens_turn = struct.unpack("<4I", origin[-16:])
+    assert (length * 4, count, opens_turn) == (len(tokens), 1, 1) and checkpoint_length < length
+    ids = sparkinfer("prompt", model, "--prompt", "one", "--template", TEMPLATE, "--ids").stdout
+    assert tokens.startswith(b"".join(struct.pack("<i", int(word)) for word in ids.split()))
+    assert state[len(checkpoint) :].startswith(tokens)
+
+
+def test_a_model_is_known_by_its_weights_not_its_path(synth, model, saved, load, tmp_path):
+    moved = shutil.copy(model, tmp_path / "moved.gguf")
+    load(saved, model=moved, status=0)
+    assert "another model" in load(saved, model=synth(*HYBRID, "--seed", "2"))
+    assert "quantise-on-load none, not Q8_0" in load(saved, "--quantize", "Q8_0")
+    data = bytearray(model.read_bytes())
+    data[len(data) // 2 & ~3] ^= 1
+    moved.write_bytes(data)
+    assert "another model" in load(saved, model=moved)
+
+
+def test_large_weights_that_differ_in_one_part(answer, synth, load, tmp_path):
+    model = synth("tiny-llama", "--type", "F32", *sized(layers=1, ff=8192))
+    answer([user("one")], "--save", tmp_path / "chat", model=model)
+    data = bytearray(model.read_bytes())
+    data[len(data) // 2 : len(data) // 2 + 300_000] = bytes(300_000)  # of a matrix of 8 MiB
+    (tmp_path / "tuned.gguf").write_bytes(data)
+    assert "another model" in load(tmp_path / "chat", model=tmp_path / "tuned.gguf")
+
+
+BOMB = b"\x28\xb5\x2f\xfd\x00\x38" + b"\x02\x00\x10\x00" * 40_000 + b"\x01\x00\x00"  # 5 GB of zeros
+CRAFTED = {
+    "bomb in the messages": (0, lambda _: {"stored": BOMB}, "does not unpack"),
+    "bomb in the state": (3, lambda _: {"stored": BOMB}, "does not unpack"),
+    "honest bomb": (0, lambda _: {"stored": BOMB, "size": 40_000 << 17}, "but may have"),
+    "huge state": (3, lambda _: {"size": 1 << 60}, "bytes instead of"),
+    "not JSON": (0, lambda old: {"content": old[:-1]}, "not a JSON array"),
+    "later state": (1, lambda old: {"content": b"\2" + old[1:]}, "version 2"),
+    "short origin": (1, lambda old: {"content": old[:20]}, "too short"),
+    "late checkpoint": (1, lambda old: {"content": old[:-8] + b"\xff" * 8}, "out of place"),
+    "wild token": (2, lambda old: {"content": b"\xff" * len(old)}, "outside the vocabulary"),
+    "wild state": (3, lambda old: {"content": b"\x7f" * len(old)}, "not that of its tokens"),
+    "no checkpoint": (4, lambda _: {"tag": b"XXXX", "flags": 0}, "checkpoints"),
+    "two states": (4, lambda _: {"tag": b"STAT"}, "2 sections STAT"),
+}
+
+
+@pytest.mark.parametrize("name", CRAFTED)
+def test_wrong_contents_with_right_checksums(saved, load, name):
+    index, change, words = CRAFTED[name]
+    sections = read_sections(saved.read_bytes())
+    sections[index].update(change(sections[index]["content"]))
+    saved.write_bytes(write_sections(sections))
+    assert words in load(saved)
+
+
+def test_files_of_later_releases(saved, load):
+    sections = read_sections(saved.read_bytes())
+    sections[1]["content"] += b"a new field"
+    sections.insert(2, {"tag": b"NEWS", "flags": 0, "content": b"optional"})
+    saved.write_bytes(write_sections(sections))
+    load(saved, status=0)
+    saved.write_bytes(write_sections(sections, version=2))
+    assert "version 2" in load(saved)
+    sections[2]["flags"] = 1
+    saved.write_bytes(write_sections(sections))
+    assert "NEWS needs a later release" in load(saved)
+
+
+def test_what_is_not_a_chat_file(model, saved, load, tmp_path):
+    assert "not a chat file" in load(model)
+    assert "a folder" in load(tmp_path)
+    assert "No such file" in load(tmp_path / "absent")
+    saved.write_bytes(saved.read_bytes() + b"\n")
+    assert "past its last section" in load(saved)
+    saved.write_bytes(b"")
+    assert "empty" in load(saved)
+
+
+def test_a_kill_in_the_middle_of_a_save_keeps_the_old_file(sparkinfer, model, saved):
+    old = saved.read_bytes()
+
+    def die_halfway():
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (len(old) // 2, len(old) // 2))
+
+    flags = ["--prompt", "two", "--max-tokens", 1, "--load", saved, "--save", saved, *CPU]
+    sparkinfer("run", model, *flags, status=-signal.SIGXFSZ, preexec_fn=die_halfway)
+    assert saved.read_bytes() == old
+
+
+def test_saving_keeps_links_and_permissions(sparkinfer, model, saved, tmp_path):
+    def save(path, status=0):
+        flags = ["--prompt", "other", "--max-tokens", 1, "--save", path, *CPU]
+        return sparkinfer("run", model, *flags, status=status).stderr
+
+    assert stat.S_IMODE(saved.stat().st_mode) == 0o600
+    saved.chmod(0o640)
+    link = tmp_path / "link"
+    link.symlink_to(saved)
+    save(link)
+    assert link.is_symlink() and stat.S_IMODE(saved.stat().st_mode) == 0o640
+    assert b"other" in read_sections(saved.read_bytes())[0]["content"]
+    assert "a folder" in save(tmp_path, status=1)
+    assert "No such file" in save(tmp_path / "absent" / "chat", status=1)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["link", "saved"]
