@@ -4,9 +4,12 @@ project(sparkinfer VERSION 0.1.0 LANGUAGES C CXX
 
 option(SPARKINFER_BUILD_PROGRAM "Build the sparkinfer program and the samples" ${PROJECT_IS_TOP_LEVEL})
 option(SPARKINFER_BUILD_TESTS "Build the tests" OFF)
+option(SPARKINFER_INSTALL "Add the install rules" ${PROJECT_IS_TOP_LEVEL})
 option(SPARKINFER_WERROR "Treat warnings as errors" OFF)
 
-if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+if(NOT PROJECT_IS_TOP_LEVEL)
+  include(cmake/Subproject.cmake)
+elseif(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
 endif()
 
@@ -15,11 +18,22 @@ include(cmake/EmbedLibrary.cmake)
 include(cmake/PkgConfig.cmake)
 
 foreach(part src/platform src/formats src/text src/plan src/models backends/cpu src/conformance
-             src/runtime src/chat/jinja src/chat/constraint src/chat src/api backends/gpu backends/cuda samples)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/${part}/CMakeLists.txt)
-    add_subdirectory(${part})
-  endif()
+             src/runtime src/chat/jinja src/chat/constraint src/chat src/api backends/gpu
+             backends/cuda samples)
+  add_subdirectory(${part})
 endforeach()
+
+# Nothing links a module, so an application that adds this folder with EXCLUDE_FROM_ALL would lack it.
+if(NOT PROJECT_IS_TOP_LEVEL AND TARGET sparkinfer_cuda)
+  add_dependencies(sparkinfer sparkinfer_cuda)
+endif()
+
+if(SPARKINFER_INSTALL)
+  include(cmake/Install.cmake)
+  if(PROJECT_IS_TOP_LEVEL AND NOT SKBUILD)
+    include(cmake/Packages.cmake)
+  endif()
+endif()
 
 if(SPARKINFER_BUILD_TESTS)
   enable_testing()

@@ -14,11 +14,11 @@ find_clang_tidy() {
     done
 }
 
-# Prints the folder of a Go from version 1.23, the first with iterators, or nothing.
+# Prints the folder of a Go from version 1.24, which the binding needs, or nothing.
 find_go() {
     local go
     for go in go "$(dirname "${BASH_SOURCE[0]}")/../.venv/go/bin/go" /usr/lib/go-1.*/bin/go; do
-        if has "$go" && "$go" version | grep -E ' go1\.(2[3-9]|[3-9][0-9])' >/dev/null; then
+        if has "$go" && "$go" version | grep -E ' go1\.(2[4-9]|[3-9][0-9])' >/dev/null; then
             echo "$("$go" env GOROOT)/bin"
             return
         fi

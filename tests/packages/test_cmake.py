@@ -1,0 +1,69 @@
+"""The installed prefix, and the library as part of another CMake project."""
+
+import json
+import shlex
+import shutil
+
+from outside import HERE, ROOT, cmake_build, files_in, needed_libraries, run
+
+
+def test_the_program_runs_from_a_moved_prefix(prefix, libdir, check_answer):
+    command = [prefix / "bin/sparkinfer", "run", "--temperature", "0", "--max-tokens", "16"]
+    check_answer(*command, library=libdir, before_question=["--prompt"])
+
+
+def test_no_installed_file_points_back_at_the_build(prefix, libdir, build_dir):
+    texts = [path.read_text() for path in libdir.glob("*/**/*") if path.is_file()]
+    binaries = [prefix / "bin/sparkinfer", *libdir.glob("*.so")]
+    texts += [run("readelf", "--dynamic", binary) for binary in binaries]
+    for place in (ROOT, build_dir, prefix.with_name("first")):
+        assert not [text for text in texts if str(place) in text]
+
+
+def test_find_package_and_bundling(prefix, libdir, check_answer, tmp_path):
+    source = shutil.copytree(HERE / "app", tmp_path / "app")
+    cmake_build(source, tmp_path / "build", f"-DCMAKE_PREFIX_PATH={prefix}")
+    check_answer(tmp_path / "build/ask", library=libdir)
+
+    bundle = tmp_path / "my bundle"
+    run("cmake", "--install", tmp_path / "build", "--prefix", bundle)
+    check_answer(bundle / "bin/ask", library=bundle / "lib")
+
+
+def test_pkg_config_and_a_linked_library(libdir, version, check_answer, tmp_path):
+    env = {"PKG_CONFIG_PATH": libdir / "pkgconfig"}
+    assert run("pkg-config", "--modversion", "sparkinfer", env=env).strip() == version
+    flags = shlex.split(run("pkg-config", "--cflags", "--libs", "sparkinfer", env=env))
+    run("cc", HERE / "app/ask.c", *flags, "-o", tmp_path / "ask")
+    soname = f"libsparkinfer.so.{version.split('.')[0]}"
+    assert soname in needed_libraries(tmp_path / "ask")
+
+    # The modules are beside the library, and not beside this link to it.
+    (tmp_path / "links").mkdir()
+    (tmp_path / "links" / soname).symlink_to(libdir / soname)
+    check_answer(tmp_path / "ask", library=libdir, env={"LD_LIBRARY_PATH": "links"})
+
+
+def compile_flags(build, file_name):
+    commands = json.loads((build / "compile_commands.json").read_text())
+    command = next(entry["command"] for entry in commands if entry["file"].endswith(file_name))
+    words = shlex.split(command)
+    return words[1 : words.index("-o")]
+
+
+def test_add_subdirectory(repository, rebuild, check_answer, tmp_path):
+    options, env = rebuild
+    build = repository / "build-app"
+    options = [*options, f"-DLIBRARY_SOURCE={repository}", "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON"]
+    source = shutil.copytree(HERE / "app", tmp_path / "app")
+    cmake_build(source, build, *options, "-DCMAKE_BUILD_TYPE=Release", env=env)
+    check_answer(build / "ask", library=build / "sparkinfer/lib")
+    run("cmake", "--install", build, "--prefix", tmp_path / "installed")
+    assert files_in(tmp_path / "installed") == {"bin/ask"}
+
+    # Neither side's flags harm the other, in a project with no build type and with fast maths.
+    run("cmake", build, "-DCMAKE_BUILD_TYPE=", "-DCMAKE_CXX_FLAGS=-ffast-math", env=env)
+    assert compile_flags(build, "ask.c") == [f"-I{repository}/include"]
+    ours = compile_flags(build, "boundary.cpp")
+    assert ours.index("-fno-fast-math") > ours.index("-ffast-math")
+    assert any(flag.startswith("-O") for flag in ours)
