@@ -12,11 +12,21 @@ target_compile_options(header_is_c99 PRIVATE -pedantic-errors)
 set_target_properties(header_is_c99 PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
 
 sparkinfer_test(api
-  SOURCES chat_test.cpp context_test.cpp layout_test.cpp model_test.cpp request_test.cpp
+  SOURCES chat_test.cpp context_test.cpp conversation_test.cpp
+          layout_test.cpp model_test.cpp request_test.cpp
   LINK sparkinfer header_is_c99 nlohmann_json::nlohmann_json Threads::Threads)
 sparkinfer_use_tiny_models(api)
 add_dependencies(test_api stand_in_module)
-target_compile_definitions(test_api PRIVATE STAND_IN_FOLDER="$<TARGET_FILE_DIR:stand_in_module>")
+target_compile_definitions(test_api PRIVATE STAND_IN_FOLDER="$<TARGET_FILE_DIR:stand_in_module>"
+                                            SOURCE_FOLDER="${PROJECT_SOURCE_DIR}/")
+
+add_executable(exit_mid_stream exit_mid_stream.c)
+target_link_libraries(exit_mid_stream PRIVATE sparkinfer)
+foreach(way exit return free-at-exit)
+  add_test(NAME mid_stream_${way}
+    COMMAND exit_mid_stream ${PROJECT_BINARY_DIR}/tests/tiny-models/qwen35.gguf ${way})
+  set_tests_properties(mid_stream_${way} PROPERTIES FIXTURES_REQUIRED tiny_models TIMEOUT 60)
+endforeach()
 
 sparkinfer_test(chat_state SOURCES chat_state_test.cpp
   LINK sparkinfer sparkinfer_platform nlohmann_json::nlohmann_json)

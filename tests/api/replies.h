@@ -28,8 +28,14 @@ inline sparkinfer_event next_event(const Chat& chat, int32_t timeout = SPARKINFE
     return event;
 }
 
+struct ToolCall {
+    std::string id, name, arguments;
+};
+
 struct Reply {
     std::string text;
+    std::string reasoning;
+    std::vector<ToolCall> calls;
     std::vector<std::string> pieces;
     std::vector<uint32_t> progress;
     sparkinfer_event end{};
@@ -43,6 +49,10 @@ inline Reply read_reply(const Chat& chat) {
             reply.progress.push_back(event.processed_tokens);
         } else if (event.kind == SPARKINFER_EVENT_TEXT) {
             reply.text += reply.pieces.emplace_back(event.text, event.text_length);
+        } else if (event.kind == SPARKINFER_EVENT_REASONING) {
+            reply.reasoning.append(event.text, event.text_length);
+        } else if (event.kind == SPARKINFER_EVENT_TOOL_CALL) {
+            reply.calls.push_back({event.tool_call_id, event.tool_name, event.text});
         }
     }
     return reply;

@@ -1,0 +1,30 @@
+// A small template for each form of reply, and the tools that tests offer with them.
+#pragma once
+
+#include <array>
+#include <fstream>
+#include <iterator>
+#include <string>
+
+inline constexpr std::array kForms = {"json_in_tags", "function_tags", "key_value_tags",
+                                      "bare_json", "nested_elements"};
+
+constexpr const char* kTools = R"([
+    {"type": "function", "function": {"name": "post", "parameters": {
+        "type": "object", "required": ["zip", "count"], "additionalProperties": false,
+        "properties": {"zip": {"type": "string", "maxLength": 5},
+                       "count": {"type": "integer", "minimum": 1, "maximum": 99},
+                       "note": {"anyOf": [{"type": "string", "maxLength": 60}, {"type": "null"}]},
+                       "urgent": {"type": "boolean"},
+                       "size": {"enum": [{"cm": [1, 2.5]}]}}}}},
+    {"name": "wait"}])";
+
+// Empty if there is no such file.
+inline std::string read_source_file(const std::string& path) {
+    std::ifstream file(SOURCE_FOLDER + path);
+    return {std::istreambuf_iterator<char>(file), {}};
+}
+
+inline std::string template_of(const std::string& form) {
+    return read_source_file("tests/chat/templates/" + form + ".jinja");
+}

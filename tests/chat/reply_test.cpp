@@ -1,0 +1,248 @@
+// Replies from scripted tokens. The templates say what a model would write.
+#include "chat/reply.h"
+
+#include <algorithm>
+
+#include "chat/scripted.h"
+#include "chat/transcript.h"
+
+using namespace sparkinfer;
+using Json = nlohmann::ordered_json;
+using Tokens = std::vector<int32_t>;
+
+namespace {
+
+constexpr std::array kMarkerKinds = {TokenKind::kUnused, TokenKind::kAdded, TokenKind::kControl};
+
+bool allows(TokenMask mask, int32_t token) {
+    return mask.empty() || (mask[token / 32] >> (token % 32) & 1U) != 0;
+}
+
+class Script {
+public:
+    Script(std::string template_source, TokenKind markers)
+        : tokenizer(byte_tokenizer(markers)), source_(std::move(template_source)) {}
+
+    Prompt prompt_for(const Json& messages) {
+        prompt_options.chat_template = source_;
+        return build_prompt(tokenizer, with_tools(messages.dump()), prompt_options);
+    }
+
+    // Plays the model: it writes the script, and waits wherever a mask allows one other token
+    // alone.
+    Parts play(const Tokens& script) {
+        Prompt prompt = prompt_for(Json::parse(kQuestion));
+        transcript = Transcript(prompt.messages_json);
+        Reply reply(std::move(prompt), options, {tokenizer, tokenizer.size()}, 10000);
+        Parts parts;
+        written.clear();
+        for (size_t next = 0; reply.end_reason() == EndReason::kNone;) {
+            const TokenMask mask = reply.job().steered ? reply.allowed_tokens() : TokenMask();
+            Tokens allowed;
+            for (int32_t token = 0; token < int32_t(tokenizer.size()); ++token) {
+                if (allows(mask, token)) allowed.push_back(token);
+            }
+            const bool is_free = allows(mask, script.at(next));
+            INFO("after ", tokenizer.decode(written));
+            REQUIRE((is_free || allowed.size() == 1));
+            written.push_back(is_free ? script[next++] : allowed.front());
+            const std::vector<Event> events = reply.take({written.back()});
+            parts.add(events);
+            for (const Event& event : events) transcript.record(event);
+        }
+        transcript.keep_reply();
+        end_reason = reply.end_reason();
+        parts.cut_short = reply.is_cut_short();
+        return parts;
+    }
+
+    Parts play(const std::string& text) {
+        return play(tokenizer.encode(text + "<|im_end|>", {.parse_control = true}));
+    }
+
+    // What the template writes for this reply, through its end token.
+    Tokens tokens_of(const Json& reply) {
+        Json messages = Json::parse(kQuestion);
+        const Tokens asked = prompt_for(messages).tokens;
+        messages.push_back(reply);
+        const Tokens whole = prompt_for(messages).tokens;
+        REQUIRE(std::ranges::mismatch(asked, whole).in1 == asked.end());
+        const auto begin = whole.begin() + std::ssize(asked);
+        const auto is_end = [&](int32_t token) { return tokenizer.is_end(token); };
+        return {begin, std::find_if(begin, whole.end(), is_end) + 1};
+    }
+
+    Tokenizer tokenizer;
+    PromptOptions prompt_options{.think = Think::kOn};
+    ReplyOptions options;
+    Tokens written;
+    Transcript transcript;
+    EndReason end_reason = EndReason::kNone;
+
+private:
+    std::string source_;
+};
+
+template <class Check>
+void for_each_template(const Check& check) {
+    std::vector<std::pair<std::string, std::string>> templates;
+    for (const char* form : kForms) templates.emplace_back(form, template_of(form));
+    for (const std::string name : {"Qwen-Qwen3-0.6B", "Qwen3.5-4B", "poolside-Laguna-XS-2.1",
+                                   "meta-llama-Llama-3.1-8B-Instruct", "Kimi-K3"}) {
+        const std::string source = read_source_file("../shared/public/" + name + ".jinja");
+        if (source.empty()) MESSAGE("skipped: ../shared/public lacks ", name, ".jinja");
+        if (!source.empty()) templates.emplace_back(name, source);
+    }
+    for (const auto& named : templates) {
+        for (const TokenKind markers : kMarkerKinds) {
+            INFO(named.first, ", with markers of kind ", int(markers));
+            Script script(named.second, markers);
+            check(script, script.prompt_for(Json::parse(kQuestion)).format.calls_are_bare);
+        }
+    }
+}
+
+constexpr const char* kArguments =
+    R"({"zip": "00501", "count": 12, "note": "é \"x\"\n<y>", "urgent": true, "size": {"cm": [1, 2.5]}})";
+
+Json reply_of(const std::string& content, const std::vector<std::string>& calls) {
+    Json reply = {{"role", "assistant"}, {"content", content}, {"reasoning_content", "Hm.\nSo."}};
+    for (const std::string& name : calls) {
+        const char* arguments = name == "post" ? kArguments : "{}";
+        reply["tool_calls"].push_back({{"function", {{"name", name}, {"arguments", arguments}}}});
+    }
+    return reply;
+}
+
+}  // namespace
+
+TEST_CASE("a reply with calls, sent back with their results, gives the tokens that were written") {
+    for_each_template([](Script& script, bool is_bare) {
+        const Json reply = is_bare ? reply_of("", {"post"}) : reply_of("On it.", {"post", "wait"});
+        const std::string post = std::string("post") + kArguments;
+        CHECK(script.play(script.tokens_of(reply)) ==
+              (is_bare ? Parts{"", "", post} : Parts{"Hm.\nSo.", "On it.", post + "wait{}"}));
+        CHECK(script.end_reason == EndReason::kToolCalls);
+
+        Json messages = Json::parse(script.transcript.json());
+        const Json calls = messages.at(1).at("tool_calls");
+        CHECK((is_bare || calls.at(0).at("id") != calls.at(1).at("id")));
+        for (const Json& call : calls) {
+            messages.push_back({{"role", "tool"}, {"tool_call_id", call["id"]}, {"content", "ok"}});
+        }
+        Tokens cached = script.prompt_for(Json::parse(kQuestion)).tokens;
+        cached.insert(cached.end(), script.written.begin(), script.written.end());
+        CHECK(std::ranges::mismatch(cached, script.prompt_for(messages).tokens).in1 ==
+              cached.end());
+    });
+}
+
+TEST_CASE("an answer comes without its markers") {
+    for_each_template([](Script& script, bool is_bare) {
+        CHECK(script.play(script.tokens_of(reply_of("A < b\n\nOK", {}))) ==
+              Parts{is_bare ? "" : "Hm.\nSo.", "A < b\n\nOK"});
+        CHECK(script.end_reason == EndReason::kEndOfTurn);
+    });
+}
+
+TEST_CASE("a required call may be written as the template writes it, after thinking") {
+    for_each_template([](Script& script, bool is_bare) {
+        Json reply = reply_of("", {"post"});
+        reply["tool_calls"][0]["function"]["arguments"] = R"({"zip": "00501", "count": 12})";
+        Tokens tokens = script.tokens_of(reply);
+        // Laguna's line break before the end of the turn is no part of the call.
+        if (tokens.end()[-2] == '\n') tokens.erase(tokens.end() - 2);
+        script.prompt_options.tool_choice = ToolChoice::kRequired;
+        CHECK(script.play(tokens) ==
+              Parts{is_bare ? "" : "Hm.\nSo.", "", R"(post{"zip": "00501", "count": 12})"});
+    });
+}
+
+TEST_CASE("a call that is cut anywhere is not lost") {
+    for (const char* form : kForms) {
+        INFO(std::string(form));
+        Script script(template_of(form), TokenKind::kControl);
+        const Tokens tokens = script.tokens_of(reply_of("", {"post"}));
+        const auto zip = std::ranges::search(tokens, Tokens{'0', '0', '5', '0', '1'}).end();
+        for (auto end = zip; end != tokens.end(); ++end) {
+            script.options.max_tokens = static_cast<uint32_t>(end - tokens.begin());
+            const Parts parts = script.play(tokens);
+            CHECK(parts.cut_short == parts.calls.empty());
+            CHECK((parts.cut_short ? parts.text : parts.calls).find("00501") != std::string::npos);
+            CHECK((parts.cut_short || parts.text.empty()));
+        }
+    }
+}
+
+TEST_CASE("a control token is a marker, and its spelling in ordinary tokens is not") {
+    Script script(template_of("function_tags"), TokenKind::kControl);
+    Tokens tokens = script.tokenizer.encode("a</think>b");
+    std::ranges::copy(script.tokenizer.encode("</think>c<think><|python_tag|>d<|im_end|>",
+                                              {.parse_control = true}),
+                      std::back_inserter(tokens));
+    CHECK(script.play(tokens) == Parts{"a</think>b", "cd"});
+    CHECK(Script(template_of("bare_json"), TokenKind::kControl)
+              .play(R"(<|python_tag|>{"name": "wait", "parameters": {}})")
+              .calls == "wait{}");
+}
+
+TEST_CASE("thinking is closed when its budget is spent") {
+    for (const TokenKind markers : kMarkerKinds) {
+        Script opened(template_of("function_tags"), markers);
+        opened.options.think_budget = 3;
+        CHECK(opened.play("abcdef") == Parts{"abc", "def"});
+        opened.options.think_budget = 9;
+        CHECK(opened.play("a</think>bcdefghijklm") == Parts{"a", "bcdefghijklm"});
+        Script own(template_of("json_in_tags"), markers);
+        own.options.think_budget = 3;
+        CHECK(own.play("<think>abcdef") == Parts{"abc", "def"});
+        CHECK(own.play("abcdef") == Parts{"", "abcdef"});
+        own.options.think_budget = 0;
+        CHECK(own.play("<think>abcdef") == Parts{"", "abcdef"});
+    }
+}
+
+TEST_CASE("a schema holds from the end of any thinking") {
+    for (const TokenKind markers : kMarkerKinds) {
+        const auto script_for = [&](const char* form) {
+            Script script(template_of(form), markers);
+            script.options.schema_json = R"({"type": "array", "items": {"type": "integer"}})";
+            return script;
+        };
+        Script script = script_for("json_in_tags");
+        CHECK(script.play("<think>free</think>\n\n[1]") == Parts{"free", "[1]"});
+        CHECK(script.play("[1]") == Parts{"", "[1]"});
+        CHECK(script.play("<tool_call>\n{\"name\": \"wait\", \"arguments\": {}}\n</tool_call>") ==
+              Parts{"", "", "wait{}"});
+        CHECK(script.play("<think>gives up") == Parts{"gives up", "", "", true});
+        CHECK(script_for("nested_elements").play("so<|close|>think<|sep|>[2]") ==
+              Parts{"so", "[2]"});
+
+        script.options.stops = {"]"};
+        CHECK(script.play("<think>]</think>[1]") == Parts{"]", "[1", "", true});
+        CHECK(script.end_reason == EndReason::kStopString);
+        script.options.max_tokens = 2;
+        CHECK(script.play("[1]") == Parts{"", "[1", "", true});
+        CHECK(script.end_reason == EndReason::kTokenLimit);
+    }
+}
+
+TEST_CASE("stop strings apply to the answer's text alone") {
+    Script script(template_of("json_in_tags"), TokenKind::kAdded);
+    script.options.stops = {"wait", "ab"};
+    const std::string call = R"(<tool_call>{"name": "wait"}</tool_call>)";
+    CHECK(script.play("<think>wait</think>a" + call + "b wait more") ==
+          Parts{"wait", "ab ", "wait{}"});
+    CHECK(script.end_reason == EndReason::kStopString);
+}
+
+TEST_CASE("with no choice of tools a call is text, and its token is banned") {
+    Script script(template_of("json_in_tags"), TokenKind::kAdded);
+    script.prompt_options.tool_choice = ToolChoice::kNone;
+    const std::string call = R"(<tool_call>{"name": "wait"}</tool_call>)";
+    CHECK(script.play(call) == Parts{"", call});
+    const Reply reply(script.prompt_for(Json::parse(kQuestion)), {},
+                      {script.tokenizer, script.tokenizer.size()}, 1);
+    REQUIRE(!reply.job().bias.empty());
+    CHECK(reply.job().bias[script.tokenizer.find("<tool_call>").value()] == -INFINITY);
+}
