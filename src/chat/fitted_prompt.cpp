@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "chat/jinja/value.h"
+#include "platform/error.h"
 
 namespace sparkinfer {
 namespace {
@@ -17,7 +18,8 @@ bool has_role(const Value& message, std::string_view role) {
 
 size_t estimate_tokens(const Tokenizer& tokenizer, const Value& message) {
     const jinja::Dict& fields = message.as_dict();
-    std::string text(fields.find("content")->as_view());
+    std::string text =
+        concat(fields.find("role")->as_view(), " ", fields.find("content")->as_view());
     if (const Value* calls = fields.find("tool_calls")) text += write_json(*calls);
     return kTokensAroundMessage + tokenizer.encode(text).size();
 }
