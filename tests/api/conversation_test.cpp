@@ -77,11 +77,12 @@ TEST_CASE("cancel discards a partial reply, and stop keeps what was read of it")
     CHECK(messages_of(chat) == Json::parse(kQuestion));
 }
 
-TEST_CASE("a required call fits its tool in every form, after a budget of thinking") {
+TEST_CASE("a required call fits its tool, after a budget of thinking") {
     sparkinfer_config config = tiny_config();
     config.context_length = 1000;
     const Model model = load("qwen35", config);
     for (const std::string form : kForms) {
+        if (form == "nested_elements") continue;  // needs control tokens that this model lacks
         INFO(form);
         const Chat chat = new_chat(model);
         const std::string source = template_of(form);

@@ -153,6 +153,12 @@ TEST_CASE("a required call may be written as the template writes it, after think
         // Laguna's line break before the end of the turn is no part of the call.
         if (tokens.end()[-2] == '\n') tokens.erase(tokens.end() - 2);
         script.prompt_options.tool_choice = ToolChoice::kRequired;
+        const bool is_nested = !script.prompt_for(Json::parse(kQuestion)).format.frames.empty();
+        if (is_nested &&
+            !script.tokenizer.is_control(script.tokenizer.find("<|sep|>").value_or(0))) {
+            CHECK_THROWS_WITH(script.play(tokens), doctest::Contains("a tool cannot be required"));
+            return;
+        }
         CHECK(script.play(tokens) ==
               Parts{is_bare ? "" : "Hm.\nSo.", "", R"(post{"zip": "00501", "count": 12})"});
     });
@@ -203,20 +209,19 @@ TEST_CASE("thinking is closed when its budget is spent") {
 }
 
 TEST_CASE("a schema holds from the end of any thinking") {
+    const char* schema = R"({"type": "array", "items": {"type": "integer"}})";
+    Script nested(template_of("nested_elements"), TokenKind::kControl);
+    nested.options.schema_json = schema;
+    CHECK(nested.play("so<|close|>think<|sep|>[2]") == Parts{"so", "[2]"});
+
     for (const TokenKind markers : kMarkerKinds) {
-        const auto script_for = [&](const char* form) {
-            Script script(template_of(form), markers);
-            script.options.schema_json = R"({"type": "array", "items": {"type": "integer"}})";
-            return script;
-        };
-        Script script = script_for("json_in_tags");
+        Script script(template_of("json_in_tags"), markers);
+        script.options.schema_json = schema;
         CHECK(script.play("<think>free</think>\n\n[1]") == Parts{"free", "[1]"});
         CHECK(script.play("[1]") == Parts{"", "[1]"});
         CHECK(script.play("<tool_call>\n{\"name\": \"wait\", \"arguments\": {}}\n</tool_call>") ==
               Parts{"", "", "wait{}"});
         CHECK(script.play("<think>gives up") == Parts{"gives up", "", "", true});
-        CHECK(script_for("nested_elements").play("so<|close|>think<|sep|>[2]") ==
-              Parts{"so", "[2]"});
 
         script.options.stops = {"]"};
         CHECK(script.play("<think>]</think>[1]") == Parts{"]", "[1", "", true});
