@@ -1,0 +1,74 @@
+package sparkinfer
+
+// #include <sparkinfer.h>
+import "C"
+
+import "log/slog"
+
+// Config says how a model is loaded. Nil, or the zero of any field, is the default.
+type Config struct {
+	Backend          Backend
+	Devices          []int // indices within the backend; none means its best device
+	Kernels          Kernels
+	Threads          int
+	ContextLength    int
+	MemoryBudget     uint64 // bytes on the device
+	CheckpointBudget uint64 // host bytes of recurrent state that a chat keeps
+	KVType           KVType
+	Quantize         Quantize
+	EnablePaths      Path
+	DisablePaths     Path
+	Draft            Draft
+	DraftPath        string // for DraftModel
+	VocabularyOnly   bool   // tokenizer and template, with no weights and no device
+	ModuleDirectory  string
+
+	// Logger is called from the library's threads, and must not call this package.
+	Logger *slog.Logger
+	// Progress is called on the goroutine that called Load.
+	Progress func(doneBytes, totalBytes uint64)
+}
+
+// with gives body the C struct, and the sink that its log goes to.
+func (c *Config) with(body func(*C.sparkinfer_config, *logSink) error) error {
+	if c == nil {
+		c = &Config{}
+	}
+	var a arguments
+	defer a.Unpin()
+	config := new(C.sparkinfer_config)
+	C.sparkinfer_config_init(config, C.sizeof_sparkinfer_config)
+
+	devices := make([]C.uint32_t, len(c.Devices))
+	for i, index := range c.Devices {
+		devices[i] = a.uint32(index, "a device's index")
+	}
+	config.backend = C.int32_t(c.Backend)
+	config.devices = pinned[C.uint32_t](&a, devices)
+	config.device_count = a.uint32(len(devices), "the number of devices")
+	config.kernels = C.int32_t(c.Kernels)
+	config.threads = a.uint32(c.Threads, "Threads")
+	config.context_length = a.uint32(c.ContextLength, "ContextLength")
+	config.memory_budget = C.uint64_t(c.MemoryBudget)
+	config.checkpoint_budget = C.uint64_t(c.CheckpointBudget)
+	config.kv_type = C.int32_t(c.KVType)
+	config.quantize = C.int32_t(c.Quantize)
+	config.enable_paths = C.uint64_t(c.EnablePaths)
+	config.disable_paths = C.uint64_t(c.DisablePaths)
+	config.draft = C.int32_t(c.Draft)
+	config.draft_path, config.draft_path_length = a.optionalText(c.DraftPath)
+	config.module_directory, config.module_directory_length = a.optionalText(c.ModuleDirectory)
+	if c.VocabularyOnly {
+		config.vocabulary_only = 1
+	}
+	if a.err != nil {
+		return a.err
+	}
+
+	logs := newLogSink(c.Logger)
+	defer logs.release()
+	if logs != nil {
+		config.log, config.log_user = logCallback, logs.user
+	}
+	return body(config, logs)
+}

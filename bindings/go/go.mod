@@ -1,0 +1,3 @@
+module sparkinfer.invalid/sparkinfer
+
+go 1.24
