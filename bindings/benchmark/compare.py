@@ -19,7 +19,9 @@ QUEUED_TOKENS = 200  # fewer than a chat's queue holds
 def compile_programs(build: Path, programs: Path) -> None:
     programs.mkdir(parents=True, exist_ok=True)
     flags = [f"-I{ROOT / 'include'}", f"-L{build / 'lib'}", "-lsparkinfer"]
-    subprocess.run(["cc", "-O2", HERE / "stream.c", "-o", programs / "stream-c", *flags], check=True)
+    subprocess.run(
+        ["cc", "-O2", HERE / "stream.c", "-o", programs / "stream-c", *flags], check=True
+    )
     subprocess.run(
         ["go", "build", "-buildvcs=false", "-o", programs / "stream-go", "./benchmark"],
         cwd=ROOT / "bindings" / "go",
@@ -30,8 +32,8 @@ def compile_programs(build: Path, programs: Path) -> None:
 
 def measure(
     command: list[str], build: Path, tokens: int, repeat: int
-) -> tuple[list[float], list[float], set[str]]:
-    """Tokens a second and seconds an event of each run, and the checksums of the texts."""
+) -> tuple[list[float], float, set[str]]:
+    """Each reply's tokens a second, the seconds that an event costs, and the texts' checksums."""
     environment = os.environ | {
         "LD_LIBRARY_PATH": f"{build / 'lib'}:{os.environ.get('LD_LIBRARY_PATH', '')}".rstrip(":"),
         "SPARKINFER_LIBRARY": str(build / "lib" / "libsparkinfer.so"),
@@ -51,7 +53,7 @@ def measure(
         pause_ms = 20 + round(1500 * stream(QUEUED_TOKENS)[0])  # this also warms the device
         runs = [stream(tokens) for _ in range(repeat)]
         queued = stream(QUEUED_TOKENS, pause_ms)
-    return [tokens / run[0] for run in runs], [queued[0] / queued[1]], {run[2] for run in runs}
+    return [tokens / run[0] for run in runs], queued[0] / queued[1], {run[2] for run in runs}
 
 
 def main() -> None:
@@ -87,7 +89,7 @@ def main() -> None:
                 [*command, arguments.model], build, arguments.tokens, arguments.repeat
             )
             speeds[name] += speed
-            costs[name] += cost
+            costs[name].append(cost)
             checksums |= texts
     if len(checksums) != 1:
         sys.exit("the programs did not all stream the same text")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from . import _header as h
 from ._arguments import Tokens, given_options, integer, token_array
-from ._errors import ContextFullError, InvalidArgumentError
+from ._errors import CancelledError, ContextFullError, InvalidArgumentError
 from ._handle import Handle, Resource
 from ._library import call, lib, read_text
 from ._request import SamplingOptions, make_sampling
@@ -111,8 +111,11 @@ class Context(Resource):
             )
 
     def _run(self, body: Callable[[c_void_p], None], length: int | None = None) -> None:
-        # A decode step is over too soon to be worth a thread.
-        if length == 1:
-            self._handle.run_alone(body)
-        else:
-            run_aside(lambda _: self._handle.run_alone(body), self.cancel)
+        try:
+            if length == 1:  # a decode step is over too soon to be worth a thread
+                self._handle.run_alone(body)
+            else:
+                run_aside(lambda _: self._handle.run_alone(body), self.cancel)
+        except CancelledError:
+            self._handle.require_open()  # closing cancels too
+            raise

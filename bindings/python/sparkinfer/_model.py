@@ -76,6 +76,7 @@ class Model(Resource):
             run_aside(load, cancelled.set)
         except BaseException:
             self.close()
+            process.require_open()  # exit cancels the load
             raise
 
     def chat(self) -> Chat:

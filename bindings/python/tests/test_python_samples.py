@@ -1,0 +1,25 @@
+import json
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[3]
+
+
+def test_the_tool_sample_calls_its_tool_and_answers(python, real_model):
+    output = python(ROOT / "samples" / "tools.py", real_model, "What is 12 times 34?")
+    call = re.fullmatch(r"multiply\((\{.*?\})\) = (-?\d+)\n(.*)", output, re.S)
+    arguments = json.loads(call[1])
+    assert int(call[2]) == arguments["a"] * arguments["b"]
+    assert call[3].strip()
+
+
+def test_the_benchmarks_programs_stream_the_same_text(python, build_dir, tiny_model, tmp_path):
+    if not shutil.which("go"):
+        pytest.skip("Go is not on the PATH, where scripts/test puts it")
+    flags = ["--build", build_dir, "--programs", tmp_path, "--tokens=30", "--rounds=1"]
+    table = python(ROOT / "bindings" / "benchmark" / "compare.py", tiny_model, *flags)
+    names = [line[:14].strip() for line in table.splitlines()[1:]]
+    assert names == ["C", "Python", "Python async", "Go"]
