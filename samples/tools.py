@@ -1,6 +1,8 @@
 """Lets a model call a tool, and answer from its result.
 
-python tools.py hf:HuggingFaceTB/SmolLM2-135M-Instruct "What is 1234 times 5678?"
+python tools.py MODEL "What is 1234 times 5678?"
+
+The model's chat template must know tools, as those of Qwen3 and Llama 3.1 do.
 """
 
 import argparse

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"math"
+	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -78,7 +79,8 @@ func TestSchemasAndTools(t *testing.T) {
 	equal(t, ask(t, chat, si.Request{Messages: hello, Schema: schema, MaxTokens: 2}).End.CutShort, true)
 
 	result := ask(t, chat, si.Request{
-		Messages: hello, MaxTokens: 400, ToolChoice: si.ToolChoiceRequired, ToolName: "b",
+		ChatTemplate: string(must(os.ReadFile(toolsTemplate))),
+		Messages:     hello, MaxTokens: 400, ToolChoice: si.ToolChoiceRequired, ToolName: "b",
 		Tools: []si.Tool{{Name: "a", Parameters: schema}, {Name: "b", Parameters: schema}},
 	})
 	call := result.ToolCalls[0]
@@ -207,7 +209,12 @@ func TestChatsTogetherGiveWhatEachGivesAlone(t *testing.T) {
 func TestTheToolSampleCallsItsToolAndAnswers(t *testing.T) {
 	t.Setenv("PYTHONPATH", root+"/bindings/python")
 	model := output(python, "-c", "import sparkinfer; print(end=str(sparkinfer.fetch_model('hf:HuggingFaceTB/SmolLM2-135M-Instruct')))")
-	text := output("go", "run", "./samples/tools", model, "What is 12 times 34?")
+	folder := t.TempDir()
+	for _, file := range must(os.ReadDir(model)) {
+		equal(t, os.Symlink(filepath.Join(model, file.Name()), filepath.Join(folder, file.Name())), nil)
+	}
+	equal(t, os.Symlink(must(filepath.Abs(toolsTemplate)), filepath.Join(folder, "chat_template.jinja")), nil)
+	text := output("go", "run", "./samples/tools", folder, "What is 12 times 34?")
 	call := regexp.MustCompile(`(?s)^multiply\((\{.*?\})\) = (-?\d+)\n\s*\S`).FindStringSubmatch(text)
 	if call == nil {
 		t.Fatal(text)

@@ -16,8 +16,9 @@ import (
 )
 
 const (
-	root   = "../.."
-	python = root + "/.venv/bin/python"
+	root          = "../.."
+	toolsTemplate = "../testdata/tools.jinja"
+	python        = root + "/.venv/bin/python"
 )
 
 var (

@@ -89,7 +89,7 @@ func TestProgressAndLog(t *testing.T) {
 	}))
 	defer model.Close()
 	equal(t, last[0] == last[1] && last[0] > 0, true)
-	equal(t, strings.Contains(logged.String(), must(model.Info()).Device), true)
+	equal(t, strings.Contains(logged.String(), `level=INFO msg="using `), true)
 }
 
 func TestDevices(t *testing.T) {

@@ -51,7 +51,8 @@ class Handler(BaseHTTPRequestHandler):
         if hub.token and self.headers["Authorization"] != f"Bearer {hub.token}":
             return self.answer(401, {"X-Error-Code": "GatedRepo"})
         if path.startswith(f"/api/models/{REPOSITORY}/") and hub.lists:
-            listing = {"sha": hub.commit, "siblings": [{"rfilename": n} for n in hub.files]}
+            files = [{"rfilename": n} for n in hub.files]
+            listing = {"id": REPOSITORY, "sha": hub.commit, "siblings": files}
             return self.answer(200, body=json.dumps(listing).encode())
         if not path.startswith(f"/{REPOSITORY}/resolve/"):
             return self.answer(404, {"X-Error-Code": "RepoNotFound"})

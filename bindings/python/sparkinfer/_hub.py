@@ -46,7 +46,7 @@ class _Repository:
                 return None
             if not unanswered and (isinstance(error, errors.EntryNotFoundError) or _is_404(error)):
                 return None
-            raise _Unreachable(str(error)) from error
+            raise _Unreachable(str(error.__cause__ or error)) from error
         self._commit = Path(path).parents[file.count("/")].name
         return Path(path)
 
@@ -60,7 +60,7 @@ class _Repository:
 
         if self._online:
             try:
-                info = model_info(self.name, revision=self._commit)
+                info = model_info(self.name, revision=self._commit or "main")
             except Exception as error:
                 raise _Unreachable(str(error)) from error
             return [file.rfilename for file in info.siblings or ()]

@@ -35,9 +35,13 @@ class Reply:
             raise InvalidArgumentError(f"timeout is out of range: {timeout}")
         left = math.inf if timeout is None else timeout
         deadline = time.monotonic() + left
-        while (event := self._read(math.ceil(min(left, _SLICE_S) * 1000))) is None:
-            if (left := deadline - time.monotonic()) <= 0:
-                break
+        try:
+            while (event := self._read(math.ceil(min(left, _SLICE_S) * 1000))) is None:
+                if (left := deadline - time.monotonic()) <= 0:
+                    break
+        except BaseException:
+            self._leave()  # Ctrl-C may have taken an event with it
+            raise
         return event
 
     def result(self) -> Result:

@@ -41,8 +41,11 @@ def run_aside(work: Callable[[Post], T], cancel: Callable[[], object] | None) ->
     results: list[T] = []
     failures: list[BaseException] = []
     finished = threading.Event()
+    first: dict[None, str] = {}  # an exception may come before the worker has begun
 
     def run() -> None:
+        if first.setdefault(None, "work") != "work":
+            return
         try:
             results.append(work(posted.put))
         except BaseException as failure:
@@ -50,17 +53,15 @@ def run_aside(work: Callable[[Post], T], cancel: Callable[[], object] | None) ->
         finished.set()
         posted.put(None)
 
-    worker = threading.Thread(target=run, name="sparkinfer-call", daemon=True)
     try:
-        worker.start()
+        threading.Thread(target=run, name="sparkinfer-call", daemon=True).start()
         while (function := posted.get()) is not None:
             function()
     except BaseException:
-        while cancel and worker in threading.enumerate() and not finished.is_set():
+        has_begun = first.setdefault(None, "exception") == "work"
+        while has_begun and cancel and not finished.is_set():
             cancel()
             finished.wait(CANCEL_PERIOD_S)
-            if worker.ident is None:  # the exception may have come before the thread began
-                break
         results.clear()
         raise
     if failures:

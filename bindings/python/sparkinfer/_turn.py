@@ -75,3 +75,4 @@ class Turn:
         if self._wakes:
             call(lib.chat_set_wake, chat, h.WakeCallback(), None)
             self._wakes = False
+            waker.wake()  # in place of the end's own, which may not have come yet

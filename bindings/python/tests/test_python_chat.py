@@ -4,6 +4,7 @@ import asyncio
 import json
 import math
 import threading
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
@@ -72,14 +73,14 @@ def test_logprobs_follow_the_logits(model, chat):
     assert event.logprob == event.top[best[1]]
 
 
-class Paint(pydantic.BaseModel):
+class Paint(pydantic.BaseModel, extra="forbid"):
     colour: Literal["red", "grün"]
     coats: int = pydantic.Field(ge=1, le=3)
 
 
 def test_a_pydantic_class_is_a_schema(chat):
     result = chat.send(HELLO, schema=Paint, seed=1, max_tokens=400).result()
-    assert result.parse(Paint).model_dump().items() <= result.json().items()
+    assert result.parse(Paint).model_dump() == result.json()
     with pytest.raises(sparkinfer.CutShortError, match="TOKEN_LIMIT"):
         chat.send(HELLO, schema=Paint, max_tokens=2).result().parse(Paint)
 
@@ -87,7 +88,9 @@ def test_a_pydantic_class_is_a_schema(chat):
 def test_a_named_tool_is_called(chat):
     functions = [{"name": name, "parameters": Paint.model_json_schema()} for name in ("a", "b")]
     tools = [{"type": "function", "function": function} for function in functions]
-    result = chat.send(HELLO, tools=tools, tool_choice=tools[1], seed=1, max_tokens=400).result()
+    template = (Path(__file__).parents[2] / "testdata" / "tools.jinja").read_text()
+    options = {"chat_template": template, "seed": 1, "max_tokens": 400}
+    result = chat.send(HELLO, tools=tools, tool_choice=tools[1], **options).result()
     call = result.tool_calls[0]
     assert (call.name, result.end.reason) == ("b", EndReason.TOOL_CALLS)
     Paint.model_validate(call.arguments)

@@ -72,8 +72,9 @@ def test_progress_runs_on_the_calling_thread(tiny_model):
 
 
 def test_the_library_logs_through_logging(tiny_model, caplog):
-    with caplog.at_level(logging.DEBUG, "sparkinfer"), Model(tiny_model) as model:
-        assert model.info.device in caplog.text
+    with caplog.at_level(logging.DEBUG, "sparkinfer"), Model(tiny_model):
+        assert caplog.records[0].levelno == logging.INFO
+        assert caplog.messages[0].startswith("using ")
 
 
 def test_devices():

@@ -8,8 +8,11 @@ import pytest
 ROOT = Path(__file__).resolve().parents[3]
 
 
-def test_the_tool_sample_calls_its_tool_and_answers(python, real_model):
-    output = python(ROOT / "samples" / "tools.py", real_model, "What is 12 times 34?")
+def test_the_tool_sample_calls_its_tool_and_answers(python, real_model, tmp_path):
+    for file in real_model.iterdir():
+        (tmp_path / file.name).symlink_to(file)
+    shutil.copy(ROOT / "bindings" / "testdata" / "tools.jinja", tmp_path / "chat_template.jinja")
+    output = python(ROOT / "samples" / "tools.py", tmp_path, "What is 12 times 34?")
     call = re.fullmatch(r"multiply\((\{.*?\})\) = (-?\d+)\n(.*)", output, re.S)
     arguments = json.loads(call[1])
     assert int(call[2]) == arguments["a"] * arguments["b"]

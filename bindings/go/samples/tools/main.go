@@ -1,4 +1,5 @@
 // Lets a model call a tool, and answer from its result: tools MODEL "What is 1234 times 5678?"
+// The model's chat template must know tools, as those of Qwen3 and Llama 3.1 do.
 package main
 
 import (
