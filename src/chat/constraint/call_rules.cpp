@@ -48,11 +48,11 @@ std::string closing_tag(const Symbols& value_close) {
             tag += static_cast<char>(*symbol);
         }
     }
-    if (tag.rfind('<') != 0) {
+    if (!tag.starts_with('<')) {
         fail(SI_UNSUPPORTED, "a tool cannot be required: this model's arguments end with neither ",
              "a tag nor a control token");
     }
-    return tag;
+    return tag.substr(0, tag.find('<', 1));
 }
 
 std::string_view type_name_of(const Shape& shape) {

@@ -1,0 +1,193 @@
+"""Constrained replies of random-weight models, checked by an independent validator."""
+
+import enum
+import json
+from typing import Annotated, Any, Literal
+
+import pytest
+from jsonschema import Draft202012Validator
+from pydantic import BaseModel, ConfigDict, Field
+from sparkinfer import Error, Model
+
+MODELS = ["tiny-llama", "tiny-qwen35"]
+REPLIES_PER_SCHEMA_AND_MODEL = 25
+MESSAGES = [{"role": "user", "content": "Answer in JSON."}]
+
+# Random weights know no reason to close a string or a list, so those bytes are favoured. So are
+# escapes, which would be rare. A byte's token has its value as its id.
+SAMPLING = {
+    "temperature": 1,
+    "top_k": 0,
+    "top_p": 1,
+    "logit_bias": {ord('"'): 4, ord("\\"): 2, ord("]"): 1, ord("}"): 1},
+    "max_tokens": 400,
+}
+
+
+class Colour(enum.Enum):
+    RED = "red"
+    GREEN = "grün"
+    QUOTED = 'say "緑"\n'
+
+
+class Address(BaseModel):
+    street: str = Field(min_length=3, max_length=12, description="With its number")
+    zip: int = Field(ge=501, le=99950)
+
+
+class Person(BaseModel):
+    name: str = Field(examples=["Ada"])
+    age: int | None = Field(default=None, ge=0, lt=150)
+    homes: list[Address] = Field(min_length=1, max_length=2)
+    colour: Colour = Colour.RED
+
+
+class Tree(BaseModel):
+    value: float = Field(gt=0, lt=1)
+    children: list["Tree"] = Field(default=[], max_length=2)
+
+
+class Cat(BaseModel):
+    kind: Literal["cat"] = "cat"
+    lives: int = Field(ge=1, le=9)
+
+
+class Dog(BaseModel):
+    kind: Literal["dog", "puppy"]
+    friend: Cat | None
+
+
+class Shelter(BaseModel):
+    pets: list[Annotated[Cat | Dog, Field(discriminator="kind")]] = Field(max_length=3)
+
+
+class Reading(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+    place: tuple[float, float, bool]
+    level: Literal[1, 10, 100, "off"]
+    counts: dict[str, int]
+
+
+class Note(BaseModel):
+    model_config = ConfigDict(extra="allow")
+    a: bool
+    data: Any = None
+
+
+def pair(first, second):
+    return {"type": "array", "prefixItems": [first, second], "items": False, "minItems": 2}
+
+
+CLASSES = [Address, Person, Tree, Shelter, Reading, Note]
+SCHEMAS = {
+    **{model.__name__: model.model_json_schema() for model in CLASSES},
+    "anything": {},
+    "exact length": {"type": "string", "minLength": 7, "maxLength": 7},
+    "narrow range": {"type": "number", "exclusiveMinimum": 0.001, "exclusiveMaximum": 0.002},
+    "positive": {"type": "array", "items": {"type": "number", "exclusiveMinimum": 0}},
+    "wide integers": {"type": "integer", "minimum": -(2**63), "exclusiveMaximum": 2**64},
+    "type list": {"type": ["string", "integer", "null"], "maxLength": 2, "maximum": -40},
+    "mixed enum": {"enum": [1, 12, 1.5, "1", None, True, [1, [2]], {"a": {"b": []}}]},
+    "const": pair({"const": {"é": ["\t", 1e22]}}, {"type": "boolean"}),
+    "matrix": {
+        "type": "array",
+        "minItems": 2,
+        "maxItems": 3,
+        "items": pair({"type": "integer", "minimum": 7}, {"type": "number", "maximum": -2.5}),
+    },
+    "open alternatives": {
+        "anyOf": [
+            {"type": "null"},
+            pair({"$ref": "#"}, {"type": "boolean"}),
+            pair({"$ref": "#"}, {"type": "string", "minLength": 1}),
+        ]
+    },
+    "either property": {
+        "type": "object",
+        "properties": {"id": {"type": "integer"}, "idea": {"type": "string"}, "never": False},
+        "anyOf": [{"required": ["id"]}, {"required": ["idea"]}],
+    },
+    "inherited": {
+        "definitions": {"base": {"properties": {"n": {"minimum": 3}}, "required": ["n"]}},
+        "allOf": [{"$ref": "#/definitions/base"}],
+        "properties": {"n": {"type": "integer", "maximum": 12}, "more": {"type": "null"}},
+    },
+    "other keys": {
+        "type": "object",
+        "properties": {"": {"const": 0}, "a": {"const": 1}},
+        "additionalProperties": {"type": "string", "maxLength": 3},
+    },
+    "one of": {"oneOf": [{"type": "integer", "maximum": 9}, {"type": "number", "minimum": 9.5}]},
+}
+
+
+@pytest.fixture(scope="module")
+def models(synth, build_dir):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SPARKINFER_LIBRARY", str(build_dir / "lib" / "libsparkinfer.so"))
+        paths = [synth(preset, "--set", "layers=2") for preset in MODELS]
+        with Model(paths[0], threads=1) as first, Model(paths[1], threads=1) as second:
+            yield first, second
+
+
+def sample(model, count, **options):
+    with model.chat() as chat:
+        return [
+            chat.send(MESSAGES, seed=seed, **{**SAMPLING, **options}).result()
+            for seed in range(count)
+        ]
+
+
+def test_a_thousand_replies_validate(models):
+    total = cut_short = 0
+    for name, schema in SCHEMAS.items():
+        replies = [
+            reply
+            for model in models
+            for reply in sample(model, REPLIES_PER_SCHEMA_AND_MODEL, schema=schema)
+        ]
+        whole = [reply.text for reply in replies if not reply.end.cut_short]
+        for text in whole:
+            Draft202012Validator(schema).validate(json.loads(text))
+        assert len(set(whole)) >= 5, name
+        total += len(replies)
+        cut_short += len(replies) - len(whole)
+    print(f"{cut_short} of {total} replies were cut short")
+    assert total == 1000
+    assert cut_short <= total // 10
+
+
+@pytest.mark.parametrize("model_class", CLASSES)
+def test_pydantic_reads_the_replies(models, model_class):
+    replies = sample(models[0], 3, schema=model_class)
+    parsed = [reply.parse(model_class) for reply in replies if not reply.end.cut_short]
+    assert {type(value) for value in parsed} == {model_class}
+
+
+def test_a_reply_that_runs_out_of_tokens_is_marked(models):
+    (reply,) = sample(models[0], 1, schema=Person, max_tokens=5)
+    assert reply.end.cut_short
+
+
+def test_send_names_a_keyword_that_cannot_be_enforced(models):
+    class Code(BaseModel):
+        zip: str = Field(pattern="^[0-9]+$")
+
+    with models[0].chat() as chat, pytest.raises(Error, match='"pattern" at #/properties/zip'):
+        chat.send(MESSAGES, schema=Code)
+
+
+def test_required_calls_validate_in_the_publishers_forms(models, public):
+    # Random weights never spell the tag that ends a bare string, so those here have length limits.
+    schemas = {name: SCHEMAS[name] for name in ["Address", "Reading", "Shelter"]}
+    tools = [
+        {"type": "function", "function": {"name": name, "parameters": schema}}
+        for name, schema in schemas.items()
+    ]
+    for template in public.glob("*.jinja"):
+        options = {"chat_template": template.read_text(), "tools": tools, "think": False}
+        replies = sample(models[0], 12, tool_choice="required", **options)
+        calls = [call for reply in replies for call in reply.tool_calls]
+        assert len(calls) >= 9, template.name
+        for call in calls:
+            Draft202012Validator(schemas[call.name]).validate(call.arguments)
