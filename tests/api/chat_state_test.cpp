@@ -1,8 +1,9 @@
 #include <sys/resource.h>
 
-#include <csignal>
-
 #include "api/dialogue.h"
+
+// Last, because it makes macros of si_status and si_value.
+#include <csignal>
 
 namespace {
 
@@ -56,7 +57,7 @@ TEST_CASE("in 20 turns, their fork and their file, only the last exchange is pro
 }
 
 TEST_CASE("copies of a chat go on as it does") {
-    for (const char* name : {"qwen35moe", "llama"}) {
+    for (const char* name : {"qwen35", "llama"}) {
         on_both_backends(name, [](const Model& model) {
             check_copies(model, 2, 6);
             check_copies_continue(model, 21, 12);
@@ -173,7 +174,7 @@ TEST_CASE_FIXTURE(Saved, "a save that runs out of room keeps the old file and le
     rlimit usual{};
     REQUIRE(getrlimit(RLIMIT_FSIZE, &usual) == 0);
     const rlimit tight{old.size() / 2, usual.rlim_max};
-    REQUIRE(std::signal(SIGXFSZ, SIG_IGN) != SIG_ERR);
+    REQUIRE((std::signal(SIGXFSZ, SIG_IGN) != SIG_ERR));
     REQUIRE(setrlimit(RLIMIT_FSIZE, &tight) == 0);
     const Outcome outcome = attempt(sparkinfer_chat_save, chat.get(), path.c_str(), kNul);
     REQUIRE(setrlimit(RLIMIT_FSIZE, &usual) == 0);

@@ -13,6 +13,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 TOOLS = ROOT / "tests" / "tools"
+TEMPLATE = ROOT / "tests" / "chat_files" / "drops_thinking.jinja"
 REAL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 

@@ -6,6 +6,7 @@ import resource
 import struct
 
 import pytest
+from conftest import TEMPLATE
 
 ADDRESS_SPACE = 1 << 30
 
@@ -80,6 +81,21 @@ def test_invalid_utf8(refusal, tiny_model):
 )
 def test_bad_messages(refusal, tiny_model, text, words):
     assert words in refusal("run", tiny_model, "--messages", "-", stdin=text)
+
+
+@pytest.mark.parametrize("command", [["run", "--prompt", "a"], ["bench", "--prompt", "0"]])
+@pytest.mark.parametrize(
+    ("text", "words"), [('{\n"type": }', "line 2"), ('{"not": {"type": "null"}}', "not")]
+)
+def test_a_bad_schema(refusal, tiny_model, command, text, words):
+    assert words in refusal(*command, tiny_model, "--schema", "-", stdin=text)
+
+
+def test_a_bias_or_a_tool_that_does_not_exist(refusal, tiny_model):
+    assert "512" in refusal("run", tiny_model, "--prompt", "a", "--logit-bias", "512=1")
+    flags = ["--prompt", "a", "--tools", "-", "--tool", "absent", "--template", TEMPLATE]
+    tools = '[{"type": "function", "function": {"name": "f"}}]'
+    assert "absent" in refusal("run", tiny_model, *flags, stdin=tools)
 
 
 def test_a_prompt_longer_than_the_context(refusal, tiny_model):

@@ -12,6 +12,8 @@ import time
 from pathlib import Path
 
 import pytest
+from conftest import TEMPLATE
+from test_chat_files import read_sections
 
 PATIENCE_S = 300  # only so that a broken program fails instead of hanging
 GREEDY = ["--temperature", "0"]
@@ -115,7 +117,7 @@ def test_a_refused_turn_loses_nothing(sparkinfer, tiny_model, replies_to, line, 
     flags = ["--max-tokens", 6, "--context", 256]
     lines = b"one\n" + line + b"\ntwo\n"
     result = sparkinfer("chat", tiny_model, *GREEDY, *flags, stdin=lines, status=1)
-    assert words in result.stderr and "forgotten" not in result.stderr
+    assert words in result.stderr and "left out" not in result.stderr
     assert result.stdout == replies_to("one", "two", flags=flags)
 
 
@@ -123,8 +125,106 @@ def test_a_full_context_forgets_the_oldest_turns(sparkinfer, tiny_model, replies
     flags = ["--max-tokens", 6, "--context", 128]
     first, second = "#" * 70, "%" * 70
     result = sparkinfer("chat", tiny_model, *GREEDY, *flags, stdin=f"{first}\n{second}\n")
-    assert "the oldest 2 messages are forgotten" in result.stderr
+    assert "the oldest 2 messages were left out" in result.stderr
     assert result.stdout == replies_to(first, flags=flags) + replies_to(second, flags=flags)
+
+
+def saved_contents(path):
+    messages = json.loads(read_sections(path.read_bytes())[0]["content"])
+    return [message["content"] for message in messages]
+
+
+def test_edit_and_regenerate(sparkinfer, tiny_model, replies_to, tmp_path):
+    flags = ["--max-tokens", 6]
+    result = sparkinfer("chat", tiny_model, *GREEDY, *flags, stdin="a\nb\n/edit c\nd\n")
+    expected = replies_to("a", "c", "d", flags=flags).removeprefix(replies_to("a", flags=flags))
+    assert result.stdout == replies_to("a", "b", flags=flags) + expected
+
+    lines = "a\n/save first\n/regenerate\n/save second\n"
+    result = sparkinfer("chat", tiny_model, "--seed", 1, *flags, stdin=lines, cwd=tmp_path)
+    (_, first), (question, second) = (saved_contents(tmp_path / n) for n in ("first", "second"))
+    assert result.stdout == f"{first}\n{second}\n" and first != second and question == "a"
+
+
+def test_a_saved_chat_goes_on_in_another_process(sparkinfer, tiny_model, replies_to, tmp_path):
+    flags = ["--max-tokens", 6]
+    lines = 'a\n/save "~/mon chat é" \r\n'
+    first = sparkinfer("chat", tiny_model, *GREEDY, *flags, stdin=lines, env={"HOME": tmp_path})
+    path = tmp_path / "mon chat é"
+    second = sparkinfer("chat", tiny_model, *GREEDY, *flags, stdin=f"/load {path}\nb\n")
+    assert (first.stdout + second.stdout, second.stderr) == (replies_to("a", "b", flags=flags), "")
+    run = sparkinfer("run", tiny_model, *GREEDY, *flags, "--load", path, "--prompt", "b")
+    assert run.stdout == second.stdout
+
+
+@pytest.mark.parametrize("fault", ["another model", "cut off"])
+def test_load_keeps_the_messages_without_the_state(sparkinfer, synth, tiny_model, tmp_path, fault):
+    path, flags = tmp_path / "chat", [*GREEDY, "--max-tokens", 6]
+    writer = synth("tiny-qwen35") if fault == "another model" else tiny_model
+    sparkinfer("run", writer, "--prompt", "a", *flags, "--save", path)
+    contents = saved_contents(path)
+    if fault == "cut off":
+        path.write_bytes(path.read_bytes()[:-100])
+    lines = "other\n/load chat\n/save chat\nb\n"
+    result = sparkinfer("chat", tiny_model, *flags, stdin=lines, cwd=tmp_path)
+    assert fault in result.stderr and "messages are kept" in result.stderr
+    assert saved_contents(path) == contents
+    roles = ["user", "assistant", "user"]
+    messages = [{"role": r, "content": c} for r, c in zip(roles, [*contents, "b"], strict=True)]
+    expected = sparkinfer("run", tiny_model, "--messages", "-", *flags, stdin=json.dumps(messages))
+    assert result.stdout.endswith("\n" + expected.stdout)
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("/load absent", "No such file"),
+        (f"/load {__file__}", "not a chat file"),
+        ("/save", "needs a file"),
+        ("/save absent/chat", "No such file"),
+        ("/edit", "needs the new text"),
+        ("/think hard", "not 'hard'"),
+    ],
+)
+def test_a_refused_command_loses_nothing(sparkinfer, tiny_model, replies_to, line, words):
+    flags = ["--max-tokens", 6]
+    result = sparkinfer("chat", tiny_model, *GREEDY, *flags, stdin=f"a\n{line}\nb\n", status=1)
+    assert words in result.stderr
+    assert result.stdout == replies_to("a", "b", flags=flags)
+
+
+def test_commands_that_need_a_message(sparkinfer, tiny_model, tmp_path):
+    lines = "a\n/clear\n/regenerate\n/edit b\n/save chat\n"
+    result = sparkinfer("chat", tiny_model, "--max-tokens", 1, stdin=lines, status=1, cwd=tmp_path)
+    assert result.stderr.count("no message of yours") == 2 and "nothing to save" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("word", "same"), [("off", "--think off"), ("", "--think on"), ("3", "--think-budget 3")]
+)
+def test_think(sparkinfer, tiny_model, word, same):
+    flags = [tiny_model, *GREEDY, "--max-tokens", 20, "--template", TEMPLATE]
+    start = ["--think", "on" if word == "off" else "off"]
+    chat = sparkinfer("chat", *flags, *start, stdin=f"/think {word}\na\n")
+    run = sparkinfer("run", *flags, "--prompt", "a", *same.split())
+    assert (chat.stdout, chat.stderr) == (run.stdout, run.stderr)
+    assert (chat.stderr == "") == (word == "off")
+
+
+def test_edit_alone_brings_the_message_back(program, tiny_model, tmp_path):
+    with Terminal(program, "chat", tiny_model, "--max-tokens", "1", *GREEDY) as terminal:
+        terminal.wait_for_prompt()
+        terminal.type("café\\\r")
+        terminal.wait_for_prompt(". ")
+        terminal.type("noir\r")
+        terminal.wait_for_prompt()
+        terminal.type("/edit\r")
+        terminal.read_until("noir")
+        terminal.type("!\r")
+        terminal.wait_for_prompt()
+        terminal.type(f"/save {tmp_path}/chat\r")
+        terminal.read_until("Saved")
+    assert saved_contents(tmp_path / "chat")[::2] == ["café\nnoir!"]
 
 
 def test_line_editing_in_utf8(program, tiny_model, tmp_path):
@@ -154,7 +254,7 @@ def test_line_editing_in_utf8(program, tiny_model, tmp_path):
         assert terminal.process.wait(PATIENCE_S) == 0
 
 
-def test_ctrl_c_stops_the_reply_and_not_the_chat(program, tiny_model):
+def test_ctrl_c_stops_the_reply_and_not_the_chat(program, tiny_model, tmp_path):
     with Terminal(program, "chat", tiny_model, *ENDLESS) as terminal:
         terminal.wait_for_prompt()
         for _ in range(2):
@@ -162,8 +262,11 @@ def test_ctrl_c_stops_the_reply_and_not_the_chat(program, tiny_model):
             terminal.read_until(r"\n#{20}")
             terminal.type("\x03")
             assert "context is full" not in terminal.wait_for_prompt()
+        terminal.type(f"/save {tmp_path}/chat\r")
+        terminal.wait_for_prompt()
         terminal.type("/exit\r")
         assert terminal.process.wait(PATIENCE_S) == 0
+    assert [text[:20] for text in saved_contents(tmp_path / "chat")] == ["#" * 20] * 4
 
 
 def test_ctrl_c_ends_run_with_its_last_event(program, tiny_model):
@@ -199,3 +302,14 @@ def test_the_minimal_sample(build_dir, real_model, tmp_path):
     assert answered.returncode == 0 and re.search("[A-Za-z]{2}", answered.stdout)
     refused = minimal(tmp_path / "absent.gguf")
     assert refused.returncode == 1 and "absent.gguf" in refused.stderr
+
+
+def test_the_tools_sample(build_dir, real_model, tmp_path):
+    """The real model's own template has no tool calls, so it gets ours."""
+    for path in real_model.iterdir():
+        (tmp_path / path.name).symlink_to(path)
+    (tmp_path / "chat_template.jinja").write_text(TEMPLATE.read_text())
+    command = [build_dir / "bin" / "tools", tmp_path, "What time is it?"]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_S)
+    assert result.returncode == 0, result.stderr
+    assert re.match(r"current_time\(\{\s*\}\): \d{4}-\d\d-\d\d \d\d:\d\d UTC\n", result.stderr)

@@ -14,12 +14,11 @@ from dataclasses import dataclass
 
 import pytest
 import xxhash
-from conftest import ROOT
+from conftest import TEMPLATE
 from test_bad_input import limit_memory
 from test_gpu import sized, target  # noqa: F401
 
-FILES = ROOT / "tests" / "chat_files"
-TEMPLATE = FILES / "drops_thinking.jinja"
+FILES = TEMPLATE.parent
 GENERATION_PROMPT = "<|im_start|>assistant\n<think>\n"
 MAGIC = b"\x89SICHAT\n"
 ENTRY = "<4sIQQQ"
@@ -160,6 +159,15 @@ def test_a_cpu_file_of_version_1_opens(answer):
 
 def test_a_cuda_file_of_version_1_opens(answer, synth, target):  # noqa: F811
     check_version_1(answer, "version-1-cuda.chat", model=synth(*DENSE), device=target.flags)
+
+
+def test_a_reply_comes_from_the_saved_checkpoint(answer, saved):
+    """Otherwise the equal replies above would show nothing."""
+    expected = answer([user("one")], "--load", saved).text
+    sections = read_sections(saved.read_bytes())
+    sections[-1]["content"] = bytes(len(sections[-1]["content"]))
+    saved.write_bytes(write_sections(sections))
+    assert answer([user("one")], "--load", saved).text != expected
 
 
 def test_the_file_is_as_documented(sparkinfer, model, saved):

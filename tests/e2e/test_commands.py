@@ -5,6 +5,7 @@ import shutil
 
 import numpy as np
 import pytest
+from conftest import TEMPLATE
 
 COMMANDS = ["chat", "run", "prompt", "tokenize", "logits", "bench", "info", "devices", "selftest"]
 COMMON_FLAGS = "--backend --threads --context --memory --kv --quantize --draft --enable --disable"
@@ -67,6 +68,12 @@ def test_version(sparkinfer):
         ("tokenize m", "--file"),
         ("logits m --tokens a --out b --batch 0", "--batch"),
         ("bench m --prompt 0 --generate 0", "nothing to time"),
+        ("bench m --generate 0 --verify", "need decode steps"),
+        ("run m --prompt a --logprobs 2", "requires --json"),
+        ("run m --prompt a --json --logprobs 21", "from 0 to 20"),
+        ("run m --prompt a --logit-bias 7", "token id, = and a number"),
+        ("run m --prompt a --logit-bias 7=nan", "'nan' is not a number"),
+        ("run m --prompt a --tool f --tool-choice none", "excludes"),
     ],
 )
 def test_bad_usage_exits_2(sparkinfer, arguments, words):
@@ -75,9 +82,7 @@ def test_bad_usage_exits_2(sparkinfer, arguments, words):
     assert result.stdout == ""
 
 
-@pytest.mark.parametrize(
-    "arguments", ["run --prompt a --schema s", "run --prompt a --draft ngram", "bench --width 4"]
-)
+@pytest.mark.parametrize("arguments", ["run --prompt a --draft ngram", "bench --width 4"])
 def test_features_that_this_version_lacks_are_refused(sparkinfer, tiny_model, arguments):
     assert "this version has no" in sparkinfer(*arguments.split(), tiny_model, status=1).stderr
 
@@ -97,6 +102,8 @@ def test_the_last_event_has_the_counts(sparkinfer, tiny_model, events):
         "generated_tokens": 3,
         "drafted": 0,
         "accepted": 0,
+        "dropped_messages": 0,
+        "cut_short": False,
     }
 
 
@@ -127,6 +134,72 @@ def test_a_full_context_ends_the_reply_and_says_so(sparkinfer, tiny_model):
     result = sparkinfer("run", tiny_model, *flags)
     assert json.loads(result.stdout.split("\n")[-2])["reason"] == "context_full"
     assert "--context" in result.stderr
+
+
+def test_logit_bias_and_logprobs(sparkinfer, tiny_model, events, logits):
+    ids = sparkinfer("prompt", tiny_model, "--prompt", "Hello", "--ids").stdout
+    row = logits(ids)[-1].astype(float)
+    expected = row - np.logaddexp.reduce(row)
+    ranked = np.argsort(-row).tolist()
+
+    def first_token(bias):
+        flags = ["--temperature", 0, "--logprobs", 3, "--logit-bias", bias, "--max-tokens", 1]
+        (event,) = (e for e in events("--prompt", "Hello", *flags) if e["type"] == "logprobs")
+        return event
+
+    forced = first_token("66=-1,65=+100")
+    assert (forced["token"], forced["spelling"]) == (65, "A")
+    assert forced["logprob"] == pytest.approx(expected[65], abs=0.05)
+    assert [entry["token"] for entry in forced["top"]] == ranked[:3]
+    assert first_token(f"{ranked[0]}=-inf")["token"] == ranked[1]
+
+
+@pytest.fixture
+def schema(tmp_path):
+    path = tmp_path / "schema.json"
+    path.write_text('{"enum":\n["première", "seconde"]}\n', "utf-16", newline="\r\n")
+    return path
+
+
+def test_a_schema_is_followed_or_the_reply_is_marked(sparkinfer, tiny_model, events, schema):
+    flags = ["--prompt", "Hello", "--seed", 1, "--schema", schema]
+    assert json.loads(sparkinfer("run", tiny_model, *flags).stdout) in ("première", "seconde")
+    assert events(*flags)[-1]["cut_short"] is False
+    assert events(*flags, "--max-tokens", 1)[-1]["cut_short"] is True
+    assert "cut short" in sparkinfer("run", tiny_model, *flags, "--max-tokens", 1).stderr
+
+
+def test_reasoning_is_apart_from_the_answer(sparkinfer, tiny_model, events):
+    flags = ["--prompt", "Hello", "--template", TEMPLATE, "--think-budget", 5, "--seed", 1]
+    stream = events(*flags)
+    reasoning, text = (
+        "".join(e["text"] for e in stream if e["type"] == kind) for kind in ("reasoning", "text")
+    )
+    result = sparkinfer("run", tiny_model, *flags, "--max-tokens", 40)
+    assert reasoning and text
+    assert (result.stderr, result.stdout) == (reasoning + "\n\n", text + "\n")
+
+
+def test_a_required_tool_is_called(sparkinfer, tiny_model, events, tmp_path):
+    unit = {"type": "object", "properties": {"unit": {"enum": ["C", "F"]}}, "required": ["unit"]}
+    unit["additionalProperties"] = False
+    tools = [{"type": "function", "function": {"name": n, "parameters": unit}} for n in "fg"]
+    (tmp_path / "tools").write_text(json.dumps(tools))
+    flags = ["--prompt", "Hello", "--template", TEMPLATE, "--think", "off", "--seed", 1]
+    flags += ["--tools", tmp_path / "tools", "--max-tokens", 200]
+    *_, call, end = events(*flags, "--tool", "g")
+    assert (call["type"], call["name"], end["reason"]) == ("tool_call", "g", "tool_calls")
+    assert call["id"] and json.loads(call["arguments"]) in ({"unit": "C"}, {"unit": "F"})
+    printed = sparkinfer("run", tiny_model, *flags, "--tool-choice", "required").stdout
+    assert json.loads(printed.split("\n")[0])["name"] in ("f", "g")
+
+
+def test_drop_oldest(sparkinfer, tiny_model, events, tmp_path):
+    roles = ["system", "user", "assistant", "user"]
+    (tmp_path / "m").write_text(json.dumps([{"role": r, "content": "#" * 30} for r in roles]))
+    flags = ["--messages", tmp_path / "m", "--context", 128]
+    assert "holds 128" in sparkinfer("run", tiny_model, *flags, status=1).stderr
+    assert events(*flags, "--drop-oldest")[-1]["dropped_messages"] == 2
 
 
 def test_raw_text_equals_the_rendered_prompt(sparkinfer, tiny_model, events):
@@ -226,6 +299,14 @@ def test_bench_reports_medians(sparkinfer, synth, preset, chats):
         assert report[f"{part}_tok_s"] == np.median(report[f"{part}_runs"]) > 0
     assert report["round_ms"] == pytest.approx(1000 * chats / report["decode_tok_s"])
     assert report["load_s"] > 0 and report["device_bytes"] > 0 and report["device"]
+
+
+def test_bench_makes_all_its_steps_under_a_schema_and_verifies_them(sparkinfer, synth, schema):
+    flags = ["bench", synth("tiny-qwen35moe"), "--prompt", 0, "--generate", 40, "--depth", 20]
+    flags += ["--chats", 8, "--repeat", 1, "--temperature", 1, "--verify", "--json"]
+    assert json.loads(sparkinfer(*flags).stdout)["verified_bytes"] > 8 * 30
+    report = json.loads(sparkinfer(*flags, "--schema", schema).stdout)
+    assert report["replies"] >= 8 * 2 and report["decode_tok_s"] > 0
 
 
 @pytest.mark.parametrize(("skip", "part"), [("--prompt", "prefill"), ("--generate", "decode")])
