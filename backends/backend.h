@@ -4,6 +4,7 @@
 #define SPARKINFER_BACKENDS_BACKEND_H
 
 #include "plan.h"
+#include "status.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -11,26 +12,6 @@ extern "C" {
 
 #define SI_BACKEND_VERSION 1
 #define SI_BACKEND_ENTRY "sparkinfer_backend"
-
-/* Numbered as the public statuses. */
-typedef enum si_status {
-    SI_OK,
-    SI_INVALID_ARGUMENT,
-    SI_IO,
-    SI_BAD_MODEL,
-    SI_UNSUPPORTED,
-    SI_OUT_OF_MEMORY,
-    SI_DEVICE,
-    SI_CONTEXT_FULL,
-    SI_TEMPLATE,
-    SI_CANCELLED,
-    SI_NUMERIC,
-    SI_BUSY,
-    SI_BUFFER_TOO_SMALL,
-    SI_INTERNAL,
-    SI_BAD_CHAT_FILE,
-    SI_STATE_MISMATCH
-} si_status;
 
 typedef struct si_error {
     char message[512];

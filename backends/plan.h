@@ -91,10 +91,12 @@ typedef struct si_projection {
     int32_t residual, output;
 } si_projection;
 
-/* Independent projections of inputs of one width. */
+/* Independent projections of inputs of one width. `paths` has, for each, the bits of the 8-bit
+ * prefill paths that may cover it. */
 typedef struct si_matmul {
     uint32_t count;
     si_projection projections[SI_MAX_PROJECTIONS];
+    uint32_t paths[SI_MAX_PROJECTIONS];
 } si_matmul;
 
 /* The output's `width` largest logits, ties to the lower index, weighted by a softmax over those

@@ -125,6 +125,7 @@ public:
             device_.attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR) / 2 -
             device_.attribute(CU_DEVICE_ATTRIBUTE_RESERVED_SHARED_MEMORY_PER_BLOCK);
         limits_.has_hopper_kernels = image.target == "90a";
+        limits_.has_fp8 = image.target != "ptx";
         load_kernels(image);
         CUstream stream = nullptr;
         context_.call("creating a stream", api_.cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING);

@@ -4,5 +4,7 @@
 #include "gpu/kernels/portable.cuh"
 
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
+#include "cuda/warpgroup_attention.cuh"
 #include "cuda/warpgroup_matmul.cuh"
+#include "cuda/warpgroup_panels.cuh"
 #endif

@@ -5,6 +5,9 @@
 // vectors, which it gathers, 64 columns at a time. Each warp of the other two holds two strips, and
 // widens one while the tensor cores work on the other. Results turn through shared memory, so that
 // they leave in whole lines.
+//
+// A run of up to 32 vectors is bound by reading the weights. Its stages hold a whole tile's
+// columns, so that the warps meet once a tile, and its tiles are called into L2 one ahead.
 #pragma once
 
 #include "cuda/hopper.cuh"
@@ -33,58 +36,30 @@ public:
     }
 
     SI_DEVICE_FN void produce() {
-        constexpr uint32_t kSweepVectors = kWarpgroupThreads / 8,
-                           kSweeps = kWarpgroupVectors / kSweepVectors;
-        const uint32_t warp = uniform_warp_index(), vector = thread_index() / 8,
-                       piece = thread_index() % 8;
-        for_each_item([&](const VectorRun& run, uint32_t row_block) SI_INLINED {
-            uint32_t inputs[kSweeps];
-            SI_UNROLL
-            for (uint32_t i = 0; i < kSweeps; ++i) inputs[i] = run.at(i * kSweepVectors + vector);
-            SI_UNROLL
-            for (uint32_t& input : inputs) input /= product_.pairs_per_input;
-            uint32_t tile = 0;
-            for (uint32_t column = 0; column < matrix_.columns; column += kPairColumns) {
-                if (column == tile * Format::kColumns) {
-                    wait_for_fetch(shared_.tiles_free + tiles_.slot, tiles_.parity ^ 1);
-                    for (uint32_t i = 4 * warp; i < 4 * warp + 4; ++i) {
-                        const Matrix& side = gated() && i % 2 != 0 ? args_.up : matrix_;
-                        const uint32_t strip = lesser(
-                            first_strip(row_block, i / 2) + (gated() ? 0 : i % 2), side.strips - 1);
-                        fetch<false>(shared_.tiles_full + tiles_.slot, tile_memory(i),
-                                     side.strip(strip, run.slab) + tile * Format::kTileBytes,
-                                     Format::kTileBytes);
-                    }
-                    tiles_.advance(2);
-                    ++tile;
-                }
-                wait_for_fetch(shared_.stage_free + stage_.slot, stage_.parity ^ 1);
-                uint8_t* to = stage_memory() + vector * 128 + (piece ^ vector % 8) * 16;
-                SI_UNROLL
-                for (uint32_t i = 0; i < kSweeps; ++i) {
-                    if (i * kSweepVectors < run.count) {
-                        copy_16_async(
-                            to + i * kSweepVectors * 128,
-                            product_.product.input.at(inputs[i]) + column * 2 + piece * 16);
-                    }
-                }
-                arrive_after_copies(shared_.stage_full + stage_.slot);
-                stage_.advance(args_.stages);
-            }
+        for_each_item([&](const Item& item, const Item& next) SI_INLINED {
+            item.run.count <= kShortRun ? fetch_item<kShortRun, kTileSteps>(item, next)
+                                        : fetch_item<kWarpgroupVectors, 1>(item, next);
         });
         wait_for_copies();
     }
 
     SI_DEVICE_FN void consume() {
         const uint32_t warp = uniform_warp_index() - kWarpgroupThreads / kLanes;
-        for_each_item([&](const VectorRun& run, uint32_t row_block) SI_INLINED {
-            if (run.count <= 32) return multiply<4>(run, row_block, warp);
-            if (run.count <= 64) return multiply<8>(run, row_block, warp);
-            multiply<16>(run, row_block, warp);
+        for_each_item([&](const Item& item, const Item&) SI_INLINED {
+            if (item.run.count <= kShortRun) return multiply<4>(item.run, item.row_block, warp);
+            if (item.run.count <= 64) return multiply<8>(item.run, item.row_block, warp);
+            multiply<16>(item.run, item.row_block, warp);
         });
     }
 
 private:
+    static constexpr uint32_t kTileSteps = Format::kColumns / kPairColumns, kShortRun = 32;
+
+    struct Item {
+        VectorRun run;
+        uint32_t row_block;
+    };
+
     [[nodiscard]] SI_DEVICE_FN bool gated() const { return args_.up.tiles != nullptr; }
     [[nodiscard]] SI_DEVICE_FN uint32_t first_strip(uint32_t row_block, uint32_t warp) const {
         return (row_block * kWarpgroupStrips / 2 + warp) * (gated() ? 1 : 2);
@@ -98,22 +73,87 @@ private:
     }
 
     // Blocks that run together share what they read: a dense product's items go by bands of
-    // vectors, and an expert's follow each other.
+    // vectors, and an expert's follow each other. The last item is its own next.
     template <class Visit>
     SI_DEVICE_FN void for_each_item(const Visit& visit) const {
+        constexpr uint32_t kBand = 8;
         const bool routed = product_.map.tile_count != nullptr;
         const uint32_t runs = routed ? load_result(product_.map.tile_count)
-                                     : divide_up(product_.rows, args_.run_size);
-        const uint32_t band = routed ? 1 : 8;
-        for (uint32_t item = block_index().x; item < runs * args_.row_blocks;
-             item += grid_size().x) {
-            const uint32_t first_run = item / (band * args_.row_blocks) * band,
-                           size = lesser(band, runs - first_run);
-            const uint32_t within = item - first_run * args_.row_blocks;
-            VectorRun run = vector_run(product_, first_run + within % size, args_.run_size);
-            run.count = shuffle_bits(run.count, 0);
-            run.slab = shuffle_bits(run.slab, 0);
-            visit(run, within / size);
+                                     : divide_up(product_.rows, args_.run_size),
+                       items = runs * args_.row_blocks, stride = grid_size().x;
+        const auto item_at = [&](uint32_t index) SI_INLINED -> Item {
+            if (routed) {
+                const ExpertTile& tile = product_.map.tiles[index / args_.row_blocks];
+                return {{product_.map.pairs, load_result(&tile.expert), load_result(&tile.first),
+                         load_result(&tile.count)},
+                        index % args_.row_blocks};
+            }
+            const uint32_t first_run = index / (kBand * args_.row_blocks) * kBand,
+                           size = lesser(kBand, runs - first_run),
+                           within = index - first_run * args_.row_blocks;
+            return {dense_run(product_, first_run + within % size, args_.run_size), within / size};
+        };
+        if (block_index().x >= items) return;
+        Item next = item_at(block_index().x);
+        for (uint32_t index = block_index().x; index < items; index += stride) {
+            Item item = next;
+            item.run.count = shuffle_bits(item.run.count, 0);
+            item.run.slab = shuffle_bits(item.run.slab, 0);
+            if (index + stride < items) next = item_at(index + stride);
+            visit(item, next);
+        }
+    }
+
+    [[nodiscard]] SI_DEVICE_FN const uint8_t* tile_of(const Item& item, uint32_t index,
+                                                      uint32_t tile) const {
+        const Matrix& side = gated() && index % 2 != 0 ? args_.up : matrix_;
+        const uint32_t strip = first_strip(item.row_block, index / 2) + (gated() ? 0 : index % 2);
+        return side.strip(lesser(strip, side.strips - 1), item.run.slab) +
+               tile * Format::kTileBytes;
+    }
+
+    // A stage takes kSteps steps of kVectors vectors.
+    template <uint32_t kVectors, uint32_t kSteps>
+    SI_DEVICE_FN void fetch_item(const Item& item, const Item& next) {
+        constexpr uint32_t kSweepVectors = kWarpgroupThreads / 8,
+                           kSweeps = kVectors / kSweepVectors;
+        const uint32_t warp = uniform_warp_index(), vector = thread_index() / 8,
+                       piece = thread_index() % 8;
+        uint32_t inputs[kSweeps];
+        SI_UNROLL
+        for (uint32_t i = 0; i < kSweeps; ++i) inputs[i] = item.run.at(i * kSweepVectors + vector);
+        for (uint32_t column = 0; column < matrix_.columns; column += kSteps * kPairColumns) {
+            if (column % Format::kColumns == 0) {
+                const uint32_t tile = column / Format::kColumns;
+                wait_for_fetch(shared_.tiles_free + tiles_.slot, tiles_.parity ^ 1);
+                for (uint32_t i = 4 * warp; i < 4 * warp + 4; ++i) {
+                    fetch<false>(shared_.tiles_full + tiles_.slot, tile_memory(i),
+                                 tile_of(item, i, tile), Format::kTileBytes);
+                }
+                tiles_.advance(2);
+                if (kVectors == kShortRun && lane_index() < 4) {
+                    const uint32_t i = 4 * warp + lane_index();
+                    start_prefetch(tile + 1 < matrix_.strip_tiles ? tile_of(item, i, tile + 1)
+                                                                  : tile_of(next, i, 0),
+                                   Format::kTileBytes);
+                }
+                sync_warp();
+            }
+            if (column == 0) {
+                SI_UNROLL
+                for (uint32_t& input : inputs) input /= product_.pairs_per_input;
+            }
+            wait_for_fetch(shared_.stage_free + stage_.slot, stage_.parity ^ 1);
+            uint8_t* to = stage_memory() + vector * 128 + (piece ^ vector % 8) * 16;
+            SI_UNROLL
+            for (uint32_t i = 0; i < kSteps * kSweeps; ++i) {
+                if (i % kSweeps * kSweepVectors >= item.run.count) continue;
+                copy_16_async(to + i * kSweepVectors * 128,
+                              product_.product.input.at(inputs[i % kSweeps]) + column * 2 +
+                                  i / kSweeps * 128 + piece * 16);
+            }
+            arrive_after_copies(shared_.stage_full + stage_.slot);
+            stage_.advance(args_.stages);
         }
     }
 
@@ -127,11 +167,46 @@ private:
         store(sums, outputs, run.count, first_strip(row_block, warp) * kStripRows, warp);
     }
 
+    SI_DEVICE_FN void accumulate(float (&sums)[2][kShortRun / 8][4], uint32_t warp) {
+        const uint32_t lane = lane_index();
+        uint32_t in_use = 0;
+        pin(sums[0]);
+        pin(sums[1]);
+        SI_NO_UNROLL
+        for (uint32_t tile = 0; tile < matrix_.strip_tiles; ++tile) {
+            wait_for_fetch(shared_.stage_full + stage_.slot, stage_.parity);
+            order_before_fetch();
+            wait_for_fetch(shared_.tiles_full + tiles_.slot, tiles_.parity);
+            const uint64_t vectors = swizzled_operand(stage_memory());
+            SI_UNROLL
+            for (uint32_t turn = 0; turn < 2 * kTileSteps; ++turn) {
+                const uint32_t step = turn / 2, side = turn % 2;
+                uint32_t weights[4][4];
+                half_fragments<Format>(tile_memory(2 * warp + side), lane, step, weights);
+                if (turn == 2 * kTileSteps - 1) arrive(shared_.tiles_free + tiles_.slot);
+                begin_products();
+                SI_UNROLL
+                for (uint32_t i = 0; i < 4; ++i) {
+                    start_product(sums[side], weights[i], vectors + step * kShortRun * 8 + 2 * i);
+                }
+                end_products();
+                wait_for_products<1>();
+                if (turn == 0 && tile != 0 && lane == 0) arrive(shared_.stage_free + in_use);
+            }
+            in_use = stage_.slot;
+            stage_.advance(args_.stages);
+            tiles_.advance(2);
+        }
+        wait_for_products<0>();
+        pin(sums[0]);
+        pin(sums[1]);
+        if (lane == 0) arrive(shared_.stage_free + in_use);
+    }
+
     template <uint32_t kGroups>
     SI_DEVICE_FN void accumulate(float (&sums)[2][kGroups][4], uint32_t warp) {
-        constexpr uint32_t kTileSteps = Format::kColumns / kPairColumns;
         const uint32_t lane = lane_index(), steps = divide_up(matrix_.columns, kPairColumns);
-        uint64_t* in_use = nullptr;
+        uint32_t in_use = 0;
         pin(sums[0]);
         pin(sums[1]);
         SI_NO_UNROLL
@@ -154,9 +229,9 @@ private:
                 }
                 end_products();
                 wait_for_products<1>();
-                if (side == 0 && in_use != nullptr && lane == 0) arrive(in_use);
+                if (side == 0 && step != 0 && lane == 0) arrive(shared_.stage_free + in_use);
             }
-            in_use = shared_.stage_free + stage_.slot;
+            in_use = stage_.slot;
             stage_.advance(args_.stages);
             if (step % kTileSteps == kTileSteps - 1 || step + 1 == steps) {
                 arrive(shared_.tiles_free + tiles_.slot);
@@ -166,7 +241,7 @@ private:
         wait_for_products<0>();
         pin(sums[0]);
         pin(sums[1]);
-        if (lane == 0) arrive(in_use);
+        if (lane == 0) arrive(shared_.stage_free + in_use);
     }
 
     // Lane l has in outputs[i] the number of vector 32i + l.
@@ -232,11 +307,10 @@ private:
 
 template <class Format>
 SI_DEVICE_FN void run_warpgroup_matmul(const WarpgroupMatmulArgs& args) {
-    let_next_kernel_start();
     WarpgroupMatmul<Format> block(args);
     block.init_barriers();
     sync_block();
-    wait_for_inputs(args.product.header);
+    const Turn turn(args.product.header, args.product.follows);
     if (uniform_warp_index() < kWarpgroupThreads / kLanes) {
         shrink_registers<40>();
         block.produce();

@@ -109,6 +109,45 @@ SI_DEVICE_FN uint32_t fma_halves(uint32_t a, uint32_t b, uint32_t c) {
     asm("fma.rn.f16x2 %0, %1, %2, %3;" : "=r"(result) : "r"(a), "r"(b), "r"(c));
     return result;
 }
+// One of a pair of halves, twice over. As an operand of fma_halves it costs no instruction.
+SI_DEVICE_FN uint32_t both_halves(uint32_t pair, uint32_t which) {
+    const __half2 halves = *reinterpret_cast<const __half2*>(&pair);
+    const __half2 both = which != 0 ? __high2half2(halves) : __low2half2(halves);
+    return *reinterpret_cast<const uint32_t*>(&both);
+}
+SI_DEVICE_FN float max_or_nan(float a, float b) {
+    float result;
+    asm("max.NaN.f32 %0, %1, %2;" : "=f"(result) : "f"(a), "f"(b));
+    return result;
+}
+
+#if __CUDA_ARCH__ >= 890
+
+// Two E4M3 values, rounded to nearest even and saturating.
+SI_DEVICE_FN uint32_t pack_fp8(float low, float high) {
+    uint16_t pair;
+    asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(pair) : "f"(high), "f"(low));
+    return pair;
+}
+SI_DEVICE_FN void mma_fp8(float (&c)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
+    asm("mma.sync.aligned.m16n8k32.row.col.f32.e4m3.e4m3.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, "
+        "{%8,%9}, {%0,%1,%2,%3};"
+        : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
+        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
+}
+
+#else
+
+// This build's limits say that it has no FP8, so nothing reaches these.
+SI_DEVICE_FN uint32_t pack_fp8(float, float) {
+    __trap();
+    return 0;
+}
+SI_DEVICE_FN void mma_fp8(float (&)[4], const uint32_t (&)[4], uint32_t, uint32_t) {
+    __trap();
+}
+
+#endif
 
 #define SI_MMA_INT8(a_type)                                             \
     asm("mma.sync.aligned.m16n8k32.row.col.s32." a_type                 \

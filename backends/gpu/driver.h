@@ -10,6 +10,7 @@
 
 #include "gpu/delta_chunk_args.h"
 #include "gpu/kernel_args.h"
+#include "gpu/panel_args.h"
 
 namespace sparkinfer::gpu {
 
@@ -64,7 +65,7 @@ struct Limits {
     uint32_t processors;
     uint32_t block_shared_bytes;  // the most that one block can have
     uint32_t half_shared_bytes;   // the most that leaves room for a second block like it
-    bool has_hopper_kernels;
+    bool has_hopper_kernels, has_fp8;
 };
 
 // Owns a driver object, and releases it when dropped.

@@ -230,7 +230,7 @@ struct TileMapArgs {
     Header header;
     const Route* routes;
     TileMap map;
-    uint32_t pair_count, experts, tile_pairs;
+    uint32_t pair_count, experts;
 };
 
 constexpr uint32_t kWideWarps = 4;
@@ -253,6 +253,7 @@ struct WideMatmulArgs {
     TileMap map;
     uint32_t rows;
     uint32_t pairs_per_input;  // pair p reads input vector p / pairs_per_input
+    uint32_t follows;          // see Turn
 };
 
 // The same on Hopper's warpgroup instructions, with gate and up in one launch.
@@ -330,6 +331,14 @@ struct WideAttentionArgs {
     uint64_t query_head_bytes;
 };
 
+constexpr uint32_t kWarpgroupKeyBytes = 32 << 10;  // of a step
+
+// The block's queries follow.
+struct alignas(128) WarpgroupAttentionShared {
+    uint8_t keys[2][kWarpgroupKeyBytes], values[2][kWarpgroupKeyBytes];
+    uint64_t keys_full[2], keys_free[2], values_full[2], values_free[2];
+};
+
 // ---- Delta rule
 
 constexpr uint32_t kDeltaThreads = 512;
@@ -403,6 +412,7 @@ struct LogprobArgs {
     X(repack, RepackArgs)                       \
     X(embed, EmbedArgs)                         \
     X(rms_norm, NormArgs)                       \
+    X(wide_norm, NormArgs)                      \
     X(quantise, QuantiseArgs)                   \
     X(route, RouteArgs)                         \
     X(row_matmul, NarrowMatmulArgs)             \
@@ -415,6 +425,10 @@ struct LogprobArgs {
     X(tile_map, TileMapArgs)                    \
     X(wide_matmul, WideMatmulArgs)              \
     X(wide_matmul_f32, WideMatmulArgs)          \
+    X(expand_weights, ExpandArgs)               \
+    X(pack_vectors, PackArgs)                   \
+    X(panel_matmul_int8, PanelMatmulArgs)       \
+    X(panel_matmul_fp8, PanelMatmulArgs)        \
     X(combine_experts, CombineArgs)             \
     X(split_attention, SplitAttentionArgs)      \
     X(split_attention_q8, SplitAttentionArgs)   \
@@ -438,6 +452,12 @@ struct LogprobArgs {
     X(Y, BF16)                     \
     X(Y, Q4_0) X(Y, Q4_1) X(Y, Q5_0) X(Y, Q5_1) X(Y, Q8_0) X(Y, Q4_K) X(Y, Q5_K) X(Y, Q6_K)
 #define SI_WARPGROUP_KERNEL(X, format) X(warpgroup_matmul_##format, WarpgroupMatmulArgs)
-#define SI_HOPPER_KERNELS(X) SI_WARPGROUP_FORMATS(SI_WARPGROUP_KERNEL, X)
+#define SI_HOPPER_KERNELS(X)                      \
+    SI_WARPGROUP_FORMATS(SI_WARPGROUP_KERNEL, X)  \
+    X(warpgroup_panels_f16, PanelMatmulArgs)      \
+    X(warpgroup_panels_int8, PanelMatmulArgs)     \
+    X(warpgroup_panels_fp8, PanelMatmulArgs)      \
+    X(warpgroup_attention_128, WideAttentionArgs) \
+    X(warpgroup_attention_256, WideAttentionArgs)
 
 }  // namespace sparkinfer::gpu

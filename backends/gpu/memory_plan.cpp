@@ -8,6 +8,7 @@
 #include "common/pass_rules.h"
 #include "common/plan_walk.h"
 #include "gpu/delta_chunk_args.h"
+#include "gpu/panel_plan.h"
 #include "platform/error.h"
 
 namespace sparkinfer::gpu {
@@ -67,11 +68,15 @@ void size_narrow_workspace(const si_plan& plan, const si_op& op, Workspace& work
     }
 }
 
-void size_wide_workspace(const si_plan& plan, const si_op& op, Workspace& workspace) {
+void size_wide_workspace(const si_model_desc& desc, const si_plan& plan, const si_op& op,
+                         Workspace& workspace) {
     const auto float_bytes = [&](int32_t value) {
         return sizeof(float) * plan.max_rows * plan.values[value].slots * plan.values[value].width;
     };
     if (op.kind == SI_OP_MATMUL) {
+        Limits best{};
+        best.has_hopper_kernels = best.has_fp8 = true;
+        grow(workspace.panels, plan_panels(desc, op.matmul, plan.max_rows, best).bytes);
         for (const si_projection& projection : std::span(op.matmul.projections, op.matmul.count)) {
             if (projection.up.weight != SI_NONE) {
                 grow(workspace.gate, float_bytes(projection.output));
@@ -117,6 +122,7 @@ void place_workspace(Workspace& workspace, Arena& scratch) {
     overlay({&workspace.wide_queries});
     overlay({&workspace.chunk_keys, &workspace.chunk_values, &workspace.chunk_weights});
     overlay({&workspace.gate});
+    overlay({&workspace.panels});
     overlay({&workspace.routed, &workspace.shared});
     overlay({&workspace.scores, &workspace.groups, &workspace.candidates});
 }
@@ -165,10 +171,6 @@ uint64_t file_row_bytes(const si_weight& weight) {
     return uint64_t{weight.columns} / tile.block_values * tile.block_bytes;
 }
 
-uint32_t most_expert_tiles(uint32_t pairs, uint32_t experts, uint32_t tile_pairs) {
-    return std::min(pairs, pairs / tile_pairs + experts);
-}
-
 uint64_t query_head_bytes(const si_attention& attention, uint32_t rows) {
     const uint32_t queries =
         round_up(rows * (attention.heads / attention.kv_heads), kMostBlockQueries);
@@ -196,8 +198,11 @@ MemoryPlan plan_memory(const si_model_desc& desc) {
     for (const si_plan& plan : std::span(desc.plans, desc.plan_count)) {
         memory.values.push_back(place_values(plan, scratch));
         for (uint32_t i = 0; i < plan.op_count; ++i) {
-            const bool wide = is_wide(plan) && i < plan.head_begin;
-            (wide ? size_wide_workspace : size_narrow_workspace)(plan, plan.ops[i], workspace);
+            if (is_wide(plan) && i < plan.head_begin) {
+                size_wide_workspace(desc, plan, plan.ops[i], workspace);
+            } else {
+                size_narrow_workspace(plan, plan.ops[i], workspace);
+            }
         }
     }
     place_workspace(workspace, scratch);

@@ -16,7 +16,7 @@ struct Workspace {
     Extent passes, upload;
     Extent split_partials, split_statistics, wide_queries;
     Extent chunk_keys, chunk_values, chunk_weights;
-    Extent gate, routed, shared;
+    Extent gate, panels, routed, shared;
     Extent tile_count, tiles, pairs;
     Extent scores, groups, candidates;
 };
@@ -51,9 +51,6 @@ inline bool is_wide(const si_plan& plan) {
 // Without its address.
 Matrix matrix_shape(const si_weight& weight);
 uint64_t file_row_bytes(const si_weight& weight);
-
-// A bound on the tiles of at most `tile_pairs` that any routing can make.
-uint32_t most_expert_tiles(uint32_t pairs, uint32_t experts, uint32_t tile_pairs);
 
 uint64_t query_head_bytes(const si_attention& attention, uint32_t rows);
 

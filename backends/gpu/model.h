@@ -18,6 +18,7 @@ public:
     [[nodiscard]] const SequencePlan& sequence_plan() const { return memory_.sequence; }
     [[nodiscard]] Driver& driver() const { return *driver_; }
     [[nodiscard]] const si_model_desc& desc() const { return desc_; }
+    [[nodiscard]] Limits limits() const { return driver_->limits(); }
 
     void load_weight(uint32_t index, const void* data);
     void list_stages(uint32_t plan, uint32_t rows, si_stage_callback callback, void* user) const;

@@ -3,6 +3,7 @@
 
 #include "common/guard.h"
 #include "gpu/model.h"
+#include "gpu/panel_plan.h"
 
 namespace sparkinfer::gpu {
 namespace {
@@ -15,6 +16,23 @@ bool any_op(const si_model_desc& desc, const Predicate& predicate) {
         return std::any_of(plan.ops, plan.ops + plan.op_count,
                            [&](const si_op& op) { return predicate(plan, op); });
     });
+}
+
+const char* eight_bits_decline(const si_model_desc& desc, const Limits& limits, PanelType type) {
+    if (type == PanelType::kFp8 && !limits.has_fp8) return "the portable kernels have no FP8";
+    static_assert(kLeastEightBitRows == 256);
+    if (desc.plans[desc.plan_count - 1].max_rows < kLeastEightBitRows) {
+        return "prompts are read fewer than 256 tokens at a time";
+    }
+    const bool takes = any_op(desc, [&](const si_plan& plan, const si_op& op) {
+        return op.kind == SI_OP_MATMUL &&
+               std::ranges::any_of(plan_panels(desc, op.matmul, plan.max_rows, limits).products,
+                                   [&](const std::vector<PanelProduct>& products) {
+                                       return !products.empty() && products[0].weights.type == type;
+                                   });
+    });
+    return takes ? nullptr
+                 : "the model has no matrix that it covers, unbiased and narrower than F32";
 }
 
 const char* path_declined(const si_model* model, uint64_t path) {
@@ -32,6 +50,9 @@ const char* path_declined(const si_model* model, uint64_t path) {
                                     const si_op& op) { return exact_gate_up_takes(desc, op); })
                        ? nullptr
                        : "the model has no quantised gate/up of 17408 x 5120";
+        case SI_PATH_PREFILL_INT8:
+            return eight_bits_decline(desc, model->limits(), PanelType::kInt8);
+        case SI_PATH_PREFILL_FP8: return eight_bits_decline(desc, model->limits(), PanelType::kFp8);
         default: return "this backend has no kernels for it";
     }
 }

@@ -17,6 +17,10 @@ struct Step {
     uint64_t bytes_per_position = 0;       // of the cache
 };
 
+inline uint64_t bytes_per_position(const Attention& attention) {
+    return uint64_t{attention.kv_heads} * 2 * attention.cache.half_bytes / kPageKeys;
+}
+
 class Schedule {
 public:
     template <Kernel kKernel>

@@ -295,8 +295,7 @@ private:
                                op, "splits the cache at fixed positions", spread(geometry), args)
                          : schedule_.add<Kernel::split_attention_q8>(
                                op, "widens the 8-bit cache as it reads", spread(geometry), args);
-        step.bytes_per_position =
-            uint64_t{attention.kv_heads} * 2 * attention.cache.half_bytes / kPageKeys;
+        step.bytes_per_position = bytes_per_position(attention);
         schedule_.add<Kernel::merge_attention>(
             op, "merges the splits in order",
             spread({{divide_up(attention.heads * attention.head_size, kMergeWarps * kLanes), rows_},

@@ -1,10 +1,7 @@
 // Launches for more than 16 rows of one sequence.
 #include <algorithm>
-#include <span>
-#include <utility>
 
-#include "gpu/schedule.h"
-#include "platform/error.h"
+#include "gpu/wide_products.h"
 
 namespace sparkinfer::gpu {
 namespace {
@@ -22,8 +19,8 @@ void build_tile_map_on_host(Driver& driver, const TileMapArgs& args) {
     for (uint32_t expert = 0; expert < args.experts; ++expert) {
         const auto first = static_cast<uint32_t>(pairs.size()),
                    count = static_cast<uint32_t>(by_expert[expert].size());
-        for (uint32_t done = 0; done < count; done += args.tile_pairs) {
-            tiles.push_back({expert, first + done, std::min(args.tile_pairs, count - done)});
+        for (uint32_t done = 0; done < count; done += kExpertTilePairs) {
+            tiles.push_back({expert, first + done, std::min(kExpertTilePairs, count - done)});
         }
         pairs.insert(pairs.end(), by_expert[expert].begin(), by_expert[expert].end());
     }
@@ -33,18 +30,12 @@ void build_tile_map_on_host(Driver& driver, const TileMapArgs& args) {
     driver.upload(args.map.pairs, pairs.data(), pairs.size() * sizeof(uint32_t));
 }
 
-// Why the warpgroup kernel declines a product, or a gate with its up; null if it takes it.
-const char* warpgroup_matmul_declines(const Limits& limits, const Product& main,
-                                      const Product& up) {
+// Null if the warpgroup kernel takes it.
+const char* warpgroup_attention_declines(const Limits& limits, const Attention& attention) {
     if (!limits.has_hopper_kernels) return "portable matrix instructions";
-    if (main.matrix.type == SI_TYPE_F32) return "F32 weights keep their precision";
-    if (main.bias != nullptr || up.bias != nullptr) return "the warpgroup kernel takes no bias";
-    if (main.matrix.rows % 4 != 0) return "the warpgroup kernel stores four outputs at a time";
-    if (up.matrix.tiles != nullptr &&
-        (up.matrix.type != main.matrix.type || up.input.data != main.input.data)) {
-        return "gate and up differ in type or input";
-    }
-    return nullptr;
+    if (attention.cache.type != SI_KV_F16) return "the warpgroup kernel takes an F16 cache";
+    const bool takes = attention.head_size == 128 || attention.head_size == 256;
+    return takes ? nullptr : "the warpgroup kernel takes heads of 128 and 256";
 }
 
 class WideScheduler {
@@ -54,7 +45,8 @@ public:
 
     void add(const si_op& op) {
         switch (op.kind) {
-            case SI_OP_MATMUL: return add_matmul(op);
+            case SI_OP_NORM: return add_norm(op);
+            case SI_OP_MATMUL: return products_of(op).add_matmul();
             case SI_OP_ROUTE: return add_route(op);
             case SI_OP_EXPERT_UP: return add_expert_up(op);
             case SI_OP_EXPERT_DOWN: return add_expert_down(op);
@@ -65,112 +57,14 @@ public:
     }
 
 private:
-    [[nodiscard]] WideMatmulArgs dense(const si_product& product, const Vectors& output) const {
-        return {{}, operands_.product(product), {}, {}, output, {}, rows_, 1};
+    [[nodiscard]] WideProducts products_of(const si_op& op) const {
+        return {operands_, op, rows_, map_, schedule_};
     }
 
-    [[nodiscard]] WideMatmulArgs grouped(const si_op& op, int32_t routes, const si_product& product,
-                                         const Vectors& output) const {
-        if (operands_.value(routes).at<Route>(0) != map_.routes) {
-            fail(SI_UNSUPPORTED, "no GPU kernel takes the op '", op.name,
-                 "': it reads an earlier routing");
-        }
-        WideMatmulArgs args = dense(product, output);
-        args.map = map_.map;
-        args.pairs_per_input =
-            operands_.value(routes).width / operands_.plan().values[product.input].slots;
-        return args;
-    }
-
-    [[nodiscard]] uint32_t vector_runs(const WideMatmulArgs& args, uint32_t size) const {
-        return args.map.tile_count != nullptr
-                   ? most_expert_tiles(map_.pair_count, map_.experts, map_.tile_pairs) *
-                         (map_.tile_pairs / size)
-                   : divide_up(rows_, size);
-    }
-
-    [[nodiscard]] uint64_t weight_bytes(const WideMatmulArgs& args) const {
-        return args.product.matrix.slab_bytes() *
-               (args.map.tile_count != nullptr ? std::min(map_.experts, map_.pair_count) : 1);
-    }
-
-    void add_warpgroup_product(const si_op& op, const WideMatmulArgs& args, const Matrix& up) {
-        const Limits& limits = operands_.limits;
-        const uint32_t sides = up.tiles != nullptr ? 2 : 1,
-                       row_blocks = divide_up(args.product.matrix.strips * sides, kWarpgroupStrips);
-        const uint32_t fixed_bytes =
-            sizeof(WarpgroupShared) + 2 * kWarpgroupStrips * args.product.matrix.tile_bytes;
-        const uint32_t stages = std::min(
-            kMostWarpgroupStages, (limits.block_shared_bytes - fixed_bytes) / kWarpgroupStageBytes);
-        // Shorter runs widen each tile more often, which pays while processors would otherwise
-        // idle.
-        uint32_t run_size = kWarpgroupVectors;
-        while (args.map.tile_count == nullptr && run_size > kWarpgroupVectors / 4 &&
-               row_blocks * vector_runs(args, run_size / 2) <= limits.processors) {
-            run_size /= 2;
-        }
-        const Geometry geometry{
-            {std::min(limits.processors, row_blocks * vector_runs(args, run_size))},
-            3 * kWarpgroupThreads,
-            fixed_bytes + stages * kWarpgroupStageBytes};
-        const WarpgroupMatmulArgs all{args, up, row_blocks, stages, run_size};
-        switch (args.product.matrix.type) {
-#define SI_CASE(unused, format)                                                                 \
-    case SI_TYPE_##format:                                                                      \
-        schedule_.add<Kernel::warpgroup_matmul_##format>(op, "Hopper's warpgroup instructions", \
-                                                         geometry, all);                        \
-        break;
-            SI_WARPGROUP_FORMATS(SI_CASE, )
-#undef SI_CASE
-            default: fail(SI_INTERNAL, "the op '", op.name, "' has no warpgroup kernel");
-        }
-        schedule_.steps.back().bytes = sides * weight_bytes(args);
-    }
-
-    void add_product(const si_op& op, const WideMatmulArgs& args) {
-        const char* reason = warpgroup_matmul_declines(operands_.limits, args.product, {});
-        if (reason == nullptr) return add_warpgroup_product(op, args, {});
-        const Matrix& matrix = args.product.matrix;
-        Step& step =
-            matrix.type == SI_TYPE_F32
-                ? schedule_.add<Kernel::wide_matmul_f32>(op, "F32 weights keep their precision",
-                                                         {{divide_up(matrix.strips, kPreciseStrips),
-                                                           vector_runs(args, kPreciseVectors)},
-                                                          kPreciseWarps * kLanes,
-                                                          kPreciseSharedBytes},
-                                                         args)
-                : schedule_.add<Kernel::wide_matmul>(
-                      op, reason,
-                      {{divide_up(matrix.strips, kWideStrips), vector_runs(args, kWideVectors)},
-                       kWideWarps * kLanes,
-                       kWideSharedBytes},
-                      args);
-        step.bytes = weight_bytes(args);
-    }
-
-    // Unless one launch takes both, the gate goes through scratch.
-    void add_gated(const si_op& op, WideMatmulArgs gate, WideMatmulArgs up) {
-        if (warpgroup_matmul_declines(operands_.limits, gate.product, up.product) == nullptr) {
-            const Matrix up_matrix = std::exchange(up.product, gate.product).matrix;
-            return add_warpgroup_product(op, up, up_matrix);
-        }
-        up.gate = gate.output = operands_.float_workspace(&Workspace::gate, up.output.width);
-        add_product(op, gate);
-        add_product(op, up);
-    }
-
-    void add_matmul(const si_op& op) {
-        for (const si_projection& projection : std::span(op.matmul.projections, op.matmul.count)) {
-            const bool gated = projection.up.weight != SI_NONE;
-            WideMatmulArgs last =
-                dense(gated ? projection.up : projection.main, operands_.value(projection.output));
-            last.residual = operands_.value(projection.residual);
-            if (gated) {
-                add_gated(op, dense(projection.main, {}), last);
-            } else {
-                add_product(op, last);
-            }
-        }
+    void add_norm(const si_op& op) {
+        schedule_.add<Kernel::wide_norm>(op, "a small block per row",
+                                         {{rows_}, kElementThreads, kNarrowWarps * 4},
+                                         {{}, operands_.norm(op)});
     }
 
     void add_route(const si_op& op) {
@@ -183,8 +77,7 @@ private:
                 routing.routes.at<Route>(0),
                 map,
                 rows_ * routing.routes.width,
-                routing.logits.width,
-                kExpertTilePairs};
+                routing.logits.width};
         if ((operands_.desc.paths & SI_PATH_MOE_DEVICE_TILEMAP) != 0) {
             schedule_.add<Kernel::tile_map>(op, "moe_device_tilemap is on",
                                             {{}, kTileMapThreads, kMaxExperts * 4 + kLanes * 8},
@@ -198,8 +91,9 @@ private:
 
     void add_expert_up(const si_op& op) {
         const si_expert_up& up = op.expert_up;
-        add_gated(op, grouped(op, up.routes, up.gate, {}),
-                  grouped(op, up.routes, up.up, operands_.value(up.output)));
+        WideProducts products = products_of(op);
+        products.add_gated(products.grouped(up.routes, up.gate, {}),
+                           products.grouped(up.routes, up.up, operands_.value(up.output)));
     }
 
     void add_expert_down(const si_op& op) {
@@ -212,10 +106,11 @@ private:
                          operands_.value(down.shared_gate),
                          operands_.value(down.residual),
                          output};
-        add_product(op, grouped(op, down.routes, down.routed, args.routed));
+        WideProducts products = products_of(op);
+        products.add(products.grouped(down.routes, down.routed, args.routed));
         if (down.shared.weight != SI_NONE) {
             args.shared = operands_.float_workspace(&Workspace::shared, output.width);
-            add_product(op, dense(down.shared, args.shared));
+            products.add(products.dense(down.shared, args.shared));
         }
         schedule_.add<Kernel::combine_experts>(
             op, "adds the experts in slot order",
@@ -232,17 +127,25 @@ private:
             op, "normalises and turns the heads",
             {{rows_ + kCacheKeyMultiple - 1}, kAppendWarps * kLanes, kMaxHeadSize * 4}, args);
         const uint32_t queries = rows_ * (attention.heads / attention.kv_heads);
-        const uint32_t shared =
-            kFlashBarrierBytes + (kFlashWarps + 4 * kFlashKeys / kPageKeys) *
-                                     half_page_bytes(SI_KV_F16, attention.head_size);
-        schedule_
-            .add<Kernel::flash_attention>(op, "an online softmax on matrix instructions",
-                                          {{divide_up(queries, kFlashQueries), attention.kv_heads},
-                                           kFlashWarps * kLanes,
-                                           shared},
-                                          args)
-            .bytes_per_position =
-            uint64_t{attention.kv_heads} * 2 * attention.cache.half_bytes / kPageKeys;
+        const uint32_t half_bytes = half_page_bytes(SI_KV_F16, attention.head_size);
+        if (const char* reason = warpgroup_attention_declines(operands_.limits, attention)) {
+            schedule_.add<Kernel::flash_attention>(
+                op, reason,
+                {{divide_up(queries, kFlashQueries), attention.kv_heads},
+                 kFlashWarps * kLanes,
+                 kFlashBarrierBytes + (kFlashWarps + 4 * kFlashKeys / kPageKeys) * half_bytes},
+                args);
+        } else {
+            const char* const why = "Hopper's warpgroup instructions";
+            const Geometry geometry{{attention.kv_heads, divide_up(queries, kMostBlockQueries)},
+                                    3 * kWarpgroupThreads,
+                                    uint32_t{sizeof(WarpgroupAttentionShared)} +
+                                        kMostBlockQueries / kPageKeys * half_bytes};
+            attention.head_size == 128
+                ? schedule_.add<Kernel::warpgroup_attention_128>(op, why, geometry, args)
+                : schedule_.add<Kernel::warpgroup_attention_256>(op, why, geometry, args);
+        }
+        schedule_.steps.back().bytes_per_position = bytes_per_position(attention);
     }
 
     const Operands& operands_;

@@ -7,7 +7,6 @@
 namespace sparkinfer::conformance {
 namespace {
 
-constexpr uint32_t kWideRows = 160;
 constexpr uint32_t kShownRows = 24;
 constexpr const char* kOpNames[] = {"embed",      "norm",      "quantise",    "matmul",
                                     "route",      "expert_up", "expert_down", "attention",
@@ -71,8 +70,9 @@ si_op& Plan::add(si_op_kind kind) {
     return op;
 }
 
-void Plan::add_matmul(const std::vector<si_projection>& projections) {
-    si_matmul matmul{static_cast<uint32_t>(projections.size()), {}};
+void Plan::add_matmul(const std::vector<si_projection>& projections, uint32_t paths) {
+    si_matmul matmul{static_cast<uint32_t>(projections.size()), {}, {}};
+    std::ranges::fill(matmul.paths, paths);
     std::ranges::copy(projections, matmul.projections);
     add(SI_OP_MATMUL).matmul = matmul;
 }
@@ -113,9 +113,9 @@ si_plan Plan::view() const {
     return {ops_.data(), values_.data(), op_count, value_count, value_count, head_begin, max_rows_};
 }
 
-Network::Network(const si_traits& traits, const Recipe& recipe)
+Network::Network(const si_traits& traits, const Recipe& recipe, uint32_t wide_rows)
     : plans{Plan(weights, SI_NARROW_ROWS, false),
-            Plan(weights, std::min(kWideRows, traits.max_rows), traits.wide_f16 != 0)} {
+            Plan(weights, std::min(wide_rows, traits.max_rows), traits.wide_f16 != 0)} {
     for (Plan& plan : plans) recipe(plan);
 }
 

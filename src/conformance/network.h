@@ -47,7 +47,7 @@ public:
 
     // Appends an op of this kind, for the caller to fill in.
     si_op& add(si_op_kind kind);
-    void add_matmul(const std::vector<si_projection>& projections);
+    void add_matmul(const std::vector<si_projection>& projections, uint32_t paths = 0);
     void begin_head();
 
     // What a matrix of this type takes here.
@@ -84,14 +84,14 @@ constexpr uint32_t kWidePlan = 1;
 
 struct Network {
     // The plans suit a backend with these traits; the reference takes any.
-    Network(const si_traits& traits, const Recipe& recipe);
+    Network(const si_traits& traits, const Recipe& recipe, uint32_t wide_rows = 160);
     Network(const Network&) = delete;
     Network& operator=(const Network&) = delete;
 
     std::deque<Weight> weights;
     std::array<Plan, 2> plans;
     si_kv_type kv_type = SI_KV_F16;
-    uint64_t paths = 0;
+    uint64_t paths = SI_PATH_MOE_DEVICE_TILEMAP;
     uint32_t capacity = 333;
     uint32_t token_range = 1;  // rows take their tokens from below it
 };

@@ -51,6 +51,15 @@ Runner::Runner(const Target& target, const Network& network)
     }
 }
 
+std::set<std::string> Runner::kernels(uint32_t plan, uint32_t rows) const {
+    std::set<std::string> names;
+    const si_stage_callback note = [](void* user, const si_stage* stage) {
+        static_cast<std::set<std::string>*>(user)->insert(stage->kernel);
+    };
+    call(backend_.list_stages, model(), plan, rows, note, &names);
+    return names;
+}
+
 void Runner::check(si_status status, const si_error& error) {
     if (status != SI_OK) fail(status, error.message);
 }

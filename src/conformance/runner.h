@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "conformance/conformance.h"
@@ -65,6 +66,7 @@ public:
     void import_state(uint32_t sequence, uint32_t parts, uint32_t length,
                       const std::vector<std::byte>& state);
 
+    [[nodiscard]] std::set<std::string> kernels(uint32_t plan, uint32_t rows) const;
     [[nodiscard]] int32_t token_at(Place place, bool decoy = false) const;
     [[nodiscard]] uint32_t length(uint32_t sequence) { return slot(sequence).length; }
     [[nodiscard]] std::span<const float> bias(uint32_t sequence) { return slot(sequence).bias; }

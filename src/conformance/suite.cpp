@@ -26,11 +26,15 @@ Trace Suite::play(const Network& network, const Script& script) const {
     return runner.trace();
 }
 
+Trace Suite::play_reference(const Network& network, const Script& script) {
+    Runner runner({&cpu_backend(), 0, SI_KERNELS_PORTABLE, 1}, network);
+    script(runner);
+    return runner.trace();
+}
+
 std::string Suite::expect_reference(const Network& network, const Script& script,
                                     Tolerance tolerance) const {
-    Runner reference({&cpu_backend(), 0, SI_KERNELS_PORTABLE, 1}, network);
-    script(reference);
-    return expect_close(play(network, script), reference.trace(), tolerance);
+    return expect_close(play(network, script), play_reference(network, script), tolerance);
 }
 
 Tolerance Suite::for_wide(Tolerance tolerance) const {
@@ -93,6 +97,7 @@ Totals run(const Target& target, std::string_view filter,
     const Runner idle(target, idle_network);
     check_rowwise(suite);
     check_matmul(suite);
+    check_many_rows(suite);
     check_experts(suite);
     check_attention(suite);
     check_delta_rule(suite);

@@ -17,6 +17,7 @@ public:
     void check(const std::string& name, const std::function<std::string()>& body);
 
     [[nodiscard]] Trace play(const Network& network, const Script& script) const;
+    [[nodiscard]] static Trace play_reference(const Network& network, const Script& script);
     [[nodiscard]] std::string expect_reference(const Network& network, const Script& script,
                                                Tolerance tolerance) const;
     // The cases NAME/narrow and NAME/wide, against the reference. A wide plan that takes F16 inputs
@@ -41,6 +42,7 @@ private:
 
 void check_rowwise(Suite& suite);
 void check_matmul(Suite& suite);
+void check_many_rows(Suite& suite);
 void check_experts(Suite& suite);
 void check_attention(Suite& suite);
 void check_delta_rule(Suite& suite);

@@ -3,12 +3,18 @@
 #include <utility>
 #include <variant>
 
+#include "backend.h"
 #include "formats/blocks.h"
 
 namespace sparkinfer {
 namespace {
 
 constexpr si_product kNoProduct = {SI_NONE, SI_NONE, SI_NONE};
+
+// Which products the 8-bit prefill paths cover; docs/kernel-paths.md has the errors behind this.
+constexpr uint32_t kInt8 = SI_PATH_PREFILL_INT8;
+constexpr uint32_t kInt8OrFp8 = kInt8 | SI_PATH_PREFILL_FP8;
+constexpr size_t kLastLayersWithoutFp8 = 2;
 
 // Backends fuse by the order of ops within a layer, so that order is part of the contract.
 class Lowering {
@@ -22,6 +28,8 @@ public:
         int32_t stream = new_value(model_.width);
         emit(SI_OP_EMBED, "embed").embed = {model_.embedding, stream};
         for (const Layer& layer : model_.layers) {
+            const size_t layers_left = model_.layers.data() + model_.layers.size() - &layer;
+            layer_paths_ = layers_left > kLastLayersWithoutFp8 ? kInt8OrFp8 : kInt8;
             stream = add_part(layer.mixer, layer.mixer_norm, stream);
             stream = add_part(layer.feed_forward, layer.feed_forward_norm, stream);
         }
@@ -46,7 +54,7 @@ private:
         const si_projection query = project(layer.query, input);
         const si_projection key = project(layer.key, input);
         const si_projection value = project(layer.value, input);
-        matmul("attention_in", {query, key, value});
+        matmul("attention_in", {query, key, value}, {kInt8, kInt8, kInt8});
 
         const int32_t attended = new_value(layer.heads * layer.head_size);
         const uint32_t cache = count_ops(plan_, SI_OP_ATTENTION);
@@ -66,7 +74,7 @@ private:
                                                         .rope_size = layer.rope_size,
                                                         .rope_scale = layer.rope_scale,
                                                         .epsilon = model_.epsilon};
-        return add_to_stream("attention_out", layer.output, attended, stream);
+        return add_to_stream("attention_out", layer.output, attended, stream, kInt8OrFp8);
     }
 
     int32_t add(const DeltaRule& layer, int32_t input, int32_t stream) {
@@ -74,7 +82,7 @@ private:
         const si_projection gate = project(layer.gate, input);
         const si_projection alpha = project(layer.alpha, input);
         const si_projection beta = project(layer.beta, input);
-        matmul("delta_in", {mixed, gate, alpha, beta});
+        matmul("delta_in", {mixed, gate, alpha, beta}, {kInt8, kInt8});
 
         const int32_t recalled = new_value(layer.value_heads * layer.head_size);
         const uint32_t state = count_ops(plan_, SI_OP_DELTA_RULE);
@@ -92,13 +100,13 @@ private:
                                                            .value_heads = layer.value_heads,
                                                            .head_size = layer.head_size,
                                                            .epsilon = model_.epsilon};
-        return add_to_stream("delta_out", layer.output, recalled, stream);
+        return add_to_stream("delta_out", layer.output, recalled, stream, kInt8OrFp8);
     }
 
     int32_t add(const DenseFeedForward& layer, int32_t input, int32_t stream) {
         const si_projection hidden = project_gated(layer, input);
-        matmul("gate_up", {hidden});
-        return add_to_stream("down", layer.down, hidden.output, stream);
+        matmul("gate_up", {hidden}, {kInt8OrFp8});
+        return add_to_stream("down", layer.down, hidden.output, stream, kInt8);
     }
 
     int32_t add(const RoutedFeedForward& layer, int32_t input, int32_t stream) {
@@ -138,16 +146,20 @@ private:
         return output;
     }
 
-    int32_t add_to_stream(const char* name, const Linear& linear, int32_t input, int32_t stream) {
+    int32_t add_to_stream(const char* name, const Linear& linear, int32_t input, int32_t stream,
+                          uint32_t paths) {
         si_projection projection = project(linear, input);
         projection.residual = stream;
-        matmul(name, {projection});
+        matmul(name, {projection}, {paths});
         return projection.output;
     }
 
-    void matmul(const char* name, const std::vector<si_projection>& projections) {
-        si_matmul op{.count = static_cast<uint32_t>(projections.size()), .projections = {}};
+    void matmul(const char* name, const std::vector<si_projection>& projections,
+                const std::vector<uint32_t>& paths = {}) {
+        si_matmul op{
+            .count = static_cast<uint32_t>(projections.size()), .projections = {}, .paths = {}};
         std::ranges::copy(projections, op.projections);
+        for (size_t i = 0; i < paths.size(); ++i) op.paths[i] = paths[i] & layer_paths_;
         emit(SI_OP_MATMUL, name).matmul = op;
     }
 
@@ -195,6 +207,7 @@ private:
 
     const ModelDescription& model_;
     bool takes_f16_;
+    uint32_t layer_paths_ = 0;
     Plan plan_;
 };
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <type_traits>
 
-#include "backend.h"
+#include "status.h"
 
 namespace sparkinfer {
 

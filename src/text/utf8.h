@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "backend.h"
+#include "status.h"
 
 namespace sparkinfer {
 

@@ -148,7 +148,7 @@ def test_the_exact_shape_gate_up_changes_no_bit(target, logits, info):
 
 @pytest.mark.parametrize("kind", ["dense", "hybrid"])
 def test_a_path_that_declines_says_why_and_changes_no_bit(target, logits, info, kind):
-    paths = ["exact_shape_gateup", "prefill_int8", "moe_prepared_a8w4"]
+    paths = ["exact_shape_gateup", "moe_prepared_a8w4"]
     flags = [word for path in paths for word in ("--enable", path)]
     described = info(kind, *flags)
     for path in paths:
@@ -158,6 +158,44 @@ def test_a_path_that_declines_says_why_and_changes_no_bit(target, logits, info, 
     assert "row_exact_gate_up" not in kernels(described)
     run = functools.partial(logits, kind, 1, count=target.few_tokens(1))
     np.testing.assert_array_equal(run(*flags), run())
+
+
+@pytest.mark.parametrize("bits", ["int8", "fp8"])
+def test_an_8_bit_path_says_where_it_runs(info, bits):
+    path = f"prefill_{bits}"
+
+    def covered(kind, width):
+        described = info(kind, "--enable", path, "--width", width)
+        assert described["paths"][path]["state"] == "active"
+        return {stage["name"] for stage in described["kernels"] if stage["kernel"].endswith(bits)}
+
+    assert info("hybrid")["paths"][path]["state"] == "off"
+    inputs = {"delta_in", "attention_in", "attention_out"} if bits == "int8" else set()
+    assert covered("hybrid", 256) == {"delta_out", *inputs}
+    assert covered("hybrid", 255) == set()
+    for kind, flags, why in [("float", [], "F32"), ("hybrid", ["--context", 200], "256")]:
+        report = info(kind, "--enable", path, *flags)["paths"][path]
+        assert report["state"] == "declined" and why in report["reason"]
+
+
+# Rounding both operands of a product changes it by about 1% in int8, and by 4% in FP8.
+@pytest.mark.parametrize("path, bound", [("prefill_int8", 0.04), ("prefill_fp8", 0.12)])
+def test_an_8_bit_path_rounds_a_little(target, logits, path, bound):
+    if target.emulated:
+        pytest.skip("256 tokens take too long under the emulator, whose self-test has these paths")
+    plain = logits("hybrid", WIDE, count=300).view(np.float32)
+    rounded = logits("hybrid", WIDE, "--enable", path, count=300)
+    error = np.linalg.norm(rounded.view(np.float32) - plain, axis=1) / np.linalg.norm(plain, axis=1)
+    assert 0 < np.median(error) < bound
+    flags = [word for default in DEFAULT_PATHS for word in ("--disable", default)]
+    unfused = logits("hybrid", WIDE, "--enable", path, *flags, count=300)
+    np.testing.assert_array_equal(unfused, rounded)
+
+
+def test_an_op_that_every_kernel_declines_fails_the_load(target, sparkinfer, synth):
+    model = synth("tiny-qwen35moe", *sized(expert_ff=48))
+    refusal = sparkinfer("info", model, *target.flags, status=1)
+    assert "no GPU kernel takes the op 'expert_up'" in refusal.stderr
 
 
 @pytest.mark.parametrize("width", [1, 64])

@@ -62,6 +62,17 @@ def kl_divergence(expected: Logits, actual: Logits) -> float:
     return float(np.exp(log_p) @ (log_p - log_q))
 
 
+def agreement(expected: Logits, actual: Logits) -> tuple[float, float]:
+    """Prints and returns the mean KL divergence and the share of equal likeliest tokens."""
+    divergence = np.array([kl_divergence(p, q) for p, q in zip(expected, actual, strict=True)])
+    same_top = np.mean(expected.argmax(axis=1) == actual.argmax(axis=1))
+    print(
+        f"{len(actual)} positions: mean KL {divergence.mean():.2e}, "
+        f"largest {divergence.max():.2e}, equal top-1 {same_top:.4f}"
+    )
+    return float(divergence.mean()), float(same_top)
+
+
 def main() -> int:
     split = sys.argv.index("--") if "--" in sys.argv else len(sys.argv)
     parser = argparse.ArgumentParser(
@@ -76,13 +87,8 @@ def main() -> int:
 
     tokens, expected = reference(args.folder, args.text.read_text("utf-8"), args.reference)
     actual = run_program(args.program, args.folder, tokens, sys.argv[split + 1 :])
-    divergence = np.array([kl_divergence(p, q) for p, q in zip(expected, actual, strict=True)])
-    same_top = np.mean(expected.argmax(axis=1) == actual.argmax(axis=1))
-    print(
-        f"{len(tokens)} positions: mean KL {divergence.mean():.2e}, "
-        f"largest {divergence.max():.2e}, equal top-1 {same_top:.4f}"
-    )
-    return 0 if divergence.mean() <= args.max_kl else 1
+    divergence, _ = agreement(expected, actual)
+    return 0 if divergence <= args.max_kl else 1
 
 
 if __name__ == "__main__":

@@ -6,6 +6,9 @@
 
 namespace sparkinfer::gpu {
 
+// Adding 1.5 * 2^23 rounds to nearest even, and leaves the code in the low bits.
+constexpr float kRounder = 0x1.8p23F;
+
 struct BlockScale {
     float scale, inverse;
 };
@@ -91,8 +94,6 @@ SI_DEVICE_FN void store_q8_octet(uint8_t* vector, uint32_t octet, const Octet& v
     const BlockScale scale =
         block_scale(quad_magnitude_bits({pairs[0].x, pairs[0].y, pairs[1].x, pairs[1].y, pairs[2].x,
                                          pairs[2].y, pairs[3].x, pairs[3].y}));
-    // Adding 1.5 * 2^23 rounds to nearest even, and leaves the code in the low bits.
-    constexpr float kRounder = 0x1.8p23F;
     uint32_t halves[4], sum = 0;
     SI_UNROLL
     for (uint32_t i = 0; i < 4; ++i) {

@@ -23,6 +23,27 @@ struct PairScales {
     float lower[2][2], upper[2][2], offset[2][2];
 };
 
+// The same rounded to halves: a word holds the pair's two blocks.
+struct HalfScales {
+    uint32_t lower[2], upper[2], offset[2];
+};
+
+// A normal number that a half holds exactly, twice over. It folds at compile time.
+SI_DEVICE_FN uint32_t constant_halves(float value) {
+    const uint32_t bits = float_bits(value);
+    return ((bits >> 16 & 0x8000) | ((bits & 0x7fffffff) - (112U << 23)) >> 13) * 0x10001;
+}
+
+// Two bytes of a word as halves, times a power of two. A byte under the bits 0x64 is the half
+// 1024 + byte, so this takes one exact FMA.
+template <bool kSigned>
+SI_DEVICE_FN uint32_t bytes_as_halves(uint32_t word, uint32_t first, uint32_t second,
+                                      float unit = 1) {
+    return fma_halves(
+        pick_bytes(0x64, word ^ (kSigned ? 0x80808080 : 0), 0x0404 | second << 8 | first),
+        constant_halves(unit), constant_halves((kSigned ? -1152 : -1024) * unit));
+}
+
 // The column, within its block, of a byte of lane t's words.
 SI_DEVICE_FN uint32_t code_column(uint32_t t, uint32_t word, uint32_t byte) {
     return 16 * (word / 2) + 2 * t + byte / 2 + 8 * (byte % 2);
@@ -165,7 +186,7 @@ SI_LAYOUT float code_unit(uint32_t half) {
 // ---- Quantised formats. Each has:
 //   code(block, i)                          the byte for value i of a block of the file
 //   store_scales(plane, g, pair, blocks)    from the file's blocks [row / 8][block of the pair]
-//   scales(plane, g, pair)
+//   scales(plane, g, pair)                  and half_scales
 
 using PairBlocks = const uint8_t* [2][2];
 
@@ -220,6 +241,18 @@ struct SmallBlocks {
         }
         return result;
     }
+
+    static SI_DEVICE_FN HalfScales half_scales(const uint8_t* plane, uint32_t g, uint32_t pair) {
+        const uint2 scale = element<uint2>(plane, g * kTilePairs + pair);
+        uint2 offset{};
+        if constexpr (kOwnOffset) {
+            offset = element<uint2>(plane, kLanes + g * kTilePairs + pair);
+        } else if constexpr (kZero != 0) {
+            const uint32_t factor = constant_halves(-static_cast<float>(kZero));
+            offset = {fma_halves(scale.x, factor, 0), fma_halves(scale.y, factor, 0)};
+        }
+        return {{scale.x, scale.y}, {scale.x, scale.y}, {offset.x, offset.y}};
+    }
 };
 
 // Q4_K and Q5_K. Their 6-bit scales and minimums are widened to bytes.
@@ -271,6 +304,21 @@ struct MinimumBlocks {
         }
         return result;
     }
+
+    static SI_DEVICE_FN HalfScales half_scales(const uint8_t* plane, uint32_t g, uint32_t pair) {
+        const uint2 fields = element<uint2>(plane, g * kTilePairs + pair);
+        const uint2 rows = element<uint2>(plane + kRowScales, g);
+        HalfScales result;
+        SI_UNROLL
+        for (uint32_t i = 0; i < 2; ++i) {
+            const uint32_t row = i == 0 ? rows.x : rows.y;
+            result.upper[i] = result.lower[i] = fma_halves(
+                bytes_as_halves<false>(fields.x, 2 * i, 2 * i + 1), both_halves(row, 0), 0);
+            result.offset[i] = fma_halves(bytes_as_halves<false>(fields.y, 2 * i, 2 * i + 1, -1),
+                                          both_halves(row, 1), 0);
+        }
+        return result;
+    }
 };
 
 struct Q6KBlocks {
@@ -309,6 +357,21 @@ struct Q6KBlocks {
             const float row = i < 2 ? rows.x : rows.y;
             result.lower[i / 2][i % 2] = row * static_cast<float>(static_cast<int8_t>(bytes));
             result.upper[i / 2][i % 2] = row * static_cast<float>(static_cast<int8_t>(bytes >> 8));
+        }
+        return result;
+    }
+
+    static SI_DEVICE_FN HalfScales half_scales(const uint8_t* plane, uint32_t g, uint32_t pair) {
+        const uint2 fields = element<uint2>(plane, g * kTilePairs + pair);
+        const uint32_t rows = element<uint32_t>(plane + kRowScales, g);
+        HalfScales result{};
+        SI_UNROLL
+        for (uint32_t i = 0; i < 2; ++i) {
+            const uint32_t bytes = i == 0 ? fields.x : fields.y;
+            result.lower[i] =
+                fma_halves(bytes_as_halves<true>(bytes, 0, 2), both_halves(rows, i), 0);
+            result.upper[i] =
+                fma_halves(bytes_as_halves<true>(bytes, 1, 3), both_halves(rows, i), 0);
         }
         return result;
     }
@@ -381,12 +444,6 @@ SI_DEVICE_FN void with_format(uint32_t type, const Visit& visit) {
     }
 }
 
-// A normal number that a half holds exactly, twice over. It folds at compile time.
-SI_DEVICE_FN uint32_t constant_halves(float value) {
-    const uint32_t bits = float_bits(value);
-    return ((bits >> 16 & 0x8000) | ((bits & 0x7fffffff) - (112U << 23)) >> 13) * 0x10001;
-}
-
 // The A operands of four 16-bit matrix instructions, for columns 64 * index onwards of a tile.
 template <class Format>
 SI_DEVICE_FN void half_fragments(const uint8_t* tile, uint32_t lane, uint32_t index,
@@ -395,25 +452,15 @@ SI_DEVICE_FN void half_fragments(const uint8_t* tile, uint32_t lane, uint32_t in
         using Codes = typename Format::Codes;
         PairCodes codes;
         Codes::load(tile, lane, index, codes);
-        const PairScales scales = Format::scales(tile + Codes::kBytes, lane / 4, index);
-        // A byte under the bits 0x64 is the half 1024 + byte; one exact FMA makes it the code.
+        const HalfScales scales = Format::half_scales(tile + Codes::kBytes, lane / 4, index);
         SI_UNROLL
-        for (uint32_t i = 0; i < 8; ++i) {
-            const uint32_t block = i / 4, half = i % 2, upper = i / 2 % 2;
-            const float scale = upper != 0 ? scales.upper[half][block] : scales.lower[half][block];
-            const float offset = scales.offset[half][block];
-            const float unit = code_unit<Codes>(half),
-                        origin = (Codes::kSigned ? -1152 : -1024) * unit;
-            const uint32_t bytes = codes[block][i % 4] ^ (Codes::kSigned ? 0x80808080 : 0);
-            SI_UNROLL
-            for (uint32_t far = 0; far < 2; ++far) {
-                const uint32_t code =
-                    fma_halves(pick_bytes(bytes, 0x64, far != 0 ? 0x4341 : 0x4240),
-                               constant_halves(unit), constant_halves(origin));
-                fragments[2 * block + upper][2 * far + half] =
-                    fma_halves(code, pack_halves(scale, scale),
-                               Format::kHasOffset ? pack_halves(offset, offset) : 0);
-            }
+        for (uint32_t i = 0; i < 16; ++i) {
+            const uint32_t block = i / 8, upper = i / 4 % 2, far = i / 2 % 2, half = i % 2;
+            fragments[i / 4][i % 4] =
+                fma_halves(bytes_as_halves<Codes::kSigned>(codes[block][2 * upper + half], far,
+                                                           2 + far, code_unit<Codes>(half)),
+                           both_halves(upper != 0 ? scales.upper[half] : scales.lower[half], block),
+                           Format::kHasOffset ? both_halves(scales.offset[half], block) : 0);
         }
     } else {
         SI_UNROLL

@@ -11,6 +11,8 @@
 #include "gpu/kernels/logprobs.cuh"
 #include "gpu/kernels/narrow_experts.cuh"
 #include "gpu/kernels/narrow_matmul.cuh"
+#include "gpu/kernels/panel_matmul.cuh"
+#include "gpu/kernels/panels.cuh"
 #include "gpu/kernels/repack.cuh"
 #include "gpu/kernels/sample.cuh"
 #include "gpu/kernels/split_attention.cuh"

@@ -39,7 +39,7 @@ SI_KERNEL(tile_map, TileMapArgs, kTileMapThreads, 1) {
     };
     for_each_pair([](uint32_t, uint32_t) {});
 
-    const uint32_t count = cursors[expert], tiles = divide_up(count, args.tile_pairs);
+    const uint32_t count = cursors[expert], tiles = divide_up(count, kExpertTilePairs);
     uint2 through = {count, tiles};
     for (uint32_t distance = 1; distance < kLanes; distance *= 2) {
         const uint2 before = {shuffle_bits(through.x, (lane - distance) % kLanes),
@@ -53,8 +53,8 @@ SI_KERNEL(tile_map, TileMapArgs, kTileMapThreads, 1) {
     const uint32_t first_tile = warp_add_unsigned(earlier.y) + through.y - tiles;
     cursors[expert] = first_pair;
     for (uint32_t i = 0; i < tiles; ++i) {
-        args.map.tiles[first_tile + i] = {expert, first_pair + i * args.tile_pairs,
-                                          lesser(args.tile_pairs, count - i * args.tile_pairs)};
+        args.map.tiles[first_tile + i] = {expert, first_pair + i * kExpertTilePairs,
+                                          lesser(kExpertTilePairs, count - i * kExpertTilePairs)};
     }
     if (expert == kMaxExperts - 1) *args.map.tile_count = first_tile + tiles;
     sync_block();

@@ -6,7 +6,7 @@
 //   mma_f16(c, a, b0, b1)   c += A B, 16 x 16 by 16 x 8. a[0..3] hold columns 2t and 2t + 1 of rows
 //                           g and g + 8, then the columns 8 further on; b0 and b1 hold those rows
 //                           of column g; c holds columns 2t and 2t + 1 of row g, then of row g + 8.
-//   mma_int8                The same with 32 columns: bytes 4t to 4t + 3, then 16 further on.
+//   mma_int8, mma_fp8       The same with 32 columns: bytes 4t to 4t + 3, then 16 further on.
 //   load_matrices(m, row)   Four 8 x 8 matrices of halves in shared memory; lane l points at row
 //                           l % 8 of matrix l / 8, and gets halves 2t and 2t + 1 of each row g.
 //   fetch<once>(barrier, to, from, bytes)
@@ -107,12 +107,35 @@ SI_DEVICE_FN float divide(float value, float divisor) {
     return fmaf(fmaf(-divisor, quotient, value), reciprocal, quotient);
 }
 
-SI_DEVICE_FN void wait_for_inputs(const Header& header) {
+SI_DEVICE_FN bool is_first_thread() {
     const uint3 block = block_index();
-    const bool stamps =
-        header.stamp != nullptr && (block.x | block.y | block.z | thread_index()) == 0;
+    return (block.x | block.y | block.z | thread_index()) == 0;
+}
+
+SI_DEVICE_FN void wait_for_inputs(const Header& header) {
+    const bool stamps = header.stamp != nullptr && is_first_thread();
     wait_for_previous_kernel();
     if (stamps) *header.stamp = nanoseconds();
 }
+
+// A launch that `follows` reads nothing of its predecessor's, and runs beside it. That is safe
+// because the predecessor lets it start only once their inputs are ready. It waits at its end
+// instead, so that a later kernel's wait covers both.
+class Turn {
+public:
+    SI_DEVICE_FN Turn(const Header& header, uint32_t follows) : follows_(follows != 0) {
+        if (!follows_) wait_for_previous_kernel();
+        if (header.stamp != nullptr && is_first_thread()) *header.stamp = nanoseconds();
+        let_next_kernel_start();
+    }
+    Turn(const Turn&) = delete;
+    Turn& operator=(const Turn&) = delete;
+    SI_DEVICE_FN ~Turn() {
+        if (follows_ && is_first_thread()) wait_for_previous_kernel();
+    }
+
+private:
+    bool follows_;
+};
 
 }  // namespace sparkinfer::gpu

@@ -20,10 +20,12 @@ struct VectorRun {
     }
 };
 
+SI_DEVICE_FN VectorRun dense_run(const WideMatmulArgs& args, uint32_t index, uint32_t size) {
+    return {nullptr, 0, index * size, lesser(size, args.rows - index * size)};
+}
+
 SI_DEVICE_FN VectorRun vector_run(const WideMatmulArgs& args, uint32_t index, uint32_t size) {
-    if (args.map.tile_count == nullptr) {
-        return {nullptr, 0, index * size, lesser(size, args.rows - index * size)};
-    }
+    if (args.map.tile_count == nullptr) return dense_run(args, index, size);
     const uint32_t parts = kExpertTilePairs / size, skipped = index % parts * size;
     if (index / parts >= load_result(args.map.tile_count)) return {};
     const ExpertTile& tile = args.map.tiles[index / parts];
@@ -94,8 +96,7 @@ SI_DEVICE_FN void multiply_columns(const uint8_t* const (&strips)[2], uint32_t f
 }
 
 SI_KERNEL(wide_matmul, WideMatmulArgs, (kWideWarps * kLanes), 3) {
-    let_next_kernel_start();
-    wait_for_inputs(args.header);
+    const Turn turn(args.header, args.follows);
     const Matrix& matrix = args.product.matrix;
     const VectorRun run = vector_run(args, block_index().y, kWideVectors);
     if (run.count == 0) return;

@@ -22,14 +22,16 @@ struct SplitPair {
 
 SI_KERNEL(wide_matmul_f32, WideMatmulArgs, (kPreciseWarps * kLanes), 2) {
     constexpr uint32_t kGroups = kPreciseVectors / 8, kAccumulators = kPreciseStrips * kGroups;
-    let_next_kernel_start();
-    wait_for_inputs(args.header);
     const Matrix& matrix = args.product.matrix;
-    const VectorRun run = vector_run(args, block_index().y, kPreciseVectors);
-    if (run.count == 0) return;
     const uint32_t lane = lane_index(), warp = warp_index(),
                    first_strip = block_index().x * kPreciseStrips;
     const uint32_t strips = lesser(kPreciseStrips, matrix.strips - first_strip);
+    if (args.map.tile_count == nullptr && block_index().y == 0 && warp < strips) {
+        prefetch_to_l2(matrix.strip(first_strip + warp), matrix.strip_bytes());
+    }
+    const Turn turn(args.header, args.follows);
+    const VectorRun run = vector_run(args, block_index().y, kPreciseVectors);
+    if (run.count == 0) return;
     uint32_t inputs[kGroups];
     SI_UNROLL
     for (uint32_t group = 0; group < kGroups; ++group) {

@@ -3,6 +3,9 @@
 
 #include "conformance/cases/experts.h"
 
+#include <algorithm>
+#include <cmath>
+
 #include "conformance/suite.h"
 #include "formats/blocks.h"
 #include "platform/error.h"
@@ -21,6 +24,19 @@ void fill_skewed(Random& random, std::span<float> row) {
     fill_activations(random, row);
     row.back() = 5;
     row.front() += 4;
+}
+
+// Every row chooses experts 1 and 3, and no row any other.
+void fill_unanimous(Random& random, std::span<float> row) {
+    fill_between(-1, 1)(random, row);
+    row[1] += 3;
+    row[3] += 3;
+}
+
+// No row chooses the first expert or the last.
+void fill_with_gaps(Random& random, std::span<float> row) {
+    fill_between(-1, 1)(random, row);
+    row.front() = row.back() = -2;
 }
 
 struct Experts {
@@ -73,6 +89,60 @@ void check_against_reference(Suite& suite, const std::string& name, const Expert
                            {wide_rows});
 }
 
+// Other experts on other routes, whose NaNs stay in whatever scratch a backend has for them.
+void add_poison(Plan& plan, const Experts& shape) {
+    const int32_t routes = plan.value(SI_VALUE_ROUTES, shape.used);
+    const si_route route{plan.input("poison router", shape.count), routes, 1};
+    plan.add(SI_OP_ROUTE).route = route;
+    const auto nans = [](Random&, std::span<float> row) { std::ranges::fill(row, NAN); };
+    const int32_t x = plan.input("poison", shape.input_width, nans);
+    const si_product gate = plan.product("poison gate", SI_TYPE_F16, x, shape.hidden, shape.count);
+    const si_product up = plan.product("poison up", SI_TYPE_BF16, x, shape.hidden, shape.count);
+    const int32_t hidden = plan.value(SI_VALUE_F32, shape.hidden, shape.used);
+    plan.add(SI_OP_EXPERT_UP).expert_up = {routes, gate, up, hidden};
+    const si_product down =
+        plan.product("poison down", SI_TYPE_F16, hidden, shape.output_width, shape.count);
+    const int32_t residual = plan.input("poison residual", shape.output_width, nans);
+    const int32_t output = plan.value(SI_VALUE_F32, shape.output_width);
+    plan.add(SI_OP_EXPERT_DOWN).expert_down = {routes, down, kNoProduct, SI_NONE, residual, output};
+}
+
+// Wherever the tile map is built, the bits are the same and agree with the reference.
+void check_tile_map(Suite& suite, const std::string& name, const Experts& shape, uint32_t rows) {
+    suite.check("experts/tile_map/" + name, [&] {
+        Network network(suite.traits, [&](Plan& plan) {
+            add_poison(plan, shape);
+            add_experts(plan, shape, true);
+        });
+        const Script script = [&](Runner& runner) { runner.wide(rows); };
+        const Trace on_device = suite.play(network, script);
+        network.paths = 0;
+        expect_same_bits(on_device, suite.play(network, script));
+        return expect_close(on_device, Suite::play_reference(network, script),
+                            suite.for_wide(requantised(kF32Sums)));
+    });
+}
+
+void check_tile_maps(Suite& suite) {
+    for (const uint32_t width : {256, 384, 512, 768}) {
+        Experts shape{.gate = SI_TYPE_Q4_0,
+                      .down = width % kLargeBlock == 0 ? SI_TYPE_Q5_K : SI_TYPE_Q5_0,
+                      .count = 5,
+                      .input_width = 32,
+                      .hidden = width,
+                      .output_width = 16,
+                      .logits = fill_with_gaps};
+        check_tile_map(suite, concat(width, "/idle_experts"), shape, 21);
+        shape.logits = fill_unanimous;
+        check_tile_map(suite, concat(width, "/same_experts"), shape, width == 256 ? 131 : 21);
+        if (width != 512) continue;
+        // A fast kernel takes neither of these, and the general ones must step in.
+        shape.up = SI_TYPE_Q8_0;
+        shape.down = SI_TYPE_F32;
+        check_tile_map(suite, "512/declined", shape, 21);
+    }
+}
+
 }  // namespace
 
 void add_small_experts(Plan& plan) {
@@ -110,6 +180,7 @@ void check_experts(Suite& suite) {
     check_against_reference(suite, "all_used", {.count = 4, .used = 4});
     check_against_reference(suite, "ties", {.count = 60, .used = 4, .logits = fill_ties});
     check_against_reference(suite, "skewed", {.logits = fill_skewed}, 150);
+    check_tile_maps(suite);
 
     suite.check_widths("experts/skewed", add_small_experts);
     for (const auto& [name, shape] : {std::pair{"mixed_types", &mixed}, {"256", &many}}) {

@@ -31,7 +31,7 @@ public:
 
     [[nodiscard]] Limits limits() const override {
         return {kProcessors, processor_shared_bytes_ - 1024, processor_shared_bytes_ / 2 - 1024,
-                false};
+                false, true};
     }
 
     // Filled with NaNs, which show wherever a kernel reads what nothing wrote.

@@ -143,6 +143,31 @@ inline uint32_t fma_halves(uint32_t a, uint32_t b, uint32_t c) {
     return pack_halves(x.x * y.x + z.x, x.y * y.y + z.y);
 }
 
+inline uint32_t both_halves(uint32_t pair, uint32_t which) {
+    return (pair >> (16 * which) & 0xffff) * 0x10001;
+}
+
+inline float max_or_nan(float a, float b) {
+    return std::isnan(a) || a > b ? a : b;
+}
+
+// An E4M3 value is the half with its bits one place lower, times 256.
+inline float fp8_value(uint32_t code) {
+    return (code & 127) == 127 ? NAN : 256 * f16_to_f32((code & 128) << 8 | (code & 127) << 7);
+}
+
+inline uint32_t pack_fp8(float low, float high) {
+    const auto code = [](float value) -> uint32_t {
+        if (std::isnan(value)) return 127;
+        const float magnitude = std::min(std::abs(value), 448.0F);
+        const int exponent = std::max(std::ilogb(magnitude), -6);
+        const auto eighths =
+            static_cast<uint32_t>(std::lrintf(std::ldexp(magnitude, 3 - exponent)));
+        return (std::signbit(value) ? 128 : 0) | (8 * (exponent + 6) + eighths);
+    };
+    return code(low) | code(high) << 8;
+}
+
 // `mine` is this lane's four words of A and two of B. Adds the dot products of the words that meet.
 template <class Sum, class Word, class Dot>
 void multiply_fragments(Sum (&c)[4], const Word (&mine)[6], const Dot& dot) {
@@ -167,6 +192,14 @@ void mma_int8(int32_t (&c)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1)
             sum += (kSignedA ? static_cast<int8_t>(x) : static_cast<uint8_t>(x)) *
                    static_cast<int8_t>(y);
         }
+        return sum;
+    });
+}
+
+inline void mma_fp8(float (&c)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
+    multiply_fragments(c, {a[0], a[1], a[2], a[3], b0, b1}, [](uint32_t x, uint32_t y) {
+        float sum = 0;
+        for (uint32_t i = 0; i < 4; ++i, x >>= 8, y >>= 8) sum += fp8_value(x) * fp8_value(y);
         return sum;
     });
 }

@@ -1,0 +1,181 @@
+// Causal attention on Hopper, for an F16 cache: softmax(Q K^T / sqrt(size)) V, in steps of keys.
+//
+// A block takes 128 queries of one cache head, numbered as in flash_attention. One warpgroup
+// fetches. The other two take 64 queries each, so one's softmax runs beside the other's products.
+// Q and K are regrouped as [dimension / 8][row][8]; a page of V is an operand as it lies.
+#pragma once
+
+#include "cuda/hopper.cuh"
+#include "gpu/kernels/flash_attention.cuh"
+
+namespace sparkinfer::gpu {
+
+template <uint32_t kSize>
+class WarpgroupAttention {
+    static constexpr uint32_t kKeys = kWarpgroupKeyBytes / (2 * kSize), kPages = kKeys / kPageKeys,
+                              kHalfBytes = half_page_bytes(SI_KV_F16, kSize);
+    static_assert(kCacheKeyMultiple % kKeys == 0);
+
+public:
+    // The last queries see the most keys, so they go first.
+    SI_DEVICE_FN explicit WarpgroupAttention(const WideAttentionArgs& args)
+        : args_(args),
+          attention_(args.attention),
+          span_(args.header.pass->spans[0]),
+          shared_(*shared_at<WarpgroupAttentionShared>(0)),
+          group_(attention_.heads / attention_.kv_heads),
+          first_query_((grid_size().y - 1 - block_index().y) * kMostBlockQueries),
+          steps_(last_key(lesser(first_query_ + kMostBlockQueries, span_.rows * group_) - 1) /
+                     kKeys +
+                 1) {}
+
+    SI_DEVICE_FN void init_barriers() const {
+        if (const uint32_t i = thread_index(); i < 2) {
+            init_barrier(shared_.keys_full + i, kWarpgroupThreads);
+            init_barrier(shared_.values_full + i, kPages);
+            init_barrier(shared_.keys_free + i, kMostBlockQueries / 16);
+            init_barrier(shared_.values_free + i, kMostBlockQueries / 16);
+            order_before_fetch();
+        }
+    }
+
+    SI_DEVICE_FN void produce() const {
+        const uint32_t kv_head = block_index().x, warp = uniform_warp_index();
+        regroup<kMostBlockQueries>(queries(),
+                                   args_.queries + kv_head * args_.query_head_bytes +
+                                       uint64_t{first_query_ / kPageKeys} * kHalfBytes,
+                                   kHalfBytes);
+        const uint8_t* pages = attention_.cache.page(span_.sequence, kv_head, 0);
+        for (uint32_t step = 0; step < steps_; ++step, pages += 2 * kPages * kHalfBytes) {
+            const uint32_t slot = step % 2, lap_before = (step / 2 + 1) % 2;
+            wait_for_fetch(shared_.keys_free + slot, lap_before);
+            regroup<kKeys>(shared_.keys[slot], pages, 2 * kHalfBytes);
+            arrive_after_copies(shared_.keys_full + slot);
+            wait_for_fetch(shared_.values_free + slot, lap_before);
+            for (uint32_t page = warp; page < kPages; page += kWarpgroupThreads / kLanes) {
+                fetch<false>(shared_.values_full + slot, shared_.values[slot] + page * kHalfBytes,
+                             pages + (2 * page + 1) * kHalfBytes, kHalfBytes);
+            }
+        }
+        wait_for_copies();
+    }
+
+    SI_DEVICE_FN void consume() const {
+        const uint32_t warp = uniform_warp_index() - kWarpgroupThreads / kLanes,
+                       my_query = first_query_ + warp * 16 + lane_index() / 4;
+        const uint32_t last_keys[2] = {last_key(my_query), last_key(my_query + 8)},
+                       keys_of_all = last_key(first_query_) + 1;
+        const float factor = score_factor(attention_);
+        float sums[kSize / 8][4] = {};
+        OnlineSoftmax softmax;
+        SI_NO_UNROLL
+        for (uint32_t step = 0; step < steps_; ++step) {
+            float products[2 * kPages][4] = {};
+            score(step, warp / 4, products);
+            uint32_t weights[kPages][4];
+            float shrinks[2];
+            softmax.step<kPages>(products, factor, keys_of_all < (step + 1) * kKeys,
+                                 {static_cast<int32_t>(last_keys[0] + 1 - step * kKeys),
+                                  static_cast<int32_t>(last_keys[1] + 1 - step * kKeys)},
+                                 weights, shrinks);
+            SI_UNROLL
+            for (uint32_t i = 0; i < kSize / 2; ++i) sums[i / 4][i % 4] *= shrinks[i / 2 % 2];
+            add_values(step, weights, sums);
+        }
+        SI_UNROLL
+        for (uint32_t half = 0; half < 2; ++half) {
+            const float total = lanes_sum<4>(softmax.total[half]);
+            if (my_query + 8 * half < span_.rows * group_) {
+                store_attended(attention_, block_index().x, my_query + 8 * half, sums, half,
+                               fast_reciprocal(total));
+            }
+        }
+    }
+
+private:
+    [[nodiscard]] SI_DEVICE_FN uint32_t last_key(uint32_t query) const {
+        return span_.position + query / group_;
+    }
+    [[nodiscard]] static SI_DEVICE_FN uint8_t* queries() {
+        return shared_memory() + sizeof(WarpgroupAttentionShared);
+    }
+
+    template <uint32_t kRows>
+    static SI_DEVICE_FN void regroup(uint8_t* to, const uint8_t* pages, uint32_t page_bytes) {
+        constexpr uint32_t kSweeps = kHalfBytes / 16 / kWarpgroupThreads;
+        to += thread_index() / kPageKeys * kRows * 16 + thread_index() % kPageKeys * 16;
+        pages += thread_index() * 16;
+        SI_UNROLL
+        for (uint32_t i = 0; i < kRows / kPageKeys * kSweeps; ++i) {
+            const uint32_t page = i / kSweeps, first = i % kSweeps * kWarpgroupThreads;
+            copy_16_async(to + first / kPageKeys * kRows * 16 + page * kPieceBytes,
+                          pages + page * page_bytes + first * 16);
+        }
+    }
+
+    SI_DEVICE_FN void score(uint32_t step, uint32_t warpgroup,
+                            float (&products)[2 * kPages][4]) const {
+        const uint64_t left = plain_operand(queries() + warpgroup * 64 * 16, kMostBlockQueries * 16,
+                                            8 * 16),
+                       right = plain_operand(shared_.keys[step % 2], kKeys * 16, 8 * 16);
+        wait_for_fetch(shared_.keys_full + step % 2, step / 2 % 2);
+        order_before_fetch();
+        pin(products);
+        begin_products();
+        SI_UNROLL
+        for (uint32_t i = 0; i < kSize / 16; ++i) {
+            start_shared_product(products, left + i * 2 * kMostBlockQueries, right + i * 2 * kKeys);
+        }
+        end_products();
+        wait_for_products<0>();
+        pin(products);
+        if (lane_index() == 0) arrive(shared_.keys_free + step % 2);
+    }
+
+    SI_DEVICE_FN void add_values(uint32_t step, const uint32_t (&weights)[kPages][4],
+                                 float (&sums)[kSize / 8][4]) const {
+        const uint64_t values = plain_operand(shared_.values[step % 2], 8 * 16, kPieceBytes);
+        wait_for_fetch(shared_.values_full + step % 2, step / 2 % 2);
+        pin(sums);
+        begin_products();
+        SI_UNROLL
+        for (uint32_t page = 0; page < kPages; ++page) {
+            start_product<true>(sums, weights[page], values + page * kHalfBytes / 16);
+        }
+        end_products();
+        wait_for_products<0>();
+        pin(sums);
+        if (lane_index() == 0) arrive(shared_.values_free + step % 2);
+    }
+
+    const WideAttentionArgs& args_;
+    const Attention& attention_;
+    const Span& span_;
+    WarpgroupAttentionShared& shared_;
+    uint32_t group_, first_query_, steps_;
+};
+
+template <uint32_t kSize>
+SI_DEVICE_FN void run_warpgroup_attention(const WideAttentionArgs& args) {
+    let_next_kernel_start();
+    const WarpgroupAttention<kSize> block(args);
+    block.init_barriers();
+    sync_block();
+    wait_for_inputs(args.header);
+    if (uniform_warp_index() < kWarpgroupThreads / kLanes) {
+        shrink_registers<40>();
+        block.produce();
+    } else {
+        grow_registers<232>();
+        block.consume();
+    }
+}
+
+SI_KERNEL(warpgroup_attention_128, WideAttentionArgs, 3 * kWarpgroupThreads, 1) {
+    run_warpgroup_attention<128>(args);
+}
+SI_KERNEL(warpgroup_attention_256, WideAttentionArgs, 3 * kWarpgroupThreads, 1) {
+    run_warpgroup_attention<256>(args);
+}
+
+}  // namespace sparkinfer::gpu

@@ -1,0 +1,223 @@
+#include "gpu/wide_products.h"
+
+#include <algorithm>
+
+#include "common/plan_walk.h"
+#include "platform/error.h"
+
+namespace sparkinfer::gpu {
+namespace {
+
+// Why the warpgroup kernel declines a product, or a gate with its up; null if it takes it.
+const char* warpgroup_matmul_declines(const Limits& limits, const Product& main,
+                                      const Product& up) {
+    if (!limits.has_hopper_kernels) return "portable matrix instructions";
+    if (main.matrix.type == SI_TYPE_F32) return "F32 weights keep their precision";
+    if (main.bias != nullptr || up.bias != nullptr) return "the warpgroup kernel takes no bias";
+    if (main.matrix.rows % 4 != 0) return "the warpgroup kernel stores four outputs at a time";
+    if (up.matrix.tiles != nullptr &&
+        (up.matrix.type != main.matrix.type || up.input.data != main.input.data)) {
+        return "gate and up differ in type or input";
+    }
+    return nullptr;
+}
+
+const char* panel_reason(PanelType type) {
+    if (type == PanelType::kF16) return "enough rows repay widening the weights once";
+    return type == PanelType::kInt8 ? "prefill_int8 is on" : "prefill_fp8 is on";
+}
+
+}  // namespace
+
+WideMatmulArgs WideProducts::dense(const si_product& product, const Vectors& output) const {
+    return {{}, operands_.product(product), {}, {}, output, {}, rows_, 1, 0};
+}
+
+WideMatmulArgs WideProducts::grouped(int32_t routes, const si_product& product,
+                                     const Vectors& output) const {
+    if (operands_.value(routes).at<Route>(0) != map_.routes) {
+        fail(SI_UNSUPPORTED, "no GPU kernel takes the op '", op_.name,
+             "': it reads an earlier routing");
+    }
+    WideMatmulArgs args = dense(product, output);
+    args.map = map_.map;
+    args.pairs_per_input =
+        operands_.value(routes).width / operands_.plan().values[product.input].slots;
+    return args;
+}
+
+uint32_t WideProducts::vector_runs(const WideMatmulArgs& args, uint32_t size) const {
+    if (args.map.tile_count == nullptr) return divide_up(rows_, size);
+    const uint32_t most_tiles =
+        std::min(map_.pair_count, map_.pair_count / kExpertTilePairs + map_.experts);
+    return most_tiles * (kExpertTilePairs / size);
+}
+
+uint64_t WideProducts::weight_bytes(const WideMatmulArgs& args) const {
+    return args.product.matrix.slab_bytes() *
+           (args.map.tile_count != nullptr ? std::min(map_.experts, map_.pair_count) : 1);
+}
+
+// Shorter runs widen each tile more often, which pays while processors would otherwise idle.
+uint32_t WideProducts::run_size(const WideMatmulArgs& args, uint32_t row_blocks) const {
+    if (args.map.tile_count != nullptr) return kWarpgroupVectors;
+    if (op_.kind == SI_OP_MATMUL) {
+        uint32_t strips = 0;
+        for_each_product(op_, [&](const si_product& product) {
+            strips += operands_.matrix(product.weight).strips;
+        });
+        row_blocks = divide_up(strips, kWarpgroupStrips);
+    }
+    uint32_t size = kWarpgroupVectors;
+    while (size > kWarpgroupVectors / 4 &&
+           row_blocks * vector_runs(args, size / 2) <= operands_.limits.processors) {
+        size /= 2;
+    }
+    return size;
+}
+
+void WideProducts::add_warpgroup_product(WideMatmulArgs args, const Matrix& up) {
+    const Limits& limits = operands_.limits;
+    const uint32_t sides = up.tiles != nullptr ? 2 : 1,
+                   row_blocks = divide_up(args.product.matrix.strips * sides, kWarpgroupStrips);
+    const uint32_t fixed_bytes =
+        sizeof(WarpgroupShared) + 2 * kWarpgroupStrips * args.product.matrix.tile_bytes;
+    const uint32_t stages = std::min(
+        kMostWarpgroupStages, (limits.block_shared_bytes - fixed_bytes) / kWarpgroupStageBytes);
+    const uint32_t size = run_size(args, row_blocks);
+    const Geometry geometry{{std::min(limits.processors, row_blocks * vector_runs(args, size))},
+                            3 * kWarpgroupThreads,
+                            fixed_bytes + stages * kWarpgroupStageBytes};
+    args.follows = take_turn();
+    const WarpgroupMatmulArgs all{args, up, row_blocks, stages, size};
+    switch (args.product.matrix.type) {
+#define SI_CASE(unused, format)                                                                  \
+    case SI_TYPE_##format:                                                                       \
+        schedule_.add<Kernel::warpgroup_matmul_##format>(op_, "Hopper's warpgroup instructions", \
+                                                         geometry, all);                         \
+        break;
+        SI_WARPGROUP_FORMATS(SI_CASE, )
+#undef SI_CASE
+        default: fail(SI_INTERNAL, "the op '", op_.name, "' has no warpgroup kernel");
+    }
+    schedule_.steps.back().bytes = sides * weight_bytes(args);
+}
+
+void WideProducts::add(WideMatmulArgs args) {
+    const char* reason = warpgroup_matmul_declines(operands_.limits, args.product, {});
+    if (reason == nullptr) return add_warpgroup_product(args, {});
+    const Matrix& matrix = args.product.matrix;
+    args.follows = take_turn();
+    if (matrix.type == SI_TYPE_F32) {
+        const Grid grid{divide_up(matrix.strips, kPreciseStrips),
+                        vector_runs(args, kPreciseVectors)};
+        schedule_.add<Kernel::wide_matmul_f32>(op_, "F32 weights keep their precision",
+                                               {grid, kPreciseWarps * kLanes, kPreciseSharedBytes},
+                                               args);
+    } else {
+        const Grid grid{divide_up(matrix.strips, kWideStrips), vector_runs(args, kWideVectors)};
+        schedule_.add<Kernel::wide_matmul>(op_, reason,
+                                           {grid, kWideWarps * kLanes, kWideSharedBytes}, args);
+    }
+    schedule_.steps.back().bytes = weight_bytes(args);
+}
+
+// Unless one launch takes both, the gate goes through scratch.
+template <class Add>
+void WideProducts::add_through_gate(WideMatmulArgs gate, WideMatmulArgs up, const Add& add_side) {
+    up.gate = gate.output = operands_.float_workspace(&Workspace::gate, up.output.width);
+    has_company_ = false;
+    add_side(gate, 0);
+    has_company_ = false;
+    add_side(up, 1);
+}
+
+void WideProducts::add_gated(WideMatmulArgs gate, WideMatmulArgs up) {
+    if (warpgroup_matmul_declines(operands_.limits, gate.product, up.product) == nullptr) {
+        const Matrix up_matrix = std::exchange(up.product, gate.product).matrix;
+        return add_warpgroup_product(up, up_matrix);
+    }
+    add_through_gate(gate, up, [&](const WideMatmulArgs& args, uint32_t) { add(args); });
+}
+
+void WideProducts::add_rewrites(const PanelProduct& product) {
+    uint8_t* scratch = operands_.workspace(&Workspace::panels);
+    const char* reason = panel_reason(product.weights.type);
+    if (product.packs) {
+        const Vectors input = operands_.value(product.input);
+        const uint32_t shared = kPackHeaderBytes + round_up(input.width, kPackColumns) * 2;
+        if (shared > operands_.limits.block_shared_bytes) {
+            fail(SI_UNSUPPORTED, "no GPU kernel takes the op '", op_.name, "' while ", reason,
+                 ": a row of its input does not fit in shared memory");
+        }
+        schedule_.add<Kernel::pack_vectors>(op_, reason, {{rows_}, kPackWarps * kLanes, shared},
+                                            {{}, input, product.vectors.in(scratch), take_turn()});
+    }
+    const bool gated = product.up_weight != SI_NONE;
+    const Matrix main = operands_.matrix(product.weight),
+                 up = gated ? operands_.matrix(product.up_weight) : Matrix{};
+    schedule_
+        .add<Kernel::expand_weights>(
+            op_, reason,
+            {{main.strips, gated ? 2U : 1U}, kExpandWarps * kLanes, kExpandSharedBytes},
+            {{}, {main, up}, product.weights.in(scratch), take_turn()})
+        .bytes = main.slab_bytes() + up.slab_bytes();
+}
+
+void WideProducts::add_panel_product(WideMatmulArgs args, const PanelProduct& product) {
+    uint8_t* scratch = operands_.workspace(&Workspace::panels);
+    const PanelType type = product.weights.type;
+    const char* reason = panel_reason(type);
+    args.follows = take_turn();
+    const PanelMatmulArgs all{args, product.weights.in(scratch), product.vectors.in(scratch),
+                              product.up_weight != SI_NONE ? 1U : 0U, product.row_blocks};
+    if (!operands_.limits.has_hopper_kernels) {
+        const Geometry geometry{{divide_up(rows_, kPanelRows), product.row_blocks},
+                                kPanelWarps * kLanes,
+                                kPortablePanelBytes};
+        type == PanelType::kInt8
+            ? schedule_.add<Kernel::panel_matmul_int8>(op_, reason, geometry, all)
+            : schedule_.add<Kernel::panel_matmul_fp8>(op_, reason, geometry, all);
+        return;
+    }
+    const uint32_t clusters =
+        std::min(operands_.limits.processors / kPanelClusterBlocks,
+                 product.row_blocks * divide_up(rows_, kPanelClusterBlocks * kPanelRows));
+    const Geometry geometry{
+        {clusters * kPanelClusterBlocks}, 3 * kWarpgroupThreads, kWarpgroupPanelBytes};
+    if (type == PanelType::kF16) {
+        schedule_.add<Kernel::warpgroup_panels_f16>(op_, reason, geometry, all);
+    } else if (type == PanelType::kInt8) {
+        schedule_.add<Kernel::warpgroup_panels_int8>(op_, reason, geometry, all);
+    } else {
+        schedule_.add<Kernel::warpgroup_panels_fp8>(op_, reason, geometry, all);
+    }
+}
+
+void WideProducts::add_matmul() {
+    const PanelPlan panels = plan_panels(operands_.desc, op_.matmul, rows_, operands_.limits);
+    for (const std::vector<PanelProduct>& products : panels.products) {
+        for (const PanelProduct& product : products) add_rewrites(product);
+    }
+    has_company_ = false;
+    for (uint32_t i = 0; i < op_.matmul.count; ++i) {
+        const si_projection& projection = op_.matmul.projections[i];
+        const std::vector<PanelProduct>& products = panels.products[i];
+        const bool gated = projection.up.weight != SI_NONE;
+        WideMatmulArgs last =
+            dense(gated ? projection.up : projection.main, operands_.value(projection.output));
+        last.residual = operands_.value(projection.residual);
+        if (products.empty()) {
+            gated ? add_gated(dense(projection.main, {}), last) : add(last);
+        } else if (products.size() == 1) {
+            add_panel_product(last, products[0]);
+        } else {
+            add_through_gate(dense(projection.main, {}), last,
+                             [&](const WideMatmulArgs& args, uint32_t side) {
+                                 add_panel_product(args, products[side]);
+                             });
+        }
+    }
+}
+
+}  // namespace sparkinfer::gpu

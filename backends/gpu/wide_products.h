@@ -1,0 +1,48 @@
+// Launches for the products of one op of a wide pass. The independent ones run side by side.
+#pragma once
+
+#include <utility>
+
+#include "gpu/panel_plan.h"
+#include "gpu/schedule.h"
+
+namespace sparkinfer::gpu {
+
+class WideProducts {
+public:
+    // `map` is the latest routing's, which grouped products read.
+    WideProducts(const Operands& operands, const si_op& op, uint32_t rows, const TileMapArgs& map,
+                 Schedule& schedule)
+        : operands_(operands), op_(op), rows_(rows), map_(map), schedule_(schedule) {}
+
+    [[nodiscard]] WideMatmulArgs dense(const si_product& product, const Vectors& output) const;
+    [[nodiscard]] WideMatmulArgs grouped(int32_t routes, const si_product& product,
+                                         const Vectors& output) const;
+
+    void add(WideMatmulArgs args);
+    // The output is that of `up`.
+    void add_gated(WideMatmulArgs gate, WideMatmulArgs up);
+    void add_matmul();
+
+private:
+    // Whether the next launch may run beside the one before it.
+    uint32_t take_turn() { return std::exchange(has_company_, true) ? 1 : 0; }
+    template <class Add>
+    void add_through_gate(WideMatmulArgs gate, WideMatmulArgs up, const Add& add_side);
+
+    [[nodiscard]] uint32_t vector_runs(const WideMatmulArgs& args, uint32_t size) const;
+    [[nodiscard]] uint64_t weight_bytes(const WideMatmulArgs& args) const;
+    [[nodiscard]] uint32_t run_size(const WideMatmulArgs& args, uint32_t row_blocks) const;
+    void add_warpgroup_product(WideMatmulArgs args, const Matrix& up);
+    void add_rewrites(const PanelProduct& product);
+    void add_panel_product(WideMatmulArgs args, const PanelProduct& product);
+
+    const Operands& operands_;
+    const si_op& op_;
+    uint32_t rows_;
+    const TileMapArgs& map_;
+    Schedule& schedule_;
+    bool has_company_ = false;
+};
+
+}  // namespace sparkinfer::gpu
