@@ -282,18 +282,8 @@ private:
             for (uint32_t i = 0; i < 4; ++i) {
                 if (!has_columns || part * 16 + 4 * i + lane / 8 >= count) continue;
                 float4 four = element<float4>(turning[4 * i + lane / 8], quad);
-                if (product_.gate.data != nullptr) {
-                    four = {four.x * silu(gates[i].x), four.y * silu(gates[i].y),
-                            four.z * silu(gates[i].z), four.w * silu(gates[i].w)};
-                }
-                four = {four.x + residuals[i].x, four.y + residuals[i].y, four.z + residuals[i].z,
-                        four.w + residuals[i].w};
-                if (product_.output.kind == SI_VALUE_F16) {
-                    product_.output.at<uint2>(vectors[i])[column / 4] = {
-                        pack_halves(four.x, four.y), pack_halves(four.z, four.w)};
-                } else {
-                    product_.output.at<float4>(vectors[i])[column / 4] = four;
-                }
+                if (product_.gate.data != nullptr) four = four * silu(gates[i]);
+                store_quad(product_.output, vectors[i], column / 4, four + residuals[i]);
             }
         }
     }

@@ -425,6 +425,7 @@ struct LogprobArgs {
     X(tile_map, TileMapArgs)                    \
     X(wide_matmul, WideMatmulArgs)              \
     X(wide_matmul_f32, WideMatmulArgs)          \
+    X(short_matmul_f32, WideMatmulArgs)         \
     X(expand_weights, ExpandArgs)               \
     X(pack_vectors, PackArgs)                   \
     X(panel_matmul_int8, PanelMatmulArgs)       \

@@ -1,20 +1,17 @@
 #include "gpu/memory_plan.h"
 
 #include <algorithm>
-#include <map>
 #include <span>
-#include <tuple>
 
 #include "common/pass_rules.h"
-#include "common/plan_walk.h"
 #include "gpu/delta_chunk_args.h"
 #include "gpu/panel_plan.h"
+#include "gpu/value_places.h"
 #include "platform/error.h"
 
 namespace sparkinfer::gpu {
 namespace {
 
-constexpr uint64_t kAlignment = 256;
 constexpr uint64_t kUploadBytes = 32 << 20;
 
 class Arena {
@@ -32,26 +29,6 @@ private:
 
 void grow(Extent& extent, uint64_t bytes) {
     extent.bytes = std::max(extent.bytes, bytes);
-}
-
-// A buffer is split by shape, so that a value's padding is never written and stays zero.
-std::vector<uint64_t> place_values(const si_plan& plan, Arena& arena) {
-    std::vector<uint32_t> rows(plan.value_count, plan.max_rows);
-    for (uint32_t i = plan.head_begin; i < plan.op_count; ++i) {
-        for_each_output(plan.ops[i], [&](int32_t value) { rows[value] = SI_NARROW_ROWS; });
-    }
-    std::map<std::tuple<uint32_t, si_value_kind, uint32_t, uint32_t>, uint64_t> placed;
-    std::vector<uint64_t> offsets;
-    for (const si_value& value : std::span(plan.values, plan.value_count)) {
-        const auto [entry, is_new] =
-            placed.try_emplace({value.buffer, value.kind, value.width, value.slots});
-        const uint64_t vectors = uint64_t{rows[offsets.size()]} * value.slots;
-        if (is_new) {
-            entry->second = arena.take(vectors * vector_bytes(value.kind, value.width)).offset;
-        }
-        offsets.push_back(entry->second);
-    }
-    return offsets;
 }
 
 void size_narrow_workspace(const si_plan& plan, const si_op& op, Workspace& workspace) {
@@ -196,7 +173,10 @@ MemoryPlan plan_memory(const si_model_desc& desc) {
     Arena scratch;
     workspace.passes.bytes = desc.plan_count * sizeof(Pass);
     for (const si_plan& plan : std::span(desc.plans, desc.plan_count)) {
-        memory.values.push_back(place_values(plan, scratch));
+        ValuePlaces places = place_values(plan);
+        const uint64_t first = scratch.take(places.bytes).offset;
+        for (uint64_t& offset : places.offsets) offset += first;
+        memory.values.push_back(std::move(places.offsets));
         for (uint32_t i = 0; i < plan.op_count; ++i) {
             if (is_wide(plan) && i < plan.head_begin) {
                 size_wide_workspace(desc, plan, plan.ops[i], workspace);

@@ -45,6 +45,13 @@ const char* by_block_declines(const si_value& value) {
     return value.width % kBlock == 0 ? nullptr : "its width is not a multiple of 32";
 }
 
+const char* norm_declines(const si_plan& plan, const si_norm& norm, bool wide) {
+    if (wide && norm.packed != SI_NONE && plan.values[norm.packed].kind == SI_VALUE_Q8) {
+        return "its output is Q8 in a wide plan";
+    }
+    return by_block_declines(plan.values[norm.input]);
+}
+
 const char* route_declines(const si_plan& plan, const si_route& route) {
     if (plan.values[route.logits].width > kMaxExperts) return "it has more than 1,024 experts";
     return plan.values[route.output].width <= kMaxSlots ? nullptr : "it picks more than 16 experts";
@@ -73,7 +80,7 @@ const char* sample_declines(const si_value& logits) {
 const char* declines(const si_model_desc& desc, const si_plan& plan, const si_op& op, bool wide) {
     switch (op.kind) {
         case SI_OP_EMBED: return by_block_declines(plan.values[op.embed.output]);
-        case SI_OP_NORM: return by_block_declines(plan.values[op.norm.input]);
+        case SI_OP_NORM: return norm_declines(plan, op.norm, wide);
         case SI_OP_QUANTISE: return by_block_declines(plan.values[op.quantise.input]);
         case SI_OP_MATMUL:
         case SI_OP_EXPERT_UP:

@@ -109,11 +109,18 @@ void WideProducts::add(WideMatmulArgs args) {
     const Matrix& matrix = args.product.matrix;
     args.follows = take_turn();
     if (matrix.type == SI_TYPE_F32) {
-        const Grid grid{divide_up(matrix.strips, kPreciseStrips),
-                        vector_runs(args, kPreciseVectors)};
-        schedule_.add<Kernel::wide_matmul_f32>(op_, "F32 weights keep their precision",
-                                               {grid, kPreciseWarps * kLanes, kPreciseSharedBytes},
-                                               args);
+        const char* const why = "F32 weights keep their precision";
+        const uint32_t runs = vector_runs(args, kPreciseVectors), threads = kPreciseWarps * kLanes;
+        if (matrix.strips * runs <= 2 * operands_.limits.processors) {
+            schedule_.add<Kernel::short_matmul_f32>(
+                op_, why, {{matrix.strips, runs}, threads, kPreciseSharedBytes / kPreciseStrips},
+                args);
+        } else {
+            schedule_.add<Kernel::wide_matmul_f32>(
+                op_, why,
+                {{divide_up(matrix.strips, kPreciseStrips), runs}, threads, kPreciseSharedBytes},
+                args);
+        }
     } else {
         const Grid grid{divide_up(matrix.strips, kWideStrips), vector_runs(args, kWideVectors)};
         schedule_.add<Kernel::wide_matmul>(op_, reason,

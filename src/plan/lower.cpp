@@ -14,7 +14,6 @@ constexpr si_product kNoProduct = {SI_NONE, SI_NONE, SI_NONE};
 // Which products the 8-bit prefill paths cover; docs/kernel-paths.md has the errors behind this.
 constexpr uint32_t kInt8 = SI_PATH_PREFILL_INT8;
 constexpr uint32_t kInt8OrFp8 = kInt8 | SI_PATH_PREFILL_FP8;
-constexpr size_t kLastLayersWithoutFp8 = 2;
 
 // Backends fuse by the order of ops within a layer, so that order is part of the contract.
 class Lowering {
@@ -28,8 +27,8 @@ public:
         int32_t stream = new_value(model_.width);
         emit(SI_OP_EMBED, "embed").embed = {model_.embedding, stream};
         for (const Layer& layer : model_.layers) {
-            const size_t layers_left = model_.layers.data() + model_.layers.size() - &layer;
-            layer_paths_ = layers_left > kLastLayersWithoutFp8 ? kInt8OrFp8 : kInt8;
+            const auto depth = static_cast<size_t>(&layer - model_.layers.data());
+            layer_paths_ = 4 * depth < 3 * model_.layers.size() ? kInt8OrFp8 : kInt8;
             stream = add_part(layer.mixer, layer.mixer_norm, stream);
             stream = add_part(layer.feed_forward, layer.feed_forward_norm, stream);
         }
@@ -74,7 +73,7 @@ private:
                                                         .rope_size = layer.rope_size,
                                                         .rope_scale = layer.rope_scale,
                                                         .epsilon = model_.epsilon};
-        return add_to_stream("attention_out", layer.output, attended, stream, kInt8OrFp8);
+        return add_to_stream("attention_out", layer.output, attended, stream);
     }
 
     int32_t add(const DeltaRule& layer, int32_t input, int32_t stream) {
@@ -100,13 +99,13 @@ private:
                                                            .value_heads = layer.value_heads,
                                                            .head_size = layer.head_size,
                                                            .epsilon = model_.epsilon};
-        return add_to_stream("delta_out", layer.output, recalled, stream, kInt8OrFp8);
+        return add_to_stream("delta_out", layer.output, recalled, stream);
     }
 
     int32_t add(const DenseFeedForward& layer, int32_t input, int32_t stream) {
         const si_projection hidden = project_gated(layer, input);
         matmul("gate_up", {hidden}, {kInt8OrFp8});
-        return add_to_stream("down", layer.down, hidden.output, stream, kInt8);
+        return add_to_stream("down", layer.down, hidden.output, stream);
     }
 
     int32_t add(const RoutedFeedForward& layer, int32_t input, int32_t stream) {
@@ -146,11 +145,10 @@ private:
         return output;
     }
 
-    int32_t add_to_stream(const char* name, const Linear& linear, int32_t input, int32_t stream,
-                          uint32_t paths) {
+    int32_t add_to_stream(const char* name, const Linear& linear, int32_t input, int32_t stream) {
         si_projection projection = project(linear, input);
         projection.residual = stream;
-        matmul(name, {projection}, {paths});
+        matmul(name, {projection}, {kInt8});
         return projection.output;
     }
 

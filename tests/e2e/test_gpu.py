@@ -170,10 +170,15 @@ def test_an_8_bit_path_says_where_it_runs(info, bits):
         return {stage["name"] for stage in described["kernels"] if stage["kernel"].endswith(bits)}
 
     assert info("hybrid")["paths"][path]["state"] == "off"
-    inputs = {"delta_in", "attention_in", "attention_out"} if bits == "int8" else set()
-    assert covered("hybrid", 256) == {"delta_out", *inputs}
-    assert covered("hybrid", 255) == set()
-    for kind, flags, why in [("float", [], "F32"), ("hybrid", ["--context", 200], "256")]:
+    mixers = {"attention_in", "attention_out"}
+    assert covered("dense", 256) == {"gate_up", *([*mixers, "down"] if bits == "int8" else [])}
+    assert covered("dense", 255) == set()
+    declining = [("float", [], "F32"), ("dense", ["--context", 200], "256")]
+    if bits == "int8":
+        assert covered("hybrid", 256) == {"delta_in", "delta_out", *mixers}
+    else:
+        declining.append(("hybrid", [], "covers"))
+    for kind, flags, why in declining:
         report = info(kind, "--enable", path, *flags)["paths"][path]
         assert report["state"] == "declined" and why in report["reason"]
 
@@ -183,12 +188,12 @@ def test_an_8_bit_path_says_where_it_runs(info, bits):
 def test_an_8_bit_path_rounds_a_little(target, logits, path, bound):
     if target.emulated:
         pytest.skip("256 tokens take too long under the emulator, whose self-test has these paths")
-    plain = logits("hybrid", WIDE, count=300).view(np.float32)
-    rounded = logits("hybrid", WIDE, "--enable", path, count=300)
+    plain = logits("dense", WIDE, count=300).view(np.float32)
+    rounded = logits("dense", WIDE, "--enable", path, count=300)
     error = np.linalg.norm(rounded.view(np.float32) - plain, axis=1) / np.linalg.norm(plain, axis=1)
     assert 0 < np.median(error) < bound
     flags = [word for default in DEFAULT_PATHS for word in ("--disable", default)]
-    unfused = logits("hybrid", WIDE, "--enable", path, *flags, count=300)
+    unfused = logits("dense", WIDE, "--enable", path, *flags, count=300)
     np.testing.assert_array_equal(unfused, rounded)
 
 

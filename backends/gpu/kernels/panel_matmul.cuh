@@ -16,16 +16,6 @@ constexpr uint32_t kItemGroups = 2 * kPanelRows / 8;
 template <PanelType kType>
 using ItemSums = std::conditional_t<kType == PanelType::kInt8, int32_t, float>[kItemGroups][4];
 
-SI_DEVICE_FN float4 operator*(float4 a, float4 b) {
-    return {a.x * b.x, a.y * b.y, a.z * b.z, a.w * b.w};
-}
-SI_DEVICE_FN float4 operator+(float4 a, float4 b) {
-    return {a.x + b.x, a.y + b.y, a.z + b.z, a.w + b.w};
-}
-SI_DEVICE_FN float4 silu(float4 four) {
-    return {silu(four.x), silu(four.y), silu(four.z), silu(four.w)};
-}
-
 // Finishes a warp's share of an item: a lane has four outputs of each strip, for two vectors.
 template <PanelType kType>
 class ItemStore {
@@ -89,13 +79,7 @@ private:
             } else if (product_.gate.data != nullptr) {
                 four = four * silu(load_result(product_.gate.at<float4>(vector) + quad));
             }
-            four = four + residuals[i];
-            if (product_.output.kind == SI_VALUE_F16) {
-                product_.output.at<uint2>(vector)[quad] = {pack_halves(four.x, four.y),
-                                                           pack_halves(four.z, four.w)};
-            } else {
-                product_.output.at<float4>(vector)[quad] = four;
-            }
+            store_quad(product_.output, vector, quad, four + residuals[i]);
         }
     }
 

@@ -19,3 +19,4 @@
 #include "gpu/kernels/tile_map.cuh"
 #include "gpu/kernels/wide_matmul.cuh"
 #include "gpu/kernels/wide_matmul_f32.cuh"
+#include "gpu/kernels/wide_norm.cuh"

@@ -99,6 +99,25 @@ SI_DEVICE_FN float silu(float value) {
     return value * sigmoid(value);
 }
 
+SI_DEVICE_FN float4 operator*(float4 a, float4 b) {
+    return {a.x * b.x, a.y * b.y, a.z * b.z, a.w * b.w};
+}
+SI_DEVICE_FN float4 operator+(float4 a, float4 b) {
+    return {a.x + b.x, a.y + b.y, a.z + b.z, a.w + b.w};
+}
+SI_DEVICE_FN float4 silu(float4 four) {
+    return {silu(four.x), silu(four.y), silu(four.z), silu(four.w)};
+}
+
+// Values 4 * quad onwards of an F32 or F16 vector.
+SI_DEVICE_FN void store_quad(const Vectors& to, uint32_t vector, uint32_t quad, float4 four) {
+    if (to.kind == SI_VALUE_F16) {
+        to.at<uint2>(vector)[quad] = {pack_halves(four.x, four.y), pack_halves(four.z, four.w)};
+    } else {
+        to.at<float4>(vector)[quad] = four;
+    }
+}
+
 // A division's own steps, without its branch for extreme operands, which give NaN here.
 SI_DEVICE_FN float divide(float value, float divisor) {
     float reciprocal = fast_reciprocal(divisor);

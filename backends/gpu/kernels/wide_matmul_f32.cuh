@@ -2,7 +2,8 @@
 // split in two halves, and three of the four products are added.
 //
 // These matrices have few rows, so a block takes up to 4 strips and 32 vectors and deals the
-// columns to its warps. Their sums are then added in order.
+// columns to its warps. Their sums are then added in order. Where that would leave processors idle,
+// a block takes one strip, and each warp has four steps' loads in flight.
 #pragma once
 
 #include "gpu/kernels/wide_matmul.cuh"
@@ -20,12 +21,34 @@ struct SplitPair {
     }
 };
 
-SI_KERNEL(wide_matmul_f32, WideMatmulArgs, (kPreciseWarps * kLanes), 2) {
-    constexpr uint32_t kGroups = kPreciseVectors / 8, kAccumulators = kPreciseStrips * kGroups;
+template <uint32_t kGroups>
+SI_DEVICE_FN void add_precisely(float (&sums)[kGroups][4], const StepValues& weights,
+                                const float2* values, uint32_t count) {
+    uint32_t high[4], low[4];
+    SI_UNROLL
+    for (uint32_t i = 0; i < 4; ++i) {
+        const SplitPair pair = SplitPair::of(weights[i]);
+        high[i] = pair.high;
+        low[i] = pair.low;
+    }
+    SI_UNROLL
+    for (uint32_t group = 0; group < kGroups; ++group) {
+        if (group * 8 >= count) break;
+        const SplitPair near = SplitPair::of(values[2 * group]),
+                        far = SplitPair::of(values[2 * group + 1]);
+        mma_f16(sums[group], low, near.high, far.high);
+        mma_f16(sums[group], high, near.low, far.low);
+        mma_f16(sums[group], high, near.high, far.high);
+    }
+}
+
+template <uint32_t kStrips>
+SI_DEVICE_FN void run_precise_matmul(const WideMatmulArgs& args) {
+    constexpr uint32_t kGroups = kPreciseVectors / 8, kAccumulators = kStrips * kGroups;
     const Matrix& matrix = args.product.matrix;
     const uint32_t lane = lane_index(), warp = warp_index(),
-                   first_strip = block_index().x * kPreciseStrips;
-    const uint32_t strips = lesser(kPreciseStrips, matrix.strips - first_strip);
+                   first_strip = block_index().x * kStrips;
+    const uint32_t strips = lesser(kStrips, matrix.strips - first_strip);
     if (args.map.tile_count == nullptr && block_index().y == 0 && warp < strips) {
         prefetch_to_l2(matrix.strip(first_strip + warp), matrix.strip_bytes());
     }
@@ -38,38 +61,31 @@ SI_KERNEL(wide_matmul_f32, WideMatmulArgs, (kPreciseWarps * kLanes), 2) {
         inputs[group] = run.at(group * 8 + lane / 4) / args.pairs_per_input;
     }
 
-    float sums[kPreciseStrips][kGroups][4] = {};
-    for (uint32_t step = warp; step < matrix.columns / 16; step += kPreciseWarps) {
-        StepValues weights[kPreciseStrips];
-        SplitPair values[kGroups][2];
+    float sums[kStrips][kGroups][4] = {};
+    constexpr uint32_t kBatch = kPreciseStrips / kStrips;
+    const uint32_t steps = matrix.columns / 16;
+    for (uint32_t first = warp; first < steps; first += kBatch * kPreciseWarps) {
+        StepValues weights[kBatch][kStrips];
+        float2 values[kBatch][2 * kGroups];
         SI_UNROLL
-        for (uint32_t i = 0; i < kPreciseStrips; ++i) {
-            FormatF32::values(matrix.strip(first_strip + lesser(i, strips - 1), run.slab), lane,
-                              step, weights[i]);
-        }
-        SI_UNROLL
-        for (uint32_t i = 0; i < 2 * kGroups; ++i) {
-            values[i / 2][i % 2] = SplitPair::of(load_result(
-                args.product.input.at<float2>(inputs[i / 2]) + step * 8 + i % 2 * 4 + lane % 4));
-        }
-        SI_UNROLL
-        for (uint32_t strip = 0; strip < kPreciseStrips; ++strip) {
-            if (strip >= strips) break;
-            uint32_t high[4], low[4];
+        for (uint32_t turn = 0; turn < kBatch; ++turn) {
+            const uint32_t step = lesser(first + turn * kPreciseWarps, steps - 1);
             SI_UNROLL
-            for (uint32_t i = 0; i < 4; ++i) {
-                const SplitPair pair = SplitPair::of(weights[strip][i]);
-                high[i] = pair.high;
-                low[i] = pair.low;
+            for (uint32_t i = 0; i < kStrips; ++i) {
+                FormatF32::values(matrix.strip(first_strip + lesser(i, strips - 1), run.slab), lane,
+                                  step, weights[turn][i]);
             }
             SI_UNROLL
-            for (uint32_t group = 0; group < kGroups; ++group) {
-                if (group * 8 >= run.count) break;
-                const SplitPair near = values[group][0], far = values[group][1];
-                mma_f16(sums[strip][group], low, near.high, far.high);
-                mma_f16(sums[strip][group], high, near.low, far.low);
-                mma_f16(sums[strip][group], high, near.high, far.high);
+            for (uint32_t i = 0; i < 2 * kGroups; ++i) {
+                values[turn][i] = load_result(args.product.input.at<float2>(inputs[i / 2]) +
+                                              step * 8 + i % 2 * 4 + lane % 4);
             }
+        }
+        SI_UNROLL
+        for (uint32_t i = 0; i < kBatch * kStrips; ++i) {
+            const uint32_t turn = i / kStrips, strip = i % kStrips;
+            if (strip >= strips || first + turn * kPreciseWarps >= steps) break;
+            add_precisely(sums[strip], weights[turn][strip], values[turn], run.count);
         }
     }
 
@@ -92,6 +108,13 @@ SI_KERNEL(wide_matmul_f32, WideMatmulArgs, (kPreciseWarps * kLanes), 2) {
         store_accumulator(args, run, first_strip + i / kGroups, i % kGroups * 8,
                           {total.x, total.y, total.z, total.w});
     }
+}
+
+SI_KERNEL(wide_matmul_f32, WideMatmulArgs, (kPreciseWarps * kLanes), 2) {
+    run_precise_matmul<kPreciseStrips>(args);
+}
+SI_KERNEL(short_matmul_f32, WideMatmulArgs, (kPreciseWarps * kLanes), 2) {
+    run_precise_matmul<1>(args);
 }
 
 }  // namespace sparkinfer::gpu
