@@ -45,10 +45,11 @@ enum {
     SI_PATH_EXACT_SHAPE_GATEUP = 1 << 3,
     SI_PATH_PREFILL_INT8 = 1 << 4,
     SI_PATH_PREFILL_FP8 = 1 << 5,
-    SI_PATH_MOE_PREPARED_A8W4 = 1 << 6
+    SI_PATH_MOE_PREPARED_A8W4 = 1 << 6,
+    SI_PATH_PREFILL_FP4 = 1 << 7
 };
 
-/* All plans have the same attention and delta-rule ops, and the same vocabulary. What this
+/* All plans have the same ops with caches or state, and the same vocabulary. What this
  * points to outlives the model. */
 typedef struct si_model_desc {
     uint32_t device, threads;

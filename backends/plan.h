@@ -11,8 +11,9 @@
 #define SI_NARROW_ROWS 16
 #define SI_MAX_PROJECTIONS 4
 #define SI_CONV_TAPS 4
+#define SI_MAX_CANDIDATES 16
 
-/* Numbered as in GGUF, and stored in its block layouts. */
+/* Numbered as in GGUF, and stored in its block layouts. From 256 on, they are not GGUF's. */
 typedef enum si_type {
     SI_TYPE_F32 = 0,
     SI_TYPE_F16 = 1,
@@ -21,10 +22,28 @@ typedef enum si_type {
     SI_TYPE_Q5_0 = 6,
     SI_TYPE_Q5_1 = 7,
     SI_TYPE_Q8_0 = 8,
+    SI_TYPE_Q2_K = 10,
+    SI_TYPE_Q3_K = 11,
     SI_TYPE_Q4_K = 12,
     SI_TYPE_Q5_K = 13,
     SI_TYPE_Q6_K = 14,
-    SI_TYPE_BF16 = 30
+    SI_TYPE_IQ2_XXS = 16,
+    SI_TYPE_IQ2_XS = 17,
+    SI_TYPE_IQ3_XXS = 18,
+    SI_TYPE_IQ1_S = 19,
+    SI_TYPE_IQ4_NL = 20,
+    SI_TYPE_IQ3_S = 21,
+    SI_TYPE_IQ2_S = 22,
+    SI_TYPE_IQ4_XS = 23,
+    SI_TYPE_IQ1_M = 29,
+    SI_TYPE_BF16 = 30,
+    SI_TYPE_MXFP4 = 39,
+    SI_TYPE_NVFP4 = 40,
+    /* An F32 scale and 64 E4M3 values. Products treat it as they do 16-bit weights. */
+    SI_TYPE_FP8 = 256,
+    /* Two F16 pairs of scale and offset, one for each half of 256 4-bit codes, the even ones in the
+     * low nibbles. Its input is rotated: see si_quantise. */
+    SI_TYPE_MQ4V2 = 257
 } si_type;
 
 typedef enum si_weight_role {
@@ -32,12 +51,14 @@ typedef enum si_weight_role {
     SI_WEIGHT_VECTOR  /* norms, biases, taps, frequencies: `columns` F32 values, one row */
 } si_weight_role;
 
-/* `slabs` matrices (experts) of `rows` outputs by `columns` inputs. */
+/* `slabs` matrices (experts) of `rows` outputs by `columns` inputs. An NVFP4 matrix may have
+ * `factors`, one for each slab, which multiply its products before any bias. */
 typedef struct si_weight {
     const char* name;
     si_weight_role role;
     si_type type;
     uint32_t columns, rows, slabs;
+    const float* factors;
 } si_weight;
 
 /* How a backend stores each kind is its own affair. */
@@ -72,10 +93,28 @@ typedef struct si_norm {
     float epsilon;
 } si_norm;
 
-/* F32 to Q8 or F16, slot by slot. */
+/* F32 to Q8 or F16, slot by slot. If it `rotates`, the input is first divided by the vector
+ * `divisors`, if any, and each 256 values are then turned as common/rotation.h says. */
 typedef struct si_quantise {
     int32_t input, output;
+    int32_t divisors;
+    uint32_t rotates;
 } si_quantise;
+
+/* output = the sum of the candidates c, weighted by a softmax over
+ * dot(c, scores) / sqrt(mean(c^2) + epsilon). All are F32. */
+typedef struct si_mix {
+    uint32_t count;
+    int32_t candidates[SI_MAX_CANDIDATES];
+    int32_t scores, output;
+    float epsilon;
+} si_mix;
+
+/* act(g, u) = (limit(g, gate_limit) * sigmoid(g)) * limit(u, up_limit), where limit(x, 0) = x and
+ * otherwise limit(x, b) = b * tanh(x * (1 / b)). Two zeros make SwiGLU, and two limits SiTU. */
+typedef struct si_activation {
+    float gate_limit, up_limit;
+} si_activation;
 
 /* weight * input + bias. The input is F32 for F32 weights. In a narrow plan and in every head it is
  * F32 for 16-bit weights and Q8 for quantised ones; in a wide trunk both take F16 instead if the
@@ -84,33 +123,42 @@ typedef struct si_product {
     int32_t weight, bias, input;
 } si_product;
 
-/* output = main, or silu(main) * up if up has a weight; plus the residual, if any. Only the gated
+/* output = main, or act(main, up) if up has a weight; plus the residual, if any. Only the gated
  * form may have a Q8 or F16 output. */
 typedef struct si_projection {
     si_product main, up;
     int32_t residual, output;
 } si_projection;
 
-/* Independent projections of inputs of one width. `paths` has, for each, the bits of the 8-bit
- * prefill paths that may cover it. */
+/* Independent projections of inputs of one width. `paths` has, for each, the bits of the prefill
+ * paths that may round it more. */
 typedef struct si_matmul {
     uint32_t count;
     si_projection projections[SI_MAX_PROJECTIONS];
     uint32_t paths[SI_MAX_PROJECTIONS];
+    si_activation activation;
 } si_matmul;
 
-/* The output's `width` largest logits, ties to the lower index, weighted by a softmax over those
- * alone if `normalise`, or else over all. */
+typedef enum si_scoring { SI_SCORING_SOFTMAX, SI_SCORING_SIGMOID } si_scoring;
+
+/* An expert's score is the softmax over all logits, or the sigmoid of its own. The output has the
+ * `width` experts with the largest logits, or if there is a `bias` the largest score + bias; ties
+ * go to the lower index. A weight is scale * score, divided if `normalise` by the chosen scores'
+ * sum, which under sigmoid scoring counts as at least 2^-14. Only sigmoid scoring has a bias. */
 typedef struct si_route {
     int32_t logits, output;
     uint32_t normalise;
+    si_scoring scoring;
+    int32_t bias;
+    float scale;
 } si_route;
 
-/* output[slot] = silu(gate[e] * input) * (up[e] * input), e being the slot's expert. No biases. */
+/* output[slot] = act(gate[e] * input, up[e] * input), e being the slot's expert. No biases. */
 typedef struct si_expert_up {
     int32_t routes;
     si_product gate, up;
     int32_t output; /* F32, Q8 or F16 */
+    si_activation activation;
 } si_expert_up;
 
 /* output = residual + (the sum in slot order of weight[slot] * (routed[e] * input[slot])
@@ -122,13 +170,28 @@ typedef struct si_expert_down {
     int32_t shared_gate, residual, output;
 } si_expert_down;
 
+/* The path moe_prepared_a8w4, for narrow plans: route, expert up and expert down as one op, on
+ * MXFP4 experts. `input` and each activation pass through MXFP8, as common/mxfp8.h says. The
+ * weighted results are added in slot order. `route.output` is SI_NONE; the values are F32. */
+typedef struct si_prepared_experts {
+    si_route route;
+    uint32_t slots;
+    int32_t input, output;
+    int32_t gate, up, down;
+    si_activation activation;
+} si_prepared_experts;
+
 typedef enum si_rope_pairing { SI_ROPE_ADJACENT, SI_ROPE_NEOX } si_rope_pairing;
 
 /* Per head: normalise q and k if they have weights; turn pair i of their first `rope_size` values
  * by position * frequencies[i] (taken in double precision) and scale it by `rope_scale`; append k
  * and v to the cache; attend causally at scale 1 / sqrt(head_size). Query head i reads cache head
  * i / (heads / kv_heads). If `gated`, each head of `query` is followed by as many gate values, and
- * the result is multiplied by their sigmoid. */
+ * the result is multiplied by their sigmoid. It is instead multiplied by the softplus of `gate`, if
+ * there is that value, which has one number for each head or for each result.
+ *
+ * With a `window`, a query sees only that many keys, its own included. Older keys are forgotten, so
+ * such a cache counts as recurrent state. */
 typedef struct si_attention {
     int32_t query, key, value;
     int32_t query_norm, key_norm, frequencies;
@@ -138,7 +201,25 @@ typedef struct si_attention {
     si_rope_pairing rope_pairing;
     uint32_t rope_size;
     float rope_scale, epsilon;
+    int32_t gate;
+    uint32_t window;
 } si_attention;
+
+/* Attention over a compressed cache, with nothing turned. `latent` has C + R values, C being the
+ * rows of `key_up`: the first C are normalised, and all are cached as F16, whatever the cache type.
+ * Each head of `query` has N + R values, N being the columns of `key_up`. With its slabs of the two
+ * matrices, a head attends causally at scale 1 / sqrt(N + R) with the query
+ * [key_up * its first N, its last R], over values that are each entry's first C. Its output is
+ * (value_up * that) * sigmoid(gate), the gate being optional. These two products do not quantise
+ * their inputs, but a backend may round their operands to F16. */
+typedef struct si_latent_attention {
+    int32_t query, latent, gate;
+    int32_t latent_norm, key_up, value_up;
+    int32_t output; /* F32, Q8 or F16 */
+    uint32_t cache; /* counts the plan's latent-attention ops from 0 */
+    uint32_t heads;
+    float epsilon;
+} si_latent_attention;
 
 /* The gated delta rule. `mixed` (q heads, k heads, v heads) passes a causal convolution
  * (`conv`: SI_CONV_TAPS per channel, oldest first) and silu. Then q and k are divided by
@@ -155,6 +236,22 @@ typedef struct si_delta_rule {
     float epsilon;
 } si_delta_rule;
 
+/* The delta rule with a decay for each key channel, and one key head for each value head. `query`,
+ * `key` and `value` pass the convolution (`conv` has the taps of all three, in that order) and
+ * silu. Then q and k are divided by max(their length, epsilon), and q by sqrt(head_size) too. With
+ * f = alpha + decay_bias for each channel, and the head's decay_rate r, the logarithm of the decay
+ * is decay_floor * sigmoid(-r * f), or r * softplus(f) if the floor is 0. Then: column i of S *=
+ * exp(that of channel i);   S += sigmoid(beta) * (v - S k) k^T output = rms(S q, norm) *
+ * sigmoid(gate) */
+typedef struct si_channel_delta {
+    int32_t query, key, value, gate, alpha, beta;
+    int32_t conv, decay_rate, decay_bias, norm;
+    int32_t output; /* F32, Q8 or F16 */
+    uint32_t state; /* counts the plan's ops of this kind from 0 */
+    uint32_t heads, head_size;
+    float decay_floor, epsilon;
+} si_channel_delta;
+
 /* Gives the pass its results: the logits if it wants them, and a token by each output's sampler. */
 typedef struct si_sample {
     int32_t logits;
@@ -170,7 +267,11 @@ typedef enum si_op_kind {
     SI_OP_EXPERT_DOWN,
     SI_OP_ATTENTION,
     SI_OP_DELTA_RULE,
-    SI_OP_SAMPLE
+    SI_OP_SAMPLE,
+    SI_OP_MIX,
+    SI_OP_PREPARED_EXPERTS,
+    SI_OP_LATENT_ATTENTION,
+    SI_OP_CHANNEL_DELTA
 } si_op_kind;
 
 typedef struct si_op {
@@ -187,6 +288,10 @@ typedef struct si_op {
         si_attention attention;
         si_delta_rule delta_rule;
         si_sample sample;
+        si_mix mix;
+        si_prepared_experts prepared_experts;
+        si_latent_attention latent_attention;
+        si_channel_delta channel_delta;
     };
 } si_op;
 

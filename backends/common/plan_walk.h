@@ -38,11 +38,24 @@ void for_each_input(Op& op, const Visit& visit) {
         case SI_OP_EXPERT_UP: return each(op.expert_up.routes);
         case SI_OP_EXPERT_DOWN:
             return each(op.expert_down.routes, op.expert_down.shared_gate, op.expert_down.residual);
-        case SI_OP_ATTENTION: return each(op.attention.query, op.attention.key, op.attention.value);
+        case SI_OP_ATTENTION:
+            return each(op.attention.query, op.attention.key, op.attention.value,
+                        op.attention.gate);
         case SI_OP_DELTA_RULE:
             return each(op.delta_rule.mixed, op.delta_rule.gate, op.delta_rule.alpha,
                         op.delta_rule.beta);
         case SI_OP_SAMPLE: return each(op.sample.logits);
+        case SI_OP_MIX:
+            for (uint32_t i = 0; i < op.mix.count; ++i) each(op.mix.candidates[i]);
+            return;
+        case SI_OP_PREPARED_EXPERTS:
+            return each(op.prepared_experts.route.logits, op.prepared_experts.input);
+        case SI_OP_LATENT_ATTENTION:
+            return each(op.latent_attention.query, op.latent_attention.latent,
+                        op.latent_attention.gate);
+        case SI_OP_CHANNEL_DELTA:
+            return each(op.channel_delta.query, op.channel_delta.key, op.channel_delta.value,
+                        op.channel_delta.gate, op.channel_delta.alpha, op.channel_delta.beta);
     }
 }
 
@@ -64,6 +77,10 @@ void for_each_output(Op& op, const Visit& visit) {
         case SI_OP_ATTENTION: return each(op.attention.output);
         case SI_OP_DELTA_RULE: return each(op.delta_rule.output);
         case SI_OP_SAMPLE: return;
+        case SI_OP_MIX: return each(op.mix.output);
+        case SI_OP_PREPARED_EXPERTS: return each(op.prepared_experts.output);
+        case SI_OP_LATENT_ATTENTION: return each(op.latent_attention.output);
+        case SI_OP_CHANNEL_DELTA: return each(op.channel_delta.output);
     }
 }
 

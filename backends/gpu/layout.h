@@ -67,8 +67,8 @@ SI_LAYOUT TileShape tile_shape(si_type type) {
     case SI_TYPE_##name: return {columns, bytes, block_values, block_bytes};
         SI_GPU_FORMATS(SI_CASE)
 #undef SI_CASE
+        default: return {};
     }
-    return {};
 }
 
 struct Matrix {

@@ -89,6 +89,7 @@ const char* declines(const si_model_desc& desc, const si_plan& plan, const si_op
         case SI_OP_ATTENTION: return attention_declines(op.attention);
         case SI_OP_DELTA_RULE: return delta_rule_declines(plan, op.delta_rule, wide);
         case SI_OP_SAMPLE: return sample_declines(plan.values[op.sample.logits]);
+        default: break;
     }
     return "its kind is unknown";
 }

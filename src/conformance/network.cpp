@@ -33,12 +33,12 @@ int32_t Plan::find_or_add(const std::string& name, const si_weight& shape,
 
 int32_t Plan::matrix(const std::string& name, si_type type, uint32_t columns, uint32_t rows,
                      uint32_t slabs) {
-    const si_weight shape{nullptr, SI_WEIGHT_MATRIX, type, columns, rows, slabs};
+    const si_weight shape{nullptr, SI_WEIGHT_MATRIX, type, columns, rows, slabs, nullptr};
     return find_or_add(name, shape, [&](Random& random) { return random_matrix(random, shape); });
 }
 
 int32_t Plan::vector(const std::string& name, uint32_t size, const Fill& fill) {
-    return find_or_add(name, {nullptr, SI_WEIGHT_VECTOR, SI_TYPE_F32, size, 1, 1},
+    return find_or_add(name, {nullptr, SI_WEIGHT_VECTOR, SI_TYPE_F32, size, 1, 1, nullptr},
                        [&](Random& random) {
                            std::vector<float> values(size);
                            fill(random, values);
@@ -71,7 +71,7 @@ si_op& Plan::add(si_op_kind kind) {
 }
 
 void Plan::add_matmul(const std::vector<si_projection>& projections, uint32_t paths) {
-    si_matmul matmul{static_cast<uint32_t>(projections.size()), {}, {}};
+    si_matmul matmul{static_cast<uint32_t>(projections.size()), {}, {}, {}};
     std::ranges::fill(matmul.paths, paths);
     std::ranges::copy(projections, matmul.projections);
     add(SI_OP_MATMUL).matmul = matmul;
@@ -92,7 +92,7 @@ int32_t Plan::packed(int32_t value, si_type type) {
     const si_value source = values_[value];
     if (source.kind == input_kind(type)) return value;
     const int32_t result = this->value(input_kind(type), source.width, source.slots);
-    add(SI_OP_QUANTISE).quantise = {value, result};
+    add(SI_OP_QUANTISE).quantise = {value, result, SI_NONE, 0};
     return result;
 }
 

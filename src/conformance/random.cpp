@@ -57,6 +57,7 @@ std::vector<std::byte> random_matrix(Random& random, const si_weight& shape) {
         case SI_TYPE_Q4_K: fill_blocks<BlockQ4_K>(random, data, size, 260, 7.5F); break;
         case SI_TYPE_Q5_K: fill_blocks<BlockQ5_K>(random, data, size, 530, 15.5F); break;
         case SI_TYPE_Q6_K: fill_blocks<BlockQ6_K>(random, data, size, 1370); break;
+        default: break;
         case SI_TYPE_F32:
         case SI_TYPE_F16:
         case SI_TYPE_BF16: fill_floats(random, data, size, shape); break;

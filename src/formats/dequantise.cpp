@@ -1,6 +1,7 @@
 #include <cstring>
 
 #include "formats/blocks.h"
+#include "platform/error.h"
 
 namespace sparkinfer {
 namespace {
@@ -113,6 +114,7 @@ void dequantise_row(si_type type, const void* row, float* values, size_t columns
         case SI_TYPE_Q5_K: return kDecodeGrouped<BlockQ5_K>(row, values, columns);
         case SI_TYPE_Q6_K:
             return decode_blocks<BlockQ6_K, kLargeBlock, decode_q6_k>(row, values, columns);
+        default: fail(SI_UNSUPPORTED, "cannot read weights of type ", static_cast<int>(type));
     }
 }
 

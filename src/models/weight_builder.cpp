@@ -117,7 +117,8 @@ int32_t WeightBuilder::add_matrix(std::string name, MatrixShape shape, WeightRec
                              choice.type,
                              checked_extent(shape.columns, name),
                              checked_extent(shape.rows, name),
-                             checked_extent(shape.slabs, name)};
+                             checked_extent(shape.slabs, name),
+                             nullptr};
     const int32_t index = table_.add(std::move(name), entry, std::move(recipe));
     if (!choice.note.empty()) table_.add_note(index, std::move(choice.note));
     return index;
@@ -125,7 +126,7 @@ int32_t WeightBuilder::add_matrix(std::string name, MatrixShape shape, WeightRec
 
 int32_t WeightBuilder::add_vector(std::string name, uint64_t count, WeightRecipe recipe) {
     const si_weight entry = {nullptr, SI_WEIGHT_VECTOR, SI_TYPE_F32, checked_extent(count, name), 1,
-                             1};
+                             1,       nullptr};
     return table_.add(std::move(name), entry, std::move(recipe));
 }
 

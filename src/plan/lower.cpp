@@ -72,7 +72,9 @@ private:
                                                         .rope_pairing = layer.rope_pairing,
                                                         .rope_size = layer.rope_size,
                                                         .rope_scale = layer.rope_scale,
-                                                        .epsilon = model_.epsilon};
+                                                        .epsilon = model_.epsilon,
+                                                        .gate = SI_NONE,
+                                                        .window = 0};
         return add_to_stream("attention_out", layer.output, attended, stream);
     }
 
@@ -121,14 +123,15 @@ private:
         matmul("router", projections);
 
         const int32_t routes = new_value(layer.experts_used, SI_VALUE_ROUTES);
-        emit(SI_OP_ROUTE, "route").route = {projections.front().output, routes,
-                                            layer.normalise ? 1U : 0U};
+        emit(SI_OP_ROUTE, "route").route = {
+            projections.front().output, routes,  layer.normalise ? 1U : 0U,
+            SI_SCORING_SOFTMAX,         SI_NONE, 1};
 
         const si_product gate = product(layer.experts.gate, input);
         const si_product up = product(layer.experts.up, input);
         const int32_t hidden =
             new_value(model_.weights[gate.weight].rows, SI_VALUE_F32, layer.experts_used);
-        emit(SI_OP_EXPERT_UP, "expert_up").expert_up = {routes, gate, up, hidden};
+        emit(SI_OP_EXPERT_UP, "expert_up").expert_up = {routes, gate, up, hidden, {}};
 
         const si_product routed = product(layer.experts.down, hidden);
         const si_product shared =
@@ -154,8 +157,10 @@ private:
 
     void matmul(const char* name, const std::vector<si_projection>& projections,
                 const std::vector<uint32_t>& paths = {}) {
-        si_matmul op{
-            .count = static_cast<uint32_t>(projections.size()), .projections = {}, .paths = {}};
+        si_matmul op{.count = static_cast<uint32_t>(projections.size()),
+                     .projections = {},
+                     .paths = {},
+                     .activation = {}};
         std::ranges::copy(projections, op.projections);
         for (size_t i = 0; i < paths.size(); ++i) op.paths[i] = paths[i] & layer_paths_;
         emit(SI_OP_MATMUL, name).matmul = op;
@@ -180,7 +185,7 @@ private:
         if (kind == SI_VALUE_F32) return {linear.weight, linear.bias, input};
         const si_value source = plan_.values[input];
         const int32_t packed = new_value(source.width, kind, source.slots);
-        emit(SI_OP_QUANTISE, "quantise").quantise = {input, packed};
+        emit(SI_OP_QUANTISE, "quantise").quantise = {input, packed, SI_NONE, 0};
         return {linear.weight, linear.bias, packed};
     }
 

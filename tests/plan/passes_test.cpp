@@ -24,12 +24,13 @@ struct Sketch {
     }
     int32_t expert_up(int32_t input, int32_t routes) {
         const int32_t output = value(SI_VALUE_F32, 4);
-        op(SI_OP_EXPERT_UP).expert_up = {routes, {0, SI_NONE, input}, {1, SI_NONE, input}, output};
+        op(SI_OP_EXPERT_UP).expert_up = {
+            routes, {0, SI_NONE, input}, {1, SI_NONE, input}, output, {}};
         return output;
     }
     int32_t quantise(int32_t input, si_value_kind kind = SI_VALUE_Q8) {
         const int32_t output = value(kind, plan.values[input].slots);
-        op(SI_OP_QUANTISE).quantise = {input, output};
+        op(SI_OP_QUANTISE).quantise = {input, output, SI_NONE, 0};
         return output;
     }
     int32_t project(int32_t input) {

@@ -28,6 +28,7 @@ std::unique_ptr<Step> compile_step(const Site& site) {
         case SI_OP_ATTENTION: return compile_attention(site);
         case SI_OP_DELTA_RULE: return compile_delta_rule(site);
         case SI_OP_SAMPLE: return compile_sample(site);
+        default: break;
     }
     fail(SI_UNSUPPORTED, site.op.name, ": the CPU backend has no kernel for this op");
 }

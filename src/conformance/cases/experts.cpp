@@ -50,7 +50,12 @@ struct Experts {
 
 void add_experts(Plan& plan, const Experts& shape, bool folded) {
     const int32_t routes = plan.value(SI_VALUE_ROUTES, shape.used);
-    const si_route route{plan.input("router", shape.count, shape.logits), routes, shape.normalise};
+    const si_route route{plan.input("router", shape.count, shape.logits),
+                         routes,
+                         shape.normalise,
+                         SI_SCORING_SOFTMAX,
+                         SI_NONE,
+                         1};
     plan.add(SI_OP_ROUTE).route = route;
 
     const int32_t x = plan.input("x", shape.input_width);
@@ -60,7 +65,7 @@ void add_experts(Plan& plan, const Experts& shape, bool folded) {
         plan.product("up", shape.up, shares ? gate.input : x, shape.hidden, shape.count);
     const int32_t hidden =
         plan.value(folded ? plan.input_kind(shape.down) : SI_VALUE_F32, shape.hidden, shape.used);
-    plan.add(SI_OP_EXPERT_UP).expert_up = {routes, gate, up, hidden};
+    plan.add(SI_OP_EXPERT_UP).expert_up = {routes, gate, up, hidden, {}};
 
     // The residual is small beside the experts' sum, which it would otherwise hide.
     si_expert_down down{routes,
@@ -92,14 +97,15 @@ void check_against_reference(Suite& suite, const std::string& name, const Expert
 // Other experts on other routes, whose NaNs stay in whatever scratch a backend has for them.
 void add_poison(Plan& plan, const Experts& shape) {
     const int32_t routes = plan.value(SI_VALUE_ROUTES, shape.used);
-    const si_route route{plan.input("poison router", shape.count), routes, 1};
+    const si_route route{
+        plan.input("poison router", shape.count), routes, 1, SI_SCORING_SOFTMAX, SI_NONE, 1};
     plan.add(SI_OP_ROUTE).route = route;
     const auto nans = [](Random&, std::span<float> row) { std::ranges::fill(row, NAN); };
     const int32_t x = plan.input("poison", shape.input_width, nans);
     const si_product gate = plan.product("poison gate", SI_TYPE_F16, x, shape.hidden, shape.count);
     const si_product up = plan.product("poison up", SI_TYPE_BF16, x, shape.hidden, shape.count);
     const int32_t hidden = plan.value(SI_VALUE_F32, shape.hidden, shape.used);
-    plan.add(SI_OP_EXPERT_UP).expert_up = {routes, gate, up, hidden};
+    plan.add(SI_OP_EXPERT_UP).expert_up = {routes, gate, up, hidden, {}};
     const si_product down =
         plan.product("poison down", SI_TYPE_F16, hidden, shape.output_width, shape.count);
     const int32_t residual = plan.input("poison residual", shape.output_width, nans);

@@ -50,7 +50,8 @@ void add_attention(Plan& plan, const Attention& shape, Ending ending, uint32_t i
         .rope_size = shape.rope_size,
         .rope_scale = shape.rope_scale,
         .epsilon = kEpsilon,
-    };
+        .gate = SI_NONE,
+        .window = 0};
     plan.add(SI_OP_ATTENTION).attention = attention;
     if (ending != Ending::kFloats) plan.show(name, attention.output, SI_TYPE_Q8_0);
 }
