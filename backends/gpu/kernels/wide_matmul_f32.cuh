@@ -68,24 +68,24 @@ SI_DEVICE_FN void run_precise_matmul(const WideMatmulArgs& args) {
         StepValues weights[kBatch][kStrips];
         float2 values[kBatch][2 * kGroups];
         SI_UNROLL
-        for (uint32_t turn = 0; turn < kBatch; ++turn) {
-            const uint32_t step = lesser(first + turn * kPreciseWarps, steps - 1);
+        for (uint32_t place = 0; place < kBatch; ++place) {
+            const uint32_t step = lesser(first + place * kPreciseWarps, steps - 1);
             SI_UNROLL
             for (uint32_t i = 0; i < kStrips; ++i) {
                 FormatF32::values(matrix.strip(first_strip + lesser(i, strips - 1), run.slab), lane,
-                                  step, weights[turn][i]);
+                                  step, weights[place][i]);
             }
             SI_UNROLL
             for (uint32_t i = 0; i < 2 * kGroups; ++i) {
-                values[turn][i] = load_result(args.product.input.at<float2>(inputs[i / 2]) +
-                                              step * 8 + i % 2 * 4 + lane % 4);
+                values[place][i] = load_result(args.product.input.at<float2>(inputs[i / 2]) +
+                                               step * 8 + i % 2 * 4 + lane % 4);
             }
         }
         SI_UNROLL
         for (uint32_t i = 0; i < kBatch * kStrips; ++i) {
-            const uint32_t turn = i / kStrips, strip = i % kStrips;
-            if (strip >= strips || first + turn * kPreciseWarps >= steps) break;
-            add_precisely(sums[strip], weights[turn][strip], values[turn], run.count);
+            const uint32_t place = i / kStrips, strip = i % kStrips;
+            if (strip >= strips || first + place * kPreciseWarps >= steps) break;
+            add_precisely(sums[strip], weights[place][strip], values[place], run.count);
         }
     }
 
