@@ -14,12 +14,7 @@
 #include <cstdint>
 
 #include "backend.h"
-
-#ifdef __CUDACC__
-#define SI_HOST_DEVICE __host__ __device__ inline
-#else
-#define SI_HOST_DEVICE inline
-#endif
+#include "common/host_device.h"
 
 namespace sparkinfer::sampling {
 
