@@ -69,9 +69,13 @@ void Assistant::ask(const QString& question) {
     messages.append(QJsonObject{{"role", "user"}, {"content", question}});
     const QByteArray json = QJsonDocument(messages).toJson(QJsonDocument::Compact);
 
+    sparkinfer_sampling sampling;
+    sparkinfer_sampling_init(&sampling, sizeof sampling);
+    sampling.temperature = temperature_;
     sparkinfer_request request;
     sparkinfer_request_init(&request, sizeof request);
     request.messages_json = json.data();
+    request.sampling = &sampling;
     request.flags = SPARKINFER_REQUEST_DROP_OLDEST;
     sparkinfer_error* error = nullptr;
     replying_ = sparkinfer_chat_send(chat_.get(), &request, &error) == SPARKINFER_OK;

@@ -14,6 +14,7 @@ class Assistant : public QObject {
     Q_OBJECT
 
 public:
+    explicit Assistant(float temperature) : temperature_(temperature) {}
     ~Assistant() override;
 
     void load(const QString& path);
@@ -38,6 +39,7 @@ private:
     void readEvents();
     void finishReply(const sparkinfer_event& end);
 
+    float temperature_;
     Chat chat_{nullptr, sparkinfer_chat_free};  // the loader's until `loaded`
     QJsonArray messages_;
     bool replying_ = false;

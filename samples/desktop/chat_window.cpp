@@ -16,7 +16,7 @@ QString describeEnd(int reason, uint32_t tokens) {
 
 }  // namespace
 
-ChatWindow::ChatWindow(const QString& modelPath) {
+ChatWindow::ChatWindow(const QString& modelPath, float temperature) : assistant_(temperature) {
     setWindowTitle(QDir(modelPath).dirName());
     layOut();
     listen();

@@ -10,11 +10,13 @@
 namespace {
 
 constexpr int kPatienceMs = 300'000;
+constexpr float kGreedy = 0;
 const QString kLongTask = "Write a very long story about a lighthouse, in ten chapters.";
 
 // The window as its user meets it: through its widgets, the keyboard and the mouse.
 struct Window {
-    explicit Window(const QString& model = qEnvironmentVariable("TEST_MODEL")) : window(model) {
+    explicit Window(const QString& model = qEnvironmentVariable("TEST_MODEL"))
+        : window(model, kGreedy) {
         window.show();
     }
 
@@ -74,12 +76,12 @@ TEST_CASE_FIXTURE(Window, "a reply streams, stops on request, and the chat goes 
     CHECK(text().startsWith(partial));
 }
 
-TEST_CASE_FIXTURE(Window, "a reply that runs to its end frees the send button") {
-    ask("Say hello.");
+TEST_CASE_FIXTURE(Window, "the model sees the earlier turns") {
+    ask("My dog is called Biscuit. Reply with OK.");
+    ask("What is my dog called?");
     waitUntilReady();
     CHECK(status->text().startsWith("Answered in"));
-    CHECK(text().startsWith("You\nSay hello.\nModel\n"));
-    CHECK(send->isEnabled());
+    CHECK(text().section("What is my dog called?\nModel\n", 1).contains("Biscuit"));
 }
 
 TEST_CASE("reasoning stands under its own heading") {
@@ -109,7 +111,7 @@ TEST_CASE("a model that does not load is named") {
 }
 
 TEST_CASE("a load stops at its next report of progress") {
-    Assistant assistant;
+    Assistant assistant(kGreedy);
     QString failure;
     const QObject listener;
     // The loader waits in this connection, so it cannot finish first.
