@@ -9,7 +9,7 @@
 
 namespace {
 
-constexpr int kPatienceMs = 300'000;
+constexpr int kPatienceMs = 60'000;
 constexpr float kGreedy = 0;
 const QString kLongTask = "Write a very long story about a lighthouse, in ten chapters.";
 
@@ -30,8 +30,8 @@ struct Window {
         QTest::keyClick(input, Qt::Key_Return);
     }
 
-    void waitForHeading(const QString& heading, qsizetype count = 1) const {
-        const auto shown = [&] { return text().split('\n').count(heading) >= count; };
+    void waitForHeading(const QString& heading) const {
+        const auto shown = [&] { return text().split('\n').contains(heading); };
         REQUIRE(QTest::qWaitFor([&] { return shown() || !stop->isEnabled(); }, kPatienceMs));
         REQUIRE_MESSAGE(shown(), text().toStdString(), " ", status->text().toStdString());
     }
@@ -63,25 +63,26 @@ TEST_CASE_FIXTURE(Window, "loading shows its progress, and then takes questions"
     CHECK(send->isEnabled());
 }
 
-TEST_CASE_FIXTURE(Window, "a reply streams, stops on request, and the chat goes on") {
-    ask(kLongTask);
+TEST_CASE_FIXTURE(Window, "a reply streams, stops on request, and the chat remembers it") {
+    ask("My dog is called Biscuit. " + kLongTask);
     waitForHeading("Model");
     const QString partial = text();
     pressStop();
     CHECK(status->text().toStdString() == "Stopped");
-    CHECK(text().startsWith(partial));
 
-    ask("Stop the story. Reply with one word: what is the capital of France?");
-    waitForHeading("Model", 2);
+    const QString question = "What is my dog called?";
+    ask(question);
+    const auto remembered = [&] { return text().section(question, 1).contains("Biscuit"); };
+    CHECK_MESSAGE(QTest::qWaitFor(remembered, kPatienceMs), text().toStdString());
     CHECK(text().startsWith(partial));
 }
 
-TEST_CASE_FIXTURE(Window, "the model sees the earlier turns") {
-    ask("My dog is called Biscuit. Reply with OK.");
-    ask("What is my dog called?");
+TEST_CASE_FIXTURE(Window, "a reply that runs to its end frees the send button") {
+    ask("Say hello.");
     waitUntilReady();
     CHECK(status->text().startsWith("Answered in"));
-    CHECK(text().section("What is my dog called?\nModel\n", 1).contains("Biscuit"));
+    CHECK(text().startsWith("You\nSay hello.\nModel\n"));
+    CHECK(send->isEnabled());
 }
 
 TEST_CASE("reasoning stands under its own heading") {
