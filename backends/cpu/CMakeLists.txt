@@ -7,8 +7,8 @@ sparkinfer_component(cpu
 # The vector kernels are compiled once per instruction set, and chosen at run time.
 function(sparkinfer_cpu_kernel_set name)
   add_library(sparkinfer_cpu_${name} OBJECT
-    simd/delta_rule.cpp simd/elementwise.cpp simd/multiply_floats.cpp simd/multiply_q8.cpp
-    simd/quantise.cpp simd/simd_kernels.cpp)
+    simd/delta_rule.cpp simd/elementwise.cpp simd/multiply_codebooks.cpp
+    simd/multiply_floats.cpp simd/multiply_q8.cpp simd/quantise.cpp simd/simd_kernels.cpp)
   target_link_libraries(sparkinfer_cpu_${name} PRIVATE sparkinfer_formats)
   target_compile_options(sparkinfer_cpu_${name} PRIVATE ${ARGN})
   target_sources(sparkinfer_cpu PRIVATE $<TARGET_OBJECTS:sparkinfer_cpu_${name}>)

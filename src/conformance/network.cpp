@@ -37,6 +37,14 @@ int32_t Plan::matrix(const std::string& name, si_type type, uint32_t columns, ui
     return find_or_add(name, shape, [&](Random& random) { return random_matrix(random, shape); });
 }
 
+void Plan::add_factors(int32_t matrix) {
+    Weight& weight = weights_[matrix];
+    Random random(weight.name);
+    weight.factors.resize(weight.shape.slabs);
+    fill_between(0.3F, 1.7F)(random, weight.factors);
+    weight.shape.factors = weight.factors.data();
+}
+
 int32_t Plan::vector(const std::string& name, uint32_t size, const Fill& fill) {
     return find_or_add(name, {nullptr, SI_WEIGHT_VECTOR, SI_TYPE_F32, size, 1, 1, nullptr},
                        [&](Random& random) {
@@ -88,17 +96,19 @@ si_value_kind Plan::input_kind(si_type type) const {
     return is_quantised(type) ? SI_VALUE_Q8 : SI_VALUE_F32;
 }
 
-int32_t Plan::packed(int32_t value, si_type type) {
+int32_t Plan::packed(int32_t value, si_type type, int32_t divisors) {
     const si_value source = values_[value];
     if (source.kind == input_kind(type)) return value;
     const int32_t result = this->value(input_kind(type), source.width, source.slots);
-    add(SI_OP_QUANTISE).quantise = {value, result, SI_NONE, 0};
+    add(SI_OP_QUANTISE).quantise = {value, result, divisors, is_rotated(type) ? 1U : 0U};
     return result;
 }
 
 si_product Plan::product(const std::string& name, si_type type, int32_t input, uint32_t rows,
                          uint32_t slabs) {
-    return {matrix(name, type, width(input), rows, slabs), SI_NONE, packed(input, type)};
+    const int32_t weight = matrix(name, type, width(input), rows, slabs);
+    if (type == SI_TYPE_NVFP4) add_factors(weight);
+    return {weight, SI_NONE, packed(input, type)};
 }
 
 void Plan::show(const std::string& name, int32_t value, si_type type) {

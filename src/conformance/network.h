@@ -20,6 +20,7 @@ struct Weight {
     std::string name;
     si_weight shape;
     std::vector<std::byte> data;
+    std::vector<float> factors = {};
 };
 
 // An exposed value: an input if it has a fill, or else an output.
@@ -53,8 +54,8 @@ public:
     // What a matrix of this type takes here.
     [[nodiscard]] si_value_kind input_kind(si_type type) const;
     // The value as such a matrix takes it, through a quantise op if it needs one.
-    int32_t packed(int32_t value, si_type type);
-    // A new matrix, applied to a value that is quantised first if it must be.
+    int32_t packed(int32_t value, si_type type, int32_t divisors = SI_NONE);
+    // A new matrix, applied to a value that is quantised first if it must be. NVFP4 gets factors.
     si_product product(const std::string& name, si_type type, int32_t input, uint32_t rows,
                        uint32_t slabs = 1);
     // Exposes a value that may be packed, as its product with a matrix.
@@ -64,6 +65,7 @@ public:
     [[nodiscard]] const std::vector<Port>& ports() const { return ports_; }
 
 private:
+    void add_factors(int32_t matrix);
     int32_t find_or_add(const std::string& name, const si_weight& shape,
                         const std::function<std::vector<std::byte>(Random&)>& make);
 

@@ -1,5 +1,7 @@
+#include <bit>
 #include <cstring>
 
+#include "common/codebooks.h"
 #include "formats/blocks.h"
 #include "platform/error.h"
 
@@ -75,6 +77,140 @@ void decode_q6_k(const BlockQ6_K& block, float* values) {
     }
 }
 
+// Number `index` of `Bits` bits, in a field whose runs of `Run` bytes fill their low bits first.
+template <uint32_t Bits, uint32_t Run = 1>
+int number(const uint8_t* field, uint32_t index) {
+    constexpr uint32_t kPerByte = 8 / Bits;
+    const uint8_t byte = field[index / (kPerByte * Run) * Run + index % Run];
+    return byte >> (index / Run % kPerByte * Bits) & ((1 << Bits) - 1);
+}
+
+float times(float scale, int factor) {
+    return scale * static_cast<float>(factor);
+}
+
+float value_of(const BlockQ2_K& block, uint32_t i) {
+    const int group = block.groups[i / 16];
+    return times(times(f16_to_f32(block.scale), group & 15), number<2, 32>(block.codes, i)) -
+           times(f16_to_f32(block.min_scale), group >> 4);
+}
+
+float value_of(const BlockQ3_K& block, uint32_t i) {
+    const int group = number<4, 8>(block.groups, i / 16) | number<2, 4>(block.groups_high, i / 16)
+                                                               << 4;
+    const int code = number<2, 32>(block.codes, i) | number<1, 32>(block.high, i) << 2;
+    return times(times(f16_to_f32(block.scale), group - 32), code - 4);
+}
+
+float value_of(const BlockIq4Nl& block, uint32_t i) {
+    return times(f16_to_f32(block.scale), codebooks::kIq4Levels[number<4, 16>(block.codes, i)]);
+}
+
+float value_of(const BlockIq4Xs& block, uint32_t i) {
+    const int group = number<4>(block.groups, i / 32) | number<2>(block.groups_high, i / 32) << 4;
+    return times(times(f16_to_f32(block.scale), group - 32),
+                 codebooks::kIq4Levels[number<4, 16>(block.codes, i)]);
+}
+
+float value_of(const BlockMxfp4& block, uint32_t i) {
+    const uint32_t exponent = block.exponent;
+    const auto half =
+        std::bit_cast<float>(exponent < 2 ? 0x200000U << exponent : (exponent - 1) << 23);
+    return times(half, codebooks::kDoubledE2m1[number<4, 16>(block.codes, i)]);
+}
+
+float value_of(const BlockNvfp4& block, uint32_t i) {
+    const uint8_t group = block.groups[i / 16];
+    const float half = group == 0x7f ? 0 : e4m3_to_f32(group & 0x7f) / 2;
+    return times(half, codebooks::kDoubledE2m1[number<4, 8>(block.codes, i)]);
+}
+
+float value_of(const BlockFp8& block, uint32_t i) {
+    return block.scale * e4m3_to_f32(block.codes[i]);
+}
+
+float value_of(const BlockMq4V2& block, uint32_t i) {
+    const auto& half = block.halves[i / 128];
+    return times(f16_to_f32(half.scale), number<4>(block.codes, i)) + f16_to_f32(half.offset);
+}
+
+// In the rest, `i` is still the value's place in its block, and `group` is the s of layouts.h.
+float grid_step(uint16_t scale, uint32_t group) {
+    return f16_to_f32(scale) * static_cast<float>(2 * group + 1);
+}
+
+float iq1_level(uint32_t entry, uint32_t i, bool lowered) {
+    const int8_t level = codebooks::kIq1Levels[codebooks::kIq1Grid[entry] >> (i % 8 * 2) & 3];
+    return static_cast<float>(level) + (lowered ? -0.125F : 0.125F);
+}
+
+float value_of(const BlockIq1S& block, uint32_t i) {
+    const uint32_t word = block.groups[i / 32];
+    const uint32_t entry = block.entries[i / 8] | (word >> (i / 8 % 4 * 3) & 7) << 8;
+    return grid_step(block.scale, word >> 12 & 7) * iq1_level(entry, i, word >> 15 != 0);
+}
+
+float value_of(const BlockIq1M& block, uint32_t i) {
+    uint16_t scale = 0;
+    for (uint32_t word = 0; word < 4; ++word) scale |= block.groups[word] >> 12 << 4 * word;
+    const int high = number<4>(block.high, i / 8);
+    return grid_step(scale, block.groups[i / 64] >> (i / 16 % 4 * 3) & 7) *
+           iq1_level(block.entries[i / 8] | (high & 7) << 8, i, high >= 8);
+}
+
+float with_sign(int8_t level, uint32_t eight_signs, uint32_t i) {
+    return static_cast<float>((eight_signs >> i % 8 & 1) != 0 ? -level : level);
+}
+
+float iq2_level(uint16_t entry, uint32_t signs, uint32_t i) {
+    return with_sign(codebooks::kIq2Levels[entry >> (i % 8 * 2) & 3], signs, i) / 8;
+}
+
+float iq3_level(const int8_t (&levels)[8], uint16_t entry, uint32_t signs, uint32_t i) {
+    return with_sign(levels[entry >> (i % 4 * 4) & 7], signs, i);
+}
+
+uint32_t tail_signs(const uint8_t (&tail)[4], uint32_t i) {
+    return codebooks::complete_signs(std::bit_cast<uint32_t>(tail) >> (i / 8 % 4 * 7) & 127);
+}
+
+float value_of(const BlockIq2Xxs& block, uint32_t i) {
+    const auto& group = block.groups[i / 32];
+    return grid_step(block.scale, group.tail[3] >> 4) *
+           iq2_level(codebooks::kIq2XxsGrid[group.entries[i / 8 % 4]], tail_signs(group.tail, i),
+                     i);
+}
+
+float value_of(const BlockIq2Xs& block, uint32_t i) {
+    const uint32_t word = block.entries[i / 8];
+    return grid_step(block.scale, number<4>(block.groups, i / 16)) *
+           iq2_level(codebooks::kIq2XsGrid[word & 511], codebooks::complete_signs(word >> 9), i);
+}
+
+float value_of(const BlockIq2S& block, uint32_t i) {
+    const int entry = block.entries[i / 8] | number<2>(block.high, i / 8) << 8;
+    return grid_step(block.scale, number<4>(block.groups, i / 16)) *
+           iq2_level(codebooks::kIq2SGrid[entry], block.signs[i / 8], i);
+}
+
+float value_of(const BlockIq3Xxs& block, uint32_t i) {
+    const auto& tail = block.tails[i / 32];
+    const uint16_t entry = codebooks::kIq3XxsGrid[block.entries[i / 4]];
+    return grid_step(block.scale, tail[3] >> 4) / 4 *
+           iq3_level(codebooks::kIq3XxsLevels, entry, tail_signs(tail, i), i);
+}
+
+float value_of(const BlockIq3S& block, uint32_t i) {
+    const int entry = block.entries[i / 4] | number<1>(block.high, i / 4) << 8;
+    return grid_step(block.scale, number<4>(block.groups, i / 32)) *
+           iq3_level(codebooks::kIq3SLevels, codebooks::kIq3SGrid[entry], block.signs[i / 8], i);
+}
+
+template <class Block, uint32_t Values>
+[[gnu::flatten]] void decode_each(const Block& block, float* values) {
+    for (uint32_t i = 0; i < Values; ++i) values[i] = value_of(block, i);
+}
+
 // Blocks are copied out, so a row may be at any address.
 template <class Block, size_t Values, auto Decode>
 void decode_blocks(const void* row, float* values, size_t columns) {
@@ -89,6 +225,9 @@ template <class Block>
 constexpr auto kDecodeSmall = decode_blocks<Block, kSmallBlock, decode_small<Block>>;
 template <class Block>
 constexpr auto kDecodeGrouped = decode_blocks<Block, kLargeBlock, decode_grouped<Block>>;
+
+template <class Block, uint32_t Values = kLargeBlock>
+constexpr auto kDecodeEach = decode_blocks<Block, Values, decode_each<Block, Values>>;
 
 void decode_f16(uint16_t half, float* value) {
     *value = f16_to_f32(half);
@@ -114,6 +253,21 @@ void dequantise_row(si_type type, const void* row, float* values, size_t columns
         case SI_TYPE_Q5_K: return kDecodeGrouped<BlockQ5_K>(row, values, columns);
         case SI_TYPE_Q6_K:
             return decode_blocks<BlockQ6_K, kLargeBlock, decode_q6_k>(row, values, columns);
+        case SI_TYPE_Q2_K: return kDecodeEach<BlockQ2_K>(row, values, columns);
+        case SI_TYPE_Q3_K: return kDecodeEach<BlockQ3_K>(row, values, columns);
+        case SI_TYPE_IQ1_S: return kDecodeEach<BlockIq1S>(row, values, columns);
+        case SI_TYPE_IQ1_M: return kDecodeEach<BlockIq1M>(row, values, columns);
+        case SI_TYPE_IQ2_XXS: return kDecodeEach<BlockIq2Xxs>(row, values, columns);
+        case SI_TYPE_IQ2_XS: return kDecodeEach<BlockIq2Xs>(row, values, columns);
+        case SI_TYPE_IQ2_S: return kDecodeEach<BlockIq2S>(row, values, columns);
+        case SI_TYPE_IQ3_XXS: return kDecodeEach<BlockIq3Xxs>(row, values, columns);
+        case SI_TYPE_IQ3_S: return kDecodeEach<BlockIq3S>(row, values, columns);
+        case SI_TYPE_IQ4_NL: return kDecodeEach<BlockIq4Nl, kSmallBlock>(row, values, columns);
+        case SI_TYPE_IQ4_XS: return kDecodeEach<BlockIq4Xs>(row, values, columns);
+        case SI_TYPE_MXFP4: return kDecodeEach<BlockMxfp4, kSmallBlock>(row, values, columns);
+        case SI_TYPE_NVFP4: return kDecodeEach<BlockNvfp4, kMediumBlock>(row, values, columns);
+        case SI_TYPE_FP8: return kDecodeEach<BlockFp8, kMediumBlock>(row, values, columns);
+        case SI_TYPE_MQ4V2: return kDecodeEach<BlockMq4V2>(row, values, columns);
         default: fail(SI_UNSUPPORTED, "cannot read weights of type ", static_cast<int>(type));
     }
 }

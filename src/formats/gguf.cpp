@@ -28,18 +28,14 @@ struct TypeLayout {
 
 // Types that a file may hold, but that the library cannot compute with.
 constexpr TypeLayout kOtherTypes[] = {
-    {9, "Q8_1", 32, 36},      {10, "Q2_K", 256, 84},    {11, "Q3_K", 256, 110},
-    {15, "Q8_K", 256, 292},   {16, "IQ2_XXS", 256, 66}, {17, "IQ2_XS", 256, 74},
-    {18, "IQ3_XXS", 256, 98}, {19, "IQ1_S", 256, 50},   {20, "IQ4_NL", 32, 18},
-    {21, "IQ3_S", 256, 110},  {22, "IQ2_S", 256, 82},   {23, "IQ4_XS", 256, 136},
-    {24, "I8", 1, 1},         {25, "I16", 1, 2},        {26, "I32", 1, 4},
-    {27, "I64", 1, 8},        {28, "F64", 1, 8},        {29, "IQ1_M", 256, 56},
-    {34, "TQ1_0", 256, 54},   {35, "TQ2_0", 256, 66},   {39, "MXFP4", 32, 17},
-    {40, "NVFP4", 64, 36},
+    {9, "Q8_1", 32, 36}, {15, "Q8_K", 256, 292}, {24, "I8", 1, 1},
+    {25, "I16", 1, 2},   {26, "I32", 1, 4},      {27, "I64", 1, 8},
+    {28, "F64", 1, 8},   {34, "TQ1_0", 256, 54}, {35, "TQ2_0", 256, 66},
 };
 
 TypeLayout type_layout(uint32_t number, std::string_view tensor) {
-    if (const TypeTraits* traits = find_type(number)) {
+    if (const TypeTraits* traits = find_type(number);
+        traits != nullptr && is_gguf_type(traits->type)) {
         return {number, traits->name, traits->block_values, traits->block_bytes};
     }
     for (const TypeLayout& layout : kOtherTypes) {

@@ -1,4 +1,4 @@
-// Conversions between F32 and the two 16-bit float types.
+// Conversions between F32 and the narrower float types.
 #pragma once
 
 #include <bit>
@@ -44,6 +44,15 @@ inline uint16_t f32_to_bf16(float value) {
     const auto bits = std::bit_cast<uint32_t>(value);
     if ((bits & 0x7fffffff) > 0x7f800000) return static_cast<uint16_t>((bits >> 16) | 0x40);
     return static_cast<uint16_t>((bits + 0x7fff + ((bits >> 16) & 1)) >> 16);
+}
+
+constexpr bool is_e4m3_nan(uint8_t code) {
+    return (code & 0x7f) == 0x7f;
+}
+
+// Of a code that is not NaN. Its bits are those of an F16 number 256 times smaller.
+inline float e4m3_to_f32(uint8_t code) {
+    return 256 * f16_to_f32(static_cast<uint16_t>((code & 0x80) << 8 | (code & 0x7f) << 7));
 }
 
 }  // namespace sparkinfer

@@ -2,7 +2,9 @@
 #include <bit>
 #include <cmath>
 #include <cstring>
+#include <span>
 
+#include "common/rotation.h"
 #include "formats/blocks.h"
 #include "platform/error.h"
 
@@ -213,6 +215,77 @@ void encode_q4_k(const float* values, BlockQ4_K& block) {
     }
 }
 
+// MQ4V2. Each rotated half gets the best of a few grids inside its range: rotated weights are
+// close to normal, so clipping the extremes buys a finer step. Each is refitted by least squares.
+class RotatedHalf {
+public:
+    static constexpr size_t kValues = kLargeBlock / 2;
+
+    explicit RotatedHalf(const float* values) : values_(values) {}
+
+    [[nodiscard]] Grid fit() const {
+        const auto [low, high] = std::ranges::minmax(std::span(values_, kValues));
+        const Lanes below = {0, 0.8F, 0, 0.8F};
+        const Lanes above = {0, 0, 0.8F, 0.8F};
+        const Lanes step = (high - low) / (kTopCode + below + above);
+        Best best;
+        refit({step, -(low + below * step)}, best);
+        for (int round = 0; round < 2; ++round) refit(Grid(best.grid), best);
+        size_t lane = 0;
+        for (size_t other = 1; other < kLanes; ++other) {
+            if (best.error[other] < best.error[lane]) lane = other;
+        }
+        return {Lanes{} + best.grid.step[lane], Lanes{} + best.grid.min[lane]};
+    }
+
+    void write_codes(float scale, float offset, uint8_t* codes) const {
+        const Lanes inverse = inverse_or_zero(Lanes{} + scale);
+        for (size_t i = 0; i < kValues; i += kLanes) {
+            const Lanes values = {values_[i], values_[i + 1], values_[i + 2], values_[i + 3]};
+            const Lanes code = nearest_up_to((values - offset) * inverse, kTopCode);
+            codes[i / 2] = static_cast<uint8_t>(code[0] + 16 * code[1]);
+            codes[i / 2 + 1] = static_cast<uint8_t>(code[2] + 16 * code[3]);
+        }
+    }
+
+private:
+    void refit(const Grid& start, Best& best) const {
+        constexpr float kCount = kValues;
+        const Lanes inverse = inverse_or_zero(start.step);
+        Lanes codes = {};
+        Lanes squares = {};
+        Lanes products = {};
+        float sum = 0;
+        for (const float value : std::span(values_, kValues)) {
+            const Lanes code = nearest_up_to((value + start.min) * inverse, kTopCode);
+            codes += code;
+            squares += code * code;
+            products += code * value;
+            sum += value;
+        }
+        const Lanes covariance = kCount * products - codes * sum;
+        const Lanes step = covariance * inverse_or_zero(kCount * squares - codes * codes);
+        // The squared error falls as this product grows.
+        best.offer({step, (step * codes - sum) / kCount}, -step * covariance);
+    }
+
+    const float* values_;
+};
+
+void encode_mq4v2(const float* values, BlockMq4V2& block) {
+    float rotated[kLargeBlock];
+    std::copy_n(values, kLargeBlock, rotated);
+    rotation::rotate(rotated);
+    checked_magnitude(rotated, kLargeBlock, kLargestF16 / 2);
+    for (size_t i = 0; i < 2; ++i) {
+        const RotatedHalf half(rotated + i * RotatedHalf::kValues);
+        const Grid grid = half.fit();
+        block.halves[i] = {encode_scale(grid.step[0]), f32_to_f16(-grid.min[0])};
+        half.write_codes(f16_to_f32(block.halves[i].scale), f16_to_f32(block.halves[i].offset),
+                         block.codes + i * RotatedHalf::kValues / 2);
+    }
+}
+
 void encode_f16(const float* value, uint16_t& half) {
     half = f32_to_f16(*value);
 }
@@ -240,6 +313,8 @@ void quantise_row(si_type type, const float* values, void* row, size_t columns) 
             return encode_blocks<BlockQ8_0, kSmallBlock, encode_q8_0>(values, row, columns);
         case SI_TYPE_Q4_K:
             return encode_blocks<BlockQ4_K, kLargeBlock, encode_q4_k>(values, row, columns);
+        case SI_TYPE_MQ4V2:
+            return encode_blocks<BlockMq4V2, kLargeBlock, encode_mq4v2>(values, row, columns);
         default: fail(SI_UNSUPPORTED, "cannot quantise to ", type_name(type));
     }
 }

@@ -88,7 +88,8 @@ const StoredTensor& WeightBuilder::take(const std::string& name, const Shape& sh
     if (!tensor.type) {
         std::string supported;
         for (const TypeTraits& traits : kTypes) {
-            if (container == Container::kGguf || !is_quantised(traits.type)) {
+            if (container == Container::kGguf ? is_gguf_type(traits.type)
+                                              : !has_blocks(traits.type)) {
                 supported += concat(supported.empty() ? "" : ", ", traits.name);
             }
         }

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <deque>
+#include <map>
 #include <memory>
 #include <span>
 #include <string>
@@ -37,19 +38,26 @@ public:
     WeightTable& operator=(WeightTable&&) noexcept;
     ~WeightTable();
 
-    // Names keep their addresses when the table moves.
+    // Names and factors keep their addresses when the table moves.
     [[nodiscard]] std::span<const si_weight> entries() const { return entries_; }
     [[nodiscard]] const si_weight& operator[](int32_t index) const { return entries_[index]; }
     [[nodiscard]] const std::vector<WeightNote>& notes() const { return notes_; }
+
+    // The vector that divides a rotated matrix's input, or SI_NONE.
+    [[nodiscard]] int32_t divisors(int32_t matrix) const {
+        const auto found = divisors_.find(matrix);
+        return found != divisors_.end() ? found->second : SI_NONE;
+    }
 
     // Whether `load` gives the file's own bytes, rather than a buffer that it fills.
     [[nodiscard]] bool is_mapped(int32_t index) const;
     // Converts, stacks or quantises now, if the weight needs it. Thread-safe.
     [[nodiscard]] WeightData load(int32_t index, uint32_t threads) const;
 
-    // Returns the index. The entry's own name is replaced by `name`.
+    // Returns the index. The entry's name is replaced by `name`, and its factors by the recipe's.
     int32_t add(std::string name, si_weight entry, WeightRecipe recipe);
     void add_note(int32_t index, std::string reason);
+    void set_divisors(int32_t matrix, int32_t vector) { divisors_[matrix] = vector; }
 
 private:
     std::shared_ptr<const void> files_;
@@ -57,6 +65,7 @@ private:
     std::vector<si_weight> entries_;
     std::vector<WeightRecipe> recipes_;
     std::vector<WeightNote> notes_;
+    std::map<int32_t, int32_t> divisors_;
 };
 
 }  // namespace sparkinfer

@@ -181,11 +181,13 @@ private:
 
     // Emits a quantise op if the weight needs one.
     si_product product(const Linear& linear, int32_t input) {
-        const si_value_kind kind = input_kind(model_.weights[linear.weight].type);
+        const si_type type = model_.weights[linear.weight].type;
+        const si_value_kind kind = input_kind(type);
         if (kind == SI_VALUE_F32) return {linear.weight, linear.bias, input};
         const si_value source = plan_.values[input];
         const int32_t packed = new_value(source.width, kind, source.slots);
-        emit(SI_OP_QUANTISE, "quantise").quantise = {input, packed, SI_NONE, 0};
+        emit(SI_OP_QUANTISE, "quantise").quantise = {
+            input, packed, model_.weights.divisors(linear.weight), is_rotated(type) ? 1U : 0U};
         return {linear.weight, linear.bias, packed};
     }
 

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <numeric>
+#include <tuple>
 #include <utility>
 
 #include "common/plan_walk.h"
@@ -66,13 +67,14 @@ int32_t* packable_output(si_op& op, int32_t value) {
 
 uint32_t merge_quantise_ops(Plan& plan) {
     // A value has one writer, so its index also fixes its layer and the routing of its slots.
-    using Key = std::pair<int32_t, si_value_kind>;
+    using Key = std::tuple<int32_t, si_value_kind, uint32_t, int32_t>;
     std::map<Key, int32_t> memo;
     std::vector<int32_t> replacement(plan.values.size());
     std::iota(replacement.begin(), replacement.end(), 0);
 
     const uint32_t removed = remove_quantise_ops(plan, [&](const si_quantise& quantise) {
-        const Key key{quantise.input, plan.values[quantise.output].kind};
+        const Key key{quantise.input, plan.values[quantise.output].kind, quantise.rotates,
+                      quantise.divisors};
         const auto [entry, is_first] = memo.emplace(key, quantise.output);
         replacement[quantise.output] = entry->second;
         return !is_first;
@@ -89,7 +91,7 @@ uint32_t fold_quantise_into_norms(Plan& plan) {
         const Use& use = uses[quantise.input];
         if (use.writer == nullptr || use.writer->kind != SI_OP_NORM) return false;
         si_norm& norm = use.writer->norm;
-        if (use.quantisers != 1 || norm.packed != SI_NONE) return false;
+        if (quantise.rotates != 0 || use.quantisers != 1 || norm.packed != SI_NONE) return false;
         norm.packed = quantise.output;
         if (use.readers == 1) norm.output = SI_NONE;
         return true;
@@ -100,7 +102,7 @@ uint32_t fold_quantise_into_producers(Plan& plan) {
     const std::vector<Use> uses = find_uses(plan);
     return remove_quantise_ops(plan, [&](const si_quantise& quantise) {
         const Use& use = uses[quantise.input];
-        if (use.writer == nullptr || use.readers != 1) return false;
+        if (quantise.rotates != 0 || use.writer == nullptr || use.readers != 1) return false;
         int32_t* output = packable_output(*use.writer, quantise.input);
         if (output == nullptr) return false;
         *output = quantise.output;

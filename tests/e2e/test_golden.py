@@ -8,6 +8,8 @@ from conftest import TOOLS
 
 ARCHITECTURES = ["llama", "qwen3", "qwen3moe", "qwen35", "qwen35moe"]
 TYPES = ["F16", "BF16", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q8_0", "Q4_K", "Q5_K", "Q6_K"]
+TYPES += ["Q2_K", "Q3_K", "IQ1_S", "IQ1_M", "IQ2_XXS", "IQ2_XS", "IQ2_S", "IQ3_XXS", "IQ3_S"]
+TYPES += ["IQ4_NL", "IQ4_XS", "MXFP4", "NVFP4"]
 CASES = [
     *ARCHITECTURES,
     *(f"{name}-f32" for name in ARCHITECTURES),

@@ -41,6 +41,15 @@ inline Floats load_i8(const void* data) {
     return _mm512_cvtepi32_ps(
         _mm512_cvtepi8_epi32(_mm_loadu_si128(static_cast<const __m128i_u*>(data))));
 }
+// E4M3 numbers, divided by 256: their bits then fit F16's.
+inline Floats load_e4m3(const void* data) {
+    const __m256i shifted = _mm256_slli_epi16(
+        _mm256_cvtepi8_epi16(_mm_loadu_si128(static_cast<const __m128i_u*>(data))), 7);
+    return _mm512_cvtph_ps(_mm256_andnot_si256(_mm256_set1_epi16(0x4000), shifted));
+}
+inline Words gather(const uint32_t* table, Words indices) {
+    return words(_mm512_i32gather_epi32(raw(indices), table, 4));
+}
 inline Floats splat_f16(uint16_t half) {
     return _mm512_cvtph_ps(_mm256_set1_epi16(static_cast<int16_t>(half)));
 }

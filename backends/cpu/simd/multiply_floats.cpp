@@ -12,6 +12,7 @@ constexpr size_t kPrefetchBytes = 4096;
 template <si_type Type>
 constexpr size_t offset_of(size_t column) {
     if constexpr (Type == SI_TYPE_Q8_0) return column / kSmallBlock * sizeof(BlockQ8_0);
+    if constexpr (Type == SI_TYPE_FP8) return column + column / kMediumBlock * sizeof(float);
     return column * (Type == SI_TYPE_F32 ? sizeof(float) : sizeof(uint16_t));
 }
 
@@ -21,6 +22,10 @@ SI_ALWAYS_INLINE Floats widen(const std::byte* row, size_t column) {
     if constexpr (Type == SI_TYPE_F32) return load(data);
     if constexpr (Type == SI_TYPE_F16) return load_f16(data);
     if constexpr (Type == SI_TYPE_BF16) return reinterpret_cast<Floats>(load_u16(data) << 16);
+    if constexpr (Type == SI_TYPE_FP8) {
+        const auto scale = load<float>(data - column % kMediumBlock);
+        return load_e4m3(data + offsetof(BlockFp8, codes)) * (256 * scale);
+    }
     return load_i8(data + offsetof(BlockQ8_0, codes) + column % kSmallBlock) *
            splat_f16(load<uint16_t>(data));
 }
@@ -67,7 +72,8 @@ template <si_type Type, size_t Inputs>
             accumulate([&](size_t r) { return widen<Type>(rows[r], column); },
                        [&](size_t i) { return load(inputs[i] + column); }, sums);
         }
-        if (const size_t rest = job.columns - whole; Type != SI_TYPE_Q8_0 && rest != 0) {
+        if (const size_t rest = job.columns - whole;
+            Type != SI_TYPE_Q8_0 && Type != SI_TYPE_FP8 && rest != 0) {
             accumulate([&](size_t r) { return widen_part<Type>(rows[r], whole, rest); },
                        [&](size_t i) { return load_part(inputs[i] + whole, rest); }, sums);
         }
@@ -147,6 +153,7 @@ Multiply find_float_multiply(si_type weights) {
         case SI_TYPE_F32: return multiply<SI_TYPE_F32>;
         case SI_TYPE_F16: return multiply<SI_TYPE_F16>;
         case SI_TYPE_BF16: return multiply<SI_TYPE_BF16>;
+        case SI_TYPE_FP8: return multiply<SI_TYPE_FP8>;
         case SI_TYPE_Q8_0: return multiply<SI_TYPE_Q8_0>;
         default: return nullptr;
     }

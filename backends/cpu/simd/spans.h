@@ -97,10 +97,59 @@ struct SmallFormat {
     }
 };
 
+// In `field` and `add_runs`, a rule gives the bit of the block at which each group has something.
 template <class Block>
 struct LargeFormat {
     static constexpr size_t kParts = kLargeBlock / kSpanColumns, kStepBytes = sizeof(Block);
+
+    // Each lane's `Bits` bits. Those of a quad's four groups must lie within 16 bytes.
+    template <size_t Part, uint32_t Bits, class Rule>
+    SI_ALWAYS_INLINE static Words field(const std::byte* data, Rule /*rule*/) {
+        static constexpr GroupTable kBases([](uint32_t group) { return base<Bits, Rule>(group); });
+        static constexpr GroupTable kPicks([](uint32_t group) {
+            return 0x01010101 * (Rule{}(group) / 8 - base<Bits, Rule>(group)) + 0x03020100;
+        });
+        static constexpr GroupTable kShifts([](uint32_t group) { return Rule{}(group) % 8; });
+        const uint32_t* bases = kBases.words + Part * kLanes;
+        const Words bytes = kBases.words[0] == kBases.words[15]
+                                ? splat_quad(data + bases[0])
+                                : load_quads([&](size_t quad) { return data + bases[4 * quad]; });
+        return (pick_bytes(bytes, kPicks.from(Part * kLanes)) >> kShifts.from(Part * kLanes)) &
+               (UINT32_MAX >> (32 - Bits));
+    }
+
+    // Adds `Bits` bits from each of a group's 16 bytes to its codes, at bit `To`, not transposed.
+    template <size_t Part, uint32_t Bits, uint32_t To, class Rule>
+    SI_ALWAYS_INLINE static void add_runs(const std::byte* data, Rule /*rule*/, Words (&codes)[4]) {
+        static constexpr GroupTable kBytes([](uint32_t group) { return Rule{}(group) / 8; });
+        const auto add = [&]<uint32_t Index>() {
+            static constexpr GroupTable kShifts(
+                [](uint32_t group) { return Rule{}(group / 4 * 4 + Index) % 8; });
+            const Words bytes = load_quads(
+                [&](size_t quad) { return data + kBytes.words[Part * kLanes + 4 * quad + Index]; });
+            codes[Index] |=
+                ((bytes >> kShifts.from(Part * kLanes)) & 0x01010101 * ((1 << Bits) - 1)) << To;
+        };
+        add.template operator()<0>();
+        add.template operator()<1>();
+        add.template operator()<2>();
+        add.template operator()<3>();
+    }
+
+    SI_ALWAYS_INLINE static Floats block_scale(const std::byte* data) {
+        return splat_f16(load<uint16_t>(data + offsetof(Block, scale)));
+    }
+
+private:
+    // Where the 16 bytes start that hold a field for this group's quad, or if they can for all.
+    template <uint32_t Bits, class Rule>
+    static constexpr uint32_t base(uint32_t group) {
+        const bool fits = Rule{}(15) + Bits - Rule{}(0) / 8 * 8 <= 128;
+        return smaller(Rule{}(fits ? 0 : group / 4 * 4) / 8, sizeof(Block) - 16);
+    }
 };
+
+#define SI_BIT_OF(Block, member) (8 * uint32_t{offsetof(Block, member)})
 
 // Q4_K and Q5_K.
 template <class Block>
@@ -180,6 +229,87 @@ struct Q6Format : LargeFormat<BlockQ6_K> {
         span.scale = load_i8(data + offsetof(BlockQ6_K, groups) + kFirstGroup) *
                      splat_f16(load<uint16_t>(data + offsetof(BlockQ6_K, scale)));
         span.offset = span.scale * -32;
+        return span;
+    }
+};
+
+// The rule for the two-bit codes of Q2_K and Q3_K.
+template <class Block>
+constexpr auto kTwoBitRuns = [](uint32_t group) {
+    return SI_BIT_OF(Block, codes) + group / 8 * 256 + group % 2 * 128 + group / 2 % 4 * 2;
+};
+
+struct Q2Format : LargeFormat<BlockQ2_K> {
+    static constexpr int kBits = 2;
+
+    template <size_t Part>
+    SI_ALWAYS_INLINE static WeightSpan unpack(const std::byte* data) {
+        WeightSpan span = {};
+        add_runs<Part, 2, 0>(data, kTwoBitRuns<BlockQ2_K>, span.codes);
+        transpose(span.codes);
+        const Words groups = field<Part, 8>(data, [](uint32_t group) { return 8 * group; });
+        span.scale = to_floats(groups & 15) * block_scale(data);
+        span.offset = to_floats(groups >> 4) *
+                      -splat_f16(load<uint16_t>(data + offsetof(BlockQ2_K, min_scale)));
+        return span;
+    }
+};
+
+struct Q3Format : LargeFormat<BlockQ3_K> {
+    static constexpr int kBits = 3;
+
+    template <size_t Part>
+    SI_ALWAYS_INLINE static WeightSpan unpack(const std::byte* data) {
+        WeightSpan span = {};
+        add_runs<Part, 2, 0>(data, kTwoBitRuns<BlockQ3_K>, span.codes);
+        add_runs<Part, 1, 2>(
+            data, [](uint32_t group) { return group % 2 * 128 + group / 2; }, span.codes);
+        transpose(span.codes);
+        const Words low = field<Part, 4>(data, [](uint32_t group) {
+            return SI_BIT_OF(BlockQ3_K, groups) + group % 8 * 8 + group / 8 * 4;
+        });
+        const Words high = field<Part, 2>(data, [](uint32_t group) {
+            return SI_BIT_OF(BlockQ3_K, groups_high) + group % 4 * 8 + group / 4 * 2;
+        });
+        span.scale = to_floats((low | high << 4) - 32) * block_scale(data);
+        span.offset = span.scale * -4;
+        return span;
+    }
+};
+
+// For types with eight bytes to a group, where quad q of the span starts at address(q): each
+// lane's first and second word.
+template <class Address>
+SI_ALWAYS_INLINE void load_word_pairs(const Address& address, Words (&pairs)[2]) {
+    const Words front = load_quads(address);
+    const Words back = load_quads([&](size_t quad) { return address(quad) + 16; });
+    pairs[0] = pick_words<0, 2, 0, 2>(front, back);
+    pairs[1] = pick_words<1, 3, 1, 3>(front, back);
+}
+
+struct Mq4V2Format : LargeFormat<BlockMq4V2> {
+    static constexpr int kBits = 4;
+
+    template <size_t Part>
+    SI_ALWAYS_INLINE static WeightSpan unpack(const std::byte* data) {
+        // Two bytes of the lane's word, each followed by a zero that takes its high nibble.
+        static constexpr GroupTable kSpread(
+            [](uint32_t group) { return 0x80018000 + group % 4 * 0x040004; });
+        Words pairs[2];
+        load_word_pairs(
+            [&](size_t quad) {
+                return data + offsetof(BlockMq4V2, codes) + Part * kLanes * 8 + quad * 32;
+            },
+            pairs);
+        WeightSpan span;
+        SI_UNROLL
+        for (uint32_t j = 0; j < 4; ++j) {
+            const Words spread = pick_bytes(pairs[j / 2], kSpread.from(0) + j % 2 * 0x020002);
+            span.codes[j] = (spread | spread << 4) & kLowNibbles;
+        }
+        const Words halves = field<Part, 32>(data, [](uint32_t group) { return group / 8 * 32; });
+        span.scale = low_f16(halves);
+        span.offset = low_f16(halves >> 16);
         return span;
     }
 };

@@ -18,6 +18,7 @@ Product::Product(const Site& site, const si_product& product, uint32_t inputs_pe
     }
     type_ = weight.type;
     row_bytes_ = row_bytes(weight.type, weight.columns);
+    factors_ = weight.factors;
     rows_ = weight.rows;
     columns_ = weight.columns;
 
@@ -66,6 +67,11 @@ float* Product::multiply_tile(const Pass& pass, uint32_t worker, uint32_t slab, 
         .product_stride = kTileRows,
         .scratch = scratch_.in(pass.scratch(worker)),
     });
+    if (factors_ != nullptr) {
+        for (size_t input = 0; input < count; ++input) {
+            for (size_t i = 0; i < rows; ++i) products[input * kTileRows + i] *= factors_[slab];
+        }
+    }
     if (const float* bias = pass.vector(operands_.bias)) {
         for (size_t input = 0; input < count; ++input) {
             for (size_t i = 0; i < rows; ++i)

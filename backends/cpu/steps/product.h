@@ -36,6 +36,7 @@ private:
     si_product operands_{SI_NONE, SI_NONE, SI_NONE};
     Multiply multiply_ = nullptr;
     si_type type_ = SI_TYPE_F32;
+    const float* factors_ = nullptr;
     size_t row_bytes_ = 0;
     uint32_t rows_ = 0, columns_ = 0;
     Region<const std::byte*> inputs_;

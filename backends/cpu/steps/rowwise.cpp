@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "common/rotation.h"
 #include "cpu/scalar_maths.h"
 #include "cpu/steps/step.h"
 #include "formats/blocks.h"
@@ -81,20 +82,44 @@ private:
 
 class QuantiseStep : public Step {
 public:
-    explicit QuantiseStep(const Site& site) : Step(site), op_(site.op.quantise) {}
+    explicit QuantiseStep(const Site& site) : Step(site), op_(site.op.quantise) {
+        if (op_.rotates == 0) return;
+        if (const uint32_t width = site.plan.values[op_.input].width;
+            width % rotation::kSize != 0) {
+            fail(SI_UNSUPPORTED, "a value of width ", width, " cannot be rotated in blocks of 256");
+        }
+    }
 
     void run(const Pass& pass) override {
         const Value input = pass.value(op_.input);
         const Value output = pass.value(op_.output);
         pass.pool.run(pass.row_count, [&](uint32_t row, uint32_t) {
             for (uint32_t slot = 0; slot < input.slots; ++slot) {
-                output.store(pass.kernels, output.at(row, slot), 0, input.width,
-                             input.floats(row, slot));
+                if (op_.rotates != 0) {
+                    store_rotated(pass, input.floats(row, slot), output, output.at(row, slot));
+                } else {
+                    output.store(pass.kernels, output.at(row, slot), 0, input.width,
+                                 input.floats(row, slot));
+                }
             }
         });
     }
 
 private:
+    void store_rotated(const Pass& pass, const float* input, const Value& output,
+                       std::byte* vector) const {
+        const float* divisors = pass.vector(op_.divisors);
+        for (uint32_t first = 0; first < output.width; first += rotation::kSize) {
+            float block[rotation::kSize];
+            std::copy_n(input + first, rotation::kSize, block);
+            if (divisors != nullptr) {
+                for (uint32_t i = 0; i < rotation::kSize; ++i) block[i] /= divisors[first + i];
+            }
+            rotation::rotate(block);
+            output.store(pass.kernels, vector, first, rotation::kSize, block);
+        }
+    }
+
     const si_quantise& op_;
 };
 

@@ -165,6 +165,7 @@ void check_experts(Suite& suite) {
     for (const TypeTraits& traits : kTypes) {
         Experts shape{.gate = traits.type, .count = 5};
         if (traits.block_values == kLargeBlock) shape.input_width = shape.hidden = 256;
+        if (traits.block_values == kMediumBlock) shape.input_width = shape.hidden = 192;
         check_against_reference(suite, traits.name, shape, 19);
     }
     const Experts mixed{.gate = SI_TYPE_Q4_K,

@@ -90,18 +90,20 @@ void check_gated(Suite& suite, const Gated& gated) {
 
 void check_matmul(Suite& suite) {
     for (const TypeTraits& traits : kTypes) {
-        const bool large = traits.block_values == kLargeBlock;
+        const auto fitted = [&](uint32_t columns, uint32_t rows) {
+            const uint32_t blocks = (columns + traits.block_values - 1) / traits.block_values;
+            return plain({traits.type, blocks * traits.block_values, rows});
+        };
         const std::string name = concat("matmul/", traits.name);
-        suite.check_both_plans(name, plain({traits.type, large ? 768U : 576U, 43}), kF32Sums,
-                               {37, 150});
-        suite.check_widths(name, plain({traits.type, large ? 512U : 352U, 19}));
-        suite.check_both_plans(name + "/long_row", plain({traits.type, 4352, 1}), kF32Sums);
-        suite.check_both_plans(name + "/short_rows", plain({traits.type, large ? 256U : 96U, 150}),
-                               kF32Sums);
+        suite.check_both_plans(name, fitted(576, 43), kF32Sums, {37, 150});
+        suite.check_widths(name, fitted(352, 19));
+        suite.check_both_plans(name + "/long_row", fitted(4352, 1), kF32Sums);
+        suite.check_both_plans(name + "/short_rows", fitted(96, 150), kF32Sums);
     }
     for (const Shape shape : {Shape{SI_TYPE_Q8_0, 960, 70},
                               {SI_TYPE_BF16, 960, 33},
                               {SI_TYPE_Q5_0, 32, 5},
+                              {SI_TYPE_NVFP4, 320, 21},
                               {SI_TYPE_Q4_K, 2560, 18}}) {
         suite.check_both_plans(concat("matmul/bias_residual/", type_name(shape.type)),
                                biased_with_residual(shape), kF32Sums);
@@ -111,6 +113,9 @@ void check_matmul(Suite& suite) {
     for (const Gated& gated : {Gated{SI_TYPE_Q4_K, SI_TYPE_Q4_K, 512},
                                {SI_TYPE_Q5_K, SI_TYPE_Q6_K, 256},
                                {SI_TYPE_Q8_0, SI_TYPE_Q4_1, 96, true},
+                               {SI_TYPE_NVFP4, SI_TYPE_NVFP4, 192, true},
+                               {SI_TYPE_MQ4V2, SI_TYPE_MQ4V2, 512},
+                               {SI_TYPE_FP8, SI_TYPE_FP8, 192},
                                {SI_TYPE_BF16, SI_TYPE_BF16, 160},
                                {SI_TYPE_F16, SI_TYPE_Q5_0, 96},
                                {SI_TYPE_F32, SI_TYPE_F32, 64}}) {

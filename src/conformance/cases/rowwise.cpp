@@ -10,7 +10,7 @@ namespace {
 void check_embed(Suite& suite, si_type type) {
     suite.check(concat("embed/", type_name(type)), [&] {
         constexpr uint32_t kVocabulary = 45;
-        const uint32_t width = block_values(type) == kLargeBlock ? 512 : 96;
+        const uint32_t width = block_values(type) > kSmallBlock ? 3 * block_values(type) : 96;
         Network network(suite.traits, [&](Plan& plan) {
             const si_embed embed{plan.matrix("table", type, width, kVocabulary),
                                  plan.output("rows", width)};
@@ -58,10 +58,29 @@ void fill_rounding_edges(Random& random, std::span<float> row) {
     }
 }
 
+// One input, rotated with two sets of divisors and with none, and not rotated.
+void add_rotations(Plan& plan) {
+    constexpr uint32_t kWidth = 768;
+    constexpr uint32_t kRows = 24;
+    const int32_t x = plan.input("x", kWidth);
+    std::vector<si_projection> projections;
+    const auto project = [&](const std::string& name, si_type type, int32_t divisors) {
+        projections.push_back({plan.product(name, type, plan.packed(x, type, divisors), kRows),
+                               kNoProduct, SI_NONE, plan.output(name, kRows)});
+    };
+    project("a", SI_TYPE_MQ4V2, plan.vector("a divisors", kWidth, fill_between(0.2F, 3)));
+    project("b", SI_TYPE_MQ4V2, plan.vector("b divisors", kWidth, fill_between(0.2F, 3)));
+    project("c", SI_TYPE_MQ4V2, SI_NONE);
+    project("d", SI_TYPE_Q8_0, SI_NONE);
+    plan.add_matmul(projections);
+}
+
 }  // namespace
 
 void check_rowwise(Suite& suite) {
-    for (const TypeTraits& traits : kTypes) check_embed(suite, traits.type);
+    for (const TypeTraits& traits : kTypes) {
+        if (!is_rotated(traits.type)) check_embed(suite, traits.type);
+    }
 
     for (const uint32_t width : {96, 960, 4352}) {
         const std::string name = concat("norm/", width);
@@ -89,6 +108,8 @@ void check_rowwise(Suite& suite) {
         plan.show("shown", plan.input("x", 96, fill_between(-1e5F, 1e5F)), SI_TYPE_Q8_0);
     };
     suite.check_both_plans("quantise/beyond_f16", large, kF32Sums);
+    suite.check_both_plans("quantise/rotated", add_rotations, kF32Sums);
+    suite.check_widths("quantise/rotated", add_rotations);
 }
 
 }  // namespace sparkinfer::conformance
