@@ -1,7 +1,9 @@
 sparkinfer_component(cpu
   SOURCES cpu_backend.cpp executor.cpp portable_kernels.cpp program.cpp sequence.cpp values.cpp
-          steps/attention.cpp steps/delta_rule.cpp steps/experts.cpp steps/matmul.cpp
-          steps/product.cpp steps/rowwise.cpp steps/sample.cpp steps/step.cpp
+          steps/attention.cpp steps/cache_reader.cpp steps/delta_rule.cpp steps/experts.cpp
+          steps/latent_attention.cpp steps/matmul.cpp steps/prepared_experts.cpp
+          steps/product.cpp steps/router.cpp steps/rowwise.cpp steps/sample.cpp
+          steps/slab_product.cpp steps/step.cpp
   LINK sparkinfer_formats sparkinfer_platform)
 
 # The vector kernels are compiled once per instruction set, and chosen at run time.

@@ -51,6 +51,7 @@ struct DeltaUpdate {
     uint32_t rows, size;
     const float *query, *key, *value;
     float decay, strength;
+    const float* decays;  // one for each column, instead of `decay`; or null
     float* output;
 };
 
@@ -74,8 +75,8 @@ struct Kernels {
     float (*largest)(const float* values, uint32_t count);
     // values = exp(values - shift), none of which exceeds it; returns their sum.
     float (*exponentiate)(float* values, uint32_t count, float shift);
-    // values *= silu(gates), and values *= sigmoid(gates).
-    void (*gate_by_silu)(float* values, const float* gates, uint32_t count);
+    // values = act(gates, values), and values *= sigmoid(gates).
+    void (*activate)(float* values, const float* gates, uint32_t count, si_activation act);
     void (*gate_by_sigmoid)(float* values, const float* gates, uint32_t count);
 
     void (*add_weighted_sum)(const WeightedSum&);

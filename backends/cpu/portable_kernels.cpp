@@ -93,8 +93,15 @@ float exponentiate(float* values, uint32_t count, float shift) {
     return static_cast<float>(sum);
 }
 
-void gate_by_silu(float* values, const float* gates, uint32_t count) {
-    for (uint32_t i = 0; i < count; ++i) values[i] *= silu(gates[i]);
+float limit(float value, float bound) {
+    return bound == 0 ? value : bound * std::tanh(value * (1 / bound));
+}
+
+void activate(float* values, const float* gates, uint32_t count, si_activation act) {
+    for (uint32_t i = 0; i < count; ++i) {
+        values[i] =
+            (limit(gates[i], act.gate_limit) * sigmoid(gates[i])) * limit(values[i], act.up_limit);
+    }
 }
 
 void gate_by_sigmoid(float* values, const float* gates, uint32_t count) {
@@ -128,7 +135,10 @@ void convolve(const float* taps, const float* const* inputs, uint32_t count, flo
 void update_delta(const DeltaUpdate& job) {
     for (size_t row = 0; row < job.rows; ++row) {
         float* state = job.to + row * job.size;
-        for (size_t i = 0; i < job.size; ++i) state[i] = job.decay * job.from[row * job.size + i];
+        for (size_t i = 0; i < job.size; ++i) {
+            const float decay = job.decays != nullptr ? job.decays[i] : job.decay;
+            state[i] = decay * job.from[row * job.size + i];
+        }
         const auto prediction = static_cast<float>(dot(state, job.key, job.size));
         const float correction = job.strength * (job.value[row] - prediction);
         for (size_t i = 0; i < job.size; ++i) state[i] += correction * job.key[i];
@@ -147,7 +157,7 @@ constexpr Kernels kKernels = {
     .sum_of_squares = sum_of_squares,
     .largest = largest,
     .exponentiate = exponentiate,
-    .gate_by_silu = gate_by_silu,
+    .activate = activate,
     .gate_by_sigmoid = gate_by_sigmoid,
     .add_weighted_sum = add_weighted_sum,
     .convolve = convolve,

@@ -78,7 +78,6 @@ const char* Program::path_declined(uint64_t path) const {
         case SI_PATH_MOE_DEVICE_TILEMAP: return "the CPU has no device to build a tile map on";
         case SI_PATH_PREFILL_INT8:
         case SI_PATH_PREFILL_FP8: return "the CPU has no tensor cores";
-        case SI_PATH_MOE_PREPARED_A8W4: return "the CPU backend has no MXFP4 expert kernel";
         default: return "the CPU backend does not know this path";
     }
 }

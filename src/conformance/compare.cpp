@@ -12,17 +12,11 @@ namespace {
 
 using Rows = Trace::mapped_type;
 
-std::string text(double number, int digits = 8) {
-    char buffer[32];
-    return {
-        buffer,
-        std::to_chars(buffer, std::end(buffer), number, std::chars_format::general, digits).ptr};
-}
-
 [[noreturn]] void mismatch(const std::string& name, Place place, size_t column, float actual,
                            float expected, const std::string& remark) {
     fail(SI_NUMERIC, name, ", sequence ", place.sequence, ", position ", place.position,
-         ", column ", column, ": ", text(actual), " instead of ", text(expected), remark);
+         ", column ", column, ": ", number_text(actual), " instead of ", number_text(expected),
+         remark);
 }
 
 const Rows& matching_rows(const Trace& actual, const std::string& name, const Rows& expected) {
@@ -47,6 +41,13 @@ double root_mean_square(const Rows& rows) {
 
 }  // namespace
 
+std::string number_text(double number, int digits) {
+    char buffer[32];
+    return {
+        buffer,
+        std::to_chars(buffer, std::end(buffer), number, std::chars_format::general, digits).ptr};
+}
+
 std::string expect_close(const Trace& actual, const Trace& expected, Tolerance tolerance) {
     if (expected.empty()) fail(SI_INTERNAL, "the case recorded nothing");
     Tolerance seen{0, 0};
@@ -61,8 +62,8 @@ std::string expect_close(const Trace& actual, const Trace& expected, Tolerance t
                 const double error = std::abs(other[i] - row[i]) / (std::abs(row[i]) + scale);
                 if (std::isnan(error) || error > tolerance.worst) {
                     mismatch(name, place, i, other[i], row[i],
-                             concat(" (error ", text(error, 2), ", allowed ", text(tolerance.worst),
-                                    ')'));
+                             concat(" (error ", number_text(error, 2), ", allowed ",
+                                    number_text(tolerance.worst), ')'));
                 }
                 row_error = std::max(row_error, error);
             }
@@ -70,13 +71,14 @@ std::string expect_close(const Trace& actual, const Trace& expected, Tolerance t
         std::ranges::sort(row_errors);
         const double median = row_errors[(row_errors.size() - 1) / 2];
         if (median > tolerance.typical) {
-            fail(SI_NUMERIC, name, ": the median row's error is ", text(median, 2), ", allowed ",
-                 text(tolerance.typical));
+            fail(SI_NUMERIC, name, ": the median row's error is ", number_text(median, 2),
+                 ", allowed ", number_text(tolerance.typical));
         }
         seen = {std::max(seen.typical, median), std::max(seen.worst, row_errors.back())};
     }
-    return concat("median error ", text(seen.typical, 2), " of ", text(tolerance.typical),
-                  ", largest ", text(seen.worst, 2), " of ", text(tolerance.worst));
+    return concat("median error ", number_text(seen.typical, 2), " of ",
+                  number_text(tolerance.typical), ", largest ", number_text(seen.worst, 2), " of ",
+                  number_text(tolerance.worst));
 }
 
 std::string expect_same_bits(const Trace& actual, const Trace& expected) {

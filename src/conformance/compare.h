@@ -26,6 +26,8 @@ constexpr Tolerance requantised(Tolerance tolerance) {
     return {tolerance.typical, 3e-2};
 }
 
+std::string number_text(double number, int digits = 8);
+
 std::string expect_close(const Trace& actual, const Trace& expected, Tolerance tolerance);
 std::string expect_same_bits(const Trace& actual, const Trace& expected);
 

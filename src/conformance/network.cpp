@@ -8,15 +8,33 @@ namespace sparkinfer::conformance {
 namespace {
 
 constexpr uint32_t kShownRows = 24;
-constexpr const char* kOpNames[] = {"embed",      "norm",      "quantise",    "matmul",
-                                    "route",      "expert_up", "expert_down", "attention",
-                                    "delta_rule", "sample"};
+constexpr const char* kOpNames[] = {"embed",
+                                    "norm",
+                                    "quantise",
+                                    "matmul",
+                                    "route",
+                                    "expert_up",
+                                    "expert_down",
+                                    "attention",
+                                    "delta_rule",
+                                    "sample",
+                                    "mix",
+                                    "prepared_experts",
+                                    "latent_attention",
+                                    "channel_delta"};
 
 }  // namespace
 
 Fill fill_between(float low, float high) {
     return [=](Random& random, std::span<float> row) {
         for (float& value : row) value = random.between(low, high);
+    };
+}
+
+Fill recording(std::vector<std::vector<double>>& rows, const Fill& fill) {
+    return [&rows, fill](Random& random, std::span<float> row) {
+        fill(random, row);
+        rows.emplace_back(row.begin(), row.end());
     };
 }
 
@@ -78,8 +96,9 @@ si_op& Plan::add(si_op_kind kind) {
     return op;
 }
 
-void Plan::add_matmul(const std::vector<si_projection>& projections, uint32_t paths) {
-    si_matmul matmul{static_cast<uint32_t>(projections.size()), {}, {}, {}};
+void Plan::add_matmul(const std::vector<si_projection>& projections, uint32_t paths,
+                      si_activation activation) {
+    si_matmul matmul{static_cast<uint32_t>(projections.size()), {}, {}, activation};
     std::ranges::fill(matmul.paths, paths);
     std::ranges::copy(projections, matmul.projections);
     add(SI_OP_MATMUL).matmul = matmul;

@@ -15,6 +15,8 @@ namespace sparkinfer::conformance {
 using Fill = std::function<void(Random&, std::span<float>)>;
 
 Fill fill_between(float low, float high);
+// Also copies each row that it makes to `rows`.
+Fill recording(std::vector<std::vector<double>>& rows, const Fill& fill = fill_activations);
 
 struct Weight {
     std::string name;
@@ -48,7 +50,8 @@ public:
 
     // Appends an op of this kind, for the caller to fill in.
     si_op& add(si_op_kind kind);
-    void add_matmul(const std::vector<si_projection>& projections, uint32_t paths = 0);
+    void add_matmul(const std::vector<si_projection>& projections, uint32_t paths = 0,
+                    si_activation activation = {});
     void begin_head();
 
     // What a matrix of this type takes here.
@@ -81,6 +84,7 @@ private:
 using Recipe = std::function<void(Plan&)>;
 
 constexpr si_product kNoProduct = {SI_NONE, SI_NONE, SI_NONE};
+constexpr si_activation kSitu = {4, 25};
 constexpr uint32_t kNarrowPlan = 0;
 constexpr uint32_t kWidePlan = 1;
 

@@ -70,6 +70,7 @@ public:
     [[nodiscard]] int32_t token_at(Place place, bool decoy = false) const;
     [[nodiscard]] uint32_t length(uint32_t sequence) { return slot(sequence).length; }
     [[nodiscard]] std::span<const float> bias(uint32_t sequence) { return slot(sequence).bias; }
+    [[nodiscard]] uint32_t wide_rows() const { return plans_[kWidePlan].max_rows; }
     [[nodiscard]] const Trace& trace() const { return trace_; }
 
     // For cases that call the table themselves: call(backend.wait, model()) throws on failure.

@@ -57,21 +57,34 @@ void Suite::check_both_plans(const std::string& name, const Recipe& recipe, Tole
     });
 }
 
+std::string Suite::expect_equal_widths(const Network& network) const {
+    Runner runner(target, network);
+    runner.narrow({SI_NARROW_ROWS});
+    const Trace whole = runner.trace();
+    // Each split has two widths, and the last repeats the whole pass.
+    for (uint32_t first = SI_NARROW_ROWS / 2; first <= SI_NARROW_ROWS; ++first) {
+        runner.rewind(0, 0);
+        runner.narrow({first});
+        if (first < SI_NARROW_ROWS) runner.narrow({SI_NARROW_ROWS - first});
+        expect_same_bits(runner.trace(), whole);
+    }
+    return "equal bits at widths 1 to 16";
+}
+
+std::string Suite::expect_equal_deep_widths(const Network& network) const {
+    constexpr uint32_t kDepth = 249;
+    Runner runner(target, network);
+    runner.wide(kDepth);
+    runner.narrow({16});
+    const Trace whole = runner.trace();
+    runner.rewind(0, kDepth);
+    runner.narrow({1, 5, 1, 1, 2});
+    runner.pass(kNarrowPlan, {{4, 0, 1}, {6, kAllRows, 0}});
+    return expect_same_bits(runner.trace(), whole);
+}
+
 void Suite::check_widths(const std::string& name, const Recipe& recipe) {
-    check(name + "/widths", [&] {
-        const Network network(traits, recipe);
-        Runner runner(target, network);
-        runner.narrow({SI_NARROW_ROWS});
-        const Trace whole = runner.trace();
-        // Each split has two widths, and the last repeats the whole pass.
-        for (uint32_t first = SI_NARROW_ROWS / 2; first <= SI_NARROW_ROWS; ++first) {
-            runner.rewind(0, 0);
-            runner.narrow({first});
-            if (first < SI_NARROW_ROWS) runner.narrow({SI_NARROW_ROWS - first});
-            expect_same_bits(runner.trace(), whole);
-        }
-        return "equal bits at widths 1 to 16";
-    });
+    check(name + "/widths", [&] { return expect_equal_widths(Network(traits, recipe)); });
 }
 
 void Suite::check_fold(const std::string& name,
@@ -101,6 +114,11 @@ Totals run(const Target& target, std::string_view filter,
     check_experts(suite);
     check_attention(suite);
     check_delta_rule(suite);
+    check_activation(suite);
+    check_mix(suite);
+    check_prepared_experts(suite);
+    check_window(suite);
+    check_latent_attention(suite);
     check_state(suite);
     check_sampling(suite);
     check_steering(suite);

@@ -20,11 +20,16 @@ public:
     [[nodiscard]] static Trace play_reference(const Network& network, const Script& script);
     [[nodiscard]] std::string expect_reference(const Network& network, const Script& script,
                                                Tolerance tolerance) const;
+    // Rows have the same bits in a pass of 16 as in every narrower one.
+    [[nodiscard]] std::string expect_equal_widths(const Network& network) const;
+    // The same for rows that cross position 256, where any backend's fixed splits are likely to
+    // meet.
+    [[nodiscard]] std::string expect_equal_deep_widths(const Network& network) const;
     // The cases NAME/narrow and NAME/wide, against the reference. A wide plan that takes F16 inputs
     // is allowed kF16Operands.
     void check_both_plans(const std::string& name, const Recipe& recipe, Tolerance tolerance,
                           const std::vector<uint32_t>& wide_rows = {37});
-    // NAME/widths: rows have the same bits in a pass of 16 as in every narrower one.
+    // The case NAME/widths.
     void check_widths(const std::string& name, const Recipe& recipe);
     // NAME/fold: the producer's packed output gives the bits of its floats and a quantise op.
     void check_fold(const std::string& name, const std::function<void(Plan&, bool folded)>& recipe);
@@ -46,6 +51,11 @@ void check_many_rows(Suite& suite);
 void check_experts(Suite& suite);
 void check_attention(Suite& suite);
 void check_delta_rule(Suite& suite);
+void check_activation(Suite& suite);
+void check_mix(Suite& suite);
+void check_prepared_experts(Suite& suite);
+void check_window(Suite& suite);
+void check_latent_attention(Suite& suite);
 void check_state(Suite& suite);
 void check_sampling(Suite& suite);
 void check_steering(Suite& suite);

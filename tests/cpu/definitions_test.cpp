@@ -20,14 +20,6 @@ constexpr uint32_t kHeads = 2;
 constexpr float kFrequencies[] = {1, 0.3F, 0.01F, 0.0007F};
 using Vector = std::vector<double>;
 
-// Copies each row that it makes to `rows`.
-Fill recording(std::vector<Vector>& rows) {
-    return [&rows](Random& random, std::span<float> row) {
-        fill_activations(random, row);
-        rows.emplace_back(row.begin(), row.end());
-    };
-}
-
 Vector turned(const double* head, size_t position) {
     Vector result(head, head + kHeadSize);
     constexpr size_t kPairs = std::size(kFrequencies);

@@ -81,8 +81,8 @@ TEST_CASE("paths that cannot serve a model say why") {
         const std::string reason = cpu_backend().path_declined(runner.model(), network.paths);
         CHECK(reason.find(set == SI_KERNELS_PORTABLE ? "portable" : "17408 x 5120") !=
               std::string::npos);
-        for (const uint64_t path : {SI_PATH_MOE_DEVICE_TILEMAP, SI_PATH_PREFILL_INT8,
-                                    SI_PATH_PREFILL_FP8, SI_PATH_MOE_PREPARED_A8W4}) {
+        for (const uint64_t path :
+             {SI_PATH_MOE_DEVICE_TILEMAP, SI_PATH_PREFILL_INT8, SI_PATH_PREFILL_FP8}) {
             CHECK(cpu_backend().path_declined(runner.model(), path) != nullptr);
         }
     }

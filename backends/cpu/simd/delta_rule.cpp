@@ -22,22 +22,27 @@ void convolve(const float* taps, const float* const* inputs, uint32_t count, flo
     }
 }
 
-void update_delta(const DeltaUpdate& job) {
+namespace {
+
+template <bool ByColumn>
+void update_rows(const DeltaUpdate& job) {
     constexpr size_t kRows = 4;
     const size_t size = job.size;
     const float* key = job.key;
     const float* query = job.query;
-    const Floats decay = splat(job.decay);
+    const float* decays = job.decays;
+    const float decay = ByColumn ? 1 : job.decay;
     // The corrections wait in `output`. With two sweeps, no row waits for its own sum across lanes.
     for (size_t row = 0; row < job.rows; row += kRows) {
         const float* from = job.from + row * size;
         Floats sums[kRows] = {};
         for (size_t i = 0; i < size; i += kLanes) {
+            const Floats keys = ByColumn ? load(key + i) * load(decays + i) : load(key + i);
             SI_UNROLL
             for (size_t r = 0; r < kRows; ++r)
-                sums[r] = fma(load(from + r * size + i), load(key + i), sums[r]);
+                sums[r] = fma(load(from + r * size + i), keys, sums[r]);
         }
-        const __m128 predictions = job.decay * sum_lanes(sums[0], sums[1], sums[2], sums[3]);
+        const __m128 predictions = decay * sum_lanes(sums[0], sums[1], sums[2], sums[3]);
         _mm_storeu_ps(job.output + row,
                       job.strength * (_mm_loadu_ps(job.value + row) - predictions));
     }
@@ -51,14 +56,25 @@ void update_delta(const DeltaUpdate& job) {
         for (size_t i = 0; i < size; i += kLanes) {
             const Floats keys = load(key + i);
             const Floats queries = load(query + i);
+            const Floats fades = ByColumn ? load(decays + i) : splat(decay);
             SI_UNROLL
             for (size_t r = 0; r < kRows; ++r) {
-                const Floats state = fma(corrections[r], keys, decay * load(from + r * size + i));
+                const Floats state = fma(corrections[r], keys, fades * load(from + r * size + i));
                 store(to + r * size + i, state);
                 sums[r] = fma(state, queries, sums[r]);
             }
         }
         _mm_storeu_ps(job.output + row, sum_lanes(sums[0], sums[1], sums[2], sums[3]));
+    }
+}
+
+}  // namespace
+
+void update_delta(const DeltaUpdate& job) {
+    if (job.decays != nullptr) {
+        update_rows<true>(job);
+    } else {
+        update_rows<false>(job);
     }
 }
 

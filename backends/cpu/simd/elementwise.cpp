@@ -23,6 +23,20 @@ void transform(float* values, const float* operands, size_t count, float padding
     std::memcpy(values + i, &last, (count - i) * sizeof(float));
 }
 
+// Near zero the form with e^x cancels, so the series takes over.
+Floats tanh(Floats x) {
+    constexpr float kSeries[] = {-17.0F / 315, 2.0F / 15, -1.0F / 3, 1};
+    const Floats square = x * x;
+    Floats sum = splat(62.0F / 2835);
+    SI_UNROLL
+    for (const float term : kSeries) sum = fma(sum, square, splat(term));
+    return square < 0.09F ? x * sum : 1 - 2 / (exp(2 * x) + 1);
+}
+
+SI_ALWAYS_INLINE Floats limit(Floats value, float bound) {
+    return bound == 0 ? value : bound * tanh(value * (1 / bound));
+}
+
 }  // namespace
 
 float sum_of_squares(const float* values, uint32_t count) {
@@ -53,9 +67,10 @@ float exponentiate(float* values, uint32_t count, float shift) {
     return sum_lanes(sum);
 }
 
-void gate_by_silu(float* values, const float* gates, uint32_t count) {
-    transform(values, gates, count, 0,
-              [](Floats value, Floats gate) { return value * (gate * sigmoid(gate)); });
+void activate(float* values, const float* gates, uint32_t count, si_activation act) {
+    transform(values, gates, count, 0, [act](Floats value, Floats gate) {
+        return (limit(gate, act.gate_limit) * sigmoid(gate)) * limit(value, act.up_limit);
+    });
 }
 
 void gate_by_sigmoid(float* values, const float* gates, uint32_t count) {

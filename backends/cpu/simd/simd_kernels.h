@@ -20,7 +20,7 @@ void add_weighted_sum(const WeightedSum& job);
 float sum_of_squares(const float* values, uint32_t count);
 float largest(const float* values, uint32_t count);
 float exponentiate(float* values, uint32_t count, float shift);
-void gate_by_silu(float* values, const float* gates, uint32_t count);
+void activate(float* values, const float* gates, uint32_t count, si_activation act);
 void gate_by_sigmoid(float* values, const float* gates, uint32_t count);
 
 void convolve(const float* taps, const float* const* inputs, uint32_t count, float* output);

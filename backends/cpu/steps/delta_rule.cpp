@@ -1,4 +1,4 @@
-// The gated delta rule (see si_delta_rule), as the plain recurrence at every width.
+// Both delta rules (si_delta_rule, si_channel_delta), as the plain recurrence at every width.
 //
 // Three parallel parts: convolve and normalise, a few heads of one row per task; step through a
 // sequence's rows, one strip of one head's state per task, as a state's rows are independent; then
@@ -6,6 +6,7 @@
 // first two parts again on the log, which gives the bits of a pass of that length.
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "cpu/scalar_maths.h"
 #include "cpu/steps/step.h"
@@ -19,29 +20,40 @@ constexpr uint32_t kStripRows = 32;
 constexpr uint32_t kWindow = SI_CONV_TAPS - 1;
 constexpr float kLengthEpsilon = 1e-6F;
 
+// Either op, in the terms of the first.
+struct Rule : si_delta_rule {
+    // Of the channel form, whose `mixed` is the query alone.
+    int32_t key = SI_NONE, value = SI_NONE;
+    float decay_floor = 0;
+
+    [[nodiscard]] bool by_channel() const { return key != SI_NONE; }
+};
+
 class DeltaRuleStep : public Step {
 public:
-    explicit DeltaRuleStep(const Site& site)
+    DeltaRuleStep(const Site& site, const Rule& rule, const RecurrentShape& state)
         : Step(site),
-          op_(site.op.delta_rule),
+          op_(rule),
           kernels_(choose_head_kernels(site, op_.head_size)),
-          state_(site.state.recurrents.at(op_.state)),
+          state_(state),
           narrow_(site.plan.max_rows <= SI_NARROW_ROWS),
           size_(op_.head_size),
+          decays_per_head_(op_.by_channel() ? size_ : 1),
           convolved_(shared.reserve<float>(size_t{site.max_rows} * state_.channels)),
-          gates_(shared.reserve<Gates>(size_t{site.max_rows} * op_.value_heads)),
+          decays_(shared.reserve<float>(decays_per_head_ * op_.value_heads * site.max_rows)),
           results_(shared.reserve<float>(size_ * op_.value_heads * site.max_rows)) {}
 
     void run(const Pass& pass) override {
-        const Inputs inputs{pass.value(op_.mixed), pass.value(op_.alpha), pass.value(op_.beta)};
+        const Inputs inputs{pass.value(op_.mixed), pass.value(op_.key), pass.value(op_.value),
+                            pass.value(op_.alpha), pass.value(op_.beta)};
         advance(pass, inputs);
         pass.pool.run(pass.row_count, [&](uint32_t row, uint32_t) {
-            if (narrow_) log(inputs, row, pass.rows[row].run);
+            if (narrow_) log(pass, inputs, row, pass.rows[row].run);
             finish(pass, row);
         });
     }
 
-    void replay(const Pass& pass) override { advance(pass, logged(*pass.runs[0].sequence)); }
+    void replay(const Pass& pass) override { advance(pass, logged(pass, *pass.runs[0].sequence)); }
 
     [[nodiscard]] uint64_t bytes_read(uint32_t /*rows*/, uint32_t /*length*/) const override {
         const size_t taps_and_window = size_t{SI_CONV_TAPS + kWindow} * state_.channels;
@@ -50,27 +62,32 @@ public:
 
 private:
     struct Inputs {
-        Value mixed, alpha, beta;
-    };
-    struct Gates {
-        float decay, strength;
+        Value mixed, key, value, alpha, beta;
+
+        // `channel` counts through the first three.
+        [[nodiscard]] const float* from_channel(size_t row, size_t channel) const {
+            const Value* parts[] = {&mixed, &key, &value};
+            return parts[channel / mixed.width]->floats(row) + channel % mixed.width;
+        }
     };
 
-    [[nodiscard]] Inputs logged(const Sequence& sequence) const {
-        const auto view = [&](size_t offset, uint32_t width) {
+    [[nodiscard]] Inputs logged(const Pass& pass, const Sequence& sequence) const {
+        float* next = sequence.log.data() + state_.log;
+        const auto view = [&](int32_t value) {
+            const uint32_t width = pass.value(value).width;
             return Value{SI_VALUE_F32, width, 1, state_.log_width * sizeof(float),
-                         reinterpret_cast<std::byte*>(sequence.log.data() + state_.log + offset)};
+                         reinterpret_cast<std::byte*>(std::exchange(next, next + width))};
         };
-        return {view(0, state_.channels), view(state_.channels, op_.value_heads),
-                view(state_.channels + op_.value_heads, op_.value_heads)};
+        return {view(op_.mixed), view(op_.key), view(op_.value), view(op_.alpha), view(op_.beta)};
     }
 
     // The last row is not needed: a prefix that has it is the whole pass.
-    void log(const Inputs& inputs, uint32_t row, const RowRun& run) const {
+    void log(const Pass& pass, const Inputs& inputs, uint32_t row, const RowRun& run) const {
         const uint32_t index = row - run.first;
         if (index + 1 == run.count) return;
-        const Inputs target = logged(*run.sequence);
-        for (const auto part : {&Inputs::mixed, &Inputs::alpha, &Inputs::beta}) {
+        const Inputs target = logged(pass, *run.sequence);
+        for (const auto part :
+             {&Inputs::mixed, &Inputs::key, &Inputs::value, &Inputs::alpha, &Inputs::beta}) {
             std::copy_n((inputs.*part).floats(row), (target.*part).width,
                         (target.*part).floats(index));
         }
@@ -89,7 +106,7 @@ private:
         const auto tasks = static_cast<uint32_t>(pass.runs.size()) * op_.value_heads * strips;
         pass.pool.run(tasks, [&](uint32_t task, uint32_t) {
             const uint32_t matrix = task / strips;
-            recur(pass, pass.runs[matrix / op_.value_heads], matrix % op_.value_heads,
+            recur(pass, inputs, pass.runs[matrix / op_.value_heads], matrix % op_.value_heads,
                   task % strips * kStripRows);
         });
     }
@@ -110,7 +127,7 @@ private:
             const uint32_t index = row - run.first + tap;
             history[tap] = index < kWindow
                                ? window(run.sequence->recurrent, index)
-                               : inputs.mixed.floats(run.first + index - kWindow) + channel;
+                               : inputs.from_channel(run.first + index - kWindow, channel);
         }
         if (row + 1 == run.first + run.count) {
             for (uint32_t i = 0; i < kWindow; ++i) {
@@ -121,26 +138,41 @@ private:
         kernels_.convolve(pass.vector(op_.conv) + channel * SI_CONV_TAPS, history, op_.head_size,
                           values);
         if (head < 2 * op_.key_heads) {
-            float scale =
-                1 / std::sqrt(kernels_.sum_of_squares(values, op_.head_size) + kLengthEpsilon);
+            const float squares = kernels_.sum_of_squares(values, op_.head_size);
+            float scale = 1 / (op_.by_channel() ? std::max(std::sqrt(squares), op_.epsilon)
+                                                : std::sqrt(squares + kLengthEpsilon));
             if (head < op_.key_heads) scale /= std::sqrt(static_cast<float>(size_));
             for (size_t i = 0; i < size_; ++i) values[i] *= scale;
             return;
         }
-        const uint32_t i = head - 2 * op_.key_heads;
-        const float time = softplus(inputs.alpha.floats(row)[i] + pass.vector(op_.decay_bias)[i]);
-        gates_.in(pass.shared_scratch)[row * op_.value_heads + i] = {
-            std::exp(pass.vector(op_.decay_rate)[i] * time), sigmoid(inputs.beta.floats(row)[i])};
+        find_decays(pass, inputs.alpha, row, head - 2 * op_.key_heads);
     }
 
-    void recur(const Pass& pass, const RowRun& run, uint32_t head, uint32_t first) const {
+    [[nodiscard]] float* decays(const Pass& pass, size_t row, size_t head) const {
+        return decays_.in(pass.shared_scratch) + (row * op_.value_heads + head) * decays_per_head_;
+    }
+
+    void find_decays(const Pass& pass, const Value& alpha, size_t row, size_t head) const {
+        const float rate = pass.vector(op_.decay_rate)[head];
+        const size_t first = head * decays_per_head_;
+        for (size_t i = 0; i < decays_per_head_; ++i) {
+            const float time =
+                alpha.floats(row)[first + i] + pass.vector(op_.decay_bias)[first + i];
+            decays(pass, row, head)[i] =
+                std::exp(op_.decay_floor != 0 ? op_.decay_floor * sigmoid(-rate * time)
+                                              : rate * softplus(time));
+        }
+    }
+
+    void recur(const Pass& pass, const Inputs& inputs, const RowRun& run, uint32_t head,
+               uint32_t first) const {
         const size_t offset = state_.matrices + (head * size_ + first) * size_;
         const float* from = run.sequence->recurrent.data() + offset;
         float* to = run.sequence->staged_recurrent.data() + offset;
         const uint32_t key_head = head % op_.key_heads;
         for (size_t row = run.first; row < run.first + run.count; ++row, from = to) {
             const size_t index = row * op_.value_heads + head;
-            const Gates gates = gates_.in(pass.shared_scratch)[index];
+            const float* fades = decays(pass, row, head);
             kernels_.update_delta({
                 .from = from,
                 .to = to,
@@ -149,8 +181,9 @@ private:
                 .query = convolved(pass, row, key_head),
                 .key = convolved(pass, row, op_.key_heads + key_head),
                 .value = convolved(pass, row, 2 * op_.key_heads + head) + first,
-                .decay = gates.decay,
-                .strength = gates.strength,
+                .decay = *fades,
+                .strength = sigmoid(inputs.beta.floats(row)[head]),
+                .decays = op_.by_channel() ? fades : nullptr,
                 .output = results_.in(pass.shared_scratch) + index * size_ + first,
             });
         }
@@ -163,24 +196,38 @@ private:
             normalise(kernels_, result + first, pass.vector(op_.norm), op_.head_size, op_.epsilon,
                       result + first);
         }
-        kernels_.gate_by_silu(result, pass.value(op_.gate).floats(row), output.width);
+        const float* gates = pass.value(op_.gate).floats(row);
+        if (op_.by_channel()) {
+            kernels_.gate_by_sigmoid(result, gates, output.width);
+        } else {
+            kernels_.activate(result, gates, output.width, {});
+        }
         output.store(pass.kernels, output.at(row), 0, output.width, result);
     }
 
-    const si_delta_rule& op_;
+    Rule op_;
     const Kernels& kernels_;
     RecurrentShape state_;
     bool narrow_;
-    size_t size_;
-    Region<float> convolved_;
-    Region<Gates> gates_;
-    Region<float> results_;
+    size_t size_, decays_per_head_;
+    Region<float> convolved_, decays_, results_;
 };
 
 }  // namespace
 
 std::unique_ptr<Step> compile_delta_rule(const Site& site) {
-    return std::make_unique<DeltaRuleStep>(site);
+    const si_delta_rule& op = site.op.delta_rule;
+    return std::make_unique<DeltaRuleStep>(site, Rule{op}, site.state.recurrents.at(op.state));
+}
+
+std::unique_ptr<Step> compile_channel_delta(const Site& site) {
+    const si_channel_delta& op = site.op.channel_delta;
+    const Rule rule = {{op.query, op.gate, op.alpha, op.beta, op.conv, op.decay_rate, op.decay_bias,
+                        op.norm, op.output, op.state, op.heads, op.heads, op.head_size, op.epsilon},
+                       op.key,
+                       op.value,
+                       op.decay_floor};
+    return std::make_unique<DeltaRuleStep>(site, rule, site.state.channel_recurrents.at(op.state));
 }
 
 }  // namespace sparkinfer::cpu

@@ -1,4 +1,4 @@
-// up:    output[slot] = silu(gate[e] * input) * (up[e] * input)
+// up:    output[slot] = act(gate[e] * input, up[e] * input)
 // down:  output = residual + (the sum of weight[slot] * (routed[e] * input[slot]) + gate * shared)
 // Slots are grouped by expert, and a task is one tile of one expert for its whole group, so each
 // distinct expert is read once per pass. Down then sums each row's slots in order.
@@ -85,7 +85,7 @@ public:
             const float* gates = gate_.multiply_tile(pass, worker, expert, tile, first, count);
             float* results = up_.multiply_tile(pass, worker, expert, tile, first, count);
             for (uint32_t i = 0; i < count; ++i, gates += kTileRows, results += kTileRows) {
-                pass.kernels.gate_by_silu(results, gates, gate_.tile_rows(tile));
+                pass.kernels.activate(results, gates, gate_.tile_rows(tile), op_.activation);
                 output.store(pass.kernels, output.at(0, groups_.slot(first + i)), tile * kTileRows,
                              gate_.tile_rows(tile), results);
             }

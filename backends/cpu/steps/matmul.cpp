@@ -1,4 +1,4 @@
-// output = main, or silu(main) * up; plus the residual.
+// output = main, or act(main, up); plus the residual.
 // A task is one tile of one projection for every row, so each weight is read once per pass.
 #include <vector>
 
@@ -9,7 +9,7 @@ namespace {
 
 class MatmulStep : public Step {
 public:
-    explicit MatmulStep(const Site& site) : Step(site) {
+    explicit MatmulStep(const Site& site) : Step(site), activation_(site.op.matmul.activation) {
         for (const si_projection& op :
              std::span(site.op.matmul.projections, site.op.matmul.count)) {
             const bool fixed = takes_fixed_shape(site, op);
@@ -45,8 +45,8 @@ private:
         Product main, up;
     };
 
-    static void project(const Pass& pass, const Projection& projection, uint32_t tile,
-                        uint32_t worker) {
+    void project(const Pass& pass, const Projection& projection, uint32_t tile,
+                 uint32_t worker) const {
         const uint32_t first = tile * kTileRows;
         const uint32_t count = projection.main.tile_rows(tile);
         const float* gates = nullptr;
@@ -59,7 +59,9 @@ private:
         const Value output = pass.value(projection.op->output);
         for (size_t row = 0; row < pass.row_count; ++row) {
             float* result = results + row * kTileRows;
-            if (gates != nullptr) pass.kernels.gate_by_silu(result, gates + row * kTileRows, count);
+            if (gates != nullptr) {
+                pass.kernels.activate(result, gates + row * kTileRows, count, activation_);
+            }
             if (residual.data != nullptr) {
                 for (uint32_t i = 0; i < count; ++i) result[i] += residual.floats(row)[first + i];
             }
@@ -67,6 +69,7 @@ private:
         }
     }
 
+    si_activation activation_;
     std::vector<Projection> projections_;
     uint32_t tiles_ = 0;
 };

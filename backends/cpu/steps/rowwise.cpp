@@ -1,6 +1,7 @@
-// The ops that take one task per row: embed, norm, quantise and route.
+// The ops that take one task per row: embed, norm, quantise and mix.
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "common/rotation.h"
 #include "cpu/scalar_maths.h"
@@ -123,49 +124,40 @@ private:
     const si_quantise& op_;
 };
 
-class RouteStep : public Step {
+class MixStep : public Step {
 public:
-    explicit RouteStep(const Site& site)
-        : Step(site),
-          op_(site.op.route),
-          masses_(per_worker.reserve<float>(site.plan.values[op_.logits].width)) {}
+    explicit MixStep(const Site& site) : Step(site), op_(site.op.mix) {}
 
     void run(const Pass& pass) override {
-        const Value logits = pass.value(op_.logits);
         const Value output = pass.value(op_.output);
-        pass.pool.run(pass.row_count, [&](uint32_t row, uint32_t worker) {
-            const std::span<const float> scores(logits.floats(row), logits.width);
-            const std::span routes(output.routes(row), output.width);
-            choose(scores, routes);
-            const float best = routes[0].weight;
-            float total = 0;
-            for (Route& route : routes) {
-                route.weight = std::exp(route.weight - best);
-                total += route.weight;
+        pass.pool.run(pass.row_count, [&](uint32_t row, uint32_t) {
+            const float* candidates[SI_MAX_CANDIDATES];
+            float shares[SI_MAX_CANDIDATES];
+            for (uint32_t c = 0; c < op_.count; ++c) {
+                candidates[c] = pass.value(op_.candidates[c]).floats(row);
+                shares[c] = score(pass, candidates[c], output.width);
             }
-            if (op_.normalise == 0) {
-                float* masses = masses_.in(pass.scratch(worker));
-                std::ranges::copy(scores, masses);
-                total = pass.kernels.exponentiate(masses, logits.width, best);
+            const float total = pass.kernels.exponentiate(shares, op_.count,
+                                                          pass.kernels.largest(shares, op_.count));
+            float* result = output.floats(row);
+            std::fill_n(result, output.width, 0.0F);
+            for (uint32_t c = 0; c < op_.count; ++c) {
+                const float share = shares[c] / total;
+                for (uint32_t i = 0; i < output.width; ++i) result[i] += share * candidates[c][i];
             }
-            for (Route& route : routes) route.weight /= total;
         });
     }
 
 private:
-    // Insertion gives distinct experts even if a logit is NaN. Each weight is left as its logit.
-    static void choose(std::span<const float> scores, std::span<Route> routes) {
-        for (uint32_t expert = 0; expert < scores.size(); ++expert) {
-            size_t place = std::min<size_t>(expert, routes.size());
-            for (; place > 0 && scores[expert] > routes[place - 1].weight; --place) {
-                if (place < routes.size()) routes[place] = routes[place - 1];
-            }
-            if (place < routes.size()) routes[place] = {expert, scores[expert]};
-        }
+    [[nodiscard]] float score(const Pass& pass, const float* candidate, uint32_t width) const {
+        const double dot =
+            std::inner_product(candidate, candidate + width, pass.vector(op_.scores), 0.0);
+        const float mean =
+            pass.kernels.sum_of_squares(candidate, width) / static_cast<float>(width);
+        return static_cast<float>(dot) / std::sqrt(mean + op_.epsilon);
     }
 
-    const si_route& op_;
-    Region<float> masses_;
+    const si_mix& op_;
 };
 
 }  // namespace
@@ -182,8 +174,8 @@ std::unique_ptr<Step> compile_quantise(const Site& site) {
     return std::make_unique<QuantiseStep>(site);
 }
 
-std::unique_ptr<Step> compile_route(const Site& site) {
-    return std::make_unique<RouteStep>(site);
+std::unique_ptr<Step> compile_mix(const Site& site) {
+    return std::make_unique<MixStep>(site);
 }
 
 }  // namespace sparkinfer::cpu

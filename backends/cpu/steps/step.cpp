@@ -28,7 +28,10 @@ std::unique_ptr<Step> compile_step(const Site& site) {
         case SI_OP_ATTENTION: return compile_attention(site);
         case SI_OP_DELTA_RULE: return compile_delta_rule(site);
         case SI_OP_SAMPLE: return compile_sample(site);
-        default: break;
+        case SI_OP_MIX: return compile_mix(site);
+        case SI_OP_PREPARED_EXPERTS: return compile_prepared_experts(site);
+        case SI_OP_LATENT_ATTENTION: return compile_latent_attention(site);
+        case SI_OP_CHANNEL_DELTA: return compile_channel_delta(site);
     }
     fail(SI_UNSUPPORTED, site.op.name, ": the CPU backend has no kernel for this op");
 }

@@ -109,5 +109,9 @@ std::unique_ptr<Step> compile_expert_down(const Site& site);
 std::unique_ptr<Step> compile_attention(const Site& site);
 std::unique_ptr<Step> compile_delta_rule(const Site& site);
 std::unique_ptr<Step> compile_sample(const Site& site);
+std::unique_ptr<Step> compile_mix(const Site& site);
+std::unique_ptr<Step> compile_prepared_experts(const Site& site);
+std::unique_ptr<Step> compile_latent_attention(const Site& site);
+std::unique_ptr<Step> compile_channel_delta(const Site& site);
 
 }  // namespace sparkinfer::cpu

@@ -67,18 +67,8 @@ void check_cache_type(Suite& suite, si_kv_type kv_type) {
         runner.pass(kNarrowPlan, {{3, kAllRows, 0}, {1, kAllRows, 1}, {5, kAllRows, 2}});
         runner.pass(kNarrowPlan, {{1, kAllRows, 2}, {14, kAllRows, 1}, {1, kAllRows, 0}});
     });
-    // These rows cross position 256, where any backend's fixed splits are likely to meet.
-    with_network("deep_widths", kSmall, [&](const Network& network) {
-        constexpr uint32_t kDepth = 249;
-        Runner runner(suite.target, network);
-        runner.wide(kDepth);
-        runner.narrow({16});
-        const Trace whole = runner.trace();
-        runner.rewind(0, kDepth);
-        runner.narrow({1, 5, 1, 1, 2});
-        runner.pass(kNarrowPlan, {{4, 0, 1}, {6, kAllRows, 0}});
-        return expect_same_bits(runner.trace(), whole);
-    });
+    with_network("deep_widths", kSmall,
+                 [&](const Network& network) { return suite.expect_equal_deep_widths(network); });
 }
 
 }  // namespace

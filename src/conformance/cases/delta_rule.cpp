@@ -1,20 +1,30 @@
-// The delta rule. Its state is F32 and errors fade with it, so narrow passes are held to F32 sums.
+// Both delta rules. Their state is F32 and errors fade with it, so narrow passes are held to F32
+// sums.
 #include "conformance/cases/mixers.h"
 #include "conformance/suite.h"
 #include "platform/error.h"
 
 namespace sparkinfer::conformance {
 
-void check_delta_rule(Suite& suite) {
-    const auto compare = [&](const std::string& name, const DeltaRule& shape, Tolerance tolerance,
-                             const Script& script) {
-        suite.check("delta_rule/" + name, [&] {
-            const Network network(suite.traits, [&](Plan& plan) { add_delta_rule(plan, shape); });
+namespace {
+
+// The cases of one of the two ops.
+template <class Shape>
+struct Rule {
+    Suite& suite;
+    std::string op;
+    void (*add)(Plan&, const Shape&, Ending, uint32_t);
+
+    void compare(const std::string& name, const Shape& shape, Tolerance tolerance,
+                 const Script& script) const {
+        suite.check(concat(op, '/', name), [&] {
+            const Network network(suite.traits,
+                                  [&](Plan& plan) { add(plan, shape, Ending::kFloats, 0); });
             return suite.expect_reference(network, script, tolerance);
         });
-    };
-    for (const DeltaRule shape : {DeltaRule{2, 2}, {2, 6}}) {
-        const std::string name = concat("ratio", shape.value_heads / shape.key_heads);
+    }
+
+    void check_shape(const std::string& name, const Shape& shape) const {
         // The first passes are shorter than the convolution's window.
         compare(name + "/narrow", shape, kF32Sums, [](Runner& runner) {
             runner.narrow({1, 1, 2, 16, 3});
@@ -26,30 +36,50 @@ void check_delta_rule(Suite& suite) {
             runner.wide(17);
         });
     }
-    compare("long", {}, suite.for_wide(kF32Sums), [](Runner& runner) {
-        runner.wide(150);
-        runner.wide(70);
-        runner.narrow({2});
-    });
-    // Passes end just before, at and just after a chunk of 64 rows, or within the window.
-    compare("chunk_edges", {1, 2}, suite.for_wide(kF32Sums), [](Runner& runner) {
-        for (const uint32_t rows : {1, 63, 2, 64, 65, 129}) runner.wide(rows);
-        runner.narrow({2});
-    });
-    compare("alike_rows", {.alike_rows = true}, suite.for_wide(kF32Sums), [](Runner& runner) {
-        runner.wide(150);
-        runner.wide(64);
-        runner.narrow({2});
-    });
-    compare("sequences", {1, 2}, kF32Sums, [](Runner& runner) {
-        runner.pass(kNarrowPlan, {{3, kAllRows, 0}, {1, kAllRows, 1}, {5, kAllRows, 2}});
-        runner.pass(kNarrowPlan, {{1, kAllRows, 2}, {14, kAllRows, 1}, {1, kAllRows, 0}});
-        runner.pass(kNarrowPlan, {{2, kAllRows, 1}, {2, kAllRows, 0}});
-    });
-    suite.check_widths("delta_rule", [](Plan& plan) { add_delta_rule(plan, {}); });
-    suite.check_fold("delta_rule", [](Plan& plan, bool folded) {
-        add_delta_rule(plan, {1, 2}, folded ? Ending::kFolded : Ending::kSeparate);
-    });
+
+    void check_passes(const Shape& two_heads) const {
+        compare("long", {}, suite.for_wide(kF32Sums), [](Runner& runner) {
+            runner.wide(150);
+            runner.wide(70);
+            runner.narrow({2});
+        });
+        // Passes end just before, at and just after a chunk of 64 rows, or within the window.
+        compare("chunk_edges", two_heads, suite.for_wide(kF32Sums), [](Runner& runner) {
+            for (const uint32_t rows : {1, 63, 2, 64, 65, 129}) runner.wide(rows);
+            runner.narrow({2});
+        });
+        compare("alike_rows", {.alike_rows = true}, suite.for_wide(kF32Sums), [](Runner& runner) {
+            runner.wide(150);
+            runner.wide(64);
+            runner.narrow({2});
+        });
+        compare("sequences", two_heads, kF32Sums, [](Runner& runner) {
+            runner.pass(kNarrowPlan, {{3, kAllRows, 0}, {1, kAllRows, 1}, {5, kAllRows, 2}});
+            runner.pass(kNarrowPlan, {{1, kAllRows, 2}, {14, kAllRows, 1}, {1, kAllRows, 0}});
+            runner.pass(kNarrowPlan, {{2, kAllRows, 1}, {2, kAllRows, 0}});
+        });
+
+        suite.check_widths(op, [&](Plan& plan) { add(plan, {}, Ending::kFloats, 0); });
+        suite.check_fold(op, [&](Plan& plan, bool folded) {
+            add(plan, two_heads, folded ? Ending::kFolded : Ending::kSeparate, 0);
+        });
+    }
+};
+
+}  // namespace
+
+void check_delta_rule(Suite& suite) {
+    const Rule<DeltaRule> by_head{suite, "delta_rule", add_delta_rule};
+    by_head.check_shape("ratio1", {2, 2});
+    by_head.check_shape("ratio3", {2, 6});
+    by_head.check_passes({1, 2});
+
+    const Rule<ChannelDelta> by_channel{suite, "channel_delta", add_channel_delta};
+    by_channel.check_shape("floor", {.heads = 3});
+    by_channel.check_shape("softplus", {.heads = 2, .decay_floor = 0});
+    by_channel.check_shape("floor_forgets", {.forgets = true});
+    by_channel.check_shape("softplus_forgets", {.decay_floor = 0, .forgets = true});
+    by_channel.check_passes({.heads = 2});
 }
 
 }  // namespace sparkinfer::conformance

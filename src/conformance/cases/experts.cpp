@@ -15,10 +15,6 @@ namespace {
 
 enum class Shared { kNone, kPlain, kGated };
 
-void fill_ties(Random& random, std::span<float> row) {
-    for (float& logit : row) logit = static_cast<float>(random.below(3)) - 2;
-}
-
 // Every row chooses the last expert, and most choose the first.
 void fill_skewed(Random& random, std::span<float> row) {
     fill_activations(random, row);
@@ -46,6 +42,11 @@ struct Experts {
     Shared shared = Shared::kNone;
     bool normalise = true;
     Fill logits = fill_activations;
+    si_scoring scoring = SI_SCORING_SOFTMAX;
+    Fill bias = nullptr;
+    float scale = 1;
+    si_activation activation = {};
+    bool residual = true;
 };
 
 void add_experts(Plan& plan, const Experts& shape, bool folded) {
@@ -53,9 +54,9 @@ void add_experts(Plan& plan, const Experts& shape, bool folded) {
     const si_route route{plan.input("router", shape.count, shape.logits),
                          routes,
                          shape.normalise,
-                         SI_SCORING_SOFTMAX,
-                         SI_NONE,
-                         1};
+                         shape.scoring,
+                         shape.bias ? plan.vector("bias", shape.count, shape.bias) : SI_NONE,
+                         shape.scale};
     plan.add(SI_OP_ROUTE).route = route;
 
     const int32_t x = plan.input("x", shape.input_width);
@@ -65,14 +66,16 @@ void add_experts(Plan& plan, const Experts& shape, bool folded) {
         plan.product("up", shape.up, shares ? gate.input : x, shape.hidden, shape.count);
     const int32_t hidden =
         plan.value(folded ? plan.input_kind(shape.down) : SI_VALUE_F32, shape.hidden, shape.used);
-    plan.add(SI_OP_EXPERT_UP).expert_up = {routes, gate, up, hidden, {}};
+    plan.add(SI_OP_EXPERT_UP).expert_up = {routes, gate, up, hidden, shape.activation};
 
     // The residual is small beside the experts' sum, which it would otherwise hide.
     si_expert_down down{routes,
                         plan.product("down", shape.down, hidden, shape.output_width, shape.count),
                         kNoProduct,
                         SI_NONE,
-                        plan.input("residual", shape.output_width, fill_between(-0.1F, 0.1F)),
+                        shape.residual
+                            ? plan.input("residual", shape.output_width, fill_between(-0.1F, 0.1F))
+                            : SI_NONE,
                         plan.output("y", shape.output_width)};
     if (shape.shared != Shared::kNone) {
         down.shared =
@@ -149,7 +152,54 @@ void check_tile_maps(Suite& suite) {
     }
 }
 
+void check_sigmoid_routes(Suite& suite) {
+    const auto check = [&](const char* name, Experts shape) {
+        shape.scoring = SI_SCORING_SIGMOID;
+        check_against_reference(suite, concat("sigmoid/", name), shape, 21);
+    };
+    const Fill bias = fill_between(-0.2F, 0.2F);
+    check("unbiased", {.used = 3});
+    check("biased",
+          {.count = 60, .used = 4, .shared = Shared::kPlain, .bias = bias, .scale = 2.5F});
+    check("unnormalised", {.normalise = false, .bias = bias, .scale = 0.5F});
+    check("negative_ranks", {.bias = fill_between(-1.7F, -1.3F)});
+    check("ties", {.count = 60, .used = 14, .logits = fill_ties, .bias = fill_tied_bias});
+    // The chosen scores sum to less than 2^-14.
+    check("faint", {.logits = fill_between(-13, -11), .bias = bias});
+    check("896", {.count = 896,
+                  .used = 16,
+                  .input_width = 32,
+                  .hidden = 32,
+                  .output_width = 32,
+                  .bias = bias});
+    check_against_reference(suite, "scaled_softmax", {.scale = 2.5F});
+}
+
+// The limits are low enough for products of unit size to feel both.
+void check_latent_experts(Suite& suite) {
+    const Experts latent{.gate = SI_TYPE_MXFP4,
+                         .count = 5,
+                         .input_width = 256,
+                         .output_width = 64,
+                         .scoring = SI_SCORING_SIGMOID,
+                         .bias = fill_between(-0.2F, 0.2F),
+                         .activation = {1.5F, 2.5F},
+                         .residual = false};
+    check_against_reference(suite, "situ", latent);
+    suite.check_widths("experts/situ", recipe(latent));
+    suite.check_fold("experts/situ",
+                     [&](Plan& plan, bool folded) { add_experts(plan, latent, folded); });
+}
+
 }  // namespace
+
+void fill_ties(Random& random, std::span<float> row) {
+    for (float& logit : row) logit = static_cast<float>(random.below(3)) - 2;
+}
+
+void fill_tied_bias(Random& random, std::span<float> row) {
+    for (float& bias : row) bias = 0.3F * static_cast<float>(random.below(2));
+}
 
 void add_small_experts(Plan& plan) {
     add_experts(plan,
@@ -187,6 +237,8 @@ void check_experts(Suite& suite) {
     check_against_reference(suite, "all_used", {.count = 4, .used = 4});
     check_against_reference(suite, "ties", {.count = 60, .used = 4, .logits = fill_ties});
     check_against_reference(suite, "skewed", {.logits = fill_skewed}, 150);
+    check_sigmoid_routes(suite);
+    check_latent_experts(suite);
     check_tile_maps(suite);
 
     suite.check_widths("experts/skewed", add_small_experts);

@@ -23,6 +23,15 @@ void fill_frequencies(Random& /*random*/, std::span<float> frequencies) {
     }
 }
 
+void fill_alike(Random& random, std::span<float> row) {
+    for (float& mixed : row) mixed = 1 + 0.2F * random.bell();
+}
+
+// Now and then softplus leaves its curve.
+void fill_gates(Random& random, std::span<float> row) {
+    for (float& gate : row) gate = random.below(200) == 0 ? 21 : 2 * random.bell();
+}
+
 }  // namespace
 
 void add_attention(Plan& plan, const Attention& shape, Ending ending, uint32_t index) {
@@ -50,8 +59,11 @@ void add_attention(Plan& plan, const Attention& shape, Ending ending, uint32_t i
         .rope_size = shape.rope_size,
         .rope_scale = shape.rope_scale,
         .epsilon = kEpsilon,
-        .gate = SI_NONE,
-        .window = 0};
+        .gate = shape.gate == Gate::kNone
+                    ? SI_NONE
+                    : plan.input(name + " gate", shape.gate == Gate::kPerHead ? shape.heads : width,
+                                 fill_gates),
+        .window = shape.window};
     plan.add(SI_OP_ATTENTION).attention = attention;
     if (ending != Ending::kFloats) plan.show(name, attention.output, SI_TYPE_Q8_0);
 }
@@ -65,12 +77,9 @@ void add_delta_rule(Plan& plan, const DeltaRule& shape, Ending ending, uint32_t 
     const Fill fill_alpha = [](Random& random, std::span<float> row) {
         for (float& alpha : row) alpha = random.below(40) == 0 ? 100 : random.bell();
     };
-    const Fill fill_alike = [](Random& random, std::span<float> row) {
-        for (float& mixed : row) mixed = 1 + 0.2F * random.bell();
-    };
     const si_delta_rule rule{
-        .mixed = plan.input(name + " mixed", channels,
-                            shape.alike_rows ? fill_alike : Fill(fill_activations)),
+        .mixed =
+            plan.input(name + " mixed", channels, shape.alike_rows ? fill_alike : fill_activations),
         .gate = plan.input(name + " gate", width),
         .alpha = plan.input(name + " alpha", heads, fill_alpha),
         .beta = plan.input(name + " beta", heads,
@@ -87,6 +96,62 @@ void add_delta_rule(Plan& plan, const DeltaRule& shape, Ending ending, uint32_t 
         .epsilon = kEpsilon,
     };
     plan.add(SI_OP_DELTA_RULE).delta_rule = rule;
+    if (ending != Ending::kFloats) plan.show(name, rule.output, SI_TYPE_Q8_0);
+}
+
+void add_latent_attention(Plan& plan, const LatentAttention& shape, Ending ending, uint32_t index) {
+    constexpr uint32_t kRank = 512;
+    constexpr uint32_t kDirect = 64;
+    constexpr uint32_t kHeadSize = 128;
+    const std::string name = concat("latent attention ", index);
+    const uint32_t width = shape.heads * kHeadSize;
+    // Scores spread over several units, as in add_attention.
+    const si_latent_attention attention{
+        .query = plan.input(name + " query", width + shape.heads * kDirect, fill_between(-2, 2)),
+        .latent = plan.input(name + " latent", kRank + kDirect, fill_between(-3, 3)),
+        .gate = shape.gated ? plan.input(name + " gate", width) : SI_NONE,
+        .latent_norm = plan.vector(name + " norm", kRank, fill_between(0.5F, 1.5F)),
+        .key_up = plan.matrix(name + " key up", shape.key_up, kHeadSize, kRank, shape.heads),
+        .value_up = plan.matrix(name + " value up", shape.value_up, kRank, kHeadSize, shape.heads),
+        .output = result_value(plan, name, width, ending),
+        .cache = index,
+        .heads = shape.heads,
+        .epsilon = kEpsilon};
+    plan.add(SI_OP_LATENT_ATTENTION).latent_attention = attention;
+    if (ending != Ending::kFloats) plan.show(name, attention.output, SI_TYPE_Q8_0);
+}
+
+void add_channel_delta(Plan& plan, const ChannelDelta& shape, Ending ending, uint32_t index) {
+    const std::string name = concat("channel delta ", index);
+    const uint32_t width = shape.heads * kDeltaHeadSize;
+    const auto convolved = [&](const char* part) {
+        return plan.input(name + part, width, shape.alike_rows ? fill_alike : fill_activations);
+    };
+    // Decay is mostly slow, so that old rows still count.
+    const Fill fill_alpha = [forgets = shape.forgets](Random& random, std::span<float> row) {
+        for (size_t i = 0; i < row.size(); ++i) {
+            row[i] = (forgets && i % 2 == 0) || random.below(100) == 0 ? 30 : random.bell();
+        }
+    };
+    const si_channel_delta rule{
+        .query = convolved(" query"),
+        .key = convolved(" key"),
+        .value = convolved(" value"),
+        .gate = plan.input(name + " gate", width),
+        .alpha = plan.input(name + " alpha", width, fill_alpha),
+        .beta = plan.input(name + " beta", shape.heads,
+                           shape.alike_rows ? fill_between(2, 6) : Fill(fill_activations)),
+        .conv = plan.vector(name + " taps", 3 * width * SI_CONV_TAPS, fill_between(-1, 1)),
+        .decay_rate = plan.vector(name + " rate", shape.heads, fill_between(-1.4F, -0.7F)),
+        .decay_bias = plan.vector(name + " bias", width, fill_between(-7, -3)),
+        .norm = plan.vector(name + " norm", kDeltaHeadSize, fill_between(0.5F, 1.5F)),
+        .output = result_value(plan, name, width, ending),
+        .state = index,
+        .heads = shape.heads,
+        .head_size = kDeltaHeadSize,
+        .decay_floor = shape.decay_floor,
+        .epsilon = kEpsilon};
+    plan.add(SI_OP_CHANNEL_DELTA).channel_delta = rule;
     if (ending != Ending::kFloats) plan.show(name, rule.output, SI_TYPE_Q8_0);
 }
 

@@ -10,6 +10,8 @@
 namespace sparkinfer::conformance {
 namespace {
 
+constexpr Chunk kDecoys = {.rows = 9, .decoy = true};
+
 void hybrid(Plan& plan) {
     add_delta_rule(plan, {});
     add_attention(plan, {});
@@ -21,6 +23,30 @@ void two_of_each(Plan& plan) {
     add_attention(plan, {.heads = 2, .kv_heads = 2}, Ending::kFloats, 1);
 }
 
+// Windows that fill within a pass and after several, around a cache that forgets nothing.
+void windowed(Plan& plan) {
+    add_attention(plan, {.window = 4});
+    add_attention(plan, {}, Ending::kFloats, 1);
+    add_attention(plan, {.heads = 2, .kv_heads = 2, .window = 21}, Ending::kFloats, 2);
+}
+
+void channel_and_latent(Plan& plan) {
+    add_channel_delta(plan, {});
+    add_latent_attention(plan, {});
+}
+
+void two_channel_and_latent(Plan& plan) {
+    channel_and_latent(plan);
+    add_channel_delta(plan, {.heads = 2}, Ending::kFloats, 1);
+    add_latent_attention(plan, {}, Ending::kFloats, 1);
+}
+
+// A family of models with recurrent state: a cheap one, and one whose layers must be kept apart.
+struct Family {
+    std::string prefix;
+    Recipe small, layered;
+};
+
 void attention_only(Plan& plan) {
     add_attention(plan, {});
 }
@@ -30,6 +56,7 @@ void check_detour(Suite& suite, const std::string& name, const Recipe& recipe, c
     suite.check("state/" + name, [&] {
         Network network(suite.traits, recipe);
         network.token_range = 1000;
+        network.capacity = 600;
         network.kv_type = kv_type;
         Runner actual(suite.target, network);
         Runner expected(suite.target, network);
@@ -43,9 +70,9 @@ void check_detour(Suite& suite, const std::string& name, const Recipe& recipe, c
     });
 }
 
-void check_commits(Suite& suite) {
+void check_commits(Suite& suite, const Family& family) {
     check_detour(
-        suite, "every_prefix", hybrid,
+        suite, family.prefix + "every_prefix", family.small,
         [](Runner& runner) {
             for (uint32_t keep = 0; keep <= 16; ++keep) runner.pass(kNarrowPlan, {{16, keep}});
             runner.pass(kNarrowPlan, {{5, 2}});
@@ -54,7 +81,7 @@ void check_commits(Suite& suite) {
             runner.narrow({15, 15, 15, 15, 15, 15, 15, 15, 15, 3});
         });
     check_detour(
-        suite, "abort", two_of_each,
+        suite, family.prefix + "abort", family.layered,
         [](Runner& runner) {
             runner.pass(kWidePlan, {{20, 0}});
             runner.pass(kNarrowPlan, {{4, 3}});
@@ -71,7 +98,7 @@ void check_commits(Suite& suite) {
             runner.narrow({2});
         });
     check_detour(
-        suite, "prefixes_of_several_sequences", two_of_each,
+        suite, family.prefix + "prefixes_of_several_sequences", family.layered,
         [](Runner& runner) {
             runner.pass(kNarrowPlan, {{5, 2, 0}, {4, 0, 1}, {6, 6, 2}});
             runner.pass(kNarrowPlan, {{3, 1, 2}, {8, 5, 1}});
@@ -84,20 +111,10 @@ void check_commits(Suite& suite) {
         });
 }
 
-void check_returns(Suite& suite) {
-    constexpr Chunk kDecoys = {.rows = 9, .decoy = true};
+void check_returns(Suite& suite, const Family& family) {
     const Script plain = [](Runner& runner) { runner.narrow({7, 5}); };
     check_detour(
-        suite, "rewind", attention_only,
-        [&](Runner& runner) {
-            runner.narrow({7});
-            runner.pass(kNarrowPlan, {kDecoys});
-            runner.rewind(0, 7);
-            runner.narrow({5});
-        },
-        plain);
-    check_detour(
-        suite, "restart", two_of_each,
+        suite, family.prefix + "restart", family.layered,
         [&](Runner& runner) {
             runner.pass(kNarrowPlan, {kDecoys});
             runner.rewind(0, 0);
@@ -107,7 +124,7 @@ void check_returns(Suite& suite) {
         },
         plain);
     check_detour(
-        suite, "checkpoint", two_of_each,
+        suite, family.prefix + "checkpoint", family.layered,
         [&](Runner& runner) {
             runner.pass(kNarrowPlan, {{10, 7}});
             const auto checkpoint = runner.export_state(0, SI_STATE_RECURRENT);
@@ -118,7 +135,8 @@ void check_returns(Suite& suite) {
         plain);
     for (const si_kv_type kv_type : {SI_KV_F16, SI_KV_Q8}) {
         check_detour(
-            suite, kv_type == SI_KV_Q8 ? "import/q8" : "import/f16", two_of_each,
+            suite, family.prefix + (kv_type == SI_KV_Q8 ? "import/q8" : "import/f16"),
+            family.layered,
             [&](Runner& runner) {
                 runner.narrow({7});
                 const auto saved = runner.export_state(0, kEverything);
@@ -133,6 +151,85 @@ void check_returns(Suite& suite) {
             },
             plain, kv_type);
     }
+}
+
+void check_rewind(Suite& suite) {
+    check_detour(
+        suite, "rewind", attention_only,
+        [&](Runner& runner) {
+            runner.narrow({7});
+            runner.pass(kNarrowPlan, {kDecoys});
+            runner.rewind(0, 7);
+            runner.narrow({5});
+        },
+        [](Runner& runner) {
+            runner.narrow({7, 5});
+        });
+}
+
+// The rings have wrapped when each detour starts, and the detours are as long as a pass can be.
+void check_rings(Suite& suite) {
+    constexpr uint32_t kDepth = 250;
+    const auto check = [&](const std::string& name, const Script& detour,
+                           si_kv_type kv_type = SI_KV_F16) {
+        const auto around = [](const Script& middle) {
+            return [middle](Runner& runner) {
+                runner.wide(kDepth);
+                middle(runner);
+                runner.narrow({16});
+                runner.wide(30);
+            };
+        };
+        check_detour(suite, "window/wrapped/" + name, windowed, around(detour),
+                     around([](Runner&) {}), kv_type);
+    };
+    check("abort", [](Runner& runner) {
+        runner.pass(kWidePlan, {{runner.wide_rows(), 0}});
+        runner.pass(kNarrowPlan, {{16, 0}});
+    });
+    check("checkpoint", [](Runner& runner) {
+        const auto checkpoint = runner.export_state(0, SI_STATE_RECURRENT);
+        for (int i = 0; i < 2; ++i)
+            runner.pass(kWidePlan, {{.rows = runner.wide_rows(), .decoy = true}});
+        runner.import_state(0, SI_STATE_RECURRENT, kDepth, checkpoint);
+    });
+    for (const si_kv_type kv_type : {SI_KV_F16, SI_KV_Q8}) {
+        check(
+            kv_type == SI_KV_Q8 ? "import/q8" : "import/f16",
+            [](Runner& runner) {
+                const auto saved = runner.export_state(0, kEverything);
+                for (int i = 0; i < 2; ++i)
+                    runner.pass(kWidePlan, {{.rows = runner.wide_rows(), .decoy = true}});
+                runner.rewind(0, 0);
+                runner.import_state(0, kEverything, kDepth, saved);
+            },
+            kv_type);
+    }
+    check_detour(
+        suite, "window/wrapped/widths", windowed,
+        [](Runner& runner) {
+            runner.wide(kDepth);
+            for (const uint32_t rows : {1, 5, 1, 1, 2, 6}) runner.pass(kNarrowPlan, {{16, rows}});
+        },
+        [](Runner& runner) {
+            runner.wide(kDepth);
+            runner.narrow({16});
+        });
+    suite.check("state/window/is_recurrent", [&] {
+        const Network network(suite.traits, [](Plan& plan) { add_attention(plan, {.window = 4}); });
+        Runner runner(suite.target, network);
+        const size_t fixed = runner.export_state(0, SI_STATE_RECURRENT).size();
+        runner.narrow({9});
+        if (fixed == 0 ||
+            runner.export_state(0, kEverything).size() != fixed + 9 * sizeof(int32_t)) {
+            fail(SI_NUMERIC, "a window must be exported as recurrent state of a fixed size");
+        }
+        si_error error{};
+        if (suite.target.backend->rewind(runner.sequence(0), 7, &error) == SI_OK) {
+            fail(SI_NUMERIC, "a windowed sequence was shortened");
+        }
+        return "refuses to be shortened";
+    });
 }
 
 // The head's sampling overwrites the scratch memory that serves one op at a time.
@@ -182,13 +279,21 @@ void check_pauses(Suite& suite) {
 }  // namespace
 
 void check_state(Suite& suite) {
-    check_commits(suite);
-    check_returns(suite);
+    const Family families[] = {{"", hybrid, two_of_each},
+                               {"window/", windowed, windowed},
+                               {"channel_latent/", channel_and_latent, two_channel_and_latent}};
+    for (const Family& family : families) {
+        check_commits(suite, family);
+        check_returns(suite, family);
+        suite.check(concat("state/", family.prefix, "layers_apart"), [&] {
+            const Script script = [](Runner& runner) { runner.narrow({3, 4}); };
+            return suite.expect_reference(Network(suite.traits, family.layered), script,
+                                          kF16Operands);
+        });
+    }
+    check_rewind(suite);
+    check_rings(suite);
     check_pauses(suite);
-    suite.check("state/layers_apart", [&] {
-        const Script script = [](Runner& runner) { runner.narrow({3, 4}); };
-        return suite.expect_reference(Network(suite.traits, two_of_each), script, kF16Operands);
-    });
 }
 
 }  // namespace sparkinfer::conformance

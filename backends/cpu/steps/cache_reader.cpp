@@ -1,0 +1,146 @@
+#include "cpu/steps/cache_reader.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "cpu/scalar_maths.h"
+#include "formats/blocks.h"
+
+namespace sparkinfer::cpu {
+namespace {
+
+// Long enough for reading ahead to pay.
+constexpr uint32_t kStretch = 4 * kCacheChunk;
+constexpr uint32_t kNarrowStreams = 8;
+// The rows of a wide plan that share a chunk while it is in the nearest cache.
+constexpr uint32_t kWideRowsPerTask = 16;
+constexpr uint32_t kLargestGroup = 16;
+
+uint32_t group_size(uint32_t sharing_heads) {
+    uint32_t size = std::min(sharing_heads, kLargestGroup);
+    while (sharing_heads % size != 0) --size;
+    return size;
+}
+
+}  // namespace
+
+void encode_entry(si_type type, const float* values, uint32_t count, std::byte* entry) {
+    if (type == SI_TYPE_F16) {
+        std::transform(values, values + count, reinterpret_cast<uint16_t*>(entry), saturate_to_f16);
+        return;
+    }
+    auto* block = reinterpret_cast<BlockQ8_0*>(entry);
+    for (uint32_t i = 0; i < count; i += kSmallBlock, ++block) {
+        block->scale = saturate_to_f16(quantise_block(values + i, block->codes));
+    }
+}
+
+CacheReader::CacheReader(const Site& site, const Kernels& kernels, const CacheShape& cache,
+                         Heads heads, Step& step)
+    : kernels_(kernels),
+      cache_(cache),
+      heads_(heads),
+      multiply_(kernels.find_multiply(cache.type, SI_VALUE_F32)),
+      group_(group_size(heads.count / cache.heads)),
+      streams_(site.plan.max_rows <= SI_NARROW_ROWS ? kNarrowStreams : 1),
+      rows_per_task_(site.plan.max_rows <= SI_NARROW_ROWS ? 1 : kWideRowsPerTask) {
+    const size_t all_heads = size_t{site.max_rows} * heads.count;
+    queries_ = step.shared.reserve<float>(all_heads * heads.key_size);
+    sums_ = step.shared.reserve<float>(all_heads * streams_ * heads.value_size);
+    softmaxes_ = step.shared.reserve<Softmax>(all_heads * streams_);
+    scores_ = step.per_worker.reserve<float>(size_t{group_} * kCacheChunk);
+    multiply_scratch_ = step.per_worker.reserve<std::byte>(heads.key_size * sizeof(float));
+}
+
+uint32_t CacheReader::streams_of(const Row& row) const {
+    return std::min(row.position / kStretch + 1, streams_);
+}
+
+void CacheReader::attend(const Pass& pass) const {
+    uint32_t streams = 0;
+    for (const Row& row : pass.rows) streams = std::max(streams, streams_of(row));
+    const uint32_t blocks = divide_up(pass.row_count, rows_per_task_);
+    pass.pool.run(heads_.count / group_ * blocks * streams, [&](uint32_t task, uint32_t worker) {
+        const uint32_t first = task / streams % blocks * rows_per_task_;
+        run_stream(pass, first, std::min(first + rows_per_task_, pass.row_count),
+                   task / streams / blocks * group_, task % streams, pass.scratch(worker));
+    });
+}
+
+void CacheReader::run_stream(const Pass& pass, uint32_t first_row, uint32_t end_row,
+                             uint32_t first_head, uint32_t stream, std::byte* scratch) const {
+    const size_t size = heads_.value_size;
+    for (uint32_t row = first_row; row < end_row; ++row) {
+        const size_t first = partial(row, stream, first_head);
+        std::fill_n(sums_.in(pass.shared_scratch) + first * size, group_ * size, 0.0F);
+        std::fill_n(softmaxes_.in(pass.shared_scratch) + first, group_,
+                    Softmax{-std::numeric_limits<float>::infinity(), 0});
+    }
+    const uint32_t oldest = cache_.oldest(pass.rows[first_row].position + 1);
+    const uint32_t last = pass.rows[end_row - 1].position;
+    for (uint32_t chunk = oldest - oldest % kCacheChunk; chunk <= last; chunk += kCacheChunk) {
+        if (chunk / kStretch % streams_ != stream) continue;
+        for (uint32_t row = first_row; row < end_row; ++row) {
+            add_chunk(pass, row, first_head, chunk, scratch);
+        }
+    }
+}
+
+void CacheReader::add_chunk(const Pass& pass, uint32_t row, uint32_t first_head, uint32_t chunk,
+                            std::byte* scratch) const {
+    const uint32_t length = pass.rows[row].position + 1;
+    const uint32_t begin = std::max(chunk, cache_.oldest(length));
+    const uint32_t end = std::min(chunk + kCacheChunk, length);
+    if (begin >= end) return;
+    const uint32_t count = end - begin;
+    const Sequence& sequence = *pass.rows[row].run.sequence;
+    const uint32_t cache_head = first_head / (heads_.count / cache_.heads);
+    const std::byte* queries[kLargestGroup];
+    for (size_t i = 0; i < group_; ++i) {
+        queries[i] = reinterpret_cast<const std::byte*>(query(pass, row, first_head + i));
+    }
+    float* scores = scores_.in(scratch);
+    multiply_({cache_.type, sequence.keys(cache_, cache_head, begin), cache_.row_bytes, count,
+               heads_.key_size, queries, group_, scores, kCacheChunk,
+               multiply_scratch_.in(scratch)});
+
+    const size_t size = heads_.value_size;
+    const size_t first = partial(row, chunk / kStretch % streams_, first_head);
+    float* sums = sums_.in(pass.shared_scratch) + first * size;
+    for (size_t i = 0; i < group_; ++i) {
+        Softmax& softmax = softmaxes_.in(pass.shared_scratch)[first + i];
+        const float largest = kernels_.largest(scores + i * kCacheChunk, count);
+        if (largest > softmax.largest || std::isnan(largest)) {
+            const float fade = std::exp(softmax.largest - largest);
+            for (size_t j = 0; j < size; ++j) sums[i * size + j] *= fade;
+            softmax = {largest, softmax.total * fade};
+        }
+        softmax.total += kernels_.exponentiate(scores + i * kCacheChunk, count, softmax.largest);
+    }
+    kernels_.add_weighted_sum({cache_.type, sequence.values(cache_, cache_head, begin),
+                               cache_.row_bytes, count, heads_.value_size, group_, scores,
+                               kCacheChunk, sums, size});
+}
+
+void CacheReader::merge(const Pass& pass, uint32_t row, size_t head, float* result) const {
+    const size_t size = heads_.value_size;
+    const uint32_t streams = streams_of(pass.rows[row]);
+    const Softmax* softmaxes = softmaxes_.in(pass.shared_scratch);
+    float largest = softmaxes[partial(row, 0, head)].largest;
+    for (uint32_t stream = 1; stream < streams; ++stream) {
+        largest = std::max(largest, softmaxes[partial(row, stream, head)].largest);
+    }
+    std::fill_n(result, size, 0.0F);
+    float total = 0;
+    for (uint32_t stream = 0; stream < streams; ++stream) {
+        const size_t index = partial(row, stream, head);
+        const float fade = std::exp(softmaxes[index].largest - largest);
+        const float* sums = sums_.in(pass.shared_scratch) + index * size;
+        for (size_t i = 0; i < size; ++i) result[i] += fade * sums[i];
+        total += fade * softmaxes[index].total;
+    }
+    for (size_t i = 0; i < size; ++i) result[i] /= total;
+}
+
+}  // namespace sparkinfer::cpu

@@ -1,0 +1,58 @@
+// softmax(query . keys) * values over the cached positions that each row sees.
+//
+// Positions are taken in chunks at fixed places, with a running softmax. A narrow plan deals
+// stretches of chunks to its streams in turn, so that one row can occupy many threads and its sums
+// still depend on its position alone. Each head then merges its streams in order.
+#pragma once
+
+#include "cpu/steps/step.h"
+
+namespace sparkinfer::cpu {
+
+// Writes a key or a value as a cache of this type holds it.
+void encode_entry(si_type type, const float* values, uint32_t count, std::byte* entry);
+
+class CacheReader {
+public:
+    struct Heads {
+        uint32_t count, key_size, value_size;
+    };
+
+    // Reserves its scratch in `step`.
+    CacheReader(const Site& site, const Kernels& kernels, const CacheShape& cache, Heads heads,
+                Step& step);
+
+    // For the step to fill, scale included. A row's heads are adjacent.
+    [[nodiscard]] float* query(const Pass& pass, size_t row, size_t head) const {
+        return queries_.in(pass.shared_scratch) + (row * heads_.count + head) * heads_.key_size;
+    }
+    // The pass's own rows must be in the cache.
+    void attend(const Pass& pass) const;
+    void merge(const Pass& pass, uint32_t row, size_t head, float* result) const;
+
+private:
+    struct Softmax {
+        float largest, total;
+    };
+
+    [[nodiscard]] uint32_t streams_of(const Row& row) const;
+    [[nodiscard]] size_t partial(size_t row, size_t stream, size_t head) const {
+        return (row * streams_ + stream) * heads_.count + head;
+    }
+    void run_stream(const Pass& pass, uint32_t first_row, uint32_t end_row, uint32_t first_head,
+                    uint32_t stream, std::byte* scratch) const;
+    void add_chunk(const Pass& pass, uint32_t row, uint32_t first_head, uint32_t chunk,
+                   std::byte* scratch) const;
+
+    const Kernels& kernels_;
+    CacheShape cache_;
+    Heads heads_;
+    Multiply multiply_;
+    uint32_t group_;  // the query heads of one task, which share a cache head
+    uint32_t streams_, rows_per_task_;
+    Region<float> queries_, sums_, scores_;
+    Region<Softmax> softmaxes_;
+    Region<std::byte> multiply_scratch_;
+};
+
+}  // namespace sparkinfer::cpu
