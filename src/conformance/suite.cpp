@@ -43,6 +43,13 @@ Tolerance Suite::for_wide(Tolerance tolerance) const {
             std::max(tolerance.worst, kF16Operands.worst)};
 }
 
+bool Suite::is_emulated() const {
+    std::vector<si_device> devices(target.device + 1);
+    uint32_t count = 0;
+    Runner::call(target.backend->list_devices, devices.data(), target.device + 1, &count);
+    return std::string_view(devices.back().name) == "emulated GPU";
+}
+
 void Suite::check_both_plans(const std::string& name, const Recipe& recipe, Tolerance tolerance,
                              const std::vector<uint32_t>& wide_rows) {
     check(name + "/narrow", [&] {

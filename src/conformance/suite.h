@@ -36,6 +36,9 @@ public:
 
     [[nodiscard]] Tolerance for_wide(Tolerance tolerance) const;
 
+    // The test emulator would take many minutes over a case of full size.
+    [[nodiscard]] bool is_emulated() const;
+
     const Target target;
     const si_traits traits;
     Totals totals;

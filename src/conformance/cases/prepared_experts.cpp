@@ -221,6 +221,7 @@ void check_prepared_experts(Suite& suite) {
     suite.check("prepared_experts/widths",
                 [&] { return suite.expect_equal_widths(network_of(suite, {.used = 2})); });
     suite.check("prepared_experts/exact", [&] { return expect_accuracy(suite, {}); });
+    if (suite.is_emulated()) return;
     suite.check("full_size/prepared_experts", [&] {
         return expect_accuracy(suite, {.width = 3584, .hidden = 384, .count = 24, .used = 16});
     });
