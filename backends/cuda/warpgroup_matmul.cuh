@@ -54,6 +54,8 @@ public:
 
 private:
     static constexpr uint32_t kTileSteps = Format::kColumns / kPairColumns, kShortRun = 32;
+    static constexpr uint32_t kFixedBytes =
+        sizeof(WarpgroupShared) + warpgroup_codebook_bytes(Format::kType);
 
     struct Item {
         VectorRun run;
@@ -65,11 +67,20 @@ private:
         return (row_block * kWarpgroupStrips / 2 + warp) * (gated() ? 1 : 2);
     }
     [[nodiscard]] SI_DEVICE_FN uint8_t* stage_memory() const {
-        return shared_memory() + sizeof(WarpgroupShared) + stage_.slot * kWarpgroupStageBytes;
+        return shared_memory() + kFixedBytes + stage_.slot * kWarpgroupStageBytes;
     }
     [[nodiscard]] SI_DEVICE_FN uint8_t* tile_memory(uint32_t index) const {
-        return shared_memory() + sizeof(WarpgroupShared) + args_.stages * kWarpgroupStageBytes +
+        return shared_memory() + kFixedBytes + args_.stages * kWarpgroupStageBytes +
                (tiles_.slot * kWarpgroupStrips + index) * Format::kTileBytes;
+    }
+
+    static SI_DEVICE_FN void widen(const uint8_t* tile, uint32_t step, uint32_t (&weights)[4][4]) {
+        if constexpr (Format::kType == SI_TYPE_IQ1_S) {
+            ternary_fragments(tile, shared_memory() + sizeof(WarpgroupShared), lane_index(), step,
+                              weights);
+        } else {
+            half_fragments<Format>(tile, lane_index(), step, weights);
+        }
     }
 
     // Blocks that run together share what they read: a dense product's items go by bands of
@@ -182,7 +193,7 @@ private:
             for (uint32_t turn = 0; turn < 2 * kTileSteps; ++turn) {
                 const uint32_t step = turn / 2, side = turn % 2;
                 uint32_t weights[4][4];
-                half_fragments<Format>(tile_memory(2 * warp + side), lane, step, weights);
+                widen(tile_memory(2 * warp + side), step, weights);
                 if (turn == 2 * kTileSteps - 1) arrive(shared_.tiles_free + tiles_.slot);
                 begin_products();
                 SI_UNROLL
@@ -217,8 +228,7 @@ private:
             uint32_t weights[2][4][4];
             SI_UNROLL
             for (uint32_t side = 0; side < 2; ++side) {
-                half_fragments<Format>(tile_memory(2 * warp + side), lane, step % kTileSteps,
-                                       weights[side]);
+                widen(tile_memory(2 * warp + side), step % kTileSteps, weights[side]);
                 if (side == 0) wait_for_fetch(shared_.stage_full + stage_.slot, stage_.parity);
                 if (side == 0) order_before_fetch();
                 begin_products();
@@ -299,6 +309,8 @@ template <class Format>
 SI_DEVICE_FN void run_warpgroup_matmul(const WarpgroupMatmulArgs& args) {
     WarpgroupMatmul<Format> block(args);
     block.init_barriers();
+    if constexpr (Format::kType == SI_TYPE_IQ1_S)
+        stage_ternary_halves(shared_memory() + sizeof(WarpgroupShared));
     sync_block();
     const Turn turn(args.product.header, args.product.follows);
     if (uniform_warp_index() < kWarpgroupThreads / kLanes) {

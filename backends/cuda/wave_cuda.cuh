@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #define SI_DEVICE_FN __device__ __forceinline__
+#define SI_OUT_OF_LINE inline __device__ __noinline__
 #define SI_UNROLL _Pragma("unroll")
 #define SI_NO_UNROLL _Pragma("unroll 1")
 #define SI_KERNEL(name, Args, threads, blocks) \
@@ -74,6 +75,15 @@ SI_DEVICE_FN uint32_t lowest_bit(uint32_t bits) {
 SI_DEVICE_FN uint32_t pick_bytes(uint32_t low, uint32_t high, uint32_t selector) {
     return __byte_perm(low, high, selector);
 }
+// pick_bytes for a computed selector whose nibbles are below 8, which saves masking it.
+SI_DEVICE_FN uint32_t select_bytes(uint32_t low, uint32_t high, uint32_t selector) {
+    uint32_t result;
+    asm("prmt.b32 %0, %1, %2, %3;" : "=r"(result) : "r"(low), "r"(high), "r"(selector));
+    return result;
+}
+SI_DEVICE_FN int32_t dot_bytes(uint32_t a, uint32_t b, int32_t sum) {
+    return __dp4a(static_cast<int32_t>(a), static_cast<int32_t>(b), sum);
+}
 SI_DEVICE_FN int32_t round_to_int(float value) {
     return __float2int_rn(value);
 }
@@ -123,6 +133,12 @@ SI_DEVICE_FN float max_or_nan(float a, float b) {
 
 #if __CUDA_ARCH__ >= 890
 
+// The two E4M3 values in the low bytes.
+SI_DEVICE_FN uint32_t fp8_as_halves(uint32_t bytes) {
+    uint32_t pair;
+    asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(pair) : "h"(static_cast<uint16_t>(bytes)));
+    return pair;
+}
 // Two E4M3 values, rounded to nearest even and saturating.
 SI_DEVICE_FN uint32_t pack_fp8(float low, float high) {
     uint16_t pair;
@@ -137,6 +153,14 @@ SI_DEVICE_FN void mma_fp8(float (&c)[4], const uint32_t (&a)[4], uint32_t b0, ui
 }
 
 #else
+
+// An E4M3 value is the half with its bits one place lower, times 256. Only a NaN's bits carry into
+// the sign when 1 is added, and they become a NaN addend.
+SI_DEVICE_FN uint32_t fp8_as_halves(uint32_t bytes) {
+    const uint32_t spread = __byte_perm(bytes, 0, 0x1404), magnitudes = spread & 0x7f007f00;
+    const uint32_t nans = ((magnitudes + 0x01000100) >> 15 & 0x00010001) * 0x7e00;
+    return fma_halves((spread & 0x80008000) | magnitudes >> 1, 0x5c005c00, nans);
+}
 
 // This build's limits say that it has no FP8, so nothing reaches these.
 SI_DEVICE_FN uint32_t pack_fp8(float, float) {

@@ -54,6 +54,7 @@ struct RepackArgs {
     uint8_t* tiles;
     si_type type;
     uint32_t rows, columns, strip_tiles;
+    float factor;  // of NVFP4
 };
 
 // ---- Row-wise kernels
@@ -88,6 +89,8 @@ constexpr uint32_t kElementThreads = 256;
 struct QuantiseArgs {
     Header header;
     Vectors input, output;
+    const float* divisors;  // or null
+    uint32_t rotates;
 };
 
 constexpr uint32_t kMaxExperts = 1024;
@@ -131,6 +134,7 @@ struct ExpertShared : NarrowShared {
 struct NarrowLayout {
     uint32_t partials, ring;
     uint32_t slot_bytes, depth, warps;
+    uint32_t codebook;  // 0 unless a matrix is IQ1_S
 };
 
 struct Product {
@@ -275,6 +279,11 @@ struct alignas(1024) WarpgroupShared {
     uint64_t stage_full[kMostWarpgroupStages], stage_free[kMostWarpgroupStages];
     uint64_t tiles_full[2], tiles_free[2];
 };
+
+// It follows WarpgroupShared.
+SI_LAYOUT uint32_t warpgroup_codebook_bytes(si_type type) {
+    return type == SI_TYPE_IQ1_S ? kTernaryHalfBytes : 0;
+}
 
 struct CombineArgs {
     Header header;
@@ -448,10 +457,13 @@ struct LogprobArgs {
 
 // Only the sm_90a build has these. Each format has its own kernel: with several in one, the
 // compiler runs out of registers and waits for every matrix instruction.
-#define SI_WARPGROUP_FORMATS(X, Y) \
-    X(Y, F16)                      \
-    X(Y, BF16)                     \
-    X(Y, Q4_0) X(Y, Q4_1) X(Y, Q5_0) X(Y, Q5_1) X(Y, Q8_0) X(Y, Q4_K) X(Y, Q5_K) X(Y, Q6_K)
+#define SI_WARPGROUP_FORMATS(X, Y)                                                             \
+    X(Y, F16)                                                                                  \
+    X(Y, BF16)                                                                                 \
+    X(Y, Q4_0)                                                                                 \
+    X(Y, Q4_1)                                                                                 \
+    X(Y, Q5_0) X(Y, Q5_1) X(Y, Q8_0) X(Y, Q4_K) X(Y, Q5_K) X(Y, Q6_K) X(Y, IQ1_S) X(Y, IQ4_NL) \
+        X(Y, IQ4_XS) X(Y, MXFP4) X(Y, NVFP4) X(Y, FP8) X(Y, MQ4V2)
 #define SI_WARPGROUP_KERNEL(X, format) X(warpgroup_matmul_##format, WarpgroupMatmulArgs)
 #define SI_HOPPER_KERNELS(X)                      \
     SI_WARPGROUP_FORMATS(SI_WARPGROUP_KERNEL, X)  \
@@ -460,5 +472,11 @@ struct LogprobArgs {
     X(warpgroup_panels_fp8, PanelMatmulArgs)      \
     X(warpgroup_attention_128, WideAttentionArgs) \
     X(warpgroup_attention_256, WideAttentionArgs)
+
+constexpr bool has_warpgroup_kernel(si_type type) {
+#define SI_MATCH(unused, format) || type == SI_TYPE_##format
+    return false SI_WARPGROUP_FORMATS(SI_MATCH, );
+#undef SI_MATCH
+}
 
 }  // namespace sparkinfer::gpu

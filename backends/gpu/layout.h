@@ -43,18 +43,42 @@ constexpr uint32_t kBlock = 32;         // values that share an activation scale
 constexpr uint32_t kTileColumns = 256;  // of a quantised tile
 
 // Name, columns and bytes of a tile; values and bytes of a block in the file.
-#define SI_GPU_FORMATS(X)        \
-    X(F32, 64, 4096, 1, 4)       \
-    X(F16, 128, 4096, 1, 2)      \
-    X(BF16, 128, 4096, 1, 2)     \
-    X(Q4_0, 256, 2304, 32, 18)   \
-    X(Q4_1, 256, 2560, 32, 20)   \
-    X(Q5_0, 256, 2816, 32, 22)   \
-    X(Q5_1, 256, 3072, 32, 24)   \
-    X(Q8_0, 256, 4352, 32, 34)   \
-    X(Q4_K, 256, 2368, 256, 144) \
-    X(Q5_K, 256, 2880, 256, 176) \
-    X(Q6_K, 256, 3360, 256, 210)
+#define SI_TUNED_FORMATS(X)        \
+    X(F32, 64, 4096, 1, 4)         \
+    X(F16, 128, 4096, 1, 2)        \
+    X(BF16, 128, 4096, 1, 2)       \
+    X(Q4_0, 256, 2304, 32, 18)     \
+    X(Q4_1, 256, 2560, 32, 20)     \
+    X(Q5_0, 256, 2816, 32, 22)     \
+    X(Q5_1, 256, 3072, 32, 24)     \
+    X(Q8_0, 256, 4352, 32, 34)     \
+    X(Q4_K, 256, 2368, 256, 144)   \
+    X(Q5_K, 256, 2880, 256, 176)   \
+    X(Q6_K, 256, 3360, 256, 210)   \
+    X(IQ1_S, 256, 800, 256, 50)    \
+    X(IQ4_NL, 256, 2304, 32, 18)   \
+    X(IQ4_XS, 256, 2208, 256, 136) \
+    X(MXFP4, 256, 2176, 32, 17)    \
+    X(NVFP4, 256, 2320, 64, 36)    \
+    X(FP8, 256, 4352, 64, 68)      \
+    X(MQ4V2, 256, 2176, 256, 136)
+
+// Name and bytes of a block of 256 values. These tiles keep the file's blocks, behind a header.
+#define SI_GENERIC_FORMATS(X) \
+    X(Q2_K, 84)               \
+    X(Q3_K, 110)              \
+    X(IQ1_M, 56)              \
+    X(IQ2_XXS, 66)            \
+    X(IQ2_XS, 74)             \
+    X(IQ2_S, 82)              \
+    X(IQ3_XXS, 98)            \
+    X(IQ3_S, 110)
+constexpr uint32_t kFileTileHeaderBytes = 16;
+
+// IQ1_S's codebook in shared memory: 2-bit codes for decode, and halves for prefill.
+constexpr uint32_t kTernaryEntries = 2048;
+constexpr uint32_t kTernaryCodeBytes = kTernaryEntries * 2;
+constexpr uint32_t kTernaryHalfBytes = kTernaryEntries * 16;
 
 struct TileShape {
     uint32_t columns, bytes, block_values, block_bytes;
@@ -65,10 +89,19 @@ SI_LAYOUT TileShape tile_shape(si_type type) {
     switch (type) {
 #define SI_CASE(name, columns, bytes, block_values, block_bytes) \
     case SI_TYPE_##name: return {columns, bytes, block_values, block_bytes};
-        SI_GPU_FORMATS(SI_CASE)
+        SI_TUNED_FORMATS(SI_CASE)
+#undef SI_CASE
+#define SI_CASE(name, bytes) \
+    case SI_TYPE_##name: return {256, kFileTileHeaderBytes + kStripRows * (bytes), 256, bytes};
+        SI_GENERIC_FORMATS(SI_CASE)
 #undef SI_CASE
         default: return {};
     }
+}
+
+// Whether narrow products meet this type with 8-bit activations.
+SI_LAYOUT bool is_quantised(si_type type) {
+    return tile_shape(type).block_values > 1 && type != SI_TYPE_FP8;
 }
 
 struct Matrix {

@@ -30,6 +30,7 @@ bool lay_out_for(SharePlan& plan, uint32_t warps, uint32_t opening_bytes, uint32
     up.staged = main.staged;
     up.staged_stride = main.staged_stride;
     if (is_gated(plan) && up.input.data != main.input.data) planner.stage(up, rows);
+    planner.serve(up.matrix);
     plan.layout = planner.finish(warps, std::max(main.matrix.tile_bytes, up.matrix.tile_bytes),
                                  std::max(main.run_tiles.value, up.run_tiles.value), limits);
     return plan.layout.depth != 0;
@@ -46,11 +47,18 @@ void SharedPlanner::stage(NarrowProduct& product, uint32_t vectors) {
                                 ? product.input.stride
                                 : round_up(product.input.width, kTileColumns) * 4;
     end_ += vectors * product.staged_stride;
+    serve(product.matrix);
+}
+
+void SharedPlanner::serve(const Matrix& matrix) {
+    if (matrix.type != SI_TYPE_IQ1_S || codebook_ != 0) return;
+    codebook_ = end_;
+    end_ += kTernaryCodeBytes;
 }
 
 NarrowLayout SharedPlanner::finish(uint32_t warps, uint32_t tile_bytes, uint32_t run_tiles,
                                    const Limits& limits) const {
-    NarrowLayout layout{partials_, round_up(end_, 128), tile_bytes, 0, warps};
+    NarrowLayout layout{partials_, round_up(end_, 128), tile_bytes, 0, warps, codebook_};
     const uint32_t level_bytes = warps * tile_bytes, wanted = std::min(kMaxRingDepth, run_tiles);
     for (const uint32_t budget :
          {limits.half_shared_bytes - kSpreadMargin, limits.block_shared_bytes}) {

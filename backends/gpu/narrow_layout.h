@@ -19,13 +19,15 @@ public:
     SharedPlanner(uint32_t opening_bytes, uint32_t partials);
 
     void stage(NarrowProduct& product, uint32_t vectors);
+    // Makes room for the matrix's codebook, if it has one. `stage` does this too.
+    void serve(const Matrix& matrix);
     // Half of the processor's memory if that will do, so that the next kernel can start beside it.
     // A depth of 0 means that nothing fits.
     [[nodiscard]] NarrowLayout finish(uint32_t warps, uint32_t tile_bytes, uint32_t run_tiles,
                                       const Limits& limits) const;
 
 private:
-    uint32_t partials_, end_;
+    uint32_t partials_, end_, codebook_ = 0;
 };
 
 // Completes a plan that has its products and block_strips. False if it does not fit.

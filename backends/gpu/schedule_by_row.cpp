@@ -62,10 +62,16 @@ void schedule_by_row(const Operands& operands, const si_op& op, uint32_t rows, S
         case SI_OP_QUANTISE: {
             const si_value& input = operands.plan().values[op.quantise.input];
             schedule.add<Kernel::quantise>(
-                op, "a quantise op that no pass folded",
+                op,
+                op.quantise.rotates != 0 ? "rotates the input of MQ4V2 weights"
+                                         : "a quantise op that no pass folded",
                 {{rows * input.slots, divide_up(input.width / 8, kElementThreads)},
                  kElementThreads},
-                {{}, operands.value(op.quantise.input), operands.value(op.quantise.output)});
+                {{},
+                 operands.value(op.quantise.input),
+                 operands.value(op.quantise.output),
+                 operands.vector(op.quantise.divisors),
+                 op.quantise.rotates});
             return;
         }
         case SI_OP_ROUTE:

@@ -11,7 +11,7 @@ namespace {
 si_value_kind input_kind(si_type type, bool wide) {
     if (type == SI_TYPE_F32) return SI_VALUE_F32;
     if (wide) return SI_VALUE_F16;
-    return tile_shape(type).block_values > 1 ? SI_VALUE_Q8 : SI_VALUE_F32;
+    return is_quantised(type) ? SI_VALUE_Q8 : SI_VALUE_F32;
 }
 
 const char* products_decline(const si_model_desc& desc, const si_plan& plan, const si_op& op,
@@ -43,6 +43,13 @@ const char* products_decline(const si_model_desc& desc, const si_plan& plan, con
 
 const char* by_block_declines(const si_value& value) {
     return value.width % kBlock == 0 ? nullptr : "its width is not a multiple of 32";
+}
+
+const char* quantise_declines(const si_value& input, const si_quantise& quantise) {
+    if (quantise.rotates != 0 && input.width % kTileColumns != 0) {
+        return "it rotates a width that is not a multiple of 256";
+    }
+    return by_block_declines(input);
 }
 
 const char* norm_declines(const si_plan& plan, const si_norm& norm, bool wide) {
@@ -81,7 +88,7 @@ const char* declines(const si_model_desc& desc, const si_plan& plan, const si_op
     switch (op.kind) {
         case SI_OP_EMBED: return by_block_declines(plan.values[op.embed.output]);
         case SI_OP_NORM: return norm_declines(plan, op.norm, wide);
-        case SI_OP_QUANTISE: return by_block_declines(plan.values[op.quantise.input]);
+        case SI_OP_QUANTISE: return quantise_declines(plan.values[op.quantise.input], op.quantise);
         case SI_OP_MATMUL:
         case SI_OP_EXPERT_UP:
         case SI_OP_EXPERT_DOWN: return products_decline(desc, plan, op, wide);
@@ -117,7 +124,7 @@ bool exact_gate_up_takes(const si_model_desc& desc, const si_op& op) {
     for_each_product(op, [&](const si_product& product) {
         const si_weight& weight = desc.weights[product.weight];
         takes = takes && weight.rows == kExactGateUpRows && weight.columns == kExactGateUpColumns &&
-                tile_shape(weight.type).columns == kTileColumns;
+                is_quantised(weight.type);
     });
     return takes;
 }

@@ -51,17 +51,21 @@ void WeightLoader::load(uint32_t index, const uint8_t* data) {
             const uint32_t slabs = std::min(piece_slabs, weight.slabs - slab),
                            rows = std::min(piece_rows, weight.rows - row);
             send(data + (uint64_t{slab} * weight.rows + row) * row_bytes, row_bytes * slabs * rows);
-            uint8_t* tiles = target + slab * matrix.slab_bytes() +
-                             uint64_t{row / kStripRows} * matrix.strip_bytes();
-            driver_.launch(Launch::of<Kernel::repack>(
-                {{divide_up(rows, kStripRows) * matrix.strip_tiles, slabs}, kLanes, 256},
-                {{},
-                 operands_.workspace(&Workspace::upload),
-                 tiles,
-                 weight.type,
-                 rows,
-                 weight.columns,
-                 matrix.strip_tiles}));
+            // Slabs with factors of their own are repacked one at a time.
+            const uint32_t batch = weight.factors != nullptr ? 1 : slabs;
+            for (uint32_t i = 0; i < slabs; i += batch) {
+                driver_.launch(Launch::of<Kernel::repack>(
+                    {{divide_up(rows, kStripRows) * matrix.strip_tiles, batch}, kLanes, 256},
+                    {{},
+                     operands_.workspace(&Workspace::upload) + row_bytes * rows * i,
+                     target + (slab + i) * matrix.slab_bytes() +
+                         uint64_t{row / kStripRows} * matrix.strip_bytes(),
+                     weight.type,
+                     rows,
+                     weight.columns,
+                     matrix.strip_tiles,
+                     weight.factors != nullptr ? weight.factors[slab + i] : 1}));
+            }
         }
     }
 }

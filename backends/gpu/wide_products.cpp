@@ -13,6 +13,7 @@ const char* warpgroup_matmul_declines(const Limits& limits, const Product& main,
                                       const Product& up) {
     if (!limits.has_hopper_kernels) return "portable matrix instructions";
     if (main.matrix.type == SI_TYPE_F32) return "F32 weights keep their precision";
+    if (!has_warpgroup_kernel(main.matrix.type)) return "the generic trait decodes out of line";
     if (main.bias != nullptr || up.bias != nullptr) return "the warpgroup kernel takes no bias";
     if (main.matrix.rows % 4 != 0) return "the warpgroup kernel stores four outputs at a time";
     if (up.matrix.tiles != nullptr &&
@@ -80,8 +81,9 @@ void WideProducts::add_warpgroup_product(WideMatmulArgs args, const Matrix& up) 
     const Limits& limits = operands_.limits;
     const uint32_t sides = up.tiles != nullptr ? 2 : 1,
                    row_blocks = divide_up(args.product.matrix.strips * sides, kWarpgroupStrips);
-    const uint32_t fixed_bytes =
-        sizeof(WarpgroupShared) + 2 * kWarpgroupStrips * args.product.matrix.tile_bytes;
+    const uint32_t fixed_bytes = sizeof(WarpgroupShared) +
+                                 warpgroup_codebook_bytes(args.product.matrix.type) +
+                                 2 * kWarpgroupStrips * args.product.matrix.tile_bytes;
     const uint32_t stages = std::min(
         kMostWarpgroupStages, (limits.block_shared_bytes - fixed_bytes) / kWarpgroupStageBytes);
     const uint32_t size = run_size(args, row_blocks);

@@ -126,14 +126,4 @@ SI_DEVICE_FN void store_octet(const Vectors& to, uint32_t vector, uint32_t octet
     }
 }
 
-// One thread per octet; the grid is vectors by runs of octets.
-SI_KERNEL(quantise, QuantiseArgs, kElementThreads, 1) {
-    let_next_kernel_start();
-    wait_for_inputs(args.header);
-    const uint32_t vector = block_index().x, width = args.input.width;
-    const uint32_t octet = block_index().y * kElementThreads + thread_index();
-    if ((octet - lane_index()) * 8 >= width) return;
-    store_octet(args.output, vector, octet, load_octet(args.input.at<float>(vector), width, octet));
-}
-
 }  // namespace sparkinfer::gpu

@@ -35,13 +35,22 @@ SI_KERNEL(stamp, StampArgs, kLanes, 1) {
 }
 
 // A warp widens one row of a tile, exactly. Each group of four lanes takes 32 columns, or 16
-// floats.
+// floats at a time.
 template <class Format>
 SI_DEVICE_FN void widen_tile_row(const uint8_t* tile, uint32_t row, uint32_t columns,
                                  float* output) {
     const uint32_t part = lane_index() / 4, t = lane_index() % 4, holder = row % 8 * 4 + t;
     const bool bottom = row >= 8;
-    if constexpr (Format::kQuantised) {
+    if constexpr (kIsGeneric<Format>) {
+        if (t >= 2) return;
+        const Piece piece = decode_piece(tile, row, 2 * part + t);
+        SI_UNROLL
+        for (uint32_t i = 0; i < 16; ++i) {
+            const auto code = static_cast<int8_t>(piece.words[i / 4] >> (i % 4 * 8));
+            output[part * kBlock + code_column(i / 4, 2 * t, i % 4)] =
+                piece.scale * static_cast<float>(code) + piece.offset;
+        }
+    } else if constexpr (Format::kQuantised) {
         if (part * kBlock >= columns) return;
         using Codes = typename Format::Codes;
         PairCodes codes;
@@ -63,11 +72,12 @@ SI_DEVICE_FN void widen_tile_row(const uint8_t* tile, uint32_t row, uint32_t col
             }
         }
     } else {
-        if (part * 16 >= lesser(columns, Format::kColumns)) return;
-        StepValues pairs;
-        Format::values(tile, holder, part, pairs);
-        element<float2>(output, part * 8 + t) = bottom ? pairs[1] : pairs[0];
-        element<float2>(output, part * 8 + 4 + t) = bottom ? pairs[3] : pairs[2];
+        for (uint32_t step = part; step * 16 < lesser(columns, Format::kColumns); step += 8) {
+            StepValues pairs;
+            Format::values(tile, holder, step, pairs);
+            element<float2>(output, step * 8 + t) = bottom ? pairs[1] : pairs[0];
+            element<float2>(output, step * 8 + 4 + t) = bottom ? pairs[3] : pairs[2];
+        }
     }
 }
 
@@ -83,7 +93,7 @@ SI_KERNEL(embed, EmbedArgs, (kEmbedWarps * kLanes), 1) {
 
     with_format(args.table.type, [&]<class Format>(Format) {
         const uint32_t first = index * Format::kColumns;
-        widen_tile_row<Format>(args.table.strip(token / kStripRows) + index * Format::kTileBytes,
+        widen_tile_row<Format>(args.table.strip(token / kStripRows) + index * args.table.tile_bytes,
                                token % kStripRows, args.table.columns - first,
                                args.output.at<float>(row) + first);
     });

@@ -3,14 +3,11 @@
 // The warp streams its run through a ring of its own in shared memory, which it can fill before the
 // block waits for its inputs.
 //
-// A quantised tile meets one vector in eight 8-bit matrix instructions, each with its block of the
-// vector in a column of its own. That leaves every lane four integer sums to scale, not 32.
-//
 // The tiles that a run has of one strip add up, in order, to one partial sum. Runs depend on the
 // matrix and the device alone, so a row has the same bits whatever other rows there are.
 #pragma once
 
-#include "gpu/kernels/formats.cuh"
+#include "gpu/kernels/loaded_tile.cuh"
 
 namespace sparkinfer::gpu {
 
@@ -43,91 +40,6 @@ SI_DEVICE_FN void stage_vectors(const NarrowProduct& product, uint32_t first, ui
     }
 }
 
-// A tile in registers. dot() gives this lane's share of rows g and g + 8.
-template <class Format, bool = Format::kQuantised>
-class LoadedTile {
-public:
-    static constexpr uint32_t kInputBytes = kQ8TileBytes;
-
-    SI_DEVICE_FN explicit LoadedTile(const uint8_t* tile) {
-        const uint32_t lane = lane_index();
-        SI_UNROLL
-        for (uint32_t pair = 0; pair < kTilePairs; ++pair) {
-            Format::Codes::load(tile, lane, pair, codes_[pair]);
-        }
-        scales_ = Format::scales(tile + Format::Codes::kBytes, lane / 4, lane % 4);
-    }
-
-    SI_DEVICE_FN float2 dot(const uint8_t* input) const {
-        const uint32_t lane = lane_index(), g = lane / 4, t = lane % 4;
-        const float4 factors = element<float4>(input + kTileColumns, t);
-        int32_t sums[2][4] = {};
-        SI_UNROLL
-        for (uint32_t block = 0; block < 2; ++block) {
-            // Column g takes block g; with split scales, half g % 2 of a block of pair g / 2.
-            const uint2 words =
-                element<uint2>(input, Format::kSplitScales ? (g / 2 * 2 + block) * 4 + t : lane);
-            SI_UNROLL
-            for (uint32_t pair = 0; pair < kTilePairs; ++pair) {
-                const bool lower = g == 2 * pair + (Format::kSplitScales ? 0 : block);
-                const bool upper = g == 2 * pair + (Format::kSplitScales ? 1 : block);
-                mma_int8<Format::Codes::kSigned>(sums[block], codes_[pair][block],
-                                                 lower ? words.x : 0, upper ? words.y : 0);
-            }
-        }
-        float rows[2] = {};
-        SI_UNROLL
-        for (uint32_t i = 0; i < 4; ++i) {
-            const uint32_t half = i / 2, block = i % 2;
-            const int32_t* columns = sums[block] + 2 * half;
-            float sum = scales_.lower[half][block] *
-                        static_cast<float>(columns[Format::kSplitScales ? 0 : block]);
-            if constexpr (Format::kSplitScales) {
-                sum = fmaf(scales_.upper[half][block], static_cast<float>(columns[1]), sum);
-            }
-            rows[half] = fmaf(
-                sum, (block == 0 ? factors.x : factors.z) * code_unit<typename Format::Codes>(half),
-                rows[half]);
-            if constexpr (Format::kHasOffset) {
-                rows[half] = fmaf(scales_.offset[half][block], block == 0 ? factors.y : factors.w,
-                                  rows[half]);
-            }
-        }
-        return {rows[0], rows[1]};
-    }
-
-private:
-    PairCodes codes_[kTilePairs];
-    PairScales scales_;
-};
-
-// Float weights meet F32 activations in plain FMAs, straight from the ring.
-template <class Format>
-class LoadedTile<Format, false> {
-public:
-    static constexpr uint32_t kInputBytes = Format::kColumns * sizeof(float);
-
-    SI_DEVICE_FN explicit LoadedTile(const uint8_t* tile) : tile_(tile) {}
-
-    SI_DEVICE_FN float2 dot(const uint8_t* input) const {
-        float sums[4] = {};
-        SI_UNROLL
-        for (uint32_t step = 0; step < Format::kColumns / 16; ++step) {
-            StepValues weights;
-            Format::values(tile_, lane_index(), step, weights);
-            SI_UNROLL
-            for (uint32_t i = 0; i < 4; ++i) {
-                const float2 x = element<float2>(input, step * 8 + i / 2 * 4 + lane_index() % 4);
-                sums[i] = fmaf(weights[i].y, x.y, fmaf(weights[i].x, x.x, sums[i]));
-            }
-        }
-        return {sums[0] + sums[2], sums[1] + sums[3]};
-    }
-
-private:
-    const uint8_t* tile_;
-};
-
 // Consecutive tiles of a product's matrix, and the vectors that they multiply: for each row in
 // `rows`, vector row * slot_count + slot.
 struct Run {
@@ -157,6 +69,7 @@ SI_DEVICE_FN void follow_warp(uint32_t warp) {
 }
 
 // kOneRow keeps a single row's sum in a register. kStripTiles, unless 0, is every strip's length.
+// Every thread of a block makes one, and the block synchronises before any multiplies.
 template <bool kOneRow, uint32_t kStripTiles = 0>
 class TileStream {
 public:
@@ -164,6 +77,9 @@ public:
         : layout_(layout),
           barriers_(narrow_shared().barriers[warp]),
           ring_(shared_memory() + layout.ring + warp * layout.depth * layout.slot_bytes) {
+        if (layout.codebook != 0) {
+            stage_ternary_codes<kNarrowThreads>(shared_memory() + layout.codebook);
+        }
         if (lane_index() < kMaxRingDepth) init_fetch(barriers_ + lane_index());
         sync_warp();
     }
@@ -180,8 +96,9 @@ public:
 
     // The run must have been requested. Each further strip's partial sums lie `vectors` further on.
     SI_DEVICE_FN void multiply(const Run& run, uint32_t vectors) {
-        with_format(run.product->matrix.type,
-                    [&]<class Format>(Format) { multiply_as<Format>(run, vectors); });
+        with_format(run.product->matrix.type, [&]<class Format>(Format) {
+            if constexpr (kStripTiles == 0 || Format::kQuantised) multiply_as<Format>(run, vectors);
+        });
     }
 
 private:
@@ -205,15 +122,16 @@ private:
             shared_memory() + run.product->staged + (kOneRow ? vector_of(0) * input_stride : 0);
         float* partials = partial_sums(layout_, run.partial + (kOneRow ? vector_of(0) : 0)) +
                           lane / 4 + lane % 2 * 8;
-        const uint8_t* next = run.tiles + depth * Format::kTileBytes;
+        const uint32_t tile_bytes = tile_bytes_of<Format>(run.product->matrix);
+        const uint8_t* next = run.tiles + depth * tile_bytes;
         uint32_t index = run.first_tile;
         bool opens_strip = true;
         float total = 0;
         SI_NO_UNROLL
-        for (uint32_t left = run.count; left > 0; --left, next += Format::kTileBytes) {
+        for (uint32_t left = run.count; left > 0; --left, next += tile_bytes) {
             uint8_t* const slot = ring_ + slot_ * slot_bytes;
             wait_for_fetch(barriers_ + slot_, parity_);
-            const LoadedTile<Format> tile(slot);
+            const LoadedTile<Format> tile(slot, shared_memory() + layout_.codebook);
             const uint8_t* input = inputs + index * tile.kInputBytes;
             if constexpr (kOneRow) {
                 total = (opens_strip ? 0 : total) + add_shares(tile.dot(input));
@@ -228,7 +146,7 @@ private:
                 }
             }
             sync_warp();
-            if (left > depth) fetch<true>(barriers_ + slot_, slot, next, Format::kTileBytes);
+            if (left > depth) fetch<true>(barriers_ + slot_, slot, next, tile_bytes);
             if (++slot_ == depth) {
                 slot_ = 0;
                 parity_ ^= 1;

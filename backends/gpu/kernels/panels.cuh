@@ -136,8 +136,8 @@ SI_KERNEL(expand_weights, ExpandArgs, (kExpandWarps * kLanes), 4) {
             RunFragments fragments = {};
             with_format(matrix.type, [&]<class Format>(Format) {
                 constexpr uint32_t kRuns = Format::kColumns / kPairColumns;
-                if constexpr (Format::kType != SI_TYPE_F32) {
-                    half_fragments<Format>(tiles + run / kRuns * Format::kTileBytes, lane,
+                if constexpr (!std::is_same_v<Format, FormatF32>) {
+                    half_fragments<Format>(tiles + run / kRuns * matrix.tile_bytes, lane,
                                            run % kRuns, fragments);
                 }
             });

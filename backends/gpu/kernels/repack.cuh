@@ -52,24 +52,32 @@ SI_KERNEL(repack, RepackArgs, kLanes, 1) {
     const uint32_t slab = block_index().y;
     const uint32_t strip = block_index().x / args.strip_tiles,
                    index = block_index().x % args.strip_tiles;
+    const TileShape shape = tile_shape(args.type);
+    uint8_t* tile = args.tiles + (uint64_t{slab} * grid_size().x + block_index().x) * shape.bytes;
+    const uint32_t value_shift = lowest_bit(shape.block_values);
+    const auto block_at = [&](uint32_t tile_row, uint32_t tile_column) -> const uint8_t* {
+        const uint32_t row = strip * kStripRows + tile_row,
+                       column = index * shape.columns + tile_column;
+        if (row >= args.rows || column >= args.columns) return zeros;
+        const uint64_t block = uint64_t{slab * args.rows + row} * (args.columns >> value_shift) +
+                               (column >> value_shift);
+        return args.file_rows + block * shape.block_bytes;
+    };
     with_format(args.type, [&]<class Format>(Format) {
-        const uint32_t row_blocks = args.columns / Format::kBlockValues;
-        const auto block_at = [&](uint32_t tile_row, uint32_t tile_column) -> const uint8_t* {
-            const uint32_t row = strip * kStripRows + tile_row,
-                           column = index * Format::kColumns + tile_column;
-            if (row >= args.rows || column >= args.columns) return zeros;
-            const uint64_t block =
-                uint64_t{slab * args.rows + row} * row_blocks + column / Format::kBlockValues;
-            return args.file_rows + block * Format::kBlockBytes;
-        };
-        uint8_t* tile =
-            args.tiles + (uint64_t{slab} * grid_size().x + block_index().x) * Format::kTileBytes;
-        if constexpr (Format::kQuantised) {
+        if constexpr (kIsGeneric<Format>) {
+            Format::pack(tile, args.type, block_at);
+        } else if constexpr (Format::kType == SI_TYPE_IQ1_S || Format::kType == SI_TYPE_FP8) {
+            Format::pack(tile, block_at);
+        } else if constexpr (Format::kQuantised) {
             repack_quantised<Format>(tile, block_at);
         } else {
             repack_floats<Format>(tile, block_at);
         }
     });
+    if (args.type == SI_TYPE_NVFP4 && lane_index() == 0) {
+        element<float4>(tile + FormatNVFP4::Codes::kBytes + FormatNVFP4::kFactor, 0) = {args.factor,
+                                                                                        0, 0, 0};
+    }
 }
 
 }  // namespace sparkinfer::gpu

@@ -63,19 +63,20 @@ SI_DEVICE_FN void store_accumulator(const WideMatmulArgs& args, const VectorRun&
 }
 
 template <class Format>
-SI_DEVICE_FN void multiply_columns(const uint8_t* const (&strips)[2], uint32_t first_column,
-                                   uint32_t columns, const uint8_t* vectors, uint32_t count,
+SI_DEVICE_FN void multiply_columns(const Matrix& matrix, const uint8_t* const (&strips)[2],
+                                   uint32_t first_column, const uint8_t* vectors, uint32_t count,
                                    float (&sums)[2][kWideVectors / 8][4]) {
     const uint32_t lane = lane_index();
     SI_NO_UNROLL
-    for (uint32_t local = 0; local < kTileColumns && first_column + local < columns;
+    for (uint32_t local = 0; local < kTileColumns && first_column + local < matrix.columns;
          local += kPairColumns) {
         const uint32_t column = first_column + local;
         uint32_t weights[2][4][4];
         SI_UNROLL
         for (uint32_t i = 0; i < 2; ++i) {
-            half_fragments<Format>(strips[i] + column / Format::kColumns * Format::kTileBytes, lane,
-                                   column % Format::kColumns / kPairColumns, weights[i]);
+            half_fragments<Format>(
+                strips[i] + column / Format::kColumns * tile_bytes_of<Format>(matrix), lane,
+                column % Format::kColumns / kPairColumns, weights[i]);
         }
         SI_UNROLL
         for (uint32_t group = 0; group < kWideVectors / 8; ++group) {
@@ -124,9 +125,8 @@ SI_KERNEL(wide_matmul, WideMatmulArgs, (kWideWarps * kLanes), 3) {
         sync_block();
         if (column + kTileColumns < matrix.columns) stage(column + kTileColumns);
         with_format(matrix.type, [&]<class Format>(Format) {
-            if constexpr (Format::kType != SI_TYPE_F32) {
-                multiply_columns<Format>(strips, column, matrix.columns, buffer(column), run.count,
-                                         sums);
+            if constexpr (!std::is_same_v<Format, FormatF32>) {
+                multiply_columns<Format>(matrix, strips, column, buffer(column), run.count, sums);
             }
         });
     }

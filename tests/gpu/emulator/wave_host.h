@@ -12,6 +12,7 @@
 #include "formats/blocks.h"
 
 #define SI_DEVICE_FN inline
+#define SI_OUT_OF_LINE inline
 #define SI_UNROLL
 #define SI_NO_UNROLL
 #define SI_KERNEL(name, Args, threads, blocks)        \
@@ -122,6 +123,16 @@ inline uint32_t pick_bytes(uint32_t low, uint32_t high, uint32_t selector) {
     return result;
 }
 
+inline uint32_t select_bytes(uint32_t low, uint32_t high, uint32_t selector) {
+    if ((selector & 0x8888) != 0) __builtin_trap();
+    return pick_bytes(low, high, selector);
+}
+
+inline int32_t dot_bytes(uint32_t a, uint32_t b, int32_t sum) {
+    for (; b != 0; a >>= 8, b >>= 8) sum += static_cast<int8_t>(a) * static_cast<int8_t>(b);
+    return sum;
+}
+
 inline float2 cos_sin_of_turns(float turns) {
     const double angle = 2 * std::numbers::pi * turns;
     return {static_cast<float>(std::cos(angle)), static_cast<float>(std::sin(angle))};
@@ -154,6 +165,10 @@ inline float max_or_nan(float a, float b) {
 // An E4M3 value is the half with its bits one place lower, times 256.
 inline float fp8_value(uint32_t code) {
     return (code & 127) == 127 ? NAN : 256 * f16_to_f32((code & 128) << 8 | (code & 127) << 7);
+}
+
+inline uint32_t fp8_as_halves(uint32_t bytes) {
+    return pack_halves(fp8_value(bytes), fp8_value(bytes >> 8));
 }
 
 inline uint32_t pack_fp8(float low, float high) {
