@@ -35,11 +35,14 @@ foreach(target IN LISTS SPARKINFER_CUDA_TARGETS)
   set(image ${CMAKE_CURRENT_BINARY_DIR}/kernels-${target})
   # Without contraction, equal expressions give equal bits in every kernel that inlines them.
   add_custom_command(OUTPUT ${image}.zst BYPRODUCTS ${image}
-    COMMAND ${SPARKINFER_NVCC} -std=c++20 -O3 -fmad=false ${code} -I${PROJECT_SOURCE_DIR}/backends
+    COMMAND ${CMAKE_COMMAND} -DSTRICT=${SPARKINFER_WERROR}
+            -P ${CMAKE_CURRENT_SOURCE_DIR}/run_nvcc.cmake --
+            ${SPARKINFER_NVCC} -std=c++20 -O3 -fmad=false ${code} -I${PROJECT_SOURCE_DIR}/backends
             $<$<BOOL:${SPARKINFER_WERROR}>:--Werror=all-warnings> -MD -MF ${image}.d -MT ${image}.zst
             ${CMAKE_CURRENT_SOURCE_DIR}/kernels.cu -o ${image}
     COMMAND ${SPARKINFER_ZSTD} -q -f -15 ${image} -o ${image}.zst
-    DEPENDS kernels.cu DEPFILE ${image}.d COMMENT "Compiling CUDA kernels for ${target}"
+    DEPENDS kernels.cu run_nvcc.cmake DEPFILE ${image}.d
+    COMMENT "Compiling CUDA kernels for ${target}"
     COMMAND_EXPAND_LISTS VERBATIM)
   list(APPEND images ${image}.zst)
   string(APPEND target_list " X(${target})")

@@ -171,7 +171,14 @@ SI_DEVICE_FN void run_expert_down(const NarrowExpertDownArgs& args) {
     while (job < jobs) {
         stream.multiply(run, 0);
         job += layout.warps;
-        if (job < jobs) stream.request(run = job_run());
+        if (job >= jobs) break;
+        // All that a single row can have left is the shared expert. Saying so saves registers.
+        const Matrix& shared = args.shared.matrix;
+        run =
+            kOneRow
+                ? Run{&args.shared, shared.strip(block_index().x), shared.strip_tiles, 0, pairs, 1}
+                : job_run();
+        stream.request(run);
     }
     sync_block();
 
