@@ -25,9 +25,7 @@ public:
           shared_(*shared_at<WarpgroupAttentionShared>(0)),
           group_(attention_.heads / attention_.kv_heads),
           first_query_((grid_size().y - 1 - block_index().y) * kMostBlockQueries),
-          steps_(last_key(lesser(first_query_ + kMostBlockQueries, span_.rows * group_) - 1) /
-                     kKeys +
-                 1) {}
+          steps_(attention_, span_, first_query_, kMostBlockQueries) {}
 
     SI_DEVICE_FN void init_barriers() const {
         if (const uint32_t i = thread_index(); i < 2) {
@@ -45,8 +43,9 @@ public:
                                    args_.queries + kv_head * args_.query_head_bytes +
                                        uint64_t{first_query_ / kPageKeys} * kHalfBytes,
                                    kHalfBytes);
-        const uint8_t* pages = attention_.cache.page(span_.sequence, kv_head, 0);
-        for (uint32_t step = 0; step < steps_; ++step, pages += 2 * kPages * kHalfBytes) {
+        for (uint32_t step = 0; step < steps_.count; ++step) {
+            const uint8_t* pages =
+                attention_.cache.page(span_.sequence, kv_head, (steps_.first + step) * kPages);
             const uint32_t slot = step % 2, lap_before = (step / 2 + 1) % 2;
             wait_for_fetch(shared_.keys_free + slot, lap_before);
             regroup<kKeys>(shared_.keys[slot], pages, 2 * kHalfBytes);
@@ -63,21 +62,21 @@ public:
     SI_DEVICE_FN void consume() const {
         const uint32_t warp = uniform_warp_index() - kWarpgroupThreads / kLanes,
                        my_query = first_query_ + warp * 16 + lane_index() / 4;
-        const uint32_t last_keys[2] = {last_key(my_query), last_key(my_query + 8)},
-                       keys_of_all = last_key(first_query_) + 1;
+        const uint32_t positions[2] = {span_.position + my_query / group_,
+                                       span_.position + (my_query + 8) / group_};
         const float factor = score_factor(attention_);
         float sums[kSize / 8][4] = {};
         OnlineSoftmax softmax;
         SI_NO_UNROLL
-        for (uint32_t step = 0; step < steps_; ++step) {
+        for (uint32_t step = 0; step < steps_.count; ++step) {
             float products[2 * kPages][4] = {};
             score(step, warp / 4, products);
             uint32_t weights[kPages][4];
             float shrinks[2];
-            softmax.step<kPages>(products, factor, keys_of_all < (step + 1) * kKeys,
-                                 {static_cast<int32_t>(last_keys[0] + 1 - step * kKeys),
-                                  static_cast<int32_t>(last_keys[1] + 1 - step * kKeys)},
-                                 weights, shrinks);
+            softmax.step<kPages>(
+                products, factor, steps_.needs_mask(step),
+                {steps_.limit(positions[0], step), steps_.limit(positions[1], step)},
+                attention_.window, weights, shrinks);
             SI_UNROLL
             for (uint32_t i = 0; i < kSize / 2; ++i) sums[i / 4][i % 4] *= shrinks[i / 2 % 2];
             add_values(step, weights, sums);
@@ -93,9 +92,6 @@ public:
     }
 
 private:
-    [[nodiscard]] SI_DEVICE_FN uint32_t last_key(uint32_t query) const {
-        return span_.position + query / group_;
-    }
     [[nodiscard]] static SI_DEVICE_FN uint8_t* queries() {
         return shared_memory() + sizeof(WarpgroupAttentionShared);
     }
@@ -152,7 +148,8 @@ private:
     const Attention& attention_;
     const Span& span_;
     WarpgroupAttentionShared& shared_;
-    uint32_t group_, first_query_, steps_;
+    uint32_t group_, first_query_;
+    KeySteps<kKeys> steps_;
 };
 
 template <uint32_t kSize>

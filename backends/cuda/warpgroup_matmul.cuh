@@ -284,7 +284,7 @@ private:
                 float* cell = turning[i / 4 * 8 + lane % 4 * 2 + i % 2] + lane / 4 + i / 2 % 2 * 8;
                 const float first = sums[0][2 * part + i / 4][i % 4],
                             second = sums[1][2 * part + i / 4][i % 4];
-                cell[0] = gated() ? second * silu(first) : first;
+                cell[0] = first;
                 cell[kStripRows] = second;
             }
             sync_warp();
@@ -292,7 +292,11 @@ private:
             for (uint32_t i = 0; i < 4; ++i) {
                 if (!has_columns || part * 16 + 4 * i + lane / 8 >= count) continue;
                 float4 four = element<float4>(turning[4 * i + lane / 8], quad);
-                if (product_.gate.data != nullptr) four = four * silu(gates[i]);
+                if (gated() || product_.gate.data != nullptr) {
+                    four = activate(
+                        product_.activation, gated() ? four : gates[i],
+                        gated() ? element<float4>(turning[4 * i + lane / 8], quad + 4) : four);
+                }
                 store_quad(product_.output, vectors[i], column / 4, four + residuals[i]);
             }
         }

@@ -10,6 +10,7 @@
 
 #include "gpu/delta_chunk_args.h"
 #include "gpu/kernel_args.h"
+#include "gpu/latent_args.h"
 #include "gpu/panel_args.h"
 
 namespace sparkinfer::gpu {

@@ -93,6 +93,19 @@ struct QuantiseArgs {
     uint32_t rotates;
 };
 
+struct MixArgs {
+    Header header;
+    Vectors candidates[SI_MAX_CANDIDATES];
+    Vectors output;
+    const float* scores;
+    uint32_t count;
+    float epsilon;
+};
+
+struct MixShared {
+    float sums[kNarrowWarps][SI_MAX_CANDIDATES][2];  // the score and the squares
+};
+
 constexpr uint32_t kMaxExperts = 1024;
 constexpr uint32_t kMaxSlots = 16;
 constexpr uint32_t kRouteThreads = 128;
@@ -101,6 +114,9 @@ struct Routing {
     Vectors logits;  // absent if the routes are already made
     Vectors routes;
     uint32_t normalise;
+    si_scoring scoring;
+    const float* bias;
+    float scale;
 };
 
 struct RouteArgs {
@@ -184,6 +200,7 @@ struct NarrowMatmulArgs {
     // Each warp brings the first tile past its ring into L2. That would delay the loads of the
     // inputs, so it follows them, unless the product is small enough to do it before the wait.
     uint32_t prefetches_early;
+    si_activation activation;
     NarrowProjection projections[SI_MAX_PROJECTIONS];
 };
 
@@ -200,6 +217,7 @@ struct NarrowExpertUpArgs {
     SharePlan share;
     Vectors output;
     Divisor pair_blocks;
+    si_activation activation;
     Ranges ahead[2];
 };
 
@@ -249,7 +267,7 @@ constexpr uint32_t kPreciseVectors = 32;
 constexpr uint32_t kPreciseSharedBytes =
     kPreciseWarps * kPreciseStrips * kStripRows * kPreciseVectors * 4;
 
-// output = (product + bias) * silu(gate) + residual, each part optional.
+// output = act(gate, product + bias) + residual, each part optional.
 struct WideMatmulArgs {
     Header header;
     Product product;
@@ -257,7 +275,8 @@ struct WideMatmulArgs {
     TileMap map;
     uint32_t rows;
     uint32_t pairs_per_input;  // pair p reads input vector p / pairs_per_input
-    uint32_t follows;          // see Turn
+    si_activation activation;
+    uint32_t follows;  // see Turn
 };
 
 // The same on Hopper's warpgroup instructions, with gate and up in one launch.
@@ -301,6 +320,8 @@ struct Attention {
     uint32_t heads, kv_heads, head_size, gated;
     uint32_t neox, rope_size;
     float rope_scale, epsilon;
+    Vectors gate;
+    uint32_t window;  // or kNoWindow
 };
 
 constexpr uint32_t kSplitHeads = 8;  // query heads per block
@@ -354,21 +375,33 @@ constexpr uint32_t kDeltaThreads = 512;
 
 struct DeltaRuleArgs {
     Header header;
-    Vectors mixed, gate, alpha, beta, output;
+    Vectors parts[3];  // q, k and v; or all three in the first
+    Vectors gate, alpha, beta, output;
     const float* conv;
     const float* decay_rate;
     const float* decay_bias;
     const float* norm;
     uint32_t first_head;  // of this op, among the sequence's states
     uint32_t key_heads, value_heads;
-    float epsilon;
+    float epsilon, decay_floor;
 };
 
 struct alignas(16) DeltaShared {
     float activated[kDeltaChannels];
     float read_out[kDeltaSize];
     float sums[3][2 * kDeltaSize / kLanes];  // per warp: q.q, k.k and q.k
-    float decay, strength;
+    float decays[kDeltaSize], strength;
+};
+
+constexpr uint32_t kChannelScanRows = kDeltaThreads / kLanes;
+
+struct alignas(16) ChannelScanRow {
+    float query[kDeltaSize], key[kDeltaSize], value[kDeltaSize], decays[kDeltaSize];
+    float read_out[kDeltaSize], strength;
+};
+
+struct ChannelScanShared {
+    ChannelScanRow rows[kChannelScanRows];
 };
 
 // ---- Sampling
@@ -423,6 +456,7 @@ struct LogprobArgs {
     X(rms_norm, NormArgs)                       \
     X(wide_norm, NormArgs)                      \
     X(quantise, QuantiseArgs)                   \
+    X(mix, MixArgs)                             \
     X(route, RouteArgs)                         \
     X(row_matmul, NarrowMatmulArgs)             \
     X(row_exact_gate_up, NarrowMatmulArgs)      \
@@ -445,7 +479,14 @@ struct LogprobArgs {
     X(merge_attention, SplitAttentionArgs)      \
     X(append_cache, WideAttentionArgs)          \
     X(flash_attention, WideAttentionArgs)       \
+    X(append_latent, LatentArgs)                \
+    X(absorb_queries, LatentArgs)               \
+    X(latent_attention, LatentArgs)             \
+    X(merge_latents, LatentArgs)                \
+    X(expand_values, LatentArgs)                \
     X(delta_step, DeltaRuleArgs)                \
+    X(channel_delta_step, DeltaRuleArgs)        \
+    X(channel_delta_scan, DeltaRuleArgs)        \
     X(delta_conv, DeltaChunkArgs)               \
     X(delta_solve, DeltaChunkArgs)              \
     X(delta_scan, DeltaChunkArgs)               \

@@ -155,10 +155,11 @@ struct Vectors {
 // ---- Attention caches
 // Each head has a list of pages of 16 keys: their K, then their V. Each half is laid out as
 // [dimension / 8][key][8], the 8 x 8 pieces that matrix instructions load. A Q8 half is followed by
-// its F16 scales, as [dimension / 32][key].
+// its F16 scales, as [dimension / 32][key]. With a window the list is a ring.
 
 constexpr uint32_t kPageKeys = 16;
 constexpr uint32_t kCacheKeyMultiple = 128;  // a wide kernel reads this many keys at most at once
+constexpr uint32_t kNoWindow = 1U << 31;
 constexpr uint32_t kMaxHeadSize = 256;
 
 SI_LAYOUT uint32_t half_page_bytes(si_kv_type type, uint32_t head_size) {
@@ -170,8 +171,10 @@ struct Cache {
     uint64_t head_bytes;
     uint32_t half_bytes;
     si_kv_type type;
+    uint32_t pages;
 
     [[nodiscard]] SI_LAYOUT uint8_t* page(uint8_t* sequence, uint32_t head, uint32_t index) const {
+        if (index >= pages) index %= pages;
         return sequence + offset + head * head_bytes + uint64_t{index} * 2 * half_bytes;
     }
 };
@@ -191,7 +194,7 @@ struct alignas(16) DeltaState {
 
 struct alignas(16) DeltaLogRow {
     float key[kDeltaSize], update[kDeltaSize], mixed[kDeltaChannels];
-    float decay;
+    float decays[kDeltaSize];  // by key channel, or the first for all
 };
 
 // A sequence's memory opens with this; its tokens by position follow.

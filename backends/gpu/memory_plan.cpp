@@ -5,6 +5,7 @@
 
 #include "common/pass_rules.h"
 #include "gpu/delta_chunk_args.h"
+#include "gpu/latent_args.h"
 #include "gpu/panel_plan.h"
 #include "gpu/value_places.h"
 #include "platform/error.h"
@@ -31,11 +32,21 @@ void grow(Extent& extent, uint64_t bytes) {
     extent.bytes = std::max(extent.bytes, bytes);
 }
 
+uint64_t absorbed_bytes(const si_plan& plan, const si_op& op) {
+    return uint64_t{plan.max_rows} * op.latent_attention.heads * kEntrySize * 2;
+}
+
 void size_narrow_workspace(const si_plan& plan, const si_op& op, Workspace& workspace) {
-    if (op.kind == SI_OP_ATTENTION) {
-        const uint64_t partials = uint64_t{plan.max_rows} * op.attention.heads * kMaxSplits;
-        grow(workspace.split_partials, partials * op.attention.head_size * sizeof(float));
+    const auto size_splits = [&](uint32_t heads, uint32_t size) {
+        const uint64_t partials = uint64_t{plan.max_rows} * heads * kMaxSplits;
+        grow(workspace.split_partials, partials * size * sizeof(float));
         grow(workspace.split_statistics, partials * 2 * sizeof(float));
+    };
+    if (op.kind == SI_OP_ATTENTION) {
+        size_splits(op.attention.heads, op.attention.head_size);
+    } else if (op.kind == SI_OP_LATENT_ATTENTION) {
+        size_splits(op.latent_attention.heads, kLatentSize);
+        grow(workspace.absorbed, absorbed_bytes(plan, op));
     } else if (op.kind == SI_OP_SAMPLE) {
         const uint32_t vocabulary = plan.values[op.sample.logits].width;
         grow(workspace.scores, sizeof(float) * SI_NARROW_ROWS * vocabulary);
@@ -73,6 +84,8 @@ void size_wide_workspace(const si_model_desc& desc, const si_plan& plan, const s
     } else if (op.kind == SI_OP_ATTENTION) {
         grow(workspace.wide_queries,
              op.attention.kv_heads * query_head_bytes(op.attention, plan.max_rows));
+    } else if (op.kind == SI_OP_LATENT_ATTENTION) {
+        grow(workspace.absorbed, absorbed_bytes(plan, op));
     } else if (op.kind == SI_OP_DELTA_RULE) {
         const uint64_t chunks = divide_up(plan.max_rows, kChunkRows);
         grow(workspace.chunk_keys, chunks * op.delta_rule.key_heads * sizeof(ChunkKeys));
@@ -95,7 +108,7 @@ void place_workspace(Workspace& workspace, Arena& scratch) {
         if (arena.bytes() > scratch.bytes()) scratch = arena;
     };
     overlay({&workspace.upload});
-    overlay({&workspace.split_partials, &workspace.split_statistics});
+    overlay({&workspace.absorbed, &workspace.split_partials, &workspace.split_statistics});
     overlay({&workspace.wide_queries});
     overlay({&workspace.chunk_keys, &workspace.chunk_values, &workspace.chunk_weights});
     overlay({&workspace.gate});
@@ -104,25 +117,47 @@ void place_workspace(Workspace& workspace, Arena& scratch) {
     overlay({&workspace.scores, &workspace.groups, &workspace.candidates});
 }
 
+// A ring holds the window and the widest pass, each of which may overhang by a step of keys.
+uint32_t cache_keys(const si_model_desc& desc, uint32_t window) {
+    const uint32_t whole = round_up(desc.capacity, kCacheKeyMultiple);
+    if (window == 0 || window >= whole) return whole;
+    const uint32_t rows =
+        std::ranges::max(std::span(desc.plans, desc.plan_count), {}, &si_plan::max_rows).max_rows;
+    return std::min(whole, round_up(window + rows, kCacheKeyMultiple) + 2 * kCacheKeyMultiple);
+}
+
 SequencePlan plan_sequence(const si_model_desc& desc) {
     SequencePlan sequence;
     Arena arena;
     sequence.tokens = arena.take(sizeof(SequenceHeader) + sizeof(int32_t) * desc.capacity);
     sequence.bias = arena.take(sizeof(float) * vocabulary_of(desc.plans[0]));
-    const uint64_t pages = round_up(desc.capacity, kCacheKeyMultiple) / kPageKeys;
+    const auto add_cache = [&](uint32_t heads, uint32_t half_bytes, si_kv_type type,
+                               uint32_t window) {
+        const uint32_t pages = cache_keys(desc, window) / kPageKeys;
+        const uint64_t head_bytes = uint64_t{pages} * 2 * half_bytes;
+        sequence.is_recurrent |= window != 0;
+        return CachePlan{
+            {arena.take(heads * head_bytes).offset, head_bytes, half_bytes, type, pages},
+            heads,
+            std::min(window, desc.capacity)};
+    };
     uint32_t heads = 0;
     for (const si_op& op : std::span(desc.plans[0].ops, desc.plans[0].op_count)) {
         if (op.kind == SI_OP_ATTENTION) {
-            const uint32_t half_bytes = half_page_bytes(desc.kv_type, op.attention.head_size);
-            const uint64_t head_bytes = pages * 2 * half_bytes;
-            const Extent extent = arena.take(op.attention.kv_heads * head_bytes);
-            sequence.caches.push_back(
-                {{extent.offset, head_bytes, half_bytes, desc.kv_type}, op.attention.kv_heads});
+            sequence.caches.push_back(add_cache(
+                op.attention.kv_heads, half_page_bytes(desc.kv_type, op.attention.head_size),
+                desc.kv_type, op.attention.window));
+        } else if (op.kind == SI_OP_LATENT_ATTENTION) {
+            sequence.latent_caches.push_back(add_cache(1, kLatentPageBytes / 2, SI_KV_F16, 0));
         } else if (op.kind == SI_OP_DELTA_RULE) {
             sequence.first_heads.push_back(heads);
             heads += op.delta_rule.value_heads;
+        } else if (op.kind == SI_OP_CHANNEL_DELTA) {
+            sequence.first_channel_heads.push_back(heads);
+            heads += op.channel_delta.heads;
         }
     }
+    sequence.is_recurrent |= heads != 0;
     for (Extent& state : sequence.states) state = arena.take(heads * sizeof(DeltaState));
     sequence.log = arena.take(heads * sizeof(DeltaLogRow) * SI_NARROW_ROWS);
     sequence.bytes = arena.bytes();

@@ -14,7 +14,7 @@ struct Extent {
 // Scratch that launches use between themselves, beside the plans' values.
 struct Workspace {
     Extent passes, upload;
-    Extent split_partials, split_statistics, wide_queries;
+    Extent split_partials, split_statistics, wide_queries, absorbed;
     Extent chunk_keys, chunk_values, chunk_weights;
     Extent gate, panels, routed, shared;
     Extent tile_count, tiles, pairs;
@@ -24,14 +24,16 @@ struct Workspace {
 struct CachePlan {
     Cache cache;
     uint32_t kv_heads;
+    uint32_t window;  // or 0
 };
 
 struct SequencePlan {
     Extent tokens, bias;
-    std::vector<CachePlan> caches;
-    std::vector<uint32_t> first_heads;  // of each delta-rule op
+    std::vector<CachePlan> caches, latent_caches;
+    std::vector<uint32_t> first_heads, first_channel_heads;  // of each op of the two delta rules
     Extent states[2], log;
     uint64_t bytes = 0;
+    bool is_recurrent = false;
 };
 
 struct MemoryPlan {

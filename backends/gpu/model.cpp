@@ -378,7 +378,8 @@ void Model::replay_log(Sequence& sequence) {
         std::find_if_not(desc_.plans, desc_.plans + desc_.plan_count, is_wide) - desc_.plans);
     begin(narrow, opening);
     for (Step& step : schedule({narrow, 1, 0}).steps) {
-        if (step.launch.value().kernel != Kernel::delta_step) continue;
+        const Kernel kernel = step.launch.value().kernel;
+        if (kernel != Kernel::delta_step && kernel != Kernel::channel_delta_step) continue;
         step.launch->overlaps = false;
         driver_->launch(*step.launch);
     }

@@ -1,6 +1,8 @@
 // Turns a plan's indices into the device addresses that kernels take.
 #pragma once
 
+#include <algorithm>
+
 #include "gpu/driver.h"
 #include "gpu/memory_plan.h"
 
@@ -58,7 +60,8 @@ struct Operands {
     }
 
     [[nodiscard]] Routing routing(const si_route& route) const {
-        return {value(route.logits), value(route.output), route.normalise};
+        return {value(route.logits), value(route.output), route.normalise,
+                route.scoring,       vector(route.bias),  route.scale};
     }
 
     [[nodiscard]] Attention attention(const si_attention& op) const {
@@ -77,12 +80,14 @@ struct Operands {
                 op.rope_pairing == SI_ROPE_NEOX ? 1U : 0U,
                 op.rope_size,
                 op.rope_scale,
-                op.epsilon};
+                op.epsilon,
+                value(op.gate),
+                op.window != 0 ? std::min(op.window, kNoWindow) : kNoWindow};
     }
 
     [[nodiscard]] DeltaRuleArgs delta_rule(const si_delta_rule& op) const {
         return {{},
-                value(op.mixed),
+                {value(op.mixed), {}, {}},
                 value(op.gate),
                 value(op.alpha),
                 value(op.beta),
@@ -94,7 +99,26 @@ struct Operands {
                 memory.sequence.first_heads[op.state],
                 op.key_heads,
                 op.value_heads,
-                op.epsilon};
+                op.epsilon,
+                0};
+    }
+
+    [[nodiscard]] DeltaRuleArgs channel_delta(const si_channel_delta& op) const {
+        return {{},
+                {value(op.query), value(op.key), value(op.value)},
+                value(op.gate),
+                value(op.alpha),
+                value(op.beta),
+                value(op.output),
+                vector(op.conv),
+                vector(op.decay_rate),
+                vector(op.decay_bias),
+                vector(op.norm),
+                memory.sequence.first_channel_heads[op.state],
+                op.heads,
+                op.heads,
+                op.epsilon,
+                op.decay_floor};
     }
 };
 

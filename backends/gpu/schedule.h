@@ -55,6 +55,9 @@ void schedule_delta_chunks(const Operands& operands, const si_op& op, uint32_t r
 void schedule_logprobs(const Operands& operands, const si_op& op, uint32_t outputs,
                        uint32_t top_count, si_logprobs* results, Schedule& schedule);
 
+void schedule_latent_attention(const Operands& operands, const si_op& op, uint32_t rows,
+                               Schedule& schedule);
+
 // For the ops whose kernels serve every width.
 void schedule_by_row(const Operands& operands, const si_op& op, uint32_t rows, Schedule& schedule);
 

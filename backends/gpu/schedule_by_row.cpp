@@ -14,6 +14,15 @@ void add_embed(const Operands& operands, const si_op& op, uint32_t rows, Schedul
         .bytes = rows * file_row_bytes(operands.desc.weights[op.embed.weight]);
 }
 
+void add_mix(const Operands& operands, const si_op& op, uint32_t rows, Schedule& schedule) {
+    const si_mix& mix = op.mix;
+    MixArgs args{{},        {},         operands.value(mix.output), operands.vector(mix.scores),
+                 mix.count, mix.epsilon};
+    for (uint32_t i = 0; i < mix.count; ++i) args.candidates[i] = operands.value(mix.candidates[i]);
+    schedule.add<Kernel::mix>(op, "a block per row", {{rows}, kNarrowThreads, sizeof(MixShared)},
+                              args);
+}
+
 void add_sample(const Operands& operands, const si_op& op, uint32_t rows, Schedule& schedule) {
     const Vectors logits = operands.value(op.sample.logits);
     const SampleArgs args{{},
@@ -54,6 +63,8 @@ void schedule_by_row(const Operands& operands, const si_op& op, uint32_t rows, S
     switch (op.kind) {
         case SI_OP_EMBED: return add_embed(operands, op, rows, schedule);
         case SI_OP_SAMPLE: return add_sample(operands, op, rows, schedule);
+        case SI_OP_MIX: return add_mix(operands, op, rows, schedule);
+        case SI_OP_LATENT_ATTENTION: return schedule_latent_attention(operands, op, rows, schedule);
         case SI_OP_NORM:
             schedule.add<Kernel::rms_norm>(op, "a norm that no product takes in",
                                            {{rows}, kNarrowThreads, kNarrowWarps * 4},

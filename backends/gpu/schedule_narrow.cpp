@@ -35,7 +35,13 @@ public:
                 case SI_OP_EXPERT_UP: add_expert_up(op); break;
                 case SI_OP_EXPERT_DOWN: add_expert_down(op); break;
                 case SI_OP_ATTENTION: add_attention(op); break;
-                case SI_OP_DELTA_RULE: add_delta_rule(op); break;
+                case SI_OP_DELTA_RULE:
+                    add_delta_step<Kernel::delta_step>(op, operands_.delta_rule(op.delta_rule));
+                    break;
+                case SI_OP_CHANNEL_DELTA:
+                    add_delta_step<Kernel::channel_delta_step>(
+                        op, operands_.channel_delta(op.channel_delta));
+                    break;
                 default: schedule_by_row(operands_, op, rows_, schedule_);
             }
         }
@@ -127,7 +133,7 @@ private:
     }
 
     void add_matmul(const si_op& op, const Norm& norm) {
-        NarrowMatmulArgs args{{}, norm, {}, {}, 0, {}};
+        NarrowMatmulArgs args{{}, norm, {}, {}, 0, op.matmul.activation, {}};
         const std::span projections(args.projections, op.matmul.count);
         uint64_t bytes = 0;
         for (uint32_t i = 0; i < projections.size(); ++i) {
@@ -202,6 +208,7 @@ private:
                                 {{product(up.gate), product(up.up)}, {}, 0, 0, 0},
                                 operands_.value(up.output),
                                 {},
+                                up.activation,
                                 {}};
         // As many blocks as one row's experts need to fill the device once.
         const uint32_t strips = args.share.sides[0].matrix.strips,
@@ -303,12 +310,12 @@ private:
             args);
     }
 
-    void add_delta_rule(const si_op& op) {
-        const uint32_t heads = op.delta_rule.value_heads;
+    template <Kernel kKernel>
+    void add_delta_step(const si_op& op, const DeltaRuleArgs& args) {
+        const uint32_t heads = args.value_heads;
         schedule_
-            .add<Kernel::delta_step>(op, "steps the state in registers",
-                                     spread({{heads, rows_}, kDeltaThreads, sizeof(DeltaShared)}),
-                                     operands_.delta_rule(op.delta_rule))
+            .add<kKernel>(op, "steps the state in registers",
+                          spread({{heads, rows_}, kDeltaThreads, sizeof(DeltaShared)}), args)
             .bytes = heads * sizeof(DeltaState);
     }
 

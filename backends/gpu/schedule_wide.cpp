@@ -52,6 +52,7 @@ public:
             case SI_OP_EXPERT_DOWN: return add_expert_down(op);
             case SI_OP_ATTENTION: return add_attention(op);
             case SI_OP_DELTA_RULE: return schedule_delta_chunks(operands_, op, rows_, schedule_);
+            case SI_OP_CHANNEL_DELTA: return add_channel_delta(op);
             default: return schedule_by_row(operands_, op, rows_, schedule_);
         }
     }
@@ -115,6 +116,15 @@ private:
         schedule_.add<Kernel::combine_experts>(
             op, "adds the experts in slot order",
             {{divide_up(output.width, 4 * kElementThreads), rows_}, kElementThreads}, args);
+    }
+
+    void add_channel_delta(const si_op& op) {
+        const uint32_t heads = op.channel_delta.heads;
+        schedule_
+            .add<Kernel::channel_delta_scan>(op, "steps each head's state through the rows",
+                                             {{heads}, kDeltaThreads, sizeof(ChannelScanShared)},
+                                             operands_.channel_delta(op.channel_delta))
+            .bytes = heads * sizeof(DeltaState);
     }
 
     void add_attention(const si_op& op) {

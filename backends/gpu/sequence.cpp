@@ -1,22 +1,64 @@
-// Exported state is the recurrent state, the tokens, and then each cache head's pages.
+// Exported state has a recurrent part (the delta rule's state, then the pages that hold each
+// window) and a cache part (the tokens, then each other head's pages).
 #include "gpu/sequence.h"
+
+#include <algorithm>
 
 #include "platform/error.h"
 
 namespace sparkinfer::gpu {
 namespace {
 
-// Calls visit(offset in the sequence, bytes, cache or null) for each exported range of the cache
-// part.
-template <class Visit>
-void for_each_cache_range(const SequencePlan& plan, uint32_t length, const Visit& visit) {
-    visit(plan.tokens.offset + sizeof(SequenceHeader), sizeof(int32_t) * length, nullptr);
-    for (const auto& [cache, kv_heads] : plan.caches) {
-        for (uint32_t head = 0; head < kv_heads; ++head) {
-            visit(cache.offset + head * cache.head_bytes,
-                  uint64_t{divide_up(length, kPageKeys)} * 2 * cache.half_bytes, &cache);
+// Bytes of an export. Those past `filled` are zeros, and have no place in the sequence's memory.
+struct Range {
+    uint64_t offset, filled, bytes;
+    const Cache* ending = nullptr;  // if the filled part ends with this cache's last page
+};
+
+// A window takes the same room at every length. It starts at a whole step of keys, since kernels
+// read such steps.
+void add_window(const CachePlan& plan, uint32_t length, std::vector<Range>& ranges) {
+    const Cache& cache = plan.cache;
+    const uint64_t page_bytes = uint64_t{2} * cache.half_bytes,
+                   room =
+                       (round_up(plan.window, kCacheKeyMultiple) + kCacheKeyMultiple) / kPageKeys;
+    const uint32_t first = (length - std::min(length, plan.window)) / kCacheKeyMultiple *
+                           kCacheKeyMultiple / kPageKeys,
+                   count = divide_up(length, kPageKeys) - first, place = first % cache.pages,
+                   wrapped = count - std::min(count, cache.pages - place);
+    for (uint32_t head = 0; head < plan.kv_heads; ++head) {
+        const uint64_t ring = cache.offset + head * cache.head_bytes,
+                       ahead = (count - wrapped) * page_bytes;
+        ranges.push_back(
+            {ring + place * page_bytes, ahead, ahead, wrapped == 0 ? &cache : nullptr});
+        ranges.push_back({ring, wrapped * page_bytes, room * page_bytes - ahead,
+                          wrapped != 0 ? &cache : nullptr});
+    }
+}
+
+std::vector<Range> exported_ranges(const SequencePlan& plan, uint32_t state, uint32_t parts,
+                                   uint32_t length) {
+    std::vector<Range> ranges;
+    const auto add = [&](uint64_t offset, uint64_t bytes, const Cache* ending = nullptr) {
+        ranges.push_back({offset, bytes, bytes, ending});
+    };
+    if ((parts & SI_STATE_RECURRENT) != 0) {
+        add(plan.states[state].offset, plan.states[state].bytes);
+        for (const CachePlan& cache : plan.caches) {
+            if (cache.window != 0) add_window(cache, length, ranges);
         }
     }
+    if ((parts & SI_STATE_CACHE) == 0) return ranges;
+    add(plan.tokens.offset + sizeof(SequenceHeader), sizeof(int32_t) * length);
+    for (const std::vector<CachePlan>* caches : {&plan.caches, &plan.latent_caches}) {
+        for (const auto& [cache, kv_heads, window] : *caches) {
+            for (uint32_t head = 0; window == 0 && head < kv_heads; ++head) {
+                add(cache.offset + head * cache.head_bytes,
+                    uint64_t{divide_up(length, kPageKeys)} * 2 * cache.half_bytes, &cache);
+            }
+        }
+    }
+    return ranges;
 }
 
 // Keys that were aborted, or never written, must not show in an export.
@@ -41,11 +83,8 @@ void clear_keys_from(const Cache& cache, uint8_t* page, uint32_t first_key) {
 }  // namespace
 
 uint64_t state_bytes(const SequencePlan& plan, uint32_t parts, uint32_t length) {
-    uint64_t total = (parts & SI_STATE_RECURRENT) != 0 ? plan.states[0].bytes : 0;
-    if ((parts & SI_STATE_CACHE) != 0) {
-        for_each_cache_range(plan, length,
-                             [&](uint64_t, uint64_t bytes, const Cache*) { total += bytes; });
-    }
+    uint64_t total = 0;
+    for (const Range& range : exported_ranges(plan, 0, parts, length)) total += range.bytes;
     return total;
 }
 
@@ -114,7 +153,7 @@ void Sequence::commit(uint32_t rows) {
 void Sequence::rewind(uint32_t length) {
     require_nothing_staged();
     if (length == length_) return;
-    if (length > length_ || (length != 0 && plan_.states[0].bytes != 0)) {
+    if (length > length_ || (length != 0 && plan_.is_recurrent)) {
         fail(SI_INVALID_ARGUMENT, "cannot rewind this sequence from ", length_, " to ", length,
              " tokens");
     }
@@ -125,18 +164,16 @@ void Sequence::rewind(uint32_t length) {
 
 void Sequence::export_state(uint32_t parts, uint8_t* data) const {
     require_nothing_staged();
-    if ((parts & SI_STATE_RECURRENT) != 0) {
-        driver_.download(data, state(current_state_), plan_.states[0].bytes);
-        data += plan_.states[0].bytes;
-    }
-    if ((parts & SI_STATE_CACHE) == 0) return;
-    for_each_cache_range(plan_, length_, [&](uint64_t offset, uint64_t bytes, const Cache* cache) {
-        driver_.download(data, memory() + offset, bytes);
-        data += bytes;
-        if (cache != nullptr && length_ % kPageKeys != 0) {
-            clear_keys_from(*cache, data - size_t{2} * cache->half_bytes, length_ % kPageKeys);
+    for (const Range& range : exported_ranges(plan_, current_state_, parts, length_)) {
+        if (range.filled != 0) driver_.download(data, memory() + range.offset, range.filled);
+        std::fill(data + range.filled, data + range.bytes, 0);
+        if (range.ending != nullptr && length_ % kPageKeys != 0) {
+            clear_keys_from(*range.ending,
+                            data + range.filled - size_t{2} * range.ending->half_bytes,
+                            length_ % kPageKeys);
         }
-    });
+        data += range.bytes;
+    }
 }
 
 void Sequence::import_state(uint32_t parts, uint32_t length, const uint8_t* data) {
@@ -146,18 +183,12 @@ void Sequence::import_state(uint32_t parts, uint32_t length, const uint8_t* data
     if (length > (has_cache ? capacity_ : length_)) {
         fail(SI_INVALID_ARGUMENT, "the sequence cannot take a state of ", length, " tokens");
     }
-    if (!has_recurrent && plan_.states[0].bytes != 0) {
+    if (!has_recurrent && plan_.is_recurrent) {
         fail(SI_INVALID_ARGUMENT, "the state lacks its recurrent part");
     }
-    if (has_recurrent) {
-        driver_.upload(state(current_state_), data, plan_.states[0].bytes);
-        data += plan_.states[0].bytes;
-    }
-    if (has_cache) {
-        for_each_cache_range(plan_, length, [&](uint64_t offset, uint64_t bytes, const Cache*) {
-            driver_.upload(memory() + offset, data, bytes);
-            data += bytes;
-        });
+    for (const Range& range : exported_ranges(plan_, current_state_, parts, length)) {
+        driver_.upload(memory() + range.offset, data, range.filled);
+        data += range.bytes;
     }
     logged_rows_ = 0;
     length_ = length;

@@ -73,11 +73,21 @@ const char* attention_declines(const si_attention& attention) {
     return fits ? nullptr : "its head size is not a multiple of 32 up to 256";
 }
 
-const char* delta_rule_declines(const si_plan& plan, const si_delta_rule& rule, bool wide) {
-    if (wide && plan.values[rule.output].kind == SI_VALUE_Q8) {
-        return "its output is Q8 in a wide plan";
-    }
-    return rule.head_size == kDeltaSize ? nullptr : "its head size is not 128";
+const char* delta_rule_declines(const si_value& output, uint32_t head_size, bool wide) {
+    if (wide && output.kind == SI_VALUE_Q8) return "its output is Q8 in a wide plan";
+    return head_size == kDeltaSize ? nullptr : "its head size is not 128";
+}
+
+const char* latent_attention_declines(const si_model_desc& desc, const si_plan& plan,
+                                      const si_latent_attention& attention) {
+    const si_weight &key_up = desc.weights[attention.key_up],
+                    &value_up = desc.weights[attention.value_up];
+    if (key_up.type == SI_TYPE_MQ4V2 || value_up.type == SI_TYPE_MQ4V2)
+        return "its heads' matrices are rotated";
+    const bool fits = key_up.rows == kLatentSize &&
+                      plan.values[attention.latent].width == kEntrySize &&
+                      key_up.columns == kLatentHeadSize && value_up.rows == kLatentHeadSize;
+    return fits ? nullptr : "it does not have a latent of 512, a shared key of 64 and heads of 128";
 }
 
 const char* sample_declines(const si_value& logits) {
@@ -94,7 +104,15 @@ const char* declines(const si_model_desc& desc, const si_plan& plan, const si_op
         case SI_OP_EXPERT_DOWN: return products_decline(desc, plan, op, wide);
         case SI_OP_ROUTE: return route_declines(plan, op.route);
         case SI_OP_ATTENTION: return attention_declines(op.attention);
-        case SI_OP_DELTA_RULE: return delta_rule_declines(plan, op.delta_rule, wide);
+        case SI_OP_DELTA_RULE:
+            return delta_rule_declines(plan.values[op.delta_rule.output], op.delta_rule.head_size,
+                                       wide);
+        case SI_OP_CHANNEL_DELTA:
+            return delta_rule_declines(plan.values[op.channel_delta.output],
+                                       op.channel_delta.head_size, wide);
+        case SI_OP_LATENT_ATTENTION:
+            return latent_attention_declines(desc, plan, op.latent_attention);
+        case SI_OP_MIX: return by_block_declines(plan.values[op.mix.output]);
         case SI_OP_SAMPLE: return sample_declines(plan.values[op.sample.logits]);
         default: break;
     }

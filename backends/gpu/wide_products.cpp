@@ -31,7 +31,10 @@ const char* panel_reason(PanelType type) {
 }  // namespace
 
 WideMatmulArgs WideProducts::dense(const si_product& product, const Vectors& output) const {
-    return {{}, operands_.product(product), {}, {}, output, {}, rows_, 1, 0};
+    si_activation activation{};
+    if (op_.kind == SI_OP_MATMUL) activation = op_.matmul.activation;
+    if (op_.kind == SI_OP_EXPERT_UP) activation = op_.expert_up.activation;
+    return {{}, operands_.product(product), {}, {}, output, {}, rows_, 1, activation, 0};
 }
 
 WideMatmulArgs WideProducts::grouped(int32_t routes, const si_product& product,

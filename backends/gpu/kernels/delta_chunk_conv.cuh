@@ -50,7 +50,7 @@ SI_KERNEL(delta_conv, DeltaChunkArgs, kChunkThreads, 4) {
                first_row = static_cast<int32_t>(chunk * kChunkRows + warp * kBandRows);
     const DeltaState& state = span.state[args.first_head + head];
     const auto from_mixed = [&](int32_t row) {
-        return args.mixed.at<const float4>(lesser(row, rows - 1)) + quad;
+        return args.parts[0].at<const float4>(lesser(row, rows - 1)) + quad;
     };
     const auto from_either = [&](int32_t row) {
         return row >= 0 ? from_mixed(row)

@@ -2,6 +2,7 @@
 //
 // With decay a, strength b, and unit q and k:
 //     u = b (v - a S k)      o = a S q + u (k . q)      S' = a S + u k^T
+// With a decay for each key channel, S is first multiplied by those, and a is 1.
 // Both products read the old state, so a pass's last row needs no update. It is logged, and the
 // next pass replays the committed rows and stores the state while it waits for its inputs.
 //
@@ -12,8 +13,16 @@
 
 namespace sparkinfer::gpu {
 
-SI_DEVICE_FN float softplus(float value) {
-    return value > 20 ? value : log1pf(expf(value));
+constexpr float kDeltaQueryScale = 0.08838834765F;
+static_assert(kDeltaSize == 128);
+
+// These two are for the rule with a decay for each key channel.
+SI_DEVICE_FN float channel_decay(const DeltaRuleArgs& args, float rate, float alpha) {
+    return fast_exp(args.decay_floor != 0 ? args.decay_floor * sigmoid(-rate * alpha)
+                                          : rate * softplus(alpha));
+}
+SI_DEVICE_FN float inverse_length(const DeltaRuleArgs& args, float squares) {
+    return fast_rsqrt(fmaxf(squares, args.epsilon * args.epsilon));
 }
 
 // Where channel `local` of a value head's q, k and v lies in `mixed`.
@@ -59,6 +68,13 @@ public:
                 lanes_sum<kRowLanes>(sums[1][0] + sums[1][1])};
     }
 
+    SI_DEVICE_FN void decay(const float* by_key) {
+        SI_UNROLL
+        for (uint32_t i = 0; i < 8; ++i) {
+            cells_[i % 2][i / 2] = cells_[i % 2][i / 2] * element<float4>(by_key, quad(i / 2));
+        }
+    }
+
     SI_DEVICE_FN void update(float decay, float2 updates, const float* key) {
         SI_UNROLL
         for (uint32_t i = 0; i < 8; ++i) {
@@ -88,7 +104,8 @@ struct ConvWindow {
 };
 
 // The grid is value heads by rows; the block of a span's first row takes the whole span.
-SI_KERNEL(delta_step, DeltaRuleArgs, kDeltaThreads, 2) {
+template <bool kByChannel>
+SI_DEVICE_FN void run_delta_step(const DeltaRuleArgs& args) {
     let_next_kernel_start();
     const Span& span = args.header.pass->spans[block_index().y];
     if (span.first_row != block_index().y) return;
@@ -102,6 +119,8 @@ SI_KERNEL(delta_step, DeltaRuleArgs, kDeltaThreads, 2) {
     const bool convolves = thread < kDeltaChannels;
     const uint32_t local = thread < 2 * kDeltaSize ? thread % 2 * kDeltaSize + thread / 2 : thread;
     const uint32_t channel = mixed_channel(args.key_heads, head, local);
+    // Of the threads that do not convolve, each has a key channel and an output.
+    const uint32_t own = head * kDeltaSize + thread % kDeltaSize;
     DeltaMatrix matrix;
     ConvWindow window{};
     const auto store = [&](DeltaState& to) {
@@ -122,11 +141,13 @@ SI_KERNEL(delta_step, DeltaRuleArgs, kDeltaThreads, 2) {
         constants = element<float4>(args.conv, channel);
     } else {
         constants = {args.norm[thread - kDeltaChannels], args.decay_rate[head],
-                     args.decay_bias[head], 0};
+                     args.decay_bias[kByChannel ? own : head], 0};
     }
     const uint32_t replayed = span.committed_log_rows, rows = span.rows;
     for (uint32_t i = 0; i < replayed; ++i) {
-        matrix.update(log[i].decay, element<float2>(log[i].update, value / 2), log[i].key);
+        if (kByChannel) matrix.decay(log[i].decays);
+        matrix.update(kByChannel ? 1 : log[i].decays[0], element<float2>(log[i].update, value / 2),
+                      log[i].key);
         if (convolves) window.push(log[i].mixed[local]);
     }
     if (replayed != 0) store(state);
@@ -136,7 +157,10 @@ SI_KERNEL(delta_step, DeltaRuleArgs, kDeltaThreads, 2) {
     for (uint32_t row = block_index().y; row < block_index().y + rows; ++row, ++log) {
         float gate = 0;
         if (convolves) {
-            const float mixed = load_result(args.mixed.at<float>(row) + channel),
+            const float mixed =
+                            load_result(kByChannel ? args.parts[local / kDeltaSize].at<float>(row) +
+                                                         head * kDeltaSize + local % kDeltaSize
+                                                   : args.parts[0].at<float>(row) + channel),
                         activated = window.activate(constants, mixed);
             window.push(mixed);
             shared.activated[local] = activated;
@@ -154,12 +178,17 @@ SI_KERNEL(delta_step, DeltaRuleArgs, kDeltaThreads, 2) {
                 }
             }
         } else {
-            gate =
-                load_result(args.gate.at<float>(row) + head * kDeltaSize + thread - kDeltaChannels);
-            if (thread == kDeltaChannels) {
+            gate = load_result(args.gate.at<float>(row) + own);
+            if (kByChannel) {
+                const float alpha = load_result(args.alpha.at<float>(row) + own),
+                            beta = load_result(args.beta.at<float>(row) + head);
+                log->decays[thread % kDeltaSize] = shared.decays[thread % kDeltaSize] =
+                    channel_decay(args, constants.y, alpha + constants.z);
+                if (thread == kDeltaChannels) shared.strength = sigmoid(beta);
+            } else if (thread == kDeltaChannels) {
                 const float alpha = load_result(args.alpha.at<float>(row) + head),
                             beta = load_result(args.beta.at<float>(row) + head);
-                shared.decay = fast_exp(constants.y * softplus(alpha + constants.z));
+                shared.decays[0] = fast_exp(constants.y * softplus(alpha + constants.z));
                 shared.strength = sigmoid(beta);
             }
         }
@@ -170,11 +199,14 @@ SI_KERNEL(delta_step, DeltaRuleArgs, kDeltaThreads, 2) {
                          b = element<float4>(shared.sums[which], 1);
             return ((a.x + a.y) + (a.z + a.w)) + ((b.x + b.y) + (b.z + b.w));
         };
-        const float query_factor = fast_rsqrt((total(0) + 1e-6F) * kDeltaSize),
-                    key_factor = fast_rsqrt(total(1) + 1e-6F);
-        const float overlap = total(2), decay = shared.decay,
+        const float query_factor = kByChannel ? inverse_length(args, total(0)) * kDeltaQueryScale
+                                              : fast_rsqrt((total(0) + 1e-6F) * kDeltaSize),
+                    key_factor =
+                        kByChannel ? inverse_length(args, total(1)) : fast_rsqrt(total(1) + 1e-6F);
+        const float overlap = total(2), decay = kByChannel ? 1 : shared.decays[0],
                     strength = shared.strength * key_factor;
         const float* key = shared.activated + kDeltaSize;
+        if (kByChannel) matrix.decay(shared.decays);
         const float2 recalled = matrix.times(key), read = matrix.times(shared.activated);
         const float2 target = element<float2>(shared.activated + 2 * kDeltaSize, value / 2);
         // The key's factor is folded into the update, so that the raw key can be logged.
@@ -185,7 +217,7 @@ SI_KERNEL(delta_step, DeltaRuleArgs, kDeltaThreads, 2) {
                 query_factor * fmaf(updates.x, overlap, decay * read.x),
                 query_factor * fmaf(updates.y, overlap, decay * read.y)};
             element<float2>(log->update, value / 2) = updates;
-            if (thread == 0) log->decay = decay;
+            if (!kByChannel && thread == 0) log->decays[0] = decay;
         }
         if (row + 1 < block_index().y + rows) matrix.update(decay, updates, key);
         sync_block();
@@ -197,9 +229,16 @@ SI_KERNEL(delta_step, DeltaRuleArgs, kDeltaThreads, 2) {
         const uint32_t index = thread - kDeltaChannels;
         const float normed =
             shared.read_out[index] * fast_rsqrt(squares / kDeltaSize + args.epsilon) * constants.x;
-        store_by_lane(args.output.kind, args.output.at(row), head * kDeltaSize + index,
-                      normed * silu(gate));
+        store_by_lane(args.output.kind, args.output.at(row), own,
+                      normed * (kByChannel ? sigmoid(gate) : silu(gate)));
     }
+}
+
+SI_KERNEL(delta_step, DeltaRuleArgs, kDeltaThreads, 2) {
+    run_delta_step<false>(args);
+}
+SI_KERNEL(channel_delta_step, DeltaRuleArgs, kDeltaThreads, 2) {
+    run_delta_step<true>(args);
 }
 
 }  // namespace sparkinfer::gpu

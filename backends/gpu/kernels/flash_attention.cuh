@@ -62,17 +62,25 @@ SI_DEVICE_FN void store_attended(const Attention& attention, uint32_t kv_head, u
                                  const float (&sums)[kPieces][4], uint32_t half, float factor) {
     const uint32_t group = attention.heads / attention.kv_heads, row = query / group,
                    head = kv_head * group + query % group;
-    const auto* gates =
-        reinterpret_cast<const float2*>(query_head(attention, row, head) + attention.head_size);
+    const float2* gates = nullptr;
+    if (attention.gated != 0) {
+        gates =
+            reinterpret_cast<const float2*>(query_head(attention, row, head) + attention.head_size);
+    } else if (attention.gate.width > attention.heads) {
+        gates = attention.gate.at<float2>(row) + head * attention.head_size / 2;
+    } else {
+        factor *= gate_factor(attention, load_gate(attention, row, head, 0));
+    }
     SI_UNROLL
     for (uint32_t piece = 0; piece < kPieces; ++piece) {
         if (piece * 8 >= attention.head_size) break;
         const uint32_t pair = piece * 4 + lane_index() % 4,
                        place = head * attention.head_size / 2 + pair;
         float2 value = {sums[piece][2 * half] * factor, sums[piece][2 * half + 1] * factor};
-        if (attention.gated != 0) {
+        if (gates != nullptr) {
             const float2 gate = load_result(gates + pair);
-            value = {value.x * sigmoid(gate.x), value.y * sigmoid(gate.y)};
+            value = {value.x * gate_factor(attention, gate.x),
+                     value.y * gate_factor(attention, gate.y)};
         }
         if (attention.output.kind == SI_VALUE_F16) {
             attention.output.at<uint32_t>(row)[place] = pack_halves(value.x, value.y);
@@ -84,21 +92,20 @@ SI_DEVICE_FN void store_attended(const Attention& attention, uint32_t kv_head, u
 
 // A lane's two queries, g and g + 8, in a softmax over keys that arrive in steps.
 struct OnlineSoftmax {
-    float largest[2] = {-INFINITY, -INFINITY}, total[2] = {};
+    // Finite, since a window may hide all of a query's first step.
+    float largest[2] = {-1e30F, -1e30F}, total[2] = {};
 
     // Turns products into weights, as A operands, and gives the factors by which earlier sums
-    // shrink. `limits` counts the step's keys that each query sees; it matters only if `masked`.
+    // shrink. Each query sees the `window` keys before its limit; that matters only if `masked`.
     template <uint32_t kPages>
     SI_DEVICE_FN void step(float (&products)[2 * kPages][4], float factor, bool masked,
-                           const int32_t (&limits)[2], uint32_t (&weights)[kPages][4],
-                           float (&shrinks)[2]) {
+                           const int32_t (&limits)[2], uint32_t window,
+                           uint32_t (&weights)[kPages][4], float (&shrinks)[2]) {
         if (masked) {
             SI_UNROLL
             for (uint32_t i = 0; i < 8 * kPages; ++i) {
-                if (static_cast<int32_t>(i / 4 * 8 + lane_index() % 4 * 2 + i % 2) >=
-                    limits[i / 2 % 2]) {
-                    products[i / 4][i % 4] = -INFINITY;
-                }
+                const uint32_t key = i / 4 * 8 + lane_index() % 4 * 2 + i % 2;
+                if (limits[i / 2 % 2] - 1 - key >= window) products[i / 4][i % 4] = -INFINITY;
             }
         }
         SI_UNROLL
@@ -125,6 +132,31 @@ struct OnlineSoftmax {
     }
 };
 
+// The steps of kKeys keys that a block's queries see, indexed from the first.
+template <uint32_t kKeys>
+struct KeySteps {
+    SI_DEVICE_FN KeySteps(const Attention& attention, const Span& span, uint32_t first_query,
+                          uint32_t queries) {
+        const uint32_t group = attention.heads / attention.kv_heads,
+                       earliest = span.position + first_query / group,
+                       latest = span.position +
+                                lesser((first_query + queries - 1) / group, span.rows - 1);
+        first = first_key(attention, earliest) / kKeys;
+        count = latest / kKeys + 1 - first;
+        first_whole = divide_up(first_key(attention, latest), kKeys) - first;
+        end_of_whole = (earliest + 1) / kKeys - first;
+    }
+
+    [[nodiscard]] SI_DEVICE_FN bool needs_mask(uint32_t index) const {
+        return index < first_whole || index >= end_of_whole;
+    }
+    [[nodiscard]] SI_DEVICE_FN int32_t limit(uint32_t position, uint32_t index) const {
+        return static_cast<int32_t>(position + 1 - (first + index) * kKeys);
+    }
+
+    uint32_t first, count, first_whole, end_of_whole;
+};
+
 SI_KERNEL(flash_attention, WideAttentionArgs, (kFlashWarps * kLanes), 2) {
     constexpr uint32_t kPages = kFlashKeys / kPageKeys;
     let_next_kernel_start();
@@ -138,10 +170,7 @@ SI_KERNEL(flash_attention, WideAttentionArgs, (kFlashWarps * kLanes), 2) {
     const uint32_t first_query = (grid_size().x - 1 - block_index().x) * kFlashQueries,
                    queries = span.rows * group;
     const uint32_t my_query = first_query + warp_index() * 16 + lane / 4;
-    const uint32_t key_steps =
-        (span.position + lesser(first_query + kFlashQueries - 1, queries - 1) / group) /
-            kFlashKeys +
-        1;
+    const KeySteps<kFlashKeys> keys_seen(attention, span, first_query, kFlashQueries);
 
     uint64_t* barriers = shared_at<uint64_t>(0);
     uint8_t* query_pages = shared_memory() + kFlashBarrierBytes;
@@ -149,7 +178,8 @@ SI_KERNEL(flash_attention, WideAttentionArgs, (kFlashWarps * kLanes), 2) {
         return query_pages + (kFlashWarps + index % 2 * 2 * kPages) * half_bytes;
     };
     const auto request = [&](uint32_t index) {
-        const uint8_t* pages = attention.cache.page(span.sequence, kv_head, index * kPages);
+        const uint8_t* pages =
+            attention.cache.page(span.sequence, kv_head, (keys_seen.first + index) * kPages);
         if (attention.cache.type == SI_KV_F16) {
             if (warp_index() == 0) {
                 fetch<false>(barriers + index % 2, stage(index), pages, 2 * kPages * half_bytes);
@@ -175,10 +205,12 @@ SI_KERNEL(flash_attention, WideAttentionArgs, (kFlashWarps * kLanes), 2) {
 
     float sums[kMaxHeadSize / 8][4] = {};
     OnlineSoftmax softmax;
+    const uint32_t positions[2] = {span.position + my_query / group,
+                                   span.position + (my_query + 8) / group};
     const float factor = score_factor(attention);
-    for (uint32_t index = 0; index < key_steps; ++index) {
+    for (uint32_t index = 0; index < keys_seen.count; ++index) {
         sync_block();
-        if (index + 1 < key_steps) request(index + 1);
+        if (index + 1 < keys_seen.count) request(index + 1);
         if (attention.cache.type == SI_KV_F16) wait_for_fetch(barriers + index % 2, index / 2 % 2);
 
         float products[2 * kPages][4] = {};
@@ -194,14 +226,12 @@ SI_KERNEL(flash_attention, WideAttentionArgs, (kFlashWarps * kLanes), 2) {
                 mma_f16(products[2 * page + 1], query, keys[1], keys[3]);
             }
         }
-        const auto limit = [&](uint32_t query) {
-            return static_cast<int32_t>(span.position + query / group + 1 - index * kFlashKeys);
-        };
         uint32_t weights[kPages][4];
         float shrinks[2];
-        softmax.step<kPages>(products, factor,
-                             limit(first_query) < static_cast<int32_t>(kFlashKeys),
-                             {limit(my_query), limit(my_query + 8)}, weights, shrinks);
+        softmax.step<kPages>(
+            products, factor, keys_seen.needs_mask(index),
+            {keys_seen.limit(positions[0], index), keys_seen.limit(positions[1], index)},
+            attention.window, weights, shrinks);
         SI_UNROLL
         for (uint32_t step = 0; step < kMaxHeadSize / 16; ++step) {
             if (step >= steps) break;

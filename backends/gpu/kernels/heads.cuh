@@ -144,6 +144,57 @@ SI_DEVICE_FN float score_factor(const Attention& attention) {
     return kLog2E * fast_rsqrt(static_cast<float>(attention.head_size));
 }
 
+// The first key that a query sees.
+SI_DEVICE_FN uint32_t first_key(const Attention& attention, uint32_t position) {
+    return position + 1 - lesser(position + 1, attention.window);
+}
+
+// What multiplies a result: the sigmoid of its gate in the query, or the softplus of its own.
+SI_DEVICE_FN float load_gate(const Attention& attention, uint32_t row, uint32_t head,
+                             uint32_t dimension) {
+    if (attention.gated != 0) {
+        return load_result(query_head(attention, row, head) + attention.head_size + dimension);
+    }
+    if (attention.gate.data == nullptr) return 0;
+    const bool by_head = attention.gate.width == attention.heads;
+    return load_result(attention.gate.at<float>(row) +
+                       (by_head ? head : head * attention.head_size + dimension));
+}
+SI_DEVICE_FN float gate_factor(const Attention& attention, float gate) {
+    if (attention.gated != 0) return sigmoid(gate);
+    return attention.gate.data != nullptr ? softplus(gate) : 1;
+}
+
+// A warp's view of the splits of one query, each of which has left its largest score and its sum of
+// weights.
+class SplitWeights {
+public:
+    SI_DEVICE_FN SplitWeights(const float* statistics, uint32_t first, uint32_t splits) {
+        static_assert(kMaxSplits == 2 * kLanes);
+        float2 mine[2];
+        SI_UNROLL
+        for (uint32_t i = 0; i < 2; ++i) {
+            const uint32_t split = i * kLanes + lane_index();
+            mine[i] = split < splits
+                          ? load_result(reinterpret_cast<const float2*>(statistics) + first + split)
+                          : float2{-INFINITY, 0};
+        }
+        const float largest = lanes_max(fmaxf(mine[0].x, mine[1].x));
+        low_ = fast_exp2(mine[0].x - largest);
+        high_ = fast_exp2(mine[1].x - largest);
+        total = lanes_sum(fmaf(low_, mine[0].y, high_ * mine[1].y));
+    }
+
+    [[nodiscard]] SI_DEVICE_FN float of(uint32_t split) const {
+        return shuffle(split < kLanes ? low_ : high_, split % kLanes);
+    }
+
+    float total;
+
+private:
+    float low_, high_;
+};
+
 template <uint32_t kValue>
 struct Constant {
     static constexpr uint32_t value = kValue;

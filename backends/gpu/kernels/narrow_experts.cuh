@@ -64,7 +64,7 @@ SI_DEVICE_FN void look_ahead(const NarrowExpertUpArgs& args) {
     }
 }
 
-// output[pair] = silu(gate x) * (up x). A block takes some strips for one pair.
+// output[pair] = act(gate x, up x). A block takes some strips for one pair.
 template <bool kOneRow>
 SI_DEVICE_FN void run_expert_up(const NarrowExpertUpArgs& args) {
     const uint32_t pair = args.pair_blocks.into(block_index().x), warp = uniform_warp_index();
@@ -72,6 +72,7 @@ SI_DEVICE_FN void run_expert_up(const NarrowExpertUpArgs& args) {
     const StripShare share(args.share, block_index().x - pair * args.pair_blocks.value, rows);
     Run run = share.warp_run(warp);
     TileStream<kOneRow> stream(args.share.layout, warp);
+    if (kOneRow && warp == 0) prefetch_bias(args.routing);
     if (kOneRow && warp == kNarrowWarps - 1) look_ahead(args);
     wait_for_inputs(args.header);
     let_next_kernel_start();
@@ -101,7 +102,7 @@ SI_DEVICE_FN void run_expert_up(const NarrowExpertUpArgs& args) {
         const uint32_t vector = (args.rows.first + row) * slots +
                                 (static_cast<uint32_t>(sharers.slots >> (4 * row)) & 15);
         store_by_lane(args.output.kind, args.output.at(vector), share.column(),
-                      silu(share.result(0, row)) * share.result(1, row));
+                      activate(args.activation, share.result(0, row), share.result(1, row)));
     }
 }
 
@@ -150,7 +151,7 @@ SI_DEVICE_FN void run_expert_down(const NarrowExpertDownArgs& args) {
     if (kOneRow && job < jobs && job >= kFillingWarps) follow_warp(job - kFillingWarps);
     if (job < jobs) stream.request(run = job_run());
     if (kOneRow && warp_index() == kNarrowWarps - 1) {
-        weigh_routes(args.routing, shared_at<ExpertShared>(0)->routing);
+        weigh_routes(args.routing, 0, shared_at<ExpertShared>(0)->routing);
     }
 
     const uint32_t row = thread_index() / kStripRows, local = thread_index() % kStripRows,

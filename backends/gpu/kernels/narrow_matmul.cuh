@@ -1,4 +1,4 @@
-// output = W x + bias + residual, or silu(gate x) * (up x), for up to 16 rows and four projections.
+// output = W x + bias + residual, or act(gate x, up x), for up to 16 rows and four projections.
 //
 // A block takes some strips of one projection, and cuts their tiles into equal runs for its warps;
 // gate and up get half of the warps each. Then a thread per output adds the partial sums in order.
@@ -158,7 +158,8 @@ SI_DEVICE_FN void run_narrow_matmul(const NarrowMatmulArgs& args) {
     };
     for (uint32_t row = 0; row < rows; ++row) {
         const float value =
-            residual + (share.gated() ? silu(biased(0, row)) * biased(1, row) : biased(0, row));
+            residual + (share.gated() ? activate(args.activation, biased(0, row), biased(1, row))
+                                      : biased(0, row));
         if (row + 1 < rows) residual = residual_of(row + 1);
         store_by_lane(projection.output.kind, projection.output.at(first_row + row), share.column(),
                       value);

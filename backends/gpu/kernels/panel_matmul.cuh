@@ -52,9 +52,8 @@ private:
         };
         const float4 four = {sum(0), sum(1), sum(2), sum(3)};
         if constexpr (kType == PanelType::kF16) return four;
-        const float scale = vector_scales_[half];
         return four * element<float4>(weight_scales_, 4 * strip + lane_index() % 4) *
-               float4{scale, scale, scale, scale};
+               vector_scales_[half];
     }
 
     template <uint32_t kFirstStrip>
@@ -75,9 +74,11 @@ private:
             if (!has(strip, i % 2)) continue;
             float4 four = scaled(sums, strip, i % 2);
             if (kFirstStrip == 0 && args_.gated != 0) {
-                four = scaled(sums, kPanelWarps + i / 2, i % 2) * silu(four);
+                four =
+                    activate(product_.activation, four, scaled(sums, kPanelWarps + i / 2, i % 2));
             } else if (product_.gate.data != nullptr) {
-                four = four * silu(load_result(product_.gate.at<float4>(vector) + quad));
+                four = activate(product_.activation,
+                                load_result(product_.gate.at<float4>(vector) + quad), four);
             }
             store_quad(product_.output, vector, quad, four + residuals[i]);
         }

@@ -1,6 +1,7 @@
 // Every kernel of SI_GPU_KERNELS.
 #pragma once
 
+#include "gpu/kernels/channel_delta_scan.cuh"
 #include "gpu/kernels/delta_chunk_conv.cuh"
 #include "gpu/kernels/delta_chunk_norm.cuh"
 #include "gpu/kernels/delta_chunk_scan.cuh"
@@ -8,7 +9,10 @@
 #include "gpu/kernels/delta_step.cuh"
 #include "gpu/kernels/embed.cuh"
 #include "gpu/kernels/flash_attention.cuh"
+#include "gpu/kernels/head_products.cuh"
+#include "gpu/kernels/latent_attention.cuh"
 #include "gpu/kernels/logprobs.cuh"
+#include "gpu/kernels/mix.cuh"
 #include "gpu/kernels/narrow_experts.cuh"
 #include "gpu/kernels/narrow_matmul.cuh"
 #include "gpu/kernels/panel_matmul.cuh"

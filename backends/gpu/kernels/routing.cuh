@@ -1,4 +1,4 @@
-// A row's routes: its largest logits, ties to the lower expert, weighted by a softmax.
+// A row's routes: its largest logits or biased scores, ties to the lower expert, and their weights.
 //
 // The experts fall into at least as many groups as there are slots, so the least of the groups'
 // maxima is a floor for the chosen logits. A block's warps share the few experts above it, and
@@ -23,6 +23,18 @@ SI_DEVICE_FN uint32_t candidate_floor(const uint32_t* keys, uint32_t count, uint
     return ~warp_max_unsigned(~best);
 }
 
+// By a warp, before the wait.
+SI_DEVICE_FN void prefetch_bias(const Routing& routing) {
+    if (routing.bias != nullptr && block_index().x == 0) {
+        prefetch_to_l2(routing.bias, round_up(routing.logits.width, 4) * sizeof(float));
+    }
+}
+
+SI_DEVICE_FN uint32_t expert_key(const Routing& routing, uint32_t row, uint32_t expert) {
+    const float logit = load_result(routing.logits.at<float>(row) + expert);
+    return ordered_key(routing.bias != nullptr ? sigmoid(logit) + routing.bias[expert] : logit);
+}
+
 // Fills the experts of shared.routes, and synchronises the block of kThreads.
 template <uint32_t kThreads>
 SI_DEVICE_FN void choose_experts(const Routing& routing, uint32_t row, RoutingShared& shared) {
@@ -31,8 +43,7 @@ SI_DEVICE_FN void choose_experts(const Routing& routing, uint32_t row, RoutingSh
     if (thread_index() == 0) shared.candidate_count = 0;
     SI_NO_UNROLL
     for (uint32_t expert = thread_index(); expert < padded; expert += kThreads) {
-        shared.keys[expert] =
-            expert < experts ? ordered_key(load_result(routing.logits.at<float>(row) + expert)) : 0;
+        shared.keys[expert] = expert < experts ? expert_key(routing, row, expert) : 0;
     }
     sync_block();
 
@@ -69,8 +80,16 @@ SI_DEVICE_FN void choose_experts(const Routing& routing, uint32_t row, RoutingSh
 }
 
 // By one warp, after choose_experts.
-SI_DEVICE_FN void weigh_routes(const Routing& routing, RoutingShared& shared) {
+SI_DEVICE_FN void weigh_routes(const Routing& routing, uint32_t row, RoutingShared& shared) {
     const uint32_t lane = lane_index(), slots = routing.routes.width;
+    if (routing.scoring == SI_SCORING_SIGMOID) {
+        const float* logits = routing.logits.at<float>(row);
+        const float score =
+            lane < slots ? sigmoid(load_result(logits + shared.routes[lane].expert)) : 0;
+        const float sum = routing.normalise != 0 ? fmaxf(lanes_sum(score), 0x1p-14F) : 1;
+        if (lane < slots) shared.routes[lane].weight = routing.scale * score * fast_reciprocal(sum);
+        return;
+    }
     const float top = key_value(shared.keys[shared.routes[0].expert]);
     const auto mass = [&](uint32_t expert) {
         return fast_exp(key_value(shared.keys[expert]) - top);
@@ -83,7 +102,7 @@ SI_DEVICE_FN void weigh_routes(const Routing& routing, RoutingShared& shared) {
         sum += mass(expert);
     }
     sum = lanes_sum(sum);
-    if (lane < slots) shared.routes[lane].weight = weight * fast_reciprocal(sum);
+    if (lane < slots) shared.routes[lane].weight = routing.scale * weight * fast_reciprocal(sum);
 }
 
 SI_DEVICE_FN Route load_route(const Route* route) {
@@ -98,7 +117,7 @@ SI_KERNEL(route, RouteArgs, kRouteThreads, 1) {
     RoutingShared& shared = *shared_at<RoutingShared>(0);
     choose_experts<kRouteThreads>(args.routing, block_index().x, shared);
     if (warp_index() != 0) return;
-    weigh_routes(args.routing, shared);
+    weigh_routes(args.routing, block_index().x, shared);
     if (lane_index() < args.routing.routes.width) {
         args.routing.routes.at<Route>(block_index().x)[lane_index()] = shared.routes[lane_index()];
     }

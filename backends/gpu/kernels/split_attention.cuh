@@ -6,6 +6,8 @@
 // thus the same in any pass. Pages are requested before the wait, and the keys of this pass are
 // written over them in shared memory, so it does not matter whether another row's block has
 // appended them by then. A second kernel merges the splits in order.
+//
+// With a window, pages and positions count from the page of the row's first key.
 #pragma once
 
 #include "gpu/kernels/heads.cuh"
@@ -23,8 +25,12 @@ public:
           split_(block_index().x % args.splits) {
         const Span& span = args.header.pass->spans[row_];
         sequence_ = span.sequence;
-        first_position_ = span.position;
-        position_ = span.position + row_ - span.first_row;
+        const uint32_t position = span.position + row_ - span.first_row,
+                       first = first_key(attention_, position);
+        hidden_keys_ = first % kPageKeys;
+        origin_ = first - hidden_keys_;
+        first_position_ = span.position - lesser(span.position, origin_);
+        position_ = position - origin_;
         const uint32_t group = attention_.heads / attention_.kv_heads,
                        parts = divide_up(group, kSplitHeads);
         const uint32_t part = block_index().x / args.splits,
@@ -83,7 +89,7 @@ private:
         return shared_memory() + args_.pages + (2 * warp + half) * half_bytes();
     }
     [[nodiscard]] SI_DEVICE_FN uint8_t* cached(uint32_t page, uint32_t half) const {
-        return attention_.cache.page(sequence_, kv_head_, page) +
+        return attention_.cache.page(sequence_, kv_head_, origin_ / kPageKeys + page) +
                half * attention_.cache.half_bytes;
     }
     // Indexed by position within the pass.
@@ -133,7 +139,7 @@ private:
         const uint32_t pairs = attention_.rope_size / 2;
         for (uint32_t i = thread_index(); i < (position_ - first_position_ + 1) * pairs;
              i += block_threads()) {
-            turns(0)[i] = rope_turn(attention_, first_position_ + i / pairs, i % pairs);
+            turns(0)[i] = rope_turn(attention_, origin_ + first_position_ + i / pairs, i % pairs);
         }
         if (const uint32_t i = thread_index(); i < attention_.head_size) {
             if (attention_.query_norm != nullptr) shared_.norms[0][i] = attention_.query_norm[i];
@@ -210,7 +216,8 @@ private:
             float next = largest;
             SI_UNROLL
             for (uint32_t i = 0; i < 4; ++i) {
-                const bool visible = page * kPageKeys + i / 2 * 8 + 2 * t + i % 2 <= position_;
+                const uint32_t key = page * kPageKeys + i / 2 * 8 + 2 * t + i % 2;
+                const bool visible = key >= hidden_keys_ && key <= position_;
                 weights[i] = visible
                                  ? (products[0][i / 2][i % 2] + products[1][i / 2][i % 2]) * factor
                                  : -INFINITY;
@@ -299,6 +306,7 @@ private:
     SplitShared& shared_;
     uint8_t* sequence_;
     uint32_t row_, split_, first_position_, position_, kv_head_, first_head_, heads_;
+    uint32_t origin_, hidden_keys_;
     uint32_t fresh_in_split_;  // a bit for each position of the pass
     const uint32_t warp_ = uniform_warp_index();
     bool appends_, live_ = true, idle_ = false;
@@ -322,27 +330,16 @@ SI_KERNEL(merge_attention, SplitAttentionArgs, (kMergeWarps * kLanes), 2) {
                    column = (warp_index() * grid_size().x + block_index().x) * kLanes + lane;
     const uint32_t head = column / attention.head_size, dimension = column % attention.head_size;
     const Span& span = args.header.pass->spans[row];
-    const uint32_t splits = lesser(
-        args.splits, (span.position + row - span.first_row) / kPageKeys / args.page_warps + 1);
+    const uint32_t position = span.position + row - span.first_row,
+                   last_page = position / kPageKeys - first_key(attention, position) / kPageKeys,
+                   splits = lesser(args.splits, last_page / args.page_warps + 1);
     const uint32_t first = (row * attention.heads + head) * args.splits;
     wait_for_inputs(args.header);
     if (head >= attention.heads) return;
 
-    constexpr uint32_t kRounds = kMaxSplits / kLanes, kBatch = 8;
-    float2 statistics[kRounds];
+    constexpr uint32_t kBatch = 8;
     float partials[kMaxSplits];
-    SI_UNROLL
-    for (uint32_t i = 0; i < kRounds; ++i) {
-        const uint32_t split = i * kLanes + lane;
-        statistics[i] =
-            split < splits
-                ? load_result(reinterpret_cast<const float2*>(args.statistics) + first + split)
-                : float2{-INFINITY, 0};
-    }
-    const float gate =
-        attention.gated != 0
-            ? load_result(query_head(attention, row, head) + attention.head_size + dimension)
-            : 0;
+    const float gate = load_gate(attention, row, head, dimension);
     const float* source = args.partials + first * attention.head_size + dimension;
     SI_UNROLL
     for (uint32_t batch = 0; batch < kMaxSplits; batch += kBatch) {
@@ -354,22 +351,19 @@ SI_KERNEL(merge_attention, SplitAttentionArgs, (kMergeWarps * kLanes), 2) {
         }
     }
 
-    const float largest = lanes_max(fmaxf(statistics[0].x, statistics[1].x));
-    const float weights[kRounds] = {fast_exp2(statistics[0].x - largest),
-                                    fast_exp2(statistics[1].x - largest)};
-    const float total = lanes_sum(fmaf(weights[0], statistics[0].y, weights[1] * statistics[1].y));
+    const SplitWeights weights(args.statistics, first, splits);
     float sum = 0;
     SI_UNROLL
     for (uint32_t batch = 0; batch < kMaxSplits; batch += kBatch) {
         if (batch >= splits) break;
         SI_UNROLL
         for (uint32_t split = batch; split < batch + kBatch; ++split) {
-            sum = fmaf(shuffle(weights[split / kLanes], split % kLanes), partials[split], sum);
+            sum = fmaf(weights.of(split), partials[split], sum);
         }
     }
-    sum *= fast_reciprocal(total);
+    sum *= fast_reciprocal(weights.total);
     store_by_lane(attention.output.kind, attention.output.at(row), column,
-                  attention.gated != 0 ? sum * sigmoid(gate) : sum);
+                  sum * gate_factor(attention, gate));
 }
 
 }  // namespace sparkinfer::gpu

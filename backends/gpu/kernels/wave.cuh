@@ -105,14 +105,42 @@ SI_DEVICE_FN float4 operator*(float4 a, float4 b) {
 SI_DEVICE_FN float4 operator+(float4 a, float4 b) {
     return {a.x + b.x, a.y + b.y, a.z + b.z, a.w + b.w};
 }
-SI_DEVICE_FN float4 silu(float4 four) {
-    return {silu(four.x), silu(four.y), silu(four.z), silu(four.w)};
+SI_DEVICE_FN float4 operator*(float4 a, float b) {
+    return a * float4{b, b, b, b};
+}
+SI_DEVICE_FN float dot(float4 a, float4 b) {
+    return fmaf(a.x, b.x, a.y * b.y) + fmaf(a.z, b.z, a.w * b.w);
+}
+
+SI_DEVICE_FN float softplus(float value) {
+    return value > 20 ? value : log1pf(expf(value));
+}
+
+// limit * tanh(value / limit), or the value if there is no limit.
+SI_DEVICE_FN float soft_limit(float value, float limit) {
+    if (limit == 0) return value;
+    return limit * fmaf(-2, fast_reciprocal(1 + fast_exp(2 * value * fast_reciprocal(limit))), 1);
+}
+
+// SwiGLU or SiTU.
+SI_DEVICE_FN float activate(const si_activation& activation, float gate, float up) {
+    if (activation.gate_limit == 0 && activation.up_limit == 0) return silu(gate) * up;
+    return soft_limit(gate, activation.gate_limit) * sigmoid(gate) *
+           soft_limit(up, activation.up_limit);
+}
+SI_DEVICE_FN float4 activate(const si_activation& activation, float4 gate, float4 up) {
+    return {activate(activation, gate.x, up.x), activate(activation, gate.y, up.y),
+            activate(activation, gate.z, up.z), activate(activation, gate.w, up.w)};
+}
+
+SI_DEVICE_FN uint2 pack_quad(float4 four) {
+    return {pack_halves(four.x, four.y), pack_halves(four.z, four.w)};
 }
 
 // Values 4 * quad onwards of an F32 or F16 vector.
 SI_DEVICE_FN void store_quad(const Vectors& to, uint32_t vector, uint32_t quad, float4 four) {
     if (to.kind == SI_VALUE_F16) {
-        to.at<uint2>(vector)[quad] = {pack_halves(four.x, four.y), pack_halves(four.z, four.w)};
+        to.at<uint2>(vector)[quad] = pack_quad(four);
     } else {
         to.at<float4>(vector)[quad] = four;
     }

@@ -38,7 +38,9 @@ SI_DEVICE_FN void store_product(const WideMatmulArgs& args, uint32_t vector, uin
                                 float value) {
     if (column >= args.product.matrix.rows) return;
     if (args.product.bias != nullptr) value += args.product.bias[column];
-    if (args.gate.data != nullptr) value *= silu(load_result(args.gate.at<float>(vector) + column));
+    if (args.gate.data != nullptr) {
+        value = activate(args.activation, load_result(args.gate.at<float>(vector) + column), value);
+    }
     if (args.residual.data != nullptr) {
         value += load_result(args.residual.at<float>(vector) + column);
     }

@@ -18,7 +18,7 @@ SI_KERNEL(wide_norm, NormArgs, kElementThreads, 8) {
     float sum = 0;
     for (uint32_t quad = thread_index(); quad < quads; quad += kElementThreads) {
         const float4 four = load_result(input + quad);
-        sum += fmaf(four.x, four.x, four.y * four.y) + fmaf(four.z, four.z, four.w * four.w);
+        sum += dot(four, four);
     }
     sum = lanes_sum(sum);
     if (lane_index() == 0) shared_at<float>(0)[warp_index()] = sum;
@@ -26,8 +26,7 @@ SI_KERNEL(wide_norm, NormArgs, kElementThreads, 8) {
     const float squares = lanes_sum<kWarps>(shared_at<float>(0)[lane_index() % kWarps]);
     const float factor = fast_rsqrt(fmaf(squares, norm.inverse_width, norm.epsilon));
     for (uint32_t quad = thread_index(); quad < quads; quad += kElementThreads) {
-        const float4 four = load_result(input + quad) * float4{factor, factor, factor, factor} *
-                            element<float4>(norm.weight, quad);
+        const float4 four = load_result(input + quad) * factor * element<float4>(norm.weight, quad);
         if (norm.output.data != nullptr) store_quad(norm.output, row, quad, four);
         if (norm.packed.data != nullptr) store_quad(norm.packed, row, quad, four);
     }

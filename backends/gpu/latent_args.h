@@ -1,0 +1,54 @@
+// The arguments and scratch of latent attention. Shared by host and kernels.
+#pragma once
+
+#include "gpu/kernel_args.h"
+
+namespace sparkinfer::gpu {
+
+// A cache entry is a latent and a shared key. A page has 16 entries, laid out as a head's K.
+constexpr uint32_t kLatentSize = 512;
+constexpr uint32_t kSharedKeySize = 64;
+constexpr uint32_t kEntrySize = kLatentSize + kSharedKeySize;
+constexpr uint32_t kLatentPageBytes = kPageKeys * kEntrySize * 2;
+constexpr uint32_t kLatentHeadSize = 128;  // of a head's own key, and of its value
+
+constexpr uint32_t kHeadProductWarps = 8;
+constexpr uint32_t kHeadProductRows = 32;
+constexpr uint32_t kHeadProductOutputs = kHeadProductWarps * kStripRows;
+
+// Rows are padded against bank conflicts.
+struct alignas(16) HeadProductShared {
+    float outputs[kHeadProductRows][kHeadProductOutputs + 4];
+    uint16_t inputs[kHeadProductRows][kLatentSize + 8];
+};
+
+constexpr uint32_t kLatentStepKeys = 2 * kPageKeys;
+constexpr uint32_t kMostHeadTiles = 6;  // of 16 heads, in a block
+constexpr uint32_t kLatentThreads = 2 * kMostHeadTiles * kLanes;
+
+// A HeadTile follows for each 16 heads of the block.
+struct alignas(128) LatentShared {
+    uint8_t pages[2][2 * kLatentPageBytes];
+    uint64_t barriers[2];
+};
+
+struct alignas(16) HeadTile {
+    uint16_t queries[16][kEntrySize + 8];
+    float products[4][kLanes][4];
+};
+
+struct LatentArgs {
+    Header header;
+    Vectors query, latent, gate, output;
+    const float* latent_norm;
+    Matrix key_up, value_up;
+    Cache cache;
+    // An F16 vector of an entry's size per row and head: its query, and later its result.
+    Vectors absorbed;
+    float* partials;    // [row][head][split][latent], unless there is one split
+    float* statistics;  // [row][head][split] of the largest score and the sum of weights
+    uint32_t rows, heads, head_tiles, splits, wide;
+    float epsilon;
+};
+
+}  // namespace sparkinfer::gpu

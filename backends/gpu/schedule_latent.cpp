@@ -1,0 +1,66 @@
+// Launches for latent attention, at any width.
+#include <algorithm>
+
+#include "gpu/schedule.h"
+
+namespace sparkinfer::gpu {
+
+void schedule_latent_attention(const Operands& operands, const si_op& op, uint32_t rows,
+                               Schedule& schedule) {
+    const si_latent_attention& from = op.latent_attention;
+    const bool wide = is_wide(operands.plan());
+    // A narrow pass has few rows, so it fills the device with splits and smaller blocks.
+    const uint32_t all_tiles = divide_up(from.heads, 16),
+                   fitting_tiles = (operands.limits.block_shared_bytes - sizeof(LatentShared)) /
+                                   sizeof(HeadTile),
+                   tiles = std::min({all_tiles, fitting_tiles, kMostHeadTiles / (wide ? 1 : 2)}),
+                   head_blocks = divide_up(all_tiles, tiles);
+    const uint32_t splits =
+        wide ? 1 : std::clamp(operands.limits.processors / head_blocks, 2U, kMaxSplits);
+    const LatentArgs args{
+        {},
+        operands.value(from.query),
+        operands.value(from.latent),
+        operands.value(from.gate),
+        operands.value(from.output),
+        operands.vector(from.latent_norm),
+        operands.matrix(from.key_up),
+        operands.matrix(from.value_up),
+        operands.memory.sequence.latent_caches[from.cache].cache,
+        {operands.workspace(&Workspace::absorbed), SI_VALUE_F16, kEntrySize, kEntrySize * 2},
+        operands.workspace<float>(&Workspace::split_partials),
+        operands.workspace<float>(&Workspace::split_statistics),
+        rows,
+        from.heads,
+        tiles,
+        splits,
+        wide ? 1U : 0U,
+        from.epsilon};
+    const auto by_head = [&](const Matrix& matrix) {
+        return Geometry{
+            {from.heads, divide_up(rows, kHeadProductRows), matrix.rows / kHeadProductOutputs},
+            kHeadProductWarps * kLanes,
+            sizeof(HeadProductShared)};
+    };
+    schedule.add<Kernel::append_latent>(op, "normalises and caches the latent", {{rows}, kLanes},
+                                        args);
+    schedule
+        .add<Kernel::absorb_queries>(op, "moves the queries into the latent's space",
+                                     by_head(args.key_up), args)
+        .bytes = from.heads * args.key_up.slab_bytes();
+    const auto shared = static_cast<uint32_t>(sizeof(LatentShared) + tiles * sizeof(HeadTile));
+    schedule
+        .add<Kernel::latent_attention>(op, "reads the compressed cache once for many heads",
+                                       {{splits * head_blocks, rows}, kLatentThreads, shared}, args)
+        .bytes_per_position = kLatentPageBytes / kPageKeys;
+    if (splits > 1) {
+        schedule.add<Kernel::merge_latents>(op, "merges the splits in order",
+                                            {{from.heads, rows}, kLatentSize / 4}, args);
+    }
+    schedule
+        .add<Kernel::expand_values>(op, "expands and gates each head's result",
+                                    by_head(args.value_up), args)
+        .bytes = from.heads * args.value_up.slab_bytes();
+}
+
+}  // namespace sparkinfer::gpu
