@@ -261,6 +261,8 @@ private:
                             uint32_t first_column, uint32_t warp) const {
         auto& turning = shared_.turning[warp];
         const uint32_t lane = lane_index(), quad = lane % 8, column = first_column + 4 * quad;
+        // SwiGLU is done before the turn, where every lane has work.
+        const bool swiglu = gated() && is_swiglu(product_.activation);
         const bool has_columns = column < matrix_.rows && (!gated() || quad < 4);
         SI_UNROLL
         for (uint32_t part = 0; part < kGroups / 2; ++part) {
@@ -284,7 +286,7 @@ private:
                 float* cell = turning[i / 4 * 8 + lane % 4 * 2 + i % 2] + lane / 4 + i / 2 % 2 * 8;
                 const float first = sums[0][2 * part + i / 4][i % 4],
                             second = sums[1][2 * part + i / 4][i % 4];
-                cell[0] = first;
+                cell[0] = swiglu ? second * silu(first) : first;
                 cell[kStripRows] = second;
             }
             sync_warp();
@@ -292,7 +294,7 @@ private:
             for (uint32_t i = 0; i < 4; ++i) {
                 if (!has_columns || part * 16 + 4 * i + lane / 8 >= count) continue;
                 float4 four = element<float4>(turning[4 * i + lane / 8], quad);
-                if (gated() || product_.gate.data != nullptr) {
+                if (gated() ? !swiglu : product_.gate.data != nullptr) [[unlikely]] {
                     four = activate(
                         product_.activation, gated() ? four : gates[i],
                         gated() ? element<float4>(turning[4 * i + lane / 8], quad + 4) : four);

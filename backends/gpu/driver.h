@@ -12,6 +12,7 @@
 #include "gpu/kernel_args.h"
 #include "gpu/latent_args.h"
 #include "gpu/panel_args.h"
+#include "gpu/prepared_args.h"
 
 namespace sparkinfer::gpu {
 

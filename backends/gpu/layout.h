@@ -174,7 +174,8 @@ struct Cache {
     uint32_t pages;
 
     [[nodiscard]] SI_LAYOUT uint8_t* page(uint8_t* sequence, uint32_t head, uint32_t index) const {
-        if (index >= pages) index %= pages;
+        if (index >= pages) [[unlikely]]
+            index %= pages;
         return sequence + offset + head * head_bytes + uint64_t{index} * 2 * half_bytes;
     }
 };

@@ -36,7 +36,8 @@ uint64_t absorbed_bytes(const si_plan& plan, const si_op& op) {
     return uint64_t{plan.max_rows} * op.latent_attention.heads * kEntrySize * 2;
 }
 
-void size_narrow_workspace(const si_plan& plan, const si_op& op, Workspace& workspace) {
+void size_narrow_workspace(const si_model_desc& desc, const si_plan& plan, const si_op& op,
+                           Workspace& workspace) {
     const auto size_splits = [&](uint32_t heads, uint32_t size) {
         const uint64_t partials = uint64_t{plan.max_rows} * heads * kMaxSplits;
         grow(workspace.split_partials, partials * size * sizeof(float));
@@ -47,6 +48,9 @@ void size_narrow_workspace(const si_plan& plan, const si_op& op, Workspace& work
     } else if (op.kind == SI_OP_LATENT_ATTENTION) {
         size_splits(op.latent_attention.heads, kLatentSize);
         grow(workspace.absorbed, absorbed_bytes(plan, op));
+    } else if (op.kind == SI_OP_PREPARED_EXPERTS) {
+        grow(workspace.gate, sizeof(float) * op.prepared_experts.slots *
+                                 desc.weights[op.prepared_experts.gate].rows);
     } else if (op.kind == SI_OP_SAMPLE) {
         const uint32_t vocabulary = plan.values[op.sample.logits].width;
         grow(workspace.scores, sizeof(float) * SI_NARROW_ROWS * vocabulary);
@@ -216,7 +220,7 @@ MemoryPlan plan_memory(const si_model_desc& desc) {
             if (is_wide(plan) && i < plan.head_begin) {
                 size_wide_workspace(desc, plan, plan.ops[i], workspace);
             } else {
-                size_narrow_workspace(plan, plan.ops[i], workspace);
+                size_narrow_workspace(desc, plan, plan.ops[i], workspace);
             }
         }
     }

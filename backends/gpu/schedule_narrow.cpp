@@ -1,5 +1,6 @@
 // Launches for up to 16 rows. Nothing chosen here by the row count changes a row's arithmetic.
 #include <algorithm>
+#include <cstdlib>
 #include <span>
 #include <utility>
 
@@ -34,6 +35,7 @@ public:
                 case SI_OP_ROUTE: add_route(op); break;
                 case SI_OP_EXPERT_UP: add_expert_up(op); break;
                 case SI_OP_EXPERT_DOWN: add_expert_down(op); break;
+                case SI_OP_PREPARED_EXPERTS: add_prepared_experts(op); break;
                 case SI_OP_ATTENTION: add_attention(op); break;
                 case SI_OP_DELTA_RULE:
                     add_delta_step<Kernel::delta_step>(op, operands_.delta_rule(op.delta_rule));
@@ -271,6 +273,54 @@ private:
             if (!routes_settled_) step.launch->overlaps = false;
             return true;
         });
+    }
+
+    void add_prepared_experts(const si_op& op) {
+        const si_prepared_experts& from = op.prepared_experts;
+        const Limits& limits = operands_.limits;
+        const Matrix gate = operands_.matrix(from.gate), down = operands_.matrix(from.down);
+        const uint32_t level_bytes = kNarrowWarps * gate.tile_bytes,
+                       opening = sizeof(PreparedShared);
+        PreparedArgs args{
+            {},
+            operands_.routing(from.route),
+            gate,
+            operands_.matrix(from.up),
+            down,
+            operands_.value(from.input),
+            operands_.float_workspace(&Workspace::gate, gate.rows),
+            operands_.value(from.output),
+            from.activation,
+            0,
+            0,
+            0,
+            std::min(kPreparedDepth, (limits.block_shared_bytes - opening) / level_bytes),
+            getenv("XT") ? uint32_t(atoi(getenv("XT"))) : 99U};
+        args.routing.routes.width = from.slots;
+        // As few strips to a block as let all blocks run at once.
+        const auto strips_for = [](uint32_t strips, uint32_t blocks) {
+            return std::min(divide_up(strips, std::max(blocks, 1U)), kMostPreparedStrips);
+        };
+        const uint32_t up_strips = strips_for(gate.strips, limits.processors / from.slots),
+                       down_strips = strips_for(down.strips, limits.processors),
+                       shared = opening + args.depth * level_bytes;
+        args.slot_blocks = divide_up(gate.strips, up_strips);
+        const char* const reason = "moe_prepared_a8w4 is on";
+        for (; args.row < rows_; ++args.row) {
+            args.block_strips = up_strips;
+            schedule_
+                .add<Kernel::prepared_expert_up>(
+                    op, reason, spread({{args.slot_blocks * from.slots}, kNarrowThreads, shared}),
+                    args)
+                .bytes = 2 * from.slots * gate.slab_bytes();
+            args.block_strips = down_strips;
+            schedule_
+                .add<Kernel::prepared_expert_down>(
+                    op, reason,
+                    spread({{divide_up(down.strips, down_strips)}, kNarrowThreads, shared}), args)
+                .bytes = uint64_t{from.slots} * down.rows *
+                         file_row_bytes(operands_.desc.weights[from.down]);
+        }
     }
 
     void add_attention(const si_op& op) {

@@ -59,9 +59,22 @@ const char* norm_declines(const si_plan& plan, const si_norm& norm, bool wide) {
     return by_block_declines(plan.values[norm.input]);
 }
 
-const char* route_declines(const si_plan& plan, const si_route& route) {
+const char* route_declines(const si_plan& plan, const si_route& route, uint32_t slots) {
     if (plan.values[route.logits].width > kMaxExperts) return "it has more than 1,024 experts";
-    return plan.values[route.output].width <= kMaxSlots ? nullptr : "it picks more than 16 experts";
+    return slots <= kMaxSlots ? nullptr : "it picks more than 16 experts";
+}
+
+const char* prepared_experts_decline(const si_model_desc& desc, const si_plan& plan,
+                                     const si_prepared_experts& experts, bool wide) {
+    if (wide) return "it is in a wide plan";
+    for (const int32_t weight : {experts.gate, experts.up, experts.down}) {
+        if (desc.weights[weight].type != SI_TYPE_MXFP4) return "its weights are not MXFP4";
+    }
+    if (desc.weights[experts.gate].columns % kTileColumns != 0 ||
+        desc.weights[experts.down].columns % 128 != 0) {
+        return "its input's width is not a multiple of 256, or its experts' of 128";
+    }
+    return route_declines(plan, experts.route, experts.slots);
 }
 
 const char* attention_declines(const si_attention& attention) {
@@ -102,7 +115,9 @@ const char* declines(const si_model_desc& desc, const si_plan& plan, const si_op
         case SI_OP_MATMUL:
         case SI_OP_EXPERT_UP:
         case SI_OP_EXPERT_DOWN: return products_decline(desc, plan, op, wide);
-        case SI_OP_ROUTE: return route_declines(plan, op.route);
+        case SI_OP_ROUTE: return route_declines(plan, op.route, plan.values[op.route.output].width);
+        case SI_OP_PREPARED_EXPERTS:
+            return prepared_experts_decline(desc, plan, op.prepared_experts, wide);
         case SI_OP_ATTENTION: return attention_declines(op.attention);
         case SI_OP_DELTA_RULE:
             return delta_rule_declines(plan.values[op.delta_rule.output], op.delta_rule.head_size,
@@ -114,7 +129,6 @@ const char* declines(const si_model_desc& desc, const si_plan& plan, const si_op
             return latent_attention_declines(desc, plan, op.latent_attention);
         case SI_OP_MIX: return by_block_declines(plan.values[op.mix.output]);
         case SI_OP_SAMPLE: return sample_declines(plan.values[op.sample.logits]);
-        default: break;
     }
     return "its kind is unknown";
 }

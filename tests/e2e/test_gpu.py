@@ -198,7 +198,7 @@ def test_an_8_bit_path_rounds_a_little(target, logits, path, bound):
 
 
 def test_an_op_that_every_kernel_declines_fails_the_load(target, sparkinfer, synth):
-    model = synth("tiny-qwen35moe", *sized(expert_ff=48))
+    model = synth("tiny-qwen3moe", *sized(expert_ff=48))
     refusal = sparkinfer("info", model, *target.flags, status=1)
     assert "no GPU kernel takes the op 'expert_up'" in refusal.stderr
 

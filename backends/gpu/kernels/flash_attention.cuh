@@ -62,25 +62,24 @@ SI_DEVICE_FN void store_attended(const Attention& attention, uint32_t kv_head, u
                                  const float (&sums)[kPieces][4], uint32_t half, float factor) {
     const uint32_t group = attention.heads / attention.kv_heads, row = query / group,
                    head = kv_head * group + query % group;
-    const float2* gates = nullptr;
-    if (attention.gated != 0) {
-        gates =
-            reinterpret_cast<const float2*>(query_head(attention, row, head) + attention.head_size);
-    } else if (attention.gate.width > attention.heads) {
-        gates = attention.gate.at<float2>(row) + head * attention.head_size / 2;
-    } else {
-        factor *= gate_factor(attention, load_gate(attention, row, head, 0));
-    }
+    const auto* gates =
+        reinterpret_cast<const float2*>(query_head(attention, row, head) + attention.head_size);
+    const bool softplus_each = attention.gate.width > attention.heads;
+    if (softplus_each) gates = attention.gate.at<float2>(row) + head * attention.head_size / 2;
+    if (attention.gate.width == attention.heads)
+        factor *= softplus(load_gate(attention, row, head, 0));
     SI_UNROLL
     for (uint32_t piece = 0; piece < kPieces; ++piece) {
         if (piece * 8 >= attention.head_size) break;
         const uint32_t pair = piece * 4 + lane_index() % 4,
                        place = head * attention.head_size / 2 + pair;
         float2 value = {sums[piece][2 * half] * factor, sums[piece][2 * half + 1] * factor};
-        if (gates != nullptr) {
+        if (attention.gated != 0) {
             const float2 gate = load_result(gates + pair);
-            value = {value.x * gate_factor(attention, gate.x),
-                     value.y * gate_factor(attention, gate.y)};
+            value = {value.x * sigmoid(gate.x), value.y * sigmoid(gate.y)};
+        } else if (softplus_each) [[unlikely]] {
+            const float2 gate = load_result(gates + pair);
+            value = {value.x * softplus(gate.x), value.y * softplus(gate.y)};
         }
         if (attention.output.kind == SI_VALUE_F16) {
             attention.output.at<uint32_t>(row)[place] = pack_halves(value.x, value.y);

@@ -161,8 +161,9 @@ SI_DEVICE_FN float load_gate(const Attention& attention, uint32_t row, uint32_t 
                        (by_head ? head : head * attention.head_size + dimension));
 }
 SI_DEVICE_FN float gate_factor(const Attention& attention, float gate) {
-    if (attention.gated != 0) return sigmoid(gate);
-    return attention.gate.data != nullptr ? softplus(gate) : 1;
+    if (attention.gate.data != nullptr) [[unlikely]]
+        return softplus(gate);
+    return attention.gated != 0 ? sigmoid(gate) : 1;
 }
 
 // A warp's view of the splits of one query, each of which has left its largest score and its sum of

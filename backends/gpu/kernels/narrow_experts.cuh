@@ -76,9 +76,7 @@ SI_DEVICE_FN void run_expert_up(const NarrowExpertUpArgs& args) {
     if (kOneRow && warp == kNarrowWarps - 1) look_ahead(args);
     wait_for_inputs(args.header);
     let_next_kernel_start();
-    // An idle block keeps its place until the next kernel has been dealt out.
-    constexpr uint32_t kDealingNanoseconds = 2500;
-    if (pair >= rows * slots) return pause_nanoseconds(kDealingNanoseconds);
+    if (pair >= rows * slots) return keep_place();
 
     // Before the weights, or it would queue behind them.
     if (kOneRow) share.stage_inputs(0, 1, 0);

@@ -17,6 +17,7 @@
 #include "gpu/kernels/narrow_matmul.cuh"
 #include "gpu/kernels/panel_matmul.cuh"
 #include "gpu/kernels/panels.cuh"
+#include "gpu/kernels/prepared_experts.cuh"
 #include "gpu/kernels/quantise.cuh"
 #include "gpu/kernels/repack.cuh"
 #include "gpu/kernels/sample.cuh"

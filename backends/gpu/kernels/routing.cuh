@@ -30,9 +30,23 @@ SI_DEVICE_FN void prefetch_bias(const Routing& routing) {
     }
 }
 
-SI_DEVICE_FN uint32_t expert_key(const Routing& routing, uint32_t row, uint32_t expert) {
-    const float logit = load_result(routing.logits.at<float>(row) + expert);
-    return ordered_key(routing.bias != nullptr ? sigmoid(logit) + routing.bias[expert] : logit);
+// Each thread has all its loads in flight at once.
+template <uint32_t kThreads>
+SI_DEVICE_FN void store_biased_keys(const Routing& routing, uint32_t row, uint32_t* keys) {
+    constexpr uint32_t kRounds = kMaxExperts / kThreads;
+    const uint32_t experts = routing.logits.width;
+    float logits[kRounds], biases[kRounds];
+    SI_UNROLL
+    for (uint32_t i = 0; i < kRounds; ++i) {
+        const uint32_t expert = lesser(i * kThreads + thread_index(), experts - 1);
+        logits[i] = load_result(routing.logits.at<float>(row) + expert);
+        biases[i] = routing.bias[expert];
+    }
+    SI_UNROLL
+    for (uint32_t i = 0; i < kRounds; ++i) {
+        const uint32_t expert = i * kThreads + thread_index();
+        keys[expert] = expert < experts ? ordered_key(sigmoid(logits[i]) + biases[i]) : 0;
+    }
 }
 
 // Fills the experts of shared.routes, and synchronises the block of kThreads.
@@ -41,9 +55,15 @@ SI_DEVICE_FN void choose_experts(const Routing& routing, uint32_t row, RoutingSh
     const uint32_t lane = lane_index(), experts = routing.logits.width,
                    slots = routing.routes.width, padded = round_up(experts, 4 * kLanes);
     if (thread_index() == 0) shared.candidate_count = 0;
-    SI_NO_UNROLL
-    for (uint32_t expert = thread_index(); expert < padded; expert += kThreads) {
-        shared.keys[expert] = expert < experts ? expert_key(routing, row, expert) : 0;
+    if (routing.bias != nullptr) [[unlikely]] {
+        store_biased_keys<kThreads>(routing, row, shared.keys);
+    } else {
+        SI_NO_UNROLL
+        for (uint32_t expert = thread_index(); expert < padded; expert += kThreads) {
+            shared.keys[expert] =
+                expert < experts ? ordered_key(load_result(routing.logits.at<float>(row) + expert))
+                                 : 0;
+        }
     }
     sync_block();
 
@@ -82,7 +102,7 @@ SI_DEVICE_FN void choose_experts(const Routing& routing, uint32_t row, RoutingSh
 // By one warp, after choose_experts.
 SI_DEVICE_FN void weigh_routes(const Routing& routing, uint32_t row, RoutingShared& shared) {
     const uint32_t lane = lane_index(), slots = routing.routes.width;
-    if (routing.scoring == SI_SCORING_SIGMOID) {
+    if (routing.scoring == SI_SCORING_SIGMOID) [[unlikely]] {
         const float* logits = routing.logits.at<float>(row);
         const float score =
             lane < slots ? sigmoid(load_result(logits + shared.routes[lane].expert)) : 0;

@@ -122,13 +122,20 @@ SI_DEVICE_FN float soft_limit(float value, float limit) {
     return limit * fmaf(-2, fast_reciprocal(1 + fast_exp(2 * value * fast_reciprocal(limit))), 1);
 }
 
+SI_DEVICE_FN bool is_swiglu(const si_activation& activation) {
+    return activation.gate_limit == 0 && activation.up_limit == 0;
+}
+
 // SwiGLU or SiTU.
 SI_DEVICE_FN float activate(const si_activation& activation, float gate, float up) {
-    if (activation.gate_limit == 0 && activation.up_limit == 0) return silu(gate) * up;
+    if (is_swiglu(activation)) [[likely]]
+        return silu(gate) * up;
     return soft_limit(gate, activation.gate_limit) * sigmoid(gate) *
            soft_limit(up, activation.up_limit);
 }
 SI_DEVICE_FN float4 activate(const si_activation& activation, float4 gate, float4 up) {
+    if (is_swiglu(activation)) [[likely]]
+        return float4{silu(gate.x), silu(gate.y), silu(gate.z), silu(gate.w)} * up;
     return {activate(activation, gate.x, up.x), activate(activation, gate.y, up.y),
             activate(activation, gate.z, up.z), activate(activation, gate.w, up.w)};
 }
@@ -163,6 +170,12 @@ SI_DEVICE_FN void wait_for_inputs(const Header& header) {
     const bool stamps = header.stamp != nullptr && is_first_thread();
     wait_for_previous_kernel();
     if (stamps) *header.stamp = nanoseconds();
+}
+
+// An idle block keeps its place until the next kernel has been dealt out.
+SI_DEVICE_FN void keep_place(uint32_t dealing_nanoseconds = 2500) {
+    let_next_kernel_start();
+    pause_nanoseconds(dealing_nanoseconds);
 }
 
 // A launch that `follows` reads nothing of its predecessor's, and runs beside it. That is safe
