@@ -101,4 +101,14 @@ SI_DEVICE_FN void half_fragments(const uint8_t* tile, uint32_t lane, uint32_t in
     }
 }
 
+// The same for any format, with `run` counted from the start of a strip.
+SI_DEVICE_FN void widen_run(const Matrix& matrix, const uint8_t* strip, uint32_t run,
+                            uint32_t (&fragments)[4][4]) {
+    with_format(matrix.type, [&]<class Format>(Format) {
+        constexpr uint32_t kRuns = Format::kColumns / kPairColumns;
+        half_fragments<Format>(strip + run / kRuns * matrix.tile_bytes, lane_index(), run % kRuns,
+                               fragments);
+    });
+}
+
 }  // namespace sparkinfer::gpu

@@ -34,10 +34,7 @@ SI_DEVICE_FN void multiply_by_head(const LatentArgs& args, const Matrix& matrix,
     SI_NO_UNROLL
     for (uint32_t column = 0; column < matrix.columns; column += kPairColumns) {
         uint32_t weights[4][4] = {};
-        with_format(matrix.type, [&]<class Format>(Format) {
-            half_fragments<Format>(strip + column / Format::kColumns * Format::kTileBytes, lane,
-                                   column % Format::kColumns / kPairColumns, weights);
-        });
+        widen_run(matrix, strip, column / kPairColumns, weights);
         SI_UNROLL
         for (uint32_t i = 0; i < 2 * kHeadProductRows / 8; ++i) {
             const uint32_t group = i / 2, block = i % 2;
