@@ -5,8 +5,7 @@
 namespace sparkinfer {
 namespace {
 
-constexpr Name kHeads = {"attention.head_count", "num_attention_heads"};
-constexpr Name kKvHeads = {"attention.head_count_kv", "num_key_value_heads"};
+constexpr Name kHeadsByLayer = {"", "num_attention_heads_per_layer"};
 constexpr Name kHeadSize = {"attention.key_length", "head_dim"};
 constexpr Name kValueSize = {"attention.value_length", ""};
 constexpr Name kQuery = {"attn_q", "self_attn.q_proj"};
@@ -28,8 +27,6 @@ void require_full_attention(const LayerScope& layer) {
 }
 
 uint32_t head_size(const LayerScope& layer, const AttentionStyle& style, uint32_t heads) {
-    // One size for the whole model, since its layers share their RoPE table.
-    if (layer.rope) return layer.rope->head_size;
     const Settings& settings = layer.settings;
     std::optional<uint32_t> fallback = layer.from_gguf() ? std::nullopt : style.default_head_size;
     if (!fallback && heads <= layer.width) fallback = layer.width / heads;
@@ -55,13 +52,17 @@ Linear fused_part(const LayerScope& layer, const std::string& tensor, uint64_t a
 }  // namespace
 
 Attention describe_attention(const LayerScope& layer, const AttentionStyle& style) {
-    require_full_attention(layer);
+    if (!style.window) require_full_attention(layer);
     const Settings& settings = layer.settings;
     Attention attention;
-    attention.heads = settings.layer_count(kHeads, layer.index);
+    attention.window = style.window.value_or(0);
+    std::optional<Rope>& rope = attention.window != 0 ? layer.ropes.sliding : layer.ropes.full;
+    const Name heads = settings.has(kHeadsByLayer) ? kHeadsByLayer : kHeads;
+    attention.heads = settings.layer_count(heads, layer.index);
     attention.kv_heads = settings.layer_count(kKvHeads, layer.index, attention.heads);
-    require_multiple(settings, kHeads, attention.heads, kKvHeads, attention.kv_heads);
-    attention.head_size = head_size(layer, style, attention.heads);
+    require_multiple(settings, heads, attention.heads, kKvHeads, attention.kv_heads);
+    // Layers that share a RoPE table have one size.
+    attention.head_size = rope ? rope->head_size : head_size(layer, style, attention.heads);
     attention.gated = style.gated;
 
     const uint64_t inner = uint64_t{attention.heads} * attention.head_size;
@@ -88,13 +89,14 @@ Attention describe_attention(const LayerScope& layer, const AttentionStyle& styl
     }
 
     // The table is made last, once the tensors have vouched for the head size.
-    if (!layer.rope) {
-        layer.rope = describe_rope(settings, layer.weights, attention.head_size,
-                                   layer.from_gguf() ? 1 : style.default_rope_share);
+    if (!rope) {
+        rope =
+            describe_rope(settings, layer.weights, attention.head_size,
+                          layer.from_gguf() ? 1 : style.default_rope_share, attention.window != 0);
     }
-    attention.frequencies = layer.rope->frequencies;
-    attention.rope_size = layer.rope->size;
-    attention.rope_scale = layer.rope->scale;
+    attention.frequencies = rope->frequencies;
+    attention.rope_size = rope->size;
+    attention.rope_scale = rope->scale;
     attention.rope_pairing = style.rope_pairing;
     return attention;
 }

@@ -1,5 +1,4 @@
 #include "models/parts.h"
-#include "platform/error.h"
 
 namespace sparkinfer {
 namespace {
@@ -7,13 +6,6 @@ namespace {
 constexpr Name kKeyHeads = {"ssm.group_count", "linear_num_key_heads"};
 constexpr Name kValueHeads = {"ssm.time_step_rank", "linear_num_value_heads"};
 constexpr Name kHeadSize = {"ssm.state_size", "linear_key_head_dim"};
-
-void require_if_stated(const Settings& settings, Name name, uint64_t wanted, si_status status) {
-    if (settings.has(name) && settings.count(name) != wanted) {
-        fail(status, "setting ", settings.spell(name), " is ", settings.count(name),
-             ", but must be ", wanted);
-    }
-}
 
 }  // namespace
 

@@ -4,12 +4,13 @@
 namespace sparkinfer {
 namespace {
 
+constexpr Name kScoring = {"expert_gating_func", ""};
+
 // Experts come as one tensor per projection, with or without gate and up fused, or as one each.
-DenseFeedForward describe_experts(const LayerScope& layer, uint64_t count) {
-    const uint64_t hidden =
-        layer.settings.count({"expert_feed_forward_length", "moe_intermediate_size"});
-    const MatrixShape in = {layer.width, hidden, count};
-    const MatrixShape out = {hidden, layer.width, count};
+DenseFeedForward describe_experts(const LayerScope& layer, uint64_t width, uint64_t count) {
+    const uint64_t hidden = layer.settings.count(kExpertLength);
+    const MatrixShape in = {width, hidden, count};
+    const MatrixShape out = {hidden, width, count};
     WeightBuilder& weights = layer.weights;
     const std::string fused =
         layer.tensor({"ffn_gate_up_exps.weight", "mlp.experts.gate_up_proj"}, "");
@@ -20,7 +21,7 @@ DenseFeedForward describe_experts(const LayerScope& layer, uint64_t count) {
                 {weights.matrix(down, out)}};
     }
     if (weights.has(fused) || weights.has(down)) {
-        const MatrixShape whole = {layer.width, 2 * hidden, count};
+        const MatrixShape whole = {width, 2 * hidden, count};
         return {{weights.matrix_slice(fused, whole, {0, hidden, "gate"})},
                 {weights.matrix_slice(fused, whole, {hidden, hidden, "up"})},
                 {weights.matrix(down, out)}};
@@ -29,6 +30,23 @@ DenseFeedForward describe_experts(const LayerScope& layer, uint64_t count) {
     return {{weights.stacked_matrix(experts, ".gate_proj.weight", in)},
             {weights.stacked_matrix(experts, ".up_proj.weight", in)},
             {weights.stacked_matrix(experts, ".down_proj.weight", out)}};
+}
+
+// Transformers saves some tensors under another name than their publisher did.
+Name spelled(const LayerScope& layer, Name usual, std::string_view other,
+             std::string_view suffix = ".weight") {
+    const Name renamed = {usual.gguf, other};
+    return layer.weights.has(layer.tensor(renamed, suffix)) ? renamed : usual;
+}
+
+si_scoring scoring_of(const Settings& settings, std::optional<si_scoring> fallback) {
+    if (fallback && !settings.has(kScoring)) return *fallback;
+    const uint32_t number = settings.count(kScoring, {}, 0);
+    if (number != 1 && number != 2) {
+        fail(SI_UNSUPPORTED, "setting ", settings.spell(kScoring), " is ", number,
+             ", but must be 1 (softmax) or 2 (sigmoid)");
+    }
+    return number == 1 ? SI_SCORING_SOFTMAX : SI_SCORING_SIGMOID;
 }
 
 }  // namespace
@@ -42,7 +60,7 @@ DenseFeedForward describe_dense(const LayerScope& layer) {
             layer.linear({"ffn_down", "mlp.down_proj"}, {hidden, layer.width}, biased)};
 }
 
-RoutedFeedForward describe_routed(const LayerScope& layer) {
+RoutedFeedForward describe_routed(const LayerScope& layer, uint32_t latent_width) {
     constexpr Name kExpertsUsed = {"expert_used_count", "num_experts_per_tok"};
     const Settings& settings = layer.settings;
     RoutedFeedForward routed;
@@ -54,17 +72,47 @@ RoutedFeedForward describe_routed(const LayerScope& layer) {
     }
     routed.router = layer.unbiased({"ffn_gate_inp", "mlp.gate"}, {layer.width, routed.expert_count},
                                    {.precise = true});
-    routed.experts = describe_experts(layer, routed.expert_count);
+    routed.experts = describe_experts(layer, latent_width != 0 ? latent_width : layer.width,
+                                      routed.expert_count);
     return routed;
 }
 
+void describe_scoring(const LayerScope& layer, std::optional<si_scoring> fallback,
+                      RoutedFeedForward& routed) {
+    constexpr Name kScale = {"expert_weights_scale", "moe_routed_scaling_factor"};
+    constexpr Name kGroups = {"expert_group_count", ""};
+    const Settings& settings = layer.settings;
+    if (!settings.is_zero(kGroups)) require_if_stated(settings, kGroups, 1, SI_UNSUPPORTED);
+    routed.scoring = scoring_of(settings, fallback);
+    routed.normalise = settings.flag({"expert_weights_norm", "norm_topk_prob"}, !layer.from_gguf());
+    routed.scale = settings.is_zero(kScale) && layer.from_gguf()
+                       ? 1
+                       : static_cast<float>(settings.positive(kScale, 1));
+    const std::string bias =
+        layer.tensor(spelled(layer, {"exp_probs_b.bias", "mlp.experts.e_score_correction_bias"},
+                             "mlp.gate.e_score_correction_bias", ""),
+                     "");
+    if (routed.scoring == SI_SCORING_SIGMOID) {
+        routed.choice_bias = layer.weights.vector(bias, {routed.expert_count, 1, 1, 1});
+    } else if (layer.weights.has(bias)) {
+        fail(SI_UNSUPPORTED, "softmax routing (", settings.spell(kScoring), ") with the bias '",
+             bias, "' is not supported");
+    }
+}
+
+DenseFeedForward describe_shared_expert(const LayerScope& layer, uint64_t hidden) {
+    const auto part = [&](std::string_view gguf, std::string_view name, MatrixShape shape) {
+        const std::string usual = concat("mlp.shared_expert.", name);
+        const std::string other = concat("mlp.shared_experts.", name);
+        return layer.unbiased(spelled(layer, {gguf, usual}, other), shape);
+    };
+    return {part("ffn_gate_shexp", "gate_proj", {layer.width, hidden}),
+            part("ffn_up_shexp", "up_proj", {layer.width, hidden}),
+            part("ffn_down_shexp", "down_proj", {hidden, layer.width})};
+}
+
 void add_gated_shared_expert(const LayerScope& layer, RoutedFeedForward& routed) {
-    const uint64_t hidden = layer.settings.count(
-        {"expert_shared_feed_forward_length", "shared_expert_intermediate_size"});
-    routed.shared = {
-        layer.unbiased({"ffn_gate_shexp", "mlp.shared_expert.gate_proj"}, {layer.width, hidden}),
-        layer.unbiased({"ffn_up_shexp", "mlp.shared_expert.up_proj"}, {layer.width, hidden}),
-        layer.unbiased({"ffn_down_shexp", "mlp.shared_expert.down_proj"}, {hidden, layer.width})};
+    routed.shared = describe_shared_expert(layer, layer.settings.count(kSharedLength));
     routed.shared_gate = layer.unbiased({"ffn_gate_inp_shexp", "mlp.shared_expert_gate"},
                                         {layer.width, 1}, {.precise = true});
 }

@@ -20,6 +20,10 @@ Setting to_setting(const json& value) {
         std::all_of(value.begin(), value.end(), std::mem_fn(&json::is_string))) {
         return value.get<std::vector<std::string>>();
     }
+    if (value.is_array() &&
+        std::all_of(value.begin(), value.end(), std::mem_fn(&json::is_number))) {
+        return value.get<std::vector<double>>();
+    }
     return {};
 }
 
@@ -43,6 +47,10 @@ SettingMap text_settings(const json& config, const std::string& path) {
         {"rope_theta", "rope_parameters.rope_theta"},
         {"partial_rotary_factor", "rope_parameters.partial_rotary_factor"},
         {"rope_parameters.type", "rope_parameters.rope_type"},
+        {"rope_parameters.full_attention.type", "rope_parameters.full_attention.rope_type"},
+        {"rope_parameters.sliding_attention.type", "rope_parameters.sliding_attention.rope_type"},
+        {"partial_rotary_factor", "rope_parameters.full_attention.partial_rotary_factor"},
+        {"partial_rotary_factor", "rope_parameters.sliding_attention.partial_rotary_factor"},
         {"num_local_experts", "num_experts"},
     };
     SettingMap values;
@@ -50,6 +58,11 @@ SettingMap text_settings(const json& config, const std::string& path) {
     for (const char* key : {"rope_scaling", "rope_parameters"}) {
         if (const json* rope = find_object(config, key, path)) {
             add_members(*rope, "rope_parameters.", values);
+            for (const char* kind : {"full_attention", "sliding_attention"}) {
+                if (const json* section = find_object(*rope, kind, path)) {
+                    add_members(*section, concat("rope_parameters.", kind, "."), values);
+                }
+            }
         }
     }
     for (const auto& [alias, key] : kAliases) {

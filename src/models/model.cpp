@@ -36,7 +36,8 @@ const Architecture& supported_architecture(const Checkpoint& checkpoint) {
     if (found == nullptr) {
         std::string names;
         for (const Architecture* architecture : kArchitectures) {
-            names += concat(names.empty() ? "" : ", ", architecture->name);
+            names += concat(names.empty() ? "" : ", ", architecture->name,
+                            architecture->hugging_face_names[0].empty() ? " (from GGUF only)" : "");
         }
         fail(SI_UNSUPPORTED, "the architecture ", quote_name(checkpoint.architecture),
              " is not supported; supported: ", names);
@@ -109,12 +110,16 @@ ModelDescription describe_model(const Checkpoint& checkpoint, const Architecture
                                         : architecture.hugging_face_norms;
     model.embedding =
         weights.matrix(full_name(checkpoint, kEmbedding), {model.width, model.vocabulary_size});
-    std::optional<Rope> rope;
+    Ropes ropes;
     const uint32_t layers = blocks - draft_blocks;
     for (uint32_t index = 0; index < layers; ++index) {
         const std::string prefix = concat(full_name(checkpoint, kLayers), index, ".");
         model.layers.push_back(architecture.describe_layer(
-            {settings, weights, rope, index, prefix, model.width, norm_change}));
+            {settings, weights, ropes, index, prefix, model.width, norm_change}));
+    }
+    if (architecture.describe_output_scores != nullptr) {
+        model.output_scores = architecture.describe_output_scores(
+            {settings, weights, ropes, layers, checkpoint.tensor_prefix, model.width, norm_change});
     }
     model.output_norm = weights.vector(full_name(checkpoint, kOutputNorm), {model.width, 1, 1, 1},
                                        {.change = norm_change});

@@ -4,6 +4,9 @@
 //     x = embedding[token]
 //     per layer:  x += mixer(rms(x, mixer_norm));  x += feed_forward(rms(x, feed_forward_norm))
 //     logits = head * rms(x, output_norm)
+//
+// A layer that opens a block sets x aside, once its mixer has read it, and starts again from zero.
+// From then on each norm reads a mix (si_mix) of x and all that was set aside, by its own scores.
 #pragma once
 
 #include <cstdint>
@@ -33,6 +36,15 @@ struct Attention {
     si_rope_pairing rope_pairing = SI_ROPE_NEOX;
     uint32_t rope_size = 0;
     float rope_scale = 1;
+    Linear gate;  // through softplus; its weight is SI_NONE if there is none
+    uint32_t window = 0;
+};
+
+// With a `query_norm`, `query` reads rms(query_down x). The gate is optional.
+struct LatentAttention {
+    Linear query_down, query, latent, gate, output;
+    int32_t query_norm = SI_NONE, latent_norm = SI_NONE, key_up = SI_NONE, value_up = SI_NONE;
+    uint32_t heads = 0;
 };
 
 struct DeltaRule {
@@ -41,26 +53,47 @@ struct DeltaRule {
     uint32_t key_heads = 0, value_heads = 0, head_size = 0;
 };
 
-// down(silu(gate x) * up x)
-struct DenseFeedForward {
-    Linear gate, up, down;
+// alpha = alpha_up (alpha_down x)
+struct ChannelDelta {
+    Linear query, key, value, gate, alpha_down, alpha_up, beta, output;
+    int32_t conv = SI_NONE, decay_rate = SI_NONE, decay_bias = SI_NONE, norm = SI_NONE;
+    uint32_t heads = 0, head_size = 0;
+    float decay_floor = 0;
 };
 
-// Nothing in it has a bias.
+// down(act(gate x, up x))
+struct DenseFeedForward {
+    Linear gate, up, down;
+    si_activation activation = {};
+};
+
+// The routed experts read `down x`, and their sum s becomes `up rms(s)`, or `up s` without a norm.
+struct LatentSpace {
+    Linear down, up;
+    int32_t norm = SI_NONE;
+};
+
+// None of its products has a bias. The router and the shared expert read x itself.
 struct RoutedFeedForward {
     Linear router;
     DenseFeedForward experts;  // one slab per expert
     uint32_t expert_count = 0, experts_used = 0;
     bool normalise = true;
+    si_scoring scoring = SI_SCORING_SOFTMAX;
+    int32_t choice_bias = SI_NONE;
+    float scale = 1;
+    std::optional<LatentSpace> latent;  // never with a `shared_gate`
     std::optional<DenseFeedForward> shared;
     Linear shared_gate;  // a matrix of one row; its weight is SI_NONE if there is no gate
 };
 
 struct Layer {
     int32_t mixer_norm = SI_NONE;
-    std::variant<Attention, DeltaRule> mixer;
+    std::variant<Attention, DeltaRule, LatentAttention, ChannelDelta> mixer;
     int32_t feed_forward_norm = SI_NONE;
     std::variant<DenseFeedForward, RoutedFeedForward> feed_forward;
+    bool opens_block = false;
+    int32_t mixer_scores = SI_NONE, feed_forward_scores = SI_NONE;
 };
 
 struct ModelDescription {
@@ -70,7 +103,7 @@ struct ModelDescription {
     uint32_t vocabulary_size = 0;  // rows of the embedding; a folder's tokenizer may have fewer
     uint32_t width = 0;            // of the residual stream
     float epsilon = 0;             // of every norm
-    int32_t embedding = SI_NONE, output_norm = SI_NONE;
+    int32_t embedding = SI_NONE, output_scores = SI_NONE, output_norm = SI_NONE;
     int32_t head = SI_NONE;  // equals `embedding` if they are tied
     std::vector<Layer> layers;
     WeightTable weights;

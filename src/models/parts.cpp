@@ -32,4 +32,11 @@ void require_multiple(const Settings& settings, Name name, uint32_t count, Name 
     }
 }
 
+void require_if_stated(const Settings& settings, Name name, uint64_t wanted, si_status status) {
+    if (settings.has(name) && settings.count(name) != wanted) {
+        fail(status, "setting ", settings.spell(name), " is ", settings.count(name),
+             ", but must be ", wanted);
+    }
+}
+
 }  // namespace sparkinfer

@@ -7,19 +7,31 @@
 #include "models/model.h"
 #include "models/rope.h"
 #include "models/weight_builder.h"
+#include "status.h"
 
 namespace sparkinfer {
 
 inline constexpr Name kMixerNorm = {"attn_norm", "input_layernorm"};
 inline constexpr Name kFeedForwardNorm = {"ffn_norm", "post_attention_layernorm"};
 inline constexpr Name kExpertCount = {"expert_count", "num_experts"};
+inline constexpr Name kExpertLength = {"expert_feed_forward_length", "moe_intermediate_size"};
+inline constexpr Name kSharedLength = {"expert_shared_feed_forward_length",
+                                       "shared_expert_intermediate_size"};
+inline constexpr Name kLeadingDense = {"leading_dense_block_count", ""};
+inline constexpr Name kHeads = {"attention.head_count", "num_attention_heads"};
+inline constexpr Name kKvHeads = {"attention.head_count_kv", "num_key_value_heads"};
 inline constexpr Name kLayerTypes = {"", "layer_types"};
+
+// The model's tables, each made by the first layer that needs it.
+struct Ropes {
+    std::optional<Rope> full, sliding;
+};
 
 // One layer being described. Tensor names are relative to it, and lack ".weight".
 struct LayerScope {
     const Settings& settings;
     WeightBuilder& weights;
-    std::optional<Rope>& rope;  // the model's, made by its first attention layer
+    Ropes& ropes;
     uint32_t index;
     std::string prefix;
     uint32_t width;
@@ -27,6 +39,7 @@ struct LayerScope {
 
     [[nodiscard]] bool from_gguf() const { return settings.container() == Container::kGguf; }
     [[nodiscard]] std::string tensor(Name name, std::string_view suffix = ".weight") const;
+    [[nodiscard]] bool has(Name name) const { return weights.has(tensor(name)); }
 
     [[nodiscard]] int32_t norm(Name name, uint64_t size) const;
     [[nodiscard]] Linear unbiased(Name name, MatrixShape shape,
@@ -39,19 +52,30 @@ struct AttentionStyle {
     si_rope_pairing rope_pairing = SI_ROPE_NEOX;
     bool head_norms = false;
     bool gated = false;
+    // Given, and 0 for a full layer, by an architecture that has sliding ones. Others refuse them.
+    std::optional<uint32_t> window = {};
     // What Transformers assumes when config.json is silent.
     std::optional<uint32_t> default_head_size = {};
     double default_rope_share = 1;
 };
 
 Attention describe_attention(const LayerScope& layer, const AttentionStyle& style);
+LatentAttention describe_latent_attention(const LayerScope& layer, uint32_t heads);
 DeltaRule describe_delta_rule(const LayerScope& layer);
+ChannelDelta describe_channel_delta(const LayerScope& layer, uint32_t heads);
 DenseFeedForward describe_dense(const LayerScope& layer);
-RoutedFeedForward describe_routed(const LayerScope& layer);
+// The experts are as wide as the model, unless they are given a latent width.
+RoutedFeedForward describe_routed(const LayerScope& layer, uint32_t latent_width = 0);
+// For routers whose settings choose the scoring, the scale and whether to normalise.
+void describe_scoring(const LayerScope& layer, std::optional<si_scoring> fallback,
+                      RoutedFeedForward& routed);
+DenseFeedForward describe_shared_expert(const LayerScope& layer, uint64_t hidden);
 void add_gated_shared_expert(const LayerScope& layer, RoutedFeedForward& routed);
 
 // Fails unless `count`, the value of one setting, is a multiple of another's.
 void require_multiple(const Settings& settings, Name name, uint32_t count, Name divisor_name,
                       uint32_t divisor);
+// Fails with `status` if the setting is there and has another value.
+void require_if_stated(const Settings& settings, Name name, uint64_t wanted, si_status status);
 
 }  // namespace sparkinfer

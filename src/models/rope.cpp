@@ -19,13 +19,14 @@ constexpr Name kOriginalContext = {"rope.scaling.original_context_length",
                                    "rope_parameters.original_max_position_embeddings"};
 constexpr double kTurn = 2 * std::numbers::pi;
 
-uint32_t rotated_size(const Settings& settings, uint32_t head_size, double default_share) {
+uint32_t rotated_size(const Settings& settings, Name name, uint32_t head_size,
+                      double default_share) {
     const double share = settings.positive(kShare, default_share);
     const uint32_t size =
-        settings.count(kSize, static_cast<uint32_t>(head_size * std::min(share, 1.0)));
+        settings.count(name, static_cast<uint32_t>(head_size * std::min(share, 1.0)));
     if (share > 1 || size == 0 || size > head_size || size % 2 != 0) {
         fail(SI_BAD_MODEL, "RoPE must turn an even number of a head's ", head_size, " values; see ",
-             settings.spell({kSize.gguf, kShare.hugging_face}));
+             settings.spell({name.gguf, kShare.hugging_face}));
     }
     return size;
 }
@@ -98,23 +99,42 @@ void apply_llama3(const Settings& settings, double factor, std::vector<double>& 
     }
 }
 
+// A folder whose layers differ has a section of RoPE settings for each kind.
+Settings settings_for(const Settings& settings, bool sliding) {
+    const std::string section =
+        sliding ? "rope_parameters.sliding_attention" : "rope_parameters.full_attention";
+    if (settings.container() == Container::kGguf || !(sliding || settings.has({"", section})))
+        return settings;
+    Settings own = settings.redirected("rope_parameters.", section + ".");
+    if (!own.has(kBase)) fail(SI_BAD_MODEL, "setting ", own.spell(kBase), " is missing");
+    return own;
+}
+
 }  // namespace
 
-Rope describe_rope(const Settings& settings, WeightBuilder& weights, uint32_t head_size,
-                   double default_share) {
+Rope describe_rope(const Settings& all_settings, WeightBuilder& weights, uint32_t head_size,
+                   double default_share, bool sliding) {
+    const Settings settings = settings_for(all_settings, sliding);
+    const auto own = [&](Name usual, Name of_sliding) {
+        return sliding && settings.has(of_sliding) ? of_sliding : usual;
+    };
     const bool is_gguf = settings.container() == Container::kGguf;
-    const uint32_t size = rotated_size(settings, head_size, default_share);
-    const double base = settings.positive(kBase, 10000);
+    const uint32_t size = rotated_size(settings, own(kSize, {"rope.dimension_count_swa", ""}),
+                                       head_size, default_share);
+    const double base = settings.positive(own(kBase, {"rope.freq_base_swa", ""}), 10000);
     std::vector<double> speeds(size / 2);
     for (size_t i = 0; i < speeds.size(); ++i)
         speeds[i] = std::pow(base, -2 * static_cast<double>(i) / size);
     if (const std::string name = "rope_freqs.weight"; is_gguf && weights.has(name)) {
-        const std::vector<float> divisors = weights.read_values(name, speeds.size());
+        const std::vector<float> divisors = weights.read_values(name, {speeds.size(), 1, 1, 1});
         for (size_t i = 0; i < speeds.size(); ++i) speeds[i] /= divisors[i];
     }
 
-    double scale = settings.positive({"rope.scaling.attn_factor", ""}, 1);
-    const std::string_view type = settings.text(kType, is_gguf ? "linear" : "default");
+    // In GGUF, the scaling keys are the full layers'.
+    const bool unscaled = sliding && is_gguf;
+    double scale = unscaled ? 1 : settings.positive({"rope.scaling.attn_factor", ""}, 1);
+    const std::string_view type =
+        unscaled ? "none" : settings.text(kType, is_gguf ? "linear" : "default");
     if (type == "linear") {
         for (double& speed : speeds) speed /= scaling_factor(settings, false);
     } else if (type == "yarn") {
@@ -133,8 +153,9 @@ Rope describe_rope(const Settings& settings, WeightBuilder& weights, uint32_t he
         fail(SI_BAD_MODEL,
              "the RoPE settings or 'rope_freqs.weight' give a frequency that is not finite");
     }
-    return {weights.computed_vector("rope_frequencies", std::move(frequencies)), head_size, size,
-            static_cast<float>(scale)};
+    return {weights.computed_vector(sliding ? "sliding_rope_frequencies" : "rope_frequencies",
+                                    std::move(frequencies)),
+            head_size, size, static_cast<float>(scale)};
 }
 
 }  // namespace sparkinfer

@@ -21,12 +21,25 @@ std::string number_text(double value) {
 Settings::Settings(Container container, std::string key_prefix, SettingMap values)
     : container_(container), key_prefix_(std::move(key_prefix)), values_(std::move(values)) {}
 
+Settings Settings::redirected(std::string prefix, std::string replacement) const {
+    Settings result = *this;
+    result.redirected_prefix_ = std::move(prefix);
+    result.replacement_ = std::move(replacement);
+    return result;
+}
+
+std::string Settings::key(Name name) const {
+    const std::string_view plain = name.in(container_);
+    if (!plain.starts_with(redirected_prefix_)) return std::string(plain);
+    return concat(replacement_, plain.substr(redirected_prefix_.size()));
+}
+
 std::string Settings::spell(Name name) const {
-    return concat("'", key_prefix_, name.in(container_), "'");
+    return concat("'", key_prefix_, key(name), "'");
 }
 
 const Setting* Settings::find(Name name) const {
-    const auto found = values_.find(name.in(container_));
+    const auto found = values_.find(key(name));
     return found == values_.end() || found->first.empty() ? nullptr : &found->second;
 }
 
@@ -67,6 +80,15 @@ uint32_t Settings::layer_count(Name name, uint32_t layer, std::optional<uint32_t
     if (std::get_if<std::vector<double>>(find(name)) == nullptr)
         return count(name, fallback, least);
     return checked_count(name, entry<double>(name, layer, "a list of numbers"), least);
+}
+
+double Settings::number(Name name) const {
+    const double value = get<double>(name, "a number");
+    if (std::isnan(value) || std::abs(value) > std::numeric_limits<float>::max()) {
+        fail(SI_BAD_MODEL, "setting ", spell(name), " is ", number_text(value),
+             ", but must be finite");
+    }
+    return value;
 }
 
 double Settings::positive(Name name, std::optional<double> fallback) const {

@@ -40,6 +40,9 @@ public:
     // The full key, in quotes.
     [[nodiscard]] std::string spell(Name name) const;
 
+    // These settings, with the keys that start with `prefix` looked up under `replacement`.
+    [[nodiscard]] Settings redirected(std::string prefix, std::string replacement) const;
+
     // A whole number from `least` to 2^31 - 1.
     [[nodiscard]] uint32_t count(Name name, std::optional<uint32_t> fallback = {},
                                  uint32_t least = 1) const;
@@ -47,6 +50,8 @@ public:
     [[nodiscard]] uint32_t layer_count(Name name, uint32_t layer,
                                        std::optional<uint32_t> fallback = {},
                                        uint32_t least = 1) const;
+    // Finite as an F32.
+    [[nodiscard]] double number(Name name) const;
     // Finite as an F32, and above zero.
     [[nodiscard]] double positive(Name name, std::optional<double> fallback = {}) const;
     [[nodiscard]] bool is_zero(Name name) const;
@@ -57,6 +62,7 @@ public:
                                               std::string_view fallback) const;
 
 private:
+    [[nodiscard]] std::string key(Name name) const;
     [[nodiscard]] const Setting* find(Name name) const;
     template <class Kind>
     [[nodiscard]] const Kind& get(Name name, const char* kind) const;
@@ -67,6 +73,7 @@ private:
     Container container_;
     std::string key_prefix_;
     SettingMap values_;
+    std::string redirected_prefix_, replacement_;
 };
 
 }  // namespace sparkinfer

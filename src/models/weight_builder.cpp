@@ -72,6 +72,11 @@ bool WeightBuilder::has(const std::string& name) const {
     return checkpoint_.tensors->contains(name);
 }
 
+uint64_t WeightBuilder::rows_of(const std::string& name) const {
+    const auto found = checkpoint_.tensors->find(name);
+    return found != checkpoint_.tensors->end() ? found->second.shape[1] : 0;
+}
+
 std::vector<std::string_view> WeightBuilder::unused() const {
     std::vector<std::string_view> names;
     for (const auto& [name, tensor] : *checkpoint_.tensors) {
@@ -169,7 +174,7 @@ int32_t WeightBuilder::vector(const std::string& name, const Shape& shape,
 }
 
 int32_t WeightBuilder::vector_slice(const std::string& name, uint64_t whole, Slice values) {
-    const std::vector<float> all = read_values(name, whole);
+    const std::vector<float> all = read_values(name, {whole, 1, 1, 1});
     const float* first = all.data() + values.first;
     return computed_vector(concat(name, " (", values.label, ")"), {first, first + values.count});
 }
@@ -179,8 +184,9 @@ int32_t WeightBuilder::computed_vector(std::string name, std::vector<float> valu
     return add_vector(std::move(name), count, {.computed = std::move(values)});
 }
 
-std::vector<float> WeightBuilder::read_values(const std::string& name, uint64_t count) {
-    const StoredTensor& tensor = take(name, {count, 1, 1, 1});
+std::vector<float> WeightBuilder::read_values(const std::string& name, const Shape& shape) {
+    const StoredTensor& tensor = take(name, shape);
+    const uint64_t count = shape[0] * shape[1] * shape[2] * shape[3];
     std::vector<float> values(count);
     dequantise_row(*tensor.type, tensor.data, values.data(), count);
     return values;

@@ -40,6 +40,8 @@ public:
                   WeightTable& table);
 
     [[nodiscard]] bool has(const std::string& name) const;
+    // 0 if there is no such matrix.
+    [[nodiscard]] uint64_t rows_of(const std::string& name) const;
     // The tensors that no call has named.
     [[nodiscard]] std::vector<std::string_view> unused() const;
 
@@ -53,7 +55,7 @@ public:
     int32_t computed_vector(std::string name, std::vector<float> values);
 
     // These two use tensors without entering them.
-    std::vector<float> read_values(const std::string& name, uint64_t count);
+    std::vector<float> read_values(const std::string& name, const Shape& shape);
     bool are_equal(const std::string& first, const std::string& second, MatrixShape shape);
 
 private:

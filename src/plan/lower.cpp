@@ -18,8 +18,10 @@ constexpr uint32_t kInt8OrFp8 = kInt8 | SI_PATH_PREFILL_FP8;
 // Backends fuse by the order of ops within a layer, so that order is part of the contract.
 class Lowering {
 public:
-    Lowering(const ModelDescription& model, uint32_t max_rows, bool wide_f16)
-        : model_(model), takes_f16_(wide_f16 && max_rows > SI_NARROW_ROWS) {
+    Lowering(const ModelDescription& model, uint32_t max_rows, bool wide_f16, bool prepares_experts)
+        : model_(model),
+          takes_f16_(wide_f16 && max_rows > SI_NARROW_ROWS),
+          prepares_experts_(prepares_experts && max_rows <= SI_NARROW_ROWS) {
         plan_.max_rows = max_rows;
     }
 
@@ -29,9 +31,14 @@ public:
         for (const Layer& layer : model_.layers) {
             const auto depth = static_cast<size_t>(&layer - model_.layers.data());
             layer_paths_ = 4 * depth < 3 * model_.layers.size() ? kInt8OrFp8 : kInt8;
-            stream = add_part(layer.mixer, layer.mixer_norm, stream);
-            stream = add_part(layer.feed_forward, layer.feed_forward_norm, stream);
+            const int32_t input = norm(mix(stream, layer.mixer_scores), layer.mixer_norm);
+            if (layer.opens_block) set_aside_.push_back(std::exchange(stream, SI_NONE));
+            stream = add_part(layer.mixer, input, stream);
+            stream = add_part(layer.feed_forward,
+                              norm(mix(stream, layer.feed_forward_scores), layer.feed_forward_norm),
+                              stream);
         }
+        stream = mix(stream, model_.output_scores);
 
         plan_.head_begin = static_cast<uint32_t>(plan_.ops.size());
         takes_f16_ = false;
@@ -42,10 +49,9 @@ public:
     }
 
 private:
-    // Returns the residual stream after the part.
+    // Returns the residual stream after the part. A `stream` of SI_NONE is zero.
     template <class Variant>
-    int32_t add_part(const Variant& part, int32_t norm_weight, int32_t stream) {
-        const int32_t input = norm(stream, norm_weight);
+    int32_t add_part(const Variant& part, int32_t input, int32_t stream) {
         return std::visit([&](const auto& form) { return this->add(form, input, stream); }, part);
     }
 
@@ -53,7 +59,9 @@ private:
         const si_projection query = project(layer.query, input);
         const si_projection key = project(layer.key, input);
         const si_projection value = project(layer.value, input);
-        matmul("attention_in", {query, key, value}, {kInt8, kInt8, kInt8});
+        std::vector<si_projection> projections = {query, key, value};
+        const int32_t gate = project_if_any(layer.gate, input, projections);
+        matmul("attention_in", projections, {kInt8, kInt8, kInt8});
 
         const int32_t attended = new_value(layer.heads * layer.head_size);
         const uint32_t cache = count_ops(plan_, SI_OP_ATTENTION);
@@ -73,9 +81,71 @@ private:
                                                         .rope_size = layer.rope_size,
                                                         .rope_scale = layer.rope_scale,
                                                         .epsilon = model_.epsilon,
-                                                        .gate = SI_NONE,
-                                                        .window = 0};
+                                                        .gate = gate,
+                                                        .window = layer.window};
         return add_to_stream("attention_out", layer.output, attended, stream);
+    }
+
+    int32_t add(const LatentAttention& layer, int32_t input, int32_t stream) {
+        const bool factored = layer.query_norm != SI_NONE;
+        si_projection query = project(factored ? layer.query_down : layer.query, input);
+        const si_projection latent = project(layer.latent, input);
+        std::vector<si_projection> projections = {query, latent};
+        const int32_t gate = project_if_any(layer.gate, input, projections);
+        matmul("latent_in", projections, std::vector(projections.size(), kInt8));
+        if (factored) {
+            query = project(layer.query, norm(query.output, layer.query_norm));
+            matmul("latent_query", {query}, {kInt8});
+        }
+
+        const int32_t attended = new_value(model_.weights[layer.output.weight].columns);
+        const uint32_t cache = count_ops(plan_, SI_OP_LATENT_ATTENTION);
+        emit(SI_OP_LATENT_ATTENTION, "latent_attention").latent_attention = {
+            .query = query.output,
+            .latent = latent.output,
+            .gate = gate,
+            .latent_norm = layer.latent_norm,
+            .key_up = layer.key_up,
+            .value_up = layer.value_up,
+            .output = attended,
+            .cache = cache,
+            .heads = layer.heads,
+            .epsilon = model_.epsilon};
+        return add_to_stream("latent_out", layer.output, attended, stream);
+    }
+
+    int32_t add(const ChannelDelta& layer, int32_t input, int32_t stream) {
+        const si_projection query = project(layer.query, input);
+        const si_projection key = project(layer.key, input);
+        const si_projection value = project(layer.value, input);
+        const si_projection gate = project(layer.gate, input);
+        matmul("delta_in", {query, key, value, gate}, {kInt8, kInt8, kInt8, kInt8});
+        const si_projection reduced = project(layer.alpha_down, input);
+        const si_projection beta = project(layer.beta, input);
+        matmul("delta_gates", {reduced, beta});
+        const si_projection alpha = project(layer.alpha_up, reduced.output);
+        matmul("delta_decay", {alpha});
+
+        const int32_t recalled = new_value(layer.heads * layer.head_size);
+        const uint32_t state = count_ops(plan_, SI_OP_CHANNEL_DELTA);
+        emit(SI_OP_CHANNEL_DELTA, "channel_delta").channel_delta = {
+            .query = query.output,
+            .key = key.output,
+            .value = value.output,
+            .gate = gate.output,
+            .alpha = alpha.output,
+            .beta = beta.output,
+            .conv = layer.conv,
+            .decay_rate = layer.decay_rate,
+            .decay_bias = layer.decay_bias,
+            .norm = layer.norm,
+            .output = recalled,
+            .state = state,
+            .heads = layer.heads,
+            .head_size = layer.head_size,
+            .decay_floor = layer.decay_floor,
+            .epsilon = model_.epsilon};
+        return add_to_stream("delta_out", layer.output, recalled, stream);
     }
 
     int32_t add(const DeltaRule& layer, int32_t input, int32_t stream) {
@@ -106,44 +176,93 @@ private:
 
     int32_t add(const DenseFeedForward& layer, int32_t input, int32_t stream) {
         const si_projection hidden = project_gated(layer, input);
-        matmul("gate_up", {hidden}, {kInt8OrFp8});
+        matmul("gate_up", {hidden}, {kInt8OrFp8}, layer.activation);
         return add_to_stream("down", layer.down, hidden.output, stream);
     }
 
     int32_t add(const RoutedFeedForward& layer, int32_t input, int32_t stream) {
         std::vector<si_projection> projections = {project(layer.router, input)};
-        int32_t shared_gate = SI_NONE;
-        int32_t shared_hidden = SI_NONE;
-        if (layer.shared_gate.weight != SI_NONE) {
-            shared_gate = projections.emplace_back(project(layer.shared_gate, input)).output;
-        }
+        Routed routed = {.logits = projections.front().output, .input = input};
+        routed.shared_gate = project_if_any(layer.shared_gate, input, projections);
+        if (layer.latent) routed.input = project_if_any(layer.latent->down, input, projections);
         if (layer.shared) {
-            shared_hidden = projections.emplace_back(project_gated(*layer.shared, input)).output;
+            routed.shared_hidden =
+                projections.emplace_back(project_gated(*layer.shared, input)).output;
         }
-        matmul("router", projections);
+        // Beside a latent space these are large products, and not otherwise.
+        std::vector paths(layer.latent ? projections.size() : 1, kInt8);
+        paths.front() = 0;
+        matmul("router", projections, paths,
+               layer.shared ? layer.shared->activation : si_activation{});
+        if (!layer.latent) return add_experts(layer, routed, stream);
 
+        int32_t sum = prepares_experts_
+                          ? add_prepared_experts(layer, routed)
+                          : add_experts(layer, {routed.logits, routed.input}, SI_NONE);
+        if (layer.shared)
+            stream = add_to_stream("shared_down", layer.shared->down, routed.shared_hidden, stream);
+        if (layer.latent->norm != SI_NONE) sum = norm(sum, layer.latent->norm);
+        return add_to_stream("latent_up", layer.latent->up, sum, stream);
+    }
+
+    // The values that experts read.
+    struct Routed {
+        int32_t logits, input;
+        int32_t shared_hidden = SI_NONE, shared_gate = SI_NONE;
+    };
+
+    static si_route route(const RoutedFeedForward& layer, int32_t logits, int32_t output) {
+        return {logits,     output, layer.normalise ? 1U : 0U, layer.scoring, layer.choice_bias,
+                layer.scale};
+    }
+
+    int32_t add_experts(const RoutedFeedForward& layer, const Routed& routed, int32_t stream) {
         const int32_t routes = new_value(layer.experts_used, SI_VALUE_ROUTES);
-        emit(SI_OP_ROUTE, "route").route = {
-            projections.front().output, routes,  layer.normalise ? 1U : 0U,
-            SI_SCORING_SOFTMAX,         SI_NONE, 1};
+        emit(SI_OP_ROUTE, "route").route = route(layer, routed.logits, routes);
 
-        const si_product gate = product(layer.experts.gate, input);
-        const si_product up = product(layer.experts.up, input);
+        const si_product gate = product(layer.experts.gate, routed.input);
+        const si_product up = product(layer.experts.up, routed.input);
         const int32_t hidden =
             new_value(model_.weights[gate.weight].rows, SI_VALUE_F32, layer.experts_used);
-        emit(SI_OP_EXPERT_UP, "expert_up").expert_up = {routes, gate, up, hidden, {}};
+        emit(SI_OP_EXPERT_UP, "expert_up").expert_up = {routes, gate, up, hidden,
+                                                        layer.experts.activation};
 
-        const si_product routed = product(layer.experts.down, hidden);
-        const si_product shared =
-            layer.shared ? product(layer.shared->down, shared_hidden) : kNoProduct;
-        const int32_t output = new_value(model_.width);
-        emit(SI_OP_EXPERT_DOWN, "expert_down").expert_down = {routes,      routed, shared,
-                                                              shared_gate, stream, output};
+        const si_product down = product(layer.experts.down, hidden);
+        const si_product shared = layer.shared && routed.shared_hidden != SI_NONE
+                                      ? product(layer.shared->down, routed.shared_hidden)
+                                      : kNoProduct;
+        const int32_t output = new_value(model_.weights[down.weight].rows);
+        emit(SI_OP_EXPERT_DOWN, "expert_down").expert_down = {
+            routes, down, shared, routed.shared_gate, stream, output};
         return output;
     }
 
+    int32_t add_prepared_experts(const RoutedFeedForward& layer, const Routed& routed) {
+        const DenseFeedForward& experts = layer.experts;
+        const int32_t output = new_value(plan_.values[routed.input].width);
+        emit(SI_OP_PREPARED_EXPERTS, "prepared_experts").prepared_experts = {
+            .route = route(layer, routed.logits, SI_NONE),
+            .slots = layer.experts_used,
+            .input = routed.input,
+            .output = output,
+            .gate = experts.gate.weight,
+            .up = experts.up.weight,
+            .down = experts.down.weight,
+            .activation = experts.activation};
+        return output;
+    }
+
+    int32_t mix(int32_t stream, int32_t scores) {
+        if (scores == SI_NONE) return stream;
+        si_mix op{0, {}, scores, new_value(model_.width), model_.epsilon};
+        for (const int32_t earlier : set_aside_) op.candidates[op.count++] = earlier;
+        op.candidates[op.count++] = stream;
+        emit(SI_OP_MIX, "mix").mix = op;
+        return op.output;
+    }
+
     int32_t norm(int32_t input, int32_t weight) {
-        const int32_t output = new_value(model_.width);
+        const int32_t output = new_value(plan_.values[input].width);
         emit(SI_OP_NORM, "norm").norm = {input, weight, output, SI_NONE, model_.epsilon};
         return output;
     }
@@ -156,11 +275,11 @@ private:
     }
 
     void matmul(const char* name, const std::vector<si_projection>& projections,
-                const std::vector<uint32_t>& paths = {}) {
+                const std::vector<uint32_t>& paths = {}, si_activation activation = {}) {
         si_matmul op{.count = static_cast<uint32_t>(projections.size()),
                      .projections = {},
                      .paths = {},
-                     .activation = {}};
+                     .activation = activation};
         std::ranges::copy(projections, op.projections);
         for (size_t i = 0; i < paths.size(); ++i) op.paths[i] = paths[i] & layer_paths_;
         emit(SI_OP_MATMUL, name).matmul = op;
@@ -171,6 +290,13 @@ private:
                 .up = kNoProduct,
                 .residual = SI_NONE,
                 .output = new_value(model_.weights[linear.weight].rows)};
+    }
+
+    // Returns the output, or SI_NONE if there is no such weight.
+    int32_t project_if_any(const Linear& linear, int32_t input,
+                           std::vector<si_projection>& projections) {
+        return linear.weight == SI_NONE ? SI_NONE
+                                        : projections.emplace_back(project(linear, input)).output;
     }
 
     si_projection project_gated(const DenseFeedForward& layer, int32_t input) {
@@ -211,15 +337,16 @@ private:
     }
 
     const ModelDescription& model_;
-    bool takes_f16_;
+    bool takes_f16_, prepares_experts_;
+    std::vector<int32_t> set_aside_;  // the streams of earlier blocks, oldest first
     uint32_t layer_paths_ = 0;
     Plan plan_;
 };
 
 }  // namespace
 
-Plan lower(const ModelDescription& model, uint32_t max_rows, bool wide_f16) {
-    return Lowering(model, max_rows, wide_f16).run();
+Plan lower(const ModelDescription& model, uint32_t max_rows, bool wide_f16, bool prepares_experts) {
+    return Lowering(model, max_rows, wide_f16, prepares_experts).run();
 }
 
 }  // namespace sparkinfer

@@ -2,7 +2,8 @@ find_package(nlohmann_json 3.10 REQUIRED)
 
 sparkinfer_component(runtime
   SOURCES batcher.cpp checkpoints.cpp context.cpp describe.cpp device_model.cpp devices.cpp
-          engine.cpp fingerprint.cpp loaded_model.cpp paths.cpp placement.cpp running_job.cpp
+          engine.cpp fingerprint.cpp loaded_model.cpp paths.cpp placement.cpp
+          prepared_path.cpp running_job.cpp
           sampler.cpp scheduler.cpp sequence.cpp
   LINK sparkinfer_plan sparkinfer_models sparkinfer_text sparkinfer_cpu sparkinfer_platform
        nlohmann_json::nlohmann_json)

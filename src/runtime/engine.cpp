@@ -106,6 +106,9 @@ PathReport Engine::report_path(uint64_t path, uint64_t paths_on) const {
         if (placement_.effects().activation_memo == 0) {
             objection = "no activation is quantised for more than one weight";
         }
+    } else if (path == SI_PATH_MOE_PREPARED_A8W4) {
+        const std::string& reason = placement_.prepared_objection();
+        if (!reason.empty()) objection = reason.c_str();
     } else {
         objection = device_.table->path_declined(device_model_.handle(), path);
     }

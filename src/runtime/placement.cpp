@@ -4,6 +4,7 @@
 
 #include "plan/lower.h"
 #include "runtime/device_model.h"
+#include "runtime/prepared_path.h"
 
 namespace sparkinfer {
 namespace {
@@ -34,6 +35,10 @@ Placement::Placement(const ModelDescription& model, const Device& device, const 
             .plan_count = 0,
             .weights = model.weights.entries().data(),
             .plans = views_.data()} {
+    if ((paths_ & SI_PATH_MOE_PREPARED_A8W4) != 0) {
+        prepared_objection_ = prepared_experts_objection(model, *device.table, desc_);
+        if (!prepared_objection_.empty()) desc_.paths &= ~uint64_t{SI_PATH_MOE_PREPARED_A8W4};
+    }
     const bool budget_binds =
         settings.memory_budget != 0 && settings.memory_budget <= device.free_bytes;
     const uint64_t limit = budget_binds ? settings.memory_budget : device.free_bytes;
@@ -65,7 +70,8 @@ void Placement::make_plans(const ModelDescription& model, const si_backend& tabl
     plans_.clear();
     effects_ = {};
     const auto add_plan = [&](uint32_t max_rows) {
-        Plan& plan = plans_.emplace_back(lower(model, max_rows, table.traits.wide_f16 != 0));
+        Plan& plan = plans_.emplace_back(lower(model, max_rows, table.traits.wide_f16 != 0,
+                                               (desc_.paths & SI_PATH_MOE_PREPARED_A8W4) != 0));
         const PassEffects effects =
             run_passes(plan, {.activation_memo = (paths_ & kPathActivationMemo) != 0,
                               .epilogue_q8 = (paths_ & kPathEpilogueQ8) != 0});

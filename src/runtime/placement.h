@@ -25,6 +25,8 @@ public:
     [[nodiscard]] uint64_t device_bytes(uint64_t sequences) const;
     // Over both plans.
     [[nodiscard]] const PassEffects& effects() const { return effects_; }
+    // Empty unless moe_prepared_a8w4 is on and declines.
+    [[nodiscard]] const std::string& prepared_objection() const { return prepared_objection_; }
 
 private:
     void make_plans(const ModelDescription& model, const si_backend& table, uint32_t widest);
@@ -33,6 +35,7 @@ private:
     std::array<si_plan, 2> views_{};
     uint64_t paths_;
     PassEffects effects_;
+    std::string prepared_objection_;
     si_model_desc desc_;
     si_memory memory_{};
 };

@@ -22,17 +22,32 @@ constexpr std::string_view kLlama3Pattern =
     R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3})"
     R"(| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
 
+// Moonshot's own rule. Its two long classes are the letters and marks that are not Han, less the
+// lower-case ones in the first, and less the upper-case and title-case ones in the second.
+constexpr std::string_view kKimiPattern =
+    R"(\p{Han}+|[^\r\n\p{L}\p{N}]?)"
+    R"([^\p{Han}\p{N}\p{P}\p{S}\p{Z}\p{C}\p{Ll}]*[^\p{Han}\p{N}\p{P}\p{S}\p{Z}\p{C}\p{Lu}\p{Lt}]+)"
+    R"((?i:'s|'t|'re|'ve|'m|'ll|'d)?)"
+    R"(|[^\r\n\p{L}\p{N}]?[^\p{Han}\p{N}\p{P}\p{S}\p{Z}\p{C}\p{Ll}]+(?i:'s|'t|'re|'ve|'m|'ll|'d)?)"
+    R"(|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+
 // One value of tokenizer.ggml.pre.
 struct Family {
     std::string_view name;
     std::array<std::string_view, 2> patterns;
     bool whole_pieces = false;
-    bool adds_bos = false;  // where the file does not say
+    bool adds_bos = false;                      // where the file does not say
+    std::array<std::string_view, 3> ends = {};  // which the file need not name
 };
 
 constexpr std::array kFamilies = {
     Family{"gpt-2", {kGpt2Pattern}},
-    Family{"laguna", {R"([^\n]+|\n+)", kQwen2Pattern}},
+    Family{"kimi-k2", {kKimiPattern}, true, false, {"[EOS]", "[EOT]", "<|end_of_msg|>"}},
+    Family{"laguna",
+           {R"([^\n]+|\n+)", kQwen2Pattern},
+           false,
+           true,
+           {"\u3008|EOS|\u3009", "</assistant>"}},
     Family{"llama-bpe", {kLlama3Pattern}, true, true},
     Family{"qwen2", {kQwen2Pattern}},
     Family{"qwen35", {kQwen35Pattern}},
@@ -95,6 +110,11 @@ void read_bpe(const GgufMetadata& metadata, const Family& family, TokenizerSpec&
     for (const std::string_view pattern : family.patterns) {
         if (!pattern.empty()) spec.pre_tokenizers.emplace_back(Split{Pattern::regex(pattern)});
     }
+    for (const std::string_view end : family.ends) {
+        const auto token = std::ranges::find(spec.tokens, end, &TokenSpec::spelling);
+        if (end.empty() || token == spec.tokens.end()) continue;
+        spec.ends.push_back(static_cast<int32_t>(token - spec.tokens.begin()));
+    }
     spec.rules.byte_level = true;
     spec.rules.whole_pieces = family.whole_pieces;
     const auto merges = metadata.strings("tokenizer.ggml.merges");
@@ -139,6 +159,7 @@ ChatFormat read_chat_format(const GgufMetadata& metadata, const TokenizerSpec& s
 
 Tokenizer Tokenizer::from_gguf(const GgufMetadata& metadata) {
     const std::string_view model = metadata.string("tokenizer.ggml.model");
+    if (model == "no_vocab") return Tokenizer(TokenizerSpec{});
     if (model != "gpt2" && model != "llama") {
         fail(SI_UNSUPPORTED, "unknown tokenizer \"", model,
              "\" in tokenizer.ggml.model; supported: gpt2, llama");

@@ -37,8 +37,11 @@ std::string describe(int code) {
 }
 
 // Tokenizers are trained with Unicode's White_Space for \s, whereas PCRE2's also has U+180E.
+// They mean a script by \p{Han}, to which PCRE2 since 10.40 adds the punctuation used with it.
 std::string translate(std::string_view source) {
     constexpr std::string_view kWhiteSpace = R"(\t-\r\x{85}\p{Z})";
+    constexpr std::string_view kHan = R"(\p{Han})";
+    constexpr bool kHasScriptExtensions = PCRE2_MAJOR > 10 || PCRE2_MINOR >= 40;
     std::string result;
     bool in_class = false;
     for (size_t i = 0; i < source.size(); ++i) {
@@ -47,6 +50,9 @@ std::string translate(std::string_view source) {
             result += in_class ? concat(kWhiteSpace) : concat('[', kWhiteSpace, ']');
         } else if (pair == "\\S" && !in_class) {
             result += concat("[^", kWhiteSpace, ']');
+        } else if (kHasScriptExtensions && source.substr(i).starts_with(kHan)) {
+            result += R"(\p{sc=Han})";
+            i += kHan.size() - 2;
         } else if (source[i] == '\\') {
             result += pair;
         } else if (in_class && (pair == "&&" || source[i] == '[')) {

@@ -78,6 +78,8 @@ struct Tokenizer::Impl {
 Tokenizer::Tokenizer(TokenizerSpec spec) : impl_(std::make_shared<const Impl>(std::move(spec))) {}
 
 std::vector<int32_t> Tokenizer::encode(std::string_view text, const EncodeOptions& options) const {
+    if (size() == 0)
+        fail(SI_UNSUPPORTED, "the model has no vocabulary, so it takes token ids only");
     require_short(text);
     require_utf8(text, "the text");
     std::vector<int32_t> ids;

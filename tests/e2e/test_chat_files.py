@@ -143,6 +143,24 @@ def test_twenty_turns_each_process_the_last_exchange(answer, tmp_path, request, 
         assert reopen(branch, after).text == answer(branch, template=template).text
 
 
+@pytest.mark.parametrize("preset", ["tiny-laguna", "tiny-kimi-k3"])
+def test_windows_and_channel_states_return_to_checkpoints(answer, synth, tmp_path, preset):
+    model = synth(preset, "--type", "F32", *sized(layers=4, embd=64, ff=64, expert_ff=32))
+    path = tmp_path / "chat"
+    messages = [user("a long first message " * 20)]
+    first = answer(messages, "--save", path, model=model)
+    messages += [assistant(first), user("two " * 60)]
+    second = answer(messages, "--load", path, "--save", path, model=model)
+    assert second.reused == first.history
+    for branch, after in [
+        ([*messages, assistant(second), user("three")], second),
+        ([*messages[:-1], user("edit")], first),
+    ]:
+        reply = answer(branch, "--load", path, model=model)
+        assert reply.reused == after.history
+        assert reply.text == answer(branch, model=model).text
+
+
 def check_version_1(answer, name, **where):
     path = FILES / name
     messages = json.loads(read_sections(path.read_bytes())[0]["content"])

@@ -6,7 +6,7 @@ import sys
 import pytest
 from conftest import TOOLS
 
-ARCHITECTURES = ["llama", "qwen3", "qwen3moe", "qwen35", "qwen35moe"]
+ARCHITECTURES = ["llama", "qwen3", "qwen3moe", "qwen35", "qwen35moe", "laguna", "kimi-k3"]
 TYPES = ["F16", "BF16", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q8_0", "Q4_K", "Q5_K", "Q6_K"]
 TYPES += ["Q2_K", "Q3_K", "IQ1_S", "IQ1_M", "IQ2_XXS", "IQ2_XS", "IQ2_S", "IQ3_XXS", "IQ3_S"]
 TYPES += ["IQ4_NL", "IQ4_XS", "MXFP4", "NVFP4"]
@@ -16,6 +16,7 @@ CASES = [
     *(f"type-{name}" for name in TYPES),
     "split-llama",
     "split-qwen35moe",
+    "split-kimi-k3",
 ]
 
 

@@ -13,7 +13,15 @@ QWEN2 = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}"
     r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
+# Moonshot's rule, with the class intersections that the library has to spell another way.
+CAPITAL, SMALL = (rf"[{kinds}\p{{Lm}}\p{{Lo}}\p{{M}}&&[^\p{{Han}}]]" for kinds in (r"\p{Lu}\p{Lt}", r"\p{Ll}"))
+KIMI_WORDS = [
+    rf"[^\r\n\p{{L}}\p{{N}}]?{word}(?i:'s|'t|'re|'ve|'m|'ll|'d)?"
+    for word in (f"{CAPITAL}*{SMALL}+", f"{CAPITAL}+{SMALL}*")
+]
+KIMI = "|".join([r"\p{Han}+", *KIMI_WORDS, r"\p{N}{1,3}", QWEN2.split(r"|\p{N}|")[1]])
 FAMILIES = {
+    "kimi-k2": [KIMI],
     "gpt-2": [GPT2],
     "smollm": [r"\p{N}", GPT2],
     "qwen2": [QWEN2],
@@ -72,7 +80,7 @@ def test_real_model(compare, real_model):
 
 
 def family_gguf(path, name):
-    reference = train(None, splitting(*FAMILIES[name]), ignore_merges=name == "llama-bpe")
+    reference = train(None, splitting(*FAMILIES[name]), ignore_merges=name in ("llama-bpe", "kimi-k2"))
     description = json.loads(reference.to_str())
     # Some tokens lose their merge, so that only a whole piece can become them.
     del description["model"]["merges"][40::7]
@@ -159,10 +167,12 @@ def test_sentencepiece_folders(compare, tmp_path, name):
     compare(save_folder(tmp_path / "model", reference), reference)
 
 
-@pytest.mark.parametrize("character", RUNS.values(), ids=RUNS)
-def test_a_mebibyte_of_one_character(tokenize, tmp_path, character):
+@pytest.mark.parametrize(
+    "family, character", [*(("qwen35", run) for run in RUNS.values()), ("kimi-k2", "A")], ids=[*RUNS, "capital"]
+)
+def test_a_mebibyte_of_one_character(tokenize, tmp_path, family, character):
     text = character * (2**20 // len(character.encode()))
-    model, reference = family_gguf(tmp_path / "vocabulary.gguf", "qwen35")
+    model, reference = family_gguf(tmp_path / "vocabulary.gguf", family)
     assert tokenize(model, text) == expected_ids(reference, text)
 
 

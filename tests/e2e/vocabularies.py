@@ -18,6 +18,7 @@ AWKWARD = [
     "def f(x):\n    return {'a': [x**2, -1e-9]}  # ====\n",
     "▁ mark▁inside <0x41> <s> </s> <unk> <|im_end|> <|endoftext|>",
     "<think> a</think>b <thinker>  <pad>  c<padding> é! e\u0301!",
+    "camelCase HTTPServer's ǅx McDONALD'S ʰA 漢字、々〇。かなA中b ー⺀·𠮷",
 ]
 
 

@@ -32,7 +32,8 @@ std::string stage_names(const Plan& plan) {
 
 template <class Check>
 void for_every_plan(const Check& check) {
-    for (const std::string name : {"llama", "qwen3moe", "qwen35", "qwen35moe", "llama-F16"}) {
+    for (const std::string name :
+         {"llama", "qwen3moe", "qwen35", "qwen35moe", "llama-F16", "laguna", "kimi-k3"}) {
         const ModelDescription model = tiny(name);
         for (const uint32_t rows : {16U, 512U}) {
             for (const int paths : {0, 1, 2, 3}) {
@@ -96,6 +97,24 @@ TEST_CASE("layers lower to the stages that backends fuse, with no separate quant
             CHECK(plan.head_begin == plan.ops.size() - 3);
         }
     }
+}
+
+TEST_CASE("a mixed stream starts each block from zero, and its last mix is in the trunk") {
+    const Plan plan = finished(tiny("kimi-k3"), 16);
+    const std::string delta =
+        "norm delta_in delta_gates quantise delta_decay channel_delta delta_out ";
+    const std::string latent = "norm latent_in norm latent_query latent_attention latent_out ";
+    const std::string routed =
+        "mix norm router route quantise expert_up expert_down shared_down norm latent_up mix ";
+    CHECK(stage_names(plan) == "embed " + delta + "mix norm gate_up down mix " + delta + routed +
+                                   delta + routed + latent + routed + delta + routed +
+                                   "norm head sample ");
+    CHECK(plan.head_begin == plan.ops.size() - 3);
+    std::vector<uint32_t> candidates;
+    for (const si_op& op : plan.ops) {
+        if (op.kind == SI_OP_MIX) candidates.push_back(op.mix.count);
+    }
+    CHECK(candidates == std::vector<uint32_t>{2, 2, 2, 2, 3, 3, 3, 3, 4, 4});
 }
 
 TEST_CASE("each product gets the kind of input that its weight takes") {

@@ -7,8 +7,8 @@ function(sparkinfer_use_tiny_models test)
     file(MAKE_DIRECTORY ${folder})
     add_library(sparkinfer_tiny_models INTERFACE)
     target_compile_definitions(sparkinfer_tiny_models INTERFACE TINY_MODELS="${folder}/")
-    foreach(model llama qwen3moe qwen35 qwen35moe llama-F32 llama-F16)
-      string(REPLACE "-" ";--type;" arguments ${model})
+    foreach(model llama qwen3moe qwen35 qwen35moe llama-F32 llama-F16 laguna kimi-k3)
+      string(REPLACE "-F" ";--type;F" arguments ${model})
       list(POP_FRONT arguments preset)
       add_test(NAME write_tiny_${model}
         COMMAND ${Python3_EXECUTABLE} ${PROJECT_SOURCE_DIR}/tests/tools/synth_gguf.py tiny-${preset}

@@ -13,12 +13,14 @@ struct Architecture {
     std::array<std::string_view, 4> hugging_face_names;  // its classes and model types
     Layer (*describe_layer)(const LayerScope&);
     ValueChange hugging_face_norms = ValueChange::kNone;
+    // For a mixed residual stream. Its scope is the whole model.
+    int32_t (*describe_output_scores)(const LayerScope&) = nullptr;
 };
 
-extern const Architecture kLlama, kQwen3, kQwen3Moe, kQwen35, kQwen35Moe;
+extern const Architecture kLlama, kQwen3, kQwen3Moe, kQwen35, kQwen35Moe, kLaguna, kKimiK3;
 
-inline constexpr const Architecture* kArchitectures[] = {&kLlama, &kQwen3, &kQwen3Moe, &kQwen35,
-                                                         &kQwen35Moe};
+inline constexpr const Architecture* kArchitectures[] = {
+    &kLlama, &kQwen3, &kQwen3Moe, &kQwen35, &kQwen35Moe, &kLaguna, &kKimiK3};
 
 // A layer of the Qwen3.5 family, but for its feed-forward part.
 Layer describe_qwen35_mixer_and_norms(const LayerScope& layer);

@@ -1,0 +1,79 @@
+// Laguna: full and sliding attention with a softplus gate; routed experts after some dense layers.
+#include "formats/diagnose.h"
+#include "models/architectures/architectures.h"
+#include "platform/error.h"
+
+namespace sparkinfer {
+namespace {
+
+void refuse_unknown_options(const Settings& settings) {
+    for (const char* option : {"moe_router_logit_softcapping", "swa_attention_sink_enabled",
+                               "moe_apply_router_weight_on_input"}) {
+        if (settings.flag({option, option}, false)) {
+            fail(SI_UNSUPPORTED, "the option ", settings.spell({option, option}),
+                 " is not supported");
+        }
+    }
+}
+
+// Whether the layer's entry in a folder's list is `wanted` rather than `other`.
+bool is_listed_as(const LayerScope& layer, Name list, std::string_view wanted,
+                  std::string_view other) {
+    const std::string_view type = layer.settings.layer_text(list, layer.index, other);
+    if (type != wanted && type != other) {
+        fail(SI_UNSUPPORTED, "the layer type ", quote_name(type), " in ",
+             layer.settings.spell(list), " is not supported");
+    }
+    return type == wanted;
+}
+
+uint32_t window_of(const LayerScope& layer) {
+    constexpr Name kWindow = {"attention.sliding_window", "sliding_window"};
+    const Settings& settings = layer.settings;
+    if (!layer.from_gguf()) {
+        const bool slides = is_listed_as(layer, kLayerTypes, "sliding_attention", "full_attention");
+        return slides ? settings.count(kWindow) : 0;
+    }
+    const uint32_t period = settings.count({"attention.sliding_window_pattern", ""}, 4);
+    return layer.index % period != 0 ? settings.count(kWindow, 0, 0) : 0;
+}
+
+Linear describe_gate(const LayerScope& layer, const Attention& attention) {
+    constexpr Name kGate = {"attn_gate", "self_attn.g_proj"};
+    const uint64_t elements = uint64_t{attention.heads} * attention.head_size;
+    const bool per_element = layer.weights.rows_of(layer.tensor(kGate)) == elements;
+    return layer.unbiased(kGate, {layer.width, per_element ? elements : attention.heads},
+                          {.precise = !per_element});
+}
+
+bool is_dense(const LayerScope& layer) {
+    constexpr Name kTypes = {"", "mlp_layer_types"};
+    if (layer.settings.has(kTypes)) return is_listed_as(layer, kTypes, "dense", "sparse");
+    return layer.index < layer.settings.count(kLeadingDense, layer.from_gguf() ? 0 : 1, 0);
+}
+
+Layer describe_layer(const LayerScope& layer) {
+    refuse_unknown_options(layer.settings);
+    Layer result;
+    result.mixer_norm = layer.norm(kMixerNorm, layer.width);
+    Attention attention = describe_attention(
+        layer, {.head_norms = true, .window = window_of(layer), .default_head_size = 128});
+    attention.gate = describe_gate(layer, attention);
+    result.mixer = attention;
+    result.feed_forward_norm = layer.norm(kFeedForwardNorm, layer.width);
+    if (is_dense(layer)) {
+        result.feed_forward = describe_dense(layer);
+        return result;
+    }
+    RoutedFeedForward routed = describe_routed(layer);
+    describe_scoring(layer, SI_SCORING_SIGMOID, routed);
+    routed.shared = describe_shared_expert(layer, layer.settings.count(kSharedLength));
+    result.feed_forward = routed;
+    return result;
+}
+
+}  // namespace
+
+constexpr Architecture kLaguna = {"laguna", {"LagunaForCausalLM", "laguna"}, describe_layer};
+
+}  // namespace sparkinfer

@@ -1,0 +1,42 @@
+#include "models/parts.h"
+#include "platform/error.h"
+
+namespace sparkinfer {
+
+LatentAttention describe_latent_attention(const LayerScope& layer, uint32_t heads) {
+    constexpr Name kQuerySize = {"attention.key_length_mla", ""};
+    constexpr Name kDirectSize = {"rope.dimension_count", ""};
+    constexpr Name kQueryNorm = {"attn_q_a_norm", ""};
+    constexpr Name kGate = {"attn_gate", ""};
+    const Settings& settings = layer.settings;
+    const uint64_t rank = settings.count({"attention.kv_lora_rank", ""});
+    const uint64_t query_size = settings.count(kQuerySize);
+    const uint64_t value_size = settings.count({"attention.value_length_mla", ""});
+    // The part of a query that meets the cache as it is.
+    const uint64_t direct = settings.count(kDirectSize);
+    if (query_size <= direct) {
+        fail(SI_BAD_MODEL, "setting ", settings.spell(kQuerySize), " (", query_size,
+             ") must exceed ", settings.spell(kDirectSize), " (", direct, ")");
+    }
+    require_if_stated(settings, {"attention.key_length", ""}, rank + direct, SI_BAD_MODEL);
+
+    LatentAttention attention;
+    attention.heads = heads;
+    if (layer.has(kQueryNorm) || layer.has({"attn_q_a", ""})) {
+        const uint64_t query_rank = settings.count({"attention.q_lora_rank", ""});
+        attention.query_down = layer.unbiased({"attn_q_a", ""}, {layer.width, query_rank});
+        attention.query_norm = layer.norm(kQueryNorm, query_rank);
+        attention.query = layer.unbiased({"attn_q_b", ""}, {query_rank, heads * query_size});
+    } else {
+        attention.query = layer.unbiased({"attn_q", ""}, {layer.width, heads * query_size});
+    }
+    attention.latent = layer.unbiased({"attn_kv_a_mqa", ""}, {layer.width, rank + direct});
+    attention.latent_norm = layer.norm({"attn_kv_a_norm", ""}, rank);
+    attention.key_up = layer.unbiased({"attn_k_b", ""}, {query_size - direct, rank, heads}).weight;
+    attention.value_up = layer.unbiased({"attn_v_b", ""}, {rank, value_size, heads}).weight;
+    if (layer.has(kGate)) attention.gate = layer.unbiased(kGate, {layer.width, heads * value_size});
+    attention.output = layer.unbiased({"attn_output", ""}, {heads * value_size, layer.width});
+    return attention;
+}
+
+}  // namespace sparkinfer
