@@ -15,7 +15,7 @@ constexpr Name kFused = {"attn_qkv", ""};
 
 void require_full_attention(const LayerScope& layer) {
     constexpr Name kSliding = {"", "use_sliding_window"};
-    const Settings& settings = layer.settings;
+    const ModelSettings& settings = layer.settings;
     const std::string_view type = settings.layer_text(kLayerTypes, layer.index, "full_attention");
     if (type != "full_attention") {
         fail(SI_UNSUPPORTED, "the layer type ", quote_name(type), " is not supported");
@@ -27,7 +27,7 @@ void require_full_attention(const LayerScope& layer) {
 }
 
 uint32_t head_size(const LayerScope& layer, const AttentionStyle& style, uint32_t heads) {
-    const Settings& settings = layer.settings;
+    const ModelSettings& settings = layer.settings;
     std::optional<uint32_t> fallback = layer.from_gguf() ? std::nullopt : style.default_head_size;
     if (!fallback && heads <= layer.width) fallback = layer.width / heads;
     const uint32_t size = settings.count(kHeadSize, fallback);
@@ -53,7 +53,7 @@ Linear fused_part(const LayerScope& layer, const std::string& tensor, uint64_t a
 
 Attention describe_attention(const LayerScope& layer, const AttentionStyle& style) {
     if (!style.window) require_full_attention(layer);
-    const Settings& settings = layer.settings;
+    const ModelSettings& settings = layer.settings;
     Attention attention;
     attention.window = style.window.value_or(0);
     std::optional<Rope>& rope = attention.window != 0 ? layer.ropes.sliding : layer.ropes.full;

@@ -24,7 +24,7 @@ int32_t describe_taps(const LayerScope& layer, uint64_t channels) {
     return layer.weights.computed_vector(layer.tensor({"ssm_conv1d_{q,k,v}", ""}), std::move(taps));
 }
 
-float decay_floor(const Settings& settings) {
+float decay_floor(const ModelSettings& settings) {
     constexpr Name kFloor = {"kda.gate_lower_bound", ""};
     if (!settings.has(kFloor)) return 0;
     const auto floor = static_cast<float>(settings.number(kFloor));

@@ -12,7 +12,7 @@ namespace sparkinfer {
 struct Checkpoint {
     std::string architecture;  // as the source spells it
     std::string name;
-    Settings settings;
+    ModelSettings settings;
     std::shared_ptr<const TensorMap> tensors = {};  // keeps the files mapped
     std::string tensor_prefix = {};  // of the language model's tensors, the head aside
 };

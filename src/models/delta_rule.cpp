@@ -10,7 +10,7 @@ constexpr Name kHeadSize = {"ssm.state_size", "linear_key_head_dim"};
 }  // namespace
 
 DeltaRule describe_delta_rule(const LayerScope& layer) {
-    const Settings& settings = layer.settings;
+    const ModelSettings& settings = layer.settings;
     DeltaRule rule;
     rule.key_heads = settings.count(kKeyHeads);
     rule.value_heads = settings.count(kValueHeads);

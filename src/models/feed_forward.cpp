@@ -39,7 +39,7 @@ Name spelled(const LayerScope& layer, Name usual, std::string_view other,
     return layer.weights.has(layer.tensor(renamed, suffix)) ? renamed : usual;
 }
 
-si_scoring scoring_of(const Settings& settings, std::optional<si_scoring> fallback) {
+si_scoring scoring_of(const ModelSettings& settings, std::optional<si_scoring> fallback) {
     if (fallback && !settings.has(kScoring)) return *fallback;
     const uint32_t number = settings.count(kScoring, {}, 0);
     if (number != 1 && number != 2) {
@@ -62,7 +62,7 @@ DenseFeedForward describe_dense(const LayerScope& layer) {
 
 RoutedFeedForward describe_routed(const LayerScope& layer, uint32_t latent_width) {
     constexpr Name kExpertsUsed = {"expert_used_count", "num_experts_per_tok"};
-    const Settings& settings = layer.settings;
+    const ModelSettings& settings = layer.settings;
     RoutedFeedForward routed;
     routed.expert_count = settings.count(kExpertCount);
     routed.experts_used = settings.count(kExpertsUsed);
@@ -81,7 +81,7 @@ void describe_scoring(const LayerScope& layer, std::optional<si_scoring> fallbac
                       RoutedFeedForward& routed) {
     constexpr Name kScale = {"expert_weights_scale", "moe_routed_scaling_factor"};
     constexpr Name kGroups = {"expert_group_count", ""};
-    const Settings& settings = layer.settings;
+    const ModelSettings& settings = layer.settings;
     if (!settings.is_zero(kGroups)) require_if_stated(settings, kGroups, 1, SI_UNSUPPORTED);
     routed.scoring = scoring_of(settings, fallback);
     routed.normalise = settings.flag({"expert_weights_norm", "norm_topk_prob"}, !layer.from_gguf());

@@ -106,7 +106,7 @@ Checkpoint read_folder_config(const std::string& directory) {
         add_members(*quantisation, "quantization_config.", values);
     }
     return {architecture_name(config, path), model_name(directory),
-            Settings(Container::kHuggingFace, "", std::move(values))};
+            ModelSettings(Container::kHuggingFace, "", std::move(values))};
 }
 
 void open_folder_tensors(Checkpoint& checkpoint, const std::string& directory) {

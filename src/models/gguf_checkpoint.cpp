@@ -34,7 +34,7 @@ Checkpoint gguf_checkpoint(const std::shared_ptr<const Gguf>& gguf, const std::s
         values["vocab_size"] = static_cast<double>(metadata.length("tokenizer.ggml.tokens"));
     }
     return {architecture, std::string(metadata.string("general.name", file_name(path))),
-            Settings(Container::kGguf, prefix, std::move(values)),
+            ModelSettings(Container::kGguf, prefix, std::move(values)),
             std::shared_ptr<const TensorMap>(gguf, &gguf->tensors)};
 }
 

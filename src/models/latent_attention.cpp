@@ -8,7 +8,7 @@ LatentAttention describe_latent_attention(const LayerScope& layer, uint32_t head
     constexpr Name kDirectSize = {"rope.dimension_count", ""};
     constexpr Name kQueryNorm = {"attn_q_a_norm", ""};
     constexpr Name kGate = {"attn_gate", ""};
-    const Settings& settings = layer.settings;
+    const ModelSettings& settings = layer.settings;
     const uint64_t rank = settings.count({"attention.kv_lora_rank", ""});
     const uint64_t query_size = settings.count(kQuerySize);
     const uint64_t value_size = settings.count({"attention.value_length_mla", ""});

@@ -42,7 +42,7 @@ const Architecture& supported_architecture(const Checkpoint& checkpoint) {
         fail(SI_UNSUPPORTED, "the architecture ", quote_name(checkpoint.architecture),
              " is not supported; supported: ", names);
     }
-    const Settings& settings = checkpoint.settings;
+    const ModelSettings& settings = checkpoint.settings;
     if (const auto name = settings.text({"", "hidden_act"}, "silu");
         name != "silu" && name != "swish") {
         fail(SI_UNSUPPORTED, "the activation ", quote_name(name),
@@ -87,7 +87,7 @@ bool is_skipped(const Checkpoint& checkpoint, std::string_view name, uint32_t la
 
 ModelDescription describe_model(const Checkpoint& checkpoint, const Architecture& architecture,
                                 std::optional<si_type> quantise) {
-    const Settings& settings = checkpoint.settings;
+    const ModelSettings& settings = checkpoint.settings;
     const uint32_t blocks = settings.count(kBlockCount);
     const uint32_t draft_blocks = settings.count(kDraftBlocks, 0, 0);
     if (draft_blocks >= blocks) {

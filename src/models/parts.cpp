@@ -24,7 +24,7 @@ Linear LayerScope::linear(Name name, MatrixShape shape, bool needs_bias) const {
     return result;
 }
 
-void require_multiple(const Settings& settings, Name name, uint32_t count, Name divisor_name,
+void require_multiple(const ModelSettings& settings, Name name, uint32_t count, Name divisor_name,
                       uint32_t divisor) {
     if (count % divisor != 0) {
         fail(SI_BAD_MODEL, "setting ", settings.spell(name), " (", count, ") is not a multiple of ",
@@ -32,7 +32,8 @@ void require_multiple(const Settings& settings, Name name, uint32_t count, Name 
     }
 }
 
-void require_if_stated(const Settings& settings, Name name, uint64_t wanted, si_status status) {
+void require_if_stated(const ModelSettings& settings, Name name, uint64_t wanted,
+                       si_status status) {
     if (settings.has(name) && settings.count(name) != wanted) {
         fail(status, "setting ", settings.spell(name), " is ", settings.count(name),
              ", but must be ", wanted);

@@ -29,7 +29,7 @@ struct Ropes {
 
 // One layer being described. Tensor names are relative to it, and lack ".weight".
 struct LayerScope {
-    const Settings& settings;
+    const ModelSettings& settings;
     WeightBuilder& weights;
     Ropes& ropes;
     uint32_t index;
@@ -73,9 +73,9 @@ DenseFeedForward describe_shared_expert(const LayerScope& layer, uint64_t hidden
 void add_gated_shared_expert(const LayerScope& layer, RoutedFeedForward& routed);
 
 // Fails unless `count`, the value of one setting, is a multiple of another's.
-void require_multiple(const Settings& settings, Name name, uint32_t count, Name divisor_name,
+void require_multiple(const ModelSettings& settings, Name name, uint32_t count, Name divisor_name,
                       uint32_t divisor);
 // Fails with `status` if the setting is there and has another value.
-void require_if_stated(const Settings& settings, Name name, uint64_t wanted, si_status status);
+void require_if_stated(const ModelSettings& settings, Name name, uint64_t wanted, si_status status);
 
 }  // namespace sparkinfer

@@ -19,7 +19,7 @@ constexpr Name kOriginalContext = {"rope.scaling.original_context_length",
                                    "rope_parameters.original_max_position_embeddings"};
 constexpr double kTurn = 2 * std::numbers::pi;
 
-uint32_t rotated_size(const Settings& settings, Name name, uint32_t head_size,
+uint32_t rotated_size(const ModelSettings& settings, Name name, uint32_t head_size,
                       double default_share) {
     const double share = settings.positive(kShare, default_share);
     const uint32_t size =
@@ -31,11 +31,11 @@ uint32_t rotated_size(const Settings& settings, Name name, uint32_t head_size,
     return size;
 }
 
-uint32_t original_context(const Settings& settings) {
+uint32_t original_context(const ModelSettings& settings) {
     return settings.count(kOriginalContext, settings.count(kContextLength));
 }
 
-double scaling_factor(const Settings& settings, bool is_yarn) {
+double scaling_factor(const ModelSettings& settings, bool is_yarn) {
     if (settings.container() == Container::kHuggingFace) {
         if (settings.has(kFactor) || !is_yarn) return settings.positive(kFactor);
         return static_cast<double>(settings.count(kContextLength)) / original_context(settings);
@@ -47,7 +47,8 @@ double scaling_factor(const Settings& settings, bool is_yarn) {
 
 // Pairs that turn often within the original context keep their speed, and slow ones are divided
 // by the factor. YaRN blends by the pair's index.
-void apply_yarn(const Settings& settings, double base, double factor, std::vector<double>& speeds) {
+void apply_yarn(const ModelSettings& settings, double base, double factor,
+                std::vector<double>& speeds) {
     if (base <= 1) fail(SI_BAD_MODEL, "YaRN needs ", settings.spell(kBase), " to be above 1");
     const auto pairs = static_cast<double>(speeds.size());
     const auto pair_with_turns = [&](Name turns, double fallback) {
@@ -69,7 +70,7 @@ void apply_yarn(const Settings& settings, double base, double factor, std::vecto
     }
 }
 
-double yarn_scale(const Settings& settings, double factor) {
+double yarn_scale(const ModelSettings& settings, double factor) {
     constexpr Name kGrowth = {"", "rope_parameters.mscale"};
     constexpr Name kDivisorGrowth = {"", "rope_parameters.mscale_all_dim"};
     const auto grown = [factor](double rate) {
@@ -84,7 +85,7 @@ double yarn_scale(const Settings& settings, double factor) {
 }
 
 // As YaRN, but blends by the number of turns.
-void apply_llama3(const Settings& settings, double factor, std::vector<double>& speeds) {
+void apply_llama3(const ModelSettings& settings, double factor, std::vector<double>& speeds) {
     constexpr Name kLow = {"", "rope_parameters.low_freq_factor"};
     constexpr Name kHigh = {"", "rope_parameters.high_freq_factor"};
     const double low = settings.positive(kLow);
@@ -100,21 +101,21 @@ void apply_llama3(const Settings& settings, double factor, std::vector<double>& 
 }
 
 // A folder whose layers differ has a section of RoPE settings for each kind.
-Settings settings_for(const Settings& settings, bool sliding) {
+ModelSettings settings_for(const ModelSettings& settings, bool sliding) {
     const std::string section =
         sliding ? "rope_parameters.sliding_attention" : "rope_parameters.full_attention";
     if (settings.container() == Container::kGguf || !(sliding || settings.has({"", section})))
         return settings;
-    Settings own = settings.redirected("rope_parameters.", section + ".");
+    ModelSettings own = settings.redirected("rope_parameters.", section + ".");
     if (!own.has(kBase)) fail(SI_BAD_MODEL, "setting ", own.spell(kBase), " is missing");
     return own;
 }
 
 }  // namespace
 
-Rope describe_rope(const Settings& all_settings, WeightBuilder& weights, uint32_t head_size,
+Rope describe_rope(const ModelSettings& all_settings, WeightBuilder& weights, uint32_t head_size,
                    double default_share, bool sliding) {
-    const Settings settings = settings_for(all_settings, sliding);
+    const ModelSettings settings = settings_for(all_settings, sliding);
     const auto own = [&](Name usual, Name of_sliding) {
         return sliding && settings.has(of_sliding) ? of_sliding : usual;
     };

@@ -18,7 +18,7 @@ struct Rope {
 
 // `default_share` is the part of a head that turns when the settings do not say. Sliding
 // layers have settings of their own.
-Rope describe_rope(const Settings& settings, WeightBuilder& weights, uint32_t head_size,
+Rope describe_rope(const ModelSettings& settings, WeightBuilder& weights, uint32_t head_size,
                    double default_share, bool sliding);
 
 }  // namespace sparkinfer

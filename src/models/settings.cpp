@@ -18,33 +18,33 @@ std::string number_text(double value) {
 
 }  // namespace
 
-Settings::Settings(Container container, std::string key_prefix, SettingMap values)
+ModelSettings::ModelSettings(Container container, std::string key_prefix, SettingMap values)
     : container_(container), key_prefix_(std::move(key_prefix)), values_(std::move(values)) {}
 
-Settings Settings::redirected(std::string prefix, std::string replacement) const {
-    Settings result = *this;
+ModelSettings ModelSettings::redirected(std::string prefix, std::string replacement) const {
+    ModelSettings result = *this;
     result.redirected_prefix_ = std::move(prefix);
     result.replacement_ = std::move(replacement);
     return result;
 }
 
-std::string Settings::key(Name name) const {
+std::string ModelSettings::key(Name name) const {
     const std::string_view plain = name.in(container_);
     if (!plain.starts_with(redirected_prefix_)) return std::string(plain);
     return concat(replacement_, plain.substr(redirected_prefix_.size()));
 }
 
-std::string Settings::spell(Name name) const {
+std::string ModelSettings::spell(Name name) const {
     return concat("'", key_prefix_, key(name), "'");
 }
 
-const Setting* Settings::find(Name name) const {
+const Setting* ModelSettings::find(Name name) const {
     const auto found = values_.find(key(name));
     return found == values_.end() || found->first.empty() ? nullptr : &found->second;
 }
 
 template <class Kind>
-const Kind& Settings::get(Name name, const char* kind) const {
+const Kind& ModelSettings::get(Name name, const char* kind) const {
     const Setting* setting = find(name);
     if (setting == nullptr) fail(SI_BAD_MODEL, "setting ", spell(name), " is missing");
     const Kind* value = std::get_if<Kind>(setting);
@@ -53,7 +53,7 @@ const Kind& Settings::get(Name name, const char* kind) const {
 }
 
 template <class Kind>
-const Kind& Settings::entry(Name name, uint32_t layer, const char* kind) const {
+const Kind& ModelSettings::entry(Name name, uint32_t layer, const char* kind) const {
     const auto& list = get<std::vector<Kind>>(name, kind);
     if (layer >= list.size()) {
         fail(SI_BAD_MODEL, "setting ", spell(name), " has ", list.size(),
@@ -62,7 +62,7 @@ const Kind& Settings::entry(Name name, uint32_t layer, const char* kind) const {
     return list[layer];
 }
 
-uint32_t Settings::checked_count(Name name, double value, uint32_t least) const {
+uint32_t ModelSettings::checked_count(Name name, double value, uint32_t least) const {
     if (value != std::floor(value) || value < least || value > INT32_MAX) {
         fail(SI_BAD_MODEL, "setting ", spell(name), " is ", number_text(value),
              ", but must be a whole number from ", least, " to ", INT32_MAX);
@@ -70,19 +70,19 @@ uint32_t Settings::checked_count(Name name, double value, uint32_t least) const 
     return static_cast<uint32_t>(value);
 }
 
-uint32_t Settings::count(Name name, std::optional<uint32_t> fallback, uint32_t least) const {
+uint32_t ModelSettings::count(Name name, std::optional<uint32_t> fallback, uint32_t least) const {
     if (fallback && !has(name)) return *fallback;
     return checked_count(name, get<double>(name, "a number"), least);
 }
 
-uint32_t Settings::layer_count(Name name, uint32_t layer, std::optional<uint32_t> fallback,
-                               uint32_t least) const {
+uint32_t ModelSettings::layer_count(Name name, uint32_t layer, std::optional<uint32_t> fallback,
+                                    uint32_t least) const {
     if (std::get_if<std::vector<double>>(find(name)) == nullptr)
         return count(name, fallback, least);
     return checked_count(name, entry<double>(name, layer, "a list of numbers"), least);
 }
 
-double Settings::number(Name name) const {
+double ModelSettings::number(Name name) const {
     const double value = get<double>(name, "a number");
     if (std::isnan(value) || std::abs(value) > std::numeric_limits<float>::max()) {
         fail(SI_BAD_MODEL, "setting ", spell(name), " is ", number_text(value),
@@ -91,7 +91,7 @@ double Settings::number(Name name) const {
     return value;
 }
 
-double Settings::positive(Name name, std::optional<double> fallback) const {
+double ModelSettings::positive(Name name, std::optional<double> fallback) const {
     if (fallback && !has(name)) return *fallback;
     using Limits = std::numeric_limits<float>;
     const double value = get<double>(name, "a number");
@@ -102,20 +102,21 @@ double Settings::positive(Name name, std::optional<double> fallback) const {
     return value;
 }
 
-bool Settings::is_zero(Name name) const {
+bool ModelSettings::is_zero(Name name) const {
     const double* value = std::get_if<double>(find(name));
     return value != nullptr && *value == 0;
 }
 
-bool Settings::flag(Name name, bool fallback) const {
+bool ModelSettings::flag(Name name, bool fallback) const {
     return has(name) ? get<double>(name, "true or false") != 0 : fallback;
 }
 
-std::string_view Settings::text(Name name, std::string_view fallback) const {
+std::string_view ModelSettings::text(Name name, std::string_view fallback) const {
     return has(name) ? std::string_view(get<std::string>(name, "a string")) : fallback;
 }
 
-std::string_view Settings::layer_text(Name name, uint32_t layer, std::string_view fallback) const {
+std::string_view ModelSettings::layer_text(Name name, uint32_t layer,
+                                           std::string_view fallback) const {
     return has(name) ? std::string_view(entry<std::string>(name, layer, "a list of strings"))
                      : fallback;
 }

@@ -30,10 +30,10 @@ using SettingMap = std::map<std::string, Setting, std::less<>>;
 
 // A value of the wrong kind or range, or a missing one that has no fallback, throws
 // Error(SI_BAD_MODEL) with the container's name for it.
-class Settings {
+class ModelSettings {
 public:
     // `key_prefix` is what the source puts before each key of `values`.
-    Settings(Container container, std::string key_prefix, SettingMap values);
+    ModelSettings(Container container, std::string key_prefix, SettingMap values);
 
     [[nodiscard]] Container container() const { return container_; }
     [[nodiscard]] bool has(Name name) const { return find(name) != nullptr; }
@@ -41,7 +41,7 @@ public:
     [[nodiscard]] std::string spell(Name name) const;
 
     // These settings, with the keys that start with `prefix` looked up under `replacement`.
-    [[nodiscard]] Settings redirected(std::string prefix, std::string replacement) const;
+    [[nodiscard]] ModelSettings redirected(std::string prefix, std::string replacement) const;
 
     // A whole number from `least` to 2^31 - 1.
     [[nodiscard]] uint32_t count(Name name, std::optional<uint32_t> fallback = {},

@@ -4,33 +4,29 @@
 #include <variant>
 
 #include "backend.h"
-#include "formats/blocks.h"
+#include "plan/plan_builder.h"
 
 namespace sparkinfer {
 namespace {
-
-constexpr si_product kNoProduct = {SI_NONE, SI_NONE, SI_NONE};
 
 // Which products the 8-bit prefill paths cover; docs/kernel-paths.md has the errors behind this.
 constexpr uint32_t kInt8 = SI_PATH_PREFILL_INT8;
 constexpr uint32_t kInt8OrFp8 = kInt8 | SI_PATH_PREFILL_FP8;
 
 // Backends fuse by the order of ops within a layer, so that order is part of the contract.
-class Lowering {
+class Lowering : PlanBuilder {
 public:
     Lowering(const ModelDescription& model, uint32_t max_rows, bool wide_f16, bool prepares_experts)
-        : model_(model),
-          takes_f16_(wide_f16 && max_rows > SI_NARROW_ROWS),
-          prepares_experts_(prepares_experts && max_rows <= SI_NARROW_ROWS) {
-        plan_.max_rows = max_rows;
-    }
+        : PlanBuilder(model, max_rows, wide_f16),
+          model_(model),
+          prepares_experts_(prepares_experts && max_rows <= SI_NARROW_ROWS) {}
 
     Plan run() && {
         int32_t stream = new_value(model_.width);
         emit(SI_OP_EMBED, "embed").embed = {model_.embedding, stream};
         for (const Layer& layer : model_.layers) {
             const auto depth = static_cast<size_t>(&layer - model_.layers.data());
-            layer_paths_ = 4 * depth < 3 * model_.layers.size() ? kInt8OrFp8 : kInt8;
+            allow_paths(4 * depth < 3 * model_.layers.size() ? kInt8OrFp8 : kInt8);
             const int32_t input = norm(mix(stream, layer.mixer_scores), layer.mixer_norm);
             if (layer.opens_block) set_aside_.push_back(std::exchange(stream, SI_NONE));
             stream = add_part(layer.mixer, input, stream);
@@ -40,12 +36,11 @@ public:
         }
         stream = mix(stream, model_.output_scores);
 
-        plan_.head_begin = static_cast<uint32_t>(plan_.ops.size());
-        takes_f16_ = false;
+        begin_head();
         const si_projection head = project({model_.head}, norm(stream, model_.output_norm));
         matmul("head", {head});
         emit(SI_OP_SAMPLE, "sample").sample = {head.output};
-        return std::move(plan_);
+        return finish();
     }
 
 private:
@@ -64,7 +59,7 @@ private:
         matmul("attention_in", projections, {kInt8, kInt8, kInt8});
 
         const int32_t attended = new_value(layer.heads * layer.head_size);
-        const uint32_t cache = count_ops(plan_, SI_OP_ATTENTION);
+        const uint32_t cache = emitted(SI_OP_ATTENTION);
         emit(SI_OP_ATTENTION, "attention").attention = {.query = query.output,
                                                         .key = key.output,
                                                         .value = value.output,
@@ -99,7 +94,7 @@ private:
         }
 
         const int32_t attended = new_value(model_.weights[layer.output.weight].columns);
-        const uint32_t cache = count_ops(plan_, SI_OP_LATENT_ATTENTION);
+        const uint32_t cache = emitted(SI_OP_LATENT_ATTENTION);
         emit(SI_OP_LATENT_ATTENTION, "latent_attention").latent_attention = {
             .query = query.output,
             .latent = latent.output,
@@ -127,7 +122,7 @@ private:
         matmul("delta_decay", {alpha});
 
         const int32_t recalled = new_value(layer.heads * layer.head_size);
-        const uint32_t state = count_ops(plan_, SI_OP_CHANNEL_DELTA);
+        const uint32_t state = emitted(SI_OP_CHANNEL_DELTA);
         emit(SI_OP_CHANNEL_DELTA, "channel_delta").channel_delta = {
             .query = query.output,
             .key = key.output,
@@ -156,7 +151,7 @@ private:
         matmul("delta_in", {mixed, gate, alpha, beta}, {kInt8, kInt8});
 
         const int32_t recalled = new_value(layer.value_heads * layer.head_size);
-        const uint32_t state = count_ops(plan_, SI_OP_DELTA_RULE);
+        const uint32_t state = emitted(SI_OP_DELTA_RULE);
         emit(SI_OP_DELTA_RULE, "delta_rule").delta_rule = {.mixed = mixed.output,
                                                            .gate = gate.output,
                                                            .alpha = alpha.output,
@@ -239,7 +234,7 @@ private:
 
     int32_t add_prepared_experts(const RoutedFeedForward& layer, const Routed& routed) {
         const DenseFeedForward& experts = layer.experts;
-        const int32_t output = new_value(plan_.values[routed.input].width);
+        const int32_t output = new_value(width(routed.input));
         emit(SI_OP_PREPARED_EXPERTS, "prepared_experts").prepared_experts = {
             .route = route(layer, routed.logits, SI_NONE),
             .slots = layer.experts_used,
@@ -261,12 +256,6 @@ private:
         return op.output;
     }
 
-    int32_t norm(int32_t input, int32_t weight) {
-        const int32_t output = new_value(plan_.values[input].width);
-        emit(SI_OP_NORM, "norm").norm = {input, weight, output, SI_NONE, model_.epsilon};
-        return output;
-    }
-
     int32_t add_to_stream(const char* name, const Linear& linear, int32_t input, int32_t stream) {
         si_projection projection = project(linear, input);
         projection.residual = stream;
@@ -274,73 +263,9 @@ private:
         return projection.output;
     }
 
-    void matmul(const char* name, const std::vector<si_projection>& projections,
-                const std::vector<uint32_t>& paths = {}, si_activation activation = {}) {
-        si_matmul op{.count = static_cast<uint32_t>(projections.size()),
-                     .projections = {},
-                     .paths = {},
-                     .activation = activation};
-        std::ranges::copy(projections, op.projections);
-        for (size_t i = 0; i < paths.size(); ++i) op.paths[i] = paths[i] & layer_paths_;
-        emit(SI_OP_MATMUL, name).matmul = op;
-    }
-
-    si_projection project(const Linear& linear, int32_t input) {
-        return {.main = product(linear, input),
-                .up = kNoProduct,
-                .residual = SI_NONE,
-                .output = new_value(model_.weights[linear.weight].rows)};
-    }
-
-    // Returns the output, or SI_NONE if there is no such weight.
-    int32_t project_if_any(const Linear& linear, int32_t input,
-                           std::vector<si_projection>& projections) {
-        return linear.weight == SI_NONE ? SI_NONE
-                                        : projections.emplace_back(project(linear, input)).output;
-    }
-
-    si_projection project_gated(const DenseFeedForward& layer, int32_t input) {
-        si_projection projection = project(layer.gate, input);
-        projection.up = product(layer.up, input);
-        return projection;
-    }
-
-    // Emits a quantise op if the weight needs one.
-    si_product product(const Linear& linear, int32_t input) {
-        const si_type type = model_.weights[linear.weight].type;
-        const si_value_kind kind = input_kind(type);
-        if (kind == SI_VALUE_F32) return {linear.weight, linear.bias, input};
-        const si_value source = plan_.values[input];
-        const int32_t packed = new_value(source.width, kind, source.slots);
-        emit(SI_OP_QUANTISE, "quantise").quantise = {
-            input, packed, model_.weights.divisors(linear.weight), is_rotated(type) ? 1U : 0U};
-        return {linear.weight, linear.bias, packed};
-    }
-
-    [[nodiscard]] si_value_kind input_kind(si_type weight_type) const {
-        if (weight_type == SI_TYPE_F32) return SI_VALUE_F32;
-        if (takes_f16_) return SI_VALUE_F16;
-        return is_quantised(weight_type) ? SI_VALUE_Q8 : SI_VALUE_F32;
-    }
-
-    int32_t new_value(uint32_t width, si_value_kind kind = SI_VALUE_F32, uint32_t slots = 1) {
-        plan_.values.push_back(
-            {.kind = kind, .width = width, .slots = slots, .buffer = 0, .exposed = 0});
-        return static_cast<int32_t>(plan_.values.size() - 1);
-    }
-
-    si_op& emit(si_op_kind kind, const char* name) {
-        si_op& op = plan_.ops.emplace_back();
-        op.kind = kind;
-        op.name = name;
-        return op;
-    }
-
     const ModelDescription& model_;
-    bool takes_f16_, prepares_experts_;
+    bool prepares_experts_;
     std::vector<int32_t> set_aside_;  // the streams of earlier blocks, oldest first
-    uint32_t layer_paths_ = 0;
-    Plan plan_;
 };
 
 }  // namespace

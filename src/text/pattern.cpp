@@ -52,7 +52,7 @@ std::string translate(std::string_view source) {
             result += concat("[^", kWhiteSpace, ']');
         } else if (kHasScriptExtensions && source.substr(i).starts_with(kHan)) {
             result += R"(\p{sc=Han})";
-            i += kHan.size() - 2;
+            i += kHan.size() - 1;
         } else if (source[i] == '\\') {
             result += pair;
         } else if (in_class && (pair == "&&" || source[i] == '[')) {

@@ -5,8 +5,19 @@ import json
 import numpy as np
 import pytest
 from hand_made import (
-    TOKENS, VOCABULARY, Tensors, cached, check_logits, feed_forward, logits, rms, routed_experts,
-    sigmoid, softmax, without_none, write_gguf,
+    TOKENS,
+    VOCABULARY,
+    Tensors,
+    cached,
+    check_logits,
+    feed_forward,
+    logits,
+    rms,
+    routed_experts,
+    sigmoid,
+    softmax,
+    without_none,
+    write_gguf,
 )
 from test_gpu import sized
 
@@ -68,7 +79,11 @@ VARIANTS = {
 
 
 def add_kda(t, keys, at):
-    width, heads, size = keys["embedding_length"], keys["attention.head_count"], keys["kda.head_dim"]
+    width, heads, size = (
+        keys["embedding_length"],
+        keys["attention.head_count"],
+        keys["kda.head_dim"],
+    )
     for part in "qkv":
         t.matrix(f"{at}attn_{part}", heads * size, width)
         t.matrix(f"{at}ssm_conv1d_{part}", heads * size, 1, keys["ssm.conv_kernel"])
@@ -258,7 +273,8 @@ def test_too_many_blocks_are_refused(refusal):
 
 
 @pytest.mark.parametrize(
-    "name", ["0.attn_res_score", "1.ssm_conv1d_k", "2.ffn_up_shexp", "3.attn_q_a_norm", "4.exp_probs_b"]
+    "name",
+    ["0.attn_res_score", "1.ssm_conv1d_k", "2.ffn_up_shexp", "3.attn_q_a_norm", "4.exp_probs_b"],
 )
 def test_a_missing_tensor_is_named(refusal, name):
     assert f"tensor 'blk.{name}." in refusal({}, [name])
@@ -279,9 +295,13 @@ def info(sparkinfer, model, *flags):
 
 def test_epilogue_q8_folds_every_gate_and_changes_no_bit(sparkinfer, synth, tmp_path):
     model, off = synth("tiny-kimi-k3"), ["--disable", "epilogue_q8"]
-    removed = info(sparkinfer, model, *off)["quantise_ops"] - info(sparkinfer, model)["quantise_ops"]
+    removed = (
+        info(sparkinfer, model, *off)["quantise_ops"] - info(sparkinfer, model)["quantise_ops"]
+    )
     assert removed == 5 + 1 + 2 * 4  # mixers, the dense layer, and shared and routed experts
-    runs = [logits(sparkinfer, model, tmp_path / "out", "--batch", 7, *flags) for flags in ([], off)]
+    runs = [
+        logits(sparkinfer, model, tmp_path / "out", "--batch", 7, *flags) for flags in ([], off)
+    ]
     assert runs[0].tobytes() == runs[1].tobytes()
 
 

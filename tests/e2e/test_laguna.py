@@ -5,8 +5,19 @@ import re
 import numpy as np
 import pytest
 from hand_made import (
-    TOKENS, VOCABULARY, Tensors, cached, check_logits, feed_forward, rms, routed_experts, sigmoid,
-    softmax, without_none, write_folder, write_gguf,
+    TOKENS,
+    VOCABULARY,
+    Tensors,
+    cached,
+    check_logits,
+    feed_forward,
+    rms,
+    routed_experts,
+    sigmoid,
+    softmax,
+    without_none,
+    write_folder,
+    write_gguf,
 )
 
 WIDTH, HEAD, KV_HEADS, HEADS, WINDOW, EXPERTS = 48, 32, 2, [4, 6, 6, 4], 5, 8
@@ -39,7 +50,12 @@ KEYS = {
     "expert_weights_norm": True,
     "expert_weights_scale": 2.5,
 }
-YARN = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 512, "beta_fast": 16}
+YARN = {
+    "rope_type": "yarn",
+    "factor": 4.0,
+    "original_max_position_embeddings": 512,
+    "beta_fast": 16,
+}
 ROPE = {
     "full_attention": {**YARN, "rope_theta": 100.0, "partial_rotary_factor": 0.5},
     "sliding_attention": {"rope_type": "default", "rope_theta": 50.0},
@@ -159,7 +175,11 @@ def reference(tensors, keys=KEYS):
 
 @pytest.mark.parametrize(
     "per_element, changed",
-    [(False, {}), (True, {"expert_weights_norm": False}), (False, {"attention.sliding_window": None})],
+    [
+        (False, {}),
+        (True, {"expert_weights_norm": False}),
+        (False, {"attention.sliding_window": None}),
+    ],
 )
 def test_a_gguf_matches_float64(sparkinfer, tmp_path, per_element, changed):
     keys, tensors = without_none(KEYS | changed), random_tensors(per_element)
@@ -186,7 +206,11 @@ def test_a_folder_matches_float64(sparkinfer, tmp_path, gating, renamed):
         ("layer_types", ["chunked_attention"] * 4, "'chunked_attention'"),
         ("mlp_layer_types", ["dense"], "has 1 entries"),
         ("sliding_window", None, "is missing"),
-        ("rope_parameters", {"full_attention": ROPE["full_attention"]}, "sliding_attention.rope_theta"),
+        (
+            "rope_parameters",
+            {"full_attention": ROPE["full_attention"]},
+            "sliding_attention.rope_theta",
+        ),
     ],
 )
 def test_a_bad_setting_is_named(sparkinfer, tmp_path, key, value, words):

@@ -14,7 +14,9 @@ QWEN2 = (
     r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
 # Moonshot's rule, with the class intersections that the library has to spell another way.
-CAPITAL, SMALL = (rf"[{kinds}\p{{Lm}}\p{{Lo}}\p{{M}}&&[^\p{{Han}}]]" for kinds in (r"\p{Lu}\p{Lt}", r"\p{Ll}"))
+CAPITAL, SMALL = (
+    rf"[{kinds}\p{{Lm}}\p{{Lo}}\p{{M}}&&[^\p{{Han}}]]" for kinds in (r"\p{Lu}\p{Lt}", r"\p{Ll}")
+)
 KIMI_WORDS = [
     rf"[^\r\n\p{{L}}\p{{N}}]?{word}(?i:'s|'t|'re|'ve|'m|'ll|'d)?"
     for word in (f"{CAPITAL}*{SMALL}+", f"{CAPITAL}+{SMALL}*")
@@ -80,7 +82,9 @@ def test_real_model(compare, real_model):
 
 
 def family_gguf(path, name):
-    reference = train(None, splitting(*FAMILIES[name]), ignore_merges=name in ("llama-bpe", "kimi-k2"))
+    reference = train(
+        None, splitting(*FAMILIES[name]), ignore_merges=name in ("llama-bpe", "kimi-k2")
+    )
     description = json.loads(reference.to_str())
     # Some tokens lose their merge, so that only a whole piece can become them.
     del description["model"]["merges"][40::7]
@@ -168,7 +172,9 @@ def test_sentencepiece_folders(compare, tmp_path, name):
 
 
 @pytest.mark.parametrize(
-    "family, character", [*(("qwen35", run) for run in RUNS.values()), ("kimi-k2", "A")], ids=[*RUNS, "capital"]
+    "family, character",
+    [*(("qwen35", run) for run in RUNS.values()), ("kimi-k2", "A")],
+    ids=[*RUNS, "capital"],
 )
 def test_a_mebibyte_of_one_character(tokenize, tmp_path, family, character):
     text = character * (2**20 // len(character.encode()))

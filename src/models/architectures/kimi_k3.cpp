@@ -39,7 +39,7 @@ int32_t describe_output_scores(const LayerScope& model) {
 
 RoutedFeedForward describe_experts(const LayerScope& layer, si_activation situ) {
     constexpr Name kLatentNorm = {"ffn_routed_norm", ""};
-    const Settings& settings = layer.settings;
+    const ModelSettings& settings = layer.settings;
     const uint32_t latent = settings.count({"expert_latent_length", ""}, 0, 0);
     RoutedFeedForward routed = describe_routed(layer, latent);
     describe_scoring(layer, {}, routed);
@@ -59,7 +59,7 @@ RoutedFeedForward describe_experts(const LayerScope& layer, si_activation situ) 
 }
 
 Layer describe_layer(const LayerScope& layer) {
-    const Settings& settings = layer.settings;
+    const ModelSettings& settings = layer.settings;
     Layer result;
     describe_mixes(layer, result);
     result.mixer_norm = layer.norm(kMixerNorm, layer.width);

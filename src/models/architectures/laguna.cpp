@@ -6,7 +6,7 @@
 namespace sparkinfer {
 namespace {
 
-void refuse_unknown_options(const Settings& settings) {
+void refuse_unknown_options(const ModelSettings& settings) {
     for (const char* option : {"moe_router_logit_softcapping", "swa_attention_sink_enabled",
                                "moe_apply_router_weight_on_input"}) {
         if (settings.flag({option, option}, false)) {
@@ -29,7 +29,7 @@ bool is_listed_as(const LayerScope& layer, Name list, std::string_view wanted,
 
 uint32_t window_of(const LayerScope& layer) {
     constexpr Name kWindow = {"attention.sliding_window", "sliding_window"};
-    const Settings& settings = layer.settings;
+    const ModelSettings& settings = layer.settings;
     if (!layer.from_gguf()) {
         const bool slides = is_listed_as(layer, kLayerTypes, "sliding_attention", "full_attention");
         return slides ? settings.count(kWindow) : 0;

@@ -6,7 +6,7 @@ namespace {
 
 bool is_recurrent(const LayerScope& layer) {
     constexpr Name kRecurrent = {"attention.recurrent_layers", ""};
-    const Settings& settings = layer.settings;
+    const ModelSettings& settings = layer.settings;
     if (settings.has(kRecurrent)) return settings.layer_count(kRecurrent, layer.index, {}, 0) != 0;
     if (settings.has(kLayerTypes)) {
         return settings.layer_text(kLayerTypes, layer.index, "") == "linear_attention";

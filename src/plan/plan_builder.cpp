@@ -1,0 +1,83 @@
+#include "plan/plan_builder.h"
+
+#include "formats/blocks.h"
+
+namespace sparkinfer {
+
+PlanBuilder::PlanBuilder(const ModelDescription& model, uint32_t max_rows, bool wide_f16)
+    : model_(model), takes_f16_(wide_f16 && max_rows > SI_NARROW_ROWS) {
+    plan_.max_rows = max_rows;
+}
+
+int32_t PlanBuilder::norm(int32_t input, int32_t weight) {
+    const int32_t output = new_value(plan_.values[input].width);
+    emit(SI_OP_NORM, "norm").norm = {input, weight, output, SI_NONE, model_.epsilon};
+    return output;
+}
+
+void PlanBuilder::matmul(const char* name, const std::vector<si_projection>& projections,
+                         const std::vector<uint32_t>& paths, si_activation activation) {
+    si_matmul op{.count = static_cast<uint32_t>(projections.size()),
+                 .projections = {},
+                 .paths = {},
+                 .activation = activation};
+    std::ranges::copy(projections, op.projections);
+    for (size_t i = 0; i < paths.size(); ++i) op.paths[i] = paths[i] & allowed_paths_;
+    emit(SI_OP_MATMUL, name).matmul = op;
+}
+
+si_projection PlanBuilder::project(const Linear& linear, int32_t input) {
+    return {.main = product(linear, input),
+            .up = kNoProduct,
+            .residual = SI_NONE,
+            .output = new_value(model_.weights[linear.weight].rows)};
+}
+
+int32_t PlanBuilder::project_if_any(const Linear& linear, int32_t input,
+                                    std::vector<si_projection>& projections) {
+    return linear.weight == SI_NONE ? SI_NONE
+                                    : projections.emplace_back(project(linear, input)).output;
+}
+
+si_projection PlanBuilder::project_gated(const DenseFeedForward& layer, int32_t input) {
+    si_projection projection = project(layer.gate, input);
+    projection.up = product(layer.up, input);
+    return projection;
+}
+
+si_product PlanBuilder::product(const Linear& linear, int32_t input) {
+    const si_type type = model_.weights[linear.weight].type;
+    const si_value_kind kind = input_kind(type);
+    if (kind == SI_VALUE_F32) return {linear.weight, linear.bias, input};
+    const si_value source = plan_.values[input];
+    const int32_t packed = new_value(source.width, kind, source.slots);
+    emit(SI_OP_QUANTISE, "quantise").quantise = {
+        input, packed, model_.weights.divisors(linear.weight), is_rotated(type) ? 1U : 0U};
+    return {linear.weight, linear.bias, packed};
+}
+
+si_value_kind PlanBuilder::input_kind(si_type weight_type) const {
+    if (weight_type == SI_TYPE_F32) return SI_VALUE_F32;
+    if (takes_f16_) return SI_VALUE_F16;
+    return is_quantised(weight_type) ? SI_VALUE_Q8 : SI_VALUE_F32;
+}
+
+int32_t PlanBuilder::new_value(uint32_t width, si_value_kind kind, uint32_t slots) {
+    plan_.values.push_back(
+        {.kind = kind, .width = width, .slots = slots, .buffer = 0, .exposed = 0});
+    return static_cast<int32_t>(plan_.values.size() - 1);
+}
+
+si_op& PlanBuilder::emit(si_op_kind kind, const char* name) {
+    si_op& op = plan_.ops.emplace_back();
+    op.kind = kind;
+    op.name = name;
+    return op;
+}
+
+void PlanBuilder::begin_head() {
+    plan_.head_begin = static_cast<uint32_t>(plan_.ops.size());
+    takes_f16_ = false;
+}
+
+}  // namespace sparkinfer

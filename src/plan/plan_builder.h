@@ -1,0 +1,48 @@
+// Appends values and the common ops to a plan. Each product gets the quantise op that it needs.
+#pragma once
+
+#include <utility>
+#include <vector>
+
+#include "models/model.h"
+#include "plan/plan_data.h"
+
+namespace sparkinfer {
+
+inline constexpr si_product kNoProduct = {SI_NONE, SI_NONE, SI_NONE};
+
+class PlanBuilder {
+public:
+    PlanBuilder(const ModelDescription& model, uint32_t max_rows, bool wide_f16);
+
+    int32_t new_value(uint32_t width, si_value_kind kind = SI_VALUE_F32, uint32_t slots = 1);
+    [[nodiscard]] uint32_t width(int32_t value) const { return plan_.values[value].width; }
+    // For the caller to fill in.
+    si_op& emit(si_op_kind kind, const char* name);
+    [[nodiscard]] uint32_t emitted(si_op_kind kind) const { return count_ops(plan_, kind); }
+
+    int32_t norm(int32_t input, int32_t weight);
+    si_product product(const Linear& linear, int32_t input);
+    si_projection project(const Linear& linear, int32_t input);
+    si_projection project_gated(const DenseFeedForward& layer, int32_t input);
+    // Returns the output, or SI_NONE if there is no such weight.
+    int32_t project_if_any(const Linear& linear, int32_t input,
+                           std::vector<si_projection>& projections);
+    // `paths` are those of the first projections, as far as `allow_paths` lets them.
+    void matmul(const char* name, const std::vector<si_projection>& projections,
+                const std::vector<uint32_t>& paths = {}, si_activation activation = {});
+
+    void allow_paths(uint32_t paths) { allowed_paths_ = paths; }
+    void begin_head();
+    Plan finish() { return std::move(plan_); }
+
+private:
+    [[nodiscard]] si_value_kind input_kind(si_type weight_type) const;
+
+    const ModelDescription& model_;
+    bool takes_f16_;
+    uint32_t allowed_paths_ = 0;
+    Plan plan_;
+};
+
+}  // namespace sparkinfer
