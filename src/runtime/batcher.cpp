@@ -14,7 +14,7 @@ void Batcher::Pass::clear() noexcept {
 
 void Batcher::Pass::add(Jobs::iterator job, size_t count) noexcept {
     const size_t output = outputs.size();
-    const Slice slice = job->take(count, rows, outputs);
+    const JobSlice slice = job->take(count, rows, outputs);
     shares.push_back({job, slice});
     if (slice.steered) options.steered |= 1U << output;
     if (slice.logprobs) options.logprobs = logprobs.data();

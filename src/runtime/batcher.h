@@ -32,7 +32,7 @@ public:
 private:
     struct Share {
         Jobs::iterator job;
-        Slice slice;
+        JobSlice slice;
     };
     struct Pass {
         std::vector<Share> shares;

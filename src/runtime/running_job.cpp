@@ -70,9 +70,9 @@ size_t RunningJob::prepare() noexcept {
     return std::min<size_t>(end - taken_, model_.max_rows());
 }
 
-Slice RunningJob::take(size_t count, std::vector<si_row>& rows,
+JobSlice RunningJob::take(size_t count, std::vector<si_row>& rows,
                        std::vector<si_output>& outputs) noexcept {
-    Slice slice;
+    JobSlice slice;
     uint32_t position = job_.sequence->length();
     const auto add_row = [&](int32_t token, bool is_output) {
         if (is_output) {
@@ -118,7 +118,7 @@ const uint32_t* RunningJob::allowed_tokens() noexcept {
     return words;
 }
 
-void RunningJob::settle(const Slice& slice) noexcept {
+void RunningJob::settle(const JobSlice& slice) noexcept {
     std::span<const int32_t> kept;
     if (!stopped_) kept = slice.prompt.empty() ? std::span(&last_token_, 1) : slice.prompt;
     attempt_on_device([&] { job_.sequence->commit(kept); });
@@ -140,7 +140,7 @@ void RunningJob::deliver(int32_t token, const si_logprobs* logprobs) {
     stopped_ = !job_.observer->on_token(sampled);
 }
 
-void RunningJob::receive(const Slice& slice, const int32_t* sampled,
+void RunningJob::receive(const JobSlice& slice, const int32_t* sampled,
                          const si_logprobs* logprobs) noexcept {
     --slices_in_flight_;
     if (stopped_) return;

@@ -11,7 +11,7 @@
 namespace sparkinfer {
 
 // A job's share of one pass.
-struct Slice {
+struct JobSlice {
     std::span<const int32_t> prompt;  // empty for a decode step
     size_t output_count = 0;
     float* logits = nullptr;  // where its outputs' logits belong
@@ -30,12 +30,12 @@ public:
     // results do not depend on other jobs. Zero if it is waiting or over.
     size_t prepare() noexcept;
     // Adds the `count` rows that prepare gave, within the vectors' capacity.
-    Slice take(size_t count, std::vector<si_row>& rows, std::vector<si_output>& outputs) noexcept;
+    JobSlice take(size_t count, std::vector<si_row>& rows, std::vector<si_output>& outputs) noexcept;
     // The mask for a steered slice, or null to allow every token.
     const uint32_t* allowed_tokens() noexcept;
     // Commits the slice's staged rows, or aborts them if the job has ended meanwhile.
-    void settle(const Slice& slice) noexcept;
-    void receive(const Slice& slice, const int32_t* sampled, const si_logprobs* logprobs) noexcept;
+    void settle(const JobSlice& slice) noexcept;
+    void receive(const JobSlice& slice, const int32_t* sampled, const si_logprobs* logprobs) noexcept;
     // Takes the place of settle and receive for the slice of a cancelled job's unfinished pass.
     void abandon() noexcept;
     [[nodiscard]] bool is_cancelled() const noexcept { return job_.observer->is_cancelled(); }
