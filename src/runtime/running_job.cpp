@@ -71,7 +71,7 @@ size_t RunningJob::prepare() noexcept {
 }
 
 JobSlice RunningJob::take(size_t count, std::vector<si_row>& rows,
-                       std::vector<si_output>& outputs) noexcept {
+                          std::vector<si_output>& outputs) noexcept {
     JobSlice slice;
     uint32_t position = job_.sequence->length();
     const auto add_row = [&](int32_t token, bool is_output) {

@@ -30,12 +30,14 @@ public:
     // results do not depend on other jobs. Zero if it is waiting or over.
     size_t prepare() noexcept;
     // Adds the `count` rows that prepare gave, within the vectors' capacity.
-    JobSlice take(size_t count, std::vector<si_row>& rows, std::vector<si_output>& outputs) noexcept;
+    JobSlice take(size_t count, std::vector<si_row>& rows,
+                  std::vector<si_output>& outputs) noexcept;
     // The mask for a steered slice, or null to allow every token.
     const uint32_t* allowed_tokens() noexcept;
     // Commits the slice's staged rows, or aborts them if the job has ended meanwhile.
     void settle(const JobSlice& slice) noexcept;
-    void receive(const JobSlice& slice, const int32_t* sampled, const si_logprobs* logprobs) noexcept;
+    void receive(const JobSlice& slice, const int32_t* sampled,
+                 const si_logprobs* logprobs) noexcept;
     // Takes the place of settle and receive for the slice of a cancelled job's unfinished pass.
     void abandon() noexcept;
     [[nodiscard]] bool is_cancelled() const noexcept { return job_.observer->is_cancelled(); }

@@ -6,6 +6,9 @@
 #include <string>
 #include <vector>
 
+#include "formats/gguf.h"
+#include "formats/writers.h"
+#include "platform/scratch.h"
 #include "text/byte_alphabet.h"
 #include "text/tokenizer_spec.h"
 
@@ -36,6 +39,33 @@ Tokenizer byte_tokenizer() {
 }
 
 }  // namespace
+
+TEST_CASE("a GGUF's family adds the end tokens and the BOS that its keys leave out") {
+    using namespace testing;
+    const auto read = [](const std::string& family) {
+        std::string tokens;
+        for (const char* token :
+             {"a", "[EOS]", "[EOT]", "<|end_of_msg|>", "〈|EOS|〉", "</assistant>"}) {
+            tokens += counted(token);
+        }
+        const GgufWriter writer = {{{"tokenizer.ggml.model", string_value("gpt2")},
+                                    {"tokenizer.ggml.pre", string_value(family)},
+                                    {"tokenizer.ggml.tokens", array_value(8, 6, tokens)},
+                                    {"tokenizer.ggml.merges", array_value(8, 0, "")},
+                                    {"tokenizer.ggml.bos_token_id", u32_value(4)}},
+                                   {}};
+        const Scratch folder;
+        return Tokenizer::from_gguf(open_gguf(folder.write("model.gguf", writer.bytes())).metadata);
+    };
+    const Tokenizer kimi = read("kimi-k2");
+    const Tokenizer laguna = read("laguna");
+    for (int32_t id = 0; id < 6; ++id) {
+        CHECK(kimi.is_end(id) == (id >= 1 && id <= 3));
+        CHECK(laguna.is_end(id) == (id >= 4));
+    }
+    CHECK(kimi.encode("a", {.add_bos = true}) == Ids{0});
+    CHECK(laguna.encode("a", {.add_bos = true}) == Ids{4, 0});
+}
 
 TEST_CASE("end tokens are known by id or by spelling, and are control tokens") {
     const Tokenizer tokenizer = byte_tokenizer();
