@@ -73,6 +73,9 @@ private:
                 part.decay_rate, part.decay_bias, part.norm);
     }
 
+    static void add(const LatentAttention& /*part*/) { FAIL("it has no folder to be a twin of"); }
+    static void add(const ChannelDelta& /*part*/) { FAIL("it has no folder to be a twin of"); }
+
     void add(const DenseFeedForward& part) { weights(part.gate, part.up, part.down); }
 
     void add(const RoutedFeedForward& part) {
