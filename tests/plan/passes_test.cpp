@@ -36,7 +36,7 @@ struct Sketch {
     int32_t project(int32_t input) {
         const int32_t output = value();
         op(SI_OP_MATMUL).matmul = {
-            1, {{{0, SI_NONE, input}, {SI_NONE, SI_NONE, SI_NONE}, SI_NONE, output}}};
+            1, {{{0, SI_NONE, input}, {SI_NONE, SI_NONE, SI_NONE}, SI_NONE, output}}, {}, {}};
         return output;
     }
     [[nodiscard]] std::vector<int32_t> projected() const {
