@@ -448,68 +448,70 @@ struct LogprobArgs {
     uint32_t top_count;
 };
 
-#define SI_GPU_KERNELS(X)                       \
-    X(begin_pass, BeginPassArgs)                \
-    X(stamp, StampArgs)                         \
-    X(repack, RepackArgs)                       \
-    X(embed, EmbedArgs)                         \
-    X(rms_norm, NormArgs)                       \
-    X(wide_norm, NormArgs)                      \
-    X(quantise, QuantiseArgs)                   \
-    X(mix, MixArgs)                             \
-    X(route, RouteArgs)                         \
-    X(row_matmul, NarrowMatmulArgs)             \
-    X(row_exact_gate_up, NarrowMatmulArgs)      \
-    X(row_expert_up, NarrowExpertUpArgs)        \
-    X(row_expert_down, NarrowExpertDownArgs)    \
-    X(narrow_matmul, NarrowMatmulArgs)          \
-    X(narrow_expert_up, NarrowExpertUpArgs)     \
-    X(narrow_expert_down, NarrowExpertDownArgs) \
-    X(prepared_expert_up, PreparedArgs)         \
-    X(prepared_expert_down, PreparedArgs)       \
-    X(tile_map, TileMapArgs)                    \
-    X(wide_matmul, WideMatmulArgs)              \
-    X(wide_matmul_f32, WideMatmulArgs)          \
-    X(short_matmul_f32, WideMatmulArgs)         \
-    X(expand_weights, ExpandArgs)               \
-    X(pack_vectors, PackArgs)                   \
-    X(panel_matmul_int8, PanelMatmulArgs)       \
-    X(panel_matmul_fp8, PanelMatmulArgs)        \
-    X(combine_experts, CombineArgs)             \
-    X(split_attention, SplitAttentionArgs)      \
-    X(split_attention_q8, SplitAttentionArgs)   \
-    X(merge_attention, SplitAttentionArgs)      \
-    X(append_cache, WideAttentionArgs)          \
-    X(flash_attention, WideAttentionArgs)       \
-    X(append_latent, LatentArgs)                \
-    X(absorb_queries, LatentArgs)               \
-    X(latent_attention, LatentArgs)             \
-    X(merge_latents, LatentArgs)                \
-    X(expand_values, LatentArgs)                \
-    X(delta_step, DeltaRuleArgs)                \
-    X(channel_delta_step, DeltaRuleArgs)        \
-    X(channel_delta_scan, DeltaRuleArgs)        \
-    X(delta_conv, DeltaChunkArgs)               \
-    X(delta_solve, DeltaChunkArgs)              \
-    X(delta_scan, DeltaChunkArgs)               \
-    X(delta_norm, DeltaChunkArgs)               \
-    X(score_tokens, SampleArgs)                 \
-    X(pick_token, SampleArgs)                   \
-    X(weigh_tokens, LogprobArgs)                \
+#define SI_GPU_KERNELS(X)                         \
+    X(begin_pass, BeginPassArgs)                  \
+    X(stamp, StampArgs)                           \
+    X(repack, RepackArgs)                         \
+    X(embed, EmbedArgs)                           \
+    X(rms_norm, NormArgs)                         \
+    X(wide_norm, NormArgs)                        \
+    X(quantise, QuantiseArgs)                     \
+    X(mix, MixArgs)                               \
+    X(route, RouteArgs)                           \
+    X(row_matmul, NarrowMatmulArgs)               \
+    X(row_exact_gate_up, NarrowMatmulArgs)        \
+    X(row_expert_up, NarrowExpertUpArgs)          \
+    X(row_expert_down, NarrowExpertDownArgs)      \
+    X(narrow_matmul, NarrowMatmulArgs)            \
+    X(narrow_expert_up, NarrowExpertUpArgs)       \
+    X(narrow_expert_down, NarrowExpertDownArgs)   \
+    X(prepared_expert_up, PreparedArgs)           \
+    X(prepared_expert_down, PreparedArgs)         \
+    X(tile_map, TileMapArgs)                      \
+    X(wide_matmul, WideMatmulArgs)                \
+    X(wide_matmul_f32, WideMatmulArgs)            \
+    X(short_matmul_f32, WideMatmulArgs)           \
+    X(expand_weights, ExpandArgs)                 \
+    X(pack_vectors, PackArgs)                     \
+    X(panel_matmul_int8, PanelMatmulArgs)         \
+    X(panel_matmul_fp8, PanelMatmulArgs)          \
+    X(combine_experts, CombineArgs)               \
+    X(split_attention, SplitAttentionArgs)        \
+    X(split_window_attention, SplitAttentionArgs) \
+    X(split_attention_q8, SplitAttentionArgs)     \
+    X(merge_attention, SplitAttentionArgs)        \
+    X(append_cache, WideAttentionArgs)            \
+    X(flash_attention, WideAttentionArgs)         \
+    X(append_latent, LatentArgs)                  \
+    X(absorb_queries, LatentArgs)                 \
+    X(latent_attention, LatentArgs)               \
+    X(merge_latents, LatentArgs)                  \
+    X(expand_values, LatentArgs)                  \
+    X(delta_step, DeltaRuleArgs)                  \
+    X(channel_delta_step, DeltaRuleArgs)          \
+    X(channel_delta_scan, DeltaRuleArgs)          \
+    X(delta_conv, DeltaChunkArgs)                 \
+    X(delta_solve, DeltaChunkArgs)                \
+    X(delta_scan, DeltaChunkArgs)                 \
+    X(delta_norm, DeltaChunkArgs)                 \
+    X(score_tokens, SampleArgs)                   \
+    X(pick_token, SampleArgs)                     \
+    X(weigh_tokens, LogprobArgs)                  \
     X(rank_tokens, LogprobArgs)
 
 // Only the sm_90a build has these. Each format has its own kernel: with several in one, the
 // compiler runs out of registers and waits for every matrix instruction.
-#define SI_WARPGROUP_FORMATS(X, Y)                                                                 \
-    X(Y, F16)                                                                                      \
-    X(Y, BF16)                                                                                     \
-    X(Y, Q4_0)                                                                                     \
-    X(Y, Q4_1)                                                                                     \
-    X(Y, Q5_0)                                                                                     \
-    X(Y, Q5_1)                                                                                     \
-    X(Y, Q8_0)                                                                                     \
-    X(Y, Q4_K) X(Y, Q5_K) X(Y, Q6_K) X(Y, IQ1_S) X(Y, IQ4_NL) X(Y, IQ4_XS) X(Y, MXFP4) X(Y, NVFP4) \
-        X(Y, FP8) X(Y, MQ4V2)
+#define SI_WARPGROUP_FORMATS(X, Y)                                                                \
+    X(Y, F16)                                                                                     \
+    X(Y, BF16)                                                                                    \
+    X(Y, Q4_0)                                                                                    \
+    X(Y, Q4_1)                                                                                    \
+    X(Y, Q5_0)                                                                                    \
+    X(Y, Q5_1)                                                                                    \
+    X(Y, Q8_0)                                                                                    \
+    X(Y, Q4_K)                                                                                    \
+    X(Y, Q5_K) X(Y, Q6_K) X(Y, IQ1_S) X(Y, IQ4_NL) X(Y, IQ4_XS) X(Y, MXFP4) X(Y, NVFP4) X(Y, FP8) \
+        X(Y, MQ4V2)
 #define SI_WARPGROUP_KERNEL(X, format) X(warpgroup_matmul_##format, WarpgroupMatmulArgs)
 #define SI_HOPPER_KERNELS(X)                      \
     SI_WARPGROUP_FORMATS(SI_WARPGROUP_KERNEL, X)  \

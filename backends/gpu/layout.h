@@ -173,9 +173,9 @@ struct Cache {
     si_kv_type type;
     uint32_t pages;
 
+    template <bool kMayWrap = true>
     [[nodiscard]] SI_LAYOUT uint8_t* page(uint8_t* sequence, uint32_t head, uint32_t index) const {
-        if (index >= pages) [[unlikely]]
-            index %= pages;
+        if (kMayWrap && index >= pages) index %= pages;
         return sequence + offset + head * head_bytes + uint64_t{index} * 2 * half_bytes;
     }
 };

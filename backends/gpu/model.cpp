@@ -45,8 +45,8 @@ size_t mask_stride(const si_plan& plan) {
 si_stage stage_of(const Step& step, uint32_t positions, double seconds) {
     const char* kernel =
         step.launch ? kKernelNames[static_cast<size_t>(step.launch->kernel)] : "host";
-    return {step.name, kernel, step.reason, step.bytes + step.bytes_per_position * positions,
-            seconds};
+    return {step.name, kernel, step.reason,
+            step.bytes + step.bytes_per_position * std::min(positions, step.window), seconds};
 }
 
 }  // namespace

@@ -15,11 +15,14 @@ struct Step {
     std::function<void(Driver&)> on_host;  // in place of a launch
     uint64_t bytes = 0;                    // of weights and state
     uint64_t bytes_per_position = 0;       // of the cache
-};
+    uint32_t window = kNoWindow;
 
-inline uint64_t bytes_per_position(const Attention& attention) {
-    return uint64_t{attention.kv_heads} * 2 * attention.cache.half_bytes / kPageKeys;
-}
+    void count_cache(const Attention& attention) {
+        bytes_per_position =
+            uint64_t{attention.kv_heads} * 2 * attention.cache.half_bytes / kPageKeys;
+        window = attention.window;
+    }
+};
 
 class Schedule {
 public:

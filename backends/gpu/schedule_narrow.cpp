@@ -347,12 +347,17 @@ private:
         args.splits = std::clamp(limits.processors / head_blocks, 1U, kMaxSplits);
         const uint32_t shared = place(rows_) + args.page_warps * page_bytes;
         const Geometry geometry{{args.splits * head_blocks, rows_}, kSplitWarps * kLanes, shared};
-        Step& step = attention.cache.type == SI_KV_F16
-                         ? schedule_.add<Kernel::split_attention>(
-                               op, "splits the cache at fixed positions", spread(geometry), args)
-                         : schedule_.add<Kernel::split_attention_q8>(
-                               op, "widens the 8-bit cache as it reads", spread(geometry), args);
-        step.bytes_per_position = bytes_per_position(attention);
+        if (attention.cache.type == SI_KV_Q8) {
+            schedule_.add<Kernel::split_attention_q8>(op, "widens the 8-bit cache as it reads",
+                                                      spread(geometry), args);
+        } else if (attention.window != kNoWindow) {
+            schedule_.add<Kernel::split_window_attention>(
+                op, "splits the window from its first page", spread(geometry), args);
+        } else {
+            schedule_.add<Kernel::split_attention>(op, "splits the cache at fixed positions",
+                                                   spread(geometry), args);
+        }
+        schedule_.steps.back().count_cache(attention);
         schedule_.add<Kernel::merge_attention>(
             op, "merges the splits in order",
             spread({{divide_up(attention.heads * attention.head_size, kMergeWarps * kLanes), rows_},

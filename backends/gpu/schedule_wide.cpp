@@ -155,7 +155,7 @@ private:
                 ? schedule_.add<Kernel::warpgroup_attention_128>(op, why, geometry, args)
                 : schedule_.add<Kernel::warpgroup_attention_256>(op, why, geometry, args);
         }
-        schedule_.steps.back().bytes_per_position = bytes_per_position(attention);
+        schedule_.steps.back().count_cache(attention);
     }
 
     const Operands& operands_;

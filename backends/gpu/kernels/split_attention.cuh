@@ -14,7 +14,8 @@
 
 namespace sparkinfer::gpu {
 
-template <si_kv_type kType>
+// Decode is bound by fetching this code, so a cache without a window has an instance of its own.
+template <si_kv_type kType, bool kMayHaveWindow>
 class SplitAttention {
 public:
     SI_DEVICE_FN explicit SplitAttention(const SplitAttentionArgs& args)
@@ -25,12 +26,10 @@ public:
           split_(block_index().x % args.splits) {
         const Span& span = args.header.pass->spans[row_];
         sequence_ = span.sequence;
-        const uint32_t position = span.position + row_ - span.first_row,
-                       first = first_key(attention_, position);
-        hidden_keys_ = first % kPageKeys;
-        origin_ = first - hidden_keys_;
-        first_position_ = span.position - lesser(span.position, origin_);
-        position_ = position - origin_;
+        const uint32_t position = span.position + row_ - span.first_row;
+        first_key_ = kMayHaveWindow ? first_key(attention_, position) : 0;
+        first_position_ = span.position - lesser(span.position, origin());
+        position_ = position - origin();
         const uint32_t group = attention_.heads / attention_.kv_heads,
                        parts = divide_up(group, kSplitHeads);
         const uint32_t part = block_index().x / args.splits,
@@ -81,6 +80,9 @@ public:
     }
 
 private:
+    [[nodiscard]] SI_DEVICE_FN uint32_t origin() const {
+        return first_key_ / kPageKeys * kPageKeys;
+    }
     [[nodiscard]] SI_DEVICE_FN uint32_t last_page() const { return position_ / kPageKeys; }
     [[nodiscard]] SI_DEVICE_FN uint32_t half_bytes() const {
         return half_page_bytes(SI_KV_F16, attention_.head_size);
@@ -89,7 +91,8 @@ private:
         return shared_memory() + args_.pages + (2 * warp + half) * half_bytes();
     }
     [[nodiscard]] SI_DEVICE_FN uint8_t* cached(uint32_t page, uint32_t half) const {
-        return attention_.cache.page(sequence_, kv_head_, origin_ / kPageKeys + page) +
+        return attention_.cache.template page<kMayHaveWindow>(sequence_, kv_head_,
+                                                              first_key_ / kPageKeys + page) +
                half * attention_.cache.half_bytes;
     }
     // Indexed by position within the pass.
@@ -139,7 +142,7 @@ private:
         const uint32_t pairs = attention_.rope_size / 2;
         for (uint32_t i = thread_index(); i < (position_ - first_position_ + 1) * pairs;
              i += block_threads()) {
-            turns(0)[i] = rope_turn(attention_, origin_ + first_position_ + i / pairs, i % pairs);
+            turns(0)[i] = rope_turn(attention_, origin() + first_position_ + i / pairs, i % pairs);
         }
         if (const uint32_t i = thread_index(); i < attention_.head_size) {
             if (attention_.query_norm != nullptr) shared_.norms[0][i] = attention_.query_norm[i];
@@ -217,7 +220,7 @@ private:
             SI_UNROLL
             for (uint32_t i = 0; i < 4; ++i) {
                 const uint32_t key = page * kPageKeys + i / 2 * 8 + 2 * t + i % 2;
-                const bool visible = key >= hidden_keys_ && key <= position_;
+                const bool visible = key >= first_key_ % kPageKeys && key <= position_;
                 weights[i] = visible
                                  ? (products[0][i / 2][i % 2] + products[1][i / 2][i % 2]) * factor
                                  : -INFINITY;
@@ -306,7 +309,7 @@ private:
     SplitShared& shared_;
     uint8_t* sequence_;
     uint32_t row_, split_, first_position_, position_, kv_head_, first_head_, heads_;
-    uint32_t origin_, hidden_keys_;
+    uint32_t first_key_;       // counted from the sequence's start
     uint32_t fresh_in_split_;  // a bit for each position of the pass
     const uint32_t warp_ = uniform_warp_index();
     bool appends_, live_ = true, idle_ = false;
@@ -314,12 +317,17 @@ private:
 
 SI_KERNEL(split_attention, SplitAttentionArgs, (kSplitWarps * kLanes), 2) {
     let_next_kernel_start();
-    SplitAttention<SI_KV_F16>(args).run();
+    SplitAttention<SI_KV_F16, false>(args).run();
+}
+
+SI_KERNEL(split_window_attention, SplitAttentionArgs, (kSplitWarps * kLanes), 2) {
+    let_next_kernel_start();
+    SplitAttention<SI_KV_F16, true>(args).run();
 }
 
 SI_KERNEL(split_attention_q8, SplitAttentionArgs, (kSplitWarps * kLanes), 1) {
     let_next_kernel_start();
-    SplitAttention<SI_KV_Q8>(args).run();
+    SplitAttention<SI_KV_Q8, true>(args).run();
 }
 
 // One warp per row and 32 outputs.

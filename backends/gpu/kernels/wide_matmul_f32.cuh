@@ -23,7 +23,7 @@ struct SplitPair {
 
 template <uint32_t kGroups>
 SI_DEVICE_FN void add_precisely(float (&sums)[kGroups][4], const StepValues& weights,
-                                const float2* values, uint32_t count) {
+                                const SplitPair* values, uint32_t count) {
     uint32_t high[4], low[4];
     SI_UNROLL
     for (uint32_t i = 0; i < 4; ++i) {
@@ -34,8 +34,7 @@ SI_DEVICE_FN void add_precisely(float (&sums)[kGroups][4], const StepValues& wei
     SI_UNROLL
     for (uint32_t group = 0; group < kGroups; ++group) {
         if (group * 8 >= count) break;
-        const SplitPair near = SplitPair::of(values[2 * group]),
-                        far = SplitPair::of(values[2 * group + 1]);
+        const SplitPair near = values[2 * group], far = values[2 * group + 1];
         mma_f16(sums[group], low, near.high, far.high);
         mma_f16(sums[group], high, near.low, far.low);
         mma_f16(sums[group], high, near.high, far.high);
@@ -69,7 +68,8 @@ SI_DEVICE_FN void run_precise_matmul(const WideMatmulArgs& args) {
         float2 values[kBatch][2 * kGroups];
         SI_UNROLL
         for (uint32_t place = 0; place < kBatch; ++place) {
-            const uint32_t step = lesser(first + place * kPreciseWarps, steps - 1);
+            const uint32_t step =
+                place == 0 ? first : lesser(first + place * kPreciseWarps, steps - 1);
             SI_UNROLL
             for (uint32_t i = 0; i < kStrips; ++i) {
                 FormatF32::values(matrix.strip(first_strip + lesser(i, strips - 1), run.slab), lane,
@@ -82,10 +82,16 @@ SI_DEVICE_FN void run_precise_matmul(const WideMatmulArgs& args) {
             }
         }
         SI_UNROLL
-        for (uint32_t i = 0; i < kBatch * kStrips; ++i) {
-            const uint32_t place = i / kStrips, strip = i % kStrips;
-            if (strip >= strips || first + place * kPreciseWarps >= steps) break;
-            add_precisely(sums[strip], weights[place][strip], values[place], run.count);
+        for (uint32_t place = 0; place < kBatch; ++place) {
+            if (first + place * kPreciseWarps >= steps) break;
+            SplitPair split[2 * kGroups];
+            SI_UNROLL
+            for (uint32_t i = 0; i < 2 * kGroups; ++i) split[i] = SplitPair::of(values[place][i]);
+            SI_UNROLL
+            for (uint32_t strip = 0; strip < kStrips; ++strip) {
+                if (strip >= strips) break;
+                add_precisely(sums[strip], weights[place][strip], split, run.count);
+            }
         }
     }
 
@@ -113,7 +119,7 @@ SI_DEVICE_FN void run_precise_matmul(const WideMatmulArgs& args) {
 SI_KERNEL(wide_matmul_f32, WideMatmulArgs, (kPreciseWarps * kLanes), 2) {
     run_precise_matmul<kPreciseStrips>(args);
 }
-SI_KERNEL(short_matmul_f32, WideMatmulArgs, (kPreciseWarps * kLanes), 2) {
+SI_KERNEL(short_matmul_f32, WideMatmulArgs, (kPreciseWarps * kLanes), 1) {
     run_precise_matmul<1>(args);
 }
 
