@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "chat/blanks.h"
+#include "chat/constraint/shape_checks.h"
 #include "chat/jinja/json_input.h"
 #include "chat/messages.h"
 #include "platform/error.h"
@@ -122,6 +123,21 @@ Value read_unquoted(std::string_view text, Types types) {
     return (type_of(value) & types & ~kString) != 0 ? value : Text(text);
 }
 
+// Whether the whole schema, with its ranges and constants, refuses `value` and takes `text`.
+bool fits_only_as_text(const Value& parameters, std::string_view key, const Value& value,
+                       std::string_view text) {
+    if (!parameters.is(Kind::kDict)) return false;
+    try {
+        const constraint::SchemaDocument document(parameters, "a tool's schema");
+        const constraint::Shapes shapes = constraint::read_shapes(document);
+        constraint::WorkBudget budget(document);
+        return !constraint::admits_member(shapes, key, value, budget) &&
+               constraint::admits_member(shapes, key, Text(text), budget);
+    } catch (const Error&) {
+        return false;  // it cannot be enforced, so nothing was promised beyond its types
+    }
+}
+
 }  // namespace
 
 Value try_parse_json(std::string_view text) {
@@ -136,7 +152,10 @@ Value type_tagged_argument(const Value& parameters, std::string_view key, std::s
                            std::string_view stated_type) {
     const Types types = SchemaReader(parameters).types_of_property(key);
     const Types agreed = types & types_named(stated_type);
-    return read_unquoted(text, agreed != 0 ? agreed : types);
+    const Types allowed = agreed != 0 ? agreed : types;
+    const Value value = read_unquoted(text, allowed);
+    const bool is_ambiguous = !value.is_string() && (allowed & kString) != 0;
+    return is_ambiguous && fits_only_as_text(parameters, key, value, text) ? Text(text) : value;
 }
 
 Value type_json_argument(const Value& parameters, std::string_view key, const Value& value) {

@@ -53,7 +53,11 @@ std::vector<Matcher> compile_answers(const Prompt& prompt, const ReplyOptions& o
     if (!options.schema_json) return {};
     std::vector answers = {Matcher::for_schema(index, *options.schema_json)};
     const std::vector<Tool> tools = callable_tools(prompt);
-    if (!tools.empty()) answers.push_back(call_of(tools));
+    try {
+        if (!tools.empty()) answers.push_back(call_of(tools));
+    } catch (const Error& error) {
+        fail(error.status(), "with a schema, tool calls are constrained too, and ", error.what());
+    }
     return answers;
 }
 

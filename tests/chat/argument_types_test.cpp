@@ -44,6 +44,28 @@ TEST_CASE("other types are read as JSON, and text that is not of them stays text
     CHECK(typed(R"({"type": "object"})", "{'a': 1}") == R"("{'a': 1}")");
 }
 
+TEST_CASE("text that may be a string is one if the schema refuses its other reading") {
+    const auto or_string = [](const std::string& schema, std::string_view text) {
+        return typed(R"({"anyOf": [{"type": "string", "maxLength": 9}, )" + schema + "]}", text);
+    };
+    const std::string digit = R"({"type": "integer", "minimum": 0, "maximum": 9})";
+    CHECK(or_string(digit, "9") == "9");
+    CHECK(or_string(digit, "10") == R"("10")");
+    CHECK(or_string(digit, "1234567890") == "1234567890");
+    const std::string list = R"({"type": "array", "maxItems": 1, "items": )" + digit + "}";
+    CHECK(or_string(list, "[9]") == "[9]");
+    CHECK(or_string(list, "[10]") == R"("[10]")");
+    CHECK(or_string(list, "[1,2]") == R"("[1,2]")");
+    const std::string object =
+        R"({"type": "object", "required": ["a"], "properties": {"a": )" + digit + "}}";
+    CHECK(or_string(object, R"({"a": 9})") == R"({"a": 9})");
+    CHECK(or_string(object, R"({"a":10})") == R"("{\"a\":10}")");
+    CHECK(or_string(object, "{}") == R"("{}")");
+    CHECK(typed(R"({"enum": ["1", 2]})", "1") == R"("1")");
+    CHECK(typed(R"({"enum": ["1", 2]})", "2") == "2");
+    CHECK(or_string(R"({"type": "integer", "multipleOf": 2})", "4") == "4");
+}
+
 TEST_CASE("with no usable schema, an argument is JSON if it reads as JSON") {
     for (const char* schema : {"{}", "true", R"({"$ref": "#/$defs/Loop"})", R"({"type": 3})"}) {
         CHECK(typed(schema, "501") == "501");

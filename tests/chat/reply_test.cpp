@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "chat/argument_types.h"
 #include "chat/scripted.h"
 #include "chat/transcript.h"
 
@@ -153,15 +154,38 @@ TEST_CASE("a required call may be written as the template writes it, after think
         // Laguna's line break before the end of the turn is no part of the call.
         if (tokens.end()[-2] == '\n') tokens.erase(tokens.end() - 2);
         script.prompt_options.tool_choice = ToolChoice::kRequired;
-        const bool is_nested = !script.prompt_for(Json::parse(kQuestion)).format.frames.empty();
-        if (is_nested &&
-            !script.tokenizer.is_control(script.tokenizer.find("<|sep|>").value_or(0))) {
-            CHECK_THROWS_WITH(script.play(tokens), doctest::Contains("a tool cannot be required"));
-            return;
-        }
         CHECK(script.play(tokens) ==
               Parts{is_bare ? "" : "Hm.\nSo.", "", R"(post{"zip": "00501", "count": 12})"});
     });
+}
+
+TEST_CASE("a tool that a constraint cannot spell is refused before the reply") {
+    const auto start = [](const char* form, const constraint::Tool& tool, ToolChoice choice) {
+        Script script(template_of(form), TokenKind::kControl);
+        script.prompt_options.tool_choice = choice;
+        Prompt prompt = script.prompt_for(Json::parse(kQuestion));
+        prompt.tools = {tool};
+        const Reply reply(std::move(prompt), {.schema_json = "{}"},
+                          {script.tokenizer, script.tokenizer.size()}, 1);
+    };
+    constexpr ToolChoice kRequired = ToolChoice::kRequired;
+    for (const char* form : kForms) {
+        CHECK_THROWS_WITH(start(form, {"", {}}, kRequired), "a tool's name is empty");
+    }
+    for (const char* form : {"function_tags", "key_value_tags", "nested_elements"}) {
+        for (const std::string name : {"a\nb", "a<b", "a>b", "a "}) {
+            const std::string quoted = Json(name).dump();
+            const auto schema = try_parse_json(R"({"properties": {)" + quoted + ": {}}}");
+            CHECK_THROWS_WITH(start(form, {name, {}}, kRequired),
+                              doctest::Contains(quoted.c_str()));
+            CHECK_THROWS_WITH(start(form, {"f", schema}, kRequired),
+                              doctest::Contains(quoted.c_str()));
+        }
+    }
+    const auto pattern = try_parse_json(R"({"properties": {"a": {"pattern": "x"}}})");
+    CHECK_THROWS_WITH(start("json_in_tags", {"f", pattern}, ToolChoice::kAuto),
+                      "with a schema, tool calls are constrained too, and \"pattern\" at "
+                      "#/properties/a in the schema of the tool \"f\" cannot be enforced");
 }
 
 TEST_CASE("a call that is cut anywhere is not lost") {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "chat/blanks.h"
 #include "chat/constraint/json_rules.h"
 #include "chat/constraint/text_rules.h"
 #include "chat/jinja/json_input.h"
@@ -88,6 +89,7 @@ public:
     [[nodiscard]] StateId start() const { return start_; }
 
     void add(const Tool& tool) {
+        if (tool.name.empty()) fail(SI_INVALID_ARGUMENT, "a tool's name is empty");
         const jinja::Value schema = tool.parameters.is_absent()
                                         ? jinja::parse_json(R"({"properties": {}})", "a schema")
                                         : tool.parameters;
@@ -116,6 +118,12 @@ private:
         if (!is_tagged_ && !names_are_attributes_) {
             const std::string quoted = spelling_of(jinja::Text(name));
             return quoted.substr(1, quoted.size() - 2);
+        }
+        // Tags have no escapes, so the call would not read back.
+        if (name.find_first_of("<>\n") != std::string_view::npos || trim(name) != name) {
+            fail(SI_UNSUPPORTED, "this model's calls cannot spell the name ",
+                 spelling_of(jinja::Text(name)),
+                 ": it has an angle bracket, a line break, or a blank at an end");
         }
         std::string text;
         for (const char byte : name) {

@@ -38,6 +38,52 @@ std::optional<Length> length_of(const Shape& shape) {
     return std::nullopt;
 }
 
+class Validator {
+public:
+    Validator(const Shapes& shapes, WorkBudget& budget) : shapes_(shapes), budget_(budget) {}
+
+    bool admits_member(const ObjectShape& object, std::string_view key, const Value& value) {
+        const auto listed = std::ranges::find(object.properties, key, &Property::name);
+        return admits(listed != object.properties.end() ? listed->value : object.others, value);
+    }
+
+private:
+    bool admits(ChoiceId choice, const Value& value) {
+        return std::ranges::any_of(shapes_.choices[choice].shapes,
+                                   [&](ShapeId id) { return admits(shapes_.shapes[id], value); });
+    }
+
+    bool admits(const Shape& shape, const Value& value) {
+        budget_.spend(1);
+        if (value.is(jinja::Kind::kDict)) {
+            const auto* object = std::get_if<ObjectShape>(&shape.form);
+            return object != nullptr && admits(*object, value.as_dict());
+        }
+        if (!value.has_items()) return admits_scalar(shape, value);
+        const auto* array = std::get_if<ArrayShape>(&shape.form);
+        return array != nullptr && admits(*array, value.as_list());
+    }
+
+    bool admits(const ObjectShape& object, const jinja::Dict& members) {
+        for (const auto& [key, value] : members.entries()) {
+            if (!admits_member(object, key.as_view(), value)) return false;
+        }
+        return std::ranges::none_of(object.properties, [&](const Property& property) {
+            return property.required && members.find(property.name) == nullptr;
+        });
+    }
+
+    bool admits(const ArrayShape& array, const jinja::List& items) {
+        for (size_t i = 0; i < items.size(); ++i) {
+            if (!admits(array.item(i), items[i])) return false;
+        }
+        return items.size() >= array.length.min && items.size() <= array.length.max;
+    }
+
+    const Shapes& shapes_;
+    WorkBudget& budget_;
+};
+
 // Errs towards "they may overlap".
 class Comparison {
 public:
@@ -99,6 +145,14 @@ bool admits_scalar(const Shape& shape, const Value& scalar) {
     }
     const auto* range = std::get_if<NumberRange>(&shape.form);
     return range && is_json_number(scalar) && range->contains(Decimal::of(scalar));
+}
+
+bool admits_member(const Shapes& shapes, std::string_view key, const Value& value,
+                   WorkBudget& budget) {
+    return std::ranges::any_of(shapes.choices[Shapes::kRoot].shapes, [&](ShapeId id) {
+        const auto* object = std::get_if<ObjectShape>(&shapes.shapes[id].form);
+        return object != nullptr && Validator(shapes, budget).admits_member(*object, key, value);
+    });
 }
 
 void mark_satisfiable(Shapes& shapes, WorkBudget& budget) {
