@@ -8,12 +8,15 @@ namespace sparkinfer {
 Chat::Chat(ChatModel model)
     : model_(std::move(model)),
       events_([this] { model_.engine->scheduler().poke(); }),
-      sequence_(model_.engine->open_sequence()) {}
+      sequence_(model_.engine->open_sequence()) {
+    sequence_->expect_checkpoints(1);
+}
 
 Chat::~Chat() {
     events_.set_wake(nullptr);
     cancel(PartialReply::kDiscard);
     events_.wait_until_closed();
+    sequence_->free_checkpoints();  // here, where it holds up no other chat
     // This also waits for the scheduler's thread to return from on_finish.
     sequence_.reset();
 }

@@ -204,6 +204,21 @@ Conversation Conversation::without(size_t begin, size_t end) const {
     return shorter;
 }
 
+Conversation Conversation::one_turn_earlier() const {
+    List kept = messages_->as_list();
+    for (size_t count = kept.size() - 1; count > 0; --count) {
+        if (kept[count - 1].as_dict().find("role")->as_view() == "user") {
+            return without(count, kept.size());
+        }
+    }
+    Dict emptied = kept.back().as_dict();
+    emptied.set("content", Text());
+    kept.back() = std::move(emptied);
+    Conversation earlier = *this;
+    earlier.messages_ = finish_messages(std::move(kept));
+    return earlier;
+}
+
 std::string Conversation::messages_json() const {
     return write_json(*given_);
 }

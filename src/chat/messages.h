@@ -31,6 +31,9 @@ public:
     [[nodiscard]] const jinja::Value* tools() const { return tools_.get(); }  // null for none
     // The template does not see the messages from `begin` up to `end`.
     [[nodiscard]] Conversation without(size_t begin, size_t end) const;
+    // The request before this one: the messages through the last user's message but the final one.
+    // If there is none, the final message loses its text instead.
+    [[nodiscard]] Conversation one_turn_earlier() const;
     // All the messages, as the application gave them.
     [[nodiscard]] std::string messages_json() const;
 

@@ -59,6 +59,18 @@ std::vector<int32_t> encode(const Tokenizer& tokenizer, const jinja::Text& text)
                             {.add_bos = true, .parse_control = true, .literal = text.literal()});
 }
 
+// How many of the prompt's tokens lie within the start that its text shares with `other`. Counting
+// back from the end spares tokenizing the whole history again.
+size_t count_shared_tokens(const Tokenizer& tokenizer, const Prompt& prompt,
+                           std::string_view other) {
+    ptrdiff_t unshared = prompt.text.end() - std::ranges::mismatch(prompt.text, other).in1;
+    size_t count = prompt.tokens.size();
+    while (count > 0 && unshared > 0) {
+        unshared -= std::ssize(tokenizer.token_bytes(prompt.tokens[--count]));
+    }
+    return count;
+}
+
 }  // namespace
 
 Prompt build_prompt(const Tokenizer& tokenizer, const Conversation& conversation,
@@ -67,25 +79,31 @@ Prompt build_prompt(const Tokenizer& tokenizer, const Conversation& conversation
     const std::string_view source = choose_template(format, conversation, options);
     const jinja::Template chat_template(source);
     jinja::Dict variables = make_variables(format, conversation, options);
-    const auto render = [&](bool generation_prompt) {
-        variables.set("add_generation_prompt", Value::boolean(generation_prompt));
-        return chat_template.render(variables);
-    };
-
-    const jinja::Text text = render(true);
+    variables.set("add_generation_prompt", Value::boolean(true));
+    const jinja::Text text = chat_template.render(variables);
     if (text.empty()) fail(SI_TEMPLATE, "the chat template wrote nothing");
     Prompt prompt{std::string(text.view()), encode(tokenizer, text)};
-    std::vector<int32_t> history;
-    try {
-        history = encode(tokenizer, render(false));
-    } catch (const Error& error) {
-        // A template may refuse a conversation that ends unanswered. This rendering only places a
-        // checkpoint, which then goes where a raw prompt's does.
-        if (error.status() != SI_TEMPLATE) throw;
-        history = prompt.tokens;
+
+    // These renderings only place checkpoints, and a template may refuse to end unanswered.
+    const auto render_history = [&](const Conversation& past) -> std::optional<jinja::Text> {
+        variables.set("messages", past.messages());
+        variables.set("add_generation_prompt", Value::boolean(false));
+        try {
+            return chat_template.render(variables);
+        } catch (const Error& error) {
+            if (error.status() != SI_TEMPLATE) throw;
+            return std::nullopt;
+        }
+    };
+    prompt.history_tokens = prompt.tokens.size();
+    if (const auto history = render_history(conversation)) {
+        const std::vector<int32_t> tokens = encode(tokenizer, *history);
+        prompt.history_tokens =
+            static_cast<size_t>(std::ranges::mismatch(tokens, prompt.tokens).in1 - tokens.begin());
     }
-    prompt.history_tokens =
-        static_cast<size_t>(std::ranges::mismatch(history, prompt.tokens).in1 - history.begin());
+    if (const auto earlier = render_history(conversation.one_turn_earlier())) {
+        prompt.earlier_history_tokens = count_shared_tokens(tokenizer, prompt, earlier->view());
+    }
     prompt.opens_turn =
         conversation.messages().as_list().back().as_dict().find("role")->as_view() != "tool";
     prompt.messages_json = conversation.messages_json();

@@ -117,6 +117,7 @@ Job Reply::job() const {
             .start = options_.reuse ? JobStart::kReuse : JobStart::kAfresh,
             .checkpoint_at = std::min(prompt_.history_tokens, prompt_.tokens.size() - 1),
             .checkpoint_opens_turn = prompt_.opens_turn,
+            .earlier_checkpoint_at = prompt_.earlier_history_tokens,
             .generate = limit_,
             .sampler = options_.sampler,
             .bias = options_.bias,

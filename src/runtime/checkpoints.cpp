@@ -6,8 +6,12 @@
 
 namespace sparkinfer {
 
-void Checkpoints::drop_beyond(uint32_t length) {
-    std::erase_if(kept_, [&](const StateCheckpoint& kept) { return kept.length > length; });
+std::shared_ptr<std::byte[]> Checkpoints::drop_beyond(uint32_t length) {
+    std::shared_ptr<std::byte[]> freed;
+    for (; !kept_.empty() && kept_.back().length > length; kept_.pop_back()) {
+        if (!kept_.back().is_shared) freed = std::move(kept_.back().state);
+    }
+    return freed;
 }
 
 StateCheckpoint* Checkpoints::add(uint32_t length, bool opens_turn) {

@@ -28,7 +28,9 @@ public:
     [[nodiscard]] const StateCheckpoint* latest() const {
         return kept_.empty() ? nullptr : &kept_.back();
     }
-    void drop_beyond(uint32_t length);
+    [[nodiscard]] size_t room() const { return capacity_ - kept_.size(); }
+    // Returns a buffer that this frees, if any.
+    std::shared_ptr<std::byte[]> drop_beyond(uint32_t length);
     // Adds one beyond the others. Returns it for its state to be written, or null if it is known or
     // not worth its place. It may come with the buffer of the one that gave way.
     StateCheckpoint* add(uint32_t length, bool opens_turn);

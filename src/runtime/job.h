@@ -75,6 +75,7 @@ struct Job {
     JobStart start = JobStart::kAppend;
     size_t checkpoint_at = 0;  // with kReuse: a count of tokens, short of all, to return to later
     bool checkpoint_opens_turn = true;  // see StateCheckpoint
+    size_t earlier_checkpoint_at = 0;   // a turn before; taken if the job starts far short of it
     size_t logit_rows = 0;              // the last tokens, whose logits go to `logits`
     float* logits = nullptr;
     size_t generate = 0;  // tokens to sample; not together with logits

@@ -3,6 +3,19 @@
 #include <algorithm>
 
 namespace sparkinfer {
+namespace {
+
+// Fewer tokens are cheaper to process again than a checkpoint and a further pass.
+constexpr size_t kLeastCheckpointGain = 64;
+
+size_t first_checkpoint(const Job& job, size_t reused) {
+    if (job.checkpoint_at < reused) return 0;
+    const size_t earlier = job.earlier_checkpoint_at;
+    const bool gains = earlier >= reused + kLeastCheckpointGain && earlier < job.checkpoint_at;
+    return gains ? earlier : job.checkpoint_at;
+}
+
+}  // namespace
 
 RunningJob::RunningJob(const Job& job, const DeviceModel& model) : job_(job), model_(model) {
     if (job_.sampler.top_k >= model.vocabulary_size()) job_.sampler.top_k = 0;
@@ -45,8 +58,10 @@ void RunningJob::start() {
     if (job_.start == JobStart::kReuse) {
         job_.sequence->keep_prefix_of(job_.tokens);
         reused_ = taken_ = processed_ = job_.sequence->length();
-        wants_checkpoint_ =
-            model_.is_recurrent() && job_.checkpoint_at > 0 && job_.checkpoint_at >= reused_;
+        if (model_.is_recurrent()) next_checkpoint_ = first_checkpoint(job_, reused_);
+        if (next_checkpoint_ != 0) {
+            job_.sequence->expect_checkpoints(next_checkpoint_ == job_.checkpoint_at ? 1 : 2);
+        }
     }
     job_.observer->on_progress(reused_, processed_);
 }
@@ -58,15 +73,17 @@ size_t RunningJob::prepare() noexcept {
         return 0;
     }
     if (!started_) attempt_on_device([&] { start(); });
-    if (!stopped_ && wants_checkpoint_ && taken_ == job_.checkpoint_at) {
+    if (!stopped_ && next_checkpoint_ != 0 && taken_ == next_checkpoint_) {
         if (slices_in_flight_ > 0) return 0;
-        wants_checkpoint_ = false;
-        attempt_on_device([&] { job_.sequence->checkpoint(job_.checkpoint_opens_turn); });
+        const bool is_earlier = taken_ < job_.checkpoint_at;
+        next_checkpoint_ = is_earlier ? job_.checkpoint_at : 0;
+        attempt_on_device(
+            [&] { job_.sequence->checkpoint(is_earlier || job_.checkpoint_opens_turn); });
     }
     if (stopped_ || !job_.observer->has_room()) return 0;
 
     if (taken_ == job_.tokens.size()) return requested_ < job_.generate ? 1 : 0;
-    const size_t end = wants_checkpoint_ ? job_.checkpoint_at : job_.tokens.size();
+    const size_t end = next_checkpoint_ != 0 ? next_checkpoint_ : job_.tokens.size();
     return std::min<size_t>(end - taken_, model_.max_rows());
 }
 

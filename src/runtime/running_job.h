@@ -64,10 +64,10 @@ private:
     size_t reused_ = 0;
     size_t taken_ = 0, processed_ = 0;     // of the job's tokens
     size_t requested_ = 0, received_ = 0;  // of the tokens to generate
+    size_t next_checkpoint_ = 0;           // a count of the job's tokens, or 0 for none
     int32_t last_token_ = 0;
     uint32_t slices_in_flight_ = 0;
     bool started_ = false;
-    bool wants_checkpoint_ = false;
     bool stopped_ = false;
     bool sequence_damaged_ = false;
     std::exception_ptr failure_;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "platform/pages.h"
+
 namespace sparkinfer {
 
 Sequence::Sequence(const DeviceModel& model, size_t most_checkpoints)
@@ -26,7 +28,11 @@ void Sequence::keep_prefix_of(std::span<const int32_t> prompt) {
     if (common == length()) return;
     if (!model_.is_recurrent()) return rewind(common);
 
-    checkpoints_.drop_beyond(common);
+    if (Buffer freed = checkpoints_.drop_beyond(common); freed && spares_.empty()) {
+        std::promise<Buffer> ready;
+        ready.set_value(std::move(freed));
+        spares_.push_back(ready.get_future());
+    }
     const StateCheckpoint* latest = checkpoints_.latest();
     if (latest == nullptr) return rewind(0);
     call_backend(model_.table().import_state, handle_, SI_STATE_RECURRENT, latest->length,
@@ -37,11 +43,25 @@ void Sequence::keep_prefix_of(std::span<const int32_t> prompt) {
 void Sequence::checkpoint(bool opens_turn) {
     StateCheckpoint* added = checkpoints_.add(length(), opens_turn);
     if (added == nullptr) return;
-    if (!added->state) {
-        added->state =
-            std::make_unique_for_overwrite<std::byte[]>(model_.state_bytes(SI_STATE_RECURRENT, 0));
+    if (!added->state && !spares_.empty()) {
+        std::future<Buffer> spare = std::move(spares_.front());
+        spares_.pop_front();
+        added->state = spare.get();
     }
+    if (!added->state) added->state = allocate_resident(model_.state_bytes(SI_STATE_RECURRENT, 0));
     call_backend(model_.table().export_state, handle_, SI_STATE_RECURRENT, added->state.get());
+    expect_checkpoints(1);
+}
+
+void Sequence::expect_checkpoints(size_t count) {
+    while (spares_.size() < std::min(count, checkpoints_.room())) {
+        spares_.push_back(std::async(allocate_resident, model_.state_bytes(SI_STATE_RECURRENT, 0)));
+    }
+}
+
+void Sequence::free_checkpoints() noexcept {
+    checkpoints_.drop_beyond(0);
+    spares_.clear();
 }
 
 void Sequence::export_to(WarmState& state, WhichCheckpoints which) {
@@ -55,6 +75,7 @@ void Sequence::import_from(WarmState& state) {
     try {
         tokens_ = std::move(state.tokens);
         checkpoints_.assign(std::move(state.checkpoints));
+        spares_.resize(std::min(spares_.size(), checkpoints_.room()));
         call_backend(model_.table().import_state, handle_, kWholeState, length(),
                      state.exported.data());
     } catch (...) {

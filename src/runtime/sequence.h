@@ -1,6 +1,8 @@
 // The tokens that a context or chat holds on the device, and the ways back to an earlier length.
 #pragma once
 
+#include <deque>
+#include <future>
 #include <span>
 #include <vector>
 
@@ -9,7 +11,7 @@
 
 namespace sparkinfer {
 
-// Everything but `length` calls the backend, and so belongs on the scheduler's thread.
+// What calls the backend belongs on the scheduler's thread.
 class Sequence {
 public:
     Sequence(const DeviceModel& model, size_t most_checkpoints);
@@ -27,6 +29,10 @@ public:
     void keep_prefix_of(std::span<const int32_t> prompt);
     // Lets keep_prefix_of return to the present length, which recurrent state otherwise cannot.
     void checkpoint(bool opens_turn);
+    // Readies the buffers of that many on other threads, within the budget, since page faults
+    // would stall every job for longer than the copy does. Neither of these calls the backend.
+    void expect_checkpoints(size_t count);
+    void free_checkpoints() noexcept;
     // `state.exported` must have its size already.
     void export_to(WarmState& state, WhichCheckpoints which);
     // Replaces everything, taking the tokens and checkpoints. A failure leaves the sequence empty.
@@ -35,12 +41,15 @@ public:
     void discard() noexcept;
 
 private:
+    using Buffer = std::shared_ptr<std::byte[]>;
+
     void rewind(uint32_t length);
 
     const DeviceModel& model_;
     si_sequence* handle_ = nullptr;
     std::vector<int32_t> tokens_;
     Checkpoints checkpoints_;  // each of a prefix of tokens_
+    std::deque<std::future<Buffer>> spares_;
 };
 
 }  // namespace sparkinfer

@@ -1,3 +1,4 @@
+include(Dialogue.cmake)
 include(../runtime/TinyModels.cmake)
 find_package(nlohmann_json 3.10 REQUIRED)
 
@@ -32,8 +33,8 @@ sparkinfer_test(chat_state SOURCES chat_state_test.cpp
   LINK sparkinfer sparkinfer_platform nlohmann_json::nlohmann_json)
 sparkinfer_use_tiny_models(chat_state)
 add_dependencies(test_chat_state stand_in_module)
-target_compile_definitions(test_chat_state PRIVATE STAND_IN_FOLDER="$<TARGET_FILE_DIR:stand_in_module>"
-  CHAT_FILES="${PROJECT_SOURCE_DIR}/tests/chat_files/")
+target_compile_definitions(test_chat_state PRIVATE STAND_IN_FOLDER="$<TARGET_FILE_DIR:stand_in_module>")
+sparkinfer_use_dialogue(chat_state)
 
 add_test(NAME exported_symbols
   COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DLIBRARY=$<TARGET_FILE:sparkinfer>

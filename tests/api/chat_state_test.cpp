@@ -82,6 +82,48 @@ TEST_CASE("tool rounds do not push out the checkpoints of their turn and the one
     CHECK(dialogue.say(chat, "edit").reused == first.history);
 }
 
+TEST_CASE("after a first request with a history, only the last exchange is processed") {
+    const Model model = load_with_checkpoints(2);
+    const Chat chat = new_chat(model);
+    Dialogue dialogue(model);
+    for (int turn = 0; turn < 10; ++turn) {
+        dialogue.recall("user", "ask " + std::to_string(turn));
+        dialogue.recall("assistant", "tell " + std::to_string(turn));
+    }
+    const Answer before = Dialogue(dialogue).say(new_chat(model), "before");
+    dialogue.recall("user", "before");
+    dialogue.recall("assistant", "after");
+    const Answer first = dialogue.say(chat, "last");
+    dialogue.retract(1);
+    const Answer again = dialogue.say(chat, "last");
+    CHECK(again.reused == first.history);
+    CHECK(again.text == first.text);
+    dialogue.retract(1);
+    const Answer expected = Dialogue(dialogue).say(new_chat(model), "edit");
+    const Answer edited = dialogue.say(chat, "edit");
+    CHECK(edited.reused == before.history);
+    CHECK(edited.text == expected.text);
+}
+
+TEST_CASE("an edit of the first message keeps a long system message") {
+    const Model model = load_with_checkpoints(2);
+    const Chat chat = new_chat(model);
+    Dialogue dialogue(model);
+    std::string rules;
+    for (int rule = 0; rule < 60; ++rule) rules += " rule " + std::to_string(rule);
+    dialogue.recall("system", rules);
+    dialogue.say(chat, "one");
+    dialogue.retract(1);
+    const Answer expected = Dialogue(dialogue).say(new_chat(model), "edit");
+    const Answer edited = dialogue.say(chat, "edit");
+    const std::string rest = "edit<|im_end|>\n";
+    CHECK(edited.history - edited.reused == fetch<Tokens>(sparkinfer_tokenize, model.get(),
+                                                          rest.c_str(), kNul,
+                                                          SPARKINFER_TOKENIZE_PARSE_CONTROL)
+                                                .size());
+    CHECK(edited.text == expected.text);
+}
+
 TEST_CASE("a cancel costs no checkpoint") {
     const Model model = load_with_checkpoints(2);
     const Chat chat = new_chat(model);

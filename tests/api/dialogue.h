@@ -6,6 +6,7 @@
 #include <sstream>
 
 #include "api/replies.h"
+#include "drops_thinking.h"
 #include "platform/scratch.h"
 
 struct Answer {
@@ -36,6 +37,11 @@ public:
         opening_tokens_ = fetch<Tokens>(sparkinfer_tokenize, model.get(), opening, kNul,
                                         SPARKINFER_TOKENIZE_PARSE_CONTROL)
                               .size();
+    }
+
+    // A message that no chat has seen.
+    void recall(const std::string& role, const std::string& text) {
+        messages_.push_back({{"role", role}, {"content", text}});
     }
 
     Answer say(const Chat& chat, const std::string& text) {
@@ -83,11 +89,10 @@ public:
 
 private:
     void send(const Chat& chat) const {
-        const std::string chat_template = read_whole(CHAT_FILES "drops_thinking.jinja");
         const std::string json = messages_.dump();
         sparkinfer_request request = limited_request(reply_tokens_);
         request.messages_json = json.c_str();
-        request.chat_template = chat_template.c_str();
+        request.chat_template = kDropsThinking;
         must(sparkinfer_chat_send, chat.get(), &request);
     }
 

@@ -9,14 +9,15 @@ set_target_properties(sparkinfer_emulator PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/emulator)
 
 # On the machine's own device. The shared handles name a stand-in module, which is not used here.
+include(../api/Dialogue.cmake)
 include(../runtime/TinyModels.cmake)
 find_package(nlohmann_json 3.10 REQUIRED)
 sparkinfer_test(gpu_replay SOURCES chat_state_test.cpp replay_test.cpp
   LINK sparkinfer sparkinfer_platform nlohmann_json::nlohmann_json Threads::Threads)
 sparkinfer_use_tiny_models(gpu_replay)
 add_dependencies(test_gpu_replay sparkinfer_emulator)
-target_compile_definitions(test_gpu_replay PRIVATE STAND_IN_FOLDER=nullptr
-  CHAT_FILES="${PROJECT_SOURCE_DIR}/tests/chat_files/")
+target_compile_definitions(test_gpu_replay PRIVATE STAND_IN_FOLDER=nullptr)
+sparkinfer_use_dialogue(gpu_replay)
 set_tests_properties(gpu_replay PROPERTIES
   ENVIRONMENT SPARKINFER_TEST_MODEL=${PROJECT_BINARY_DIR}/tests/tiny-models/qwen35moe.gguf
   SKIP_REGULAR_EXPRESSION "there is no CUDA device")
