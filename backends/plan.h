@@ -12,6 +12,9 @@
 #define SI_MAX_PROJECTIONS 4
 #define SI_CONV_TAPS 4
 #define SI_MAX_CANDIDATES 16
+#define SI_MAX_PARTS 16
+/* The logit of a token that a drafter's vocabulary lacks. */
+#define SI_ABSENT_LOGIT (-1e30F)
 
 /* Numbered as in GGUF, and stored in its block layouts. From 256 on, they are not GGUF's. */
 typedef enum si_type {
@@ -110,6 +113,21 @@ typedef struct si_mix {
     float epsilon;
 } si_mix;
 
+/* The values of the F32 `input` from `first` on, normalised as in si_norm if there is a `norm`. */
+typedef struct si_part {
+    int32_t input;
+    uint32_t first;
+    int32_t norm;
+} si_part;
+
+/* output = the parts, which have one width, side by side. */
+typedef struct si_join {
+    uint32_t count;
+    si_part parts[SI_MAX_PARTS];
+    int32_t output; /* F32, Q8 or F16 */
+    float epsilon;
+} si_join;
+
 /* act(g, u) = (limit(g, gate_limit) * sigmoid(g)) * limit(u, up_limit), where limit(x, 0) = x and
  * otherwise limit(x, b) = b * tanh(x * (1 / b)). Two zeros make SwiGLU, and two limits SiTU. */
 typedef struct si_activation {
@@ -191,7 +209,11 @@ typedef enum si_rope_pairing { SI_ROPE_ADJACENT, SI_ROPE_NEOX } si_rope_pairing;
  * there is that value, which has one number for each head or for each result.
  *
  * With a `window`, a query sees only that many keys, its own included. Older keys are forgotten, so
- * such a cache counts as recurrent state. */
+ * such a cache counts as recurrent state.
+ *
+ * Two forms serve drafters. Without a `query` and an `output`, the op only appends. If it
+ * `sees_block`, which needs a narrow plan, a query also sees its sequence's later rows in the pass,
+ * whatever the window. */
 typedef struct si_attention {
     int32_t query, key, value;
     int32_t query_norm, key_norm, frequencies;
@@ -202,7 +224,7 @@ typedef struct si_attention {
     uint32_t rope_size;
     float rope_scale, epsilon;
     int32_t gate;
-    uint32_t window;
+    uint32_t window, sees_block;
 } si_attention;
 
 /* Attention over a compressed cache, with nothing turned. `latent` has C + R values, C being the
@@ -252,6 +274,23 @@ typedef struct si_channel_delta {
     float decay_floor, epsilon;
 } si_channel_delta;
 
+/* In a head: turns a block drafter's `logits` into those of its drafts, over the whole vocabulary.
+ * An output takes the logits of the one `lead` later, or of its sequence's last. If there is a
+ * `table`, link.weight * table[previous] is added to them: `previous` is the row's own token for a
+ * sequence's first output, and for the others the token that the output before draws by its
+ * sampler's temperature and noise alone. If there is the vector `places`, a token's logit is the
+ * one at its place, or SI_ABSENT_LOGIT where that is negative; the link may then have a row for
+ * each token instead of each place.
+ *
+ * `link.input` and `shifts` (F32, for its product) are the op's own scratch. */
+typedef struct si_chain {
+    int32_t logits, output;
+    uint32_t lead;
+    int32_t places, table;
+    si_product link;
+    int32_t shifts;
+} si_chain;
+
 /* Gives the pass its results: the logits if it wants them, and a token by each output's sampler. */
 typedef struct si_sample {
     int32_t logits;
@@ -271,7 +310,9 @@ typedef enum si_op_kind {
     SI_OP_MIX,
     SI_OP_PREPARED_EXPERTS,
     SI_OP_LATENT_ATTENTION,
-    SI_OP_CHANNEL_DELTA
+    SI_OP_CHANNEL_DELTA,
+    SI_OP_JOIN,
+    SI_OP_CHAIN
 } si_op_kind;
 
 typedef struct si_op {
@@ -292,11 +333,14 @@ typedef struct si_op {
         si_prepared_experts prepared_experts;
         si_latent_attention latent_attention;
         si_channel_delta channel_delta;
+        si_join join;
+        si_chain chain;
     };
 } si_op;
 
 /* A plan is narrow if max_rows <= SI_NARROW_ROWS: a row's results are then the same bits whatever
- * other rows the pass has. A wide plan takes the rows of one sequence.
+ * other rows the pass has, unless an op is defined over them. A wide plan takes the rows of one
+ * sequence.
  *
  * Ops before `head_begin` (the trunk) run on every row. The rest (the head) run on the pass's
  * outputs, SI_NARROW_ROWS at a time, with narrow arithmetic. A head opens with a norm op, its only

@@ -56,6 +56,10 @@ void for_each_input(Op& op, const Visit& visit) {
         case SI_OP_CHANNEL_DELTA:
             return each(op.channel_delta.query, op.channel_delta.key, op.channel_delta.value,
                         op.channel_delta.gate, op.channel_delta.alpha, op.channel_delta.beta);
+        case SI_OP_JOIN:
+            for (uint32_t i = 0; i < op.join.count; ++i) each(op.join.parts[i].input);
+            return;
+        case SI_OP_CHAIN: return each(op.chain.logits);
     }
 }
 
@@ -81,6 +85,8 @@ void for_each_output(Op& op, const Visit& visit) {
         case SI_OP_PREPARED_EXPERTS: return each(op.prepared_experts.output);
         case SI_OP_LATENT_ATTENTION: return each(op.latent_attention.output);
         case SI_OP_CHANNEL_DELTA: return each(op.channel_delta.output);
+        case SI_OP_JOIN: return each(op.join.output);
+        case SI_OP_CHAIN: return each(op.chain.link.input, op.chain.shifts, op.chain.output);
     }
 }
 

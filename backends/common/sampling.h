@@ -57,4 +57,11 @@ SI_HOST_DEVICE float gumbel_noise(uint64_t seed, uint32_t position, uint32_t tok
     return -logf(-log1pf(-u));
 }
 
+// The largest of these wins when the sampler has no filters or penalties.
+SI_HOST_DEVICE float unfiltered_score(float logit, const si_sampler& sampler, uint32_t position,
+                                      uint32_t token) {
+    if (sampler.temperature == 0) return logit;
+    return logit / sampler.temperature + gumbel_noise(sampler.seed, position, token);
+}
+
 }  // namespace sparkinfer::sampling

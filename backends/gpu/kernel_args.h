@@ -106,6 +106,14 @@ struct MixShared {
     float sums[kNarrowWarps][SI_MAX_CANDIDATES][2];  // the score and the squares
 };
 
+struct JoinArgs {
+    Header header;
+    Vectors parts[SI_MAX_PARTS];  // each from its first column
+    const float* norms[SI_MAX_PARTS];
+    Vectors output;
+    float epsilon;
+};
+
 constexpr uint32_t kMaxExperts = 1024;
 constexpr uint32_t kMaxSlots = 16;
 constexpr uint32_t kRouteThreads = 128;
@@ -322,6 +330,7 @@ struct Attention {
     float rope_scale, epsilon;
     Vectors gate;
     uint32_t window;  // or kNoWindow
+    uint32_t sees_block;
 };
 
 constexpr uint32_t kSplitHeads = 8;  // query heads per block
@@ -359,6 +368,12 @@ struct WideAttentionArgs {
     Attention attention;
     uint8_t* queries;
     uint64_t query_head_bytes;
+};
+
+struct AppendArgs {
+    Header header;
+    Attention attention;
+    uint32_t wide;
 };
 
 constexpr uint32_t kWarpgroupKeyBytes = 32 << 10;  // of a step
@@ -434,6 +449,15 @@ struct PickShared {
     uint32_t prefix, candidate_count;
 };
 
+struct ChainArgs {
+    Header header;
+    Vectors logits, output, link, shifts;
+    Matrix table;
+    const float* places;
+    Choice* winners;  // of each group, in the latest output
+    uint32_t lead, first_output, output_count;
+};
+
 // Of a group's raw logits: the best, and the sum of exp(logit - best).
 struct alignas(16) GroupWeight {
     Choice best;
@@ -457,6 +481,7 @@ struct LogprobArgs {
     X(wide_norm, NormArgs)                        \
     X(quantise, QuantiseArgs)                     \
     X(mix, MixArgs)                               \
+    X(join, JoinArgs)                             \
     X(route, RouteArgs)                           \
     X(row_matmul, NarrowMatmulArgs)               \
     X(row_exact_gate_up, NarrowMatmulArgs)        \
@@ -479,6 +504,9 @@ struct LogprobArgs {
     X(split_attention, SplitAttentionArgs)        \
     X(split_window_attention, SplitAttentionArgs) \
     X(split_attention_q8, SplitAttentionArgs)     \
+    X(block_attention, SplitAttentionArgs)        \
+    X(block_attention_q8, SplitAttentionArgs)     \
+    X(append_context, AppendArgs)                 \
     X(merge_attention, SplitAttentionArgs)        \
     X(append_cache, WideAttentionArgs)            \
     X(flash_attention, WideAttentionArgs)         \
@@ -494,6 +522,8 @@ struct LogprobArgs {
     X(delta_solve, DeltaChunkArgs)                \
     X(delta_scan, DeltaChunkArgs)                 \
     X(delta_norm, DeltaChunkArgs)                 \
+    X(link_draft, ChainArgs)                      \
+    X(spread_drafts, ChainArgs)                   \
     X(score_tokens, SampleArgs)                   \
     X(pick_token, SampleArgs)                     \
     X(weigh_tokens, LogprobArgs)                  \
@@ -501,17 +531,17 @@ struct LogprobArgs {
 
 // Only the sm_90a build has these. Each format has its own kernel: with several in one, the
 // compiler runs out of registers and waits for every matrix instruction.
-#define SI_WARPGROUP_FORMATS(X, Y)                                                                \
-    X(Y, F16)                                                                                     \
-    X(Y, BF16)                                                                                    \
-    X(Y, Q4_0)                                                                                    \
-    X(Y, Q4_1)                                                                                    \
-    X(Y, Q5_0)                                                                                    \
-    X(Y, Q5_1)                                                                                    \
-    X(Y, Q8_0)                                                                                    \
-    X(Y, Q4_K)                                                                                    \
-    X(Y, Q5_K) X(Y, Q6_K) X(Y, IQ1_S) X(Y, IQ4_NL) X(Y, IQ4_XS) X(Y, MXFP4) X(Y, NVFP4) X(Y, FP8) \
-        X(Y, MQ4V2)
+#define SI_WARPGROUP_FORMATS(X, Y) \
+    X(Y, F16)                      \
+    X(Y, BF16)                     \
+    X(Y, Q4_0)                     \
+    X(Y, Q4_1)                     \
+    X(Y, Q5_0)                     \
+    X(Y, Q5_1)                     \
+    X(Y, Q8_0)                     \
+    X(Y, Q4_K)                     \
+    X(Y, Q5_K)                     \
+    X(Y, Q6_K) X(Y, IQ1_S) X(Y, IQ4_NL) X(Y, IQ4_XS) X(Y, MXFP4) X(Y, NVFP4) X(Y, FP8) X(Y, MQ4V2)
 #define SI_WARPGROUP_KERNEL(X, format) X(warpgroup_matmul_##format, WarpgroupMatmulArgs)
 #define SI_HOPPER_KERNELS(X)                      \
     SI_WARPGROUP_FORMATS(SI_WARPGROUP_KERNEL, X)  \

@@ -43,7 +43,7 @@ void size_narrow_workspace(const si_model_desc& desc, const si_plan& plan, const
         grow(workspace.split_partials, partials * size * sizeof(float));
         grow(workspace.split_statistics, partials * 2 * sizeof(float));
     };
-    if (op.kind == SI_OP_ATTENTION) {
+    if (op.kind == SI_OP_ATTENTION && op.attention.query != SI_NONE) {
         size_splits(op.attention.heads, op.attention.head_size);
     } else if (op.kind == SI_OP_LATENT_ATTENTION) {
         size_splits(op.latent_attention.heads, kLatentSize);
@@ -51,6 +51,9 @@ void size_narrow_workspace(const si_model_desc& desc, const si_plan& plan, const
     } else if (op.kind == SI_OP_PREPARED_EXPERTS) {
         grow(workspace.gate, sizeof(float) * op.prepared_experts.slots *
                                  desc.weights[op.prepared_experts.gate].rows);
+    } else if (op.kind == SI_OP_CHAIN) {
+        grow(workspace.groups,
+             sizeof(Choice) * divide_up(plan.values[op.chain.output].width, kGroupTokens));
     } else if (op.kind == SI_OP_SAMPLE) {
         const uint32_t vocabulary = plan.values[op.sample.logits].width;
         grow(workspace.scores, sizeof(float) * SI_NARROW_ROWS * vocabulary);
@@ -85,7 +88,7 @@ void size_wide_workspace(const si_model_desc& desc, const si_plan& plan, const s
         grow(workspace.shared, float_bytes(op.expert_down.output));
         grow(workspace.routed,
              float_bytes(op.expert_down.output) * plan.values[op.expert_down.routes].width);
-    } else if (op.kind == SI_OP_ATTENTION) {
+    } else if (op.kind == SI_OP_ATTENTION && op.attention.query != SI_NONE) {
         grow(workspace.wide_queries,
              op.attention.kv_heads * query_head_bytes(op.attention, plan.max_rows));
     } else if (op.kind == SI_OP_LATENT_ATTENTION) {

@@ -82,7 +82,8 @@ struct Operands {
                 op.rope_scale,
                 op.epsilon,
                 value(op.gate),
-                op.window != 0 ? std::min(op.window, kNoWindow) : kNoWindow};
+                op.window != 0 ? std::min(op.window, kNoWindow) : kNoWindow,
+                op.sees_block};
     }
 
     [[nodiscard]] DeltaRuleArgs delta_rule(const si_delta_rule& op) const {

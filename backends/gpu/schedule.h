@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <optional>
+#include <span>
 
 #include "gpu/operands.h"
 
@@ -50,6 +51,16 @@ void schedule_narrow(const Operands& operands, uint32_t begin, uint32_t end, uin
                      Schedule& schedule);
 void schedule_wide(const Operands& operands, uint32_t begin, uint32_t end, uint32_t rows,
                    Schedule& schedule);
+
+// For ops that are not in the plan, but work on its values.
+void schedule_narrow_ops(const Operands& operands, std::span<const si_op> ops, uint32_t rows,
+                         Schedule& schedule);
+
+// The ops that only drafters have. The second is attention without a query.
+void schedule_join(const Operands& operands, const si_op& op, uint32_t rows, Schedule& schedule);
+void schedule_append(const Operands& operands, const si_op& op, uint32_t rows, Schedule& schedule);
+void schedule_chain(const Operands& operands, const si_op& op, uint32_t outputs,
+                    Schedule& schedule);
 
 void schedule_delta_chunks(const Operands& operands, const si_op& op, uint32_t rows,
                            Schedule& schedule);

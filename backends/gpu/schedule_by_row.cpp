@@ -65,6 +65,8 @@ void schedule_by_row(const Operands& operands, const si_op& op, uint32_t rows, S
         case SI_OP_SAMPLE: return add_sample(operands, op, rows, schedule);
         case SI_OP_MIX: return add_mix(operands, op, rows, schedule);
         case SI_OP_LATENT_ATTENTION: return schedule_latent_attention(operands, op, rows, schedule);
+        case SI_OP_JOIN: return schedule_join(operands, op, rows, schedule);
+        case SI_OP_CHAIN: return schedule_chain(operands, op, rows, schedule);
         case SI_OP_NORM:
             schedule.add<Kernel::rms_norm>(op, "a norm that no product takes in",
                                            {{rows}, kNarrowThreads, kNarrowWarps * 4},

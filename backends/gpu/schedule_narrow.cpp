@@ -324,6 +324,7 @@ private:
     }
 
     void add_attention(const si_op& op) {
+        if (op.attention.query == SI_NONE) return schedule_append(operands_, op, rows_, schedule_);
         const Attention attention = operands_.attention(op.attention);
         const Limits& limits = operands_.limits;
         const uint32_t head_blocks =
@@ -347,7 +348,12 @@ private:
         args.splits = std::clamp(limits.processors / head_blocks, 1U, kMaxSplits);
         const uint32_t shared = place(rows_) + args.page_warps * page_bytes;
         const Geometry geometry{{args.splits * head_blocks, rows_}, kSplitWarps * kLanes, shared};
-        if (attention.cache.type == SI_KV_Q8) {
+        if (attention.sees_block != 0) {
+            const char* const why = "each row sees its whole block";
+            attention.cache.type == SI_KV_Q8
+                ? schedule_.add<Kernel::block_attention_q8>(op, why, spread(geometry), args)
+                : schedule_.add<Kernel::block_attention>(op, why, spread(geometry), args);
+        } else if (attention.cache.type == SI_KV_Q8) {
             schedule_.add<Kernel::split_attention_q8>(op, "widens the 8-bit cache as it reads",
                                                       spread(geometry), args);
         } else if (attention.window != kNoWindow) {
@@ -386,7 +392,12 @@ private:
 
 void schedule_narrow(const Operands& operands, uint32_t begin, uint32_t end, uint32_t rows,
                      Schedule& schedule) {
-    NarrowScheduler(operands, rows, schedule).add({operands.plan().ops + begin, end - begin});
+    schedule_narrow_ops(operands, {operands.plan().ops + begin, end - begin}, rows, schedule);
+}
+
+void schedule_narrow_ops(const Operands& operands, std::span<const si_op> ops, uint32_t rows,
+                         Schedule& schedule) {
+    NarrowScheduler(operands, rows, schedule).add(ops);
 }
 
 }  // namespace sparkinfer::gpu

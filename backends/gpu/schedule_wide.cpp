@@ -128,6 +128,7 @@ private:
     }
 
     void add_attention(const si_op& op) {
+        if (op.attention.query == SI_NONE) return schedule_append(operands_, op, rows_, schedule_);
         const WideAttentionArgs args{{},
                                      operands_.attention(op.attention),
                                      operands_.workspace(&Workspace::wide_queries),

@@ -77,7 +77,8 @@ const char* prepared_experts_decline(const si_model_desc& desc, const si_plan& p
     return route_declines(plan, experts.route, experts.slots);
 }
 
-const char* attention_declines(const si_attention& attention) {
+const char* attention_declines(const si_attention& attention, bool wide) {
+    if (wide && attention.sees_block != 0) return "it sees its whole block in a wide plan";
     if (attention.rope_size == 0 ||
         attention.rope_size % (attention.rope_pairing == SI_ROPE_NEOX ? 16 : 8) != 0) {
         return "it does not turn whole runs of 8 dimensions";
@@ -103,6 +104,20 @@ const char* latent_attention_declines(const si_model_desc& desc, const si_plan& 
     return fits ? nullptr : "it does not have a latent of 512, a shared key of 64 and heads of 128";
 }
 
+const char* join_declines(const si_plan& plan, const si_join& join) {
+    const bool fits = plan.values[join.output].width % (join.count * kBlock) == 0;
+    return fits ? nullptr : "its parts' width is not a multiple of 32";
+}
+
+const char* chain_declines(const si_model_desc& desc, const si_plan& plan, const si_chain& chain) {
+    if (chain.table == SI_NONE) return nullptr;
+    const si_value& input = plan.values[chain.link.input];
+    if (input.kind != input_kind(desc.weights[chain.link.weight].type, false)) {
+        return "its link is not of the kind that its matrix takes";
+    }
+    return input.width % kBlock == 0 ? nullptr : "its rank is not a multiple of 32";
+}
+
 const char* sample_declines(const si_value& logits) {
     return logits.width < 1U << 20 ? nullptr : "its vocabulary has 2^20 tokens or more";
 }
@@ -118,7 +133,7 @@ const char* declines(const si_model_desc& desc, const si_plan& plan, const si_op
         case SI_OP_ROUTE: return route_declines(plan, op.route, plan.values[op.route.output].width);
         case SI_OP_PREPARED_EXPERTS:
             return prepared_experts_decline(desc, plan, op.prepared_experts, wide);
-        case SI_OP_ATTENTION: return attention_declines(op.attention);
+        case SI_OP_ATTENTION: return attention_declines(op.attention, wide);
         case SI_OP_DELTA_RULE:
             return delta_rule_declines(plan.values[op.delta_rule.output], op.delta_rule.head_size,
                                        wide);
@@ -128,6 +143,8 @@ const char* declines(const si_model_desc& desc, const si_plan& plan, const si_op
         case SI_OP_LATENT_ATTENTION:
             return latent_attention_declines(desc, plan, op.latent_attention);
         case SI_OP_MIX: return by_block_declines(plan.values[op.mix.output]);
+        case SI_OP_JOIN: return join_declines(plan, op.join);
+        case SI_OP_CHAIN: return chain_declines(desc, plan, op.chain);
         case SI_OP_SAMPLE: return sample_declines(plan.values[op.sample.logits]);
     }
     return "its kind is unknown";

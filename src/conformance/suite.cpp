@@ -126,6 +126,7 @@ Totals run(const Target& target, std::string_view filter,
     check_prepared_experts(suite);
     check_window(suite);
     check_latent_attention(suite);
+    check_drafting(suite);
     check_state(suite);
     check_sampling(suite);
     check_steering(suite);

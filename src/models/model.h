@@ -38,6 +38,7 @@ struct Attention {
     float rope_scale = 1;
     Linear gate;  // through softplus; its weight is SI_NONE if there is none
     uint32_t window = 0;
+    bool sees_block = false;
 };
 
 // With a `query_norm`, `query` reads rms(query_down x). The gate is optional.
@@ -96,6 +97,13 @@ struct Layer {
     int32_t mixer_scores = SI_NONE, feed_forward_scores = SI_NONE;
 };
 
+// What a drafter reads of each row: the state after the output norm, or the inputs of some layers
+// side by side. The layer after the last stands for the last one's result.
+struct Taps {
+    bool output_state = false;
+    std::vector<uint32_t> layers = {};
+};
+
 struct ModelDescription {
     std::string architecture;  // as GGUF spells it, whatever the container
     std::string name;
@@ -106,6 +114,7 @@ struct ModelDescription {
     int32_t embedding = SI_NONE, output_scores = SI_NONE, output_norm = SI_NONE;
     int32_t head = SI_NONE;  // equals `embedding` if they are tied
     std::vector<Layer> layers;
+    Taps taps;  // none unless a drafter asks
     WeightTable weights;
 };
 

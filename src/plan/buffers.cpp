@@ -21,6 +21,8 @@ void drop_unused_values(Plan& plan) {
         for_each_input(op, rename);
         for_each_output(op, rename);
     }
+    if (plan.input != SI_NONE) rename(plan.input);
+    if (plan.tap != SI_NONE) rename(plan.tap);
     plan.values = std::move(kept);
 }
 

@@ -4,7 +4,6 @@
 #include <variant>
 
 #include "backend.h"
-#include "plan/plan_builder.h"
 
 namespace sparkinfer {
 namespace {
@@ -16,14 +15,11 @@ constexpr uint32_t kInt8OrFp8 = kInt8 | SI_PATH_PREFILL_FP8;
 // Backends fuse by the order of ops within a layer, so that order is part of the contract.
 class Lowering : PlanBuilder {
 public:
-    Lowering(const ModelDescription& model, uint32_t max_rows, bool wide_f16, bool prepares_experts)
-        : PlanBuilder(model, max_rows, wide_f16),
-          model_(model),
-          prepares_experts_(prepares_experts && max_rows <= SI_NARROW_ROWS) {}
+    Lowering(PlanBuilder opened, bool prepares_experts)
+        : PlanBuilder(std::move(opened)), model_(model()), prepares_experts_(prepares_experts) {}
 
-    Plan run() && {
-        int32_t stream = new_value(model_.width);
-        emit(SI_OP_EMBED, "embed").embed = {model_.embedding, stream};
+    Plan run(int32_t stream, const LogitsStep& last_step) && {
+        std::vector<int32_t> streams = {stream};
         for (const Layer& layer : model_.layers) {
             const auto depth = static_cast<size_t>(&layer - model_.layers.data());
             allow_paths(4 * depth < 3 * model_.layers.size() ? kInt8OrFp8 : kInt8);
@@ -33,13 +29,23 @@ public:
             stream = add_part(layer.feed_forward,
                               norm(mix(stream, layer.feed_forward_scores), layer.feed_forward_norm),
                               stream);
+            streams.push_back(stream);
         }
         stream = mix(stream, model_.output_scores);
+        if (model_.taps.output_state) set_tap(norm(stream, model_.output_norm));
+        if (!model_.taps.layers.empty()) {
+            std::vector<si_part> parts;
+            for (const uint32_t layer : model_.taps.layers) {
+                parts.push_back({streams.at(layer), 0, SI_NONE});
+            }
+            set_tap(join(parts, model_.width));
+        }
 
         begin_head();
         const si_projection head = project({model_.head}, norm(stream, model_.output_norm));
         matmul("head", {head});
-        emit(SI_OP_SAMPLE, "sample").sample = {head.output};
+        const int32_t logits = last_step ? last_step(*this, head.output) : head.output;
+        emit(SI_OP_SAMPLE, "sample").sample = {logits};
         return finish();
     }
 
@@ -58,26 +64,7 @@ private:
         const int32_t gate = project_if_any(layer.gate, input, projections);
         matmul("attention_in", projections, {kInt8, kInt8, kInt8});
 
-        const int32_t attended = new_value(layer.heads * layer.head_size);
-        const uint32_t cache = emitted(SI_OP_ATTENTION);
-        emit(SI_OP_ATTENTION, "attention").attention = {.query = query.output,
-                                                        .key = key.output,
-                                                        .value = value.output,
-                                                        .query_norm = layer.query_norm,
-                                                        .key_norm = layer.key_norm,
-                                                        .frequencies = layer.frequencies,
-                                                        .output = attended,
-                                                        .cache = cache,
-                                                        .heads = layer.heads,
-                                                        .kv_heads = layer.kv_heads,
-                                                        .head_size = layer.head_size,
-                                                        .gated = layer.gated ? 1U : 0U,
-                                                        .rope_pairing = layer.rope_pairing,
-                                                        .rope_size = layer.rope_size,
-                                                        .rope_scale = layer.rope_scale,
-                                                        .epsilon = model_.epsilon,
-                                                        .gate = gate,
-                                                        .window = layer.window};
+        const int32_t attended = attend(layer, query.output, key.output, value.output, gate);
         return add_to_stream("attention_out", layer.output, attended, stream);
     }
 
@@ -271,7 +258,14 @@ private:
 }  // namespace
 
 Plan lower(const ModelDescription& model, uint32_t max_rows, bool wide_f16, bool prepares_experts) {
-    return Lowering(model, max_rows, wide_f16, prepares_experts).run();
+    PlanBuilder plan(model, max_rows, wide_f16);
+    const int32_t stream = plan.embed();
+    return Lowering(std::move(plan), prepares_experts && max_rows <= SI_NARROW_ROWS)
+        .run(stream, {});
+}
+
+Plan lower_rest(PlanBuilder opened, int32_t stream, const LogitsStep& last_step) {
+    return Lowering(std::move(opened), false).run(stream, last_step);
 }
 
 }  // namespace sparkinfer

@@ -1,8 +1,9 @@
 // From layer descriptions to ops.
 #pragma once
 
-#include "models/model.h"
-#include "plan/plan_data.h"
+#include <functional>
+
+#include "plan/plan_builder.h"
 
 namespace sparkinfer {
 
@@ -11,5 +12,11 @@ namespace sparkinfer {
 // moe_prepared_a8w4, for a narrow plan of a model that its predicate takes.
 Plan lower(const ModelDescription& model, uint32_t max_rows, bool wide_f16,
            bool prepares_experts = false);
+
+// Adds ops between a head's product and its sampling, and returns the logits to sample.
+using LogitsStep = std::function<int32_t(PlanBuilder&, int32_t logits)>;
+
+// Completes a plan that has made the first layer's input in its own way.
+Plan lower_rest(PlanBuilder opened, int32_t stream, const LogitsStep& last_step = {});
 
 }  // namespace sparkinfer

@@ -53,6 +53,7 @@ int32_t* packable_output(si_op& op, int32_t value) {
         case SI_OP_DELTA_RULE: return &op.delta_rule.output;
         case SI_OP_LATENT_ATTENTION: return &op.latent_attention.output;
         case SI_OP_CHANNEL_DELTA: return &op.channel_delta.output;
+        case SI_OP_JOIN: return &op.join.output;
         case SI_OP_MATMUL:
             for (uint32_t i = 0; i < op.matmul.count; ++i) {
                 si_projection& projection = op.matmul.projections[i];

@@ -9,6 +9,57 @@ PlanBuilder::PlanBuilder(const ModelDescription& model, uint32_t max_rows, bool 
     plan_.max_rows = max_rows;
 }
 
+int32_t PlanBuilder::new_input(uint32_t width) {
+    plan_.input = new_value(width);
+    plan_.values[plan_.input].exposed = 1;
+    return plan_.input;
+}
+
+void PlanBuilder::set_tap(int32_t value) {
+    plan_.tap = value;
+    plan_.values[value].exposed = 1;
+}
+
+int32_t PlanBuilder::embed() {
+    const int32_t output = new_value(model_.width);
+    emit(SI_OP_EMBED, "embed").embed = {model_.embedding, output};
+    return output;
+}
+
+int32_t PlanBuilder::join(const std::vector<si_part>& parts, uint32_t part_width) {
+    const auto count = static_cast<uint32_t>(parts.size());
+    si_join op{count, {}, new_value(count * part_width), model_.epsilon};
+    std::ranges::copy(parts, op.parts);
+    emit(SI_OP_JOIN, "join").join = op;
+    return op.output;
+}
+
+int32_t PlanBuilder::attend(const Attention& layer, int32_t query, int32_t key, int32_t value,
+                            int32_t gate) {
+    const bool asks = query != SI_NONE;
+    const si_attention op = {.query = query,
+                             .key = key,
+                             .value = value,
+                             .query_norm = layer.query_norm,
+                             .key_norm = layer.key_norm,
+                             .frequencies = layer.frequencies,
+                             .output = asks ? new_value(layer.heads * layer.head_size) : SI_NONE,
+                             .cache = emitted(SI_OP_ATTENTION),
+                             .heads = layer.heads,
+                             .kv_heads = layer.kv_heads,
+                             .head_size = layer.head_size,
+                             .gated = layer.gated ? 1U : 0U,
+                             .rope_pairing = layer.rope_pairing,
+                             .rope_size = layer.rope_size,
+                             .rope_scale = layer.rope_scale,
+                             .epsilon = model_.epsilon,
+                             .gate = gate,
+                             .window = layer.window,
+                             .sees_block = asks && layer.sees_block ? 1U : 0U};
+    emit(SI_OP_ATTENTION, asks ? "attention" : "append").attention = op;
+    return op.output;
+}
+
 int32_t PlanBuilder::norm(int32_t input, int32_t weight) {
     const int32_t output = new_value(plan_.values[input].width);
     emit(SI_OP_NORM, "norm").norm = {input, weight, output, SI_NONE, model_.epsilon};

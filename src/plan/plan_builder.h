@@ -21,6 +21,14 @@ public:
     si_op& emit(si_op_kind kind, const char* name);
     [[nodiscard]] uint32_t emitted(si_op_kind kind) const { return count_ops(plan_, kind); }
 
+    [[nodiscard]] const ModelDescription& model() const { return model_; }
+    int32_t new_input(uint32_t width);
+    void set_tap(int32_t value);
+
+    int32_t embed();
+    int32_t join(const std::vector<si_part>& parts, uint32_t part_width);
+    // Without a query, the op only appends.
+    int32_t attend(const Attention& layer, int32_t query, int32_t key, int32_t value, int32_t gate);
     int32_t norm(int32_t input, int32_t weight);
     si_product product(const Linear& linear, int32_t input);
     si_projection project(const Linear& linear, int32_t input);
@@ -32,13 +40,12 @@ public:
     void matmul(const char* name, const std::vector<si_projection>& projections,
                 const std::vector<uint32_t>& paths = {}, si_activation activation = {});
 
+    [[nodiscard]] si_value_kind input_kind(si_type weight_type) const;
     void allow_paths(uint32_t paths) { allowed_paths_ = paths; }
     void begin_head();
     Plan finish() { return std::move(plan_); }
 
 private:
-    [[nodiscard]] si_value_kind input_kind(si_type weight_type) const;
-
     const ModelDescription& model_;
     bool takes_f16_;
     uint32_t allowed_paths_ = 0;

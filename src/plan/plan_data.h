@@ -15,6 +15,8 @@ struct Plan {
     uint32_t buffer_count = 0;
     uint32_t head_begin = 0;
     uint32_t max_rows = 0;
+    // Exposed values: what a drafter's plan is fed, and the model's taps.
+    int32_t input = SI_NONE, tap = SI_NONE;
 };
 
 // Valid while the plan is unchanged.

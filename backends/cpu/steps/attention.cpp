@@ -2,6 +2,7 @@
 // and appends to the cache. Then the cache is read, and last each row is gated.
 #include <algorithm>
 #include <cmath>
+#include <optional>
 
 #include "cpu/scalar_maths.h"
 #include "cpu/steps/cache_reader.h"
@@ -18,24 +19,28 @@ public:
           kernels_(choose_head_kernels(site, op_.head_size)),
           cache_(site.state.caches.at(op_.cache)),
           size_(op_.head_size),
-          reader_(site, kernels_, cache_, {op_.heads, op_.head_size, op_.head_size}, *this),
           turns_(per_worker.reserve<float>(op_.rope_size)),
           vector_(per_worker.reserve<float>(op_.heads * size_)) {
         kernel += std::string(" ") + type_name(cache_.type);
+        if (op_.query == SI_NONE) return;
+        const CacheReader::Heads heads{op_.heads, op_.head_size, op_.head_size,
+                                       op_.sees_block != 0};
+        reader_.emplace(site, kernels_, cache_, heads, *this);
     }
 
     void run(const Pass& pass) override {
         pass.pool.run(pass.row_count, [&](uint32_t row, uint32_t worker) {
             prepare(pass, row, pass.scratch(worker));
         });
-        reader_.attend(pass);
+        if (!reader_) return;
+        reader_->attend(pass);
         pass.pool.run(pass.row_count, [&](uint32_t row, uint32_t worker) {
-            finish(pass, row, vector_.in(pass.scratch(worker)));
+            finish(pass, *reader_, row, vector_.in(pass.scratch(worker)));
         });
     }
 
     [[nodiscard]] uint64_t bytes_read(uint32_t /*rows*/, uint32_t length) const override {
-        return cache_.token_bytes() * (length - cache_.oldest(length));
+        return reader_ ? cache_.token_bytes() * (length - cache_.oldest(length)) : 0;
     }
 
 private:
@@ -72,8 +77,8 @@ private:
             turns[2 * i + 1] = static_cast<float>(std::sin(angle) * op_.rope_scale);
         }
         const float scale = 1 / std::sqrt(static_cast<float>(size_));
-        for (size_t head = 0; head < op_.heads; ++head) {
-            float* turned = reader_.query(pass, row, head);
+        for (size_t head = 0; reader_ && head < op_.heads; ++head) {
+            float* turned = reader_->query(pass, row, head);
             normalise_and_turn(raw_query(pass, row, head), pass.vector(op_.query_norm), turns,
                                turned);
             for (size_t i = 0; i < size_; ++i) turned[i] *= scale;
@@ -89,11 +94,11 @@ private:
         }
     }
 
-    void finish(const Pass& pass, uint32_t row, float* results) const {
+    void finish(const Pass& pass, const CacheReader& reader, uint32_t row, float* results) const {
         const Value gate = pass.value(op_.gate);
         for (size_t head = 0; head < op_.heads; ++head) {
             float* result = results + head * size_;
-            reader_.merge(pass, row, head, result);
+            reader.merge(pass, row, head, result);
             if (op_.gated != 0) {
                 kernels_.gate_by_sigmoid(result, raw_query(pass, row, head) + size_, op_.head_size);
             }
@@ -111,7 +116,7 @@ private:
     const Kernels& kernels_;
     CacheShape cache_;
     size_t size_;
-    CacheReader reader_;
+    std::optional<CacheReader> reader_;  // absent if the op only appends
     Region<float> turns_, vector_;
 };
 

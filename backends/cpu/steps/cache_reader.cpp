@@ -53,8 +53,12 @@ CacheReader::CacheReader(const Site& site, const Kernels& kernels, const CacheSh
     multiply_scratch_ = step.per_worker.reserve<std::byte>(heads.key_size * sizeof(float));
 }
 
+uint32_t CacheReader::last_seen(const Row& row) const {
+    return heads_.see_block ? row.run.sequence->length + row.run.count - 1 : row.position;
+}
+
 uint32_t CacheReader::streams_of(const Row& row) const {
-    return std::min(row.position / kStretch + 1, streams_);
+    return std::min(last_seen(row) / kStretch + 1, streams_);
 }
 
 void CacheReader::attend(const Pass& pass) const {
@@ -78,7 +82,7 @@ void CacheReader::run_stream(const Pass& pass, uint32_t first_row, uint32_t end_
                     Softmax{-std::numeric_limits<float>::infinity(), 0});
     }
     const uint32_t oldest = cache_.oldest(pass.rows[first_row].position + 1);
-    const uint32_t last = pass.rows[end_row - 1].position;
+    const uint32_t last = last_seen(pass.rows[end_row - 1]);
     for (uint32_t chunk = oldest - oldest % kCacheChunk; chunk <= last; chunk += kCacheChunk) {
         if (chunk / kStretch % streams_ != stream) continue;
         for (uint32_t row = first_row; row < end_row; ++row) {
@@ -89,9 +93,8 @@ void CacheReader::run_stream(const Pass& pass, uint32_t first_row, uint32_t end_
 
 void CacheReader::add_chunk(const Pass& pass, uint32_t row, uint32_t first_head, uint32_t chunk,
                             std::byte* scratch) const {
-    const uint32_t length = pass.rows[row].position + 1;
-    const uint32_t begin = std::max(chunk, cache_.oldest(length));
-    const uint32_t end = std::min(chunk + kCacheChunk, length);
+    const uint32_t begin = std::max(chunk, cache_.oldest(pass.rows[row].position + 1));
+    const uint32_t end = std::min(chunk + kCacheChunk, last_seen(pass.rows[row]) + 1);
     if (begin >= end) return;
     const uint32_t count = end - begin;
     const Sequence& sequence = *pass.rows[row].run.sequence;

@@ -16,6 +16,7 @@ class CacheReader {
 public:
     struct Heads {
         uint32_t count, key_size, value_size;
+        bool see_block = false;
     };
 
     // Reserves its scratch in `step`.
@@ -35,6 +36,7 @@ private:
         float largest, total;
     };
 
+    [[nodiscard]] uint32_t last_seen(const Row& row) const;
     [[nodiscard]] uint32_t streams_of(const Row& row) const;
     [[nodiscard]] size_t partial(size_t row, size_t stream, size_t head) const {
         return (row * streams_ + stream) * heads_.count + head;

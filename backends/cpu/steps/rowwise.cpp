@@ -1,4 +1,4 @@
-// The ops that take one task per row: embed, norm, quantise and mix.
+// The ops that take one task per row: embed, norm, quantise, mix and join.
 #include <algorithm>
 #include <cmath>
 #include <numeric>
@@ -160,6 +160,36 @@ private:
     const si_mix& op_;
 };
 
+class JoinStep : public Step {
+public:
+    explicit JoinStep(const Site& site)
+        : Step(site),
+          op_(site.op.join),
+          joined_(per_worker.reserve<float>(site.plan.values[op_.output].width)) {}
+
+    void run(const Pass& pass) override {
+        const Value output = pass.value(op_.output);
+        const uint32_t width = output.width / op_.count;
+        pass.pool.run(pass.row_count, [&](uint32_t row, uint32_t worker) {
+            float* joined = joined_.in(pass.scratch(worker));
+            for (size_t i = 0; i < op_.count; ++i) {
+                const si_part& part = op_.parts[i];
+                const float* input = pass.value(part.input).floats(row) + part.first;
+                if (const float* norm = pass.vector(part.norm)) {
+                    normalise(pass.kernels, input, norm, width, op_.epsilon, joined + i * width);
+                } else {
+                    std::copy_n(input, width, joined + i * width);
+                }
+            }
+            output.store(pass.kernels, output.at(row), 0, output.width, joined);
+        });
+    }
+
+private:
+    const si_join& op_;
+    Region<float> joined_;
+};
+
 }  // namespace
 
 std::unique_ptr<Step> compile_embed(const Site& site) {
@@ -176,6 +206,10 @@ std::unique_ptr<Step> compile_quantise(const Site& site) {
 
 std::unique_ptr<Step> compile_mix(const Site& site) {
     return std::make_unique<MixStep>(site);
+}
+
+std::unique_ptr<Step> compile_join(const Site& site) {
+    return std::make_unique<JoinStep>(site);
 }
 
 }  // namespace sparkinfer::cpu

@@ -32,6 +32,8 @@ std::unique_ptr<Step> compile_step(const Site& site) {
         case SI_OP_PREPARED_EXPERTS: return compile_prepared_experts(site);
         case SI_OP_LATENT_ATTENTION: return compile_latent_attention(site);
         case SI_OP_CHANNEL_DELTA: return compile_channel_delta(site);
+        case SI_OP_JOIN: return compile_join(site);
+        case SI_OP_CHAIN: return compile_chain(site);
     }
     fail(SI_UNSUPPORTED, site.op.name, ": the CPU backend has no kernel for this op");
 }

@@ -113,5 +113,7 @@ std::unique_ptr<Step> compile_mix(const Site& site);
 std::unique_ptr<Step> compile_prepared_experts(const Site& site);
 std::unique_ptr<Step> compile_latent_attention(const Site& site);
 std::unique_ptr<Step> compile_channel_delta(const Site& site);
+std::unique_ptr<Step> compile_join(const Site& site);
+std::unique_ptr<Step> compile_chain(const Site& site);
 
 }  // namespace sparkinfer::cpu

@@ -81,22 +81,26 @@ SI_DEVICE_FN void widen_tile_row(const uint8_t* tile, uint32_t row, uint32_t col
     }
 }
 
+// One tile of a token's row. A pass queued behind a failed one is thrown away, but must not fault.
+SI_DEVICE_FN void widen_table_tile(const Matrix& table, int32_t token, uint32_t index,
+                                   float* output) {
+    if (token < 0 || static_cast<uint32_t>(token) >= table.rows) token = 0;
+    with_format(table.type, [&]<class Format>(Format) {
+        widen_tile_row<Format>(table.strip(token / kStripRows) + index * table.tile_bytes,
+                               token % kStripRows, table.columns - index * Format::kColumns,
+                               output);
+    });
+}
+
 // output = table[token], a warp per tile.
 SI_KERNEL(embed, EmbedArgs, (kEmbedWarps * kLanes), 1) {
     let_next_kernel_start();
-    wait_for_inputs(args.header);
     const uint32_t row = block_index().x, index = block_index().y * kEmbedWarps + warp_index();
+    float* output = args.output.at<float>(row) + index * tile_shape(args.table.type).columns;
+    wait_for_inputs(args.header);
     if (index >= args.table.strip_tiles) return;
-    int32_t token = row_token(args.header.pass->spans[args.wide != 0 ? 0 : row], row);
-    // A pass queued behind a failed one is thrown away, but must not fault.
-    if (token < 0 || static_cast<uint32_t>(token) >= args.table.rows) token = 0;
-
-    with_format(args.table.type, [&]<class Format>(Format) {
-        const uint32_t first = index * Format::kColumns;
-        widen_tile_row<Format>(args.table.strip(token / kStripRows) + index * args.table.tile_bytes,
-                               token % kStripRows, args.table.columns - first,
-                               args.output.at<float>(row) + first);
-    });
+    widen_table_tile(args.table, row_token(args.header.pass->spans[args.wide != 0 ? 0 : row], row),
+                     index, output);
 }
 
 }  // namespace sparkinfer::gpu

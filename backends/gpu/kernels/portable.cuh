@@ -1,6 +1,7 @@
 // Every kernel of SI_GPU_KERNELS.
 #pragma once
 
+#include "gpu/kernels/chain.cuh"
 #include "gpu/kernels/channel_delta_scan.cuh"
 #include "gpu/kernels/delta_chunk_conv.cuh"
 #include "gpu/kernels/delta_chunk_norm.cuh"
@@ -10,6 +11,7 @@
 #include "gpu/kernels/embed.cuh"
 #include "gpu/kernels/flash_attention.cuh"
 #include "gpu/kernels/head_products.cuh"
+#include "gpu/kernels/join.cuh"
 #include "gpu/kernels/latent_attention.cuh"
 #include "gpu/kernels/logprobs.cuh"
 #include "gpu/kernels/mix.cuh"

@@ -7,7 +7,8 @@
 // written over them in shared memory, so it does not matter whether another row's block has
 // appended them by then. A second kernel merges the splits in order.
 //
-// With a window, pages and positions count from the page of the row's first key.
+// With a window, pages and positions count from the page of the row's first key. In a
+// drafter's block, a row's last key is its sequence's last row rather than its own.
 #pragma once
 
 #include "gpu/kernels/heads.cuh"
@@ -15,7 +16,7 @@
 namespace sparkinfer::gpu {
 
 // Decode is bound by fetching this code, so a cache without a window has an instance of its own.
-template <si_kv_type kType, bool kMayHaveWindow>
+template <si_kv_type kType, bool kMayHaveWindow, bool kSeesBlock = false>
 class SplitAttention {
 public:
     SI_DEVICE_FN explicit SplitAttention(const SplitAttentionArgs& args)
@@ -29,7 +30,8 @@ public:
         const uint32_t position = span.position + row_ - span.first_row;
         first_key_ = kMayHaveWindow ? first_key(attention_, position) : 0;
         first_position_ = span.position - lesser(span.position, origin());
-        position_ = position - origin();
+        if constexpr (kSeesBlock) later_rows_ = span.first_row + span.rows - 1 - row_;
+        position_ = position + later_rows() - origin();
         const uint32_t group = attention_.heads / attention_.kv_heads,
                        parts = divide_up(group, kSplitHeads);
         const uint32_t part = block_index().x / args.splits,
@@ -83,6 +85,7 @@ private:
     [[nodiscard]] SI_DEVICE_FN uint32_t origin() const {
         return first_key_ / kPageKeys * kPageKeys;
     }
+    [[nodiscard]] SI_DEVICE_FN uint32_t later_rows() const { return kSeesBlock ? later_rows_ : 0; }
     [[nodiscard]] SI_DEVICE_FN uint32_t last_page() const { return position_ / kPageKeys; }
     [[nodiscard]] SI_DEVICE_FN uint32_t half_bytes() const {
         return half_page_bytes(SI_KV_F16, attention_.head_size);
@@ -153,6 +156,7 @@ private:
     // Warps take the query heads, and then the new keys and values that lie in this split.
     SI_DEVICE_FN void prepare_heads() const {
         const uint32_t last = position_ - first_position_, jobs = kSplitHeads + 2 * (last + 1);
+        const uint32_t own = last - later_rows(), own_position = position_ - later_rows();
         const auto source = [&](uint32_t job) -> const float* {
             if (job < kSplitHeads) {
                 return job < heads_ ? query_head(attention_, row_, first_head_ + job) : nullptr;
@@ -160,7 +164,7 @@ private:
             const uint32_t index = (job - kSplitHeads) / 2;
             if (job >= jobs || (fresh_in_split_ >> index & 1) == 0) return nullptr;
             return (job % 2 == 0 ? attention_.key : attention_.value)
-                       .at<float>(row_ - last + index) +
+                       .at<float>(row_ - own + index) +
                    kv_head_ * attention_.head_size;
         };
         Head next;
@@ -170,7 +174,7 @@ private:
             Head head = next;
             if (const float* from = source(job + kSplitWarps)) next.load(attention_, from);
             const bool is_query = job < kSplitHeads;
-            const uint32_t index = is_query ? last : (job - kSplitHeads) / 2, half = job % 2;
+            const uint32_t index = is_query ? own : (job - kSplitHeads) / 2, half = job % 2;
             if (!is_query && (fresh_in_split_ >> index & 1) == 0) continue;
             if (is_query || half == 0) {
                 if ((is_query ? attention_.query_norm : attention_.key_norm) != nullptr) {
@@ -179,10 +183,11 @@ private:
                 head.turn(attention_, turns(index));
             }
             if (!is_query) {
-                head.append(
-                    attention_,
-                    live_ && appends_ && index == last ? cached(last_page(), half) : nullptr,
-                    position_ % kPageKeys);
+                head.append(attention_,
+                            live_ && appends_ && index == own
+                                ? cached(own_position / kPageKeys, half)
+                                : nullptr,
+                            own_position % kPageKeys);
             }
             head.store_halves(attention_, is_query ? shared_.queries[0][job] : fresh(index, half),
                               is_query ? kSplitHeads : 1);
@@ -309,7 +314,8 @@ private:
     SplitShared& shared_;
     uint8_t* sequence_;
     uint32_t row_, split_, first_position_, position_, kv_head_, first_head_, heads_;
-    uint32_t first_key_;       // counted from the sequence's start
+    uint32_t first_key_;  // counted from the sequence's start
+    uint32_t later_rows_ = 0;
     uint32_t fresh_in_split_;  // a bit for each position of the pass
     const uint32_t warp_ = uniform_warp_index();
     bool appends_, live_ = true, idle_ = false;
@@ -330,6 +336,16 @@ SI_KERNEL(split_attention_q8, SplitAttentionArgs, (kSplitWarps * kLanes), 1) {
     SplitAttention<SI_KV_Q8, true>(args).run();
 }
 
+SI_KERNEL(block_attention, SplitAttentionArgs, (kSplitWarps * kLanes), 2) {
+    let_next_kernel_start();
+    SplitAttention<SI_KV_F16, true, true>(args).run();
+}
+
+SI_KERNEL(block_attention_q8, SplitAttentionArgs, (kSplitWarps * kLanes), 1) {
+    let_next_kernel_start();
+    SplitAttention<SI_KV_Q8, true, true>(args).run();
+}
+
 // One warp per row and 32 outputs.
 SI_KERNEL(merge_attention, SplitAttentionArgs, (kMergeWarps * kLanes), 2) {
     let_next_kernel_start();
@@ -339,7 +355,8 @@ SI_KERNEL(merge_attention, SplitAttentionArgs, (kMergeWarps * kLanes), 2) {
     const uint32_t head = column / attention.head_size, dimension = column % attention.head_size;
     const Span& span = args.header.pass->spans[row];
     const uint32_t position = span.position + row - span.first_row,
-                   last_page = position / kPageKeys - first_key(attention, position) / kPageKeys,
+                   last = attention.sees_block != 0 ? span.position + span.rows - 1 : position,
+                   last_page = last / kPageKeys - first_key(attention, position) / kPageKeys,
                    splits = lesser(args.splits, last_page / args.page_warps + 1);
     const uint32_t first = (row * attention.heads + head) * args.splits;
     wait_for_inputs(args.header);

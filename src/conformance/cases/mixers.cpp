@@ -43,13 +43,15 @@ void add_attention(Plan& plan, const Attention& shape, Ending ending, uint32_t i
     };
     // Scores spread over several units, so that a few positions matter even among hundreds.
     const si_attention attention{
-        .query = plan.input(name + " query", shape.gated ? 2 * width : width, fill_between(-3, 3)),
+        .query = shape.only_appends ? SI_NONE
+                                    : plan.input(name + " query", shape.gated ? 2 * width : width,
+                                                 fill_between(-3, 3)),
         .key = plan.input(name + " key", shape.kv_heads * shape.head_size),
         .value = plan.input(name + " value", shape.kv_heads * shape.head_size),
         .query_norm = norm(" query norm"),
         .key_norm = norm(" key norm"),
         .frequencies = plan.vector(name + " frequencies", shape.rope_size / 2, fill_frequencies),
-        .output = result_value(plan, name, width, ending),
+        .output = shape.only_appends ? SI_NONE : result_value(plan, name, width, ending),
         .cache = index,
         .heads = shape.heads,
         .kv_heads = shape.kv_heads,
@@ -63,7 +65,8 @@ void add_attention(Plan& plan, const Attention& shape, Ending ending, uint32_t i
                     ? SI_NONE
                     : plan.input(name + " gate", shape.gate == Gate::kPerHead ? shape.heads : width,
                                  fill_gates),
-        .window = shape.window};
+        .window = shape.window,
+        .sees_block = shape.sees_block};
     plan.add(SI_OP_ATTENTION).attention = attention;
     if (ending != Ending::kFloats) plan.show(name, attention.output, SI_TYPE_Q8_0);
 }

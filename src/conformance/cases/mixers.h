@@ -17,6 +17,7 @@ struct Attention {
     float rope_scale = 1;
     Gate gate = Gate::kNone;
     uint32_t window = 0;
+    bool sees_block = false, only_appends = false;
 };
 
 struct LatentAttention {
