@@ -33,13 +33,20 @@ foreach(target IN LISTS SPARKINFER_CUDA_TARGETS)
     continue()
   endif()
   set(image ${CMAKE_CURRENT_BINARY_DIR}/kernels-${target})
+  # The tests read the PTX that the image was assembled from.
+  set(keep "")
+  if(SPARKINFER_BUILD_TESTS AND target MATCHES "^1[02]0a$")
+    file(MAKE_DIRECTORY ${image}-steps)
+    set(keep --keep --keep-dir ${image}-steps)
+    set_property(GLOBAL APPEND PROPERTY SPARKINFER_BLACKWELL_IMAGES ${image})
+  endif()
   # Without contraction, equal expressions give equal bits in every kernel that inlines them.
   add_custom_command(OUTPUT ${image}.zst BYPRODUCTS ${image}
     COMMAND ${CMAKE_COMMAND} -DSTRICT=${SPARKINFER_WERROR}
             -P ${CMAKE_CURRENT_SOURCE_DIR}/run_nvcc.cmake --
             ${SPARKINFER_NVCC} -std=c++20 -O3 -fmad=false ${code} -I${PROJECT_SOURCE_DIR}/backends
             $<$<BOOL:${SPARKINFER_WERROR}>:--Werror=all-warnings> -MD -MF ${image}.d -MT ${image}.zst
-            ${CMAKE_CURRENT_SOURCE_DIR}/kernels.cu -o ${image}
+            ${keep} ${CMAKE_CURRENT_SOURCE_DIR}/kernels.cu -o ${image}
     COMMAND ${SPARKINFER_ZSTD} -q -f -15 ${image} -o ${image}.zst
     DEPENDS kernels.cu run_nvcc.cmake DEPFILE ${image}.d
     COMMENT "Compiling CUDA kernels for ${target}"

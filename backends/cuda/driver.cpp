@@ -126,6 +126,8 @@ public:
             device_.attribute(CU_DEVICE_ATTRIBUTE_RESERVED_SHARED_MEMORY_PER_BLOCK);
         limits_.has_hopper_kernels = image.target == "90a";
         limits_.has_fp8 = image.target != "ptx";
+        if (image.target == "120a") limits_.fp4_products = gpu::Fp4Products::kInWarps;
+        if (image.target == "100a") limits_.fp4_products = gpu::Fp4Products::kInTensorMemory;
         load_kernels(image);
         CUstream stream = nullptr;
         context_.call("creating a stream", api_.cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING);
@@ -243,8 +245,8 @@ private:
         CUmodule module = nullptr;
         context_.call("loading the kernels", api_.cuModuleLoadData, &module, unpack(image).data());
         module_ = context_.own(module, api_.cuModuleUnload);
-        for (size_t i = 0;
-             i < (limits_.has_hopper_kernels ? functions_.size() : gpu::kPortableKernels); ++i) {
+        for (size_t i = 0; i < functions_.size(); ++i) {
+            if (!limits_.has(static_cast<gpu::Kernel>(i))) continue;
             const char* const doing = "preparing a kernel";
             context_.call(doing, api_.cuModuleGetFunction, &functions_[i], module,
                           concat("si_", gpu::kKernelNames[i]).c_str());

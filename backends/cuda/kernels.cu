@@ -8,3 +8,13 @@
 #include "cuda/warpgroup_matmul.cuh"
 #include "cuda/warpgroup_panels.cuh"
 #endif
+
+#ifdef __CUDA_ARCH_FEAT_SM100_ALL
+#include "cuda/blackwell.cuh"
+#include "cuda/tensor_panels_fp4.cuh"
+#endif
+
+#ifdef __CUDA_ARCH_FEAT_SM120_ALL
+#include "cuda/blackwell.cuh"
+#include "cuda/warp_panels_fp4.cuh"
+#endif

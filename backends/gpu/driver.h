@@ -16,15 +16,17 @@
 
 namespace sparkinfer::gpu {
 
+#define SI_ALL_KERNELS(X) \
+    SI_GPU_KERNELS(X) SI_HOPPER_KERNELS(X) SI_WARP_FP4_KERNELS(X) SI_TENSOR_FP4_KERNELS(X)
+
 enum class Kernel : uint8_t {
 #define SI_ENUMERATOR(name, Args) name,
-    SI_GPU_KERNELS(SI_ENUMERATOR) SI_HOPPER_KERNELS(SI_ENUMERATOR)
+    SI_ALL_KERNELS(SI_ENUMERATOR)
 #undef SI_ENUMERATOR
 };
 
 #define SI_NAME(name, Args) #name,
-inline constexpr std::array kKernelNames = {SI_GPU_KERNELS(SI_NAME) SI_HOPPER_KERNELS(SI_NAME)};
-inline constexpr size_t kPortableKernels = std::array{SI_GPU_KERNELS(SI_NAME)}.size();
+inline constexpr std::array kKernelNames = {SI_ALL_KERNELS(SI_NAME)};
 #undef SI_NAME
 
 template <Kernel>
@@ -34,8 +36,7 @@ struct KernelArgs;
     struct KernelArgs<Kernel::name> { \
         using Type = Args;            \
     };
-SI_GPU_KERNELS(SI_ARGS)
-SI_HOPPER_KERNELS(SI_ARGS)
+SI_ALL_KERNELS(SI_ARGS)
 #undef SI_ARGS
 
 struct Grid {
@@ -63,11 +64,25 @@ struct Launch {
     void set_header(const Header& header) { std::memcpy(args.data(), &header, sizeof header); }
 };
 
+// Where block-scaled FP4 products keep their sums, if the device has any.
+enum class Fp4Products : uint8_t { kNone, kInWarps, kInTensorMemory };
+
 struct Limits {
     uint32_t processors;
     uint32_t block_shared_bytes;  // the most that one block can have
     uint32_t half_shared_bytes;   // the most that leaves room for a second block like it
     bool has_hopper_kernels, has_fp8;
+    Fp4Products fp4_products;
+
+    [[nodiscard]] bool has(Kernel kernel) const {
+#define SI_MATCH(name, Args) || kernel == Kernel::name
+        if (false SI_HOPPER_KERNELS(SI_MATCH)) return has_hopper_kernels;
+        if (false SI_WARP_FP4_KERNELS(SI_MATCH)) return fp4_products == Fp4Products::kInWarps;
+        if (false SI_TENSOR_FP4_KERNELS(SI_MATCH))
+            return fp4_products == Fp4Products::kInTensorMemory;
+#undef SI_MATCH
+        return true;
+    }
 };
 
 // Owns a driver object, and releases it when dropped.

@@ -498,6 +498,8 @@ struct LogprobArgs {
     X(short_matmul_f32, WideMatmulArgs)           \
     X(expand_weights, ExpandArgs)                 \
     X(pack_vectors, PackArgs)                     \
+    X(expand_fp4, ExpandArgs)                     \
+    X(pack_fp4, PackArgs)                         \
     X(panel_matmul_int8, PanelMatmulArgs)         \
     X(panel_matmul_fp8, PanelMatmulArgs)          \
     X(combine_experts, CombineArgs)               \
@@ -531,17 +533,12 @@ struct LogprobArgs {
 
 // Only the sm_90a build has these. Each format has its own kernel: with several in one, the
 // compiler runs out of registers and waits for every matrix instruction.
-#define SI_WARPGROUP_FORMATS(X, Y) \
-    X(Y, F16)                      \
-    X(Y, BF16)                     \
-    X(Y, Q4_0)                     \
-    X(Y, Q4_1)                     \
-    X(Y, Q5_0)                     \
-    X(Y, Q5_1)                     \
-    X(Y, Q8_0)                     \
-    X(Y, Q4_K)                     \
-    X(Y, Q5_K)                     \
-    X(Y, Q6_K) X(Y, IQ1_S) X(Y, IQ4_NL) X(Y, IQ4_XS) X(Y, MXFP4) X(Y, NVFP4) X(Y, FP8) X(Y, MQ4V2)
+// clang-format off
+#define SI_WARPGROUP_FORMATS(X, Y)                                                              \
+    X(Y, F16) X(Y, BF16) X(Y, FP8) X(Y, Q4_0) X(Y, Q4_1) X(Y, Q5_0) X(Y, Q5_1) X(Y, Q8_0)       \
+    X(Y, Q4_K) X(Y, Q5_K) X(Y, Q6_K) X(Y, IQ1_S) X(Y, IQ4_NL) X(Y, IQ4_XS) X(Y, MXFP4)          \
+    X(Y, NVFP4) X(Y, MQ4V2)
+// clang-format on
 #define SI_WARPGROUP_KERNEL(X, format) X(warpgroup_matmul_##format, WarpgroupMatmulArgs)
 #define SI_HOPPER_KERNELS(X)                      \
     SI_WARPGROUP_FORMATS(SI_WARPGROUP_KERNEL, X)  \

@@ -69,9 +69,7 @@ void size_wide_workspace(const si_model_desc& desc, const si_plan& plan, const s
         return sizeof(float) * plan.max_rows * plan.values[value].slots * plan.values[value].width;
     };
     if (op.kind == SI_OP_MATMUL) {
-        Limits best{};
-        best.has_hopper_kernels = best.has_fp8 = true;
-        grow(workspace.panels, plan_panels(desc, op.matmul, plan.max_rows, best).bytes);
+        grow(workspace.panels, most_panel_bytes(desc, op.matmul, plan.max_rows));
         for (const si_projection& projection : std::span(op.matmul.projections, op.matmul.count)) {
             if (projection.up.weight != SI_NONE) {
                 grow(workspace.gate, float_bytes(projection.output));

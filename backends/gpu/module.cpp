@@ -18,8 +18,9 @@ bool any_op(const si_model_desc& desc, const Predicate& predicate) {
     });
 }
 
-const char* eight_bits_decline(const si_model_desc& desc, const Limits& limits, PanelType type) {
-    if (type == PanelType::kFp8 && !limits.has_fp8) return "the portable kernels have no FP8";
+// `unused` is the reason if no product gets panels of these types.
+const char* panels_decline(const si_model_desc& desc, const Limits& limits,
+                           std::initializer_list<PanelType> types, const char* unused) {
     static_assert(kLeastEightBitRows == 256);
     if (desc.plans[desc.plan_count - 1].max_rows < kLeastEightBitRows) {
         return "prompts are read fewer than 256 tokens at a time";
@@ -28,11 +29,25 @@ const char* eight_bits_decline(const si_model_desc& desc, const Limits& limits, 
         return op.kind == SI_OP_MATMUL &&
                std::ranges::any_of(plan_panels(desc, op.matmul, plan.max_rows, limits).products,
                                    [&](const std::vector<PanelProduct>& products) {
-                                       return !products.empty() && products[0].weights.type == type;
+                                       return !products.empty() &&
+                                              std::ranges::count(types, products[0].weights.type) !=
+                                                  0;
                                    });
     });
-    return takes ? nullptr
-                 : "the model has no matrix that it covers, unbiased and narrower than F32";
+    return takes ? nullptr : unused;
+}
+
+const char* eight_bits_decline(const si_model_desc& desc, const Limits& limits, PanelType type) {
+    if (type == PanelType::kFp8 && !limits.has_fp8) return "the portable kernels have no FP8";
+    return panels_decline(desc, limits, {type},
+                          "the model has no matrix that it covers, unbiased and narrower than F32");
+}
+
+const char* four_bits_decline(const si_model_desc& desc, const Limits& limits) {
+    if (limits.fp4_products == Fp4Products::kNone)
+        return "only the kernels for sm_100a and sm_120a have FP4 products";
+    return panels_decline(desc, limits, {PanelType::kMxfp4, PanelType::kNvfp4},
+                          "the model has no unbiased dense projection in MXFP4 or NVFP4");
 }
 
 const char* path_declined(const si_model* model, uint64_t path) {
@@ -53,6 +68,7 @@ const char* path_declined(const si_model* model, uint64_t path) {
         case SI_PATH_PREFILL_INT8:
             return eight_bits_decline(desc, model->limits(), PanelType::kInt8);
         case SI_PATH_PREFILL_FP8: return eight_bits_decline(desc, model->limits(), PanelType::kFp8);
+        case SI_PATH_PREFILL_FP4: return four_bits_decline(desc, model->limits());
         default: return "this backend has no kernels for it";
     }
 }

@@ -7,13 +7,23 @@
 namespace sparkinfer::gpu {
 
 // A panel is 128 rows of weights, or 128 vectors, in steps of 128 bytes a row. In a step, 16-byte
-// piece p of row r lies at place p ^ (r % 8). An 8-bit row has one scale.
-enum class PanelType : uint8_t { kF16, kInt8, kFp8 };
+// piece p of row r lies at place p ^ (r % 8). A row of 8 or 4 bits has one scale.
+enum class PanelType : uint8_t { kF16, kInt8, kFp8, kMxfp4, kNvfp4 };
+
+SI_LAYOUT bool is_fp4(PanelType type) {
+    return type == PanelType::kMxfp4 || type == PanelType::kNvfp4;
+}
 
 constexpr uint32_t kPanelRows = 128;
 constexpr uint32_t kPanelRowBytes = 128;
 constexpr uint32_t kPanelStepBytes = kPanelRows * kPanelRowBytes;
 constexpr uint32_t kPanelColumnMultiple = 128;
+
+// An FP4 step is a tile's columns, and ends with their block scales: a word for each row and run of
+// 64 columns, as [run][row % 32][row / 32]. MXFP4 uses a word's two low bytes.
+constexpr uint32_t kFp4Runs = 4;
+constexpr uint32_t kFp4RunScaleBytes = kPanelRows * sizeof(uint32_t);
+constexpr uint32_t kFp4StepBytes = kPanelStepBytes + kFp4Runs * kFp4RunScaleBytes;
 
 struct Panels {
     uint8_t* data;
@@ -23,6 +33,9 @@ struct Panels {
 
     [[nodiscard]] SI_LAYOUT uint8_t* step(uint32_t panel, uint32_t index) const {
         return data + (uint64_t{panel} * steps + index) * kPanelStepBytes;
+    }
+    [[nodiscard]] SI_LAYOUT uint8_t* fp4_step(uint32_t panel, uint32_t index) const {
+        return data + (uint64_t{panel} * steps + index) * kFp4StepBytes;
     }
 };
 
@@ -77,5 +90,28 @@ constexpr uint32_t kPortablePanelBytes =
     sizeof(PanelShared) + kPortablePanelStages * kPanelStageBytes;
 constexpr uint32_t kWarpgroupPanelBytes =
     sizeof(WarpgroupPanelShared) + kWarpgroupPanelStages * kPanelStageBytes;
+
+// An FP4 block has a ring of steps of vectors, and one of weights. They follow Fp4Shared.
+struct Fp4Rings {
+    uint32_t vectors, weights;
+};
+constexpr Fp4Rings kWarpFp4Rings = {2, 3}, kTensorFp4Rings = {4, 8};
+constexpr uint32_t kMostFp4Slots = kTensorFp4Rings.vectors + kTensorFp4Rings.weights;
+
+struct alignas(1024) Fp4Shared {
+    float scales[2 * kPanelRows];
+    uint64_t full[kMostFp4Slots], multiplied[kTensorFp4Rings.weights];
+    uint32_t tensor_memory;
+};
+
+constexpr uint32_t fp4_shared_bytes(Fp4Rings rings) {
+    return sizeof(Fp4Shared) + (rings.vectors + rings.weights) * kFp4StepBytes;
+}
+
+// Only the sm_120a build has the first two, and only the sm_100a build the others.
+#define SI_WARP_FP4_KERNELS(X) \
+    X(warp_panels_mxfp4, PanelMatmulArgs) X(warp_panels_nvfp4, PanelMatmulArgs)
+#define SI_TENSOR_FP4_KERNELS(X) \
+    X(tensor_panels_mxfp4, PanelMatmulArgs) X(tensor_panels_nvfp4, PanelMatmulArgs)
 
 }  // namespace sparkinfer::gpu

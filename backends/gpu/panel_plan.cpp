@@ -23,12 +23,23 @@ bool panels_take(const si_model_desc& desc, const si_product& product) {
            weight.columns <= kMostPanelColumns;
 }
 
+std::optional<PanelType> fp4_type(const si_model_desc& desc, const si_projection& projection) {
+    const si_type type = desc.weights[projection.main.weight].type;
+    if (projection.up.weight != SI_NONE && desc.weights[projection.up.weight].type != type)
+        return {};
+    if (type == SI_TYPE_MXFP4) return PanelType::kMxfp4;
+    return type == SI_TYPE_NVFP4 ? std::optional(PanelType::kNvfp4) : std::nullopt;
+}
+
 // It does not depend on how inputs are shared, so activation_memo changes no bit.
 std::optional<PanelType> panel_type(const si_model_desc& desc, const si_matmul& matmul,
                                     uint32_t index, uint32_t rows, const Limits& limits) {
     const si_projection& projection = matmul.projections[index];
     if (!panels_take(desc, projection.main) || !panels_take(desc, projection.up)) return {};
     const uint64_t paths = rows >= kLeastEightBitRows ? desc.paths & matmul.paths[index] : 0;
+    if ((paths & SI_PATH_PREFILL_FP4) != 0 && limits.fp4_products != Fp4Products::kNone) {
+        if (const std::optional<PanelType> type = fp4_type(desc, projection)) return type;
+    }
     if ((paths & SI_PATH_PREFILL_INT8) != 0) return PanelType::kInt8;
     if ((paths & SI_PATH_PREFILL_FP8) != 0 && limits.has_fp8) return PanelType::kFp8;
     const uint32_t outputs =
@@ -69,8 +80,10 @@ public:
 private:
     PanelPlace take(PanelType type, uint32_t columns, uint32_t rows) {
         const uint32_t steps =
-            divide_up(columns * (type == PanelType::kF16 ? 2 : 1), kPanelRowBytes);
-        const uint64_t data = plan.bytes, scales = data + uint64_t{rows} * steps * kPanelRowBytes;
+            is_fp4(type) ? divide_up(columns, kTileColumns)
+                         : divide_up(columns * (type == PanelType::kF16 ? 2 : 1), kPanelRowBytes);
+        const uint64_t step_bytes = is_fp4(type) ? kFp4StepBytes : kPanelStepBytes;
+        const uint64_t data = plan.bytes, scales = data + step_bytes * steps * (rows / kPanelRows);
         plan.bytes = scales + rows * sizeof(float);
         return {type, steps, data, scales};
     }
@@ -101,6 +114,14 @@ PanelPlan plan_panels(const si_model_desc& desc, const si_matmul& matmul, uint32
         if (apart) planner.add(i, *type, up, SI_NONE);
     }
     return std::move(planner.plan);
+}
+
+uint64_t most_panel_bytes(const si_model_desc& desc, const si_matmul& matmul, uint32_t rows) {
+    Limits hopper{}, blackwell{};
+    hopper.has_hopper_kernels = hopper.has_fp8 = blackwell.has_fp8 = true;
+    blackwell.fp4_products = Fp4Products::kInWarps;
+    return std::max(plan_panels(desc, matmul, rows, hopper).bytes,
+                    plan_panels(desc, matmul, rows, blackwell).bytes);
 }
 
 }  // namespace sparkinfer::gpu

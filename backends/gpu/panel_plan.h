@@ -34,8 +34,10 @@ struct PanelPlan {
     uint64_t bytes = 0;
 };
 
-// Fewer rows, or a device that has less, never take more bytes.
 PanelPlan plan_panels(const si_model_desc& desc, const si_matmul& matmul, uint32_t rows,
                       const Limits& limits);
+
+// On any device, for up to so many rows.
+uint64_t most_panel_bytes(const si_model_desc& desc, const si_matmul& matmul, uint32_t rows);
 
 }  // namespace sparkinfer::gpu

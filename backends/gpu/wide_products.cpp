@@ -25,6 +25,7 @@ const char* warpgroup_matmul_declines(const Limits& limits, const Product& main,
 
 const char* panel_reason(PanelType type) {
     if (type == PanelType::kF16) return "enough rows repay widening the weights once";
+    if (is_fp4(type)) return "prefill_fp4 is on";
     return type == PanelType::kInt8 ? "prefill_int8 is on" : "prefill_fp8 is on";
 }
 
@@ -155,7 +156,12 @@ void WideProducts::add_gated(WideMatmulArgs gate, WideMatmulArgs up) {
 void WideProducts::add_rewrites(const PanelProduct& product) {
     uint8_t* scratch = operands_.workspace(&Workspace::panels);
     const char* reason = panel_reason(product.weights.type);
-    if (product.packs) {
+    const bool fp4 = is_fp4(product.weights.type);
+    if (product.packs && fp4) {
+        schedule_.add<Kernel::pack_fp4>(
+            op_, reason, {{rows_}, kPackWarps * kLanes, kPackHeaderBytes},
+            {{}, operands_.value(product.input), product.vectors.in(scratch), take_turn()});
+    } else if (product.packs) {
         const Vectors input = operands_.value(product.input);
         const uint32_t shared = kPackHeaderBytes + round_up(input.width, kPackColumns) * 2;
         if (shared > operands_.limits.block_shared_bytes) {
@@ -168,12 +174,30 @@ void WideProducts::add_rewrites(const PanelProduct& product) {
     const bool gated = product.up_weight != SI_NONE;
     const Matrix main = operands_.matrix(product.weight),
                  up = gated ? operands_.matrix(product.up_weight) : Matrix{};
-    schedule_
-        .add<Kernel::expand_weights>(
-            op_, reason,
-            {{main.strips, gated ? 2U : 1U}, kExpandWarps * kLanes, kExpandSharedBytes},
-            {{}, {main, up}, product.weights.in(scratch), take_turn()})
-        .bytes = main.slab_bytes() + up.slab_bytes();
+    const Geometry geometry{
+        {main.strips, gated ? 2U : 1U}, kExpandWarps * kLanes, kExpandSharedBytes};
+    const ExpandArgs args{{}, {main, up}, product.weights.in(scratch), take_turn()};
+    Step& step = fp4 ? schedule_.add<Kernel::expand_fp4>(op_, reason, geometry, args)
+                     : schedule_.add<Kernel::expand_weights>(op_, reason, geometry, args);
+    step.bytes = main.slab_bytes() + up.slab_bytes();
+}
+
+void WideProducts::add_fp4_product(const PanelMatmulArgs& args) {
+    const PanelType type = args.weights.type;
+    const char* reason = panel_reason(type);
+    const bool in_warps = operands_.limits.fp4_products == Fp4Products::kInWarps;
+    const Geometry geometry{{divide_up(rows_, kPanelRows), args.row_blocks},
+                            kPanelWarps * kLanes,
+                            fp4_shared_bytes(in_warps ? kWarpFp4Rings : kTensorFp4Rings)};
+    if (in_warps) {
+        type == PanelType::kMxfp4
+            ? schedule_.add<Kernel::warp_panels_mxfp4>(op_, reason, geometry, args)
+            : schedule_.add<Kernel::warp_panels_nvfp4>(op_, reason, geometry, args);
+    } else {
+        type == PanelType::kMxfp4
+            ? schedule_.add<Kernel::tensor_panels_mxfp4>(op_, reason, geometry, args)
+            : schedule_.add<Kernel::tensor_panels_nvfp4>(op_, reason, geometry, args);
+    }
 }
 
 void WideProducts::add_panel_product(WideMatmulArgs args, const PanelProduct& product) {
@@ -183,6 +207,7 @@ void WideProducts::add_panel_product(WideMatmulArgs args, const PanelProduct& pr
     args.follows = take_turn();
     const PanelMatmulArgs all{args, product.weights.in(scratch), product.vectors.in(scratch),
                               product.up_weight != SI_NONE ? 1U : 0U, product.row_blocks};
+    if (is_fp4(type)) return add_fp4_product(all);
     if (!operands_.limits.has_hopper_kernels) {
         const Geometry geometry{{divide_up(rows_, kPanelRows), product.row_blocks},
                                 kPanelWarps * kLanes,

@@ -73,7 +73,10 @@ void PlanBuilder::matmul(const char* name, const std::vector<si_projection>& pro
                  .paths = {},
                  .activation = activation};
     std::ranges::copy(projections, op.projections);
-    for (size_t i = 0; i < paths.size(); ++i) op.paths[i] = paths[i] & allowed_paths_;
+    for (size_t i = 0; i < paths.size(); ++i) {
+        // FP4 takes any of these projections whose weights are stored so.
+        op.paths[i] = (paths[i] & allowed_paths_) | SI_PATH_PREFILL_FP4;
+    }
     emit(SI_OP_MATMUL, name).matmul = op;
 }
 

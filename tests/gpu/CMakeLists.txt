@@ -44,3 +44,11 @@ sparkinfer_emulated_test(replays 1 1 1)
 sparkinfer_emulated_test(contexts 4 2 3)
 sparkinfer_emulated_test(cancelling 4 2 1)
 sparkinfer_emulated_test(copies 4 2 4)
+
+get_property(images GLOBAL PROPERTY SPARKINFER_BLACKWELL_IMAGES)
+foreach(image IN LISTS images)
+  string(REGEX MATCH "[0-9]+a$" target ${image})
+  add_test(NAME fp4_opcodes_${target}
+    COMMAND ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/check_fp4_opcodes.py ${target}
+            ${image} ${image}-steps/kernels.ptx)
+endforeach()

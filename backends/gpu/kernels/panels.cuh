@@ -119,8 +119,28 @@ SI_DEVICE_FN void store_runs(const Panels& panels, const RunFragments& fragments
     }
 }
 
-// A block takes a strip, and deals its columns to the warps. The grid is strips by sides. Rows are
-// reordered so that a lane of the product ends with four neighbouring outputs.
+// Where this lane's row g of a block's strip goes; row g + 8 goes 4 further. Rows are reordered so
+// that a lane of the product ends with four neighbouring outputs. The grid is strips by sides.
+struct StripPlace {
+    uint32_t panel, row;
+};
+
+SI_DEVICE_FN StripPlace strip_place() {
+    const uint32_t strip = block_index().x, g = lane_index() / 4;
+    return {strip / kPanelWarps * grid_size().y + block_index().y,
+            strip % kPanelWarps * kStripRows + g / 2 % 2 * 8 + g / 4 * 2 + g % 2};
+}
+
+// Scales keep the rows' own order.
+SI_DEVICE_FN void store_strip_scales(const Panels& panels, float top, float bottom) {
+    if (thread_index() >= kLanes || thread_index() % 4 != 0) return;
+    const StripPlace place = strip_place();
+    float* scales = panels.scales + place.panel * kPanelRows + place.row / kStripRows * kStripRows;
+    scales[thread_index() / 4] = top;
+    scales[thread_index() / 4 + 8] = bottom;
+}
+
+// A block takes a strip, and deals its columns to the warps.
 SI_KERNEL(expand_weights, ExpandArgs, (kExpandWarps * kLanes), 4) {
     const uint32_t lane = lane_index(), warp = uniform_warp_index(), strip = block_index().x;
     const Matrix& matrix = args.sides[block_index().y];
@@ -163,18 +183,21 @@ SI_KERNEL(expand_weights, ExpandArgs, (kExpandWarps * kLanes), 4) {
     }
 
     const Turn turn(args.header, args.follows);
-    const uint32_t panel = strip / kPanelWarps * grid_size().y + block_index().y,
-                   first_row = strip % kPanelWarps * kStripRows, g = lane / 4;
-    const uint32_t row = first_row + g / 2 % 2 * 8 + g / 4 * 2 + g % 2;
-    if (thread_index() < kLanes && lane % 4 == 0) {
-        args.panels.scales[panel * kPanelRows + first_row + g] = scales[0].scale;
-        args.panels.scales[panel * kPanelRows + first_row + g + 8] = scales[1].scale;
-    }
+    const StripPlace place = strip_place();
+    store_strip_scales(args.panels, scales[0].scale, scales[1].scale);
     for_each_run([&](uint32_t run, const RunFragments& fragments) {
-        store_runs(
-            args.panels, fragments,
-            {{panel, row, run, scales[0].inverse}, {panel, row + 4, run, scales[1].inverse}});
+        store_runs(args.panels, fragments,
+                   {{place.panel, place.row, run, scales[0].inverse},
+                    {place.panel, place.row + 4, run, scales[1].inverse}});
     });
+}
+
+// The largest of a packing block's magnitudes, or a NaN. It synchronises the block.
+SI_DEVICE_FN float pack_block_magnitude(float magnitude) {
+    const uint32_t mine = warp_max_unsigned(magnitude_bits(magnitude));
+    if (lane_index() == 0) shared_at<uint32_t>(0)[warp_index()] = mine;
+    sync_block();
+    return bits_float(warp_max_unsigned(shared_at<uint32_t>(0)[lane_index() % kPackWarps]));
 }
 
 // A block takes a vector, which its warps keep in shared memory, kPackColumns at a time each.
@@ -216,11 +239,7 @@ SI_KERNEL(pack_vectors, PackArgs, (kPackWarps * kLanes), 8) {
         for_each_part([&](uint32_t, const RunFragments& fragments) {
             include_magnitudes(type, fragments, largest);
         });
-        const uint32_t mine = warp_max_unsigned(magnitude_bits(max_or_nan(largest[0], largest[1])));
-        if (lane == 0) shared_at<uint32_t>(0)[warp_index()] = mine;
-        sync_block();
-        scale = panel_scale(
-            type, bits_float(warp_max_unsigned(shared_at<uint32_t>(0)[lane % kPackWarps])));
+        scale = panel_scale(type, pack_block_magnitude(max_or_nan(largest[0], largest[1])));
         if (thread_index() == 0) args.panels.scales[vector] = scale.scale;
     }
     const uint32_t panel = vector / kPanelRows, row = vector % kPanelRows;

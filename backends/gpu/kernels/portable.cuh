@@ -10,6 +10,7 @@
 #include "gpu/kernels/delta_step.cuh"
 #include "gpu/kernels/embed.cuh"
 #include "gpu/kernels/flash_attention.cuh"
+#include "gpu/kernels/fp4_panels.cuh"
 #include "gpu/kernels/head_products.cuh"
 #include "gpu/kernels/join.cuh"
 #include "gpu/kernels/latent_attention.cuh"

@@ -1,5 +1,5 @@
-// Dense products of so many rows that a backend may rewrite their operands, in 8 bits if a path
-// says so.
+// Dense products of so many rows that a backend may rewrite their operands, in 8 or 4 bits if a
+// path says so.
 #include <algorithm>
 #include <cmath>
 #include <cstring>
@@ -87,6 +87,60 @@ void declined(Plan& plan) {
     plan.add_matmul({plain(plan, "uncovered", SI_TYPE_Q4_K, x, 24)});
 }
 
+// Each block is a 6 and other E2M1 values under one scale of the type, so that nothing is rounded.
+// A `blur` moves those others by up to that share of the way to a neighbour.
+Fill fill_exact_in_fp4(si_type type, float blur) {
+    return [=](Random& random, std::span<float> row) {
+        constexpr float kLevels[] = {-0.5F, 0, 0.5F, 1, 1.5F, 2, 3, 4, 6, 6};
+        const uint32_t size = type == SI_TYPE_MXFP4 ? 32 : 16;
+        const int exponent = static_cast<int>(random.below(3)) - 7;
+        for (size_t first = 0; first < row.size(); first += size) {
+            const uint32_t eighths = 8 + (type == SI_TYPE_MXFP4 ? 0 : random.below(8)),
+                           largest = random.below(size);
+            const float scale = std::ldexp(static_cast<float>(eighths),
+                                           exponent - static_cast<int>(random.below(4)));
+            for (uint32_t i = 0; i < size; ++i) {
+                const uint32_t level = 1 + random.below(8),
+                               neighbour = level - 1 + 2 * random.below(2);
+                const float value =
+                    std::lerp(kLevels[level], kLevels[neighbour], blur * random.between(0, 1));
+                row[first + i] =
+                    (random.below(2) == 0 ? scale : -scale) * (i == largest ? 6 : value);
+            }
+        }
+    };
+}
+
+Recipe fp4_summed(si_type type, uint32_t columns, uint32_t rows, float blur = 0) {
+    return [=](Plan& plan) {
+        si_projection summed =
+            plain(plan, "y", type, plan.input("x", columns, fill_exact_in_fp4(type, blur)), rows);
+        summed.residual = plan.input("residual", rows, fill_between(-0.1F, 0.1F));
+        plan.add_matmul({summed}, SI_PATH_PREFILL_FP4);
+    };
+}
+
+Recipe fp4_gated(si_type type, bool memo) {
+    return [=](Plan& plan) {
+        constexpr uint32_t kRows = 160;
+        const int32_t x = plan.input("x", 64, fill_exact_in_fp4(type, 0));
+        const si_product gate = plan.product("gate", type, x, kRows);
+        const si_product up = plan.product("up", type, memo ? gate.input : x, kRows);
+        plan.add_matmul({{gate, up, SI_NONE, plan.output("y", kRows)}}, SI_PATH_PREFILL_FP4);
+    };
+}
+
+// Inputs that FP4 would round, for products that must not take it.
+void declined_by_fp4(Plan& plan) {
+    const int32_t x = plan.input("x", 64);
+    const si_product gate = plan.product("gate", SI_TYPE_MXFP4, x, 32),
+                     up = plan.product("up", SI_TYPE_NVFP4, x, 32);
+    plan.add_matmul({{gate, up, SI_NONE, plan.output("unlike", 32)},
+                     plain(plan, "other", SI_TYPE_IQ4_NL, x, 24)},
+                    SI_PATH_PREFILL_FP4);
+    plan.add_matmul({plain(plan, "uncovered", SI_TYPE_MXFP4, x, 24)});
+}
+
 class Cases {
 public:
     Cases(Suite& suite, std::string name, uint64_t path, uint32_t rows)
@@ -102,6 +156,15 @@ public:
     void check(const std::string& name, const Recipe& recipe, Tolerance tolerance) const {
         suite_.check(concat(name_, '/', name), [&] {
             return suite_.expect_reference(*network_of(recipe), script(), tolerance);
+        });
+    }
+
+    // The backend, given one recipe, must agree with the reference given the other.
+    void check_against(const std::string& name, const Recipe& recipe, const Recipe& expected,
+                       Tolerance tolerance) const {
+        suite_.check(concat(name_, '/', name), [&] {
+            return expect_close(suite_.play(*network_of(recipe), script()),
+                                Suite::play_reference(*network_of(expected), script()), tolerance);
         });
     }
 
@@ -137,7 +200,31 @@ void check_eight_bits(Suite& suite, const char* name, uint64_t path, Tolerance t
     cases.check("Q8_0", side_by_side(SI_TYPE_Q8_0, 96, 300), tolerance);
     cases.check_gated(160, tolerance);
     cases.check("declined", declined, kF16Operands);
+    if (path == SI_PATH_PREFILL_INT8)
+        cases.check("IQ3_S", side_by_side(SI_TYPE_IQ3_S, 256, 20), tolerance);
     if (path == SI_PATH_PREFILL_FP8) cases.check("exact", exact_in_fp8, kF16Operands);
+}
+
+void check_four_bits(Suite& suite) {
+    const Cases cases(suite, "prefill_fp4", SI_PATH_PREFILL_FP4, kEightBitRows);
+    if (!cases.have_own_kernels(fp4_summed(SI_TYPE_MXFP4, 64, 4))) return;
+    for (const si_type type : {SI_TYPE_MXFP4, SI_TYPE_NVFP4}) {
+        const std::string name = type_name(type);
+        cases.check(name + "/wide", fp4_summed(type, 192, 300), kF32Sums);
+        cases.check(name + "/long", fp4_summed(type, type == SI_TYPE_MXFP4 ? 1056 : 1088, 20),
+                    kF32Sums);
+        cases.check_against(name + "/rounding", fp4_summed(type, 128, 20, 0.48F),
+                            fp4_summed(type, 128, 20), kF32Sums);
+        cases.check(name + "/gated", fp4_gated(type, type == SI_TYPE_NVFP4), kF32Sums);
+    }
+    cases.check("declined", declined_by_fp4, kF16Operands);
+}
+
+// A type that is slow to decode may be rewritten for fewer rows than the others.
+void check_slow_type(Suite& suite) {
+    const Cases cases(suite, "many_rows", 0, kEightBitRows);
+    const Recipe generic = side_by_side(SI_TYPE_IQ2_XS, 512, 36);
+    if (cases.have_own_kernels(generic)) cases.check("IQ2_XS", generic, kF16Operands);
 }
 
 }  // namespace
@@ -146,6 +233,8 @@ void check_many_rows(Suite& suite) {
     if (suite.traits.max_rows < kEightBitRows) return;
     check_eight_bits(suite, "prefill_int8", SI_PATH_PREFILL_INT8, kInt8Operands);
     check_eight_bits(suite, "prefill_fp8", SI_PATH_PREFILL_FP8, kFp8Operands);
+    check_four_bits(suite);
+    check_slow_type(suite);
 
     const Cases cases(suite, "many_rows", 0, suite.traits.max_rows - 131);
     const Recipe large = side_by_side(SI_TYPE_Q8_0, 96, 4100);

@@ -1,12 +1,16 @@
 // A driver that runs the shipped kernel source on the host. The best kernels get an H100's shared
-// memory, and the portable ones that of the smallest supported card.
+// memory and the FP4 products of sm_100a. The portable ones get the memory of the smallest
+// supported card, and the FP4 products of sm_120a.
 #define SI_WAVE_HEADER "wave_host.h"
 
 #include "gpu/driver.h"
 
 #include <new>
 
+#include "blackwell_host.h"
 #include "common/guard.h"
+#include "cuda/tensor_panels_fp4.cuh"
+#include "cuda/warp_panels_fp4.cuh"
 #include "gpu/kernels/portable.cuh"
 
 namespace sparkinfer::gpu {
@@ -27,11 +31,17 @@ void run_kernel(const Launch& launch, void (*kernel)(const Args&), uint32_t thre
 class EmulatedDriver final : public Driver {
 public:
     explicit EmulatedDriver(si_kernels kernels)
-        : processor_shared_bytes_((kernels == SI_KERNELS_PORTABLE ? 100 : 228) << 10) {}
+        : processor_shared_bytes_((kernels == SI_KERNELS_PORTABLE ? 100 : 228) << 10),
+          fp4_products_(kernels == SI_KERNELS_PORTABLE ? Fp4Products::kInWarps
+                                                       : Fp4Products::kInTensorMemory) {}
 
     [[nodiscard]] Limits limits() const override {
-        return {kProcessors, processor_shared_bytes_ - 1024, processor_shared_bytes_ / 2 - 1024,
-                false, true};
+        return {kProcessors,
+                processor_shared_bytes_ - 1024,
+                processor_shared_bytes_ / 2 - 1024,
+                false,
+                true,
+                fp4_products_};
     }
 
     // Filled with NaNs, which show wherever a kernel reads what nothing wrote.
@@ -62,8 +72,10 @@ public:
 #define SI_CASE(name, Args) \
     case Kernel::name: return run_kernel(launch, si_##name, si_##name##_threads);
             SI_GPU_KERNELS(SI_CASE)
+            SI_WARP_FP4_KERNELS(SI_CASE)
+            SI_TENSOR_FP4_KERNELS(SI_CASE)
 #undef SI_CASE
-            default: fail(SI_DEVICE, "the emulator has only the portable kernels");
+            default: fail(SI_DEVICE, "the emulator has none of Hopper's kernels");
         }
     }
 
@@ -86,6 +98,7 @@ public:
 
 private:
     uint32_t processor_shared_bytes_;
+    Fp4Products fp4_products_;
 };
 
 }  // namespace

@@ -49,6 +49,7 @@ struct Warp {
 struct FetchBarrier {
     uint32_t completed = 0;
     Copy pending{};
+    std::function<void()> work;
 };
 
 struct Machine {
@@ -224,16 +225,29 @@ void start_fetch(uint64_t* barrier, void* to, const void* from, uint32_t bytes) 
     state.pending = begin_copy(to, from, bytes);
 }
 
+void start_work(uint64_t* barrier, std::function<void()> work) {
+    FetchBarrier& state = find_barrier(barrier);
+    if (state.work) stop("two arrivals are in flight on one barrier");
+    state.work = std::move(work);
+}
+
 void finish_fetch(uint64_t* barrier, uint32_t parity) {
     FetchBarrier& state = find_barrier(barrier);
     while (state.completed % 2 == parity) {
-        if (state.pending.to == nullptr) {
+        if (state.work) {
+            state.work();
+        } else if (state.pending.to != nullptr) {
+            std::memcpy(state.pending.to, state.pending.from, state.pending.bytes);
+        } else {
             pass_turn(*machine, 0, machine->place.geometry.threads);
             continue;
         }
-        std::memcpy(state.pending.to, state.pending.from, state.pending.bytes);
-        state = {state.completed + 1, {}};
+        state = {state.completed + 1, {}, {}};
     }
+}
+
+void require(bool condition, const char* failure) {
+    if (!condition) stop(failure);
 }
 
 }  // namespace sparkinfer::emulator

@@ -34,6 +34,11 @@ void start_copy(void* to, const void* from, uint32_t bytes);
 void finish_copies();
 void init_barrier(uint64_t* barrier);
 void start_fetch(uint64_t* barrier, void* to, const void* from, uint32_t bytes);
+// In place of a fetch: `work` runs when the barrier is waited for.
+void start_work(uint64_t* barrier, std::function<void()> work);
 void finish_fetch(uint64_t* barrier, uint32_t parity);
+
+// Ends the launch with an error unless the condition holds.
+void require(bool condition, const char* failure);
 
 }  // namespace sparkinfer::emulator

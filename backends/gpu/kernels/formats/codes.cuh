@@ -46,6 +46,19 @@ SI_DEVICE_FN uint32_t code_column(uint32_t t, uint32_t word, uint32_t byte) {
     return 16 * (word / 2) + 2 * t + byte / 2 + 8 * (byte % 2);
 }
 
+// Word i of lane t changes places with word t of lane i, within each four lanes.
+SI_DEVICE_FN void transpose_quad(uint32_t (&words)[4]) {
+    SI_UNROLL
+    for (uint32_t i = 0; i < 4; ++i) {
+        const uint32_t distance = 1 + i / 2, first = i % 2 * (3 - distance);
+        const bool later = (lane_index() & distance) != 0;
+        uint32_t &low = words[first], &high = words[first + distance];
+        const uint32_t other = shuffle_xor_bits(later ? low : high, distance);
+        low = later ? other : low;
+        high = later ? high : other;
+    }
+}
+
 SI_DEVICE_FN uint32_t file_half(const uint8_t* bytes) {
     return bytes[0] | bytes[1] << 8;
 }

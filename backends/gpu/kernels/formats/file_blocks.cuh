@@ -195,19 +195,6 @@ SI_OUT_OF_LINE Piece decode_piece(const uint8_t* tile, uint32_t row, uint32_t j)
     return piece_of(codes(0), codes(1), coded.unit * static_cast<float>(2 * coded.multiple + 1));
 }
 
-// Word i of lane t changes places with word t of lane i, within each four lanes.
-SI_DEVICE_FN void transpose_quad(uint32_t (&words)[4]) {
-    SI_UNROLL
-    for (uint32_t i = 0; i < 4; ++i) {
-        const uint32_t distance = 1 + i / 2, first = i % 2 * (3 - distance);
-        const bool later = (lane_index() & distance) != 0;
-        uint32_t &low = words[first], &high = words[first + distance];
-        const uint32_t other = shuffle_xor_bits(later ? low : high, distance);
-        low = later ? other : low;
-        high = later ? high : other;
-    }
-}
-
 struct FileBlocks {
     static constexpr bool kQuantised = true;
     static constexpr uint32_t kColumns = kTileColumns;
