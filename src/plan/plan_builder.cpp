@@ -1,5 +1,6 @@
 #include "plan/plan_builder.h"
 
+#include "backend.h"
 #include "formats/blocks.h"
 
 namespace sparkinfer {

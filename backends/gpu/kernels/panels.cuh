@@ -154,13 +154,7 @@ SI_KERNEL(expand_weights, ExpandArgs, (kExpandWarps * kLanes), 4) {
         SI_NO_UNROLL
         for (uint32_t run = warp; run < runs; run += kExpandWarps) {
             RunFragments fragments = {};
-            with_format(matrix.type, [&]<class Format>(Format) {
-                constexpr uint32_t kRuns = Format::kColumns / kPairColumns;
-                if constexpr (!std::is_same_v<Format, FormatF32>) {
-                    half_fragments<Format>(tiles + run / kRuns * matrix.tile_bytes, lane,
-                                           run % kRuns, fragments);
-                }
-            });
+            widen_run(matrix, tiles, run, fragments);
             visit(run, fragments);
         }
     };
