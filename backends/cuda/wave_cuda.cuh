@@ -9,9 +9,15 @@
 #define SI_OUT_OF_LINE inline __device__ __noinline__
 #define SI_UNROLL _Pragma("unroll")
 #define SI_NO_UNROLL _Pragma("unroll 1")
+// ptxas warns of bounds that exceed the 1,536 threads of an sm_120 processor.
+#if __CUDA_ARCH__ == 1200
+#define SI_BLOCKS(threads, blocks) ((threads) * (blocks) <= 1536 ? (blocks) : 1536 / (threads))
+#else
+#define SI_BLOCKS(threads, blocks) (blocks)
+#endif
 #define SI_KERNEL(name, Args, threads, blocks) \
     extern "C" __global__ __launch_bounds__(   \
-        threads, blocks) void si_##name(const __grid_constant__ Args args)
+        threads, SI_BLOCKS(threads, blocks)) void si_##name(const __grid_constant__ Args args)
 
 namespace sparkinfer::gpu {
 
