@@ -49,8 +49,23 @@ enum {
     SI_PATH_PREFILL_FP4 = 1 << 7
 };
 
-/* All plans have the same ops with caches or state, and the same vocabulary. What this
- * points to outlives the model. */
+typedef struct si_model si_model;
+typedef struct si_sequence si_sequence;
+
+/* All zero unless the model drafts for another. It then works on that one's queue, with its device,
+ * threads and kernels, and is destroyed first. The calls on the two come one at a time. */
+typedef struct si_companion {
+    si_model* target; /* measure does not need it */
+    /* Null, or for each weight SI_NONE or the target's weight of which it is the first rows. Such a
+     * weight takes no memory and is not loaded. */
+    const int32_t* lenders;
+    /* Each sequence has a ring of that many F32 rows for copy_rows, which is no part of its state.
+     */
+    uint32_t stash_rows, stash_width;
+} si_companion;
+
+/* All plans have the same ops with caches or state. The first has the vocabulary, and the others
+ * have the same or no head. What this points to outlives the model. */
 typedef struct si_model_desc {
     uint32_t device, threads;
     si_kernels kernels;
@@ -60,14 +75,12 @@ typedef struct si_model_desc {
     uint32_t weight_count, plan_count;
     const si_weight* weights;
     const si_plan* plans;
+    si_companion companion;
 } si_model_desc;
 
 typedef struct si_memory {
     uint64_t weight_bytes, scratch_bytes, sequence_bytes;
 } si_memory;
-
-typedef struct si_model si_model;
-typedef struct si_sequence si_sequence;
 
 /* As a row's token: the one last sampled for its sequence, which the host need not have seen. */
 #define SI_TOKEN_SAMPLED (-1)
@@ -75,6 +88,10 @@ typedef struct si_sequence si_sequence;
 #define SI_TOKEN_INVALID (-2)
 /* As a result: the bias and the mask left no token. */
 #define SI_TOKEN_NONE_ALLOWED (-3)
+/* As a narrow pass's token: what a detached pass of the same queue left in register n. The
+ * macro is its own inverse. */
+#define SI_TOKEN_IN_REGISTER(n) (-4 - (int32_t)(n))
+#define SI_REGISTERS 32
 
 #define SI_MAX_TOP_LOGPROBS 20
 
@@ -112,6 +129,10 @@ typedef struct si_pass_options {
     uint32_t steered;      /* bit i: output i waits for a mask, which steer gives */
     uint32_t top_count;    /* tokens to rank, if the vocabulary has as many */
     si_logprobs* logprobs; /* one per output; or null */
+    int32_t* row_tokens;   /* of a narrow pass: a result, the token that each row had; or null */
+    /* A detached pass is never collected, and has no other option and no results for the host.
+     * Output i's token goes to register first_register + i. */
+    uint32_t detached, first_register;
 } si_pass_options;
 
 /* `rows` and `outputs` are copied by run; the results are complete after the pass's wait. */
@@ -129,6 +150,14 @@ typedef struct si_pass {
  * tokens as int32_t, then the rest. Chat files store it: see docs/chat-files.md before changing it.
  */
 enum { SI_STATE_RECURRENT = 1, SI_STATE_CACHE = 2 /* keys, values and tokens */ };
+
+/* Rows from `row` on: of the sequence's stash, where they wrap around, or else of the model's
+ * exposed value. With neither they are zeros. */
+typedef struct si_place {
+    si_sequence* sequence;
+    si_model* model;
+    uint32_t plan, value, row;
+} si_place;
 
 /* One launch or parallel step of a pass. The strings are valid during the callback. */
 typedef struct si_stage {
@@ -168,7 +197,8 @@ typedef struct si_backend {
      * infinity. Null adds nothing. It is no part of the sequence's state. */
     si_status (*set_bias)(si_sequence*, const float* bias, si_error*);
 
-    /* Queues a pass, which stages its rows. At most two passes may be waiting to be collected. */
+    /* Queues a pass, which stages its rows. At most two passes may be waiting to be collected;
+     * detached ones are not limited. */
     si_status (*run)(si_model*, const si_pass*, si_error*);
     /* Does the next op of the pass in parts, of which a model has one. With `drain` it returns only
      * once the device is idle. Between parts, narrow passes may run and other sequences may be
@@ -180,6 +210,10 @@ typedef struct si_backend {
     si_status (*steer)(si_model*, const uint32_t* const* masks, si_error*);
     /* Collects the oldest pass. */
     si_status (*wait)(si_model*, si_error*);
+    /* Samples an output of the model's last pass again, under a mask, and waits for its results.
+     * That pass is narrow, unsteered and collected, and none of its rows is committed yet. Its
+     * sequences' next rows may not be SI_TOKEN_SAMPLED. */
+    si_status (*resample)(si_model*, uint32_t output, const uint32_t* mask, si_error*);
     /* Keeps the first `rows` of a sequence's staged rows and drops the rest; 0 aborts. It follows
      * each run, and may come before the wait. Of a wide pass it keeps all rows or none. */
     si_status (*commit)(si_sequence*, uint32_t rows, si_error*);
@@ -203,6 +237,9 @@ typedef struct si_backend {
                              const float* data, si_error*);
     si_status (*read_value)(si_model*, uint32_t plan, uint32_t value, uint32_t rows, float* data,
                             si_error*);
+    /* Queues a copy between two places of one width that belong to the model or its companions. */
+    si_status (*copy_rows)(si_model*, const si_place* from, const si_place* to, uint32_t rows,
+                           si_error*);
 } si_backend;
 
 /* A module's one export, named SI_BACKEND_ENTRY: its table, or null for a version that it lacks. */

@@ -21,6 +21,51 @@ inline bool is_steered(const si_pass& pass, uint32_t output) {
     return output < SI_NARROW_ROWS && (pass.options.steered >> output & 1) != 0;
 }
 
+inline bool is_borrowed(const si_model_desc& desc, uint32_t weight) {
+    return desc.companion.lenders != nullptr && desc.companion.lenders[weight] != SI_NONE;
+}
+
+// The index of the target's weight that a borrowed one is the first rows of.
+inline uint32_t checked_lender(const si_model_desc& desc, uint32_t weight,
+                               const si_model_desc& target) {
+    const auto index = static_cast<uint32_t>(desc.companion.lenders[weight]);
+    const si_weight& own = desc.weights[weight];
+    const si_weight* lender = index < target.weight_count ? &target.weights[index] : nullptr;
+    if (lender == nullptr || lender->role != own.role || lender->type != own.type ||
+        lender->columns != own.columns || lender->rows < own.rows || lender->slabs != 1) {
+        fail(SI_INVALID_ARGUMENT, own.name, " does not fit the weight that it borrows");
+    }
+    return index;
+}
+
+// The width of zeros is 0.
+inline void require_copy_widths(size_t from, size_t to) {
+    if (to == 0 || (from != 0 && from != to)) {
+        fail(SI_INVALID_ARGUMENT, "cannot copy rows of ", from, " values to rows of ", to);
+    }
+}
+
+inline void require_registers(const si_pass& pass, const si_plan& plan) {
+    const si_pass_options& options = pass.options;
+    const bool is_narrow = plan.max_rows <= SI_NARROW_ROWS;
+    for (uint32_t i = 0; i < pass.row_count; ++i) {
+        if (pass.rows[i].token <= SI_TOKEN_IN_REGISTER(is_narrow ? SI_REGISTERS : 0)) {
+            fail(SI_INVALID_ARGUMENT, "row ", i, " names a register that it cannot read");
+        }
+    }
+    if (options.row_tokens != nullptr && !is_narrow) {
+        fail(SI_INVALID_ARGUMENT, "only a narrow pass reports its rows' tokens");
+    }
+    if (options.detached == 0) return;
+    if (uint64_t{options.first_register} + pass.output_count > SI_REGISTERS) {
+        fail(SI_INVALID_ARGUMENT, "a detached pass has only ", SI_REGISTERS, " registers");
+    }
+    if (pass.logits != nullptr || options.in_parts != 0 || options.steered != 0 ||
+        options.logprobs != nullptr || options.row_tokens != nullptr) {
+        fail(SI_INVALID_ARGUMENT, "a detached pass has no other option and no results");
+    }
+}
+
 inline void require_outputs(const si_pass& pass, const si_plan& plan) {
     for (uint32_t i = 0; i < pass.output_count; ++i) {
         const uint32_t row = pass.outputs[i].row;
@@ -28,6 +73,7 @@ inline void require_outputs(const si_pass& pass, const si_plan& plan) {
             fail(SI_INVALID_ARGUMENT, "a pass's outputs must name its rows in ascending order");
         }
     }
+    require_registers(pass, plan);
     const si_pass_options& options = pass.options;
     if (options.in_parts != 0 && plan.max_rows <= SI_NARROW_ROWS) {
         fail(SI_INVALID_ARGUMENT, "only a wide pass runs in parts");

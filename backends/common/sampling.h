@@ -44,10 +44,23 @@ SI_HOST_DEVICE uint64_t scramble(uint64_t x) {
     return x ^ (x >> 31);
 }
 
+SI_HOST_DEVICE uint64_t unscramble(uint64_t x) {
+    x = (x ^ (x >> 31) ^ (x >> 62)) * 0x319642b2d24d8ec3ULL;
+    x = (x ^ (x >> 27) ^ (x >> 54)) * 0x96de1b173f119089ULL;
+    return x ^ (x >> 30) ^ (x >> 60);
+}
+
+constexpr uint64_t kCounterStep = 0x9e3779b97f4a7c15ULL;
+
+// The seed whose noise at position 0 is this one's at `position`, and so on.
+SI_HOST_DEVICE uint64_t seed_from_position(uint64_t seed, uint32_t position) {
+    return unscramble(scramble(seed) + (static_cast<uint64_t>(position) << 32) * kCounterStep);
+}
+
 // `position` is that of the row whose logits are sampled.
 SI_HOST_DEVICE uint64_t noise_bits(uint64_t seed, uint32_t position, uint32_t token) {
     const uint64_t counter = (static_cast<uint64_t>(position) << 32) | token;
-    return scramble(scramble(seed) + (counter + 1) * 0x9e3779b97f4a7c15ULL);
+    return scramble(scramble(seed) + (counter + 1) * kCounterStep);
 }
 
 SI_HOST_DEVICE float gumbel_noise(uint64_t seed, uint32_t position, uint32_t token) {

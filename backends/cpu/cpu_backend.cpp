@@ -82,6 +82,10 @@ si_status wait(si_model* model, si_error* error) {
     return guarded(error, [&] { unwrap(model).wait(); });
 }
 
+si_status resample(si_model* model, uint32_t output, const uint32_t* mask, si_error* error) {
+    return guarded(error, [&] { unwrap(model).resample(output, mask); });
+}
+
 si_status commit(si_sequence* sequence, uint32_t rows, si_error* error) {
     return guarded(error, [&] { unwrap(sequence).executor.commit(unwrap(sequence), rows); });
 }
@@ -128,6 +132,11 @@ si_status read_value(si_model* model, uint32_t plan, uint32_t value, uint32_t ro
     });
 }
 
+si_status copy_places(si_model* /*model*/, const si_place* from, const si_place* to, uint32_t rows,
+                      si_error* error) {
+    return guarded(error, [&] { copy_rows(*from, *to, rows); });
+}
+
 constexpr si_backend kBackend = {
     .version = SI_BACKEND_VERSION,
     .traits = {.max_rows = kWideRows, .wide_f16 = 0, .asynchronous = 0, .host_memory = 1},
@@ -145,6 +154,7 @@ constexpr si_backend kBackend = {
     .advance = advance,
     .steer = steer,
     .wait = wait,
+    .resample = resample,
     .commit = commit,
     .profile = profile,
     .rewind = rewind,
@@ -153,6 +163,7 @@ constexpr si_backend kBackend = {
     .import_state = import_state,
     .write_value = write_value,
     .read_value = read_value,
+    .copy_rows = copy_places,
 };
 
 }  // namespace

@@ -30,15 +30,6 @@ si_stage describe(const Step& step, uint32_t rows, uint32_t length, double secon
             seconds};
 }
 
-int32_t resolve_token(const si_row& row) {
-    if (row.token != SI_TOKEN_SAMPLED) return row.token;
-    const std::optional<int32_t> sampled = unwrap(row.sequence).last_sampled;
-    if (!sampled) fail(SI_INVALID_ARGUMENT, "no token has been sampled for the sequence");
-    // A pass may be queued before its caller has seen that the last one failed; it will discard
-    // both.
-    return std::max(*sampled, 0);
-}
-
 void mark_staged(std::span<const RowRun> runs, uint32_t plan) {
     for (const RowRun& run : runs) {
         run.sequence->staged_rows = run.count;
@@ -54,7 +45,29 @@ std::vector<Row> rows_of(std::span<const RowRun> runs) {
     return rows;
 }
 
+std::span<float> row_at(const si_place& place, uint32_t index) {
+    const uint32_t row = place.row + index;
+    if (place.sequence != nullptr) {
+        const Sequence& sequence = unwrap(place.sequence);
+        const size_t width = sequence.layout.stash_width;
+        if (width == 0) fail(SI_INVALID_ARGUMENT, "the sequence has no stash");
+        return {sequence.stash.data() + row % sequence.layout.stash_rows * width, width};
+    }
+    if (place.model == nullptr) return {};
+    const Value value = unwrap(place.model).exposed(place.plan, place.value, row + 1);
+    return {value.floats(row), value.width};
+}
+
 }  // namespace
+
+void copy_rows(const si_place& from, const si_place& to, uint32_t rows) {
+    for (uint32_t i = 0; i < rows; ++i) {
+        const std::span<const float> source = row_at(from, i);
+        const std::span<float> target = row_at(to, i);
+        require_copy_widths(source.size(), target.size());
+        std::fill(std::ranges::copy(source, target.begin()).out, target.end(), 0.0F);
+    }
+}
 
 Executor::Executor(const si_model_desc& desc)
     : program_(desc),
@@ -62,7 +75,8 @@ Executor::Executor(const si_model_desc& desc)
       values_(program_.value_bytes),
       shared_scratch_(program_.shared_bytes),
       worker_scratch_(program_.worker_bytes * program_.workers),
-      pool_(program_.workers) {}
+      queue_(desc.companion.target != nullptr ? unwrap(desc.companion.target).queue_
+                                              : std::make_shared<Queue>(program_.workers)) {}
 
 void Executor::load_weight(uint32_t index, const void* data, bool lasting) {
     if (index >= weights_.size()) fail(SI_INVALID_ARGUMENT, "the model has no weight ", index);
@@ -94,8 +108,11 @@ void Executor::queue(Work work) {
     execute(work, nullptr);
     if (work.request.options.steered != 0) {
         awaiting_masks_ = std::move(work);
-    } else {
+    } else if (work.request.options.detached == 0) {
         ++uncollected_;
+        if (program_.plan(work.request.plan).plan->max_rows <= SI_NARROW_ROWS) {
+            last_ = std::move(work);
+        }
     }
 }
 
@@ -126,16 +143,30 @@ void Executor::steer(const uint32_t* const* masks) {
     if (!awaiting_masks_) fail(SI_INVALID_ARGUMENT, "no pass is waiting for masks");
     const Work work = std::move(*awaiting_masks_);
     awaiting_masks_.reset();
-    std::array<const uint32_t*, SI_NARROW_ROWS> given{};
+    Masks given{};
     for (uint32_t i = 0; i < work.outputs.size(); ++i) {
         if (is_steered(work.request, i)) given[i] = masks[i];
     }
+    sample(work, given, {});
+    ++uncollected_;
+}
+
+void Executor::resample(uint32_t output, const uint32_t* mask) {
+    if (!last_ || uncollected_ != 0 || output >= last_->outputs.size()) {
+        fail(SI_INVALID_ARGUMENT, "there is no output ", output, " to sample again");
+    }
+    Masks masks{};
+    masks[output] = mask;
+    sample(*last_, masks, output);
+}
+
+void Executor::sample(const Work& work, const Masks& masks, std::optional<uint32_t> only_output) {
     Pass pass = make_pass(work);
     pass.row_count = work.request.output_count;
     pass.outputs = work.outputs;
-    pass.masks = given;
+    pass.masks = masks;
+    pass.only_output = only_output;
     program_.plan(work.request.plan).steps.back()->run(pass);
-    ++uncollected_;
 }
 
 void Executor::wait() {
@@ -187,6 +218,7 @@ bool Executor::is_in_parts(const Sequence& sequence) const {
 }
 
 void Executor::drop_parts_of(const Sequence& sequence) {
+    if (last_ && std::ranges::count(last_->runs, &sequence, &RowRun::sequence) != 0) last_.reset();
     if (is_in_parts(sequence)) in_parts_.reset();
 }
 
@@ -201,12 +233,35 @@ Value Executor::exposed(uint32_t plan, uint32_t value, uint32_t rows) const {
                                 values_.data() + compiled.value_offset);
 }
 
-Executor::Work Executor::place_rows(const si_pass& request) {
-    require_room();
-    if (const auto missing = std::ranges::find(weights_, nullptr); missing != weights_.end()) {
-        fail(SI_INVALID_ARGUMENT, program_.desc.weights[missing - weights_.begin()].name,
-             " has not been loaded");
+// The target's weights may be loaded after its companion is made.
+void Executor::find_weights() {
+    const si_model_desc& desc = program_.desc;
+    for (uint32_t i = 0; i < weights_.size(); ++i) {
+        if (weights_[i] == nullptr && is_borrowed(desc, i)) {
+            const Executor& target = unwrap(desc.companion.target);
+            weights_[i] = target.weights_[checked_lender(desc, i, target.program_.desc)];
+        }
+        if (weights_[i] == nullptr) {
+            fail(SI_INVALID_ARGUMENT, desc.weights[i].name, " has not been loaded");
+        }
     }
+}
+
+// A pass may be queued before its caller has seen that an earlier one failed to give a token.
+int32_t Executor::resolve_token(const si_row& row) const {
+    if (row.token <= SI_TOKEN_IN_REGISTER(0)) {
+        return std::max(queue_->registers[SI_TOKEN_IN_REGISTER(row.token)], 0);
+    }
+    if (row.token != SI_TOKEN_SAMPLED) return row.token;
+    const std::optional<int32_t> sampled = unwrap(row.sequence).last_sampled;
+    if (!sampled) fail(SI_INVALID_ARGUMENT, "no token has been sampled for the sequence");
+    return std::max(*sampled, 0);
+}
+
+Executor::Work Executor::place_rows(const si_pass& request) {
+    if (request.options.detached == 0) require_room();
+    last_.reset();
+    find_weights();
     const si_plan& plan = *program_.plan(request.plan).plan;
     const uint32_t max_rows = plan.max_rows;
     if (max_rows > SI_NARROW_ROWS && in_parts_) fail(SI_BUSY, "a wide pass is unfinished");
@@ -232,7 +287,8 @@ Executor::Work Executor::place_rows(const si_pass& request) {
             fail(SI_CONTEXT_FULL, "position ", row.position, " is beyond the context of ",
                  program_.state.capacity);
         }
-        sequence->tokens.data()[row.position] = resolve_token(row);
+        const int32_t token = sequence->tokens.data()[row.position] = resolve_token(row);
+        if (request.options.row_tokens != nullptr) request.options.row_tokens[i] = token;
     }
     if (max_rows > SI_NARROW_ROWS && runs.size() > 1) {
         fail(SI_INVALID_ARGUMENT, "a wide pass takes the rows of one sequence");
@@ -243,9 +299,10 @@ Executor::Work Executor::place_rows(const si_pass& request) {
 
 Pass Executor::make_pass(const Work& work) {
     const CompiledPlan& plan = program_.plan(work.request.plan);
+    const si_pass_options& options = work.request.options;
     return {
         .kernels = program_.kernels,
-        .pool = pool_,
+        .pool = queue_->pool,
         .weights = weights_,
         .values = plan.values,
         .value_block = values_.data() + plan.value_offset,
@@ -255,10 +312,11 @@ Pass Executor::make_pass(const Work& work) {
         .rows = work.rows,
         .runs = work.runs,
         .row_count = static_cast<uint32_t>(work.rows.size()),
-        .tokens = work.request.tokens,
+        .tokens = options.detached != 0 ? queue_->registers.data() + options.first_register
+                                        : work.request.tokens,
         .logits = work.request.logits,
-        .logprobs = work.request.options.logprobs,
-        .top_count = work.request.options.top_count,
+        .logprobs = options.logprobs,
+        .top_count = options.top_count,
     };
 }
 

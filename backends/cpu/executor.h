@@ -1,6 +1,8 @@
 // Owns a model's weights, scratch memory and threads, and runs its passes on the calling thread.
 #pragma once
 
+#include <array>
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -22,15 +24,25 @@ public:
     bool advance();
     void steer(const uint32_t* const* masks);
     void wait();
+    void resample(uint32_t output, const uint32_t* mask);
     void profile(const si_pass& request, si_stage_callback callback, void* user);
     void commit(Sequence& sequence, uint32_t rows);
-    // Drops the pass in parts if it is this sequence's.
+    // Forgets the sequence's pass, and drops it if it is in parts.
     void drop_parts_of(const Sequence& sequence);
 
     // The first `rows` rows of an exposed value.
     [[nodiscard]] Value exposed(uint32_t plan, uint32_t value, uint32_t rows) const;
 
 private:
+    // What a model shares with its companions.
+    struct Queue {
+        explicit Queue(uint32_t workers) : pool(workers) {}
+        ThreadPool pool;
+        std::array<int32_t, SI_REGISTERS> registers{};
+    };
+
+    using Masks = std::array<const uint32_t*, SI_NARROW_ROWS>;
+
     // A checked pass, with its own copy of the caller's rows and outputs.
     struct Work {
         si_pass request{};
@@ -42,19 +54,23 @@ private:
 
     void require_room() const;
     [[nodiscard]] bool is_in_parts(const Sequence& sequence) const;
+    void find_weights();
+    [[nodiscard]] int32_t resolve_token(const si_row& row) const;
     Work place_rows(const si_pass& request);
     Pass make_pass(const Work& work);
     // Runs what is left of the trunk, and the head. A steered pass stops short of its sampling.
     void execute(const Work& work, double* seconds);
     void queue(Work work);
+    // Of a pass whose logits are still in place.
+    void sample(const Work& work, const Masks& masks, std::optional<uint32_t> only_output);
 
     Program program_;
     std::vector<const std::byte*> weights_;
     std::vector<Buffer<>> copied_weights_;
     Buffer<> values_, shared_scratch_, worker_scratch_;
-    std::optional<Work> in_parts_, awaiting_masks_;
+    std::optional<Work> in_parts_, awaiting_masks_, last_;
     uint32_t uncollected_ = 0;
-    ThreadPool pool_;
+    std::shared_ptr<Queue> queue_;
 };
 
 // What the table's opaque handles point to. Other backends have their own, so the C names stay
@@ -63,6 +79,8 @@ struct OwnedSequence : Sequence {
     explicit OwnedSequence(Executor& owner) : Sequence(owner.program().state), executor(owner) {}
     Executor& executor;
 };
+
+void copy_rows(const si_place& from, const si_place& to, uint32_t rows);
 
 inline OwnedSequence& unwrap(si_sequence* sequence) {
     return *reinterpret_cast<OwnedSequence*>(sequence);

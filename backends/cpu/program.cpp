@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "common/pass_rules.h"
 #include "formats/blocks.h"
 #include "platform/cpu_features.h"
 #include "platform/error.h"
@@ -53,8 +54,8 @@ Program::Program(const si_model_desc& description)
 si_memory Program::memory() const {
     si_memory memory{0, value_bytes + shared_bytes + workers * worker_bytes,
                      state.sequence_bytes()};
-    for (const si_weight& weight : std::span(desc.weights, desc.weight_count)) {
-        memory.weight_bytes += weight_bytes(weight);
+    for (uint32_t i = 0; i < desc.weight_count; ++i) {
+        if (!is_borrowed(desc, i)) memory.weight_bytes += weight_bytes(desc.weights[i]);
     }
     return memory;
 }

@@ -62,7 +62,10 @@ void require_nothing_staged(const Sequence& sequence) {
 
 }  // namespace
 
-StateLayout::StateLayout(const si_model_desc& desc) : capacity(desc.capacity) {
+StateLayout::StateLayout(const si_model_desc& desc)
+    : capacity(desc.capacity),
+      stash_rows(desc.companion.stash_rows),
+      stash_width(desc.companion.stash_width) {
     if (desc.plan_count == 0) fail(SI_INVALID_ARGUMENT, "a model needs a plan");
     const si_plan& plan = desc.plans[0];
     const uint32_t most_rows =
@@ -108,7 +111,8 @@ RecurrentShape StateLayout::place_recurrent(uint32_t key_heads, uint32_t value_h
 
 uint64_t StateLayout::sequence_bytes() const {
     return capacity * sizeof(int32_t) + cache_bytes +
-           (2 * recurrent_floats + log_floats + vocabulary) * sizeof(float);
+           (2 * recurrent_floats + log_floats + vocabulary + size_t{stash_rows} * stash_width) *
+               sizeof(float);
 }
 
 uint64_t StateLayout::exported_bytes(uint32_t parts, uint32_t length) const {
@@ -129,7 +133,8 @@ Sequence::Sequence(const StateLayout& state_layout)
       cache(layout.cache_bytes),
       recurrent(layout.recurrent_floats),
       staged_recurrent(layout.recurrent_floats),
-      log(layout.log_floats) {
+      log(layout.log_floats),
+      stash(size_t{layout.stash_rows} * layout.stash_width) {
     rewind(0);
 }
 

@@ -44,6 +44,7 @@ struct StateLayout {
     std::vector<CacheShape> caches, latent_caches;
     std::vector<RecurrentShape> recurrents, channel_recurrents;
     size_t cache_bytes = 0, recurrent_floats = 0, log_floats = 0;
+    uint32_t stash_rows, stash_width;
 
 private:
     CacheShape place_cache(CacheShape shape, uint32_t most_rows);
@@ -79,7 +80,7 @@ struct Sequence {
     std::vector<float> bias;  // of each token, or empty
     Buffer<int32_t> tokens;
     Buffer<> cache;
-    Buffer<float> recurrent, staged_recurrent, log;
+    Buffer<float> recurrent, staged_recurrent, log, stash;
 };
 
 }  // namespace sparkinfer::cpu

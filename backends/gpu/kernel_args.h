@@ -28,7 +28,7 @@ struct Output {
 struct Pass {
     Span spans[SI_NARROW_ROWS];  // by row; a wide pass has only the first
     Output outputs[SI_NARROW_ROWS];
-    int32_t* sampled;  // in host memory, one per output
+    int32_t* sampled;  // one per output: in host memory, or the registers of a detached pass
 };
 
 // The first member of every kernel's arguments.
@@ -42,6 +42,20 @@ struct BeginPassArgs {
     Pass pass;
     uint32_t rows, wide;
     int32_t tokens[SI_NARROW_ROWS];  // a wide pass's are already in its sequence
+    const int32_t* registers;
+    int32_t* row_tokens;  // in host memory; or null
+};
+
+// Rows of floats from `first` on, which wrap around at `rows`.
+struct RowRing {
+    float* data;  // null for zeros
+    uint32_t first, rows;
+};
+
+struct CopyRowsArgs {
+    Header header;
+    RowRing from, to;
+    uint32_t width;
 };
 
 struct StampArgs {
@@ -474,6 +488,7 @@ struct LogprobArgs {
 
 #define SI_GPU_KERNELS(X)                         \
     X(begin_pass, BeginPassArgs)                  \
+    X(copy_rows, CopyRowsArgs)                    \
     X(stamp, StampArgs)                           \
     X(repack, RepackArgs)                         \
     X(embed, EmbedArgs)                           \

@@ -136,6 +136,8 @@ SequencePlan plan_sequence(const si_model_desc& desc) {
     Arena arena;
     sequence.tokens = arena.take(sizeof(SequenceHeader) + sizeof(int32_t) * desc.capacity);
     sequence.bias = arena.take(sizeof(float) * vocabulary_of(desc.plans[0]));
+    sequence.stash =
+        arena.take(sizeof(float) * desc.companion.stash_rows * desc.companion.stash_width);
     const auto add_cache = [&](uint32_t heads, uint32_t half_bytes, si_kv_type type,
                                uint32_t window) {
         const uint32_t pages = cache_keys(desc, window) / kPageKeys;
@@ -199,6 +201,10 @@ MemoryPlan plan_memory(const si_model_desc& desc) {
     Workspace& workspace = memory.workspace;
     Arena weights;
     for (const si_weight& weight : std::span(desc.weights, desc.weight_count)) {
+        if (is_borrowed(desc, memory.weights.size())) {
+            memory.weights.emplace_back();
+            continue;
+        }
         if (weight.role == SI_WEIGHT_VECTOR) {
             memory.weights.push_back(weights.take(weight.columns * sizeof(float)));
             continue;

@@ -28,7 +28,7 @@ struct CachePlan {
 };
 
 struct SequencePlan {
-    Extent tokens, bias;
+    Extent tokens, bias, stash;
     std::vector<CachePlan> caches, latent_caches;
     std::vector<uint32_t> first_heads, first_channel_heads;  // of each op of the two delta rules
     Extent states[2], log;

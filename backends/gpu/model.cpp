@@ -49,11 +49,42 @@ si_stage stage_of(const Step& step, uint32_t positions, double seconds) {
             step.bytes + step.bytes_per_position * std::min(positions, step.window), seconds};
 }
 
+struct PlacedRows {
+    RowRing ring;
+    uint32_t width;
+};
+
+PlacedRows find_rows(const si_place& place, uint32_t rows) {
+    if (place.sequence != nullptr) {
+        const Model& owner = place.sequence->model;
+        const si_companion& shape = owner.desc().companion;
+        if (shape.stash_width == 0 || rows > shape.stash_rows) {
+            fail(SI_INVALID_ARGUMENT, "the sequence has no stash of ", rows, " rows");
+        }
+        uint8_t* stash = place.sequence->memory() + owner.sequence_plan().stash.offset;
+        return {{reinterpret_cast<float*>(stash), place.row, shape.stash_rows}, shape.stash_width};
+    }
+    if (place.model == nullptr) return {};
+    const uint32_t end = place.row + rows;
+    const std::span<float> values = place.model->exposed_rows(place.plan, place.value, end);
+    return {{values.data(), place.row, end}, static_cast<uint32_t>(values.size() / end)};
+}
+
 }  // namespace
 
-Model::Model(const si_model_desc& desc, std::unique_ptr<Driver> driver)
-    : desc_(desc), memory_(plan_memory(desc)), driver_(std::move(driver)) {
-    weights_ = driver_->allocate(memory_.weight_bytes);
+Queue::Queue(std::unique_ptr<Driver> opened)
+    : driver(std::move(opened)), registers(driver->allocate(SI_REGISTERS * sizeof(int32_t))) {
+    driver->clear(registers.get(), SI_REGISTERS * sizeof(int32_t));
+}
+
+Model::Model(const si_model_desc& desc)
+    : desc_(desc),
+      memory_(plan_memory(desc)),
+      queue_(desc.companion.target != nullptr
+                 ? desc.companion.target->queue_
+                 : std::make_shared<Queue>(open_driver(desc.device, desc.kernels))),
+      driver_(queue_->driver.get()) {
+    place_weights();
     scratch_ = driver_->allocate(memory_.scratch_bytes);
     driver_->clear(scratch_.get(), memory_.scratch_bytes);
     uint32_t most_rows = 0;
@@ -65,10 +96,25 @@ Model::Model(const si_model_desc& desc, std::unique_ptr<Driver> driver)
     for (Resource& event : batches_done_) event = driver_->create_event();
     for (Slot& slot : slots_) {
         slot = {driver_->allocate_pinned(most_rows * sizeof(int32_t)),
+                driver_->allocate_pinned(SI_NARROW_ROWS * sizeof(int32_t)),
                 driver_->allocate_pinned(SI_NARROW_ROWS * mask_stride(desc.plans[0]) *
                                          sizeof(uint32_t)),
                 driver_->allocate_pinned(SI_NARROW_ROWS * sizeof(si_logprobs)),
                 driver_->create_event()};
+    }
+}
+
+void Model::place_weights() {
+    weights_ = driver_->allocate(memory_.weight_bytes);
+    for (uint32_t i = 0; i < desc_.weight_count; ++i) {
+        if (is_borrowed(desc_, i)) {
+            const Model& target = *desc_.companion.target;
+            weight_places_.push_back(target.weight_places_[checked_lender(desc_, i, target.desc_)]);
+        } else {
+            weight_places_.push_back(static_cast<uint8_t*>(weights_.get()) +
+                                     memory_.weights[i].offset);
+            ++missing_weights_;
+        }
     }
 }
 
@@ -77,7 +123,7 @@ Operands Model::operands(uint32_t plan) const {
     return {desc_,
             memory_,
             driver_->limits(),
-            static_cast<uint8_t*>(weights_.get()),
+            weight_places_.data(),
             static_cast<uint8_t*>(scratch_.get()),
             plan};
 }
@@ -87,10 +133,12 @@ Pass* Model::device_pass(uint32_t plan) const {
 }
 
 void Model::load_weight(uint32_t index, const void* data) {
-    if (index >= desc_.weight_count) fail(SI_INVALID_ARGUMENT, "there is no weight ", index);
+    if (index >= desc_.weight_count || is_borrowed(desc_, index)) {
+        fail(SI_INVALID_ARGUMENT, "there is no weight ", index, " to load");
+    }
     if (!loader_) loader_.emplace(*driver_, operands(0));
     loader_->load(index, static_cast<const uint8_t*>(data));
-    if (++loaded_weights_ < desc_.weight_count) return;
+    if (--missing_weights_ != 0) return;
     driver_->finish();
     loader_.reset();
 }
@@ -137,7 +185,8 @@ uint32_t* Model::mask_of(const Slot& slot, uint32_t output) const {
 }
 
 void Model::begin(uint32_t plan, BeginPassArgs args) {
-    was_interrupted_ = true;
+    queue_->was_interrupted = true;
+    args.registers = static_cast<const int32_t*>(queue_->registers.get());
     args.header.pass = device_pass(plan);
     driver_->launch(Launch::of<Kernel::begin_pass>({{}, kElementThreads}, args));
 }
@@ -170,8 +219,9 @@ Model::Staged Model::stage(const si_pass& pass) {
     const si_plan& plan = operands(pass.plan).plan();
     const bool wide = is_wide(plan);
     if (wide && in_parts_) fail(SI_BUSY, "a wide pass is unfinished");
-    static_cast<void>(free_slot());
-    Staged staged{pass, {{}, {}, pass.row_count, wide ? 1U : 0U, {}}, {}};
+    if (pass.options.detached == 0) static_cast<void>(free_slot());
+    last_.reset();
+    Staged staged{pass, {{}, {}, pass.row_count, wide ? 1U : 0U, {}, nullptr, nullptr}, {}};
     Span* spans = staged.opening.pass.spans;
     for (const auto run : split_by_sequence(pass, plan)) {
         const auto first = static_cast<uint32_t>(run.data() - pass.rows);
@@ -196,8 +246,15 @@ Model::Staged Model::stage(const si_pass& pass) {
 }
 
 void Model::queue(Staged staged, const Execute& execute_shape) {
-    const Slot& slot = free_slot();
     si_pass& pass = staged.pass;
+    const Slot& slot = slots_[passes_ % slots_.size()];
+    int32_t* const tokens =
+        pass.options.detached != 0
+            ? static_cast<int32_t*>(queue_->registers.get()) + pass.options.first_register
+            : static_cast<int32_t*>(slot.tokens.get());
+    if (pass.options.row_tokens != nullptr) {
+        staged.opening.row_tokens = static_cast<int32_t*>(slot.row_tokens.get());
+    }
     const Operands bound = operands(pass.plan);
     const si_op* sample = sample_op(bound.plan());
     if (sample == nullptr) pass.tokens = nullptr;
@@ -210,7 +267,7 @@ void Model::queue(Staged staged, const Execute& execute_shape) {
             description.outputs[i] = staged.outputs[done + i];
             if (is_steered(pass, i)) description.outputs[i].mask = mask_of(slot, i);
         }
-        description.sampled = static_cast<int32_t*>(slot.tokens.get()) + done;
+        description.sampled = tokens + done;
         begin(pass.plan, staged.opening);
         execute_shape({pass.plan, std::exchange(staged.opening.rows, 0), outputs, part});
         if (sample != nullptr && pass.logits != nullptr) {
@@ -220,8 +277,12 @@ void Model::queue(Staged staged, const Execute& execute_shape) {
         }
         done += outputs;
     } while (done < pass.output_count);
-    if (part == HeadPart::kWhole) return close(pass);
-    awaiting_masks_ = pass;
+    if (part == HeadPart::kLogits) {
+        awaiting_masks_ = pass;
+    } else if (pass.options.detached == 0) {
+        close(pass);
+        if (!is_wide(bound.plan())) last_ = std::move(staged);
+    }
 }
 
 void Model::close(const si_pass& pass) {
@@ -257,7 +318,8 @@ void Model::launch_next_op(InParts& parts, bool drain) {
     constexpr uint32_t kBatchSteps = 16;
     std::vector<Step>& steps = parts.trunk.steps;
     Step& first = steps[parts.next_step];
-    if (std::exchange(was_interrupted_, false) && first.launch) first.launch->overlaps = false;
+    if (std::exchange(queue_->was_interrupted, false) && first.launch)
+        first.launch->overlaps = false;
     do {
         launch(steps[parts.next_step++]);
         ++parts.batch_steps;
@@ -313,9 +375,37 @@ void Model::wait() {
         std::copy_n(static_cast<const int32_t*>(slot->tokens.get()), pass.output_count,
                     pass.tokens);
     }
+    if (pass.options.row_tokens != nullptr) {
+        std::copy_n(static_cast<const int32_t*>(slot->row_tokens.get()), pass.row_count,
+                    pass.options.row_tokens);
+    }
     if (pass.options.logprobs != nullptr) {
         std::copy_n(static_cast<const si_logprobs*>(slot->logprobs.get()), pass.output_count,
                     pass.options.logprobs);
+    }
+}
+
+// The graph samples every output, and only the one result is passed on.
+void Model::resample(uint32_t output, const uint32_t* mask) {
+    if (!last_ || !queued_.empty() || last_->pass.tokens == nullptr ||
+        output >= last_->pass.output_count) {
+        fail(SI_INVALID_ARGUMENT, "there is no output ", output, " to sample again");
+    }
+    const si_pass& pass = last_->pass;
+    const Slot& slot = free_slot();
+    BeginPassArgs opening = last_->opening;
+    opening.pass.sampled = static_cast<int32_t*>(slot.tokens.get());
+    opening.pass.outputs[output].mask = mask_of(slot, output);
+    std::copy_n(mask, divide_up(vocabulary_of(desc_.plans[pass.plan]), 32U), mask_of(slot, output));
+    begin(pass.plan, opening);
+    execute({pass.plan, 0, pass.output_count, HeadPart::kSampling});
+    close(pass);
+    queued_.pop_back();
+    driver_->wait(slot.done);
+    pass.tokens[output] = opening.pass.sampled[output];
+    if (pass.options.logprobs != nullptr) {
+        pass.options.logprobs[output] =
+            static_cast<const si_logprobs*>(slot.logprobs.get())[output];
     }
 }
 
@@ -328,6 +418,9 @@ void Model::commit(Sequence& sequence, uint32_t rows) {
 }
 
 void Model::drop_parts_of(const Sequence& sequence) {
+    if (last_ && std::ranges::count(last_->outputs, sequence.memory(), &Output::sequence) != 0) {
+        last_.reset();
+    }
     if (in_parts_ && in_parts_->sequence == &sequence) in_parts_.reset();
 }
 
@@ -394,6 +487,16 @@ std::span<float> Model::exposed_rows(uint32_t plan, uint32_t value, uint32_t row
     const si_value& shape = bound.plan().values[value];
     return {bound.value(static_cast<int32_t>(value)).at<float>(0),
             size_t{rows} * shape.slots * shape.width};
+}
+
+void Model::copy_rows(const si_place& from, const si_place& to, uint32_t rows) {
+    if (rows == 0) return;
+    const PlacedRows source = find_rows(from, rows), target = find_rows(to, rows);
+    require_copy_widths(source.width, target.width);
+    queue_->was_interrupted = true;
+    driver_->launch(Launch::of<Kernel::copy_rows>(
+        {{rows, divide_up(target.width, kElementThreads)}, kElementThreads},
+        {{}, source.ring, target.ring, target.width}));
 }
 
 }  // namespace sparkinfer::gpu

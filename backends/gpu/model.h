@@ -11,9 +11,19 @@
 
 namespace sparkinfer::gpu {
 
+// What a model shares with its companions.
+struct Queue {
+    explicit Queue(std::unique_ptr<Driver> opened);
+
+    std::unique_ptr<Driver> driver;
+    Resource registers;
+    // A wide kernel may overlap its predecessor only if that is its own pass's.
+    bool was_interrupted = false;
+};
+
 class Model {
 public:
-    Model(const si_model_desc& desc, std::unique_ptr<Driver> driver);
+    explicit Model(const si_model_desc& desc);
 
     [[nodiscard]] const SequencePlan& sequence_plan() const { return memory_.sequence; }
     [[nodiscard]] Driver& driver() const { return *driver_; }
@@ -28,8 +38,9 @@ public:
     bool advance(bool drain);
     void steer(const uint32_t* const* masks);
     void wait();
+    void resample(uint32_t output, const uint32_t* mask);
     void commit(Sequence& sequence, uint32_t rows);
-    // Drops the pass in parts if it is this sequence's.
+    // Forgets the sequence's pass, and drops it if it is in parts.
     void drop_parts_of(const Sequence& sequence);
     void profile(const si_pass& pass, si_stage_callback callback, void* user);
     // Brings a sequence's recurrent state up to its committed length.
@@ -37,6 +48,7 @@ public:
 
     // The rows of an exposed value, checked.
     [[nodiscard]] std::span<float> exposed_rows(uint32_t plan, uint32_t value, uint32_t rows) const;
+    void copy_rows(const si_place& from, const si_place& to, uint32_t rows);
 
 private:
     // Which of the head's ops run. A steered pass takes the last two in turn.
@@ -52,7 +64,7 @@ private:
 
     // Pinned memory that one pass's kernels use until it is collected.
     struct Slot {
-        Resource tokens, masks, logprobs, done;
+        Resource tokens, row_tokens, masks, logprobs, done;
     };
 
     // Only its counts and the places of its results are still valid.
@@ -76,6 +88,7 @@ private:
         uint32_t batch_steps = 0;  // launched since the last batch was closed
     };
 
+    void place_weights();
     [[nodiscard]] Operands operands(uint32_t plan) const;
     [[nodiscard]] Pass* device_pass(uint32_t plan) const;
     [[nodiscard]] Schedule schedule(const Shape& shape) const;
@@ -93,10 +106,12 @@ private:
 
     si_model_desc desc_;
     MemoryPlan memory_;
-    std::unique_ptr<Driver> driver_;
+    std::shared_ptr<Queue> queue_;
+    Driver* driver_;
     Resource weights_, scratch_;
+    std::vector<uint8_t*> weight_places_;
     std::optional<WeightLoader> loader_;
-    uint32_t loaded_weights_ = 0;
+    uint32_t missing_weights_ = 0;
     std::map<Shape, Resource> graphs_;
     std::array<Slot, 2> slots_;
     std::array<Resource, 2> batches_done_;
@@ -104,8 +119,7 @@ private:
     std::deque<Queued> queued_;
     std::optional<si_pass> awaiting_masks_;
     std::optional<InParts> in_parts_;
-    // A wide kernel may overlap its predecessor only if that is its own pass's.
-    bool was_interrupted_ = false;
+    std::optional<Staged> last_;  // if its logits are still in place
 };
 
 }  // namespace sparkinfer::gpu

@@ -104,7 +104,7 @@ constexpr si_backend kBackend = {
         [](const si_model_desc* desc, si_model** model, si_error* error) {
             return guarded(error, [&] {
                 require_kernels(*desc);
-                *model = new si_model(*desc, open_driver(desc->device, desc->kernels));
+                *model = new si_model(*desc);
             });
         },
     .destroy_model =
@@ -142,6 +142,10 @@ constexpr si_backend kBackend = {
     .steer = [](si_model* model, const uint32_t* const* masks,
                 si_error* error) { return guarded(error, [&] { model->steer(masks); }); },
     .wait = [](si_model* model, si_error* error) { return guarded(error, [&] { model->wait(); }); },
+    .resample =
+        [](si_model* model, uint32_t output, const uint32_t* mask, si_error* error) {
+            return guarded(error, [&] { model->resample(output, mask); });
+        },
     .commit =
         [](si_sequence* sequence, uint32_t rows, si_error* error) {
             return guarded(error, [&] { sequence->model.commit(*sequence, rows); });
@@ -187,6 +191,9 @@ constexpr si_backend kBackend = {
                 model->driver().download(data, source.data(), source.size_bytes());
             });
         },
+    .copy_rows =
+        [](si_model* model, const si_place* from, const si_place* to, uint32_t rows,
+           si_error* error) { return guarded(error, [&] { model->copy_rows(*from, *to, rows); }); },
 };
 
 }  // namespace

@@ -12,7 +12,7 @@ struct Operands {
     const si_model_desc& desc;
     const MemoryPlan& memory;
     Limits limits;
-    uint8_t* weights;
+    uint8_t* const* weights;
     uint8_t* scratch;
     uint32_t plan_index;
 
@@ -35,14 +35,12 @@ struct Operands {
     }
 
     [[nodiscard]] const float* vector(int32_t weight) const {
-        return weight == SI_NONE
-                   ? nullptr
-                   : reinterpret_cast<const float*>(weights + memory.weights[weight].offset);
+        return weight == SI_NONE ? nullptr : reinterpret_cast<const float*>(weights[weight]);
     }
 
     [[nodiscard]] Matrix matrix(int32_t weight) const {
         Matrix matrix = matrix_shape(desc.weights[weight]);
-        matrix.tiles = weights + memory.weights[weight].offset;
+        matrix.tiles = weights[weight];
         return matrix;
     }
 

@@ -35,7 +35,7 @@ void WeightLoader::send(const uint8_t* data, uint64_t bytes) {
 void WeightLoader::load(uint32_t index, const uint8_t* data) {
     const si_weight& weight = operands_.desc.weights[index];
     const Extent extent = operands_.memory.weights[index];
-    uint8_t* const target = operands_.weights + extent.offset;
+    uint8_t* const target = operands_.weights[index];
     if (weight.role == SI_WEIGHT_VECTOR) return driver_.upload(target, data, extent.bytes);
 
     // A piece is some whole slabs, or some whole strips of one.

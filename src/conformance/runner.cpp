@@ -37,6 +37,7 @@ Runner::Runner(const Target& target, const Network& network)
         .plan_count = static_cast<uint32_t>(plans_.size()),
         .weights = weights_.data(),
         .plans = plans_.data(),
+        .companion = {},
     };
     si_model* model = nullptr;
     call(backend_.create_model, &desc_, &model);
@@ -143,7 +144,7 @@ Samples Runner::pass(uint32_t plan, const std::vector<Chunk>& chunks,
                           samples.tokens.data(),
                           samples.logits.data(),
                           {0, 0, options.top_count.value_or(0),
-                           options.top_count ? samples.logprobs.data() : nullptr}};
+                           options.top_count ? samples.logprobs.data() : nullptr, nullptr, 0, 0}};
     write_ports(plan, sources);
     run(request, options);
     record_ports(plan, sources);

@@ -34,7 +34,8 @@ Placement::Placement(const ModelDescription& model, const Device& device, const 
             .weight_count = static_cast<uint32_t>(model.weights.entries().size()),
             .plan_count = 0,
             .weights = model.weights.entries().data(),
-            .plans = views_.data()} {
+            .plans = views_.data(),
+            .companion = {}} {
     if ((paths_ & SI_PATH_MOE_PREPARED_A8W4) != 0) {
         prepared_objection_ = prepared_experts_objection(model, *device.table, desc_);
         if (!prepared_objection_.empty()) desc_.paths &= ~uint64_t{SI_PATH_MOE_PREPARED_A8W4};

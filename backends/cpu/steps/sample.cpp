@@ -162,6 +162,7 @@ public:
 
     void run(const Pass& pass) override {
         for (size_t i = 0; i < pass.row_count; ++i) {
+            if (pass.only_output && pass.only_output != i) continue;
             const float* logits = pass.value(op_.logits).floats(i);
             const size_t output = pass.first_output + i;
             if (pass.logits != nullptr) {

@@ -55,6 +55,7 @@ struct Pass {
     int32_t* tokens = nullptr;
     float* logits = nullptr;
     std::span<const uint32_t* const> masks = {};  // by output, if the pass is steered
+    std::optional<uint32_t> only_output = {};     // the one that is sampled again
     si_logprobs* logprobs = nullptr;
     uint32_t top_count = 0;
 

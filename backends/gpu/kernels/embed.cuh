@@ -22,11 +22,28 @@ SI_KERNEL(begin_pass, BeginPassArgs, kElementThreads, 1) {
     }
     for (uint32_t row = thread_index(); row < args.rows; row += kElementThreads) {
         const Span& span = args.pass.spans[args.wide != 0 ? 0 : row];
-        const int32_t token = args.wide != 0 ? row_token(span, row) : args.tokens[row];
-        row_token(span, row) = token == SI_TOKEN_SAMPLED
-                                   ? reinterpret_cast<const SequenceHeader*>(span.sequence)->sampled
-                                   : token;
+        int32_t token = args.wide != 0 ? row_token(span, row) : args.tokens[row];
+        if (token == SI_TOKEN_SAMPLED) {
+            token = reinterpret_cast<const SequenceHeader*>(span.sequence)->sampled;
+        } else if (token <= SI_TOKEN_IN_REGISTER(0)) {
+            token = args.registers[SI_TOKEN_IN_REGISTER(token)];
+        }
+        // A pass may be queued before its caller has seen that an earlier one gave no token.
+        if (token < 0) token = 0;
+        row_token(span, row) = token;
+        if (args.row_tokens != nullptr) args.row_tokens[row] = token;
     }
+}
+
+// to = from, a thread per value.
+SI_KERNEL(copy_rows, CopyRowsArgs, kElementThreads, 1) {
+    const uint32_t column = block_index().y * kElementThreads + thread_index();
+    if (column >= args.width) return;
+    const auto place = [&](const RowRing& ring) {
+        return ring.data + uint64_t{(ring.first + block_index().x) % ring.rows} * args.width +
+               column;
+    };
+    *place(args.to) = args.from.data != nullptr ? *place(args.from) : 0;
 }
 
 // Closes a profiled pass.

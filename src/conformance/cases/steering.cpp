@@ -138,7 +138,7 @@ std::string expect_queued_steering(const Suite& suite, const Network& network) {
             const si_pass pass{kNarrowPlan, 1,
                                1,           &row,
                                &output,     &tokens[step + 1],
-                               nullptr,     {0, 1, kTop, &logprobs[step]}};
+                               nullptr,     {0, 1, kTop, &logprobs[step], nullptr, 0, 0}};
             Runner::call(backend.run, runner.model(), &pass);
             if (queued && step > 0) Runner::call(backend.wait, runner.model());
             const Mask mask = random_mask(vocabulary, 10, tokens[step]);
