@@ -86,7 +86,12 @@ enum {
 
 enum { SPARKINFER_KV_F16 = 0, SPARKINFER_KV_Q8 = 1 };
 
-enum { SPARKINFER_QUANTIZE_NONE = 0, SPARKINFER_QUANTIZE_Q8_0 = 1, SPARKINFER_QUANTIZE_Q4_K = 2 };
+enum {
+    SPARKINFER_QUANTIZE_NONE = 0,
+    SPARKINFER_QUANTIZE_Q8_0 = 1,
+    SPARKINFER_QUANTIZE_Q4_K = 2,
+    SPARKINFER_QUANTIZE_MQ4V2 = 3
+};
 
 enum {
     SPARKINFER_DRAFT_NONE = 0,
@@ -103,7 +108,8 @@ enum {
     SPARKINFER_PATH_EXACT_SHAPE_GATEUP = 1 << 3,
     SPARKINFER_PATH_PREFILL_INT8 = 1 << 4,
     SPARKINFER_PATH_PREFILL_FP8 = 1 << 5,
-    SPARKINFER_PATH_MOE_PREPARED_A8W4 = 1 << 6
+    SPARKINFER_PATH_MOE_PREPARED_A8W4 = 1 << 6,
+    SPARKINFER_PATH_PREFILL_FP4 = 1 << 7
 };
 
 /* The name of one path bit, such as "epilogue_q8", or null if there is no such path. Static. */
@@ -199,7 +205,8 @@ SPARKINFER_API sparkinfer_status sparkinfer_selftest(const sparkinfer_config* co
 
 typedef struct sparkinfer_model sparkinfer_model;
 
-/* `path` is a GGUF file (the first, if split) or a Hugging Face folder. `config` may be null. */
+/* `path` is a GGUF file (the first, if split), an HFQ file or a Hugging Face folder. `config` may
+ * be null. */
 SPARKINFER_API sparkinfer_status sparkinfer_model_load(const char* path, uint64_t path_length,
                                                        const sparkinfer_config* config,
                                                        sparkinfer_model** model,

@@ -77,6 +77,7 @@ const char* Program::path_declined(uint64_t path) const {
                        ? "the portable CPU kernels have no fixed-shape form"
                        : "the model has no quantised gate and up matrices of 17408 x 5120";
         case SI_PATH_MOE_DEVICE_TILEMAP: return "the CPU has no device to build a tile map on";
+        case SI_PATH_PREFILL_FP4:
         case SI_PATH_PREFILL_INT8:
         case SI_PATH_PREFILL_FP8: return "the CPU has no tensor cores";
         default: return "the CPU backend does not know this path";

@@ -57,9 +57,10 @@ const (
 type Quantize int32
 
 const (
-	QuantizeNone Quantize = C.SPARKINFER_QUANTIZE_NONE
-	QuantizeQ8_0 Quantize = C.SPARKINFER_QUANTIZE_Q8_0
-	QuantizeQ4_K Quantize = C.SPARKINFER_QUANTIZE_Q4_K
+	QuantizeNone  Quantize = C.SPARKINFER_QUANTIZE_NONE
+	QuantizeQ8_0  Quantize = C.SPARKINFER_QUANTIZE_Q8_0
+	QuantizeQ4_K  Quantize = C.SPARKINFER_QUANTIZE_Q4_K
+	QuantizeMQ4V2 Quantize = C.SPARKINFER_QUANTIZE_MQ4V2
 )
 
 // Draft is the source of guessed tokens.
@@ -83,6 +84,7 @@ const (
 	PathPrefillInt8      Path = C.SPARKINFER_PATH_PREFILL_INT8
 	PathPrefillFP8       Path = C.SPARKINFER_PATH_PREFILL_FP8
 	PathMoEPreparedA8W4  Path = C.SPARKINFER_PATH_MOE_PREPARED_A8W4
+	PathPrefillFP4       Path = C.SPARKINFER_PATH_PREFILL_FP4
 )
 
 // PathState says whether a loaded model uses a kernel path.

@@ -8,7 +8,7 @@ import (
 	"errors"
 )
 
-// Load opens a GGUF file (the first, if it is split) or a Hugging Face folder.
+// Load opens a GGUF file (the first, if it is split), an HFQ file or a Hugging Face folder.
 func Load(ctx context.Context, path string, config *Config) (*Model, error) {
 	if ctx.Err() != nil {
 		return nil, cancelled(ctx)

@@ -160,7 +160,9 @@ void add_model_flags(CLI::App& command, ModelOptions& model) {
     flags.choice("--kv", config.kv_type, {{"f16", SPARKINFER_KV_F16}, {"q8", SPARKINFER_KV_Q8}},
                  "The attention cache's type (default f16)");
     flags.choice("--quantize", config.quantize,
-                 {{"Q8_0", SPARKINFER_QUANTIZE_Q8_0}, {"Q4_K", SPARKINFER_QUANTIZE_Q4_K}},
+                 {{"Q8_0", SPARKINFER_QUANTIZE_Q8_0},
+                  {"Q4_K", SPARKINFER_QUANTIZE_Q4_K},
+                  {"MQ4V2", SPARKINFER_QUANTIZE_MQ4V2}},
                  "Quantise float matrices while loading");
     flags.reserved("--draft", "mtp|ngram|MODEL", "speculative decoding");
     add_path_flag(flags, "--enable", config.enable_paths,
@@ -314,7 +316,8 @@ void add_commands(CLI::App& app, Options& options, int (*&chosen)(const Options&
         CLI::App& command = *app.add_subcommand(name, help);
         command.preparse_callback([&chosen, run](size_t) { chosen = run; });
         if (model != ModelArgument::kNone) {
-            std::string model_help = "A GGUF file, a Hugging Face folder or hf:owner/repo[/file]";
+            std::string model_help =
+                "A GGUF or HFQ file, a Hugging Face folder or hf:owner/repo[/file]";
             if (model == ModelArgument::kOptional) {
                 model_help += "\n(default " + options.model.name + ")";
             }

@@ -49,9 +49,8 @@ std::optional<uint32_t> read_device(const sparkinfer_config& config) {
 }
 
 std::optional<si_type> read_quantize(int32_t quantize) {
-    const auto choice = enum_argument(quantize, SPARKINFER_QUANTIZE_Q4_K, "type to quantize to");
-    if (choice == SPARKINFER_QUANTIZE_NONE) return std::nullopt;
-    return choice == SPARKINFER_QUANTIZE_Q8_0 ? SI_TYPE_Q8_0 : SI_TYPE_Q4_K;
+    constexpr std::optional<si_type> kChoices[] = {{}, SI_TYPE_Q8_0, SI_TYPE_Q4_K, SI_TYPE_MQ4V2};
+    return kChoices[enum_argument(quantize, SPARKINFER_QUANTIZE_MQ4V2, "type to quantize to")];
 }
 
 void refuse_drafter(int32_t draft) {

@@ -48,6 +48,14 @@ StoredTensor read_record(const std::string& name, const json& record, const Mapp
         if (traits.block_values == 1 && tensor.type_name == traits.name) tensor.type = traits.type;
     }
     uint64_t size = tensor.type ? block_bytes(*tensor.type) : 1;
+    // Their scales are tensors of their own.
+    if (tensor.type_name == "F8_E4M3") {
+        tensor.type = SI_TYPE_FP8;
+        tensor.packing = Packing::kE4m3Rows;
+    } else if (tensor.type_name == "U8") {
+        tensor.type = SI_TYPE_NVFP4;
+        tensor.packing = Packing::kE2m1Rows;
+    }
     for (size_t i = 0; i < shape->size(); ++i) {
         const uint64_t extent = (*shape)[shape->size() - 1 - i];
         tensor.shape[std::min(i, tensor.shape.size() - 1)] *= extent;
@@ -111,8 +119,12 @@ Safetensors open_shards(const std::string& directory, const std::string& index_p
                 fail(SI_BAD_MODEL, "'", index_path, "' names the shard ", quote_name(shard_name),
                      ", which is outside its folder");
             }
-            shard->second =
-                read_tensors(result.files.emplace_back(join_path(directory, shard_name)));
+            const std::string path = join_path(directory, shard_name);
+            if (!is_file(path)) {
+                fail(SI_IO, "the shard '", path, "' is missing: '", index_path, "' places tensor ",
+                     quote_name(name), " in it");
+            }
+            shard->second = read_tensors(result.files.emplace_back(path));
         }
         if (!result.tensors.insert(shard->second.extract(name)).inserted) {
             fail(SI_BAD_MODEL, "tensor ", quote_name(name), " is missing from ",

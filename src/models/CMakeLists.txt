@@ -3,5 +3,6 @@ sparkinfer_component(models
           architectures/qwen35.cpp architectures/qwen35moe.cpp
           architectures/kimi_k3.cpp architectures/laguna.cpp channel_delta.cpp latent_attention.cpp
           attention.cpp delta_rule.cpp feed_forward.cpp folder_checkpoint.cpp gguf_checkpoint.cpp
-          model.cpp parts.cpp rope.cpp settings.cpp weight_builder.cpp weights.cpp
+          model.cpp parts.cpp rope.cpp settings.cpp
+          tensor_reader.cpp weight_builder.cpp weights.cpp
   LINK sparkinfer_formats)

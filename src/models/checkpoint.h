@@ -9,15 +9,19 @@
 
 namespace sparkinfer {
 
+struct Hfq;
+
 struct Checkpoint {
     std::string architecture;  // as the source spells it
     std::string name;
     ModelSettings settings;
     std::shared_ptr<const TensorMap> tensors = {};  // keeps the files mapped
-    std::string tensor_prefix = {};  // of the language model's tensors, the head aside
+    std::string tensor_prefix = {};    // of the language model's tensors, the head aside
+    std::string supported_types = {};  // in its container, for error messages
 };
 
 Checkpoint gguf_checkpoint(const std::shared_ptr<const Gguf>& gguf, const std::string& path);
+Checkpoint hfq_checkpoint(const std::shared_ptr<const Hfq>& hfq);
 
 // Reads config.json alone, so that a folder can be judged before its weights are opened.
 Checkpoint read_folder_config(const std::string& directory);

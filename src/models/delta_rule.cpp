@@ -28,9 +28,13 @@ DeltaRule describe_delta_rule(const LayerScope& layer) {
 
     using Axis = ValueHeadOrder::Axis;
     const bool in_order = layer.from_gguf() || rule.key_heads == 1 || rule.key_heads == heads;
+    // A rotated block of the output's columns mixes two heads, so they must stay where they are.
+    constexpr Name kOutput = {"ssm_out", "linear_attn.out_proj"};
+    const bool repeats_keys = layer.weights.is_stored_rotated(layer.tensor(kOutput));
     const auto order = [&](Axis axis, uint64_t first, uint64_t run) {
-        return ValueHeadOrder{in_order ? Axis::kNone : axis, first, run, rule.key_heads,
-                              rule.value_heads};
+        const bool stays = in_order || (repeats_keys && first == 0);
+        return ValueHeadOrder{stays ? Axis::kNone : axis, first,       run, rule.key_heads,
+                              rule.value_heads,           repeats_keys};
     };
     const MatrixOptions per_head = {.precise = true, .order = order(Axis::kRows, 0, 1)};
     rule.mixed = layer.unbiased({"attn_qkv", "linear_attn.in_proj_qkv"}, {layer.width, channels},
@@ -41,8 +45,8 @@ DeltaRule describe_delta_rule(const LayerScope& layer) {
         layer.unbiased({"ssm_alpha", "linear_attn.in_proj_a"}, {layer.width, heads}, per_head);
     rule.beta =
         layer.unbiased({"ssm_beta", "linear_attn.in_proj_b"}, {layer.width, heads}, per_head);
-    rule.output = layer.unbiased({"ssm_out", "linear_attn.out_proj"}, {inner, layer.width},
-                                 {.order = order(Axis::kColumns, 0, size)});
+    rule.output =
+        layer.unbiased(kOutput, {inner, layer.width}, {.order = order(Axis::kColumns, 0, size)});
 
     WeightBuilder& weights = layer.weights;
     rule.conv = weights.vector(
@@ -58,6 +62,7 @@ DeltaRule describe_delta_rule(const LayerScope& layer) {
                                      {heads, 1, 1, 1}, {.order = order(Axis::kColumns, 0, 1)});
     // Unlike the model's other norms, this one is never stored less 1.
     rule.norm = weights.vector(layer.tensor({"ssm_norm", "linear_attn.norm"}), {size, 1, 1, 1});
+    if (repeats_keys && !in_order) rule.key_heads = rule.value_heads;
     return rule;
 }
 

@@ -1,7 +1,10 @@
+// Checkpoints with Hugging Face's settings and names: folders and HFQ files.
 #include <algorithm>
 #include <nlohmann/json.hpp>
 #include <utility>
 
+#include "formats/diagnose.h"
+#include "formats/hfq.h"
 #include "formats/json_file.h"
 #include "formats/safetensors.h"
 #include "models/checkpoint.h"
@@ -93,29 +96,72 @@ std::string model_name(std::string_view directory) {
     return repository.substr(repository.rfind("--") + 2);
 }
 
-}  // namespace
+// Tensors show their own layouts. The config is read only for what they cannot show.
+void add_quantisation(const json& config, const std::string& path, SettingMap& values) {
+    const json* quantisation = find_object(config, "quantization_config", path);
+    if (quantisation == nullptr) return;
+    const auto method = quantisation->find("quant_method");
+    if (method != quantisation->end() && method->is_string() && *method != "fp8" &&
+        *method != "compressed-tensors" && *method != "modelopt") {
+        fail(SI_UNSUPPORTED, "safetensors quantised by ", quote_name(method->get<std::string>()),
+             " are not supported; use an FP8, NVFP4 or unquantised checkpoint, or a GGUF file");
+    }
+    if (const json* transforms = find_object(*quantisation, "transform_config", path);
+        transforms != nullptr && !transforms->empty()) {
+        fail(SI_UNSUPPORTED, "'", path, "': 'transform_config' is not supported");
+    }
+    add_members(*quantisation, "quantization_config.", values);
+    const json* groups = find_object(*quantisation, "config_groups", path);
+    if (groups == nullptr) return;
+    for (const json& group : *groups) {
+        const json* weights = find_object(group, "weights", path);
+        if (weights == nullptr) continue;
+        const Setting tile = to_setting(weights->value("block_structure", json()));
+        if (std::holds_alternative<std::monostate>(tile)) continue;
+        if (values.emplace("quantization_config.weight_block_size", tile).first->second != tile) {
+            fail(SI_UNSUPPORTED, "'", path, "': more than one 'block_structure' is not supported");
+        }
+    }
+}
 
-Checkpoint read_folder_config(const std::string& directory) {
-    const std::string path = join_path(directory, "config.json");
-    const json config = read_json_object(path);
+Checkpoint from_config(const json& config, const std::string& path, std::string name) {
     const json* nested = find_object(config, "text_config", path);
     SettingMap values = text_settings(nested != nullptr ? *nested : config, path);
     const auto tied = config.find("tie_word_embeddings");
     if (tied != config.end() && *tied == true) values["tie_word_embeddings"] = 1.0;
-    if (const json* quantisation = find_object(config, "quantization_config", path)) {
-        add_members(*quantisation, "quantization_config.", values);
-    }
-    return {architecture_name(config, path), model_name(directory),
+    add_quantisation(config, path, values);
+    if (nested != nullptr) add_quantisation(*nested, path, values);
+    return {architecture_name(config, path), std::move(name),
             ModelSettings(Container::kHuggingFace, "", std::move(values))};
+}
+
+void set_tensors(Checkpoint& checkpoint, std::shared_ptr<const TensorMap> tensors) {
+    constexpr std::string_view kMultimodal = "model.language_model.";
+    const auto first = tensors->lower_bound(kMultimodal);
+    const bool multimodal = first != tensors->end() && first->first.starts_with(kMultimodal);
+    checkpoint.tensor_prefix = multimodal ? kMultimodal : "model.";
+    checkpoint.tensors = std::move(tensors);
+}
+
+}  // namespace
+
+Checkpoint read_folder_config(const std::string& directory) {
+    const std::string path = join_path(directory, "config.json");
+    return from_config(read_json_object(path), path, model_name(directory));
 }
 
 void open_folder_tensors(Checkpoint& checkpoint, const std::string& directory) {
     const auto files = std::make_shared<const Safetensors>(open_safetensors(directory));
-    checkpoint.tensors = std::shared_ptr<const TensorMap>(files, &files->tensors);
-    constexpr std::string_view kMultimodal = "model.language_model.";
-    const auto first = files->tensors.lower_bound(kMultimodal);
-    const bool multimodal = first != files->tensors.end() && first->first.starts_with(kMultimodal);
-    checkpoint.tensor_prefix = multimodal ? kMultimodal : "model.";
+    set_tensors(checkpoint, {files, &files->tensors});
+    checkpoint.supported_types = "F32, F16, BF16, F8_E4M3, and NVFP4 in U8";
+}
+
+Checkpoint hfq_checkpoint(const std::shared_ptr<const Hfq>& hfq) {
+    const std::string& path = hfq->file.path();
+    Checkpoint checkpoint = from_config(hfq->metadata->at("config"), path, file_name(path));
+    set_tensors(checkpoint, {hfq, &hfq->tensors});
+    checkpoint.supported_types = "F32, F16, BF16, Q8F16, MQ4G256V2, MQ4CG256, MQ3G256V2, MQ2G256V2";
+    return checkpoint;
 }
 
 }  // namespace sparkinfer

@@ -1,5 +1,6 @@
 #include <utility>
 
+#include "formats/blocks.h"
 #include "models/checkpoint.h"
 #include "platform/error.h"
 
@@ -33,9 +34,16 @@ Checkpoint gguf_checkpoint(const std::shared_ptr<const Gguf>& gguf, const std::s
     if (metadata.has("tokenizer.ggml.tokens")) {
         values["vocab_size"] = static_cast<double>(metadata.length("tokenizer.ggml.tokens"));
     }
-    return {architecture, std::string(metadata.string("general.name", file_name(path))),
+    std::string types;
+    for (const TypeTraits& traits : kTypes) {
+        if (is_gguf_type(traits.type)) types += concat(types.empty() ? "" : ", ", traits.name);
+    }
+    return {architecture,
+            std::string(metadata.string("general.name", file_name(path))),
             ModelSettings(Container::kGguf, prefix, std::move(values)),
-            std::shared_ptr<const TensorMap>(gguf, &gguf->tensors)};
+            std::shared_ptr<const TensorMap>(gguf, &gguf->tensors),
+            "",
+            types};
 }
 
 }  // namespace sparkinfer

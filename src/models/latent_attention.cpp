@@ -32,8 +32,11 @@ LatentAttention describe_latent_attention(const LayerScope& layer, uint32_t head
     }
     attention.latent = layer.unbiased({"attn_kv_a_mqa", ""}, {layer.width, rank + direct});
     attention.latent_norm = layer.norm({"attn_kv_a_norm", ""}, rank);
-    attention.key_up = layer.unbiased({"attn_k_b", ""}, {query_size - direct, rank, heads}).weight;
-    attention.value_up = layer.unbiased({"attn_v_b", ""}, {rank, value_size, heads}).weight;
+    attention.key_up =
+        layer.unbiased({"attn_k_b", ""}, {query_size - direct, rank, heads}, {.direct = true})
+            .weight;
+    attention.value_up =
+        layer.unbiased({"attn_v_b", ""}, {rank, value_size, heads}, {.direct = true}).weight;
     if (layer.has(kGate)) attention.gate = layer.unbiased(kGate, {layer.width, heads * value_size});
     attention.output = layer.unbiased({"attn_output", ""}, {heads * value_size, layer.width});
     return attention;

@@ -6,6 +6,7 @@
 
 #include "formats/blocks.h"
 #include "formats/diagnose.h"
+#include "formats/hfq.h"
 #include "models/architectures/architectures.h"
 #include "platform/error.h"
 
@@ -47,11 +48,6 @@ const Architecture& supported_architecture(const Checkpoint& checkpoint) {
         name != "silu" && name != "swish") {
         fail(SI_UNSUPPORTED, "the activation ", quote_name(name),
              " in 'hidden_act' is not supported");
-    }
-    if (const auto name = settings.text({"", "quantization_config.quant_method"}, "");
-        !name.empty()) {
-        fail(SI_UNSUPPORTED, "safetensors quantised by ", quote_name(name),
-             " are not supported; use the F32, F16 or BF16 checkpoint, or a GGUF file");
     }
     return *found;
 }
@@ -108,8 +104,8 @@ ModelDescription describe_model(const Checkpoint& checkpoint, const Architecture
     const ValueChange norm_change = settings.container() == Container::kGguf
                                         ? ValueChange::kNone
                                         : architecture.hugging_face_norms;
-    model.embedding =
-        weights.matrix(full_name(checkpoint, kEmbedding), {model.width, model.vocabulary_size});
+    model.embedding = weights.matrix(full_name(checkpoint, kEmbedding),
+                                     {model.width, model.vocabulary_size}, {.direct = true});
     Ropes ropes;
     const uint32_t layers = blocks - draft_blocks;
     for (uint32_t index = 0; index < layers; ++index) {
@@ -138,7 +134,9 @@ ModelDescription describe_model(const Checkpoint& checkpoint, const Architecture
 }  // namespace
 
 ModelSource::ModelSource(std::string path) : path_(std::move(path)) {
-    if (!is_directory(path_)) {
+    if (!is_directory(path_) && is_hfq(path_)) {
+        hfq_ = std::make_shared<const Hfq>(open_hfq(path_));
+    } else if (!is_directory(path_)) {
         gguf_ = std::make_shared<const Gguf>(open_gguf(path_));
     } else if (!is_file(join_path(path_, "config.json")) &&
                !is_file(join_path(path_, "tokenizer.json"))) {
@@ -151,21 +149,27 @@ const GgufMetadata* ModelSource::metadata() const {
     return gguf_ ? &gguf_->metadata : nullptr;
 }
 
+Checkpoint ModelSource::open_checkpoint() const {
+    if (gguf_) return gguf_checkpoint(gguf_, path_);
+    return hfq_ ? hfq_checkpoint(hfq_) : read_folder_config(path_);
+}
+
 std::string ModelSource::architecture() const {
     if (gguf_) return std::string(gguf_->metadata.string("general.architecture", ""));
-    if (!is_file(join_path(path_, "config.json"))) return "";
-    const Checkpoint checkpoint = read_folder_config(path_);
+    if (!hfq_ && !is_file(join_path(path_, "config.json"))) return "";
+    const Checkpoint checkpoint = open_checkpoint();
     const Architecture* found = find_architecture(checkpoint);
     return found != nullptr ? std::string(found->name) : checkpoint.architecture;
 }
 
 ModelDescription ModelSource::describe(std::optional<si_type> quantise) const {
-    if (quantise && quantise != SI_TYPE_Q8_0 && quantise != SI_TYPE_Q4_K) {
+    if (quantise && quantise != SI_TYPE_Q8_0 && quantise != SI_TYPE_Q4_K &&
+        quantise != SI_TYPE_MQ4V2) {
         fail(SI_INVALID_ARGUMENT, "cannot quantise to ", type_name(*quantise), " while loading");
     }
-    Checkpoint checkpoint = gguf_ ? gguf_checkpoint(gguf_, path_) : read_folder_config(path_);
+    Checkpoint checkpoint = open_checkpoint();
     const Architecture& architecture = supported_architecture(checkpoint);
-    if (!gguf_) open_folder_tensors(checkpoint, path_);
+    if (!checkpoint.tensors) open_folder_tensors(checkpoint, path_);
     if (checkpoint.tensors->empty()) {
         fail(SI_BAD_MODEL, "'", path_, "' holds no tensors, so it can serve as a vocabulary only");
     }

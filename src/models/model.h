@@ -118,25 +118,32 @@ struct ModelDescription {
     WeightTable weights;
 };
 
-// A GGUF file (the first, if it is split) or a Hugging Face folder. Opening reads GGUF headers and
-// no more, so it also serves a model that is wanted for its vocabulary alone.
+struct Checkpoint;
+struct Hfq;
+
+// A GGUF file (the first, if it is split), an HFQ file or a Hugging Face folder. Opening reads
+// headers and no more, so it also serves a model that is wanted for its vocabulary alone.
 class ModelSource {
 public:
     explicit ModelSource(std::string path);
 
     [[nodiscard]] const std::string& path() const { return path_; }
-    // Null for a folder. Lives as long as this source, or a description made from it.
+    // Null unless it is GGUF. Lives as long as this source, or a description made from it.
     [[nodiscard]] const GgufMetadata* metadata() const;
+    [[nodiscard]] const Hfq* hfq() const { return hfq_.get(); }
     // As GGUF spells it if it is supported; otherwise as the source does, or empty.
     [[nodiscard]] std::string architecture() const;
 
-    // `quantise` is SI_TYPE_Q8_0 or SI_TYPE_Q4_K, for the matrices that are stored as floats.
+    // `quantise` is Q8_0, Q4_K or MQ4V2, for the matrices that are stored as floats.
     // The result does not need the source to stay alive.
     [[nodiscard]] ModelDescription describe(std::optional<si_type> quantise = {}) const;
 
 private:
+    [[nodiscard]] Checkpoint open_checkpoint() const;
+
     std::string path_;
     std::shared_ptr<const Gguf> gguf_;
+    std::shared_ptr<const Hfq> hfq_;
 };
 
 }  // namespace sparkinfer

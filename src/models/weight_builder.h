@@ -1,26 +1,24 @@
-// Finds a checkpoint's tensors, checks their shapes and types, and enters them in a weight table.
+// Enters a checkpoint's tensors in a weight table, each in the type that it is to be computed with.
 // Names are whole, as the checkpoint spells them, and each call returns an index into the table.
 #pragma once
 
+#include <map>
 #include <optional>
-#include <set>
 #include <string>
 #include <vector>
 
-#include "models/checkpoint.h"
+#include "models/tensor_reader.h"
 #include "models/weight_recipe.h"
 #include "models/weights.h"
 
 namespace sparkinfer {
 
-struct MatrixShape {
-    uint64_t columns, rows, slabs = 1;
-};
-
 struct MatrixOptions {
     // Small matrices whose rounding would flip a decision: F32 if they are stored as floats.
     bool precise = false;
     ValueHeadOrder order = {};
+    // Read by an op that neither rotates its input nor applies factors, as the embedding is.
+    bool direct = false;
 };
 
 // A part of each slab's rows, or of a vector's values.
@@ -39,11 +37,15 @@ public:
     WeightBuilder(const Checkpoint& checkpoint, std::optional<si_type> quantise,
                   WeightTable& table);
 
-    [[nodiscard]] bool has(const std::string& name) const;
+    [[nodiscard]] bool has(const std::string& name) const { return tensors_.has(name); }
     // 0 if there is no such matrix.
-    [[nodiscard]] uint64_t rows_of(const std::string& name) const;
+    [[nodiscard]] uint64_t rows_of(const std::string& name) const { return tensors_.rows_of(name); }
+    // Whether it is stored in a rotated basis, so that its columns cannot be reordered.
+    [[nodiscard]] bool is_stored_rotated(const std::string& name) const {
+        return tensors_.is_stored_rotated(name);
+    }
     // The tensors that no call has named.
-    [[nodiscard]] std::vector<std::string_view> unused() const;
+    [[nodiscard]] std::vector<std::string_view> unused() const { return tensors_.unused(); }
 
     int32_t matrix(const std::string& name, MatrixShape shape, const MatrixOptions& options = {});
     int32_t matrix_slice(const std::string& name, MatrixShape whole, Slice rows);
@@ -59,14 +61,16 @@ public:
     bool are_equal(const std::string& first, const std::string& second, MatrixShape shape);
 
 private:
-    const StoredTensor& take(const std::string& name, const Shape& shape);
-    int32_t add_matrix(std::string name, MatrixShape shape, WeightRecipe recipe, bool precise);
+    std::vector<float> read_divisors(const std::string& name, const StoredMatrix& matrix);
+    int32_t add_matrix(const std::string& name, MatrixShape shape, std::vector<StoredMatrix> slabs,
+                       std::vector<float> divisors, const MatrixOptions& options = {});
     int32_t add_vector(std::string name, uint64_t count, WeightRecipe recipe);
 
-    const Checkpoint& checkpoint_;
+    TensorReader tensors_;
     std::optional<si_type> quantise_;
     WeightTable& table_;
-    std::set<const StoredTensor*> used_;
+    // Equal divisors are one weight, so that the matrices of one input share its rotation.
+    std::map<std::vector<float>, int32_t> divisors_;
 };
 
 }  // namespace sparkinfer

@@ -15,9 +15,8 @@ namespace {
 
 using Axis = ValueHeadOrder::Axis;
 
-bool rows_are_copies(const si_weight& weight, const WeightRecipe& recipe) {
-    return weight.type == recipe.stored_type && recipe.change == ValueChange::kNone &&
-           recipe.order.axis != Axis::kColumns;
+bool keeps_blocks(const si_weight& weight, const WeightRecipe& recipe) {
+    return weight.type == recipe.slabs[0].type && recipe.change == ValueChange::kNone;
 }
 
 // Makes the rows of one weight, counted across its slabs.
@@ -27,24 +26,17 @@ public:
         : weight_(weight), recipe_(recipe) {}
 
     void make(uint64_t index, uint8_t* row) {
-        const ValueHeadOrder& order = recipe_.order;
-        const uint64_t place = index % weight_.rows;
-        const uint64_t stored_bytes = row_bytes(recipe_.stored_type, weight_.columns);
-        const uint8_t* stored =
-            recipe_.slabs[index / weight_.rows] +
-            (order.axis == Axis::kRows ? order.stored_index(place) : place) * stored_bytes;
-        if (rows_are_copies(weight_, recipe_)) {
-            std::memcpy(row, stored, stored_bytes);
+        const StoredMatrix& slab = recipe_.slabs[index / weight_.rows];
+        uint64_t place = index % weight_.rows;
+        if (recipe_.order.axis == Axis::kRows) place = recipe_.order.stored_index(place);
+        if (keeps_blocks(weight_, recipe_)) {
+            slab.read_blocks(place, row);
+            order_columns(weight_.type, row);
             return;
         }
         values_.resize(weight_.columns);
-        dequantise_row(recipe_.stored_type, stored, values_.data(), values_.size());
-        if (order.axis == Axis::kColumns) {
-            unordered_ = values_;
-            for (uint64_t column = order.first; column < values_.size(); column += order.run) {
-                std::copy_n(&unordered_[order.stored_index(column)], order.run, &values_[column]);
-            }
-        }
+        slab.read_floats(place, values_.data());
+        order_columns(SI_TYPE_F32, reinterpret_cast<uint8_t*>(values_.data()));
         if (recipe_.change == ValueChange::kAddOne) {
             for (float& value : values_) value += 1;
         } else if (recipe_.change == ValueChange::kNegatedExp) {
@@ -54,9 +46,21 @@ public:
     }
 
 private:
+    // A run is whole blocks of `type`.
+    void order_columns(si_type type, uint8_t* row) {
+        const ValueHeadOrder& order = recipe_.order;
+        if (order.axis != Axis::kColumns) return;
+        unordered_.assign(row, row + row_bytes(type, recipe_.slabs[0].columns));
+        for (uint64_t column = 0; column < weight_.columns; column += order.run) {
+            std::copy_n(&unordered_[row_bytes(type, order.stored_index(column))],
+                        row_bytes(type, order.run), row + row_bytes(type, column));
+        }
+    }
+
     const si_weight& weight_;
     const WeightRecipe& recipe_;
-    std::vector<float> values_, unordered_;
+    std::vector<float> values_;
+    std::vector<uint8_t> unordered_;
 };
 
 }  // namespace
@@ -68,8 +72,9 @@ WeightTable::~WeightTable() = default;
 
 int32_t WeightTable::add(std::string name, si_weight entry, WeightRecipe recipe) {
     entry.name = names_.emplace_back(std::move(name)).c_str();
+    const std::vector<float>& factors = recipes_.emplace_back(std::move(recipe)).factors;
+    entry.factors = factors.empty() ? nullptr : factors.data();
     entries_.push_back(entry);
-    recipes_.push_back(std::move(recipe));
     return static_cast<int32_t>(entries_.size() - 1);
 }
 
@@ -80,14 +85,17 @@ void WeightTable::add_note(int32_t index, std::string reason) {
 bool WeightTable::is_mapped(int32_t index) const {
     const si_weight& weight = entries_[index];
     const WeightRecipe& recipe = recipes_[index];
-    if (!recipe.computed.empty() || !rows_are_copies(weight, recipe) ||
+    if (!recipe.computed.empty() || !keeps_blocks(weight, recipe) ||
         recipe.order.axis != Axis::kNone) {
         return false;
     }
-    const auto first = reinterpret_cast<uintptr_t>(recipe.slabs[0]);
+    const auto start = [](const StoredMatrix& slab) {
+        return reinterpret_cast<uintptr_t>(slab.address(0));
+    };
+    const uintptr_t first = start(recipe.slabs[0]);
     const uint64_t slab_bytes = weight_bytes(weight) / weight.slabs;
-    for (size_t slab = 1; slab < recipe.slabs.size(); ++slab) {
-        if (reinterpret_cast<uintptr_t>(recipe.slabs[slab]) != first + slab * slab_bytes)
+    for (size_t index_of_slab = 0; const StoredMatrix& slab : recipe.slabs) {
+        if (slab.packing != Packing::kBlocks || start(slab) != first + index_of_slab++ * slab_bytes)
             return false;
     }
     return first % (weight.type == SI_TYPE_F32 ? 4 : 2) == 0;
@@ -97,7 +105,7 @@ WeightData WeightTable::load(int32_t index, uint32_t threads) const {
     const si_weight& weight = entries_[index];
     const WeightRecipe& recipe = recipes_[index];
     const uint64_t size = weight_bytes(weight);
-    if (is_mapped(index)) return {{recipe.slabs[0], size}, nullptr};
+    if (is_mapped(index)) return {{recipe.slabs[0].address(0), size}, nullptr};
 
     auto buffer = std::make_unique_for_overwrite<uint8_t[]>(size);
     uint8_t* bytes = buffer.get();

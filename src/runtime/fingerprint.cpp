@@ -53,6 +53,9 @@ uint64_t fingerprint_settings(const ModelDescription& model) {
 uint64_t fingerprint_weight(const si_weight& weight, std::span<const uint8_t> bytes) {
     uint64_t value = hash(concat(weight.name, ' ', static_cast<int>(weight.type), ' ',
                                  weight.columns, ' ', weight.rows, ' ', weight.slabs));
+    if (weight.factors != nullptr) {
+        value = XXH3_64bits_withSeed(weight.factors, weight.slabs * sizeof(float), value);
+    }
     if (bytes.size() <= kMostReadWhole) {
         return XXH3_64bits_withSeed(bytes.data(), bytes.size(), value);
     }

@@ -6,6 +6,7 @@ namespace sparkinfer {
 namespace {
 
 Tokenizer read_tokenizer(const ModelSource& source) {
+    if (source.hfq() != nullptr) return Tokenizer::from_hfq(*source.hfq());
     return source.metadata() != nullptr ? Tokenizer::from_gguf(*source.metadata())
                                         : Tokenizer::from_folder(source.path());
 }

@@ -16,7 +16,7 @@ constexpr uint64_t kPathActivationMemo = 1 << 1;
 // By bit number.
 inline constexpr std::array kPathNames = {
     "epilogue_q8",  "activation_memo", "moe_device_tilemap", "exact_shape_gateup",
-    "prefill_int8", "prefill_fp8",     "moe_prepared_a8w4"};
+    "prefill_int8", "prefill_fp8",     "moe_prepared_a8w4",  "prefill_fp4"};
 
 constexpr uint64_t kDefaultPaths =
     kPathEpilogueQ8 | kPathActivationMemo | SI_PATH_MOE_DEVICE_TILEMAP;

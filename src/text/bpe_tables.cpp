@@ -4,7 +4,6 @@
 
 #include "formats/json_file.h"
 #include "platform/error.h"
-#include "platform/file.h"
 
 namespace sparkinfer {
 namespace {
@@ -130,9 +129,9 @@ private:
 
 }  // namespace
 
-json parse_tokenizer_file(const std::string& path, BpeTables& tables) {
-    const MappedFile file(path);
-    const std::string_view text = checked_json_text(file.bytes(), path);
+json parse_tokenizer_file(std::span<const uint8_t> bytes, const std::string& path,
+                          BpeTables& tables) {
+    const std::string_view text = checked_json_text(bytes, path);
     TreeBuilder builder(path, text, tables);
     json::sax_parse(text.begin(), text.end(), &builder);
     json root = builder.take();

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <nlohmann/json_fwd.hpp>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -16,6 +17,7 @@ struct BpeTables {
 };
 
 // Returns the rest of the file, with the two tables empty.
-nlohmann::json parse_tokenizer_file(const std::string& path, BpeTables& tables);
+nlohmann::json parse_tokenizer_file(std::span<const uint8_t> bytes, const std::string& path,
+                                    BpeTables& tables);
 
 }  // namespace sparkinfer

@@ -1,8 +1,9 @@
-// Reads a tokenizer, its end tokens and its chat template from a Hugging Face folder.
+// Reads a tokenizer, its end tokens and its chat template from a Hugging Face folder or HFQ file.
 #include <algorithm>
 #include <charconv>
 #include <nlohmann/json.hpp>
 
+#include "formats/hfq.h"
 #include "formats/json_file.h"
 #include "platform/error.h"
 #include "platform/file.h"
@@ -108,15 +109,20 @@ void add_named_end(TokenizerSpec& spec) {
     }
 }
 
+TokenizerSpec read_tokenizer_file(std::span<const uint8_t> bytes, const std::string& path) {
+    BpeTables tables;
+    const json root = parse_tokenizer_file(bytes, path, tables);
+    TokenizerSpec spec;
+    read_naming(path, [&] { spec = read_tokenizer_json(root, std::move(tables)); });
+    return spec;
+}
+
 }  // namespace
 
 Tokenizer Tokenizer::from_folder(const std::string& folder) {
     const std::string path = join_path(folder, "tokenizer.json");
     if (!is_file(path)) fail(SI_BAD_MODEL, folder, " has no tokenizer.json");
-    BpeTables tables;
-    const json root = parse_tokenizer_file(path, tables);
-    TokenizerSpec spec;
-    read_naming(path, [&] { spec = read_tokenizer_json(root, std::move(tables)); });
+    TokenizerSpec spec = read_tokenizer_file(MappedFile(path).bytes(), path);
 
     // Where two files give the same thing, the later one wins.
     read_if_present(folder, "special_tokens_map.json", read_token_variables, spec);
@@ -130,6 +136,26 @@ Tokenizer Tokenizer::from_folder(const std::string& folder) {
 
     read_if_present(folder, "config.json", read_end_ids, spec);
     read_if_present(folder, "generation_config.json", read_end_ids, spec);
+    add_named_end(spec);
+    return Tokenizer(std::move(spec));
+}
+
+Tokenizer Tokenizer::from_hfq(const Hfq& hfq) {
+    const std::string& path = hfq.file.path();
+    const json& stored = member(*hfq.metadata, "tokenizer");
+    if (!stored.is_string())
+        fail(SI_BAD_MODEL, "'", path, "': the metadata has no 'tokenizer' string");
+    const auto& text = stored.get_ref<const std::string&>();
+    TokenizerSpec spec = read_tokenizer_file(
+        {reinterpret_cast<const uint8_t*>(text.data()), text.size()}, path + " (tokenizer)");
+    read_naming(path, [&] {
+        const json& generation = member(*hfq.metadata, "generation_config");
+        read_tokenizer_config(member(*hfq.metadata, "tokenizer_config"), spec);
+        read_end_ids(member(*hfq.metadata, "config"), spec);
+        read_end_ids(generation, spec);
+        const json& bos = member(generation, "bos_token_id");
+        if (spec.bos && !bos.is_null()) spec.bos = bos.get<int32_t>();
+    });
     add_named_end(spec);
     return Tokenizer(std::move(spec));
 }

@@ -15,6 +15,7 @@
 namespace sparkinfer {
 
 class GgufMetadata;
+struct Hfq;
 struct TokenizerSpec;
 
 struct EncodeOptions {
@@ -38,6 +39,7 @@ public:
     static Tokenizer from_gguf(const GgufMetadata& metadata);
     // A Hugging Face folder with tokenizer.json.
     static Tokenizer from_folder(const std::string& folder);
+    static Tokenizer from_hfq(const Hfq& hfq);
     explicit Tokenizer(TokenizerSpec spec);
 
     // Fails if the text is not UTF-8.

@@ -77,7 +77,8 @@ TEST_CASE("paths are active, off or declined") {
     CHECK(state_of(floats, SPARKINFER_PATH_ACTIVATION_MEMO) == SPARKINFER_PATH_STATE_DECLINED);
     CHECK(std::string(sparkinfer_path_name(SPARKINFER_PATH_PREFILL_INT8)) == "prefill_int8");
     CHECK(sparkinfer_path_name(3) == nullptr);
-    CHECK(sparkinfer_path_name(1 << 7) == nullptr);
+    CHECK(sparkinfer_path_name(1 << 8) == nullptr);
+    CHECK(std::string(sparkinfer_path_name(SPARKINFER_PATH_PREFILL_FP4)) == "prefill_fp4");
 }
 
 TEST_CASE("a bad configuration is refused by name") {

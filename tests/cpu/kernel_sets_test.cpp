@@ -4,6 +4,8 @@
 #include <limits>
 
 #include "cpu/fixtures.h"
+#include "formats/blocks.h"
+#include "platform/error.h"
 
 using namespace sparkinfer;
 using namespace sparkinfer::conformance;
@@ -59,12 +61,20 @@ TEST_CASE("widths that fill no vector") {
 }
 
 TEST_CASE("exact_shape_gateup changes the kernel and no bit") {
-    Network network(cpu_backend().traits, gate_and_up(SI_TYPE_Q4_K, SI_TYPE_Q5_0, 17408, 5120));
+    si_type gate = SI_TYPE_MQ4V2;
+    si_type up = SI_TYPE_MQ4V2;
+    SUBCASE("rotated") {}
+    SUBCASE("of two types") {
+        gate = SI_TYPE_Q4_K;
+        up = SI_TYPE_Q5_0;
+    }
+    Network network(cpu_backend().traits, gate_and_up(gate, up, 17408, 5120));
     for (const si_kernels set : vector_sets()) {
         const auto run = [&](uint64_t paths) {
             network.paths = paths;
             Runner runner(cpu_target(set), network);
-            CHECK(narrow_stages(runner).back().kernel.ends_with(paths != 0 ? "Q5_0x5120" : "Q5_0"));
+            CHECK(narrow_stages(runner).back().kernel.ends_with(
+                concat(type_name(up), paths != 0 ? "x5120" : "")));
             if (paths != 0) CHECK(cpu_backend().path_declined(runner.model(), paths) == nullptr);
             runner.narrow({1, 5});
             return runner.trace();
@@ -81,8 +91,8 @@ TEST_CASE("paths that cannot serve a model say why") {
         const std::string reason = cpu_backend().path_declined(runner.model(), network.paths);
         CHECK(reason.find(set == SI_KERNELS_PORTABLE ? "portable" : "17408 x 5120") !=
               std::string::npos);
-        for (const uint64_t path :
-             {SI_PATH_MOE_DEVICE_TILEMAP, SI_PATH_PREFILL_INT8, SI_PATH_PREFILL_FP8}) {
+        for (const uint64_t path : {SI_PATH_MOE_DEVICE_TILEMAP, SI_PATH_PREFILL_INT8,
+                                    SI_PATH_PREFILL_FP8, SI_PATH_PREFILL_FP4}) {
             CHECK(cpu_backend().path_declined(runner.model(), path) != nullptr);
         }
     }

@@ -1,9 +1,13 @@
 #include "formats/blocks.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <numeric>
 #include <random>
+#include <span>
 
+#include "common/rotation.h"
 #include "platform/scratch.h"
 
 using namespace sparkinfer;
@@ -146,7 +150,7 @@ TEST_CASE("Q8_0 is within half a step of each value, even with a subnormal scale
     }
 }
 
-// The bounds are llama.cpp's errors over the standard deviation, measured as in docs/models.md.
+// The bounds are llama.cpp's errors over the standard deviation, measured as in docs/formats.md.
 TEST_CASE("Q4_K errs no more than llama.cpp's") {
     CHECK(rms_error(SI_TYPE_Q4_K, draw(std::normal_distribution<float>(0, 0.02F))) < 0.0713 * 0.02);
     CHECK(rms_error(SI_TYPE_Q4_K, draw(std::uniform_real_distribution<float>(-1, 1))) <
@@ -165,8 +169,45 @@ TEST_CASE("Q4_K keeps values that it can hold") {
     CHECK(rms_error(SI_TYPE_Q4_K, on_grid) == 0);
 }
 
+TEST_CASE("the rotation gives the format's test values") {
+    const auto hex = [](const rotation::Signs& signs) {
+        std::string text;
+        for (const uint8_t byte : std::bit_cast<std::array<uint8_t, sizeof signs>>(signs)) {
+            text += {"0123456789abcdef"[byte >> 4], "0123456789abcdef"[byte & 15]};
+        }
+        return text;
+    };
+    CHECK(hex(rotation::kBefore) ==
+          "6f431f7edba4cc7df732616531ea6134acf88f3f38308757889d933fa3258e40");
+    CHECK(hex(rotation::kAfter) ==
+          "61b35e61a484ab8e3bc0812461c61c51b819d43a93ecf3be71423aeee9af0f39");
+    std::vector<float> values(rotation::kSize);
+    std::iota(values.begin(), values.end(), 0);
+    rotation::rotate(values.data());
+    CHECK(std::vector{values[0], values[1], values[2], values[3], values[255]} ==
+          std::vector<float>{-56.25, 53.75, -159.25, -62.75, 12});
+}
+
+TEST_CASE("MQ4V2 errs less than a grid from each half's least value to its greatest") {
+    std::vector<float> values = draw(std::student_t_distribution<float>(5));
+    std::fill_n(values.begin(), rotation::kSize, 0);
+    const std::vector<float> result = round_trip(SI_TYPE_MQ4V2, values);
+    double ours = 0;
+    double plain = 0;
+    for (size_t first = 0; first < values.size(); first += 128) {
+        if (first % rotation::kSize == 0) rotation::rotate(&values[first]);
+        const auto [low, high] = std::ranges::minmax(std::span(&values[first], 128));
+        for (size_t i = first; i < first + 128; ++i) {
+            ours += std::pow(result[i] - values[i], 2);
+            if (high > low)
+                plain += std::pow(std::remainder(values[i] - low, (high - low) / 15), 2);
+        }
+    }
+    CHECK(std::sqrt(ours / plain) < 0.95);
+}
+
 TEST_CASE("what cannot be quantised is an error") {
-    for (const si_type type : {SI_TYPE_Q8_0, SI_TYPE_Q4_K}) {
+    for (const si_type type : {SI_TYPE_Q8_0, SI_TYPE_Q4_K, SI_TYPE_MQ4V2}) {
         for (const float bad : {NAN, -INFINITY, 1e30F}) {
             std::vector<float> values(512, 1);
             values[300] = bad;

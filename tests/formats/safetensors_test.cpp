@@ -26,7 +26,7 @@ TEST_CASE("safetensors shapes come out fastest first, and other types keep their
     const Scratch folder;
     folder.write("model.safetensors",
                  SafetensorsWriter{{{"a", {{2, 3}, "F16", "abcdefghijkl"}},
-                                    {"b", {{2, 3, 1, 1, 1}, "F8_E4M3", "123456"}}}}
+                                    {"b", {{2, 3, 1, 1, 1}, "F8_E5M2", "123456"}}}}
                      .bytes());
     const Safetensors files = open_safetensors(folder.path());
     const StoredTensor& a = files.tensors.at("a");
@@ -35,7 +35,7 @@ TEST_CASE("safetensors shapes come out fastest first, and other types keep their
     CHECK(a.shape == Shape{3, 2, 1, 1});
     CHECK(std::string(a.data, a.data + 12) == "abcdefghijkl");
     CHECK(!b.type);
-    CHECK(b.type_name == "F8_E4M3");
+    CHECK(b.type_name == "F8_E5M2");
     CHECK(b.shape == Shape{1, 1, 1, 6});
 }
 

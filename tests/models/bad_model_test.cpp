@@ -108,6 +108,10 @@ TEST_CASE("a config that asks for something else is refused by name") {
          SI_UNSUPPORTED,
          {"'sliding_attention'"}},
         {"quantization_config", R"({"quant_method": "awq"})", SI_UNSUPPORTED, {"'awq'"}},
+        {"quantization_config",
+         R"({"transform_config": {"a": 1}})",
+         SI_UNSUPPORTED,
+         {"'transform_config'"}},
         {"rope_scaling", R"({"rope_type": "dynamic"})", SI_UNSUPPORTED, {"'dynamic'"}},
         {"rope_scaling", "[]", SI_BAD_MODEL, {"'rope_scaling' must be an object"}},
     };
@@ -120,10 +124,10 @@ TEST_CASE("a config that asks for something else is refused by name") {
 
 TEST_CASE("an unsupported architecture or type is named") {
     Twins twins("llama");
-    twins.gguf.tensors["output.weight"] = {{256}, 10, std::string(84, '\0')};
-    check_gguf(twins, SI_UNSUPPORTED, {"'output.weight'", "'Q2_K'"});
-    twins.safetensors.tensors["lm_head.weight"].type = "F8_E4M3";
-    check_folder(twins, SI_UNSUPPORTED, {"'lm_head.weight'", "'F8_E4M3'"});
+    twins.gguf.tensors["output.weight"] = {{256}, 35, std::string(66, '\0')};
+    check_gguf(twins, SI_UNSUPPORTED, {"'output.weight'", "'TQ2_0'"});
+    twins.safetensors.tensors["lm_head.weight"].type = "F8_E5M2";
+    check_folder(twins, SI_UNSUPPORTED, {"'lm_head.weight'", "'F8_E5M2'"});
     twins.set("expert_count", u32_value(8));
     check_gguf(twins, SI_UNSUPPORTED, {"Mixtral"});
     twins.gguf.keys["general.architecture"] = string_value("mamba");

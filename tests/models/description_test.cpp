@@ -183,7 +183,7 @@ TEST_CASE("drafter blocks and vision towers are skipped, whatever their type") {
     const ModelDescription plain = twins.from_gguf();
     twins.set("block_count", u32_value(3));
     twins.set("nextn_predict_layers", u32_value(1));
-    twins.gguf.tensors["blk.2.nextn.eh_proj.weight"] = {{256}, 10, std::string(84, '\0')};
+    twins.gguf.tensors["blk.2.nextn.eh_proj.weight"] = {{256}, 35, std::string(66, '\0')};
     twins.safetensors.tensors["mtp.fc.weight"] = {{2}, "F8_E4M3", "ab"};
     twins.safetensors.tensors["model.visual.patch_embed.proj.weight"] = {
         {1, 1, 1, 1, 1}, "BF16", "ab"};

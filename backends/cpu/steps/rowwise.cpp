@@ -16,6 +16,9 @@ class EmbedStep : public Step {
 public:
     explicit EmbedStep(const Site& site)
         : Step(site), op_(site.op.embed), table_(site.desc.weights[op_.weight]) {
+        if (is_rotated(table_.type) || table_.factors != nullptr) {
+            fail(SI_UNSUPPORTED, table_.name, ": an embedding can have no rotation or factors");
+        }
         kernel = concat("portable ", type_name(table_.type));
         reason = "every kernel set shares it";
     }

@@ -28,7 +28,7 @@ class LoadOptions(TypedDict, total=False):
     memory_budget: int | None
     checkpoint_budget: int | None
     kv_type: Literal["f16", "q8"] | None
-    quantize: Literal["none", "q8_0", "q4_k"] | None
+    quantize: Literal["none", "q8_0", "q4_k", "mq4v2"] | None
     enable_paths: Iterable[str] | None
     disable_paths: Iterable[str] | None
     draft: Literal["none", "mtp", "ngram", "model"] | None

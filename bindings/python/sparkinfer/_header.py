@@ -79,6 +79,7 @@ class Quantize(Constants):
     NONE = 0
     Q8_0 = 1
     Q4_K = 2
+    MQ4V2 = 3
 
 
 class Draft(Constants):

@@ -9,6 +9,7 @@ from ._config import logger
 from ._errors import FileError, InvalidArgumentError, UnsupportedError
 
 _REFERENCE = re.compile(r"hf:([\w-][\w.-]*/[\w-][\w.-]*)(?:/(.*?))?/*", re.ASCII)
+_MODEL_FILE = re.compile(r"\.(gguf|hfq|mq[^./]*)$")
 _SPLIT_GGUF = re.compile(r"(.*)-\d{5}-of-(\d{5})\.gguf")
 _OPTIONAL_FILES = (
     "tokenizer_config.json",
@@ -134,7 +135,7 @@ def _only_gguf(repository: _Repository, folder: str) -> str:
 
 
 def _fetch(repository: _Repository, path: str, vocabulary_only: bool) -> Path:
-    if not path.endswith(".gguf"):
+    if not _MODEL_FILE.search(path):
         if path.endswith((".safetensors", ".json")):  # a folder's files only make sense together
             path = posixpath.dirname(path)
         folder = posixpath.join(path, "")

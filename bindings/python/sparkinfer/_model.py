@@ -50,7 +50,7 @@ class Model(Resource):
         progress: Callable[[int, int], object] | None = None,
         **options: Unpack[LoadOptions],
     ) -> None:
-        """Loads a GGUF file, a Hugging Face folder, or "hf:owner/repo[/file]".
+        """Loads a GGUF or HFQ file, a Hugging Face folder, or "hf:owner/repo[/file]".
 
         `progress(done_bytes, total_bytes)` runs on this thread. Its exception cancels the load.
         """

@@ -15,8 +15,13 @@ namespace fs = std::filesystem;
 
 struct Reference {
     std::string repository;
-    std::string path;  // a GGUF file, or a folder with a final slash, or empty
+    std::string path;  // a model's file, or a folder with a final slash, or empty
 };
+
+bool is_model_file(const std::string& path) {
+    const std::string extension = fs::path(path).extension();
+    return extension == ".gguf" || extension == ".hfq" || extension.starts_with(".mq");
+}
 
 Reference parse_reference(const std::string& text) {
     constexpr const char* kNameLetters =
@@ -35,7 +40,7 @@ Reference parse_reference(const std::string& text) {
     // A folder's files only make sense together.
     if (path.ends_with(".safetensors") || path.ends_with(".json"))
         path = fs::path(path).parent_path();
-    if (!path.empty() && !path.ends_with(".gguf")) path += "/";
+    if (!path.empty() && !is_model_file(path)) path += "/";
     return {rest.substr(0, start - 1), path};
 }
 
@@ -116,7 +121,7 @@ std::string only_gguf(Repository& repository, const std::string& folder) {
 fs::path fetch_from(const Reference& reference, HttpClient* http, bool vocabulary_only) {
     Repository repository(reference.repository, http);
     const std::string& path = reference.path;
-    std::optional<fs::path> model = path.ends_with(".gguf")
+    std::optional<fs::path> model = is_model_file(path)
                                         ? fetch_gguf(repository, path)
                                         : fetch_folder(repository, path, vocabulary_only);
     if (!model) model = fetch_gguf(repository, only_gguf(repository, path));
