@@ -234,6 +234,16 @@ void check_experts(Suite& suite) {
     check_against_reference(suite, "256", many);
     check_against_reference(suite, "60_unnormalised", {.count = 60, .used = 4, .normalise = false});
     check_against_reference(suite, "one_used", {.used = 1, .shared = Shared::kPlain});
+    check_against_reference(suite, "16_and_shared",
+                            {.gate = SI_TYPE_IQ2_XS,
+                             .up = SI_TYPE_IQ1_S,
+                             .down = SI_TYPE_Q8_0,
+                             .count = 17,
+                             .used = 16,
+                             .input_width = 256,
+                             .hidden = 32,
+                             .shared = Shared::kPlain},
+                            17);
     check_against_reference(suite, "all_used", {.count = 4, .used = 4});
     check_against_reference(suite, "ties", {.count = 60, .used = 4, .logits = fill_ties});
     check_against_reference(suite, "skewed", {.logits = fill_skewed}, 150);
