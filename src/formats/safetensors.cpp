@@ -47,7 +47,10 @@ StoredTensor read_record(const std::string& name, const json& record, const Mapp
     for (const TypeTraits& traits : kTypes) {
         if (traits.block_values == 1 && tensor.type_name == traits.name) tensor.type = traits.type;
     }
-    uint64_t size = tensor.type ? block_bytes(*tensor.type) : 1;
+    // A drafter's map of tokens is read, though nothing is computed with it.
+    const bool is_index = tensor.type_name == "I64";
+    uint64_t size = is_index ? sizeof(int64_t) : 1;
+    if (tensor.type) size = block_bytes(*tensor.type);
     // Their scales are tensors of their own.
     if (tensor.type_name == "F8_E4M3") {
         tensor.type = SI_TYPE_FP8;
@@ -61,7 +64,7 @@ StoredTensor read_record(const std::string& name, const json& record, const Mapp
         tensor.shape[std::min(i, tensor.shape.size() - 1)] *= extent;
         if (__builtin_mul_overflow(size, extent, &size)) reject(" has a size that overflows");
     }
-    if (tensor.type && size != offsets->back() - offsets->front()) {
+    if ((tensor.type || is_index) && size != offsets->back() - offsets->front()) {
         reject(" has ", offsets->back() - offsets->front(), " bytes, but its shape needs ", size);
     }
     return tensor;

@@ -5,4 +5,5 @@ sparkinfer_component(models
           attention.cpp delta_rule.cpp feed_forward.cpp folder_checkpoint.cpp gguf_checkpoint.cpp
           model.cpp parts.cpp rope.cpp settings.cpp
           tensor_reader.cpp weight_builder.cpp weights.cpp
+          drafters/block.cpp drafters/drafters.cpp drafters/mtp.cpp
   LINK sparkinfer_formats)

@@ -11,7 +11,7 @@ constexpr Name kValueSize = {"attention.value_length", ""};
 constexpr Name kQuery = {"attn_q", "self_attn.q_proj"};
 constexpr Name kKey = {"attn_k", "self_attn.k_proj"};
 constexpr Name kValue = {"attn_v", "self_attn.v_proj"};
-constexpr Name kFused = {"attn_qkv", ""};
+constexpr Name kFused = {"attn_qkv", "self_attn.qkv_proj"};
 
 void require_full_attention(const LayerScope& layer) {
     constexpr Name kSliding = {"", "use_sliding_window"};
@@ -52,7 +52,7 @@ Linear fused_part(const LayerScope& layer, const std::string& tensor, uint64_t a
 }  // namespace
 
 Attention describe_attention(const LayerScope& layer, const AttentionStyle& style) {
-    if (!style.window) require_full_attention(layer);
+    if (!style.window && !layer.drafts) require_full_attention(layer);
     const ModelSettings& settings = layer.settings;
     Attention attention;
     attention.window = style.window.value_or(0);
@@ -69,8 +69,7 @@ Attention describe_attention(const LayerScope& layer, const AttentionStyle& styl
     const uint64_t query_rows = style.gated ? 2 * inner : inner;
     const uint64_t kv_rows = uint64_t{attention.kv_heads} * attention.head_size;
     const bool biased = settings.flag({"", "attention_bias"}, false);
-    if (const std::string fused = layer.tensor(kFused);
-        layer.from_gguf() && !style.gated && layer.weights.has(fused)) {
+    if (const std::string fused = layer.tensor(kFused); !style.gated && layer.weights.has(fused)) {
         const uint64_t rows = query_rows + 2 * kv_rows;
         attention.query = fused_part(layer, fused, rows, {0, query_rows, "query"}, kQuery);
         attention.key = fused_part(layer, fused, rows, {query_rows, kv_rows, "key"}, kKey);

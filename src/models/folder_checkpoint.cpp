@@ -127,6 +127,15 @@ void add_quantisation(const json& config, const std::string& path, SettingMap& v
 Checkpoint from_config(const json& config, const std::string& path, std::string name) {
     const json* nested = find_object(config, "text_config", path);
     SettingMap values = text_settings(nested != nullptr ? *nested : config, path);
+    // A drafter's settings may be spread over three objects.
+    if (const json* layers = find_object(config, "transformer_layer_config", path)) {
+        values.merge(text_settings(*layers, path));
+    }
+    if (const json* block = find_object(config, "dflash_config", path)) {
+        SettingMap preferred = text_settings(*block, path);
+        preferred.merge(values);
+        values = std::move(preferred);
+    }
     const auto tied = config.find("tie_word_embeddings");
     if (tied != config.end() && *tied == true) values["tie_word_embeddings"] = 1.0;
     add_quantisation(config, path, values);

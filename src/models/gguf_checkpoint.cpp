@@ -38,6 +38,9 @@ Checkpoint gguf_checkpoint(const std::shared_ptr<const Gguf>& gguf, const std::s
     for (const TypeTraits& traits : kTypes) {
         if (is_gguf_type(traits.type)) types += concat(types.empty() ? "" : ", ", traits.name);
     }
+    if (const std::string_view key = "tokenizer.ggml.mask_token_id"; metadata.has(key)) {
+        values["mask_token_id"] = to_setting(metadata, key, metadata.entries().find(key)->second);
+    }
     return {architecture,
             std::string(metadata.string("general.name", file_name(path))),
             ModelSettings(Container::kGguf, prefix, std::move(values)),

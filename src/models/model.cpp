@@ -8,13 +8,12 @@
 #include "formats/diagnose.h"
 #include "formats/hfq.h"
 #include "models/architectures/architectures.h"
+#include "models/drafters/drafters.h"
 #include "platform/error.h"
 
 namespace sparkinfer {
 namespace {
 
-constexpr Name kBlockCount = {"block_count", "num_hidden_layers"};
-constexpr Name kDraftBlocks = {"nextn_predict_layers", ""};
 constexpr Name kLayers = {"blk.", "layers."};
 constexpr Name kEmbedding = {"token_embd.weight", "embed_tokens.weight"};
 constexpr Name kOutputNorm = {"output_norm.weight", "norm.weight"};
@@ -94,10 +93,9 @@ ModelDescription describe_model(const Checkpoint& checkpoint, const Architecture
     model.architecture = architecture.name;
     model.name = checkpoint.name;
     model.trained_context = settings.count(kContextLength);
-    model.vocabulary_size = settings.count({"vocab_size", "vocab_size"});
-    model.width = settings.count({"embedding_length", "hidden_size"});
-    model.epsilon =
-        static_cast<float>(settings.positive({"attention.layer_norm_rms_epsilon", "rms_norm_eps"}));
+    model.vocabulary_size = settings.count(kVocabularySize);
+    model.width = settings.count(kWidth);
+    model.epsilon = static_cast<float>(settings.positive(kEpsilon));
     model.weights = WeightTable(checkpoint.tensors);
 
     WeightBuilder weights(checkpoint, quantise, model.weights);
@@ -168,11 +166,19 @@ ModelDescription ModelSource::describe(std::optional<si_type> quantise) const {
         fail(SI_INVALID_ARGUMENT, "cannot quantise to ", type_name(*quantise), " while loading");
     }
     Checkpoint checkpoint = open_checkpoint();
+    const auto refuse_if = [&](bool is_drafter) {
+        if (is_drafter) {
+            fail(SI_BAD_MODEL, "'", path_,
+                 "' is a drafter, which runs only beside its target model");
+        }
+    };
+    refuse_if(is_block_drafter(checkpoint));
     const Architecture& architecture = supported_architecture(checkpoint);
     if (!checkpoint.tensors) open_folder_tensors(checkpoint, path_);
     if (checkpoint.tensors->empty()) {
         fail(SI_BAD_MODEL, "'", path_, "' holds no tensors, so it can serve as a vocabulary only");
     }
+    refuse_if(is_mtp_sidecar(checkpoint));
     return describe_model(checkpoint, architecture, quantise);
 }
 

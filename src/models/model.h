@@ -138,9 +138,10 @@ public:
     // The result does not need the source to stay alive.
     [[nodiscard]] ModelDescription describe(std::optional<si_type> quantise = {}) const;
 
-private:
+    // A folder's has no tensors yet.
     [[nodiscard]] Checkpoint open_checkpoint() const;
 
+private:
     std::string path_;
     std::shared_ptr<const Gguf> gguf_;
     std::shared_ptr<const Hfq> hfq_;

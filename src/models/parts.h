@@ -11,6 +11,12 @@
 
 namespace sparkinfer {
 
+inline constexpr Name kBlockCount = {"block_count", "num_hidden_layers"};
+inline constexpr Name kDraftBlocks = {"nextn_predict_layers", ""};
+inline constexpr Name kVocabularySize = {"vocab_size", "vocab_size"};
+inline constexpr Name kWidth = {"embedding_length", "hidden_size"};
+inline constexpr Name kEpsilon = {"attention.layer_norm_rms_epsilon", "rms_norm_eps"};
+inline constexpr Name kWindow = {"attention.sliding_window", "sliding_window"};
 inline constexpr Name kMixerNorm = {"attn_norm", "input_layernorm"};
 inline constexpr Name kFeedForwardNorm = {"ffn_norm", "post_attention_layernorm"};
 inline constexpr Name kExpertCount = {"expert_count", "num_experts"};
@@ -36,6 +42,7 @@ struct LayerScope {
     std::string prefix;
     uint32_t width;
     ValueChange norm_change;
+    bool drafts = false;  // an MTP layer is in no list of layer types
 
     [[nodiscard]] bool from_gguf() const { return settings.container() == Container::kGguf; }
     [[nodiscard]] std::string tensor(Name name, std::string_view suffix = ".weight") const;

@@ -34,6 +34,11 @@ std::string ModelSettings::key(Name name) const {
     return concat(replacement_, plain.substr(redirected_prefix_.size()));
 }
 
+bool ModelSettings::has_any_under(std::string_view prefix) const {
+    const auto first = values_.lower_bound(prefix);
+    return first != values_.end() && first->first.starts_with(prefix);
+}
+
 std::string ModelSettings::spell(Name name) const {
     return concat("'", key_prefix_, key(name), "'");
 }
@@ -80,6 +85,15 @@ uint32_t ModelSettings::layer_count(Name name, uint32_t layer, std::optional<uin
     if (std::get_if<std::vector<double>>(find(name)) == nullptr)
         return count(name, fallback, least);
     return checked_count(name, entry<double>(name, layer, "a list of numbers"), least);
+}
+
+std::vector<uint32_t> ModelSettings::counts(Name name) const {
+    std::vector<uint32_t> list;
+    for (const double value : get<std::vector<double>>(name, "a list of numbers")) {
+        list.push_back(checked_count(name, value, 0));
+    }
+    if (list.empty()) fail(SI_BAD_MODEL, "setting ", spell(name), " is empty");
+    return list;
 }
 
 double ModelSettings::number(Name name) const {

@@ -37,6 +37,7 @@ public:
 
     [[nodiscard]] Container container() const { return container_; }
     [[nodiscard]] bool has(Name name) const { return find(name) != nullptr; }
+    [[nodiscard]] bool has_any_under(std::string_view prefix) const;
     // The full key, in quotes.
     [[nodiscard]] std::string spell(Name name) const;
 
@@ -50,6 +51,8 @@ public:
     [[nodiscard]] uint32_t layer_count(Name name, uint32_t layer,
                                        std::optional<uint32_t> fallback = {},
                                        uint32_t least = 1) const;
+    // A list of one or more whole numbers from 0.
+    [[nodiscard]] std::vector<uint32_t> counts(Name name) const;
     // Finite as an F32.
     [[nodiscard]] double number(Name name) const;
     // Finite as an F32, and above zero.

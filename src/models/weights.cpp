@@ -78,6 +78,12 @@ int32_t WeightTable::add(std::string name, si_weight entry, WeightRecipe recipe)
     return static_cast<int32_t>(entries_.size() - 1);
 }
 
+int32_t WeightTable::add_first_rows(const WeightTable& other, int32_t index, uint32_t most_rows) {
+    si_weight entry = other[index];
+    entry.rows = std::min(entry.rows, most_rows);
+    return add(entry.name, entry, other.recipes_[index]);
+}
+
 void WeightTable::add_note(int32_t index, std::string reason) {
     notes_.push_back({index, std::move(reason)});
 }

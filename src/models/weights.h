@@ -56,6 +56,8 @@ public:
 
     // Returns the index. The entry's name is replaced by `name`, and its factors by the recipe's.
     int32_t add(std::string name, si_weight entry, WeightRecipe recipe);
+    // A weight of another table, which must outlive this one, cut to `most_rows`.
+    int32_t add_first_rows(const WeightTable& other, int32_t index, uint32_t most_rows);
     void add_note(int32_t index, std::string reason);
     void set_divisors(int32_t matrix, int32_t vector) { divisors_[matrix] = vector; }
 

@@ -25,4 +25,8 @@ inline constexpr const Architecture* kArchitectures[] = {
 // A layer of the Qwen3.5 family, but for its feed-forward part.
 Layer describe_qwen35_mixer_and_norms(const LayerScope& layer);
 
+// What Laguna's layers share with drafters'. The first is for a folder, and 0 for a full layer.
+uint32_t listed_window(const LayerScope& layer);
+Linear describe_laguna_gate(const LayerScope& layer, const Attention& attention);
+
 }  // namespace sparkinfer

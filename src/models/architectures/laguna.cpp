@@ -28,22 +28,10 @@ bool is_listed_as(const LayerScope& layer, Name list, std::string_view wanted,
 }
 
 uint32_t window_of(const LayerScope& layer) {
-    constexpr Name kWindow = {"attention.sliding_window", "sliding_window"};
     const ModelSettings& settings = layer.settings;
-    if (!layer.from_gguf()) {
-        const bool slides = is_listed_as(layer, kLayerTypes, "sliding_attention", "full_attention");
-        return slides ? settings.count(kWindow) : 0;
-    }
+    if (!layer.from_gguf()) return listed_window(layer);
     const uint32_t period = settings.count({"attention.sliding_window_pattern", ""}, 4);
     return layer.index % period != 0 ? settings.count(kWindow, 0, 0) : 0;
-}
-
-Linear describe_gate(const LayerScope& layer, const Attention& attention) {
-    constexpr Name kGate = {"attn_gate", "self_attn.g_proj"};
-    const uint64_t elements = uint64_t{attention.heads} * attention.head_size;
-    const bool per_element = layer.weights.rows_of(layer.tensor(kGate)) == elements;
-    return layer.unbiased(kGate, {layer.width, per_element ? elements : attention.heads},
-                          {.precise = !per_element});
 }
 
 bool is_dense(const LayerScope& layer) {
@@ -58,7 +46,7 @@ Layer describe_layer(const LayerScope& layer) {
     result.mixer_norm = layer.norm(kMixerNorm, layer.width);
     Attention attention = describe_attention(
         layer, {.head_norms = true, .window = window_of(layer), .default_head_size = 128});
-    attention.gate = describe_gate(layer, attention);
+    attention.gate = describe_laguna_gate(layer, attention);
     result.mixer = attention;
     result.feed_forward_norm = layer.norm(kFeedForwardNorm, layer.width);
     if (is_dense(layer)) {
@@ -73,6 +61,19 @@ Layer describe_layer(const LayerScope& layer) {
 }
 
 }  // namespace
+
+uint32_t listed_window(const LayerScope& layer) {
+    const bool slides = is_listed_as(layer, kLayerTypes, "sliding_attention", "full_attention");
+    return slides ? layer.settings.count(kWindow) : 0;
+}
+
+Linear describe_laguna_gate(const LayerScope& layer, const Attention& attention) {
+    constexpr Name kGate = {"attn_gate", "self_attn.g_proj"};
+    const uint64_t elements = uint64_t{attention.heads} * attention.head_size;
+    const bool per_element = layer.weights.rows_of(layer.tensor(kGate)) == elements;
+    return layer.unbiased(kGate, {layer.width, per_element ? elements : attention.heads},
+                          {.precise = !per_element});
+}
 
 constexpr Architecture kLaguna = {"laguna", {"LagunaForCausalLM", "laguna"}, describe_layer};
 

@@ -27,7 +27,7 @@ Layer describe_layer(const LayerScope& layer) {
 Layer describe_qwen35_mixer_and_norms(const LayerScope& layer) {
     Layer result;
     result.mixer_norm = layer.norm(kMixerNorm, layer.width);
-    if (is_recurrent(layer)) {
+    if (!layer.drafts && is_recurrent(layer)) {
         result.mixer = describe_delta_rule(layer);
     } else {
         // The three positions of multimodal RoPE are equal for text, which leaves plain RoPE.

@@ -1,0 +1,171 @@
+// Runs single passes of a target's and a drafter's plans, for a test that knows what they must
+// give.
+//
+//     drafter_probe TARGET DRAFTER [cuda [MODULE FOLDER]]
+//
+// Its first line has the drafter's most drafts, its mask token, and whether it drafts from the
+// anchor. A request is: the model (0 for the target), the plan, the first position, how many rows
+// to keep, how many of the last rows are outputs, the temperature, and two lists, each after its
+// length: tokens and input. The reply has a line each for the tap, the logits and the tokens.
+#include <iostream>
+#include <limits>
+
+#include "plan/lower.h"
+#include "plan/lower_drafter.h"
+#include "plan/passes.h"
+#include "runtime/device_model.h"
+#include "runtime/devices.h"
+
+namespace sparkinfer {
+namespace {
+
+constexpr uint32_t kWideRows = 32, kCapacity = 96;
+
+template <class T>
+std::vector<T> read_list() {
+    size_t count = 0;
+    std::cin >> count;
+    std::vector<T> list(count);
+    for (T& item : list) std::cin >> item;
+    return list;
+}
+
+template <class T>
+void print_line(const std::vector<T>& list) {
+    for (const T item : list) std::cout << item << ' ';
+    std::cout << '\n';
+}
+
+class Probed {
+public:
+    Probed(const Device& device, const WeightTable& weights, std::vector<Plan> plans)
+        : table_(*device.table), plans_(std::move(plans)) {
+        for (Plan& plan : plans_) {
+            run_passes(plan, {});
+            views_.push_back(view_of(plan));
+        }
+        desc_.device = device.index;
+        desc_.threads = 2;
+        desc_.paths = SI_PATH_MOE_DEVICE_TILEMAP;
+        desc_.capacity = kCapacity;
+        desc_.weight_count = static_cast<uint32_t>(weights.entries().size());
+        desc_.weights = weights.entries().data();
+        desc_.plan_count = static_cast<uint32_t>(views_.size());
+        desc_.plans = views_.data();
+        si_model* model = nullptr;
+        call_backend(table_.create_model, &desc_, &model);
+        model_.reset(model);
+    }
+
+    void load(int32_t weight, const WeightTable& from, int32_t index) const {
+        const WeightData data = from.load(index, 1);
+        call_backend(table_.load_weight, model_.get(), weight, data.bytes.data(), data.lasting());
+    }
+
+    void answer() {
+        uint32_t index = 0, position = 0, kept = 0, output_count = 0;
+        si_sampler sampler = {7, 0, 1, 0, 1, 0, 0, 0, 0};
+        std::cin >> index >> position >> kept >> output_count >> sampler.temperature;
+        std::vector<si_row> rows;
+        for (const int32_t token : read_list<int32_t>()) {
+            rows.push_back({sequence(), position + static_cast<uint32_t>(rows.size()), token});
+        }
+        const std::vector<float> input = read_list<float>();
+        const auto count = static_cast<uint32_t>(rows.size());
+        std::vector<si_output> outputs;
+        for (uint32_t row = count - output_count; row < count; ++row)
+            outputs.push_back({row, sampler});
+
+        const Plan& plan = plans_.at(index);
+        const auto poisoned = [&](uint32_t row_count, int32_t value) {
+            return std::vector(value != SI_NONE ? size_t{row_count} * plan.values[value].width : 0,
+                               std::numeric_limits<float>::quiet_NaN());
+        };
+        std::vector<float> tap = poisoned(count, plan.tap);
+        std::vector<float> logits =
+            poisoned(output_count, outputs.empty() ? SI_NONE : plan.ops.back().sample.logits);
+        std::vector<int32_t> tokens(output_count, SI_TOKEN_INVALID);
+        if (input.size() != poisoned(count, plan.input).size()) {
+            fail(SI_INVALID_ARGUMENT, "the input does not fit the plan");
+        }
+
+        if (position < length_) call_backend(table_.rewind, sequence(), position);
+        if (!input.empty()) {
+            call_backend(table_.write_value, model_.get(), index, plan.input, count, input.data());
+        }
+        const si_pass pass = {index,          count,         output_count,  rows.data(),
+                              outputs.data(), tokens.data(), logits.data(), {}};
+        call_backend(table_.run, model_.get(), &pass);
+        call_backend(table_.wait, model_.get());
+        if (!tap.empty()) {
+            call_backend(table_.read_value, model_.get(), index, plan.tap, count, tap.data());
+        }
+        call_backend(table_.commit, sequence(), kept);
+        length_ = position + kept;
+        print_line(tap);
+        print_line(logits);
+        print_line(tokens);
+    }
+
+private:
+    si_sequence* sequence() {
+        if (!sequence_) {
+            si_sequence* created = nullptr;
+            call_backend(table_.create_sequence, model_.get(), &created);
+            sequence_.reset(created);
+        }
+        return sequence_.get();
+    }
+
+    const si_backend& table_;
+    std::vector<Plan> plans_;
+    std::vector<si_plan> views_;
+    si_model_desc desc_{};
+    std::unique_ptr<si_model, void (*)(si_model*)> model_{nullptr, table_.destroy_model};
+    std::unique_ptr<si_sequence, void (*)(si_sequence*)> sequence_{nullptr,
+                                                                   table_.destroy_sequence};
+    uint32_t length_ = 0;
+};
+
+void serve(const std::vector<std::string>& arguments) {
+    ModelDescription target = ModelSource(arguments.at(0)).describe();
+    const DrafterDescription drafter = describe_drafter(ModelSource(arguments.at(1)), target);
+    target.taps = drafter.taps;
+
+    Settings settings;
+    settings.backend = arguments.size() > 2 ? BackendKind::kCuda : BackendKind::kCpu;
+    if (arguments.size() > 3) settings.module_directory = arguments[3];
+    const Device device = choose_device(settings);
+    const bool f16 = device.table->traits.wide_f16 != 0;
+    Probed targets(device, target.weights,
+                   {lower(target, SI_NARROW_ROWS, f16), lower(target, kWideRows, f16)});
+    Probed drafters(device, drafter.model.weights,
+                    {lower_draft(drafter), lower_context(drafter, SI_NARROW_ROWS, f16),
+                     lower_context(drafter, kWideRows, f16)});
+    for (int32_t i = 0; i < std::ssize(target.weights.entries()); ++i) {
+        targets.load(i, target.weights, i);
+    }
+    for (int32_t i = 0; i < std::ssize(drafter.model.weights.entries()); ++i) {
+        const auto loan = std::ranges::find(drafter.loans, i, &Loan::weight);
+        loan != drafter.loans.end() ? drafters.load(i, target.weights, loan->lender)
+                                    : drafters.load(i, drafter.model.weights, i);
+    }
+
+    std::cout.precision(9);
+    std::cout << drafter.most_drafts() << ' ' << drafter.mask_token << ' '
+              << drafter.drafts_from_anchor << '\n';
+    // Reading flushes what was written.
+    for (int model = 0; std::cin >> model;) (model == 0 ? targets : drafters).answer();
+}
+
+}  // namespace
+}  // namespace sparkinfer
+
+int main(int count, char** arguments) {
+    try {
+        sparkinfer::serve({arguments + 1, arguments + count});
+    } catch (const std::exception& error) {
+        std::cerr << error.what() << '\n';
+        return 1;
+    }
+}

@@ -1,0 +1,329 @@
+"""The drafters' plans against NumPy, with random weights, and what is refused at load.
+
+A faulty drafter only lowers acceptance, so no test of speculation's text would notice one.
+"""
+
+import contextlib
+import functools
+import json
+import subprocess
+
+import drafter_reference as reference
+import numpy as np
+import pytest
+import synth_drafter
+from safetensors.numpy import load_file, save_file
+
+TARGET, DRAFTER = 0, 1
+NARROW, WIDE = 0, 1
+DRAFT, NARROW_CONTEXT, WIDE_CONTEXT = 0, 1, 2
+
+SMALL = ("embd=96", "ff=64", "expert_ff=32", "kv_heads=1")
+HYBRID = (*SMALL, "heads=2", "k_heads=1", "v_heads=2")
+TARGETS = {
+    "dense": ("tiny-qwen35", *HYBRID, "mtp=1"),
+    "routed": ("tiny-qwen35moe", *HYBRID, "experts=3", "top_k=3", "mtp=1"),
+    "headless": ("tiny-qwen35", *HYBRID),
+    "large_vocabulary": ("tiny-qwen35", *HYBRID, "embd=32", "layers=1", "vocab=66000", "mtp=1"),
+    "laguna": ("tiny-laguna", *SMALL, "layers=3", "heads=1", "window_heads=2", "experts=2", "top_k=2"),
+}  # fmt: skip
+
+# A logit's deviation is about 2.5, and these are fractions of it. In F32, keys that round the other
+# way into the F16 cache make the error. A GPU also rounds its queries and its prefill to F16.
+TOLERANCES = {
+    ("F32", False): 2e-3,
+    ("F32", True): 2e-2,
+    ("Q8_0", False): 0.15,
+    ("Q8_0", True): 0.15,
+}
+
+
+@pytest.fixture(scope="session")
+def files(synth, tmp_path_factory):
+    @functools.cache
+    def make(name, kind=None, form=".gguf", weights="F32", changed=(), **sizes):
+        """A target, or with `kind` a drafter for it, as if it were `changed`."""
+        preset, *settings = TARGETS[name]
+        if kind is None:
+            return synth(preset, "--type", weights, *(f"--set={s}" for s in settings))
+        sizes = {"ff": 64, "heads": 2, "kv_heads": 1} | sizes
+        drafter = synth_drafter.build(kind, preset, [*settings, *changed], sizes, weights)
+        return synth_drafter.write(drafter, tmp_path_factory.mktemp(kind) / f"drafter{form}", 2)
+
+    return make
+
+
+class Probe:
+    def __init__(self, process, tolerance, brief):
+        self.process, self.tolerance, self.brief = process, tolerance, brief
+        self.most_drafts, self.mask, self.from_anchor = map(int, self.line())
+
+    def line(self):
+        text = self.process.stdout.readline()
+        assert text, "the probe has failed"
+        return np.array(text.split(), np.float64)
+
+    def run(self, model, plan, position, tokens, fed=(), keep=None, outputs=0, temperature=0):
+        """Gives the tap, the logits and the tokens."""
+        fed, keep = np.ravel(fed), len(tokens) if keep is None else keep
+        request = [model, plan, position, keep, outputs, temperature]
+        print(*request, len(tokens), *tokens, len(fed), *fed, file=self.process.stdin, flush=True)
+        tap, logits, drawn = self.line(), self.line(), self.line()
+        return tap.reshape(len(tokens), -1), logits.reshape(outputs or 1, -1), [*map(int, drawn)]
+
+    def expect(self, actual, expected):
+        present = np.isfinite(expected)
+        assert actual.shape == expected.shape and (actual[~present] < -1e29).all()
+        bound = self.tolerance * expected[present].std()
+        np.testing.assert_allclose(actual[present], expected[present], atol=bound, rtol=0)
+
+
+@pytest.fixture
+def probe(request, build_dir):
+    """Starts the probe on the backend that the test is parametrised with."""
+    flags = []
+    if request.param != "cpu":
+        gpu = request.getfixturevalue("gpu_" + request.param)
+        flags = ["cuda", *gpu]
+    with contextlib.ExitStack() as stack:
+
+        def start(model, drafter, weights="F32"):
+            command = [build_dir / "bin" / "drafter_probe", model, drafter, *flags]
+            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+            process = stack.enter_context(subprocess.Popen(command, **pipes))
+            return Probe(process, TOLERANCES[weights, bool(flags)], request.param == "emulator")
+
+        yield start
+
+
+@pytest.fixture(scope="session")
+def gpu_emulator(build_dir):
+    return [build_dir / "emulator"]
+
+
+@pytest.fixture(scope="session")
+def gpu_device(sparkinfer):
+    devices = json.loads(sparkinfer("devices", "--json").stdout)
+    if not any(device["backend"] == "cuda" and device["available"] for device in devices):
+        pytest.skip("there is no CUDA device, so only the CPU and the emulator run")
+    return []
+
+
+def on_backends(cases, emulated):
+    runs = [(backend, case) for backend in ("cpu", "device") for case in cases]
+    runs += [("emulator", case) for case in emulated]
+    return pytest.mark.parametrize("probe, case", runs, indirect=["probe"])
+
+
+def read_prompt(probe):
+    """A wide and a narrow pass of the target. Gives their tokens and taps."""
+    tokens = [(37 + 101 * index) % 500 for index in range(22)]
+    wide = probe.run(TARGET, WIDE, 0, tokens[:19])[0]
+    return tokens, np.vstack([wide, probe.run(TARGET, NARROW, 19, tokens[19:])[0]])
+
+
+def verify(probe, tokens, taps, rows, accepted):
+    """Has the target keep the anchor and some drafts. Gives all the tokens and taps."""
+    new = probe.run(TARGET, NARROW, len(tokens), rows, keep=accepted + 1)[0]
+    return tokens + rows[: accepted + 1], np.vstack([taps, new[: accepted + 1]])
+
+
+# The target, and where its head is: in its own file, or in a sidecar of this form and these sizes.
+MTP = {
+    "dense": ("dense", None, "F32", {}),
+    "routed": ("routed", None, "F32", {}),
+    "quantised": ("routed", None, "Q8_0", {}),
+    "first_tokens": ("large_vocabulary", None, "F32", {}),
+    "sidecar": ("headless", ".gguf", "F32", {}),
+    "optional_tensors": ("headless", ".gguf", "F32", {"own_ends": True}),
+    "dense_folder": ("headless", "", "F32", {}),
+    "routed_folder": ("routed", "", "F32", {}),
+}
+
+
+@on_backends(MTP, emulated=["quantised"])
+def test_mtp_agrees_with_numpy(probe, files, case):
+    name, form, weights, sizes = MTP[case]
+    model = files(name, weights=weights)
+    probe = probe(model, model if form is None else files(name, "mtp", form, **sizes), weights)
+    trunk = reference.File(model)
+    head = trunk if form is None else reference.File(files(name, "mtp", **sizes))
+
+    def after_zeros(states):
+        return np.pad(states, ((1, 0), (0, 0)))
+
+    tokens, taps = read_prompt(probe)
+    probe.run(DRAFTER, WIDE_CONTEXT, 0, tokens[:19], after_zeros(taps)[:19])
+    known = 19
+    for turn, accepted in enumerate([1, 3] if probe.brief else [1, 3, 0, 2, 1]):
+        states = reference.output_states(trunk, tokens)
+        probe.expect(taps, states)
+        # The drafter catches up in a pass of its own, or in that of the first step.
+        if turn % 2 == 0 and known < len(tokens):
+            probe.run(DRAFTER, NARROW_CONTEXT, known, tokens[known:], after_zeros(taps)[known:-1])
+            known = len(tokens)
+        guessed, states = [*tokens, 11 + turn], after_zeros(states)
+        fed = after_zeros(taps)[known:]
+        for _ in range(3):
+            tap, logits, [draft] = probe.run(DRAFTER, DRAFT, known, guessed[known:], fed, outputs=1)
+            state, expected = reference.mtp_step(trunk, head, guessed, states)
+            probe.expect(tap[-1], state)
+            probe.expect(logits[0], expected[:65536])
+            assert draft == logits.argmax()
+            known, fed, states = len(guessed), tap[-1:], np.vstack([states, state])
+            guessed.append(draft)
+        known = len(tokens) + 1
+        tokens, taps = verify(probe, tokens, taps, guessed[len(tokens) :], accepted)
+
+
+# The target, the drafter's kind and sizes, and whether its anchor's row gives a draft.
+BLOCKS = {
+    "dflash": ("routed", "dflash", {"block": 16}, False),
+    "dflash_reduced": ("headless", "dflash", {"reduced": 80, "own_ends": True}, False),
+    "dspark": ("headless", "dspark", {}, True),
+    "dspark_reduced": ("headless", "dspark", {"reduced": 80, "from_anchor": False}, False),
+    "dspark_by_token": ("laguna", "dspark", {"reduced": 80, "link_by_token": True}, True),
+    "laguna": ("laguna", "laguna", {}, False),
+    "laguna_full": ("laguna", "laguna", {"window": 0}, False),
+}
+BLOCK_CASES = [f"{name}-{form}" for name in BLOCKS for form in ("gguf", "folder")]
+
+
+@on_backends(
+    [*BLOCK_CASES, "dspark-quantised", "laguna-quantised"],
+    emulated=["dspark_reduced-gguf", "laguna-quantised"],
+)
+def test_block_drafter_agrees_with_numpy(probe, files, case):
+    variant, form = case.split("-")
+    name, kind, sizes, from_anchor = BLOCKS[variant]
+    weights = "Q8_0" if form == "quantised" else "F32"
+    model, path = files(name, weights=weights), files(name, kind, weights=weights, **sizes)
+    probe = probe(model, files(name, kind, "", **sizes) if form == "folder" else path, weights)
+    trunk, drafter = reference.File(model), reference.File(path)
+    lead = 0 if from_anchor else 1
+    assert (probe.mask, probe.from_anchor) == (510, from_anchor)
+    assert probe.most_drafts == drafter.keys["block_size"] - lead
+
+    tokens, taps = read_prompt(probe)
+    probe.run(DRAFTER, WIDE_CONTEXT, 0, tokens[:19], taps[:19])
+    known = 19
+    rounds = [(probe.most_drafts, 2), (3, 3), (1, 0), (probe.most_drafts, 5), (4, 1)]
+    for turn, (count, accepted) in enumerate(rounds[:2] if probe.brief else rounds):
+        true_taps = reference.layer_taps(trunk, drafter, tokens)
+        probe.expect(taps, true_taps)
+        probe.run(DRAFTER, NARROW_CONTEXT, known, tokens[known:], taps[known:])
+        known = len(tokens)
+        block = [11 + turn] + [probe.mask] * (count + lead - 1)
+        # With a temperature, the chain must follow the drafts that are drawn, not the likeliest.
+        temperature = 4 * (turn % 2)
+        options = {"keep": 0, "outputs": len(block), "temperature": temperature}
+        _, logits, drafts = probe.run(DRAFTER, DRAFT, known, block, **options)
+        rows = [block[0], *drafts[:count]]
+        for index, base in enumerate(
+            reference.block_logits(trunk, drafter, true_taps, block)[lead:]
+        ):
+            probe.expect(logits[index], reference.draft_logits(trunk, drafter, base, rows[index]))
+        assert (drafts[:count] == logits[:count].argmax(1).tolist()) == (temperature == 0)
+        tokens, taps = verify(probe, tokens, taps, rows, accepted)
+
+
+@pytest.fixture
+def refusal(build_dir):
+    def run(model, drafter):
+        command = [build_dir / "bin" / "drafter_probe", model, drafter]
+        result = subprocess.run(command, input="", capture_output=True, text=True)
+        assert result.returncode == 1
+        return result.stderr
+
+    return run
+
+
+@pytest.mark.parametrize("form", [".gguf", ""])
+@pytest.mark.parametrize(
+    "kind, changed, message",
+    [
+        ("mtp", "vocab=600", "vocabulary has 600 tokens, but the target's has 512"),
+        ("mtp", "embd=64", "is 64, but the target's is 96"),
+        ("dflash", "vocab=600", "vocabulary has 600 tokens, but the target's has 512"),
+        ("dspark", "embd=64", "is 64, but the target's is 96"),
+        ("dflash", "layers=5", "but the target has 4 layers"),
+    ],
+)
+def test_misfit_is_named(refusal, files, form, kind, changed, message):
+    assert message in refusal(files("headless"), files("headless", kind, form, changed=(changed,)))
+
+
+def test_missing_or_foreign_mtp_head_is_named(refusal, files):
+    assert "has no MTP head" in refusal(files("headless"), files("headless"))
+    assert "has no MTP head" in refusal(files("laguna"), files("laguna"))
+    assert "'qwen35moe', but the target's is 'qwen35'" in refusal(files("dense"), files("routed"))
+
+
+@pytest.mark.parametrize("kind, form", [("mtp", ".gguf"), ("mtp", ""), ("dflash", ".gguf")])
+def test_drafter_is_refused_as_a_model(refusal, files, kind, form):
+    drafter = files("headless", kind, form)
+    assert "is a drafter" in refusal(drafter, drafter)
+
+
+@pytest.mark.parametrize(
+    "keys, message",
+    [
+        ({"general.architecture": "qwen35-dflash-draft"}, "'qwen35-dflash-draft' is not supported"),
+        ({"dflash.hyper_connection.count": 4}, "DeepSeek-V4"),
+        ({"dflash.decoder_arch": "other"}, "layers of 'other'"),
+        ({"dflash.target_layers": np.zeros(17, np.int32)}, "17 taps"),
+        ({"dflash.target_layers": np.zeros(0, np.int32)}, "'dflash.target_layers' is empty"),
+        ({"dflash.block_size": 1}, "'dflash.block_size' is 1"),
+        ({"tokenizer.ggml.mask_token_id": 512}, "mask token is 512"),
+    ],
+)
+def test_bad_gguf_drafter_is_named(refusal, files, tmp_path, keys, message):
+    preset, *settings = TARGETS["headless"]
+    drafter = synth_drafter.build("dflash", preset, settings, {}, None)
+    drafter.model.meta |= keys
+    assert message in refusal(
+        files("headless"), synth_drafter.write(drafter, tmp_path / "d.gguf", 1)
+    )
+
+
+@pytest.fixture
+def edited(files, tmp_path):
+    """A DSpark folder with a reduced vocabulary, after changes. None removes a setting."""
+
+    def make(settings, tensors):
+        source = files("headless", "dspark", "", reduced=80)
+        config = json.loads((source / "config.json").read_text()) | settings
+        (tmp_path / "config.json").write_text(json.dumps(config))
+        save_file(load_file(source / "model.safetensors") | tensors, tmp_path / "model.safetensors")
+        return tmp_path
+
+    return make
+
+
+@pytest.mark.parametrize(
+    "settings, tensors, message",
+    [
+        ({"architectures": ["DFlash2DraftModel"]}, {}, "'DFlash2DraftModel' is not supported"),
+        ({}, {"candidate_selector.weight": np.zeros(4, np.float32)}, "DFlash2"),
+        ({"dflash_config": {"mask_token_id": 1}}, {}, "'target_layer_ids' is missing"),
+        (
+            {},
+            {"d2t": np.full(80, 500)},
+            "row 12 the token 512, which the target's vocabulary lacks",
+        ),
+        ({}, {"d2t": -np.arange(80)}, "row 1 the token 0, which an earlier row has"),
+        ({}, {"d2t": np.zeros(80, np.int16)}, "'d2t' must be a list of I64"),
+    ],
+)
+def test_bad_drafter_folder_is_named(refusal, files, edited, settings, tensors, message):
+    assert message in refusal(files("headless"), edited(settings, tensors))
+
+
+@pytest.mark.parametrize("probe", ["cpu"], indirect=True)
+def test_taps_may_count_layer_inputs(probe, files, edited):
+    settings = {"dflash_config": None, "mask_token_id": 3, "aux_hidden_state_layer_ids": [4, 0, 2]}
+    probe = probe(files("headless"), edited(settings, {}))
+    assert (probe.most_drafts, probe.mask, probe.from_anchor) == (15, 3, False)
+    tokens, taps = read_prompt(probe)
+    inputs = reference.streams(reference.File(files("headless")), tokens)
+    probe.expect(taps, np.hstack([inputs[4], inputs[0], inputs[2]]))
