@@ -48,7 +48,8 @@ private:
     [[nodiscard]] SI_DEVICE_FN float4 scaled(const ItemSums<kType>& sums, uint32_t strip,
                                              uint32_t half) const {
         const auto sum = [&](uint32_t i) {
-            return static_cast<float>(sums[2 * strip + i / 2][2 * half + i % 2]);
+            const auto value = sums[2 * strip + i / 2][2 * half + i % 2];
+            return static_cast<float>(value);
         };
         const float4 four = {sum(0), sum(1), sum(2), sum(3)};
         if constexpr (kType == PanelType::kF16) return four;
