@@ -36,8 +36,7 @@ LAYOUTS = {
     "nvfp4-modelopt": nvfp4("modelopt"),
     "nvfp4-compressed": nvfp4("compressed-tensors"),
 }
-# Typical relative errors of a row of logits. The first is that of F16 operands and keys, and the
-# second that of 8-bit activations. A misplaced scale or head gives over 0.3.
+# Bounds on the median relative error of a row of logits: with F16 operands, and with 8-bit inputs.
 FLOAT_ERROR, Q8_ERROR = 0.004, 0.04
 
 
