@@ -234,8 +234,8 @@ def test_logits_on_the_cpu(expect_twin, tmp_path, kind, experts):
 @pytest.mark.parametrize("kind", MODELS)
 @pytest.mark.parametrize("experts", [None, "apart"])
 def test_logits_on_cuda(target, expect_twin, tmp_path, kind, experts):  # noqa: F811
-    if target.emulated and (kind not in ("mixed", "mq4v2") or experts):
-        pytest.skip("the emulator is slow, and takes two models that have all three types")
+    if target.emulated and kind not in ("mixed", "mq4v2"):
+        pytest.skip("the emulator is slow, and takes the two kinds that have all three types")
     expect_twin(*saved(kind, experts, tmp_path), target.flags)
 
 

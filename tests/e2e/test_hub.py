@@ -131,6 +131,11 @@ def test_a_split_gguf_brings_all_its_parts(load, hub):
     assert f"{parts[0]}': not a GGUF file" in message
 
 
+def test_an_hfq_file_is_fetched_by_its_name(load, hub):
+    hub.files = {"model.mq4-xt": b"HFQM" + bytes(4)}
+    assert "model.mq4-xt': HFQ version 0" in load(f"{REPO}/model.mq4-xt", status=1)
+
+
 def test_a_repository_of_gguf_files(load, hub, weights):
     hub.files |= {"mmproj-F16.gguf": b"", "config.json": b"{}"}
     load(REPO)
