@@ -20,6 +20,7 @@ type Config struct {
 	DisablePaths     Path
 	Draft            Draft
 	DraftPath        string // for DraftModel
+	DraftWidth       int    // rows of a speculative round; 0 adapts
 	VocabularyOnly   bool   // tokenizer and template, with no weights and no device
 	ModuleDirectory  string
 
@@ -57,6 +58,7 @@ func (c *Config) with(body func(*C.sparkinfer_config, *logSink) error) error {
 	config.disable_paths = C.uint64_t(c.DisablePaths)
 	config.draft = C.int32_t(c.Draft)
 	config.draft_path, config.draft_path_length = a.optionalText(c.DraftPath)
+	config.draft_width = a.uint32(c.DraftWidth, "DraftWidth")
 	config.module_directory, config.module_directory_length = a.optionalText(c.ModuleDirectory)
 	if c.VocabularyOnly {
 		config.vocabulary_only = 1

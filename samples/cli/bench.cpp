@@ -5,6 +5,7 @@
 #include "console.h"
 #include "files.h"
 #include "measure.h"
+#include "request.h"
 
 namespace cli {
 namespace {
@@ -61,43 +62,55 @@ std::string stages_text(std::vector<StageGroup> stages, double bandwidth) {
 }
 
 struct DecodeTotals {
-    std::vector<double> rates;
+    std::vector<double> rates, round_seconds;
     uint64_t replies = 0;
     uint64_t text_bytes = 0;
+    uint64_t drafted = 0, accepted = 0;
 };
 
 DecodeTotals add_up(const std::vector<DecodeRun>& runs) {
     DecodeTotals totals;
     for (const DecodeRun& run : runs) {
         totals.rates.push_back(run.rate());
+        totals.round_seconds.push_back(run.round_seconds());
         for (const DecodeSpan& span : run.spans) {
             totals.replies += span.replies;
             totals.text_bytes += span.text.size();
+            totals.drafted += span.drafted_tokens;
+            totals.accepted += span.accepted_tokens;
         }
     }
     return totals;
 }
 
+// Empty without --text.
+std::vector<int32_t> read_prompt(Options options) {
+    if (!options.bench.text_file) return {};
+    options.prompt.text = read_text_if_given(options.bench.text_file);
+    return Request(options).prompt_tokens(load_vocabulary(options.model));
+}
+
 }  // namespace
 
 int bench_command(const Options& options) {
-    if (options.width > 1) {
-        throw std::runtime_error("--width above 1: this version has no speculative decoding");
-    }
     const BenchOptions& bench = options.bench;
     std::optional<std::string> schema = read_text_if_given(bench.schema_file);
+    std::vector<int32_t> prompt = read_prompt(options);
     double load_seconds = 0;
-    const Model model =
-        load_model_for(Benchmark::context_needed(bench), options.model, &load_seconds);
+    // The last rounds keep a fixed width too.
+    const uint32_t overhang = std::max(options.model.config.draft_width, 1U) - 1;
+    const Model model = load_model_for(Benchmark::context_needed(bench) + prompt.size() + overhang,
+                                       options.model, &load_seconds);
+    const bool drafts = options.model.config.draft != SPARKINFER_DRAFT_NONE;
     const sparkinfer_model_info info = model_info(model);
 
-    Benchmark benchmark(model, bench, std::move(schema));
+    Benchmark benchmark(model, bench, std::move(schema), std::move(prompt));
     const auto prefill = bench.prompt > 0 ? benchmark.prefill_rates() : std::vector<double>();
     const auto runs = bench.generate > 0 ? benchmark.decode_runs() : std::vector<DecodeRun>();
-    const auto [decode, replies, text_bytes] = add_up(runs);
+    const auto [decode, round_seconds, replies, text_bytes, drafted, accepted] = add_up(runs);
     if (bench.verify) benchmark.verify_alone(runs);
     const auto stages = bench.stages ? benchmark.stages() : std::vector<StageGroup>();
-    const double round_ms = decode.empty() ? 0 : 1000.0 * bench.chats / median(decode);
+    const double round_ms = decode.empty() ? 0 : 1000 * median(round_seconds);
 
     if (options.json) {
         Json report = {{"device", info.device},
@@ -112,6 +125,7 @@ int bench_command(const Options& options) {
                        {"round_ms", decode.empty() ? Json() : Json(round_ms)},
                        {"prefill_runs", prefill},
                        {"decode_runs", decode}};
+        if (drafts) report.update({{"drafted", drafted}, {"accepted", accepted}});
         if (bench.schema_file) report["replies"] = replies;
         if (bench.verify) report["verified_bytes"] = text_bytes;
         if (bench.stages) report["stages"] = stages_json(stages, bench.bandwidth_gb_s);
@@ -127,6 +141,10 @@ int bench_command(const Options& options) {
         const std::string chats = bench.chats > 1 ? format(" x %u chats", bench.chats) : "";
         table.push_back({format("decode %u", bench.generate) + chats,
                          rate_text(decode) + format(", %.3f ms a round", round_ms)});
+    }
+    if (drafts) {
+        table.push_back(
+            {"drafts", std::to_string(accepted) + " of " + std::to_string(drafted) + " accepted"});
     }
     if (bench.schema_file) table.push_back({"schema", std::to_string(replies) + " replies"});
     if (bench.verify) {

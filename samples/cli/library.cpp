@@ -50,11 +50,18 @@ sparkinfer_config make_config(const ModelOptions& options) {
 }
 
 Model load_model(const ModelOptions& options, double* load_seconds) {
-    const std::string path = hub::is_reference(options.name)
-                                 ? hub::fetch_model(options.name, options.config.vocabulary_only)
-                                 : options.name;
-    ProgressBar bar("Loading");
     sparkinfer_config config = make_config(options);
+    const auto locate = [&](const std::string& name) {
+        return hub::is_reference(name) ? hub::fetch_model(name, config.vocabulary_only) : name;
+    };
+    const std::string path = locate(options.name);
+    std::string draft_path;
+    if (config.draft == SPARKINFER_DRAFT_MODEL) {
+        draft_path = config.vocabulary_only ? options.draft_name : locate(options.draft_name);
+        config.draft_path = draft_path.data();
+        config.draft_path_length = draft_path.size();
+    }
+    ProgressBar bar("Loading");
     config.progress_user = &bar;
     config.progress = [](void* user, uint64_t done_bytes, uint64_t total_bytes) {
         static_cast<ProgressBar*>(user)->update(done_bytes, total_bytes);

@@ -106,14 +106,6 @@ public:
         return command_.add_flag(flag, target, help)->group(heading_);
     }
 
-    // A flag whose name is settled, for a feature that this version lacks.
-    void reserved(const std::string& flag, const std::string& placeholder,
-                  const std::string& feature) {
-        const std::string message = "this version has no " + feature;
-        value(flag, placeholder, "Refused: " + message,
-              [=](const std::string&) { throw std::runtime_error(flag + ": " + message); });
-    }
-
 private:
     CLI::App& command_;
     std::string heading_;
@@ -164,7 +156,15 @@ void add_model_flags(CLI::App& command, ModelOptions& model) {
                   {"Q4_K", SPARKINFER_QUANTIZE_Q4_K},
                   {"MQ4V2", SPARKINFER_QUANTIZE_MQ4V2}},
                  "Quantise float matrices while loading");
-    flags.reserved("--draft", "mtp|ngram|MODEL", "speculative decoding");
+    flags.value("--draft", "mtp|ngram|MODEL",
+                "Guess tokens ahead, for the same text sooner: with the model's MTP head, by "
+                "lookup in the context, or with a drafter or smaller model",
+                [&model](const std::string& word) {
+                    model.config.draft = word == "mtp"     ? SPARKINFER_DRAFT_MTP
+                                         : word == "ngram" ? SPARKINFER_DRAFT_NGRAM
+                                                           : SPARKINFER_DRAFT_MODEL;
+                    model.draft_name = word;
+                });
     add_path_flag(flags, "--enable", config.enable_paths,
                   "Turn on a kernel path that `info` lists; repeatable");
     add_path_flag(flags, "--disable", config.disable_paths, "Turn one off; repeatable");
@@ -284,11 +284,15 @@ void add_bench_flags(CLI::App& command, Options& options) {
                  with_default("Decode steps to time; 0 skips them", bench.generate));
     flags.number("--depth", bench.depth, 0, kMaxTokens, "Untimed tokens before each timed part");
     flags.number("--chats", bench.chats, 1, kMaxThreads, "Chats that decode together (default 1)");
-    flags.number("--width", options.width, 1, kMaxTokens,
-                 "Rows of a speculative round; this version takes only 1");
+    flags.number("--width", options.model.config.draft_width, 1, 16,
+                 "Rows of each speculative round, with --draft (default: it adapts)");
     flags.number("--repeat", bench.repeat, 1, kMaxTokens,
                  with_default("Runs to take the median of", bench.repeat));
     flags.text("--schema", "FILE", bench.schema_file, "Decode under this JSON Schema");
+    flags
+        .text("--text", "FILE", bench.text_file,
+              "Time the reply to this user message, up to its end or --generate")
+        ->excludes("--depth", "--schema");
     flags.toggle("--verify", bench.verify,
                  "Fail unless each timed chat's text is what it gives alone");
     flags.toggle("--stages", bench.stages, "Also time each stage of a pass");

@@ -46,6 +46,9 @@ DecodeSpan time_reply(const Chat& chat, const sparkinfer_request& request) {
     while (event.kind != SPARKINFER_EVENT_NONE && event.kind != SPARKINFER_EVENT_END) read(0);
     span.start = Clock::now();
     const uint32_t tokens_at_start = event.generated_tokens;
+    // Each round gives one token that was not drafted.
+    const auto rounds = [&] { return event.generated_tokens - event.accepted_tokens; };
+    const uint32_t rounds_at_start = rounds();
     while (event.kind != SPARKINFER_EVENT_END) read(SPARKINFER_WAIT_FOREVER);
     span.end = Clock::now();
     if (!(request.flags & SPARKINFER_REQUEST_NO_REUSE) &&
@@ -54,12 +57,16 @@ DecodeSpan time_reply(const Chat& chat, const sparkinfer_request& request) {
     }
     if (event.generated_tokens == 0) throw std::runtime_error("a reply had no tokens to time");
     span.timed_tokens = span.generated_tokens = event.generated_tokens;
+    span.timed_rounds = rounds();
+    span.drafted_tokens = event.drafted_tokens;
+    span.accepted_tokens = event.accepted_tokens;
     // A very short reply can be mostly over before its reader wakes. Its one new prompt token costs
     // what a decode step does, so the time since the request serves, and errs on the slow side.
     if (tokens_at_start > event.generated_tokens / 2) {
         span.start = sent;
     } else {
         span.timed_tokens -= tokens_at_start;
+        span.timed_rounds -= rounds_at_start;
     }
     return span;
 }
@@ -78,20 +85,31 @@ double median(std::vector<double> values) {
     return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
 }
 
+double DecodeRun::seconds() const {
+    return seconds_between(std::ranges::min_element(spans, {}, &DecodeSpan::start)->start,
+                           std::ranges::max_element(spans, {}, &DecodeSpan::end)->end);
+}
+
+double DecodeRun::round_seconds() const {
+    uint32_t rounds = 0;
+    for (const DecodeSpan& span : spans) rounds += span.timed_rounds;
+    return seconds() * static_cast<double>(spans.size()) / std::max(rounds, 1U);
+}
+
 double DecodeRun::rate() const {
     uint32_t tokens = 0;
     for (const DecodeSpan& span : spans) tokens += span.timed_tokens;
-    return tokens / seconds_between(std::ranges::min_element(spans, {}, &DecodeSpan::start)->start,
-                                    std::ranges::max_element(spans, {}, &DecodeSpan::end)->end);
+    return tokens / seconds();
 }
 
 Benchmark::Benchmark(const Model& model, const BenchOptions& options,
-                     std::optional<std::string> schema)
+                     std::optional<std::string> schema, std::vector<int32_t> prompt)
     : model_(model),
       options_(options),
       vocabulary_size_(model_info(model).vocabulary_size),
       sampling_(options.sampling),
-      schema_(std::move(schema)) {
+      schema_(std::move(schema)),
+      prompt_(std::move(prompt)) {
     if (sampling_.seed == SPARKINFER_RANDOM_SEED) sampling_.seed = 1;
 }
 
@@ -147,17 +165,20 @@ DecodeSpan Benchmark::decode(const Chat& chat, std::vector<int32_t> prompt) cons
     if (schema_) {
         request.schema_json = schema_->data();
         request.schema_json_length = schema_->size();
-    } else {
+    } else if (prompt_.empty()) {
         request.flags |= SPARKINFER_REQUEST_IGNORE_END;
     }
     DecodeSpan span = time_reply(chat, request);
-    for (; span.generated_tokens < wanted; ++span.replies) {
+    for (; schema_ && span.generated_tokens < wanted; ++span.replies) {
         prompt.back() = (prompt.back() + 1) % static_cast<int32_t>(vocabulary_size_);
         request.max_tokens = wanted - span.generated_tokens;
         const DecodeSpan next = time_reply(chat, request);
         span.end = next.end;
         span.timed_tokens += next.generated_tokens;
         span.generated_tokens += next.generated_tokens;
+        span.timed_rounds += next.timed_rounds;
+        span.drafted_tokens += next.drafted_tokens;
+        span.accepted_tokens += next.accepted_tokens;
         span.text += next.text;
     }
     return span;
@@ -167,7 +188,8 @@ DecodeRun Benchmark::decode_together(const std::vector<Chat>& chats) {
     DecodeRun run;
     // Chats reach their depth beforehand, or one's prefill would fall in another's time.
     for (const Chat& chat : chats) {
-        reach_depth(chat, run.prompts.emplace_back(random_tokens(options_.depth + 1)));
+        reach_depth(chat, run.prompts.emplace_back(
+                              prompt_.empty() ? random_tokens(options_.depth + 1) : prompt_));
     }
     std::vector<std::future<DecodeSpan>> spans;
     for (size_t i = 0; i < chats.size(); ++i) {

@@ -25,7 +25,10 @@ struct DecodeSpan {
     std::chrono::steady_clock::time_point start;
     std::chrono::steady_clock::time_point end;
     uint32_t timed_tokens = 0;
+    uint32_t timed_rounds = 0;
     uint32_t generated_tokens = 0;
+    uint32_t drafted_tokens = 0;
+    uint32_t accepted_tokens = 0;
     uint32_t replies = 1;
     std::string text = {};
 };
@@ -36,14 +39,21 @@ struct DecodeRun {
 
     // Tokens a second, of all the chats.
     double rate() const;
+    // Of a plain step or a speculative round, on average.
+    double round_seconds() const;
+
+private:
+    double seconds() const;
 };
 
 double median(std::vector<double> values);
 
-// Each measurement makes one untimed run first, and every run has new random tokens.
+// Each measurement makes one untimed run first, and every run has new random tokens, except that
+// decode starts from `prompt` if that is not empty.
 class Benchmark {
 public:
-    Benchmark(const Model& model, const BenchOptions& options, std::optional<std::string> schema);
+    Benchmark(const Model& model, const BenchOptions& options, std::optional<std::string> schema,
+              std::vector<int32_t> prompt);
 
     static uint64_t context_needed(const BenchOptions& options);
 
@@ -69,6 +79,7 @@ private:
     uint32_t vocabulary_size_;
     sparkinfer_sampling sampling_;
     std::optional<std::string> schema_;
+    std::vector<int32_t> prompt_;
     std::mt19937 random_{1};
 };
 

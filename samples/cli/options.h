@@ -18,6 +18,7 @@ struct ModelOptions {
     sparkinfer_config config{};  // without its pointers, which make_config fills from below
     std::vector<uint32_t> devices;
     std::string module_directory;
+    std::string draft_name;  // as `name`, if the drafter is a model
 };
 
 struct PromptOptions {
@@ -59,6 +60,7 @@ struct BenchOptions {
     uint32_t chats = 1;
     uint32_t repeat = 3;
     std::optional<std::string> schema_file;
+    std::optional<std::string> text_file;
     bool verify = false;
     bool stages = false;
     double bandwidth_gb_s = 0;

@@ -68,4 +68,8 @@ void Request::add_reply_options(const ReplyOptions& reply) {
     request_.tool_choice = reply.tool_name ? SPARKINFER_TOOL_CHOICE_REQUIRED : reply.tool_choice;
 }
 
+std::vector<int32_t> Request::prompt_tokens(const Model& model) {
+    return call_for<std::vector<int32_t>>(1 << 16, sparkinfer_prompt_tokens, model.get(), get());
+}
+
 }  // namespace cli

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "library.h"
 #include "options.h"
 
 namespace cli {
@@ -22,6 +23,7 @@ public:
 
     // Follows the options as they are now. Valid until the next call.
     const sparkinfer_request* get();
+    std::vector<int32_t> prompt_tokens(const Model& model);
 
     // Those of --system and --prompt.
     const std::vector<Message>& messages() const { return messages_; }

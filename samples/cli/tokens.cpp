@@ -21,8 +21,7 @@ int prompt_command(const Options& options) {
     Request request(options);
     const Model model = load_vocabulary(options.model);
     if (options.prompt.ids) {
-        print_ids(call_for<std::vector<int32_t>>(kGuess, sparkinfer_prompt_tokens, model.get(),
-                                                 request.get()));
+        print_ids(request.prompt_tokens(model));
     } else {
         print(call_for<std::string>(kGuess, sparkinfer_prompt_text, model.get(), request.get()));
     }

@@ -17,6 +17,8 @@ sparkinfer_event view_of(const Event& event) {
     view.reused_tokens = event.counts.reused;
     view.processed_tokens = event.counts.processed;
     view.generated_tokens = event.counts.generated;
+    view.drafted_tokens = event.counts.drafted;
+    view.accepted_tokens = event.counts.accepted;
     view.dropped_messages = event.counts.dropped_messages;
     view.cut_short = event.cut_short ? 1 : 0;
     view.token = event.token;

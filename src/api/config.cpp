@@ -53,11 +53,17 @@ std::optional<si_type> read_quantize(int32_t quantize) {
     return kChoices[enum_argument(quantize, SPARKINFER_QUANTIZE_MQ4V2, "type to quantize to")];
 }
 
-void refuse_drafter(int32_t draft) {
-    constexpr std::array kNames = {"", "mtp", "ngram", "a draft model"};
-    if (enum_argument(draft, SPARKINFER_DRAFT_MODEL, "drafter") != SPARKINFER_DRAFT_NONE) {
-        fail(SI_UNSUPPORTED, "drafting with ", kNames[draft],
-             " is not supported by this version of the library");
+void read_draft(const sparkinfer_config& config, Settings& settings) {
+    settings.draft = enum_argument(config.draft, DraftKind::kModel, "drafter");
+    settings.draft_width = at_most(config.draft_width, SI_NARROW_ROWS, "the draft width");
+    if (settings.draft == DraftKind::kNone && settings.draft_width > 1) {
+        fail(SI_INVALID_ARGUMENT, "a draft width of ", settings.draft_width, " needs a drafter");
+    }
+    if (settings.draft == DraftKind::kModel) {
+        settings.draft_path =
+            path_argument(config.draft_path, config.draft_path_length, "config.draft_path");
+    } else if (config.draft_path != nullptr) {
+        fail(SI_INVALID_ARGUMENT, "config.draft_path is set, but the drafter is not a model");
     }
 }
 
@@ -78,7 +84,7 @@ Settings read_config(const sparkinfer_config* given) {
     settings.kv_type = enum_argument(config.kv_type, SI_KV_Q8, "KV cache type");
     settings.quantise = read_quantize(config.quantize);
     settings.paths = resolve_paths(config.enable_paths, config.disable_paths);
-    refuse_drafter(config.draft);
+    read_draft(config, settings);
     settings.vocabulary_only = config.vocabulary_only != 0;
     if (config.module_directory != nullptr) {
         settings.module_directory = path_argument(

@@ -29,6 +29,7 @@ enum class EndReason : int32_t {
 
 struct ReplyCounts {
     uint32_t prompt = 0, reused = 0, processed = 0, generated = 0;  // in tokens
+    uint32_t drafted = 0, accepted = 0;
     uint32_t dropped_messages = 0;
 };
 

@@ -133,6 +133,8 @@ void Reply::note_progress(size_t reused, size_t processed) {
 
 std::vector<Event> Reply::take(const SampledToken& token) {
     ++counts_.generated;
+    counts_.drafted += token.drafted;
+    counts_.accepted += token.was_drafted ? 1 : 0;
     std::vector<Event> events;
     if (options_.logprobs) events.push_back(describe_token(token, tokenizer_));
 

@@ -4,7 +4,10 @@ sparkinfer_component(runtime
   SOURCES batcher.cpp checkpoints.cpp context.cpp describe.cpp device_model.cpp devices.cpp
           engine.cpp fingerprint.cpp loaded_model.cpp paths.cpp placement.cpp
           prepared_path.cpp running_job.cpp
-          sampler.cpp scheduler.cpp sequence.cpp
+          sampler.cpp scheduler.cpp sequence.cpp device_sequence.cpp
+          drafting/companion_drafter.cpp drafting/draft_factory.cpp drafting/draft_source.cpp
+          drafting/model_drafter.cpp drafting/ngram_drafter.cpp drafting/round.cpp
+          drafting/tap_drafter.cpp drafting/width_control.cpp
   LINK sparkinfer_plan sparkinfer_models sparkinfer_text sparkinfer_cpu sparkinfer_platform
        nlohmann_json::nlohmann_json)
 sparkinfer_embed_library(sparkinfer_runtime xxhash xxhash.h)

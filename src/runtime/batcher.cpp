@@ -5,6 +5,11 @@
 
 namespace sparkinfer {
 
+bool Batcher::Pass::only_decodes() const noexcept {
+    return std::ranges::all_of(shares,
+                               [](const Share& share) { return share.slice.prompt.empty(); });
+}
+
 void Batcher::Pass::clear() noexcept {
     shares.clear();
     rows.clear();
@@ -21,7 +26,8 @@ void Batcher::Pass::add(Jobs::iterator job, size_t count) noexcept {
     options.top_count = std::max(options.top_count, slice.top_logprobs);
 }
 
-Batcher::Batcher(const DeviceModel& model) : model_(model) {
+Batcher::Batcher(const DeviceModel& model, uint32_t round_width) : model_(model) {
+    if (round_width != 1) round_.emplace(model, round_width);
     const auto reserve = [](Pass& pass, size_t rows) {
         pass.shares.reserve(SI_NARROW_ROWS);
         pass.rows.reserve(rows);
@@ -66,7 +72,33 @@ Batcher::Jobs::iterator Batcher::find_job_for(uint32_t plan) noexcept {
     return std::ranges::find_if(jobs_, [&](RunningJob& job) { return rows_for(plan, job) != 0; });
 }
 
+bool Batcher::plan_round() noexcept {
+    std::array<RunningJob*, SI_NARROW_ROWS> jobs{};
+    size_t count = 0;
+    for (RunningJob& job : jobs_) {
+        if (rows_for(kNarrowPlan, job) == 0) continue;
+        if (!job.is_decoding() || count == jobs.size()) return false;
+        jobs[count++] = &job;
+    }
+    return count != 0 && round_->plan(std::span(jobs).first(count));
+}
+
 bool Batcher::step_narrow() noexcept {
+    if (!round_ || !plan_round()) return step_plain();
+    // Drafts start from the token that the pass in flight gives, which may change the plan.
+    if (collect() && !plan_round()) {
+        step_plain();
+        return true;
+    }
+    const auto start = clock_();
+    round_->run();
+    round_->note_time(clock_() - start);
+    return true;
+}
+
+bool Batcher::step_plain() noexcept {
+    const auto start = round_ ? clock_() : std::chrono::steady_clock::time_point();
+    const bool is_asynchronous = model_.table().traits.asynchronous != 0;
     Pass& next = narrow_[in_flight_ == narrow_.data() ? 1 : 0];
     next.clear();
     for (auto job = jobs_.begin(); job != jobs_.end(); ++job) {
@@ -74,10 +106,15 @@ bool Batcher::step_narrow() noexcept {
         if (count != 0 && next.rows.size() + count <= SI_NARROW_ROWS) next.add(job, count);
     }
     const bool launched = !next.shares.empty() && launch(next);
+    // A step takes as long as the pass that it waits for.
+    const Pass* awaited = is_asynchronous ? in_flight_ : &next;
     // The earlier pass's tokens decide the masks, and whether the rows just staged are kept.
     const bool collected = collect();
     if (launched) settle(next);
-    if (!model_.table().traits.asynchronous) collect();
+    if (!is_asynchronous) collect();
+    if (round_ && launched && awaited != nullptr && awaited->only_decodes()) {
+        round_->note_plain_step(awaited->shares.size(), clock_() - start);
+    }
     return collected || !next.shares.empty();
 }
 

@@ -1,13 +1,16 @@
 // Gathers the running jobs' rows into passes, keeps an asynchronous device one narrow pass ahead,
-// and shares the device's time evenly between a wide pass and the narrow ones.
+// and shares the device's time evenly between a wide pass and the narrow ones. A speculative round
+// takes the place of a narrow pass.
 #pragma once
 
 #include <array>
 #include <chrono>
 #include <functional>
 #include <list>
+#include <optional>
 #include <vector>
 
+#include "runtime/drafting/round.h"
 #include "runtime/running_job.h"
 
 namespace sparkinfer {
@@ -18,7 +21,7 @@ public:
     using Jobs = std::list<RunningJob>;
     using Clock = std::function<std::chrono::steady_clock::time_point()>;
 
-    explicit Batcher(const DeviceModel& model);
+    Batcher(const DeviceModel& model, uint32_t round_width);
 
     void set_clock(Clock clock) { clock_ = std::move(clock); }
     void admit(Jobs& arrivals) noexcept { jobs_.splice(jobs_.end(), arrivals); }
@@ -44,6 +47,7 @@ private:
         float* logits = nullptr;
         si_pass_options options{};
 
+        [[nodiscard]] bool only_decodes() const noexcept;
         void clear() noexcept;
         void add(Jobs::iterator job, size_t count) noexcept;
     };
@@ -51,7 +55,10 @@ private:
     // How many rows the job would add to a pass of this plan now.
     size_t rows_for(uint32_t plan, RunningJob& job) noexcept;
     Jobs::iterator find_job_for(uint32_t plan) noexcept;
+    // False unless all the next narrow pass's jobs decode, and their drafts are worth a round.
+    bool plan_round() noexcept;
     bool step_narrow() noexcept;
+    bool step_plain() noexcept;
     void begin_wide() noexcept;
     void take_turn() noexcept;
     void advance_wide(bool drain) noexcept;
@@ -69,6 +76,7 @@ private:
     Jobs jobs_;  // the longest unserved first
     std::array<Pass, 2> narrow_;
     Pass wide_;
+    std::optional<Round> round_;      // if there is a drafter
     Pass* in_flight_ = nullptr;       // queued and settled, but not collected
     RunningJob* wide_job_ = nullptr;  // whose wide pass is unfinished
     // How much more time wide passes have had than narrow ones, while both had work.

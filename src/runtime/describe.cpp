@@ -102,6 +102,12 @@ void describe_engine(Json& json, Engine& engine, uint32_t width) {
     json["host_bytes"] = engine.host_bytes();
     json["checkpoint_bytes"] = engine.state_bytes(SI_STATE_RECURRENT, 0);
     json["checkpoints"] = engine.most_checkpoints();
+    json["draft"] = engine.drafting().name();
+    if (engine.drafting().model() != nullptr) {
+        const si_memory& drafter = placement.drafter().memory;
+        json["draft_vocabulary_size"] = engine.drafting().vocabulary_size();
+        json["draft_bytes"] = drafter.weight_bytes + drafter.scratch_bytes + drafter.sequence_bytes;
+    }
     json["max_width"] = engine.max_rows();
     json["width"] = width;
     json["quantise_ops"] = count_ops(placement.plan(plan_for(width)), SI_OP_QUANTISE);

@@ -39,6 +39,7 @@ public:
     [[nodiscard]] const si_backend& table() const { return table_; }
     [[nodiscard]] si_model* handle() const { return handle_; }
     [[nodiscard]] uint32_t max_rows() const { return max_rows_; }  // of one pass
+    [[nodiscard]] uint32_t capacity() const { return capacity_; }  // of one sequence
     [[nodiscard]] uint32_t vocabulary_size() const { return vocabulary_size_; }
     [[nodiscard]] bool is_recurrent() const { return is_recurrent_; }
     // Any thread may ask. The recurrent part has one size at every length.
@@ -49,7 +50,7 @@ public:
 private:
     const si_backend& table_;
     si_model* handle_ = nullptr;
-    uint32_t max_rows_;
+    uint32_t max_rows_, capacity_;
     uint32_t vocabulary_size_ = 0;
     bool is_recurrent_ = false;
 };

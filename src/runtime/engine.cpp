@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "common/pass_rules.h"
 #include "formats/blocks.h"
 #include "platform/cpu_features.h"
 #include "runtime/fingerprint.h"
@@ -51,16 +52,19 @@ size_t count_checkpoints(const DeviceModel& model, uint32_t context_length,
 
 }  // namespace
 
-Engine::Engine(ModelDescription model, Device device, const Settings& settings)
+Engine::Engine(ModelDescription model, Device device, const Settings& settings,
+               DraftWeights drafter)
     : model_(std::move(model)),
+      draft_weights_(std::move(drafter)),
       device_(std::move(device)),
-      placement_(model_, device_, settings),
+      placement_(model_, draft_weights_, device_, settings),
       device_model_(*device_.table, placement_.desc()),
+      drafting_(settings.draft, draft_weights_, placement_, device_model_),
       memory_budget_(settings.memory_budget),
       quantised_on_load_(settings.quantise),
       fingerprint_(fingerprint_settings(model_)),
       most_checkpoints_(count_checkpoints(device_model_, context_length(), settings)),
-      scheduler_(device_model_) {
+      scheduler_(device_model_, settings.draft != DraftKind::kNone ? settings.draft_width : 1) {
     load_weights(settings);
     for (size_t bit = 0; bit < paths_.size(); ++bit) {
         paths_[bit] = report_path(uint64_t{1} << bit, settings.paths);
@@ -69,26 +73,43 @@ Engine::Engine(ModelDescription model, Device device, const Settings& settings)
 
 uint64_t Engine::host_bytes() const {
     return context_length() * sizeof(int32_t) +
-           most_checkpoints_ * state_bytes(SI_STATE_RECURRENT, 0);
+           most_checkpoints_ * state_bytes(SI_STATE_RECURRENT, 0) + drafting_.host_bytes();
 }
 
 void Engine::load_weights(const Settings& settings) {
-    const std::span<const si_weight> weights = model_.weights.entries();
-    const uint32_t threads = settings.threads != 0 ? settings.threads : usable_cores();
-    uint64_t total = 0;
-    for (const si_weight& weight : weights) total += weight_bytes(weight);
+    struct Wanted {
+        const DeviceModel* owner;
+        const WeightTable* table;
+        int32_t index;
+    };
+    std::vector<Wanted> wanted;
+    uint64_t total = 0, done = 0;
+    const auto list = [&](const DeviceModel* owner, const ModelDescription& model,
+                          const si_model_desc& desc) {
+        for (uint32_t i = 0; i < desc.weight_count; ++i) {
+            if (is_borrowed(desc, i)) continue;
+            wanted.push_back({owner, &model.weights, static_cast<int32_t>(i)});
+            total += weight_bytes(desc.weights[i]);
+        }
+    };
+    list(&device_model_, model_, placement_.desc());
+    if (const ModelDescription* drafter = model_of(draft_weights_)) {
+        list(drafting_.model(), *drafter, placement_.drafter().desc);
+    }
 
-    uint64_t done = 0;
+    const uint32_t threads = settings.threads != 0 ? settings.threads : usable_cores();
     const auto report_progress = [&] {
         if (!settings.progress(done, total)) fail(SI_CANCELLED, "loading was cancelled");
     };
     report_progress();
-    for (uint32_t i = 0; i < weights.size(); ++i) {
-        const WeightData data = model_.weights.load(static_cast<int32_t>(i), threads);
-        call_backend(device_.table->load_weight, device_model_.handle(), i, data.bytes.data(),
-                     data.lasting() ? 1U : 0U);
-        fingerprint_ += fingerprint_weight(weights[i], data.bytes);
-        done += weight_bytes(weights[i]);
+    for (const auto& [owner, table, index] : wanted) {
+        const si_weight& weight = (*table)[index];
+        const WeightData data = table->load(index, threads);
+        call_backend(device_.table->load_weight, owner->handle(), static_cast<uint32_t>(index),
+                     data.bytes.data(), data.lasting() ? 1U : 0U);
+        // A drafter changes no state, so a chat file does not depend on it.
+        if (owner == &device_model_) fingerprint_ += fingerprint_weight(weight, data.bytes);
+        done += weight_bytes(weight);
         report_progress();
     }
 }
@@ -138,7 +159,7 @@ OpenSequence Engine::open_sequence() {
     OpenSequence sequence(nullptr, CloseSequence{shared_from_this()});
     scheduler_.call([&] {
         require_room_for_sequence();
-        sequence.reset(new Sequence(device_model_, most_checkpoints_));
+        sequence.reset(new Sequence(device_model_, most_checkpoints_, drafting_.make_drafter()));
         ++open_sequences_;
     });
     return sequence;
@@ -185,9 +206,10 @@ std::vector<Stage> Engine::profile(Sequence& sequence, std::span<const int32_t> 
     StageCollector collector;
     scheduler_.call_with_wide_plan([&] {
         try {
+            sequence.drafter().resume_at(sequence.length());
             call_backend(device_.table->profile, device_model_.handle(), &pass,
                          &StageCollector::add, &collector);
-            sequence.commit(tokens);
+            sequence.commit(tokens, {pass.plan, 0});
         } catch (...) {
             sequence.discard();
             throw;

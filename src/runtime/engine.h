@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "runtime/drafting/draft_factory.h"
 #include "runtime/placement.h"
 #include "runtime/scheduler.h"
 
@@ -32,11 +33,14 @@ using OpenSequence = std::unique_ptr<Sequence, CloseSequence>;
 class Engine : public std::enable_shared_from_this<Engine> {
 public:
     // Loads the weights, on the calling thread.
-    Engine(ModelDescription model, Device device, const Settings& settings);
+    Engine(ModelDescription model, Device device, const Settings& settings,
+           DraftWeights drafter = {});
 
     [[nodiscard]] const ModelDescription& model() const { return model_; }
     [[nodiscard]] const Device& device() const { return device_; }
     [[nodiscard]] const Placement& placement() const { return placement_; }
+    [[nodiscard]] const DeviceModel& device_model() const { return device_model_; }
+    [[nodiscard]] const DraftFactory& drafting() const { return drafting_; }
     [[nodiscard]] uint32_t context_length() const { return placement_.desc().capacity; }
     [[nodiscard]] uint32_t max_rows() const { return device_model_.max_rows(); }
     // What one chat may hold on the host, besides the device's memory.
@@ -69,9 +73,11 @@ private:
     void require_room_for_sequence() const;
 
     ModelDescription model_;
+    DraftWeights draft_weights_;
     Device device_;
     Placement placement_;
     DeviceModel device_model_;
+    DraftFactory drafting_;
     std::array<PathReport, kPathNames.size()> paths_;
     uint64_t memory_budget_;
     std::optional<si_type> quantised_on_load_;

@@ -18,6 +18,8 @@ struct SampledToken {
     // Likeliest first, ties to the lower id. Valid during on_token.
     std::span<const int32_t> top_tokens = {};
     std::span<const float> top_logprobs = {};
+    uint32_t drafted = 0;      // on a round's first token: the drafts that the round verified
+    bool was_drafted = false;  // rightly
 };
 
 // Token t is allowed if bit t % 32 of word t / 32 is set. Bits past the vocabulary are ignored.
@@ -40,6 +42,8 @@ public:
     // mask is empty to allow all, or has mask_words of the model's vocabulary, and must last until
     // on_token or on_finish. If it and the bias allow no token, the job fails.
     virtual TokenMask allowed_tokens() { return {}; }
+    // May replace a round's drafts with tokens of its own, once the drafter has done its work.
+    virtual void revise_drafts(std::span<int32_t> /*drafts*/) {}
     // False ends the job.
     virtual bool on_token(const SampledToken& token) = 0;
     // The last call: nothing of the job is used after it. A cancelled job fails with SI_CANCELLED.

@@ -5,16 +5,10 @@
 namespace sparkinfer {
 namespace {
 
-Tokenizer read_tokenizer(const ModelSource& source) {
-    if (source.hfq() != nullptr) return Tokenizer::from_hfq(*source.hfq());
-    return source.metadata() != nullptr ? Tokenizer::from_gguf(*source.metadata())
-                                        : Tokenizer::from_folder(source.path());
-}
-
-std::shared_ptr<Engine> start_engine(ModelDescription model, const Device& device,
-                                     const Settings& settings) {
+std::shared_ptr<Engine> start_engine(ModelDescription model, DraftWeights drafter,
+                                     const Device& device, const Settings& settings) {
     try {
-        return std::make_shared<Engine>(std::move(model), device, settings);
+        return std::make_shared<Engine>(std::move(model), device, settings, std::move(drafter));
     } catch (const Error& failure) {
         const si_status status = failure.status();
         const bool cpu_may_help =
@@ -35,7 +29,9 @@ LoadedModel load_model(const std::string& path, const Settings& settings) {
     }
     ModelDescription model = source.describe(settings.quantise);
     LoadedModel loaded{model.architecture, model.vocabulary_size, read_tokenizer(source), nullptr};
-    loaded.engine = start_engine(std::move(model), choose_device(settings), settings);
+    DraftWeights drafter = read_drafter(settings, source, loaded.tokenizer, model);
+    loaded.engine =
+        start_engine(std::move(model), std::move(drafter), choose_device(settings), settings);
     return loaded;
 }
 

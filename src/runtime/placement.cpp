@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "plan/lower.h"
+#include "plan/lower_drafter.h"
 #include "runtime/device_model.h"
+#include "runtime/drafting/tap_drafter.h"
 #include "runtime/prepared_path.h"
 
 namespace sparkinfer {
@@ -23,72 +25,116 @@ uint32_t context_length(const ModelDescription& model, const Settings& settings)
 
 }  // namespace
 
-Placement::Placement(const ModelDescription& model, const Device& device, const Settings& settings)
-    : paths_(settings.paths),
-      desc_{.device = device.index,
-            .threads = settings.threads,
-            .kernels = settings.kernels,
-            .kv_type = settings.kv_type,
-            .paths = settings.paths & ~(kPathEpilogueQ8 | kPathActivationMemo),
-            .capacity = context_length(model, settings),
-            .weight_count = static_cast<uint32_t>(model.weights.entries().size()),
-            .plan_count = 0,
-            .weights = model.weights.entries().data(),
-            .plans = views_.data(),
-            .companion = {}} {
+Placement::Placement(const ModelDescription& model, const DraftWeights& drafter,
+                     const Device& device, const Settings& settings)
+    : paths_(settings.paths) {
+    target_.desc = {.device = device.index,
+                    .threads = settings.threads,
+                    .kernels = settings.kernels,
+                    .kv_type = settings.kv_type,
+                    .paths = settings.paths & ~(kPathEpilogueQ8 | kPathActivationMemo),
+                    .capacity = context_length(model, settings),
+                    .weight_count = static_cast<uint32_t>(model.weights.entries().size()),
+                    .plan_count = 0,
+                    .weights = model.weights.entries().data(),
+                    .plans = nullptr,
+                    .companion = {}};
     if ((paths_ & SI_PATH_MOE_PREPARED_A8W4) != 0) {
-        prepared_objection_ = prepared_experts_objection(model, *device.table, desc_);
-        if (!prepared_objection_.empty()) desc_.paths &= ~uint64_t{SI_PATH_MOE_PREPARED_A8W4};
+        prepared_objection_ =
+            settings.draft != DraftKind::kNone
+                ? "there is a drafter, and it would read the experts once for each row"
+                : prepared_experts_objection(model, *device.table, desc());
+        if (!prepared_objection_.empty())
+            target_.desc.paths &= ~uint64_t{SI_PATH_MOE_PREPARED_A8W4};
     }
+    describe_companion(drafter);
     const bool budget_binds =
         settings.memory_budget != 0 && settings.memory_budget <= device.free_bytes;
     const uint64_t limit = budget_binds ? settings.memory_budget : device.free_bytes;
-    const uint32_t preferred = std::min(device.table->traits.max_rows, desc_.capacity);
+    const uint32_t preferred = std::min(device.table->traits.max_rows, desc().capacity);
 
     uint32_t widest = preferred;
-    make_plans(model, *device.table, widest);
+    make_plans(model, drafter, *device.table, widest);
     while (device_bytes(1) > limit && widest > SI_NARROW_ROWS) {
         widest /= 2;
-        make_plans(model, *device.table, widest);
+        make_plans(model, drafter, *device.table, widest);
     }
     if (device_bytes(1) > limit) {
-        fail(SI_OUT_OF_MEMORY, "too little memory: the model needs ",
+        fail(SI_OUT_OF_MEMORY, "too little memory: the model ",
+             drafter_.plans.empty() ? "" : "with its drafter ", "needs ",
              describe_bytes(device_bytes(1)), ", but ",
              budget_binds ? "the budget is " : concat(device.name, " has only "),
              describe_bytes(limit), budget_binds ? "" : " free", "; its weights take ",
-             describe_bytes(memory_.weight_bytes), " and its context of ", desc_.capacity,
-             " tokens ", describe_bytes(memory_.sequence_bytes));
+             describe_bytes(memory().weight_bytes), " and its context of ", desc().capacity,
+             " tokens ", describe_bytes(memory().sequence_bytes));
     }
     if (widest != preferred) {
         settings.log(LogLevel::kWarning,
-                     concat("memory is tight, so prompts are read ", plans_.back().max_rows,
+                     concat("memory is tight, so prompts are read ", target_.plans.back().max_rows,
                             " tokens at a time instead of ", preferred));
     }
 }
 
-void Placement::make_plans(const ModelDescription& model, const si_backend& table,
-                           uint32_t widest) {
-    plans_.clear();
-    effects_ = {};
-    const auto add_plan = [&](uint32_t max_rows) {
-        Plan& plan = plans_.emplace_back(lower(model, max_rows, table.traits.wide_f16 != 0,
-                                               (desc_.paths & SI_PATH_MOE_PREPARED_A8W4) != 0));
+void Placement::describe_companion(const DraftWeights& drafter) {
+    const ModelDescription* model = model_of(drafter);
+    if (model == nullptr) return;
+    drafter_.desc = desc();
+    drafter_.desc.weights = model->weights.entries().data();
+    drafter_.desc.weight_count = static_cast<uint32_t>(model->weights.entries().size());
+    const auto* tapping = std::get_if<DrafterDescription>(&drafter);
+    if (tapping == nullptr) return;
+    drafter_.lenders.assign(drafter_.desc.weight_count, SI_NONE);
+    for (const Loan& loan : tapping->loans) drafter_.lenders[loan.weight] = loan.lender;
+    drafter_.desc.companion = {nullptr, drafter_.lenders.data(), kStashRows, tapping->tap_width()};
+}
+
+void Placement::make_plans(const ModelDescription& model, const DraftWeights& drafter,
+                           const si_backend& table, uint32_t widest) {
+    const auto* smaller = std::get_if<ModelDescription>(&drafter);
+    const auto* tapping = std::get_if<DrafterDescription>(&drafter);
+    const bool wide_f16 = table.traits.wide_f16 != 0;
+    target_.plans.clear();
+    drafter_.plans.clear();
+    if (tapping != nullptr) drafter_.plans.push_back(lower_draft(*tapping));
+    const auto add_plans = [&](uint32_t max_rows) {
+        target_.plans.push_back(
+            lower(model, max_rows, wide_f16, (desc().paths & SI_PATH_MOE_PREPARED_A8W4) != 0));
+        if (smaller != nullptr) drafter_.plans.push_back(lower(*smaller, max_rows, wide_f16));
+        if (tapping != nullptr)
+            drafter_.plans.push_back(lower_context(*tapping, max_rows, wide_f16));
+    };
+    add_plans(SI_NARROW_ROWS);
+    if (widest > SI_NARROW_ROWS) add_plans(widest);
+    effects_ = finish(target_, table);
+    if (!drafter_.plans.empty()) finish(drafter_, table);
+}
+
+PassEffects Placement::finish(PlannedModel& planned, const si_backend& table) const {
+    PassEffects total;
+    planned.views.clear();
+    for (Plan& plan : planned.plans) {
         const PassEffects effects =
             run_passes(plan, {.activation_memo = (paths_ & kPathActivationMemo) != 0,
                               .epilogue_q8 = (paths_ & kPathEpilogueQ8) != 0});
-        effects_.activation_memo += effects.activation_memo;
-        effects_.epilogue_q8 += effects.epilogue_q8;
-    };
-    add_plan(SI_NARROW_ROWS);
-    if (widest > SI_NARROW_ROWS) add_plan(widest);
+        total.activation_memo += effects.activation_memo;
+        total.epilogue_q8 += effects.epilogue_q8;
+        planned.views.push_back(view_of(plan));
+    }
+    planned.desc.plans = planned.views.data();
+    planned.desc.plan_count = static_cast<uint32_t>(planned.views.size());
+    call_backend(table.measure, &planned.desc, &planned.memory);
+    return total;
+}
 
-    std::ranges::transform(plans_, views_.begin(), view_of);
-    desc_.plan_count = static_cast<uint32_t>(plans_.size());
-    call_backend(table.measure, &desc_, &memory_);
+si_memory Placement::memory() const {
+    const si_memory &own = target_.memory, &other = drafter_.memory;
+    return {own.weight_bytes + other.weight_bytes, own.scratch_bytes + other.scratch_bytes,
+            own.sequence_bytes + other.sequence_bytes};
 }
 
 uint64_t Placement::device_bytes(uint64_t sequences) const {
-    return memory_.weight_bytes + memory_.scratch_bytes + sequences * memory_.sequence_bytes;
+    const si_memory sum = memory();
+    return sum.weight_bytes + sum.scratch_bytes + sequences * sum.sequence_bytes;
 }
 
 std::string describe_bytes(uint64_t bytes) {

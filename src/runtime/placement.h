@@ -1,43 +1,58 @@
-// Plans a model for a device, within its memory, without allocating any of it.
+// Plans a model and its drafter for a device, within its memory, without allocating any of it.
 #pragma once
 
-#include <array>
 #include <string>
 #include <vector>
 
 #include "models/model.h"
 #include "plan/passes.h"
 #include "runtime/devices.h"
+#include "runtime/drafting/draft_source.h"
 
 namespace sparkinfer {
 
+// What a backend is told of one model. `desc` points into the rest.
+struct PlannedModel {
+    std::vector<Plan> plans;
+    std::vector<si_plan> views;
+    std::vector<int32_t> lenders;
+    si_model_desc desc{};
+    si_memory memory{};
+};
+
 class Placement {
 public:
-    // Halves the wide plan until the model fits, and fails with both sizes if it never does.
-    // `model` must outlive this.
-    Placement(const ModelDescription& model, const Device& device, const Settings& settings);
+    // Halves the wide plans until all fits, and fails with both sizes if it never does. `model` and
+    // `drafter` must outlive this.
+    Placement(const ModelDescription& model, const DraftWeights& drafter, const Device& device,
+              const Settings& settings);
     Placement(const Placement&) = delete;
     Placement& operator=(const Placement&) = delete;
 
-    [[nodiscard]] const si_model_desc& desc() const { return desc_; }
-    [[nodiscard]] const Plan& plan(uint32_t index) const { return plans_[index]; }
-    [[nodiscard]] const si_memory& memory() const { return memory_; }
+    [[nodiscard]] const PlannedModel& target() const { return target_; }
+    // Empty if it has no weights.
+    [[nodiscard]] const PlannedModel& drafter() const { return drafter_; }
+    [[nodiscard]] const si_model_desc& desc() const { return target_.desc; }
+    [[nodiscard]] const Plan& plan(uint32_t index) const { return target_.plans[index]; }
+    // Of both together.
+    [[nodiscard]] si_memory memory() const;
     [[nodiscard]] uint64_t device_bytes(uint64_t sequences) const;
-    // Over both plans.
+    // Over both of the target's plans.
     [[nodiscard]] const PassEffects& effects() const { return effects_; }
     // Empty unless moe_prepared_a8w4 is on and declines.
     [[nodiscard]] const std::string& prepared_objection() const { return prepared_objection_; }
 
 private:
-    void make_plans(const ModelDescription& model, const si_backend& table, uint32_t widest);
+    void describe_companion(const DraftWeights& drafter);
+    void make_plans(const ModelDescription& model, const DraftWeights& drafter,
+                    const si_backend& table, uint32_t widest);
+    // Runs the passes over its plans, and measures it.
+    PassEffects finish(PlannedModel& planned, const si_backend& table) const;
 
-    std::vector<Plan> plans_;
-    std::array<si_plan, 2> views_{};
     uint64_t paths_;
+    PlannedModel target_, drafter_;
     PassEffects effects_;
     std::string prepared_objection_;
-    si_model_desc desc_;
-    si_memory memory_{};
 };
 
 // "3221225472 bytes (3.0 GiB)"

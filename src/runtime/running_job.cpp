@@ -52,8 +52,6 @@ void RunningJob::cancel() noexcept {
 
 void RunningJob::start() {
     started_ = true;
-    call_backend(model_.table().set_bias, job_.sequence->handle(),
-                 job_.bias.empty() ? nullptr : job_.bias.data());
     if (job_.start == JobStart::kAfresh) job_.sequence->clear();
     if (job_.start == JobStart::kReuse) {
         job_.sequence->keep_prefix_of(job_.tokens);
@@ -63,6 +61,7 @@ void RunningJob::start() {
             job_.sequence->expect_checkpoints(next_checkpoint_ == job_.checkpoint_at ? 1 : 2);
         }
     }
+    job_.sequence->begin_job(job_);
     job_.observer->on_progress(reused_, processed_);
 }
 
@@ -82,7 +81,7 @@ size_t RunningJob::prepare() noexcept {
     }
     if (stopped_ || !job_.observer->has_room()) return 0;
 
-    if (taken_ == job_.tokens.size()) return requested_ < job_.generate ? 1 : 0;
+    if (is_decoding()) return requested_ < job_.generate ? 1 : 0;
     const size_t end = next_checkpoint_ != 0 ? next_checkpoint_ : job_.tokens.size();
     return std::min<size_t>(end - taken_, model_.max_rows());
 }
@@ -90,6 +89,7 @@ size_t RunningJob::prepare() noexcept {
 JobSlice RunningJob::take(size_t count, std::vector<si_row>& rows,
                           std::vector<si_output>& outputs) noexcept {
     JobSlice slice;
+    slice.rows = {plan_for(count), static_cast<uint32_t>(rows.size())};
     uint32_t position = job_.sequence->length();
     const auto add_row = [&](int32_t token, bool is_output) {
         if (is_output) {
@@ -99,7 +99,7 @@ JobSlice RunningJob::take(size_t count, std::vector<si_row>& rows,
         rows.push_back({job_.sequence->handle(), position++, token});
     };
 
-    if (taken_ == job_.tokens.size()) {
+    if (is_decoding()) {
         add_row(received_ == requested_ ? last_token_ : SI_TOKEN_SAMPLED, true);
     } else {
         const size_t first_output = job_.tokens.size() - (job_.generate > 0 ? 1 : job_.logit_rows);
@@ -138,23 +138,24 @@ const uint32_t* RunningJob::allowed_tokens() noexcept {
 void RunningJob::settle(const JobSlice& slice) noexcept {
     std::span<const int32_t> kept;
     if (!stopped_) kept = slice.prompt.empty() ? std::span(&last_token_, 1) : slice.prompt;
-    attempt_on_device([&] { job_.sequence->commit(kept); });
+    attempt_on_device([&] { job_.sequence->commit(kept, slice.rows); });
 }
 
-void RunningJob::deliver(int32_t token, const si_logprobs* logprobs) {
-    if (token == SI_TOKEN_NONE_ALLOWED) {
+void RunningJob::deliver(SampledToken token, const si_logprobs* logprobs) {
+    require_finite(token.id);
+    if (token.id == SI_TOKEN_NONE_ALLOWED) {
         fail(SI_INVALID_ARGUMENT,
              "no token is allowed: the logit bias bans every one that the reply's constraint "
              "leaves");
     }
-    SampledToken sampled{.id = token};
     if (job_.logprobs) {
-        sampled = {token, logprobs->sampled, std::span(logprobs->top_tokens, job_.top_logprobs),
-                   std::span(logprobs->top_values, job_.top_logprobs)};
+        token.logprob = logprobs->sampled;
+        token.top_tokens = std::span(logprobs->top_tokens, job_.top_logprobs);
+        token.top_logprobs = std::span(logprobs->top_values, job_.top_logprobs);
     }
-    last_token_ = token;
+    last_token_ = token.id;
     ++received_;
-    stopped_ = !job_.observer->on_token(sampled);
+    stopped_ = !job_.observer->on_token(token);
 }
 
 void RunningJob::receive(const JobSlice& slice, const int32_t* sampled,
@@ -167,8 +168,73 @@ void RunningJob::receive(const JobSlice& slice, const int32_t* sampled,
             processed_ += slice.prompt.size();
             job_.observer->on_progress(reused_, processed_);
         }
-        if (job_.generate > 0 && slice.output_count > 0) deliver(*sampled, logprobs);
+        if (job_.generate > 0 && slice.output_count > 0) deliver({.id = *sampled}, logprobs);
     });
+}
+
+Outlook RunningJob::outlook(bool is_thrifty) noexcept {
+    Outlook outlook;
+    attempt([&] {
+        outlook = job_.sequence->outlook(received_ == requested_ ? std::optional(last_token_)
+                                                                 : std::nullopt);
+    });
+    size_t room = model_.capacity() - job_.sequence->length();
+    if (is_thrifty) room = std::min(room, job_.generate - requested_);
+    outlook.count = static_cast<uint32_t>(std::min<size_t>(outlook.count, room - 1));
+    return outlook;
+}
+
+void RunningJob::take_round(size_t count, std::vector<si_row>& rows,
+                            std::vector<si_output>& outputs) noexcept {
+    std::array<int32_t, SI_NARROW_ROWS> tokens = {last_token_};
+    std::span<int32_t> drafts = std::span(tokens).subspan(1, count);
+    if (count != 0) {
+        const auto first_register = static_cast<uint32_t>(rows.size());
+        attempt_on_device([&] {
+            drafts = drafts.first(job_.sequence->draft(last_token_, first_register, drafts));
+            job_.observer->revise_drafts(drafts);
+        });
+    }
+    if (stopped_) return;
+    for (uint32_t i = 0; i <= drafts.size(); ++i) {
+        outputs.push_back({static_cast<uint32_t>(rows.size()), job_.sampler});
+        rows.push_back({job_.sequence->handle(), job_.sequence->length() + i, tokens[i]});
+    }
+    ++slices_in_flight_;
+}
+
+void RunningJob::ask_for_logprobs(si_logprobs* results, si_pass_options& options) const noexcept {
+    if (!job_.logprobs) return;
+    options.logprobs = results;
+    options.top_count = std::max(options.top_count, job_.top_logprobs);
+}
+
+// A mask depends on the tokens before it, so a steered row is sampled again once they are known.
+uint32_t RunningJob::receive_round(std::span<const int32_t> tokens, uint32_t first_row,
+                                   std::span<const int32_t> sampled,
+                                   std::span<const si_logprobs> logprobs) noexcept {
+    const auto drafts = static_cast<uint32_t>(tokens.size() - 1);
+    for (uint32_t i = 0;; ++i) {
+        const uint32_t row = first_row + i;
+        if (const uint32_t* mask = job_.steered ? allowed_tokens() : nullptr) {
+            attempt_on_device(
+                [&] { call_backend(model_.table().resample, model_.handle(), row, mask); });
+        }
+        if (stopped_) return i + 1;
+        const bool accepted = i < drafts && sampled[row] == tokens[i + 1];
+        if (i < drafts) job_.sequence->drafter().note_verdict(accepted);
+        ++requested_;
+        attempt([&] {
+            deliver({.id = sampled[row], .drafted = i == 0 ? drafts : 0, .was_drafted = accepted},
+                    &logprobs[row]);
+        });
+        if (!accepted || stopped_ || is_complete()) return i + 1;
+    }
+}
+
+void RunningJob::settle_round(std::span<const int32_t> kept, uint32_t first_row) noexcept {
+    --slices_in_flight_;
+    attempt_on_device([&] { job_.sequence->commit(kept, {kNarrowPlan, first_row}); });
 }
 
 void RunningJob::abandon() noexcept {

@@ -13,6 +13,7 @@ namespace sparkinfer {
 // A job's share of one pass.
 struct JobSlice {
     std::span<const int32_t> prompt;  // empty for a decode step
+    PassRows rows;
     size_t output_count = 0;
     float* logits = nullptr;  // where its outputs' logits belong
     // What its one output needs, if that gives a token.
@@ -44,13 +45,28 @@ public:
     // Takes the place of receive for a slice whose pass failed.
     void lose(const std::exception_ptr& failure) noexcept;
 
+    [[nodiscard]] bool is_decoding() const noexcept { return taken_ == job_.tokens.size(); }
+    // Of a decoding job. If `is_thrifty` it has no drafts beyond the tokens that are still wanted.
+    Outlook outlook(bool is_thrifty) noexcept;
+    // A round is taken with no slice in flight, then received, then settled. This queues up to
+    // `count` drafts and adds their rows after the anchor's, each an output; or none, if it fails.
+    void take_round(size_t count, std::vector<si_row>& rows,
+                    std::vector<si_output>& outputs) noexcept;
+    void ask_for_logprobs(si_logprobs* results, si_pass_options& options) const noexcept;
+    // Delivers results from `first_row` on, as long as the job's rows had the right `tokens`.
+    // Returns how many.
+    uint32_t receive_round(std::span<const int32_t> tokens, uint32_t first_row,
+                           std::span<const int32_t> sampled,
+                           std::span<const si_logprobs> logprobs) noexcept;
+    void settle_round(std::span<const int32_t> kept, uint32_t first_row) noexcept;
+
     // Tells the observer, if the job is over and no pass still refers to it.
     bool try_finish() noexcept;
 
 private:
     void start();
     void cancel() noexcept;
-    void deliver(int32_t token, const si_logprobs* logprobs);
+    void deliver(SampledToken token, const si_logprobs* logprobs);
     [[nodiscard]] bool is_complete() const;
     void stop(const std::exception_ptr& failure) noexcept;
     // An exception from these stops the job. After one from the backend the sequence is emptied.

@@ -4,8 +4,8 @@
 
 namespace sparkinfer {
 
-Scheduler::Scheduler(const DeviceModel& model)
-    : model_(model), batcher_(model), thread_([this] { serve(); }) {}
+Scheduler::Scheduler(const DeviceModel& model, uint32_t round_width)
+    : model_(model), batcher_(model, round_width), thread_([this] { serve(); }) {}
 
 Scheduler::~Scheduler() {
     {

@@ -12,7 +12,8 @@ namespace sparkinfer {
 
 class Scheduler {
 public:
-    explicit Scheduler(const DeviceModel& model);
+    // `round_width` is a job's rows in a speculative round: 0 adapts, and 1 never drafts.
+    Scheduler(const DeviceModel& model, uint32_t round_width);
     // Every job must have finished.
     ~Scheduler();
     Scheduler(const Scheduler&) = delete;
@@ -27,7 +28,7 @@ public:
     void call(const std::function<void()>& task);
     // The same, but finishes a paused pass first, for a task that runs a wide pass of its own.
     void call_with_wide_plan(const std::function<void()>& task);
-    // Replaces the steady clock by which a prompt and the other jobs share the device.
+    // Replaces the steady clock that shares out the device and times the rounds.
     void set_clock(Batcher::Clock clock);
 
 private:

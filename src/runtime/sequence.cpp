@@ -3,81 +3,85 @@
 #include <algorithm>
 #include <utility>
 
-#include "platform/pages.h"
-
 namespace sparkinfer {
+namespace {
 
-Sequence::Sequence(const DeviceModel& model, size_t most_checkpoints)
-    : model_(model), checkpoints_(most_checkpoints) {
-    call_backend(model.table().create_sequence, model.handle(), &handle_);
+// Drafters read the anchor as the last of the tokens, which are too many to copy for it.
+class WithAnchor {
+public:
+    WithAnchor(std::vector<int32_t>& tokens, int32_t anchor) : tokens_(tokens) {
+        tokens.push_back(anchor);
+    }
+    ~WithAnchor() { tokens_.pop_back(); }
+    WithAnchor(const WithAnchor&) = delete;
+    WithAnchor& operator=(const WithAnchor&) = delete;
+
+private:
+    std::vector<int32_t>& tokens_;
+};
+
+}  // namespace
+
+Sequence::Sequence(const DeviceModel& model, size_t most_checkpoints,
+                   std::unique_ptr<Drafter> drafter)
+    : state_(model, most_checkpoints), drafter_(std::move(drafter)) {}
+
+void Sequence::begin_job(const Job& job) {
+    state_.set_bias(job.bias);
+    drafter_->resume_at(length());
+    drafter_->begin_job(job, length());
 }
 
-void Sequence::commit(std::span<const int32_t> tokens) {
-    call_backend(model_.table().commit, handle_, static_cast<uint32_t>(tokens.size()));
+void Sequence::commit(std::span<const int32_t> tokens, PassRows rows) {
+    state_.commit(tokens.size());
     tokens_.insert(tokens_.end(), tokens.begin(), tokens.end());
-}
-
-void Sequence::clear() {
-    checkpoints_.drop_beyond(0);
-    rewind(0);
+    if (!tokens.empty()) drafter_->follow(tokens_, rows);
 }
 
 void Sequence::keep_prefix_of(std::span<const int32_t> prompt) {
-    const auto difference = std::ranges::mismatch(tokens_, prompt.first(prompt.size() - 1));
-    const auto common = static_cast<uint32_t>(difference.in1 - tokens_.begin());
-    if (common == length()) return;
-    if (!model_.is_recurrent()) return rewind(common);
+    go_back(std::ranges::mismatch(tokens_, prompt.first(prompt.size() - 1)).in1 - tokens_.begin());
+}
 
-    if (Buffer freed = checkpoints_.drop_beyond(common); freed && spares_.empty()) {
-        std::promise<Buffer> ready;
-        ready.set_value(std::move(freed));
-        spares_.push_back(ready.get_future());
-    }
-    const StateCheckpoint* latest = checkpoints_.latest();
-    if (latest == nullptr) return rewind(0);
-    call_backend(model_.table().import_state, handle_, SI_STATE_RECURRENT, latest->length,
-                 latest->state.get());
-    tokens_.resize(latest->length);
+void Sequence::go_back(size_t length) {
+    state_.go_back(length);
+    tokens_.resize(state_.length());
+    drafter_->resume_at(state_.length());
 }
 
 void Sequence::checkpoint(bool opens_turn) {
-    StateCheckpoint* added = checkpoints_.add(length(), opens_turn);
-    if (added == nullptr) return;
-    if (!added->state && !spares_.empty()) {
-        std::future<Buffer> spare = std::move(spares_.front());
-        spares_.pop_front();
-        added->state = spare.get();
-    }
-    if (!added->state) added->state = allocate_resident(model_.state_bytes(SI_STATE_RECURRENT, 0));
-    call_backend(model_.table().export_state, handle_, SI_STATE_RECURRENT, added->state.get());
-    expect_checkpoints(1);
+    state_.checkpoint(opens_turn);
+    drafter_->checkpoint(tokens_, opens_turn);
 }
 
-void Sequence::expect_checkpoints(size_t count) {
-    while (spares_.size() < std::min(count, checkpoints_.room())) {
-        spares_.push_back(std::async(allocate_resident, model_.state_bytes(SI_STATE_RECURRENT, 0)));
-    }
+Outlook Sequence::outlook(std::optional<int32_t> anchor) {
+    if (!anchor) return drafter_->outlook(tokens_);
+    const WithAnchor extended(tokens_, *anchor);
+    return drafter_->outlook(tokens_);
 }
 
-void Sequence::free_checkpoints() noexcept {
-    checkpoints_.drop_beyond(0);
-    spares_.clear();
+size_t Sequence::draft(int32_t anchor, uint32_t first_register, std::span<int32_t> drafts) {
+    const WithAnchor extended(tokens_, anchor);
+    return drafter_->draft(tokens_, first_register, drafts);
 }
 
 void Sequence::export_to(WarmState& state, WhichCheckpoints which) {
     state.tokens = tokens_;
-    state.checkpoints =
-        which == WhichCheckpoints::kAll ? checkpoints_.share_all() : checkpoints_.share_vital();
-    call_backend(model_.table().export_state, handle_, kWholeState, state.exported.data());
+    state_.export_to(state.exported);
+    if (which == WhichCheckpoints::kVital) {
+        state.checkpoints = state_.checkpoints().share_vital();
+    } else {
+        state.checkpoints = state_.checkpoints().share_all();
+        state.drafter = drafter_->export_state(tokens_);
+    }
 }
 
 void Sequence::import_from(WarmState& state) {
     try {
         tokens_ = std::move(state.tokens);
-        checkpoints_.assign(std::move(state.checkpoints));
-        spares_.resize(std::min(spares_.size(), checkpoints_.room()));
-        call_backend(model_.table().import_state, handle_, kWholeState, length(),
-                     state.exported.data());
+        state_.import_from(state.exported, tokens_.size(), std::move(state.checkpoints));
+        drafter_->resume_at(0);
+        if (state.drafter) drafter_->import_state(std::move(*state.drafter));
+        drafter_->resume_at(length());
     } catch (...) {
         discard();
         throw;
@@ -85,17 +89,9 @@ void Sequence::import_from(WarmState& state) {
 }
 
 void Sequence::discard() noexcept {
-    // The first failure is the one reported. If these fail too, so will the next pass.
-    si_error ignored;
-    model_.table().commit(handle_, 0, &ignored);
-    model_.table().rewind(handle_, 0, &ignored);
+    state_.discard();
+    drafter_->discard();
     tokens_.clear();
-    checkpoints_.drop_beyond(0);
-}
-
-void Sequence::rewind(uint32_t length) {
-    call_backend(model_.table().rewind, handle_, length);
-    tokens_.resize(length);
 }
 
 }  // namespace sparkinfer

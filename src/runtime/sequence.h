@@ -1,12 +1,13 @@
-// The tokens that a context or chat holds on the device, and the ways back to an earlier length.
+// The tokens that a context or chat holds on the device, with the drafter that follows them.
 #pragma once
 
-#include <deque>
-#include <future>
+#include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
-#include "runtime/device_model.h"
+#include "runtime/device_sequence.h"
+#include "runtime/drafting/drafter.h"
 #include "runtime/warm_state.h"
 
 namespace sparkinfer {
@@ -14,25 +15,29 @@ namespace sparkinfer {
 // What calls the backend belongs on the scheduler's thread.
 class Sequence {
 public:
-    Sequence(const DeviceModel& model, size_t most_checkpoints);
-    ~Sequence() { model_.table().destroy_sequence(handle_); }
-    Sequence(const Sequence&) = delete;
-    Sequence& operator=(const Sequence&) = delete;
+    Sequence(const DeviceModel& model, size_t most_checkpoints, std::unique_ptr<Drafter> drafter);
 
-    [[nodiscard]] si_sequence* handle() const { return handle_; }
+    [[nodiscard]] si_sequence* handle() const { return state_.handle(); }
     [[nodiscard]] uint32_t length() const { return static_cast<uint32_t>(tokens_.size()); }
+    [[nodiscard]] Drafter& drafter() { return *drafter_; }
 
-    // Keeps the staged rows that have these tokens. None aborts the pass.
-    void commit(std::span<const int32_t> tokens);
-    void clear();
+    // Once the sequence holds what the job keeps of it.
+    void begin_job(const Job& job);
+    // Keeps the staged rows that have these tokens. None aborts the pass, which must be the
+    // model's latest.
+    void commit(std::span<const int32_t> tokens, PassRows rows);
+    void clear() { go_back(0); }
     // Keeps as much of `prompt` as it can, short of the last token, whose logits are needed.
     void keep_prefix_of(std::span<const int32_t> prompt);
     // Lets keep_prefix_of return to the present length, which recurrent state otherwise cannot.
     void checkpoint(bool opens_turn);
-    // Readies the buffers of that many on other threads, within the budget, since page faults
-    // would stall every job for longer than the copy does. Neither of these calls the backend.
-    void expect_checkpoints(size_t count);
-    void free_checkpoints() noexcept;
+    void expect_checkpoints(size_t count) { state_.expect_checkpoints(count); }
+    void free_checkpoints() noexcept { state_.free_checkpoints(); }
+
+    // `anchor` is the token that comes next, if the host has seen it.
+    Outlook outlook(std::optional<int32_t> anchor);
+    size_t draft(int32_t anchor, uint32_t first_register, std::span<int32_t> drafts);
+
     // `state.exported` must have its size already.
     void export_to(WarmState& state, WhichCheckpoints which);
     // Replaces everything, taking the tokens and checkpoints. A failure leaves the sequence empty.
@@ -41,15 +46,11 @@ public:
     void discard() noexcept;
 
 private:
-    using Buffer = std::shared_ptr<std::byte[]>;
+    void go_back(size_t length);
 
-    void rewind(uint32_t length);
-
-    const DeviceModel& model_;
-    si_sequence* handle_ = nullptr;
+    DeviceSequence state_;
     std::vector<int32_t> tokens_;
-    Checkpoints checkpoints_;  // each of a prefix of tokens_
-    std::deque<std::future<Buffer>> spares_;
+    std::unique_ptr<Drafter> drafter_;
 };
 
 }  // namespace sparkinfer

@@ -11,8 +11,9 @@
 
 namespace sparkinfer {
 
-// Both numbered as in the public header.
+// All numbered as in the public header.
 enum class BackendKind : int32_t { kAuto, kCpu, kCuda, kHip, kVulkan };
+enum class DraftKind : int32_t { kNone, kMtp, kNgram, kModel };
 enum class LogLevel : int32_t { kDebug, kInfo, kWarning, kError };
 
 struct Settings {
@@ -26,6 +27,9 @@ struct Settings {
     si_kv_type kv_type = SI_KV_F16;
     std::optional<si_type> quantise;
     uint64_t paths = kDefaultPaths;  // those that are on
+    DraftKind draft = DraftKind::kNone;
+    std::string draft_path;
+    uint32_t draft_width = 0;  // rows of a round; 0: it adapts
     bool vocabulary_only = false;
     std::string module_directory;  // empty: the library's own
 

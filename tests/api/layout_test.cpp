@@ -39,7 +39,9 @@ TEST_CASE("layout of sparkinfer_config") {
     AT(progress, 120);
     AT(progress_user, 128);
     AT(checkpoint_budget, 136);
-    CHECK(sizeof(Struct) == 144);
+    AT(draft_width, 144);
+    AT(reserved, 148);
+    CHECK(sizeof(Struct) == 152);
 }
 
 TEST_CASE("layout of sparkinfer_device_info") {

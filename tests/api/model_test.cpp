@@ -101,7 +101,10 @@ TEST_CASE("a bad configuration is refused by name") {
     refused(kInvalid, "config.size is 0", [](Config& c) { c.size = 0; });
     refused(kInvalid, "config.devices is null", [](Config& c) { c.device_count = 1; });
     refused(kUnsupported, "several devices", [](Config& c) { c.device_count = 2; });
-    refused(kUnsupported, "ngram", [](Config& c) { c.draft = SPARKINFER_DRAFT_NGRAM; });
+    refused(kInvalid, "needs a drafter", [](Config& c) { c.draft_width = 4; });
+    refused(kInvalid, "draft width is 17", [](Config& c) { c.draft_width = 17; });
+    refused(kInvalid, "draft_path", [](Config& c) { c.draft = SPARKINFER_DRAFT_MODEL; });
+    refused(kInvalid, "drafter is not a model", [](Config& c) { c.draft_path = "small.gguf"; });
     refused(kUnsupported, "hip", [](Config& c) { c.backend = SPARKINFER_BACKEND_HIP; });
     refused(kUnsupported, "vulkan", [](Config& c) { c.backend = SPARKINFER_BACKEND_VULKAN; });
     refused(SPARKINFER_ERROR_OUT_OF_MEMORY, "budget is 4096",

@@ -82,11 +82,6 @@ def test_bad_usage_exits_2(sparkinfer, arguments, words):
     assert result.stdout == ""
 
 
-@pytest.mark.parametrize("arguments", ["run --prompt a --draft ngram", "bench --width 4"])
-def test_features_that_this_version_lacks_are_refused(sparkinfer, tiny_model, arguments):
-    assert "this version has no" in sparkinfer(*arguments.split(), tiny_model, status=1).stderr
-
-
 def test_run_prints_the_text_of_its_events_and_nothing_else(sparkinfer, tiny_model, reply):
     result = sparkinfer("run", tiny_model, "--prompt", "Hello", "--max-tokens", 40, "--seed", 5)
     assert (result.stdout, result.stderr) == (reply("--seed", 5) + "\n", "")

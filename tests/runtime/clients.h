@@ -36,11 +36,18 @@ public:
     std::function<std::vector<uint32_t>(const Tokens&)> mask_after;
     std::vector<float> logprobs, top_logprobs;
     Tokens top_tokens;
+    std::function<void(std::span<int32_t>)> revise;
+    size_t drafted = 0, accepted = 0;
 
 private:
     bool is_cancelled() const noexcept override { return generated.size() >= cancel_after; }
     TokenMask allowed_tokens() override { return mask_ = mask_after(generated); }
+    void revise_drafts(std::span<int32_t> drafts) override {
+        if (revise) revise(drafts);
+    }
     bool on_token(const SampledToken& token) override {
+        drafted += token.drafted;
+        accepted += token.was_drafted ? 1 : 0;
         logprobs.push_back(token.logprob);
         top_tokens.insert(top_tokens.end(), token.top_tokens.begin(), token.top_tokens.end());
         top_logprobs.insert(top_logprobs.end(), token.top_logprobs.begin(),

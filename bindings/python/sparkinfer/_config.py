@@ -33,6 +33,7 @@ class LoadOptions(TypedDict, total=False):
     disable_paths: Iterable[str] | None
     draft: Literal["none", "mtp", "ngram", "model"] | None
     draft_path: StrPath | None
+    draft_width: int | None
     vocabulary_only: bool | None
     module_directory: StrPath | None
 
@@ -73,7 +74,15 @@ def make_config(options: Mapping[str, object]) -> h.Config:
     config.vocabulary_only = bool(given.get("vocabulary_only"))
     config.enable_paths = _path_mask(given.get("enable_paths", ()))
     config.disable_paths = _path_mask(given.get("disable_paths", ()))
-    set_integers(config, given, "threads", "context_length", "memory_budget", "checkpoint_budget")
+    set_integers(
+        config,
+        given,
+        "threads",
+        "context_length",
+        "memory_budget",
+        "checkpoint_budget",
+        "draft_width",
+    )
     for name, constants in (
         ("backend", h.Backend),
         ("kernels", h.Kernels),

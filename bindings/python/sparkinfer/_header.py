@@ -188,6 +188,8 @@ class Config(Sized):
         ("progress", ProgressCallback),
         ("progress_user", c_void_p),
         ("checkpoint_budget", c_uint64),
+        ("draft_width", c_uint32),
+        ("reserved", c_uint32),
     ]
 
 

@@ -1,0 +1,84 @@
+#include "runtime/drafting/companion_drafter.h"
+
+#include <utility>
+
+#include "common/sampling.h"
+
+namespace sparkinfer {
+
+CompanionDrafter::CompanionDrafter(const DeviceModel& model, uint32_t most_drafts)
+    : model_(model),
+      state_(model, model.is_recurrent() ? kDrafterCheckpoints : 0),
+      most_drafts_(most_drafts) {}
+
+void CompanionDrafter::begin_job(const Job& job, uint32_t /*length*/) {
+    // With the target's noise, a drafter that has about the target's logits draws the same token.
+    sampler_ = job.sampler;
+    state_.set_bias(job.bias);
+}
+
+Outlook CompanionDrafter::outlook(std::span<const int32_t> /*tokens*/) {
+    Outlook outlook{.count = most_drafts_, .needs_trials = true};
+    outlook.chances.fill(acceptance_.chance());
+    return outlook;
+}
+
+std::optional<DrafterState> CompanionDrafter::export_state(std::span<const int32_t> /*tokens*/) {
+    DrafterState exported{origin_, state_.length(),
+                          std::vector<std::byte>(model_.state_bytes(kWholeState, state_.length())),
+                          state_.checkpoints().share_all()};
+    state_.export_to(exported.exported);
+    return exported;
+}
+
+void CompanionDrafter::import_state(DrafterState&& state) {
+    DrafterState taken = std::move(state);
+    origin_ = taken.origin;
+    state_.import_from(taken.exported, taken.length, std::move(taken.checkpoints));
+}
+
+void CompanionDrafter::discard() noexcept {
+    state_.discard();
+    origin_ = 0;
+}
+
+void CompanionDrafter::restart_at(uint32_t position) {
+    state_.go_back(0);
+    origin_ = position;
+}
+
+void CompanionDrafter::run(uint32_t plan, std::span<const int32_t> tokens, size_t outputs,
+                           uint32_t first_register) {
+    rows_.clear();
+    uint32_t position = state_.length();
+    for (const int32_t token : tokens) rows_.push_back({state_.handle(), position++, token});
+    si_sampler sampler = sampler_;
+    sampler.seed = sampling::seed_from_position(sampler.seed, origin_);
+    std::array<si_output, SI_NARROW_ROWS> wanted{};
+    for (size_t i = 0; i < outputs; ++i) {
+        wanted[i] = {static_cast<uint32_t>(tokens.size() - outputs + i), sampler};
+    }
+    si_pass pass{.plan = plan,
+                 .row_count = static_cast<uint32_t>(rows_.size()),
+                 .output_count = static_cast<uint32_t>(outputs),
+                 .rows = rows_.data(),
+                 .outputs = wanted.data(),
+                 .tokens = nullptr,
+                 .logits = nullptr,
+                 .options = {}};
+    pass.options.detached = 1;
+    pass.options.first_register = first_register;
+    call_backend(model_.table().run, model_.handle(), &pass);
+}
+
+void CompanionDrafter::append(uint32_t plan, std::span<const int32_t> tokens, size_t outputs,
+                              uint32_t first_register) {
+    run(plan, tokens, outputs, first_register);
+    state_.commit(tokens.size());
+}
+
+void name_registers(uint32_t first_register, std::span<int32_t> drafts) {
+    for (int32_t& draft : drafts) draft = SI_TOKEN_IN_REGISTER(first_register++);
+}
+
+}  // namespace sparkinfer

@@ -1,0 +1,38 @@
+// An engine's drafter: its companion model on the device, and a Drafter for each sequence.
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "runtime/drafting/tap_drafter.h"
+#include "runtime/placement.h"
+
+namespace sparkinfer {
+
+class DraftFactory {
+public:
+    // The arguments must outlive this, and this its drafters.
+    DraftFactory(DraftKind kind, const DraftWeights& weights, const Placement& placement,
+                 const DeviceModel& target);
+
+    // "none", "ngram", "model", "mtp", "dflash" or "dspark"
+    [[nodiscard]] std::string name() const;
+    // Null if the drafter has no weights.
+    [[nodiscard]] const DeviceModel* model() const { return model_ ? &*model_ : nullptr; }
+    // Null unless it reads the target's taps.
+    [[nodiscard]] const DrafterDescription* tapping() const { return tapping_; }
+    // Of the tokens that can be drafted.
+    [[nodiscard]] uint32_t vocabulary_size() const;
+    // Of one sequence's checkpoints.
+    [[nodiscard]] uint64_t host_bytes() const;
+    [[nodiscard]] std::unique_ptr<Drafter> make_drafter() const;
+
+private:
+    DraftKind kind_;
+    const DrafterDescription* tapping_;
+    const DeviceModel& target_;
+    std::optional<DeviceModel> model_;
+    TapWiring wiring_;
+};
+
+}  // namespace sparkinfer

@@ -1,0 +1,82 @@
+// What guesses a sequence's next tokens. A wrong guess costs time, and changes nothing else.
+#pragma once
+
+#include <array>
+#include <optional>
+#include <span>
+
+#include "runtime/job.h"
+#include "runtime/warm_state.h"
+
+namespace sparkinfer {
+
+// A verify pass also holds the anchor: the token that was sampled last.
+constexpr uint32_t kMostDrafts = SI_NARROW_ROWS - 1;
+
+// The drafts that could be had.
+struct Outlook {
+    uint32_t count = 0;
+    // That each is accepted, given that those before it are.
+    std::array<float, kMostDrafts> chances = {};
+    bool needs_trials = false;  // the chances are learnt from rounds alone
+};
+
+// A share of successes that favours the latest trials.
+class HitRate {
+public:
+    constexpr explicit HitRate(float prior) : hits_(prior * trials_) {}
+
+    [[nodiscard]] float chance() const { return hits_ / trials_; }
+    void note(bool hit) {
+        constexpr float kMemory = 0.95F;
+        trials_ = trials_ * kMemory + 1;
+        hits_ = hits_ * kMemory + (hit ? 1.0F : 0.0F);
+    }
+
+private:
+    float trials_ = 2;
+    float hits_;
+};
+
+// A sequence's rows in a pass of the target.
+struct PassRows {
+    uint32_t plan = 0, first = 0;
+};
+
+// One for each sequence, on the scheduler's thread. This base never drafts. `tokens` are all that
+// the sequence holds.
+class Drafter {
+public:
+    Drafter() = default;
+    virtual ~Drafter() = default;
+    Drafter(const Drafter&) = delete;
+    Drafter& operator=(const Drafter&) = delete;
+
+    // The sequence has gone back to `length` tokens, or has got that many without any pass.
+    virtual void resume_at(uint32_t /*length*/) {}
+    // The job starts from `length` tokens.
+    virtual void begin_job(const Job& /*job*/, uint32_t /*length*/) {}
+    // The target's latest pass has added to the tokens.
+    virtual void follow(std::span<const int32_t> /*tokens*/, PassRows /*rows*/) {}
+    virtual void checkpoint(std::span<const int32_t> /*tokens*/, bool /*opens_turn*/) {}
+
+    // Here the tokens end with the anchor, unless a queued pass is still sampling it.
+    virtual Outlook outlook(std::span<const int32_t> /*tokens*/) { return {}; }
+    // Writes the first drafts and returns their count. The tokens end with the anchor. A draft may
+    // name a register, of which the drafter has one more than drafts from `first_register` on.
+    virtual size_t draft(std::span<const int32_t> /*tokens*/, uint32_t /*first_register*/,
+                         std::span<int32_t> /*drafts*/) {
+        return 0;
+    }
+    // The verdict on each draft of a round, up to the first wrong one.
+    virtual void note_verdict(bool /*accepted*/) {}
+
+    // For a fork.
+    virtual std::optional<DrafterState> export_state(std::span<const int32_t> /*tokens*/) {
+        return std::nullopt;
+    }
+    virtual void import_state(DrafterState&& /*state*/) {}
+    virtual void discard() noexcept {}
+};
+
+}  // namespace sparkinfer

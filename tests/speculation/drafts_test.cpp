@@ -1,0 +1,269 @@
+// A faulty drafter only lowers acceptance, so these check the drafts themselves.
+#include "common/sampling.h"
+#include "runtime/drafting/ngram_drafter.h"
+#include "speculation/fixtures.h"
+
+namespace sparkinfer {
+namespace {
+
+// Notes the rows of each round, by their first position.
+class Witness : public TestDevice {
+public:
+    Witness() {
+        instance_ = this;
+        table.run = [](si_model* model, const si_pass* pass, si_error* error) {
+            if (pass->options.row_tokens != nullptr) {
+                instance_->last_ = {pass->options.row_tokens, pass->row_count};
+                instance_->position_ = pass->rows[0].position;
+            }
+            return instance_->device.table->run(model, pass, error);
+        };
+        table.wait = [](si_model* model, si_error* error) {
+            const si_status status = instance_->device.table->wait(model, error);
+            const std::span<const int32_t> rows = std::exchange(instance_->last_, {});
+            if (!rows.empty())
+                instance_->drafts[instance_->position_] = {rows.begin() + 1, rows.end()};
+            return status;
+        };
+    }
+
+    std::map<uint32_t, Tokens> drafts;
+
+private:
+    static inline Witness* instance_ = nullptr;
+    std::span<const int32_t> last_;
+    uint32_t position_ = 0;
+};
+
+// Feeds a drafter as docs/models.md says, with every hidden state passing through the host.
+class HandFed {
+public:
+    HandFed(const std::shared_ptr<Engine>& engine, const si_sampler& sampler)
+        : engine_(*engine),
+          drafter_(*engine->drafting().model()),
+          description_(*engine->drafting().tapping()),
+          sampler_(sampler),
+          target_(engine),
+          state_(drafter_, 0),
+          fed_(is_mtp() ? description_.tap_width() : 0) {}
+
+    void append(std::span<const int32_t> tokens) {
+        const uint32_t plan = plan_for(tokens.size());
+        engine_.profile(target_.sequence(), tokens);
+        const std::vector<float> taps =
+            read(engine_.device_model(), plan, engine_.placement().plan(plan).tap, tokens.size());
+        fed_.insert(fed_.end(), taps.begin(), taps.end());
+        run(kFirstContextPlan + plan, tokens, 0, fed_);
+        state_.commit(tokens.size());
+        fed_.erase(fed_.begin(), fed_.begin() + std::ssize(taps));
+    }
+
+    Tokens draft(int32_t anchor, uint32_t count) {
+        Tokens drafts;
+        if (!is_mtp()) {
+            Tokens block(description_.block_rows(count), description_.mask_token);
+            block[0] = anchor;
+            drafts = run(kDraftPlan, block, block.size(), {});
+            state_.commit(0);
+            drafts.resize(count);
+            return drafts;
+        }
+        const uint32_t length = state_.length();
+        for (std::vector<float> hidden = fed_; drafts.size() < count;) {
+            anchor = drafts.emplace_back(run(kDraftPlan, {&anchor, 1}, 1, hidden)[0]);
+            state_.commit(1);
+            hidden = read(drafter_, kDraftPlan, plans()[kDraftPlan].tap, 1);
+        }
+        state_.go_back(length);
+        return drafts;
+    }
+
+private:
+    [[nodiscard]] bool is_mtp() const { return description_.kind == DrafterKind::kMtp; }
+    [[nodiscard]] const std::vector<Plan>& plans() const {
+        return engine_.placement().drafter().plans;
+    }
+
+    [[nodiscard]] std::vector<float> read(const DeviceModel& model, uint32_t plan, int32_t value,
+                                          size_t rows) const {
+        std::vector<float> values(rows * description_.tap_width());
+        call_backend(model.table().read_value, model.handle(), plan, value, rows, values.data());
+        return values;
+    }
+
+    Tokens run(uint32_t plan, std::span<const int32_t> tokens, size_t outputs,
+               const std::vector<float>& input) {
+        const si_backend& table = drafter_.table();
+        const auto count = static_cast<uint32_t>(tokens.size());
+        if (!input.empty()) {
+            call_backend(table.write_value, drafter_.handle(), plan, plans()[plan].input, count,
+                         input.data());
+        }
+        std::vector<si_row> rows;
+        std::vector<si_output> wanted;
+        for (uint32_t i = 0; i < count; ++i) {
+            rows.push_back({state_.handle(), state_.length() + i, tokens[i]});
+            if (i < outputs) wanted.push_back({i, sampler_});
+        }
+        Tokens sampled(outputs, -1);
+        const si_pass pass{plan,
+                           count,
+                           static_cast<uint32_t>(outputs),
+                           rows.data(),
+                           wanted.data(),
+                           sampled.data(),
+                           nullptr,
+                           {}};
+        call_backend(table.run, drafter_.handle(), &pass);
+        call_backend(table.wait, drafter_.handle());
+        return sampled;
+    }
+
+    Engine& engine_;
+    const DeviceModel& drafter_;
+    const DrafterDescription& description_;
+    si_sampler sampler_;
+    Talker target_;
+    DeviceSequence state_;
+    std::vector<float> fed_;  // what the next rows are
+};
+
+void check_against_hand_fed(const Pairing& pairing, size_t prompt_length, size_t generate) {
+    INFO(pairing.target, " with ", pairing.drafter);
+    constexpr uint32_t kDrafts = 3;
+    Witness device;
+    const auto engine = device.load(pairing, kDrafts + 1);
+    const Tokens prompt = random_tokens(prompt_length, 3);
+    Talker talker(engine), plain(device.load_plain(pairing));
+    Client expected = plain.client(prompt, generate), client = talker.client(prompt, generate);
+    expected.job.sampler = client.job.sampler = test_sampler(true);
+    const Tokens& text = plain.run(expected);
+    // Every other round keeps the drafter's own drafts, and the rest are accepted in part.
+    script_drafts(client, text, [](size_t done) { return done % (kDrafts + 1); });
+    std::vector<uint32_t> own;
+    client.revise = [&, scripted = client.revise, turn = 0](std::span<int32_t> drafts) mutable {
+        if (turn++ % 2 == 1) return scripted(drafts);
+        own.push_back(prompt.size() + client.generated.size() - 1);
+    };
+    talker.run(client);
+    REQUIRE(own.size() > 1);
+
+    HandFed fed(engine, client.job.sampler);
+    for (size_t first = 0; first < prompt.size(); first += kWideRows) {
+        fed.append(
+            std::span(prompt).subspan(first, std::min<size_t>(kWideRows, prompt.size() - first)));
+    }
+    for (size_t i = 0; i < text.size(); ++i) {
+        const auto position = static_cast<uint32_t>(prompt.size() + i);
+        if (std::ranges::count(own, position) != 0) {
+            CHECK(device.drafts.at(position) == fed.draft(text[i], kDrafts));
+        }
+        fed.append({&text[i], 1});
+    }
+}
+
+Tokens look_up(const Tokens& tokens, size_t count) {
+    Tokens drafts(count);
+    drafts.resize(NgramDrafter().draft(tokens, 0, drafts));
+    return drafts;
+}
+
+}  // namespace
+
+TEST_CASE("a model that drafts for itself is always accepted") {
+    const TestDevice device;
+    for (const char* model : {"llama", "qwen35moe", "laguna"}) {
+        Talker talker(device.load({model, model}, 5));
+        Tokens prompt = random_tokens(20, 1);
+        for (const bool draws : {false, true, true}) {
+            INFO(model, " after ", prompt.size(), " tokens");
+            Client client = talker.client(prompt, 1 + 4 * 5);
+            client.job.sampler = test_sampler(draws);
+            client.job.start = JobStart::kReuse;
+            client.job.checkpoint_at = prompt.size() - 3;
+            talker.run(client);
+            CHECK(client.drafted == 4 * 4);
+            CHECK(client.accepted == client.drafted);
+            prompt.resize(prompt.size() + 30, 9);
+        }
+    }
+}
+
+TEST_CASE("a drafter gets the hidden states of the right positions") {
+    for (const Pairing& pairing : {Pairing{"qwen35moe-mtp", "mtp"},
+                                   {"qwen35", "dflash"},
+                                   {"qwen35", "dspark"},
+                                   {"laguna", "laguna-dflash"}}) {
+        check_against_hand_fed(pairing, 2 * kWideRows + 16, 50);
+        check_against_hand_fed(pairing, 7, 8);
+    }
+}
+
+TEST_CASE("briefly: MTP's hidden states") {
+    check_against_hand_fed({"least-mtp", "mtp"}, 17, 7);
+}
+
+TEST_CASE("a fork drafts as the original does") {
+    for (const Pairing& pairing : {Pairing{"qwen35", "dflash"}, {"llama", "qwen35"}}) {
+        Witness device;
+        const auto engine = device.load(pairing, 4);
+        Talker original(engine), fork(engine);
+        Tokens prompt = random_tokens(30, 1);
+        const auto turn = [&](Talker& talker) {
+            device.drafts.clear();
+            Client client = talker.client(prompt, 8);
+            client.job.start = JobStart::kReuse;
+            client.job.checkpoint_at = prompt.size() - 2;
+            talker.run(client);
+            return device.drafts;
+        };
+        turn(original);
+        fork.take(original.state());
+        prompt.resize(35, 4);
+        const auto drafts = turn(original);
+        CHECK(drafts.size() > 1);
+        CHECK(turn(fork) == drafts);
+    }
+}
+
+TEST_CASE("a drafter that starts late still has the target's noise") {
+    for (const uint64_t seed : {0ULL, 7ULL, ~1ULL}) {
+        CHECK(sampling::seed_from_position(seed, 0) == seed);
+        CHECK(sampling::noise_bits(sampling::seed_from_position(seed, 1000), 24, 5) ==
+              sampling::noise_bits(seed, 1024, 5));
+    }
+}
+
+TEST_CASE("lookup follows the longest match, and the latest of equals") {
+    CHECK(look_up({1, 2, 3, 4}, 3).empty());
+    CHECK(look_up({1, 2, 3, 2}, 3).empty());
+    CHECK(look_up({7, 1, 2, 3, 4, 8, 1, 2, 5, 7, 1, 2}, 2) == Tokens{3, 4});
+    CHECK(look_up({1, 2, 3, 1, 2, 4, 9, 1, 2}, 2) == Tokens{4, 9});
+    CHECK(look_up({5, 6, 7, 5, 6}, 7) == Tokens{7, 5, 6, 7, 5, 6, 7});
+}
+
+TEST_CASE("lookup forgets the tokens that a sequence has lost") {
+    NgramDrafter drafter;
+    CHECK(drafter.outlook(Tokens{1, 2, 3, 1, 2}).count == kMostDrafts);
+    drafter.resume_at(1);
+    CHECK(drafter.outlook(Tokens{1, 5, 3, 1, 2, 3}).count == 0);
+}
+
+TEST_CASE("the memory plan counts the drafter, but not the weights that it borrows") {
+    const TestDevice device;
+    const auto plain = device.load_plain({"llama", ""}), twice = device.load({"llama", "llama"}, 0);
+    CHECK(twice->placement().device_bytes(3) == 2 * plain->placement().device_bytes(3));
+    Settings tight = test_settings();
+    tight.memory_budget = plain->placement().device_bytes(1);
+    CHECK_THROWS_WITH(static_cast<void>(device.load({"llama", "llama"}, 0, tight)),
+                      doctest::Contains("with its drafter needs"));
+
+    const auto engine = device.load({"qwen35moe-mtp", "mtp"}, 0);
+    si_model_desc copying = engine->placement().drafter().desc;
+    copying.companion.lenders = nullptr;
+    si_memory memory{};
+    call_backend(device.table.measure, &copying, &memory);
+    CHECK(engine->placement().drafter().memory.weight_bytes < memory.weight_bytes);
+}
+
+}  // namespace sparkinfer
