@@ -163,6 +163,7 @@ def block_logits(target, drafter, taps, block):
     """Of each row of the block, over the drafter's own vocabulary."""
     keys, t = drafter.keys, target.tensors | drafter.tensors
     is_laguna = keys.get("decoder_arch") == "laguna"
+    causal = keys.get("attention.causal", is_laguna)
     if is_laguna:
         norms = t["enc.aux_norm"]
         taps = rms(taps.reshape(-1, *norms.shape), norms).reshape(taps.shape)
@@ -175,7 +176,7 @@ def block_logits(target, drafter, taps, block):
         if window and not keys["attention.sliding_window_pattern"][index]:
             window = 0
         rows = np.vstack([context, rms(x, w["attn_norm"])])
-        x = add_mlp(keys, w, x + attention(keys, w, rows, len(taps), window, causal=is_laguna))
+        x = add_mlp(keys, w, x + attention(keys, w, rows, len(taps), window, causal))
     return rms(x, t["output_norm"]) @ t["output"].T
 
 

@@ -1,6 +1,7 @@
 """The drafters' plans against NumPy, with random weights, and what is refused at load.
 
 A faulty drafter only lowers acceptance, so no test of speculation's text would notice one.
+The hidden states are checked first, and the drafter's reference is then fed the same ones.
 """
 
 import contextlib
@@ -12,6 +13,7 @@ import drafter_reference as reference
 import numpy as np
 import pytest
 import synth_drafter
+import synth_gguf
 from safetensors.numpy import load_file, save_file
 
 TARGET, DRAFTER = 0, 1
@@ -20,16 +22,19 @@ DRAFT, NARROW_CONTEXT, WIDE_CONTEXT = 0, 1, 2
 
 SMALL = ("embd=96", "ff=64", "expert_ff=32", "kv_heads=1")
 HYBRID = (*SMALL, "heads=2", "k_heads=1", "v_heads=2")
+ROUTED = ("experts=3", "top_k=3")
 TARGETS = {
     "dense": ("tiny-qwen35", *HYBRID, "mtp=1"),
-    "routed": ("tiny-qwen35moe", *HYBRID, "experts=3", "top_k=3", "mtp=1"),
+    "routed": ("tiny-qwen35moe", *HYBRID, *ROUTED, "mtp=1"),
     "headless": ("tiny-qwen35", *HYBRID),
+    "one_head": ("tiny-qwen35", *HYBRID, "v_heads=1", "mtp=1"),
     "large_vocabulary": ("tiny-qwen35", *HYBRID, "embd=32", "layers=1", "vocab=66000", "mtp=1"),
-    "laguna": ("tiny-laguna", *SMALL, "layers=3", "heads=1", "window_heads=2", "experts=2", "top_k=2"),
-}  # fmt: skip
+    "laguna": ("tiny-laguna", *SMALL, *ROUTED, "layers=3", "heads=1", "window_heads=2"),
+}
 
-# A logit's deviation is about 2.5, and these are fractions of it. In F32, keys that round the other
-# way into the F16 cache make the error. A GPU also rounds its queries and its prefill to F16.
+# Fractions of the values' deviation, by the weights' type and whether a GPU runs. In F32, keys that
+# round the other way into the F16 cache make the error, and a GPU also rounds its queries and its
+# prefill to F16. With Q8_0 it is the 8-bit activations, which the reference does not have.
 TOLERANCES = {
     ("F32", False): 2e-3,
     ("F32", True): 2e-2,
@@ -39,13 +44,19 @@ TOLERANCES = {
 
 
 @pytest.fixture(scope="session")
-def files(synth, tmp_path_factory):
+def files(tmp_path_factory):
     @functools.cache
     def make(name, kind=None, form=".gguf", weights="F32", changed=(), **sizes):
         """A target, or with `kind` a drafter for it, as if it were `changed`."""
         preset, *settings = TARGETS[name]
         if kind is None:
-            return synth(preset, "--type", weights, *(f"--set={s}" for s in settings))
+            model = synth_gguf.build(synth_gguf.preset(preset, settings), weights)
+            # The gguf package is slow to read a tokenizer, and nothing here needs one.
+            model.meta = {k: v for k, v in model.meta.items() if not k.startswith("tokenizer.")}
+            path = tmp_path_factory.mktemp(name) / "target.gguf"
+            with open(path, "wb") as out:
+                synth_gguf.write(model, out, 1)
+            return path
         sizes = {"ff": 64, "heads": 2, "kv_heads": 1} | sizes
         drafter = synth_drafter.build(kind, preset, [*settings, *changed], sizes, weights)
         return synth_drafter.write(drafter, tmp_path_factory.mktemp(kind) / f"drafter{form}", 2)
@@ -128,6 +139,44 @@ def verify(probe, tokens, taps, rows, accepted):
     return tokens + rows[: accepted + 1], np.vstack([taps, new[: accepted + 1]])
 
 
+def whole_folder(model, folder):
+    """A dense target and its head as Qwen publishes them. It has one value head for a key head."""
+    preset, *settings = TARGETS[model]
+    config = synth_drafter.build("mtp", preset, settings, {}, "F32").config
+    config |= {f"linear_num_{part}_heads": 1 for part in ("key", "value")}
+    config |= {f"linear_{part}_head_dim": 128 for part in ("key", "value")}
+    config["linear_conv_kernel_dim"] = 4
+    recurrent = {
+        "attn_qkv.weight": "in_proj_qkv.weight",
+        "attn_gate.weight": "in_proj_z.weight",
+        "ssm_alpha.weight": "in_proj_a.weight",
+        "ssm_beta.weight": "in_proj_b.weight",
+        "ssm_out.weight": "out_proj.weight",
+        "ssm_norm.weight": "norm.weight",
+        "ssm_conv1d.weight": "conv1d.weight",
+        "ssm_dt.bias": "dt_bias",
+        "ssm_a": "A_log",
+    }
+    tensors = {}
+    trunk = synth_gguf.build(synth_gguf.preset(preset, settings), "F32")
+    for name, values in synth_drafter.arrays(trunk, 1).items():
+        stem = name.split(".", 2)[-1]
+        if stem in recurrent:
+            new = f"layers.{name.split('.')[1]}.linear_attn.{recurrent[stem]}"
+            values = np.log(-values) if stem == "ssm_a" else values
+            values = values[:, None] if "conv" in stem else values
+        else:
+            new = synth_drafter.folder_name(name, name.startswith("blk.4."))
+            values = values - 1 if "norm" in name else values
+        tensors[new if new.startswith(("mtp", "lm_head")) else f"model.language_model.{new}"] = (
+            values
+        )
+    save_file(tensors, folder / "model.safetensors")
+    outer = {"architectures": ["Qwen3_5ForConditionalGeneration"], "text_config": config}
+    (folder / "config.json").write_text(json.dumps(outer))
+    return folder
+
+
 # The target, and where its head is: in its own file, or in a sidecar of this form and these sizes.
 MTP = {
     "dense": ("dense", None, "F32", {}),
@@ -136,16 +185,17 @@ MTP = {
     "first_tokens": ("large_vocabulary", None, "F32", {}),
     "sidecar": ("headless", ".gguf", "F32", {}),
     "optional_tensors": ("headless", ".gguf", "F32", {"own_ends": True}),
-    "dense_folder": ("headless", "", "F32", {}),
-    "routed_folder": ("routed", "", "F32", {}),
+    "whole_folder": ("one_head", None, "F32", {}),
+    "sidecar_folder": ("routed", "", "F32", {}),
 }
 
 
 @on_backends(MTP, emulated=["quantised"])
-def test_mtp_agrees_with_numpy(probe, files, case):
+def test_mtp_agrees_with_numpy(probe, files, tmp_path, case):
     name, form, weights, sizes = MTP[case]
     model = files(name, weights=weights)
-    probe = probe(model, model if form is None else files(name, "mtp", form, **sizes), weights)
+    loaded = whole_folder(name, tmp_path) if case == "whole_folder" else model
+    probe = probe(loaded, loaded if form is None else files(name, "mtp", form, **sizes), weights)
     trunk = reference.File(model)
     head = trunk if form is None else reference.File(files(name, "mtp", **sizes))
 
@@ -156,13 +206,12 @@ def test_mtp_agrees_with_numpy(probe, files, case):
     probe.run(DRAFTER, WIDE_CONTEXT, 0, tokens[:19], after_zeros(taps)[:19])
     known = 19
     for turn, accepted in enumerate([1, 3] if probe.brief else [1, 3, 0, 2, 1]):
-        states = reference.output_states(trunk, tokens)
-        probe.expect(taps, states)
+        probe.expect(taps, reference.output_states(trunk, tokens))
         # The drafter catches up in a pass of its own, or in that of the first step.
         if turn % 2 == 0 and known < len(tokens):
             probe.run(DRAFTER, NARROW_CONTEXT, known, tokens[known:], after_zeros(taps)[known:-1])
             known = len(tokens)
-        guessed, states = [*tokens, 11 + turn], after_zeros(states)
+        guessed, states = [*tokens, 11 + turn], after_zeros(taps)
         fed = after_zeros(taps)[known:]
         for _ in range(3):
             tap, logits, [draft] = probe.run(DRAFTER, DRAFT, known, guessed[known:], fed, outputs=1)
@@ -170,7 +219,7 @@ def test_mtp_agrees_with_numpy(probe, files, case):
             probe.expect(tap[-1], state)
             probe.expect(logits[0], expected[:65536])
             assert draft == logits.argmax()
-            known, fed, states = len(guessed), tap[-1:], np.vstack([states, state])
+            known, fed, states = len(guessed), tap[-1:], np.vstack([states, tap[-1]])
             guessed.append(draft)
         known = len(tokens) + 1
         tokens, taps = verify(probe, tokens, taps, guessed[len(tokens) :], accepted)
@@ -183,8 +232,9 @@ BLOCKS = {
     "dspark": ("headless", "dspark", {}, True),
     "dspark_reduced": ("headless", "dspark", {"reduced": 80, "from_anchor": False}, False),
     "dspark_by_token": ("laguna", "dspark", {"reduced": 80, "link_by_token": True}, True),
+    "dflash_causal": ("headless", "dflash", {"causal": True}, False),
     "laguna": ("laguna", "laguna", {}, False),
-    "laguna_full": ("laguna", "laguna", {"window": 0}, False),
+    "laguna_full": ("laguna", "laguna", {"window": 0, "causal": False}, False),
 }
 BLOCK_CASES = [f"{name}-{form}" for name in BLOCKS for form in ("gguf", "folder")]
 
@@ -209,8 +259,7 @@ def test_block_drafter_agrees_with_numpy(probe, files, case):
     known = 19
     rounds = [(probe.most_drafts, 2), (3, 3), (1, 0), (probe.most_drafts, 5), (4, 1)]
     for turn, (count, accepted) in enumerate(rounds[:2] if probe.brief else rounds):
-        true_taps = reference.layer_taps(trunk, drafter, tokens)
-        probe.expect(taps, true_taps)
+        probe.expect(taps, reference.layer_taps(trunk, drafter, tokens))
         probe.run(DRAFTER, NARROW_CONTEXT, known, tokens[known:], taps[known:])
         known = len(tokens)
         block = [11 + turn] + [probe.mask] * (count + lead - 1)
@@ -219,9 +268,7 @@ def test_block_drafter_agrees_with_numpy(probe, files, case):
         options = {"keep": 0, "outputs": len(block), "temperature": temperature}
         _, logits, drafts = probe.run(DRAFTER, DRAFT, known, block, **options)
         rows = [block[0], *drafts[:count]]
-        for index, base in enumerate(
-            reference.block_logits(trunk, drafter, true_taps, block)[lead:]
-        ):
+        for index, base in enumerate(reference.block_logits(trunk, drafter, taps, block)[lead:]):
             probe.expect(logits[index], reference.draft_logits(trunk, drafter, base, rows[index]))
         assert (drafts[:count] == logits[:count].argmax(1).tolist()) == (temperature == 0)
         tokens, taps = verify(probe, tokens, taps, rows, accepted)
@@ -288,7 +335,7 @@ def test_bad_gguf_drafter_is_named(refusal, files, tmp_path, keys, message):
 
 @pytest.fixture
 def edited(files, tmp_path):
-    """A DSpark folder with a reduced vocabulary, after changes. None removes a setting."""
+    """A DSpark folder with a reduced vocabulary, after changes."""
 
     def make(settings, tensors):
         source = files("headless", "dspark", "", reduced=80)
@@ -322,6 +369,7 @@ def test_bad_drafter_folder_is_named(refusal, files, edited, settings, tensors, 
 @pytest.mark.parametrize("probe", ["cpu"], indirect=True)
 def test_taps_may_count_layer_inputs(probe, files, edited):
     settings = {"dflash_config": None, "mask_token_id": 3, "aux_hidden_state_layer_ids": [4, 0, 2]}
+    settings |= {"hidden_size": None, "transformer_layer_config": {"hidden_size": 96}}
     probe = probe(files("headless"), edited(settings, {}))
     assert (probe.most_drafts, probe.mask, probe.from_anchor) == (15, 3, False)
     tokens, taps = read_prompt(probe)

@@ -5,7 +5,7 @@
 
 OUT is a GGUF file if it ends in .gguf, and otherwise a Hugging Face folder of F32 weights.
 --set changes the target's preset, as it did for synth_gguf.py, and --draft one of DRAFT_DEFAULTS.
-An `mtp` sidecar has the weights that synth_gguf.py puts in the target with --set mtp=1.
+An `mtp` sidecar has the tensors that synth_gguf.py puts in the target with --set mtp=1.
 """
 
 from __future__ import annotations
@@ -28,7 +28,7 @@ from safetensors.numpy import save_file
 
 I64 = 27
 DRAFT_DEFAULTS: dict[str, Any] = dict(
-    layers=2, ff=512, heads=4, kv_heads=2, block=8, rank=0, from_anchor=None,
+    layers=2, ff=512, heads=4, kv_heads=2, block=8, rank=0, from_anchor=None, causal=None,
     taps=None,  # layer inputs
     window=0,  # of all layers but the last, or in Laguna's drafter of all
     yarn=0.0,  # the factor
@@ -134,6 +134,9 @@ def add_block_settings(drafter: Drafter, target: SimpleNamespace, is_laguna: boo
     if c.from_anchor is not None:
         m.keys({"sample_from_anchor": c.from_anchor})
         config["sample_from_anchor"] = c.from_anchor
+    if c.causal is not None:
+        m.keys({"attention.causal": c.causal})
+        config["dflash_config"]["causal"] = c.causal
     if is_laguna:
         m.keys({"decoder_arch": "laguna"})
     if c.window:
@@ -236,7 +239,7 @@ def folder_name(name: str, is_mtp: bool) -> str:
 
 def write_folder(drafter: Drafter, folder: Path, seed: int) -> None:
     is_mtp = drafter.model.c.mtp > 0
-    tensors = {}
+    tensors: dict[str, np.ndarray] = {}
     for name, values in arrays(drafter.model, seed).items():
         if is_mtp and not name.startswith("blk."):
             continue
