@@ -154,8 +154,7 @@ typedef struct sparkinfer_config {
     sparkinfer_progress_callback progress;
     void* progress_user;
     uint64_t checkpoint_budget; /* host bytes of recurrent state that a chat keeps; 0: 512 MiB */
-    uint32_t
-        draft_width; /* rows of a speculative round, up to 16; 0: it adapts, and 1: no drafts */
+    uint32_t draft_width;       /* rows of a speculative round, up to 16; 0: it adapts */
     uint32_t reserved;
 } sparkinfer_config;
 

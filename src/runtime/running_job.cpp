@@ -222,7 +222,7 @@ uint32_t RunningJob::receive_round(std::span<const int32_t> tokens, uint32_t fir
         }
         if (stopped_) return i + 1;
         const bool accepted = i < drafts && sampled[row] == tokens[i + 1];
-        if (i < drafts) job_.sequence->drafter().note_verdict(accepted);
+        if (i < drafts) job_.sequence->drafter().note_verdict(i, accepted);
         ++requested_;
         attempt([&] {
             deliver({.id = sampled[row], .drafted = i == 0 ? drafts : 0, .was_drafted = accepted},

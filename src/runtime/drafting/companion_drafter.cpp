@@ -19,8 +19,19 @@ void CompanionDrafter::begin_job(const Job& job, uint32_t /*length*/) {
 
 Outlook CompanionDrafter::outlook(std::span<const int32_t> /*tokens*/) {
     Outlook outlook{.count = most_drafts_, .needs_trials = true};
-    outlook.chances.fill(acceptance_.chance());
+    // A place that rounds have not reached lately is taken to be as good as the one before.
+    float chance = 0.7F;
+    for (uint32_t i = 0; i < most_drafts_; ++i) {
+        chance = outlook.chances[i] = acceptance_[i].chance(chance);
+    }
     return outlook;
+}
+
+void CompanionDrafter::note_verdict(uint32_t index, bool accepted) {
+    if (index == 0) {
+        for (HitRate& rate : acceptance_) rate.fade();
+    }
+    acceptance_[index].add(accepted);
 }
 
 std::optional<DrafterState> CompanionDrafter::export_state(std::span<const int32_t> /*tokens*/) {

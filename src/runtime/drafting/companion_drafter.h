@@ -5,6 +5,7 @@
 
 #include "runtime/device_sequence.h"
 #include "runtime/drafting/drafter.h"
+#include "runtime/drafting/hit_rate.h"
 
 namespace sparkinfer {
 
@@ -17,7 +18,7 @@ public:
 
     void begin_job(const Job& job, uint32_t length) override;
     Outlook outlook(std::span<const int32_t> tokens) override;
-    void note_verdict(bool accepted) override { acceptance_.note(accepted); }
+    void note_verdict(uint32_t index, bool accepted) override;
     std::optional<DrafterState> export_state(std::span<const int32_t> tokens) override;
     void import_state(DrafterState&& state) override;
     void discard() noexcept override;
@@ -42,7 +43,7 @@ private:
     DeviceSequence state_;
     uint32_t most_drafts_, origin_ = 0;
     si_sampler sampler_ = kGreedySampler;
-    HitRate acceptance_{0.75F};
+    std::array<HitRate, kMostDrafts> acceptance_;  // by a draft's place in its round
     std::vector<si_row> rows_;
 };
 

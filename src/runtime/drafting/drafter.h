@@ -21,23 +21,6 @@ struct Outlook {
     bool needs_trials = false;  // the chances are learnt from rounds alone
 };
 
-// A share of successes that favours the latest trials.
-class HitRate {
-public:
-    constexpr explicit HitRate(float prior) : hits_(prior * trials_) {}
-
-    [[nodiscard]] float chance() const { return hits_ / trials_; }
-    void note(bool hit) {
-        constexpr float kMemory = 0.95F;
-        trials_ = trials_ * kMemory + 1;
-        hits_ = hits_ * kMemory + (hit ? 1.0F : 0.0F);
-    }
-
-private:
-    float trials_ = 2;
-    float hits_;
-};
-
 // A sequence's rows in a pass of the target.
 struct PassRows {
     uint32_t plan = 0, first = 0;
@@ -68,8 +51,8 @@ public:
                          std::span<int32_t> /*drafts*/) {
         return 0;
     }
-    // The verdict on each draft of a round, up to the first wrong one.
-    virtual void note_verdict(bool /*accepted*/) {}
+    // The verdict on each draft of a round in turn, up to the first wrong one.
+    virtual void note_verdict(uint32_t /*index*/, bool /*accepted*/) {}
 
     // For a fork.
     virtual std::optional<DrafterState> export_state(std::span<const int32_t> /*tokens*/) {

@@ -10,6 +10,12 @@ namespace {
 constexpr uint32_t kHashBits = 15;
 constexpr uint32_t kShortestMatch = 2, kLongestMatch = 32;
 constexpr uint32_t kMostCandidates = 32;
+// By a match's grade, before any guess is scored.
+constexpr std::array kPriorChances = {0.35F, 0.6F, 0.8F, 0.9F, 0.95F};
+
+size_t grade_of(uint32_t matched) {
+    return std::bit_width(std::min(matched, kLongestMatch) / (2 * kShortestMatch));
+}
 
 uint32_t hash_of_last_pair(std::span<const int32_t> tokens) {
     const uint64_t pair = static_cast<uint64_t>(tokens[tokens.size() - 2]) << 32 |
@@ -24,10 +30,6 @@ void NgramDrafter::resume_at(uint32_t length) {
     latest_.clear();
     earlier_.clear();
     matched_ = 0;
-}
-
-HitRate& NgramDrafter::rate_of(uint32_t matched) {
-    return rates_[std::bit_width(std::min(matched, kLongestMatch) / (2 * kShortestMatch))];
 }
 
 void NgramDrafter::index_last(std::span<const int32_t> tokens) {
@@ -64,7 +66,9 @@ void NgramDrafter::read(std::span<const int32_t> tokens) {
         const std::span<const int32_t> so_far = tokens.first(earlier_.size() + 1);
         if (matched_ != 0) {
             const bool hit = tokens[source_++] == so_far.back();
-            rate_of(matched_).note(hit);
+            HitRate& rate = rates_[grade_of(matched_)];
+            rate.fade();
+            rate.add(hit);
             matched_ = hit ? matched_ + 1 : 0;
         }
         index_last(so_far);
@@ -76,7 +80,8 @@ Outlook NgramDrafter::outlook(std::span<const int32_t> tokens) {
     read(tokens);
     Outlook outlook;
     for (; matched_ != 0 && outlook.count < kMostDrafts; ++outlook.count) {
-        outlook.chances[outlook.count] = rate_of(matched_ + outlook.count).chance();
+        const size_t grade = grade_of(matched_ + outlook.count);
+        outlook.chances[outlook.count] = rates_[grade].chance(kPriorChances[grade]);
     }
     return outlook;
 }

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "runtime/drafting/drafter.h"
+#include "runtime/drafting/hit_rate.h"
 
 namespace sparkinfer {
 
@@ -22,16 +23,13 @@ private:
     // Both take the tokens up to the one that is being read.
     void index_last(std::span<const int32_t> tokens);
     void find_longer_match(std::span<const int32_t> tokens);
-    HitRate& rate_of(uint32_t matched);
 
     // A place is the count of tokens up to and with a pair, and 0 is none.
     std::vector<uint32_t> latest_;   // by the pair's hash
     std::vector<uint32_t> earlier_;  // for each token read: the place before with its pair's hash
     // The `matched_` tokens before `source_` are the last ones read.
     uint32_t source_ = 0, matched_ = 0;
-    // By the match's length, which doubles from one to the next.
-    std::array<HitRate, 5> rates_ = {HitRate(0.35F), HitRate(0.6F), HitRate(0.8F), HitRate(0.9F),
-                                     HitRate(0.95F)};
+    std::array<HitRate, 5> rates_;  // by the match's length, which doubles from one to the next
 };
 
 }  // namespace sparkinfer

@@ -105,7 +105,8 @@ std::optional<double> WidthControl::measured(size_t jobs, size_t drafts) const {
                                 .first(std::min<uint64_t>(timings.count, timings.seconds.size())));
 }
 
-// An untimed width gets half the slope of its timed neighbours, so that one that may pay is tried.
+// An untimed width gets half the slope of its timed neighbours, so that one that may pay is tried,
+// unless earlier tries are still unpaid.
 double WidthControl::estimate(size_t jobs, size_t drafts, double plain) const {
     size_t below = 0;
     double cost = plain, slope = 2 * kHopedDraftCost * plain;
@@ -117,7 +118,7 @@ double WidthControl::estimate(size_t jobs, size_t drafts, double plain) const {
         below = other;
         cost = std::max(*seconds, plain);
     }
-    return cost + slope / 2 * static_cast<double>(drafts - below);
+    return cost + (debt_ > 0 ? slope : slope / 2) * static_cast<double>(drafts - below);
 }
 
 void WidthControl::note_time(size_t jobs, size_t drafts, Seconds time) {
