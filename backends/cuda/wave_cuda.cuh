@@ -81,7 +81,7 @@ SI_DEVICE_FN uint32_t lowest_bit(uint32_t bits) {
 SI_DEVICE_FN uint32_t pick_bytes(uint32_t low, uint32_t high, uint32_t selector) {
     return __byte_perm(low, high, selector);
 }
-// pick_bytes for a computed selector whose nibbles are below 8, which saves masking it.
+// As pick_bytes, but a selector's top bit spreads the sign of its byte. That saves masking it.
 SI_DEVICE_FN uint32_t select_bytes(uint32_t low, uint32_t high, uint32_t selector) {
     uint32_t result;
     asm("prmt.b32 %0, %1, %2, %3;" : "=r"(result) : "r"(low), "r"(high), "r"(selector));

@@ -155,6 +155,13 @@ struct alignas(16) RoutingShared {
 
 // ---- Narrow products
 
+// A single row's kernels are bound by fetching their own code, so each has a "common" instance for
+// these types, SwiGLU and softmax routing alone.
+SI_LAYOUT bool is_common(si_type type) {
+    return type == SI_TYPE_F32 || type == SI_TYPE_Q8_0 || type == SI_TYPE_Q4_K ||
+           type == SI_TYPE_Q5_K || type == SI_TYPE_Q6_K;
+}
+
 constexpr uint32_t kMaxRingDepth = 4;
 constexpr uint32_t kMostBlockStrips = kNarrowThreads / kStripRows;  // a thread per output
 
@@ -499,6 +506,9 @@ struct LogprobArgs {
     X(join, JoinArgs)                             \
     X(route, RouteArgs)                           \
     X(row_matmul, NarrowMatmulArgs)               \
+    X(common_matmul, NarrowMatmulArgs)            \
+    X(common_expert_up, NarrowExpertUpArgs)       \
+    X(common_expert_down, NarrowExpertDownArgs)   \
     X(row_exact_gate_up, NarrowMatmulArgs)        \
     X(row_expert_up, NarrowExpertUpArgs)          \
     X(row_expert_down, NarrowExpertDownArgs)      \
@@ -532,6 +542,7 @@ struct LogprobArgs {
     X(latent_attention, LatentArgs)               \
     X(merge_latents, LatentArgs)                  \
     X(expand_values, LatentArgs)                  \
+    X(delta_steps, DeltaRuleArgs)                 \
     X(delta_step, DeltaRuleArgs)                  \
     X(channel_delta_step, DeltaRuleArgs)          \
     X(channel_delta_scan, DeltaRuleArgs)          \

@@ -7,6 +7,7 @@
 #include "gpu/delta_chunk_args.h"
 #include "gpu/latent_args.h"
 #include "gpu/panel_plan.h"
+#include "gpu/prepared_args.h"
 #include "gpu/value_places.h"
 #include "platform/error.h"
 
@@ -49,8 +50,8 @@ void size_narrow_workspace(const si_model_desc& desc, const si_plan& plan, const
         size_splits(op.latent_attention.heads, kLatentSize);
         grow(workspace.absorbed, absorbed_bytes(plan, op));
     } else if (op.kind == SI_OP_PREPARED_EXPERTS) {
-        grow(workspace.gate, sizeof(float) * op.prepared_experts.slots *
-                                 desc.weights[op.prepared_experts.gate].rows);
+        grow(workspace.gate, sizeof(PreparedTile) * op.prepared_experts.slots *
+                                 matrix_shape(desc.weights[op.prepared_experts.down]).strip_tiles);
     } else if (op.kind == SI_OP_CHAIN) {
         grow(workspace.groups,
              sizeof(Choice) * divide_up(plan.values[op.chain.output].width, kGroupTokens));

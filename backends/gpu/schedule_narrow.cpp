@@ -1,6 +1,5 @@
 // Launches for up to 16 rows. Nothing chosen here by the row count changes a row's arithmetic.
 #include <algorithm>
-#include <cstdlib>
 #include <span>
 #include <utility>
 
@@ -38,12 +37,7 @@ public:
                 case SI_OP_PREPARED_EXPERTS: add_prepared_experts(op); break;
                 case SI_OP_ATTENTION: add_attention(op); break;
                 case SI_OP_DELTA_RULE:
-                    add_delta_step<Kernel::delta_step>(op, operands_.delta_rule(op.delta_rule));
-                    break;
-                case SI_OP_CHANNEL_DELTA:
-                    add_delta_step<Kernel::channel_delta_step>(
-                        op, operands_.channel_delta(op.channel_delta));
-                    break;
+                case SI_OP_CHANNEL_DELTA: add_delta_rule(op); break;
                 default: schedule_by_row(operands_, op, rows_, schedule_);
             }
         }
@@ -109,12 +103,27 @@ private:
         return geometry;
     }
 
-    template <Kernel kOneRow, Kernel kSeveral>
+    [[nodiscard]] bool common_kernels_take(const si_op& op) const {
+        si_activation activation{};
+        if (op.kind == SI_OP_MATMUL) activation = op.matmul.activation;
+        if (op.kind == SI_OP_EXPERT_UP) activation = op.expert_up.activation;
+        bool takes = activation.gate_limit == 0 && activation.up_limit == 0 &&
+                     (op.kind == SI_OP_MATMUL || routing_.scoring == SI_SCORING_SOFTMAX);
+        for_each_product(op, [&](const si_product& product) {
+            takes = takes && is_common(operands_.desc.weights[product.weight].type);
+        });
+        return takes;
+    }
+
+    template <Kernel kCommon, Kernel kOneRow, Kernel kSeveral>
     Step& add_by_width(const si_op& op, const Geometry& geometry,
                        const typename KernelArgs<kOneRow>::Type& args) {
-        return rows_ == 1 ? schedule_.add<kOneRow>(op, "one row, with its norm or routing",
-                                                   spread(geometry), args)
-                          : schedule_.add<kSeveral>(op, "2 to 16 rows", geometry, args);
+        if (rows_ > 1) return schedule_.add<kSeveral>(op, "2 to 16 rows", geometry, args);
+        return common_kernels_take(op)
+                   ? schedule_.add<kCommon>(op, "one row of the commonest types", spread(geometry),
+                                            args)
+                   : schedule_.add<kOneRow>(op, "one row, with its norm or routing",
+                                            spread(geometry), args);
     }
 
     // The tile that follows each warp's ring in the first two projections, if they take one wave.
@@ -169,7 +178,8 @@ private:
                     ? schedule_.add<Kernel::row_exact_gate_up>(
                           op, "exact_shape_gateup: 20 tiles a strip, fixed at compile time",
                           spread(geometry), args)
-                    : add_by_width<Kernel::row_matmul, Kernel::narrow_matmul>(op, geometry, args);
+                    : add_by_width<Kernel::common_matmul, Kernel::row_matmul,
+                                   Kernel::narrow_matmul>(op, geometry, args);
             step.bytes = bytes;
             return true;
         });
@@ -227,7 +237,8 @@ private:
             const Geometry geometry{{args.pair_blocks.value * rows.count * routing_.routes.width},
                                     kNarrowThreads,
                                     shared_bytes(args.share.layout)};
-            add_by_width<Kernel::row_expert_up, Kernel::narrow_expert_up>(op, geometry, args)
+            add_by_width<Kernel::common_expert_up, Kernel::row_expert_up, Kernel::narrow_expert_up>(
+                op, geometry, args)
                 .bytes = expert_bytes(up.gate, rows.count) + expert_bytes(up.up, rows.count);
             return true;
         });
@@ -266,7 +277,8 @@ private:
                 divide_up(std::max(routed.strip_tiles, shared.strip_tiles), 1 << args.piece_shift),
                 operands_.limits);
             if (args.layout.depth == 0) return false;
-            Step& step = add_by_width<Kernel::row_expert_down, Kernel::narrow_expert_down>(
+            Step& step = add_by_width<Kernel::common_expert_down, Kernel::row_expert_down,
+                                      Kernel::narrow_expert_down>(
                 op, {{routed.strips}, kNarrowThreads, shared_bytes(args.layout)}, args);
             step.bytes = expert_bytes(down.routed, rows.count) + shared.slab_bytes();
             // It reads the routes before its wait, which only an up kernel before it makes safe.
@@ -288,21 +300,22 @@ private:
             operands_.matrix(from.up),
             down,
             operands_.value(from.input),
-            operands_.float_workspace(&Workspace::gate, gate.rows),
             operands_.value(from.output),
+            operands_.workspace<PreparedTile>(&Workspace::gate),
             from.activation,
             0,
             0,
             0,
-            std::min(kPreparedDepth, (limits.block_shared_bytes - opening) / level_bytes),
-            getenv("XT") ? uint32_t(atoi(getenv("XT"))) : 99U};
+            std::min(kPreparedDepth, (limits.block_shared_bytes - opening) / level_bytes)};
         args.routing.routes.width = from.slots;
         // As few strips to a block as let all blocks run at once.
-        const auto strips_for = [](uint32_t strips, uint32_t blocks) {
-            return std::min(divide_up(strips, std::max(blocks, 1U)), kMostPreparedStrips);
-        };
-        const uint32_t up_strips = strips_for(gate.strips, limits.processors / from.slots),
-                       down_strips = strips_for(down.strips, limits.processors),
+        const uint32_t up_strips = std::min(
+                           kMostUpStrips,
+                           round_up(
+                               divide_up(gate.strips, std::max(limits.processors / from.slots, 1U)),
+                               kGatedStrips)),
+                       down_strips =
+                           std::min(kMostDownStrips, divide_up(down.strips, limits.processors)),
                        shared = opening + args.depth * level_bytes;
         args.slot_blocks = divide_up(gate.strips, up_strips);
         const char* const reason = "moe_prepared_a8w4 is on";
@@ -378,6 +391,16 @@ private:
             .add<kKernel>(op, "steps the state in registers",
                           spread({{heads, rows_}, kDeltaThreads, sizeof(DeltaShared)}), args)
             .bytes = heads * sizeof(DeltaState);
+    }
+
+    void add_delta_rule(const si_op& op) {
+        if (op.kind == SI_OP_CHANNEL_DELTA) {
+            return add_delta_step<Kernel::channel_delta_step>(
+                op, operands_.channel_delta(op.channel_delta));
+        }
+        const DeltaRuleArgs args = operands_.delta_rule(op.delta_rule);
+        rows_ == 1 ? add_delta_step<Kernel::delta_step>(op, args)
+                   : add_delta_step<Kernel::delta_steps>(op, args);
     }
 
     const Operands& operands_;

@@ -167,7 +167,7 @@ def test_an_8_bit_path_says_where_it_runs(info, bits):
     def covered(kind, width):
         described = info(kind, "--enable", path, "--width", width)
         assert described["paths"][path]["state"] == "active"
-        return {stage["name"] for stage in described["kernels"] if stage["kernel"].endswith(bits)}
+        return {stage["stage"] for stage in described["kernels"] if stage["kernel"].endswith(bits)}
 
     assert info("hybrid")["paths"][path]["state"] == "off"
     mixers = {"attention_in", "attention_out"}

@@ -104,7 +104,8 @@ struct ConvWindow {
 };
 
 // The grid is value heads by rows; the block of a span's first row takes the whole span.
-template <bool kByChannel>
+// kAhead loads the next row's inputs early, which takes more registers.
+template <bool kByChannel, bool kAhead>
 SI_DEVICE_FN void run_delta_step(const DeltaRuleArgs& args) {
     let_next_kernel_start();
     const Span& span = args.header.pass->spans[block_index().y];
@@ -154,14 +155,25 @@ SI_DEVICE_FN void run_delta_step(const DeltaRuleArgs& args) {
     sync_block();
     wait_for_inputs(args.header);
 
-    for (uint32_t row = block_index().y; row < block_index().y + rows; ++row, ++log) {
-        float gate = 0;
+    // A thread's inputs are its channel, or its gate with alpha and beta.
+    const auto inputs_of = [&](uint32_t row) -> float4 {
         if (convolves) {
-            const float mixed =
-                            load_result(kByChannel ? args.parts[local / kDeltaSize].at<float>(row) +
-                                                         head * kDeltaSize + local % kDeltaSize
-                                                   : args.parts[0].at<float>(row) + channel),
-                        activated = window.activate(constants, mixed);
+            const Vectors& part = args.parts[kByChannel ? local / kDeltaSize : 0];
+            return {load_result(part.at<float>(row) +
+                                (kByChannel ? head * kDeltaSize + local % kDeltaSize : channel)),
+                    0, 0, 0};
+        }
+        return {load_result(args.gate.at<float>(row) + own),
+                load_result(args.alpha.at<float>(row) + (kByChannel ? own : head)),
+                load_result(args.beta.at<float>(row) + head), 0};
+    };
+    float4 next = kAhead ? inputs_of(block_index().y) : float4{};
+    for (uint32_t row = block_index().y; row < block_index().y + rows; ++row, ++log) {
+        const float4 inputs = kAhead ? next : inputs_of(row);
+        if (kAhead && row + 1 < block_index().y + rows) next = inputs_of(row + 1);
+        const float gate = inputs.x, alpha = inputs.y, beta = inputs.z;
+        if (convolves) {
+            const float mixed = inputs.x, activated = window.activate(constants, mixed);
             window.push(mixed);
             shared.activated[local] = activated;
             log->mixed[local] = mixed;
@@ -177,20 +189,13 @@ SI_DEVICE_FN void run_delta_step(const DeltaRuleArgs& args) {
                     shared.sums[lane_index()][warp_index()] = lane_index() < 2 ? square : cross;
                 }
             }
-        } else {
-            gate = load_result(args.gate.at<float>(row) + own);
-            if (kByChannel) {
-                const float alpha = load_result(args.alpha.at<float>(row) + own),
-                            beta = load_result(args.beta.at<float>(row) + head);
-                log->decays[thread % kDeltaSize] = shared.decays[thread % kDeltaSize] =
-                    channel_decay(args, constants.y, alpha + constants.z);
-                if (thread == kDeltaChannels) shared.strength = sigmoid(beta);
-            } else if (thread == kDeltaChannels) {
-                const float alpha = load_result(args.alpha.at<float>(row) + head),
-                            beta = load_result(args.beta.at<float>(row) + head);
-                shared.decays[0] = fast_exp(constants.y * softplus(alpha + constants.z));
-                shared.strength = sigmoid(beta);
-            }
+        } else if (kByChannel) {
+            log->decays[thread % kDeltaSize] = shared.decays[thread % kDeltaSize] =
+                channel_decay(args, constants.y, alpha + constants.z);
+            if (thread == kDeltaChannels) shared.strength = sigmoid(beta);
+        } else if (thread == kDeltaChannels) {
+            shared.decays[0] = fast_exp(constants.y * softplus(alpha + constants.z));
+            shared.strength = sigmoid(beta);
         }
         sync_block();
 
@@ -235,10 +240,13 @@ SI_DEVICE_FN void run_delta_step(const DeltaRuleArgs& args) {
 }
 
 SI_KERNEL(delta_step, DeltaRuleArgs, kDeltaThreads, 2) {
-    run_delta_step<false>(args);
+    run_delta_step<false, false>(args);
 }
-SI_KERNEL(channel_delta_step, DeltaRuleArgs, kDeltaThreads, 2) {
-    run_delta_step<true>(args);
+SI_KERNEL(channel_delta_step, DeltaRuleArgs, kDeltaThreads, 1) {
+    run_delta_step<true, true>(args);
+}
+SI_KERNEL(delta_steps, DeltaRuleArgs, kDeltaThreads, 1) {
+    run_delta_step<false, true>(args);
 }
 
 }  // namespace sparkinfer::gpu

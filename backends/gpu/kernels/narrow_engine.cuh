@@ -11,6 +11,15 @@
 
 namespace sparkinfer::gpu {
 
+template <class Format>
+SI_LAYOUT bool is_common() {
+    if constexpr (kIsGeneric<Format>) {
+        return false;
+    } else {
+        return is_common(Format::kType);
+    }
+}
+
 SI_DEVICE_FN NarrowShared& narrow_shared() {
     return *shared_at<NarrowShared>(0);
 }
@@ -68,16 +77,24 @@ SI_DEVICE_FN void follow_warp(uint32_t warp) {
     wait_for_fetch(narrow_shared().barriers[warp], 0);
 }
 
+// Lanes with t < 2 get row g + 8t.
+SI_DEVICE_FN float add_shares(float2 share) {
+    const bool bottom = lane_index() % 2 != 0;
+    const float sum = (bottom ? share.y : share.x) + shuffle_xor(bottom ? share.x : share.y, 1);
+    return sum + shuffle_xor(sum, 2);
+}
+
 // kOneRow keeps a single row's sum in a register. kStripTiles, unless 0, is every strip's length.
 // Every thread of a block makes one, and the block synchronises before any multiplies.
-template <bool kOneRow, uint32_t kStripTiles = 0>
+// kCommon leaves out all but the commonest formats.
+template <bool kOneRow, bool kCommon, uint32_t kStripTiles = 0>
 class TileStream {
 public:
     SI_DEVICE_FN TileStream(const NarrowLayout& layout, uint32_t warp)
         : layout_(layout),
           barriers_(narrow_shared().barriers[warp]),
           ring_(shared_memory() + layout.ring + warp * layout.depth * layout.slot_bytes) {
-        if (layout.codebook != 0) {
+        if (!kCommon && layout.codebook != 0) {
             stage_ternary_codes<kNarrowThreads>(shared_memory() + layout.codebook);
         }
         if (lane_index() < kMaxRingDepth) init_fetch(barriers_ + lane_index());
@@ -97,18 +114,14 @@ public:
     // The run must have been requested. Each further strip's partial sums lie `vectors` further on.
     SI_DEVICE_FN void multiply(const Run& run, uint32_t vectors) {
         with_format(run.product->matrix.type, [&]<class Format>(Format) {
-            if constexpr (kStripTiles == 0 || Format::kQuantised) multiply_as<Format>(run, vectors);
+            if constexpr ((kStripTiles == 0 || Format::kQuantised) &&
+                          (!kCommon || is_common<Format>())) {
+                multiply_as<Format>(run, vectors);
+            }
         });
     }
 
 private:
-    // Lanes with t < 2 get row g + 8t.
-    static SI_DEVICE_FN float add_shares(float2 share) {
-        const bool bottom = lane_index() % 2 != 0;
-        const float sum = (bottom ? share.y : share.x) + shuffle_xor(bottom ? share.x : share.y, 1);
-        return sum + shuffle_xor(sum, 2);
-    }
-
     template <class Format>
     SI_DEVICE_FN void multiply_as(const Run& run, uint32_t vectors) {
         const uint32_t lane = lane_index(), depth = layout_.depth, slot_bytes = layout_.slot_bytes;

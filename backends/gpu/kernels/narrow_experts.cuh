@@ -11,11 +11,11 @@
 namespace sparkinfer::gpu {
 
 // Synchronises the block. A single row's routes have no weights yet.
-template <bool kOneRow>
+template <bool kOneRow, bool kCommon>
 SI_DEVICE_FN const Route* gather_routes(const Routing& routing, RowRange rows) {
     RoutingShared& shared = shared_at<ExpertShared>(0)->routing;
     if constexpr (kOneRow) {
-        choose_experts<kNarrowThreads>(routing, 0, shared);
+        choose_experts<kNarrowThreads, kCommon>(routing, 0, shared);
     } else {
         if (thread_index() < rows.count * routing.routes.width) {
             shared.routes[thread_index()] =
@@ -65,14 +65,14 @@ SI_DEVICE_FN void look_ahead(const NarrowExpertUpArgs& args) {
 }
 
 // output[pair] = act(gate x, up x). A block takes some strips for one pair.
-template <bool kOneRow>
+template <bool kOneRow, bool kCommon = false>
 SI_DEVICE_FN void run_expert_up(const NarrowExpertUpArgs& args) {
     const uint32_t pair = args.pair_blocks.into(block_index().x), warp = uniform_warp_index();
     const uint32_t rows = kOneRow ? 1 : args.rows.count, slots = args.routing.routes.width;
     const StripShare share(args.share, block_index().x - pair * args.pair_blocks.value, rows);
     Run run = share.warp_run(warp);
-    TileStream<kOneRow> stream(args.share.layout, warp);
-    if (kOneRow && warp == 0) prefetch_bias(args.routing);
+    TileStream<kOneRow, kCommon> stream(args.share.layout, warp);
+    if (kOneRow && !kCommon && warp == 0) prefetch_bias(args.routing);
     if (kOneRow && warp == kNarrowWarps - 1) look_ahead(args);
     wait_for_inputs(args.header);
     let_next_kernel_start();
@@ -80,7 +80,7 @@ SI_DEVICE_FN void run_expert_up(const NarrowExpertUpArgs& args) {
 
     // Before the weights, or it would queue behind them.
     if (kOneRow) share.stage_inputs(0, 1, 0);
-    const Route* routes = gather_routes<kOneRow>(args.routing, args.rows);
+    const Route* routes = gather_routes<kOneRow, kCommon>(args.routing, args.rows);
     const Sharers sharers = find_sharers<kOneRow>(routes, pair, rows, slots);
     if (sharers.rows == 0) return;
     run.tiles += routes[pair].expert * run.product->matrix.slab_bytes();
@@ -100,13 +100,14 @@ SI_DEVICE_FN void run_expert_up(const NarrowExpertUpArgs& args) {
         const uint32_t vector = (args.rows.first + row) * slots +
                                 (static_cast<uint32_t>(sharers.slots >> (4 * row)) & 15);
         store_by_lane(args.output.kind, args.output.at(vector), share.column(),
-                      activate(args.activation, share.result(0, row), share.result(1, row)));
+                      activate(kCommon ? si_activation{} : args.activation, share.result(0, row),
+                               share.result(1, row)));
     }
 }
 
 // output = residual + sum of weight * (down[expert] x[pair]) + sigmoid(gate) * (shared x).
 // A block takes one strip of every expert, a warp each, and adds them in slot order.
-template <bool kOneRow>
+template <bool kOneRow, bool kCommon = false>
 SI_DEVICE_FN void run_expert_down(const NarrowExpertDownArgs& args) {
     let_next_kernel_start();
     if (block_index().x >= args.routed.matrix.strips) return wait_for_inputs(args.header);
@@ -117,8 +118,8 @@ SI_DEVICE_FN void run_expert_down(const NarrowExpertDownArgs& args) {
     uint32_t job = uniform_warp_index();
     const uint32_t jobs =
         job < layout.warps ? (pairs + (has_shared ? 1 : 0)) << args.piece_shift : 0;
-    TileStream<kOneRow> stream(layout, job);
-    const Route* routes = gather_routes<kOneRow>(args.routing, args.rows);
+    TileStream<kOneRow, kCommon> stream(layout, job);
+    const Route* routes = gather_routes<kOneRow, kCommon>(args.routing, args.rows);
 
     const auto job_run = [&]() -> Run {
         const uint32_t pair = job >> args.piece_shift, piece = job - (pair << args.piece_shift);
@@ -149,7 +150,7 @@ SI_DEVICE_FN void run_expert_down(const NarrowExpertDownArgs& args) {
     if (kOneRow && job < jobs && job >= kFillingWarps) follow_warp(job - kFillingWarps);
     if (job < jobs) stream.request(run = job_run());
     if (kOneRow && warp_index() == kNarrowWarps - 1) {
-        weigh_routes(args.routing, 0, shared_at<ExpertShared>(0)->routing);
+        weigh_routes<kCommon>(args.routing, 0, shared_at<ExpertShared>(0)->routing);
     }
 
     const uint32_t row = thread_index() / kStripRows, local = thread_index() % kStripRows,
@@ -204,6 +205,12 @@ SI_KERNEL(row_expert_up, NarrowExpertUpArgs, kNarrowThreads, 2) {
 }
 SI_KERNEL(row_expert_down, NarrowExpertDownArgs, kNarrowThreads, 2) {
     run_expert_down<true>(args);
+}
+SI_KERNEL(common_expert_up, NarrowExpertUpArgs, kNarrowThreads, 2) {
+    run_expert_up<true, true>(args);
+}
+SI_KERNEL(common_expert_down, NarrowExpertDownArgs, kNarrowThreads, 2) {
+    run_expert_down<true, true>(args);
 }
 SI_KERNEL(narrow_expert_up, NarrowExpertUpArgs, kNarrowThreads, 2) {
     run_expert_up<false>(args);

@@ -85,7 +85,7 @@ private:
     const uint32_t first_strip_, strips_, rows_;
 };
 
-template <bool kOneRow, uint32_t kStripTiles = 0>
+template <bool kOneRow, bool kCommon = false, uint32_t kStripTiles = 0>
 SI_DEVICE_FN void run_narrow_matmul(const NarrowMatmulArgs& args) {
     let_next_kernel_start();
     const uint32_t block = block_index().x;
@@ -108,7 +108,7 @@ SI_DEVICE_FN void run_narrow_matmul(const NarrowMatmulArgs& args) {
 
     const StripShare share(plan, block - args.first_blocks[which], rows);
     const Run run = share.warp_run(warp);
-    TileStream<kOneRow, kStripTiles> stream(plan.layout, warp);
+    TileStream<kOneRow, kCommon, kStripTiles> stream(plan.layout, warp);
     if (kOneRow) {
         constexpr uint32_t kFillingWarps = 4;
         sync_block();
@@ -158,7 +158,8 @@ SI_DEVICE_FN void run_narrow_matmul(const NarrowMatmulArgs& args) {
     };
     for (uint32_t row = 0; row < rows; ++row) {
         const float value =
-            residual + (share.gated() ? activate(args.activation, biased(0, row), biased(1, row))
+            residual + (share.gated() ? activate(kCommon ? si_activation{} : args.activation,
+                                                 biased(0, row), biased(1, row))
                                       : biased(0, row));
         if (row + 1 < rows) residual = residual_of(row + 1);
         store_by_lane(projection.output.kind, projection.output.at(first_row + row), share.column(),
@@ -169,8 +170,11 @@ SI_DEVICE_FN void run_narrow_matmul(const NarrowMatmulArgs& args) {
 SI_KERNEL(row_matmul, NarrowMatmulArgs, kNarrowThreads, 2) {
     run_narrow_matmul<true>(args);
 }
+SI_KERNEL(common_matmul, NarrowMatmulArgs, kNarrowThreads, 2) {
+    run_narrow_matmul<true, true>(args);
+}
 SI_KERNEL(row_exact_gate_up, NarrowMatmulArgs, kNarrowThreads, 2) {
-    run_narrow_matmul<true, kExactGateUpColumns / kTileColumns>(args);
+    run_narrow_matmul<true, false, kExactGateUpColumns / kTileColumns>(args);
 }
 SI_KERNEL(narrow_matmul, NarrowMatmulArgs, kNarrowThreads, 1) {
     run_narrow_matmul<false>(args);

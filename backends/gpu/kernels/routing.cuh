@@ -50,12 +50,12 @@ SI_DEVICE_FN void store_biased_keys(const Routing& routing, uint32_t row, uint32
 }
 
 // Fills the experts of shared.routes, and synchronises the block of kThreads.
-template <uint32_t kThreads>
+template <uint32_t kThreads, bool kSoftmax = false>
 SI_DEVICE_FN void choose_experts(const Routing& routing, uint32_t row, RoutingShared& shared) {
     const uint32_t lane = lane_index(), experts = routing.logits.width,
                    slots = routing.routes.width, padded = round_up(experts, 4 * kLanes);
     if (thread_index() == 0) shared.candidate_count = 0;
-    if (routing.bias != nullptr) [[unlikely]] {
+    if (!kSoftmax && routing.bias != nullptr) {
         store_biased_keys<kThreads>(routing, row, shared.keys);
     } else {
         SI_NO_UNROLL
@@ -100,9 +100,10 @@ SI_DEVICE_FN void choose_experts(const Routing& routing, uint32_t row, RoutingSh
 }
 
 // By one warp, after choose_experts.
+template <bool kSoftmax = false>
 SI_DEVICE_FN void weigh_routes(const Routing& routing, uint32_t row, RoutingShared& shared) {
     const uint32_t lane = lane_index(), slots = routing.routes.width;
-    if (routing.scoring == SI_SCORING_SIGMOID) [[unlikely]] {
+    if (!kSoftmax && routing.scoring == SI_SCORING_SIGMOID) {
         const float* logits = routing.logits.at<float>(row);
         const float score =
             lane < slots ? sigmoid(load_result(logits + shared.routes[lane].expert)) : 0;

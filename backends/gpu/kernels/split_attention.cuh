@@ -47,7 +47,7 @@ public:
     SI_DEVICE_FN void run() {
         const uint32_t first_page = split_ * args_.page_warps;
         idle_ = first_page > last_page() || kv_head_ >= attention_.kv_heads;
-        const bool rehearses = last_page() < args_.splits * args_.page_warps;
+        const bool rehearses = grid_size().y == 1 && last_page() < args_.splits * args_.page_warps;
         if (idle_ && !rehearses) return wait_for_inputs(args_.header);
         if (idle_) {
             kv_head_ = first_head_ = 0;
@@ -64,7 +64,7 @@ public:
         load_constants();
         sync_block();
         // At a short context, fetching this code takes longer than running it. So every block
-        // rehearses it before the wait, on stale inputs, storing nothing.
+        // of a single row rehearses it before the wait, on stale inputs, storing nothing.
         SI_NO_UNROLL
         for (uint32_t turn = rehearses ? 0 : 1; turn < 2; ++turn) {
             live_ = turn == 1;

@@ -124,8 +124,13 @@ inline uint32_t pick_bytes(uint32_t low, uint32_t high, uint32_t selector) {
 }
 
 inline uint32_t select_bytes(uint32_t low, uint32_t high, uint32_t selector) {
-    if ((selector & 0x8888) != 0) __builtin_trap();
-    return pick_bytes(low, high, selector);
+    uint32_t result = pick_bytes(low, high, selector);
+    for (uint32_t i = 0; i < 4; ++i) {
+        const uint32_t byte = 255U << (8 * i);
+        if ((selector >> (4 * i) & 8) == 0) continue;
+        result = (result >> (8 * i) & 128) != 0 ? result | byte : result & ~byte;
+    }
+    return result;
 }
 
 inline int32_t dot_bytes(uint32_t a, uint32_t b, int32_t sum) {
