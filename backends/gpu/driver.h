@@ -8,11 +8,7 @@
 #include <span>
 #include <vector>
 
-#include "gpu/delta_chunk_args.h"
 #include "gpu/kernel_args.h"
-#include "gpu/latent_args.h"
-#include "gpu/panel_args.h"
-#include "gpu/prepared_args.h"
 
 namespace sparkinfer::gpu {
 

@@ -4,10 +4,7 @@
 #include <span>
 
 #include "common/pass_rules.h"
-#include "gpu/delta_chunk_args.h"
-#include "gpu/latent_args.h"
 #include "gpu/panel_plan.h"
-#include "gpu/prepared_args.h"
 #include "gpu/value_places.h"
 #include "platform/error.h"
 

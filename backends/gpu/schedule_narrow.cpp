@@ -115,15 +115,18 @@ private:
         return takes;
     }
 
-    template <Kernel kCommon, Kernel kOneRow, Kernel kSeveral>
+    template <Kernel kOneRow, Kernel kCommonRow, Kernel kSeveral, Kernel kCommonSeveral>
     Step& add_by_width(const si_op& op, const Geometry& geometry,
                        const typename KernelArgs<kOneRow>::Type& args) {
-        if (rows_ > 1) return schedule_.add<kSeveral>(op, "2 to 16 rows", geometry, args);
-        return common_kernels_take(op)
-                   ? schedule_.add<kCommon>(op, "one row of the commonest types", spread(geometry),
-                                            args)
-                   : schedule_.add<kOneRow>(op, "one row, with its norm or routing",
-                                            spread(geometry), args);
+        if (common_kernels_take(op)) {
+            return rows_ == 1 ? schedule_.add<kCommonRow>(op, "one row of the commonest types",
+                                                          spread(geometry), args)
+                              : schedule_.add<kCommonSeveral>(
+                                    op, "2 to 16 rows of the commonest types", geometry, args);
+        }
+        return rows_ == 1 ? schedule_.add<kOneRow>(op, "one row, with its norm or routing",
+                                                   spread(geometry), args)
+                          : schedule_.add<kSeveral>(op, "2 to 16 rows", geometry, args);
     }
 
     // The tile that follows each warp's ring in the first two projections, if they take one wave.
@@ -178,8 +181,9 @@ private:
                     ? schedule_.add<Kernel::row_exact_gate_up>(
                           op, "exact_shape_gateup: 20 tiles a strip, fixed at compile time",
                           spread(geometry), args)
-                    : add_by_width<Kernel::common_matmul, Kernel::row_matmul,
-                                   Kernel::narrow_matmul>(op, geometry, args);
+                    : add_by_width<Kernel::row_matmul, Kernel::common_row_matmul,
+                                   Kernel::narrow_matmul, Kernel::common_narrow_matmul>(
+                          op, geometry, args);
             step.bytes = bytes;
             return true;
         });
@@ -237,8 +241,9 @@ private:
             const Geometry geometry{{args.pair_blocks.value * rows.count * routing_.routes.width},
                                     kNarrowThreads,
                                     shared_bytes(args.share.layout)};
-            add_by_width<Kernel::common_expert_up, Kernel::row_expert_up, Kernel::narrow_expert_up>(
-                op, geometry, args)
+            add_by_width<Kernel::row_expert_up, Kernel::common_row_expert_up,
+                         Kernel::narrow_expert_up, Kernel::common_narrow_expert_up>(op, geometry,
+                                                                                    args)
                 .bytes = expert_bytes(up.gate, rows.count) + expert_bytes(up.up, rows.count);
             return true;
         });
@@ -277,9 +282,10 @@ private:
                 divide_up(std::max(routed.strip_tiles, shared.strip_tiles), 1 << args.piece_shift),
                 operands_.limits);
             if (args.layout.depth == 0) return false;
-            Step& step = add_by_width<Kernel::common_expert_down, Kernel::row_expert_down,
-                                      Kernel::narrow_expert_down>(
-                op, {{routed.strips}, kNarrowThreads, shared_bytes(args.layout)}, args);
+            Step& step =
+                add_by_width<Kernel::row_expert_down, Kernel::common_row_expert_down,
+                             Kernel::narrow_expert_down, Kernel::common_narrow_expert_down>(
+                    op, {{routed.strips}, kNarrowThreads, shared_bytes(args.layout)}, args);
             step.bytes = expert_bytes(down.routed, rows.count) + shared.slab_bytes();
             // It reads the routes before its wait, which only an up kernel before it makes safe.
             if (!routes_settled_) step.launch->overlaps = false;

@@ -1,7 +1,6 @@
 // Products of 16 x 16 squares, for the chunked delta rule.
 #pragma once
 
-#include "gpu/delta_chunk_args.h"
 #include "gpu/kernels/wave.cuh"
 
 namespace sparkinfer::gpu {

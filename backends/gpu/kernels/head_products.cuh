@@ -7,7 +7,6 @@
 
 #include "gpu/kernels/activations.cuh"
 #include "gpu/kernels/formats.cuh"
-#include "gpu/latent_args.h"
 
 namespace sparkinfer::gpu {
 

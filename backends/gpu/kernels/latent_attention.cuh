@@ -7,7 +7,6 @@
 #pragma once
 
 #include "gpu/kernels/flash_attention.cuh"
-#include "gpu/latent_args.h"
 
 namespace sparkinfer::gpu {
 

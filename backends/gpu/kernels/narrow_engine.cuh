@@ -112,17 +112,19 @@ public:
     }
 
     // The run must have been requested. Each further strip's partial sums lie `vectors` further on.
+    // kTwoRows takes rows in pairs, which hides their latency and needs more registers.
+    template <bool kTwoRows = false>
     SI_DEVICE_FN void multiply(const Run& run, uint32_t vectors) {
         with_format(run.product->matrix.type, [&]<class Format>(Format) {
             if constexpr ((kStripTiles == 0 || Format::kQuantised) &&
                           (!kCommon || is_common<Format>())) {
-                multiply_as<Format>(run, vectors);
+                multiply_as<Format, kTwoRows>(run, vectors);
             }
         });
     }
 
 private:
-    template <class Format>
+    template <class Format, bool kTwoRows>
     SI_DEVICE_FN void multiply_as(const Run& run, uint32_t vectors) {
         const uint32_t lane = lane_index(), depth = layout_.depth, slot_bytes = layout_.slot_bytes;
         const uint32_t strip_tiles =
@@ -150,12 +152,26 @@ private:
                 total = (opens_strip ? 0 : total) + add_shares(tile.dot(input));
                 if (lane % 4 < 2) *partials = total;
             } else {
+                const auto share_of = [&](uint32_t vector) {
+                    return tile.dot(input + vector * input_stride);
+                };
+                const auto add = [&](uint32_t vector, float2 share) {
+                    const float sum = add_shares(share);
+                    float& partial = partials[vector * kStripRows];
+                    if (lane % 4 < 2) partial = (opens_strip ? 0 : partial) + sum;
+                };
                 SI_NO_UNROLL
                 for (uint32_t rows = run.rows; rows != 0; rows &= rows - 1) {
                     const uint32_t vector = vector_of(lowest_bit(rows));
-                    const float sum = add_shares(tile.dot(input + vector * input_stride));
-                    float& partial = partials[vector * kStripRows];
-                    if (lane % 4 < 2) partial = (opens_strip ? 0 : partial) + sum;
+                    if (kTwoRows && (rows & (rows - 1)) != 0) {
+                        rows &= rows - 1;
+                        const uint32_t other = vector_of(lowest_bit(rows));
+                        const float2 first = share_of(vector), second = share_of(other);
+                        add(vector, first);
+                        add(other, second);
+                    } else {
+                        add(vector, share_of(vector));
+                    }
                 }
             }
             sync_warp();

@@ -148,7 +148,7 @@ SI_DEVICE_FN void run_narrow_matmul(const NarrowMatmulArgs& args) {
         inputs_requested();
     }
     sync_block();
-    stream.multiply(run, rows);
+    stream.template multiply<kCommon && !kOneRow>(run, rows);
     sync_block();
 
     if (!share.has_output()) return;
@@ -170,7 +170,7 @@ SI_DEVICE_FN void run_narrow_matmul(const NarrowMatmulArgs& args) {
 SI_KERNEL(row_matmul, NarrowMatmulArgs, kNarrowThreads, 2) {
     run_narrow_matmul<true>(args);
 }
-SI_KERNEL(common_matmul, NarrowMatmulArgs, kNarrowThreads, 2) {
+SI_KERNEL(common_row_matmul, NarrowMatmulArgs, kNarrowThreads, 2) {
     run_narrow_matmul<true, true>(args);
 }
 SI_KERNEL(row_exact_gate_up, NarrowMatmulArgs, kNarrowThreads, 2) {
@@ -178,6 +178,9 @@ SI_KERNEL(row_exact_gate_up, NarrowMatmulArgs, kNarrowThreads, 2) {
 }
 SI_KERNEL(narrow_matmul, NarrowMatmulArgs, kNarrowThreads, 1) {
     run_narrow_matmul<false>(args);
+}
+SI_KERNEL(common_narrow_matmul, NarrowMatmulArgs, kNarrowThreads, 1) {
+    run_narrow_matmul<false, true>(args);
 }
 
 }  // namespace sparkinfer::gpu

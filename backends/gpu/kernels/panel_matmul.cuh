@@ -7,7 +7,6 @@
 #include <type_traits>
 
 #include "gpu/kernels/wave.cuh"
-#include "gpu/panel_args.h"
 
 namespace sparkinfer::gpu {
 

@@ -11,7 +11,6 @@
 
 #include "gpu/kernels/activations.cuh"
 #include "gpu/kernels/formats.cuh"
-#include "gpu/panel_args.h"
 
 namespace sparkinfer::gpu {
 

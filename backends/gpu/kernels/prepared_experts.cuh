@@ -14,7 +14,6 @@
 #include "gpu/kernels/activations.cuh"
 #include "gpu/kernels/narrow_engine.cuh"
 #include "gpu/kernels/routing.cuh"
-#include "gpu/prepared_args.h"
 
 namespace sparkinfer::gpu {
 

@@ -1,7 +1,7 @@
 // The arguments and scratch of the chunked delta rule. Shared by host and kernels.
 #pragma once
 
-#include "gpu/kernel_args.h"
+#include "gpu/args/delta.h"
 
 namespace sparkinfer::gpu {
 

@@ -2,7 +2,7 @@
 // kernels.
 #pragma once
 
-#include "gpu/kernel_args.h"
+#include "gpu/args/wide.h"
 
 namespace sparkinfer::gpu {
 

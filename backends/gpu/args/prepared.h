@@ -1,7 +1,7 @@
 // The arguments of moe_prepared_a8w4's two kernels. Shared by host and kernels.
 #pragma once
 
-#include "gpu/kernel_args.h"
+#include "gpu/args/rowwise.h"
 
 namespace sparkinfer::gpu {
 

@@ -1,7 +1,7 @@
 // The arguments and scratch of latent attention. Shared by host and kernels.
 #pragma once
 
-#include "gpu/kernel_args.h"
+#include "gpu/args/attention.h"
 
 namespace sparkinfer::gpu {
 

@@ -1,0 +1,73 @@
+// The arguments of attention.
+#pragma once
+
+#include "gpu/args/pass.h"
+
+namespace sparkinfer::gpu {
+
+struct Attention {
+    Vectors query, key, value, output;
+    const float* query_norm;
+    const float* key_norm;
+    const float* frequencies;
+    Cache cache;
+    uint32_t heads, kv_heads, head_size, gated;
+    uint32_t neox, rope_size;
+    float rope_scale, epsilon;
+    Vectors gate;
+    uint32_t window;  // or kNoWindow
+    uint32_t sees_block;
+};
+
+constexpr uint32_t kSplitHeads = 8;  // query heads per block
+constexpr uint32_t kSplitWarps = 8;
+constexpr uint32_t kMaxSplits = 64;
+constexpr uint32_t kMergeWarps = 2;
+
+struct SplitAttentionArgs {
+    Header header;
+    Attention attention;
+    float* partials;    // [row][head][split][head_size]
+    float* statistics;  // [row][head][split] of the largest score and the sum of weights
+    uint32_t splits, page_warps;
+    uint32_t turns, fresh, pages;  // offsets in shared memory
+};
+
+struct alignas(16) SplitShared {
+    uint64_t barriers[kSplitWarps][2];
+    float statistics[kSplitWarps][kSplitHeads][2];
+    float norms[2][kMaxHeadSize];
+    uint16_t queries[kMaxHeadSize / 8][kSplitHeads][8];
+};
+
+constexpr uint32_t kAppendWarps = 8;
+constexpr uint32_t kFlashWarps = 4;
+constexpr uint32_t kFlashQueries = kFlashWarps * 16;
+constexpr uint32_t kFlashKeys = 2 * kPageKeys;
+constexpr uint32_t kFlashBarrierBytes = 128;
+constexpr uint32_t kMostBlockQueries = 128;  // of any wide attention kernel
+
+// `queries` holds, per cache head, F16 vectors numbered row * group + head, laid out as a cache's
+// K.
+struct WideAttentionArgs {
+    Header header;
+    Attention attention;
+    uint8_t* queries;
+    uint64_t query_head_bytes;
+};
+
+struct AppendArgs {
+    Header header;
+    Attention attention;
+    uint32_t wide;
+};
+
+constexpr uint32_t kWarpgroupKeyBytes = 32 << 10;  // of a step
+
+// The block's queries follow.
+struct alignas(128) WarpgroupAttentionShared {
+    uint8_t keys[2][kWarpgroupKeyBytes], values[2][kWarpgroupKeyBytes];
+    uint64_t keys_full[2], keys_free[2], values_full[2], values_free[2];
+};
+
+}  // namespace sparkinfer::gpu

@@ -1,0 +1,113 @@
+// The arguments of products of up to 16 rows.
+#pragma once
+
+#include "gpu/args/rowwise.h"
+
+namespace sparkinfer::gpu {
+
+// Decode's kernels are bound by fetching their own code, so each has a "common" instance for
+// these types, SwiGLU and softmax routing alone.
+SI_LAYOUT bool is_common(si_type type) {
+    return type == SI_TYPE_F32 || type == SI_TYPE_Q8_0 || type == SI_TYPE_Q4_K ||
+           type == SI_TYPE_Q5_K || type == SI_TYPE_Q6_K;
+}
+
+constexpr uint32_t kMaxRingDepth = 4;
+constexpr uint32_t kMostBlockStrips = kNarrowThreads / kStripRows;  // a thread per output
+
+struct alignas(16) NarrowShared {
+    uint64_t barriers[kNarrowWarps][kMaxRingDepth];
+    float warp_sums[kNarrowWarps];
+};
+
+// The expert kernels' shared memory opens with this, and the others' with NarrowShared.
+struct ExpertShared : NarrowShared {
+    RoutingShared routing;
+};
+
+// Offsets in a block's shared memory, and the rings of its first `warps` warps.
+struct NarrowLayout {
+    uint32_t partials, ring;
+    uint32_t slot_bytes, depth, warps;
+    uint32_t codebook;  // 0 unless a matrix is IQ1_S
+};
+
+struct Product {
+    Matrix matrix;
+    const float* bias;
+    Vectors input;
+};
+
+// A product, and where a block keeps its input vectors in shared memory.
+struct NarrowProduct : Product {
+    uint32_t staged, staged_stride;
+    // For a StripShare: the tiles of a strip and of a warp's run, and the first partial sum.
+    Divisor strip_tiles, run_tiles;
+    uint32_t first_partial;
+};
+
+// The strips that one block takes of a product, or of a gate and an up product. A gated block takes
+// whole pairs of strips, which make a Q8 block of outputs.
+struct SharePlan {
+    NarrowProduct sides[2];
+    NarrowLayout layout;
+    uint32_t block_strips, side_warps;
+    uint32_t gated;
+};
+
+struct RowRange {
+    uint32_t first, count;
+};
+
+struct NarrowProjection {
+    SharePlan share;
+    Vectors residual, output;
+};
+
+constexpr uint32_t kFusedNormSweeps = 2;
+constexpr uint32_t kMostFusedNormWidth = kFusedNormSweeps * 8 * kNarrowThreads;
+
+constexpr uint32_t kExactGateUpRows = 17408;
+constexpr uint32_t kExactGateUpColumns = 5120;
+
+struct NarrowMatmulArgs {
+    Header header;
+    Norm norm;
+    RowRange rows;
+    // Past the last projection's blocks, one more stores the norm's outputs, if it has any.
+    uint32_t first_blocks[SI_MAX_PROJECTIONS + 1];
+    // Each warp brings the first tile past its ring into L2. That would delay the loads of the
+    // inputs, so it follows them, unless the product is small enough to do it before the wait.
+    uint32_t prefetches_early;
+    si_activation activation;
+    NarrowProjection projections[SI_MAX_PROJECTIONS];
+};
+
+// `count` ranges of a later launch's weights, `stride` bytes apart.
+struct Ranges {
+    const uint8_t* first;
+    uint32_t count, stride, bytes;
+};
+
+struct NarrowExpertUpArgs {
+    Header header;
+    Routing routing;
+    RowRange rows;
+    SharePlan share;
+    Vectors output;
+    Divisor pair_blocks;
+    si_activation activation;
+    Ranges ahead[2];
+};
+
+struct NarrowExpertDownArgs {
+    Header header;
+    Routing routing;
+    RowRange rows;
+    NarrowProduct routed, shared;
+    Vectors shared_gate, residual, output;
+    NarrowLayout layout;
+    uint32_t piece_shift;  // 1 if each strip is cut into two runs, or else 0
+};
+
+}  // namespace sparkinfer::gpu

@@ -1,0 +1,73 @@
+// The pass, and the kernels that open one. It lives in device memory, so that a graph serves every
+// position and sequence.
+#pragma once
+
+#include "gpu/layout.h"
+
+namespace sparkinfer::gpu {
+
+// The adjacent rows of one sequence.
+struct Span {
+    uint8_t* sequence;
+    DeltaState* state;
+    DeltaState* spare_state;
+    DeltaLogRow* log;
+    uint32_t first_row, rows, position;
+    uint32_t committed_log_rows;
+};
+
+struct Output {
+    uint8_t* sequence;
+    uint32_t row, position;
+    si_sampler sampler;
+    const float* bias;     // or null
+    const uint32_t* mask;  // in host memory, for whole groups of tokens; or null
+};
+
+struct Pass {
+    Span spans[SI_NARROW_ROWS];  // by row; a wide pass has only the first
+    Output outputs[SI_NARROW_ROWS];
+    int32_t* sampled;  // one per output: in host memory, or the registers of a detached pass
+};
+
+// The first member of every kernel's arguments.
+struct Header {
+    Pass* pass;
+    uint64_t* stamp;  // when profiling: takes the time at which the inputs were ready
+};
+
+struct BeginPassArgs {
+    Header header;
+    Pass pass;
+    uint32_t rows, wide;
+    int32_t tokens[SI_NARROW_ROWS];  // a wide pass's are already in its sequence
+    const int32_t* registers;
+    int32_t* row_tokens;  // in host memory; or null
+};
+
+// Rows of floats from `first` on, which wrap around at `rows`.
+struct RowRing {
+    float* data;  // null for zeros
+    uint32_t first, rows;
+};
+
+struct CopyRowsArgs {
+    Header header;
+    RowRing from, to;
+    uint32_t width;
+};
+
+struct StampArgs {
+    Header header;
+};
+
+struct RepackArgs {
+    Header header;
+    const uint8_t* file_rows;
+    uint8_t* tiles;
+    si_type type;
+    uint32_t rows, columns, strip_tiles;
+    float factor;  // of NVFP4
+};
+
+}  // namespace sparkinfer::gpu

@@ -1,0 +1,84 @@
+// The arguments of products of more rows.
+#pragma once
+
+#include "gpu/args/narrow.h"
+
+namespace sparkinfer::gpu {
+
+constexpr uint32_t kExpertTilePairs = 128;
+
+// Up to kExpertTilePairs of the (row, slot) pairs that chose one expert.
+struct ExpertTile {
+    uint32_t expert, first, count;
+};
+
+struct TileMap {
+    uint32_t* tile_count;  // null for a dense product
+    ExpertTile* tiles;
+    uint32_t* pairs;  // sorted by expert
+};
+
+constexpr uint32_t kTileMapThreads = 1024;
+
+struct TileMapArgs {
+    Header header;
+    const Route* routes;
+    TileMap map;
+    uint32_t pair_count, experts;
+};
+
+constexpr uint32_t kWideWarps = 4;
+constexpr uint32_t kWideVectors = 64;
+constexpr uint32_t kWideStrips = 2 * kWideWarps;
+constexpr uint32_t kWideRowBytes = kTileColumns * 2 + 16;  // padded against bank conflicts
+constexpr uint32_t kWideSharedBytes = 2 * kWideVectors * kWideRowBytes;
+
+constexpr uint32_t kPreciseWarps = 8;
+constexpr uint32_t kPreciseStrips = 4;
+constexpr uint32_t kPreciseVectors = 32;
+constexpr uint32_t kPreciseSharedBytes =
+    kPreciseWarps * kPreciseStrips * kStripRows * kPreciseVectors * 4;
+
+// output = act(gate, product + bias) + residual, each part optional.
+struct WideMatmulArgs {
+    Header header;
+    Product product;
+    Vectors gate, residual, output;
+    TileMap map;
+    uint32_t rows;
+    uint32_t pairs_per_input;  // pair p reads input vector p / pairs_per_input
+    si_activation activation;
+    uint32_t follows;  // see Turn
+};
+
+// The same on Hopper's warpgroup instructions, with gate and up in one launch.
+struct WarpgroupMatmulArgs {
+    WideMatmulArgs product;  // of the gate, if there is an up matrix
+    Matrix up;
+    uint32_t row_blocks, stages;
+    uint32_t run_size;  // vectors of an item
+};
+
+constexpr uint32_t kWarpgroupThreads = 128;
+constexpr uint32_t kWarpgroupVectors = 128;
+constexpr uint32_t kWarpgroupStrips = 16;
+constexpr uint32_t kWarpgroupStageBytes = kWarpgroupVectors * 128;  // 64 columns
+constexpr uint32_t kMostWarpgroupStages = 8;
+
+struct alignas(1024) WarpgroupShared {
+    float turning[kWarpgroupStrips / 2][16][36];  // per warp: vectors by outputs, padded
+    uint64_t stage_full[kMostWarpgroupStages], stage_free[kMostWarpgroupStages];
+    uint64_t tiles_full[2], tiles_free[2];
+};
+
+// It follows WarpgroupShared.
+SI_LAYOUT uint32_t warpgroup_codebook_bytes(si_type type) {
+    return type == SI_TYPE_IQ1_S ? kTernaryHalfBytes : 0;
+}
+
+struct CombineArgs {
+    Header header;
+    Vectors routes, routed, shared, shared_gate, residual, output;
+};
+
+}  // namespace sparkinfer::gpu
