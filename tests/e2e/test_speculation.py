@@ -1,10 +1,10 @@
-"""Drafters through the program and the Python package. tests/speculation has the rounds' details."""
+"""Drafters through the program and the Python package; tests/speculation has the details."""
 
 import json
 from dataclasses import replace
 
 import pytest
-from conftest import TEMPLATE
+from conftest import ROOT, TEMPLATE
 from sparkinfer import Model, PromptProgress
 from test_gpu import sized
 
@@ -12,10 +12,7 @@ CPU = ["--backend", "cpu", "--threads", 1]
 # Among so few tokens lookup finds matches, and random weights are sometimes right.
 FEW_TOKENS = ["--logit-bias", "97=40,98=40,99=40", "--temperature", 2, "--seed", 3]
 SCHEMA = {"type": "array", "items": {"enum": ["aaaa", "abab"]}, "minItems": 6, "maxItems": 6}
-COPIED = """Repeat the following text exactly, word for word.
-
-The lighthouse keeper climbed the stairs at dusk, trimmed the wick and wrote the weather in his log. \
-Far below, the fishing boats turned for home, and the gulls settled one by one on the harbour wall."""
+COPY = ROOT / "tests" / "speculation" / "copy.txt"
 
 
 @pytest.fixture(scope="module")
@@ -80,9 +77,8 @@ def test_a_chat_file_is_the_same_with_any_drafter(run, hybrid, tiny_model, tmp_p
     assert replies == [replies[0]] * len(drafters)
 
 
-def test_lookup_is_accepted_where_a_reply_copies_its_prompt(sparkinfer, real_model, tmp_path):
-    (tmp_path / "ask.txt").write_text(COPIED)
-    flags = ["--prompt", 0, "--generate", 40, "--repeat", 1, "--text", tmp_path / "ask.txt"]
+def test_lookup_is_accepted_where_a_reply_copies_its_prompt(sparkinfer, real_model):
+    flags = ["--prompt", 0, "--generate", 40, "--repeat", 1, "--text", COPY]
     flags += ["--draft", "ngram", "--width", 6, "--backend", "cpu", "--json"]
     report = json.loads(sparkinfer("bench", real_model, *flags).stdout)
     assert report["accepted"] >= 20

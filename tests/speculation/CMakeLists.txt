@@ -16,8 +16,12 @@ endfunction()
 sparkinfer_speculation_model(laguna synth_gguf tiny-laguna)
 sparkinfer_speculation_model(kimi-k3 synth_gguf tiny-kimi-k3)
 sparkinfer_speculation_model(qwen35moe-mtp synth_gguf --set=mtp=1 tiny-qwen35moe)
-sparkinfer_speculation_model(least-mtp synth_gguf --set=mtp=1 --set=layers=1 --set=heads=2
-  --set=kv_heads=1 --set=k_heads=1 --set=v_heads=1 --set=ff=256 tiny-qwen35)
+# Small enough for the emulator.
+set(least layers=1 heads=2 kv_heads=1 k_heads=1 v_heads=1 ff=256)
+list(TRANSFORM least PREPEND --set=)
+sparkinfer_speculation_model(least-mtp synth_gguf --set=mtp=1 ${least} tiny-qwen35)
+sparkinfer_speculation_model(least-dspark synth_drafter ${least} --draft=layers=1
+  "--draft=taps=[0,1]" dspark tiny-qwen35)
 sparkinfer_speculation_model(sidecar synth_drafter mtp tiny-qwen35)
 sparkinfer_speculation_model(dflash synth_drafter dflash tiny-qwen35)
 sparkinfer_speculation_model(dspark synth_drafter dspark tiny-qwen35)

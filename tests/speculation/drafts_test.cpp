@@ -1,28 +1,27 @@
 // A faulty drafter only lowers acceptance, so these check the drafts themselves.
-#include "common/sampling.h"
+#include <map>
+
 #include "runtime/drafting/ngram_drafter.h"
 #include "speculation/fixtures.h"
 
 namespace sparkinfer {
 namespace {
 
-// Notes the rows of each round, by their first position.
+// Notes the drafts of each round, by their anchor's position.
 class Witness : public TestDevice {
 public:
     Witness() {
         instance_ = this;
         table.run = [](si_model* model, const si_pass* pass, si_error* error) {
             if (pass->options.row_tokens != nullptr) {
-                instance_->last_ = {pass->options.row_tokens, pass->row_count};
-                instance_->position_ = pass->rows[0].position;
+                instance_->tokens_ = pass->options.row_tokens;
+                instance_->rows_.assign(pass->rows, pass->rows + pass->row_count);
             }
             return instance_->device.table->run(model, pass, error);
         };
         table.wait = [](si_model* model, si_error* error) {
             const si_status status = instance_->device.table->wait(model, error);
-            const std::span<const int32_t> rows = std::exchange(instance_->last_, {});
-            if (!rows.empty())
-                instance_->drafts[instance_->position_] = {rows.begin() + 1, rows.end()};
+            instance_->note_drafts();
             return status;
         };
     }
@@ -30,9 +29,17 @@ public:
     std::map<uint32_t, Tokens> drafts;
 
 private:
+    void note_drafts() {
+        for (size_t row = 1, anchor = 0; row < rows_.size(); ++row) {
+            if (rows_[row].sequence != rows_[anchor].sequence) anchor = row;
+            if (row != anchor) drafts[rows_[anchor].position].push_back(tokens_[row]);
+        }
+        rows_.clear();
+    }
+
     static inline Witness* instance_ = nullptr;
-    std::span<const int32_t> last_;
-    uint32_t position_ = 0;
+    std::vector<si_row> rows_;
+    const int32_t* tokens_ = nullptr;
 };
 
 // Feeds a drafter as docs/models.md says, with every hidden state passing through the host.
@@ -199,8 +206,42 @@ TEST_CASE("a drafter gets the hidden states of the right positions") {
     }
 }
 
-TEST_CASE("briefly: MTP's hidden states") {
+TEST_CASE("briefly: a drafter's hidden states") {
     check_against_hand_fed({"least-mtp", "mtp"}, 17, 7);
+    check_against_hand_fed({"least-mtp", "least-dspark"}, 17, 7);
+}
+
+TEST_CASE("a chat's drafts do not depend on another chat in its rounds") {
+    Witness device;
+    const auto engine = device.load({"qwen35moe-mtp", "mtp"}, 4);
+    const auto drafts_beside = [&](bool other) {
+        device.drafts.clear();
+        std::deque<Client> clients;
+        if (other) clients.emplace_back(*engine, random_tokens(3, 1), 8);
+        clients.emplace_back(*engine, random_tokens(13, 2), 6);
+        engine->scheduler().call([&] {
+            for (const Client& client : clients) engine->scheduler().submit(client.job);
+        });
+        for (Client& client : clients) client.wait();
+        std::erase_if(device.drafts, [](const auto& round) { return round.first < 13; });
+        return device.drafts;
+    };
+    const auto alone = drafts_beside(false);
+    CHECK(alone.size() > 1);
+    CHECK(drafts_beside(true) == alone);
+}
+
+TEST_CASE("a drafter that starts after a saved state has the target's noise") {
+    Witness device;
+    Talker talker(device.load({"qwen35moe-mtp", "mtp"}, 4));
+    Client first = talker.client(random_tokens(30, 1), 1);
+    talker.run(first);
+    talker.take(talker.state(WhichCheckpoints::kVital));
+    // At such a temperature the noise alone decides, for the drafter as for the target.
+    Client client = talker.client({1}, 1 + 3 * 4);
+    client.job.sampler.temperature = 1e6;
+    talker.run(client);
+    CHECK(client.accepted == 3 * 3);
 }
 
 TEST_CASE("a fork drafts as the original does") {
@@ -223,14 +264,6 @@ TEST_CASE("a fork drafts as the original does") {
         const auto drafts = turn(original);
         CHECK(drafts.size() > 1);
         CHECK(turn(fork) == drafts);
-    }
-}
-
-TEST_CASE("a drafter that starts late still has the target's noise") {
-    for (const uint64_t seed : {0ULL, 7ULL, ~1ULL}) {
-        CHECK(sampling::seed_from_position(seed, 0) == seed);
-        CHECK(sampling::noise_bits(sampling::seed_from_position(seed, 1000), 24, 5) ==
-              sampling::noise_bits(seed, 1024, 5));
     }
 }
 

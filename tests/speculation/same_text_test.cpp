@@ -88,6 +88,32 @@ void steer(Client& client) {
     client.job.top_logprobs = 3;
 }
 
+void check_together(const Pairing& pairing, uint32_t width, size_t chats, size_t generate) {
+    INFO(pairing.target, " with ", pairing.drafter, " at width ", width);
+    const TestDevice device;
+    const std::vector<float> bias = few_tokens_bias();
+    const auto plain = device.load_plain(pairing), drafting = device.load(pairing, width);
+    std::deque<Client> alone, together;
+    for (size_t i = 0; i < chats; ++i) {
+        for (const auto& [engine, clients] : {std::pair(plain, &alone), {drafting, &together}}) {
+            Client& client =
+                clients->emplace_back(*engine, few_tokens_prompt(10 + i * i * 4), generate - i);
+            client.job.bias = bias;
+            if (i % 2 == 1) steer(client);
+        }
+        plain->scheduler().submit(alone.back().job);
+        alone.back().wait();
+    }
+    drafting->scheduler().call([&] {
+        for (const Client& client : together) drafting->scheduler().submit(client.job);
+    });
+    for (size_t i = 0; i < chats; ++i) {
+        CHECK(together[i].wait() == alone[i].generated);
+        CHECK(together[i].logprobs == alone[i].logprobs);
+        CHECK((width == 0 || together[i].drafted > 0));
+    }
+}
+
 }  // namespace
 
 TEST_CASE("every drafter gives plain decode's tokens, greedy, sampled and steered") {
@@ -183,37 +209,16 @@ TEST_CASE("edits, forks and states from elsewhere change nothing") {
 }
 
 TEST_CASE("chats that draft together give the tokens that they give alone") {
-    const TestDevice device;
-    const std::vector<float> bias = few_tokens_bias();
     for (const Pairing& pairing : {Pairing{"qwen35moe-mtp", "mtp"},
                                    {"qwen35", "dspark"},
                                    {"llama", "qwen35"},
                                    {"laguna", "ngram"}}) {
-        for (const uint32_t width : {0U, 5U}) {
-            INFO(pairing.target, " with ", pairing.drafter, " at width ", width);
-            const auto plain = device.load_plain(pairing), drafting = device.load(pairing, width);
-            std::deque<Client> alone, together;
-            for (size_t i = 0; i < 5; ++i) {
-                for (const auto& [engine, clients] :
-                     {std::pair(plain, &alone), {drafting, &together}}) {
-                    Client& client =
-                        clients->emplace_back(*engine, few_tokens_prompt(10 + i * i * 4), 24 - i);
-                    client.job.bias = bias;
-                    if (i % 2 == 1) steer(client);
-                }
-                plain->scheduler().submit(alone.back().job);
-                alone.back().wait();
-            }
-            drafting->scheduler().call([&] {
-                for (const Client& client : together) drafting->scheduler().submit(client.job);
-            });
-            for (size_t i = 0; i < alone.size(); ++i) {
-                CHECK(together[i].wait() == alone[i].generated);
-                CHECK(together[i].logprobs == alone[i].logprobs);
-                CHECK((width == 0 || together[i].drafted > 0));
-            }
-        }
+        for (const uint32_t width : {0U, 5U}) check_together(pairing, width, 5, 24);
     }
+}
+
+TEST_CASE("briefly: chats that draft together") {
+    check_together({"least-mtp", "least-mtp"}, 3, 2, 5);
 }
 
 TEST_CASE("briefly: rounds of MTP") {

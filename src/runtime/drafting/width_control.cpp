@@ -11,6 +11,8 @@ constexpr double kTrialShare = 0.015;
 constexpr uint32_t kMostLuckyTrials = 3;
 // A round gives up the queueing ahead of plain steps, so it has to win clearly.
 constexpr double kLeastGain = 1.03;
+// Timings leave out what it costs to wake a drafter, so each plain step of debt raises that bar.
+constexpr double kGainPerStepOwed = 0.03, kMostGain = 1.25;
 // Costs change with the context's length.
 constexpr uint64_t kTimingsLastSteps = 512;
 // Of a plain step, what a draft is hoped to cost before any round is timed.
@@ -76,7 +78,8 @@ DraftChoice WidthControl::choose(std::span<const Outlook> jobs) const {
     DraftChoice best;
     const std::optional<double> plain = measured(jobs.size(), 0);
     if (!plain) return best;
-    double best_rate = kLeastGain * allotment.expected_tokens() / *plain;
+    const double gain = std::min(kLeastGain + kGainPerStepOwed * debt_ / *plain, kMostGain);
+    double best_rate = gain * allotment.expected_tokens() / *plain;
     while (allotment.add_draft()) {
         const uint32_t drafts = allotment.choice().total;
         if (!is_worth_trying(jobs.size() + drafts) && !allotment.is_complete()) continue;
