@@ -22,6 +22,14 @@ set_tests_properties(gpu_replay PROPERTIES
   ENVIRONMENT SPARKINFER_TEST_MODEL=${PROJECT_BINARY_DIR}/tests/tiny-models/qwen35moe.gguf
   SKIP_REGULAR_EXPRESSION "there is no CUDA device")
 
+# Only a device shows races, and these models have kernels that the hybrid one lacks.
+foreach(model laguna kimi-k3)
+  add_test(NAME gpu_replay_${model} COMMAND test_gpu_replay --test-case=replays*,contexts*,prompts*)
+  set_tests_properties(gpu_replay_${model} PROPERTIES FIXTURES_REQUIRED tiny_models
+    ENVIRONMENT SPARKINFER_TEST_MODEL=${PROJECT_BINARY_DIR}/tests/tiny-models/${model}.gguf
+    SKIP_REGULAR_EXPRESSION "there is no CUDA device" FAIL_REGULAR_EXPRESSION "test cases: +0 ")
+endforeach()
+
 # Runs the test case that starts with `case` under the emulator, on a smaller hybrid model.
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
 function(sparkinfer_emulated_test case layers top_k steps)

@@ -55,6 +55,31 @@ TEST_CASE("replays give the same logits, with the exact paths on and off") {
     }
 }
 
+TEST_CASE("prepared experts give the same logits in every replay") {
+    if (lacks_device()) return;
+    sparkinfer_config config = cuda_config();
+    config.enable_paths = SPARKINFER_PATH_MOE_PREPARED_A8W4;
+    sparkinfer_model* loaded = nullptr;
+    must(sparkinfer_model_load, TINY_MODELS "kimi-k3.gguf", kNul, &config, &loaded);
+    const Model model(loaded, sparkinfer_model_free);
+    sparkinfer_path_info path{};
+    path.size = sizeof(path);
+    must(sparkinfer_model_get_path, model.get(), config.enable_paths, &path);
+    REQUIRE(path.state == SPARKINFER_PATH_STATE_ACTIVE);
+
+    const Context context = new_context(model);
+    const size_t vocabulary = vocabulary_size(model);
+    const Tokens tokens = random_tokens(step_count(), 1);
+    const std::vector<float> first = replay(context, tokens, vocabulary);
+    REQUIRE(std::ranges::all_of(first, [](float logit) { return std::isfinite(logit); }));
+    REQUIRE(first != replay(context, random_tokens(tokens.size(), 2), vocabulary));
+    for (int round = 0; round < kReplays; ++round) {
+        const std::vector<float> logits = replay(context, tokens, vocabulary);
+        INFO("replay ", round);
+        REQUIRE(std::memcmp(logits.data(), first.data(), first.size() * sizeof(float)) == 0);
+    }
+}
+
 TEST_CASE("contexts decoding at once give the tokens that they give alone") {
     if (lacks_device()) return;
     const Model model = load_on_gpu(0, 0);
