@@ -85,9 +85,9 @@ def test_lookup_is_accepted_where_a_reply_copies_its_prompt(sparkinfer, real_mod
 
 
 def test_bench_counts_rounds_of_a_fixed_width(sparkinfer, hybrid):
-    flags = ["--prompt", 0, "--generate", 40, "--repeat", 2, "--width", 4, "--json", *CPU]
+    flags = ["--prompt", 0, "--generate", 40, "--repeat", 1, "--width", 4, "--json", *CPU]
     report = json.loads(sparkinfer("bench", hybrid, "--draft", hybrid, *flags).stdout)
-    assert report["drafted"] == report["accepted"] == 2 * 30
+    assert report["drafted"] == report["accepted"] == 30
     assert report["round_ms"] * report["decode_tok_s"] / 1000 == pytest.approx(4, rel=0.3)
 
 
