@@ -47,7 +47,7 @@ TEST_CASE("a model describes itself") {
     CHECK(json.at("device_bytes") == info.device_bytes);
     CHECK(json.at("host_bytes") == info.host_bytes);
     CHECK(json.at("quantise_ops") == 0);
-    CHECK(json.at("paths").size() == 7);
+    CHECK(json.at("paths").size() == 8);
     CHECK(json.at("paths").at("epilogue_q8").at("state") == "active");
     uint64_t stored = 0;
     for (const auto& type : json.at("weight_types")) stored += type.at("bytes").get<uint64_t>();
