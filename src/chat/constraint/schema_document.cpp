@@ -140,11 +140,13 @@ std::string unmet_form(Form form, const Value& value) {
     return {};
 }
 
-std::string replaced(std::string text, std::string_view from, std::string_view to) {
-    for (size_t at = 0; (at = text.find(from, at)) != std::string::npos; at += to.size()) {
-        text.replace(at, from.size(), to);
+std::string replaced(std::string_view text, std::string_view from, std::string_view to) {
+    std::string result;
+    for (size_t at = 0; (at = text.find(from)) != std::string_view::npos;) {
+        result.append(text.substr(0, at)).append(to);
+        text.remove_prefix(at + from.size());
     }
-    return text;
+    return result.append(text);
 }
 
 template <class Number>
