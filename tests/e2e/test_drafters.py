@@ -113,11 +113,11 @@ def gpu_emulator(build_dir):
 
 
 @pytest.fixture(scope="session")
-def gpu_device(sparkinfer):
+def gpu_device(sparkinfer, build_dir):
     devices = json.loads(sparkinfer("devices", "--json").stdout)
     if not any(device["backend"] == "cuda" and device["available"] for device in devices):
         pytest.skip("there is no CUDA device, so only the CPU and the emulator run")
-    return []
+    return [build_dir / "lib"]
 
 
 def on_backends(cases, emulated):

@@ -202,6 +202,8 @@ TEST_CASE("edits, forks and states from elsewhere change nothing") {
         twins.drafting.take(twins.drafting.state());
         turn(58, 4);
         twins.drafting.take(twins.plain.state(WhichCheckpoints::kVital));
+        // With other checkpoints it would cut later prompts into other passes, which round apart.
+        twins.plain.take(twins.plain.state(WhichCheckpoints::kVital));
         turn(prompt.size(), 3);
         turn(24, 4);
         turn(11, 4);
