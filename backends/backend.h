@@ -17,10 +17,18 @@ typedef struct si_error {
     char message[512];
 } si_error;
 
+/* `auto` never picks a software device, and prefers a discrete one to an integrated one. */
+typedef enum si_device_kind {
+    SI_DEVICE_DISCRETE,
+    SI_DEVICE_INTEGRATED, /* its memory is the host's */
+    SI_DEVICE_SOFTWARE
+} si_device_kind;
+
 typedef struct si_device {
     char name[128];
     char unusable[256]; /* the reason, or empty */
     uint64_t total_bytes, free_bytes;
+    si_device_kind kind;
 } si_device;
 
 typedef struct si_traits {
@@ -76,6 +84,7 @@ typedef struct si_model_desc {
     const si_weight* weights;
     const si_plan* plans;
     si_companion companion;
+    const char* cache_directory; /* for compiled pipelines; null keeps none */
 } si_model_desc;
 
 typedef struct si_memory {
@@ -240,6 +249,9 @@ typedef struct si_backend {
     /* Queues a copy between two places of one width that belong to the model or its companions. */
     si_status (*copy_rows)(si_model*, const si_place* from, const si_place* to, uint32_t rows,
                            si_error*);
+
+    /* Null, or why slower kernels serve in place of those asked for. Lives as the model does. */
+    const char* (*kernel_notice)(const si_model*);
 } si_backend;
 
 /* A module's one export, named SI_BACKEND_ENTRY: its table, or null for a version that it lacks. */

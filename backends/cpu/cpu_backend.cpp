@@ -164,6 +164,7 @@ constexpr si_backend kBackend = {
     .write_value = write_value,
     .read_value = read_value,
     .copy_rows = copy_places,
+    .kernel_notice = [](const si_model*) -> const char* { return nullptr; },
 };
 
 }  // namespace

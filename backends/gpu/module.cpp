@@ -194,6 +194,7 @@ constexpr si_backend kBackend = {
     .copy_rows =
         [](si_model* model, const si_place* from, const si_place* to, uint32_t rows,
            si_error* error) { return guarded(error, [&] { model->copy_rows(*from, *to, rows); }); },
+    .kernel_notice = [](const si_model* model) { return model->driver().kernel_notice(); },
 };
 
 }  // namespace

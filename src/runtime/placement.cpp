@@ -38,7 +38,8 @@ Placement::Placement(const ModelDescription& model, const DraftWeights& drafter,
                     .plan_count = 0,
                     .weights = model.weights.entries().data(),
                     .plans = nullptr,
-                    .companion = {}};
+                    .companion = {},
+                    .cache_directory = nullptr};
     if ((paths_ & SI_PATH_MOE_PREPARED_A8W4) != 0) {
         prepared_objection_ =
             settings.draft != DraftKind::kNone

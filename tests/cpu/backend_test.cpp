@@ -68,8 +68,8 @@ TEST_CASE("measure counts weights and caches without allocating them") {
     const si_plan plan = network.plans[kNarrowPlan].view();
     constexpr uint32_t kCapacity = 1U << 31;
     for (const auto& [type, row_bytes] : {std::pair{SI_KV_F16, 128ULL}, {SI_KV_Q8, 68ULL}}) {
-        const si_model_desc desc{0, 1, SI_KERNELS_BEST,           type,  0, kCapacity,
-                                 1, 1, &network.weights[0].shape, &plan, {}};
+        const si_model_desc desc{0, 1, SI_KERNELS_BEST,           type,  0,  kCapacity,
+                                 1, 1, &network.weights[0].shape, &plan, {}, nullptr};
         si_memory memory{};
         Runner::call(cpu_backend().measure, &desc, &memory);
         CHECK(memory.weight_bytes == network.weights[0].data.size());
