@@ -19,8 +19,10 @@ include(cmake/PkgConfig.cmake)
 
 foreach(part src/platform src/formats src/text src/plan src/models backends/cpu src/conformance
              src/runtime src/chat/jinja src/chat/constraint src/chat src/api backends/gpu
-             backends/cuda samples)
-  add_subdirectory(${part})
+             backends/cuda backends/hip backends/vulkan backends/split samples)
+  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${part}/CMakeLists.txt)
+    add_subdirectory(${part})
+  endif()
 endforeach()
 
 # Nothing links a module, so an application that adds this folder with EXCLUDE_FROM_ALL would lack it.

@@ -13,7 +13,8 @@ function(sparkinfer_test name)
   add_test(NAME ${name} COMMAND test_${name})
 endfunction()
 
-foreach(part platform formats models text jinja constraint plan cpu conformance runtime drafters speculation chat api gpu)
+foreach(part platform formats models text jinja constraint plan cpu conformance runtime drafters speculation chat api gpu
+             hip vulkan split)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${part}/CMakeLists.txt)
     add_subdirectory(${part})
   endif()
