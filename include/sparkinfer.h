@@ -156,6 +156,8 @@ typedef struct sparkinfer_config {
     uint64_t checkpoint_budget; /* host bytes of recurrent state that a chat keeps; 0: 512 MiB */
     uint32_t draft_width;       /* rows of a speculative round, up to 16; 0: it adapts */
     uint32_t reserved;
+    const char* cache_directory; /* where a backend may keep compiled pipelines; null: nowhere */
+    uint64_t cache_directory_length;
 } sparkinfer_config;
 
 /* Pass sizeof(*config), here and to the other init functions. */
@@ -197,8 +199,9 @@ typedef struct sparkinfer_check {
 /* `check` and its strings are valid during the call. */
 typedef void (*sparkinfer_check_callback)(void* user, const sparkinfer_check* check);
 
-/* Runs every op on the configured device against the scalar reference. Returns
- * SPARKINFER_ERROR_NUMERIC if a check fails. `config` and `callback` may be null. Thread-safe. */
+/* Runs every op on the configured device against the scalar reference, after logging which device
+ * that is. Returns SPARKINFER_ERROR_NUMERIC if a check fails. `config` and `callback` may be null.
+ * Thread-safe. */
 SPARKINFER_API sparkinfer_status sparkinfer_selftest(const sparkinfer_config* config,
                                                      sparkinfer_check_callback callback, void* user,
                                                      sparkinfer_error** error);

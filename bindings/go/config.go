@@ -23,6 +23,7 @@ type Config struct {
 	DraftWidth       int    // rows of a speculative round; 0 adapts
 	VocabularyOnly   bool   // tokenizer and template, with no weights and no device
 	ModuleDirectory  string
+	CacheDirectory   string // where a backend may keep compiled pipelines
 
 	// Logger is called from the library's threads, and must not call this package.
 	Logger *slog.Logger
@@ -60,6 +61,7 @@ func (c *Config) with(body func(*C.sparkinfer_config, *logSink) error) error {
 	config.draft_path, config.draft_path_length = a.optionalText(c.DraftPath)
 	config.draft_width = a.uint32(c.DraftWidth, "DraftWidth")
 	config.module_directory, config.module_directory_length = a.optionalText(c.ModuleDirectory)
+	config.cache_directory, config.cache_directory_length = a.optionalText(c.CacheDirectory)
 	if c.VocabularyOnly {
 		config.vocabulary_only = 1
 	}

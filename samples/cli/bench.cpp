@@ -83,6 +83,17 @@ DecodeTotals add_up(const std::vector<DecodeRun>& runs) {
     return totals;
 }
 
+// What the figures were measured with.
+Json describe_setup(const Model& model) {
+    const Json description =
+        Json::parse(call_for<std::string>(1 << 18, sparkinfer_model_describe, model.get(), 1));
+    Json setup = {{"library", library_version()}};
+    for (const char* key : {"backend", "device", "kernel_set", "kernel_notice"}) {
+        if (description.contains(key)) setup[key] = description[key];
+    }
+    return setup;
+}
+
 // Empty without --text.
 std::vector<int32_t> read_prompt(Options options) {
     if (!options.bench.text_file) return {};
@@ -103,6 +114,7 @@ int bench_command(const Options& options) {
                                        options.model, &load_seconds);
     const bool drafts = options.model.config.draft != SPARKINFER_DRAFT_NONE;
     const sparkinfer_model_info info = model_info(model);
+    const Json setup = describe_setup(model);
 
     Benchmark benchmark(model, bench, std::move(schema), std::move(prompt));
     const auto prefill = bench.prompt > 0 ? benchmark.prefill_rates() : std::vector<double>();
@@ -113,8 +125,8 @@ int bench_command(const Options& options) {
     const double round_ms = decode.empty() ? 0 : 1000 * median(round_seconds);
 
     if (options.json) {
-        Json report = {{"device", info.device},
-                       {"device_bytes", info.device_bytes},
+        Json report = setup;
+        report.update({{"device_bytes", info.device_bytes},
                        {"load_s", load_seconds},
                        {"prompt", bench.prompt},
                        {"generate", bench.generate},
@@ -124,7 +136,7 @@ int bench_command(const Options& options) {
                        {"decode_tok_s", median_or_null(decode)},
                        {"round_ms", decode.empty() ? Json() : Json(round_ms)},
                        {"prefill_runs", prefill},
-                       {"decode_runs", decode}};
+                       {"decode_runs", decode}});
         if (drafts) report.update({{"drafted", drafted}, {"accepted", accepted}});
         if (bench.schema_file) report["replies"] = replies;
         if (bench.verify) report["verified_bytes"] = text_bytes;
@@ -132,9 +144,13 @@ int bench_command(const Options& options) {
         print(report.dump() + "\n");
         return 0;
     }
-    Table table = {{"device", info.device},
-                   {"memory", format_bytes(info.device_bytes)},
-                   {"load", format("%.2f s", load_seconds)}};
+    Table table;
+    for (const auto& fact : setup.items()) {
+        table.push_back({fact.key(), fact.value()});
+        std::ranges::replace(table.back()[0], '_', ' ');
+    }
+    table.push_back({"memory", format_bytes(info.device_bytes)});
+    table.push_back({"load", format("%.2f s", load_seconds)});
     if (bench.depth > 0) table.push_back({"depth", format("%u tokens", bench.depth)});
     if (!prefill.empty()) table.push_back({format("prefill %u", bench.prompt), rate_text(prefill)});
     if (!decode.empty()) {

@@ -46,7 +46,11 @@ int selftest_command(const Options& options) {
         unsigned passed = 0;
         unsigned failed = 0;
     } tally;
-    const sparkinfer_config config = make_config(options.model);
+    sparkinfer_config config = make_config(options.model);
+    notice("library " + library_version());
+    config.log = [](void*, int32_t level, const char* text, uint64_t length) {
+        if (level >= SPARKINFER_LOG_INFO) notice({text, length});
+    };
     // Not `print`, whose exception must not cross the library.
     const sparkinfer_check_callback report = [](void* user, const sparkinfer_check* check) {
         Tally& counts = *static_cast<Tally*>(user);

@@ -35,6 +35,11 @@ std::string join(const Names& names, const char* separator) {
     return text;
 }
 
+std::string library_version() {
+    const uint32_t version = sparkinfer_version();
+    return format("%u.%u.%u", version / 10000, version / 100 % 100, version % 100);
+}
+
 sparkinfer_config make_config(const ModelOptions& options) {
     sparkinfer_config config = options.config;
     config.devices = options.devices.data();
@@ -42,6 +47,10 @@ sparkinfer_config make_config(const ModelOptions& options) {
     if (!options.module_directory.empty()) {
         config.module_directory = options.module_directory.data();
         config.module_directory_length = options.module_directory.size();
+    }
+    if (!options.cache_directory.empty()) {
+        config.cache_directory = options.cache_directory.data();
+        config.cache_directory_length = options.cache_directory.size();
     }
     config.log = [](void*, int32_t level, const char* text, uint64_t length) {
         if (level >= SPARKINFER_LOG_WARNING) notice({text, length});

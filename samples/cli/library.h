@@ -63,6 +63,8 @@ Names path_names();
 std::string name_of(int64_t value, const Names& names);
 std::string join(const Names& names, const char* separator);
 
+std::string library_version();
+
 // The result points into `options`.
 sparkinfer_config make_config(const ModelOptions& options);
 

@@ -143,6 +143,8 @@ void add_model_flags(CLI::App& command, ModelOptions& model) {
                  "Which build of the backend's kernels runs (default best)");
     flags.text("--modules", "DIR", model.module_directory,
                "The folder of the GPU modules (default: beside the library)");
+    flags.text("--cache", "DIR", model.cache_directory,
+               "A folder in which to keep compiled GPU pipelines (default: none)");
     flags.number("--threads", config.threads, 0, kMaxThreads, "CPU threads (default: all cores)");
     flags.number("--context", config.context_length, 0, kMaxTokens,
                  "Tokens of context (default: the model's, up to 8192)");
@@ -384,9 +386,7 @@ int parse_and_run(int argc, char** argv) {
     options.bench.sampling.temperature = 0;
 
     CLI::App app("Runs language models with libsparkinfer.", "sparkinfer");
-    const uint32_t version = sparkinfer_version();
-    app.set_version_flag("--version", format("sparkinfer %u.%u.%u", version / 10000,
-                                             version / 100 % 100, version % 100));
+    app.set_version_flag("--version", "sparkinfer " + library_version());
     app.require_subcommand(0, 1);
     int (*command)(const Options&) = nullptr;
     add_commands(app, options, command);

@@ -18,6 +18,7 @@ struct ModelOptions {
     sparkinfer_config config{};  // without its pointers, which make_config fills from below
     std::vector<uint32_t> devices;
     std::string module_directory;
+    std::string cache_directory;
     std::string draft_name;  // as `name`, if the drafter is a model
 };
 

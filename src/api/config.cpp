@@ -13,6 +13,7 @@ constexpr sparkinfer_config default_config() {
     sparkinfer_config config{};
     config.draft_path_length = SPARKINFER_NUL_TERMINATED;
     config.module_directory_length = SPARKINFER_NUL_TERMINATED;
+    config.cache_directory_length = SPARKINFER_NUL_TERMINATED;
     return config;
 }
 
@@ -89,6 +90,10 @@ Settings read_config(const sparkinfer_config* given) {
     if (config.module_directory != nullptr) {
         settings.module_directory = path_argument(
             config.module_directory, config.module_directory_length, "config.module_directory");
+    }
+    if (config.cache_directory != nullptr) {
+        settings.cache_directory = path_argument(
+            config.cache_directory, config.cache_directory_length, "config.cache_directory");
     }
     if (config.log != nullptr) {
         settings.log = [log = config.log, user = config.log_user](LogLevel level,

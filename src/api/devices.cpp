@@ -32,6 +32,9 @@ sparkinfer_status sparkinfer_selftest(const sparkinfer_config* config,
     return guard(error, [&] {
         const Settings settings = read_config(config);
         const Device device = choose_device(settings);
+        settings.log(LogLevel::kInfo, concat("testing ", backend_name(device.backend), " device ",
+                                             device.index, ", ", device.name, ", with the ",
+                                             kernels_name(settings.kernels), " kernels"));
         std::string first_failure;
         const auto report = [&](const conformance::Result& result) {
             if (!result.passed && first_failure.empty()) {
@@ -45,8 +48,11 @@ sparkinfer_status sparkinfer_selftest(const sparkinfer_config* config,
                                          .detail_length = result.detail.size()};
             if (callback != nullptr) callback(user, &check);
         };
+        const std::string& cache = settings.cache_directory;
         const conformance::Totals totals = conformance::run(
-            {device.table, device.index, settings.kernels, settings.threads}, "", report);
+            {device.table, device.index, settings.kernels, settings.threads,
+             cache.empty() ? nullptr : cache.c_str()},
+            "", report, [&](const char* notice) { settings.log(LogLevel::kWarning, notice); });
         if (totals.failed > 0) {
             fail(SI_NUMERIC, totals.failed, " of ", totals.passed + totals.failed,
                  " checks failed on ", device.name, "; the first was ", first_failure);

@@ -15,6 +15,7 @@ struct Target {
     uint32_t device = 0;
     si_kernels kernels = SI_KERNELS_BEST;
     uint32_t threads = 0;  // 0: the backend chooses
+    const char* cache_directory = nullptr;
 };
 
 struct Result {
@@ -28,7 +29,9 @@ struct Totals {
 };
 
 // Runs the cases whose names contain `filter`. An error from the backend fails its case alone.
+// Before them, `notice` hears the backend's kernel notice if it has one.
 Totals run(const Target& target, std::string_view filter,
-           const std::function<void(const Result&)>& report);
+           const std::function<void(const Result&)>& report,
+           const std::function<void(const char*)>& notice = {});
 
 }  // namespace sparkinfer::conformance

@@ -38,7 +38,7 @@ Runner::Runner(const Target& target, const Network& network)
         .weights = weights_.data(),
         .plans = plans_.data(),
         .companion = {},
-        .cache_directory = nullptr,
+        .cache_directory = target.cache_directory,
     };
     si_model* model = nullptr;
     call(backend_.create_model, &desc_, &model);

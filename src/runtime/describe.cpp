@@ -93,6 +93,10 @@ void describe_engine(Json& json, Engine& engine, uint32_t width) {
     json["parameters"] = count_parameters(model.weights);
     json["backend"] = backend_name(engine.device().backend);
     json["device"] = engine.device().name;
+    json["kernel_set"] = kernels_name(placement.desc().kernels);
+    if (const std::string notice = engine.device_model().kernel_notice(); !notice.empty()) {
+        json["kernel_notice"] = notice;
+    }
     json["weight_types"] = describe_types(model.weights);
     json["notes"] = describe_notes(model.weights);
     json["weight_bytes"] = placement.memory().weight_bytes;

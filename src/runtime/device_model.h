@@ -42,6 +42,11 @@ public:
     [[nodiscard]] uint32_t capacity() const { return capacity_; }  // of one sequence
     [[nodiscard]] uint32_t vocabulary_size() const { return vocabulary_size_; }
     [[nodiscard]] bool is_recurrent() const { return is_recurrent_; }
+    // Empty, or why slower kernels serve in place of those asked for.
+    [[nodiscard]] std::string kernel_notice() const {
+        const char* notice = table_.kernel_notice(handle_);
+        return notice != nullptr ? notice : "";
+    }
     // Any thread may ask. The recurrent part has one size at every length.
     [[nodiscard]] uint64_t state_bytes(uint32_t parts, size_t length) const {
         return table_.state_bytes(handle_, parts, static_cast<uint32_t>(length));

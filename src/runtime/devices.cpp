@@ -2,9 +2,10 @@
 
 #include <algorithm>
 #include <array>
-#include <utility>
+#include <tuple>
 
 #include "cpu/cpu_backend.h"
+#include "platform/cpu_features.h"
 #include "platform/file.h"
 #include "runtime/device_model.h"
 
@@ -19,18 +20,15 @@ std::vector<si_device> query_devices(const si_backend& table) {
     call_backend(table.list_devices, found.data(), kMostDevices, &count);
     if (count == 0) fail(SI_DEVICE, "it found no device");
     found.resize(std::min(count, kMostDevices));
+    for (si_device& device : found) {
+        if (device.kind == SI_DEVICE_DISCRETE) continue;
+        device.free_bytes = std::min(device.free_bytes, host_memory().available_bytes);
+    }
     return found;
-}
-
-bool is_implemented(BackendKind backend) {
-    return backend == BackendKind::kCpu || backend == BackendKind::kCuda;
 }
 
 // Sets the table, and the module that holds it.
 void open_backend(Device& device, const Settings& settings) {
-    if (!is_implemented(device.backend)) {
-        fail(SI_UNSUPPORTED, "it is not supported by this version of the library");
-    }
     if (device.backend == BackendKind::kCpu) {
         device.table = &cpu_backend();
         return;
@@ -59,6 +57,7 @@ std::vector<Device> devices_of(BackendKind backend, const Settings& settings) {
             device.unusable = found.unusable;
             device.total_bytes = found.total_bytes;
             device.free_bytes = found.free_bytes;
+            device.kind = found.kind;
             devices.push_back(device);
         }
         return devices;
@@ -69,11 +68,13 @@ std::vector<Device> devices_of(BackendKind backend, const Settings& settings) {
     }
 }
 
-// The usable device with the most free memory, if there is one.
+// Higher is better.
+auto merit(const Device& device) {
+    return std::tuple(device.unusable.empty(), -static_cast<int>(device.kind), device.free_bytes);
+}
+
 const Device& best_of(const std::vector<Device>& devices) {
-    return *std::ranges::max_element(devices, {}, [](const Device& device) {
-        return std::pair(device.unusable.empty(), device.free_bytes);
-    });
+    return *std::ranges::max_element(devices, {}, merit);
 }
 
 Device pick(const std::vector<Device>& devices, const Settings& settings) {
@@ -87,10 +88,32 @@ Device pick(const std::vector<Device>& devices, const Settings& settings) {
         device = &devices[*settings.device];
     }
     if (!device->unusable.empty()) {
-        fail(is_implemented(device->backend) ? SI_DEVICE : SI_UNSUPPORTED, "cannot use the ",
-             backend, " backend: ", device->unusable);
+        fail(SI_DEVICE, "cannot use the ", backend, " backend: ", device->unusable);
     }
     return *device;
+}
+
+// Opens no more drivers than it must: some take long to start.
+BackendKind choose_backend(const Settings& settings, std::vector<Device>& gpus) {
+    if (settings.kernels == SI_KERNELS_AVX2 || settings.kernels == SI_KERNELS_AVX512) {
+        settings.log(LogLevel::kInfo, "using the CPU, since its kernels were asked for");
+        return BackendKind::kCpu;
+    }
+    std::string obstacles;
+    const Device* gpu = nullptr;
+    for (const BackendKind backend :
+         {BackendKind::kCuda, BackendKind::kHip, BackendKind::kVulkan}) {
+        const std::vector<Device> found = devices_of(backend, settings);
+        const std::string& reason = best_of(found).unusable;
+        obstacles += concat("; ", backend_name(backend), ": ",
+                            reason.empty() ? "it has only software devices" : reason);
+        gpus.insert(gpus.end(), found.begin(), found.end());
+        gpu = preferred_gpu(gpus);
+        if (gpu != nullptr && gpu->kind == SI_DEVICE_DISCRETE) break;
+    }
+    if (gpu != nullptr) return gpu->backend;
+    settings.log(LogLevel::kInfo, "using the CPU, since no GPU is usable" + obstacles);
+    return BackendKind::kCpu;
 }
 
 }  // namespace
@@ -98,6 +121,11 @@ Device pick(const std::vector<Device>& devices, const Settings& settings) {
 const char* backend_name(BackendKind backend) {
     constexpr std::array kNames = {"auto", "cpu", "cuda", "hip", "vulkan"};
     return kNames.at(static_cast<size_t>(backend));
+}
+
+const char* kernels_name(si_kernels kernels) {
+    constexpr std::array kNames = {"best", "portable", "avx2", "avx512"};
+    return kNames.at(kernels);
 }
 
 std::vector<Device> list_devices(const Settings& settings) {
@@ -109,23 +137,34 @@ std::vector<Device> list_devices(const Settings& settings) {
     return all;
 }
 
+const Device* preferred_gpu(std::span<const Device> gpus) {
+    const auto rank = [](const Device& gpu) {
+        return std::tuple(gpu.kind == SI_DEVICE_DISCRETE, gpu.backend != BackendKind::kVulkan,
+                          gpu.free_bytes);
+    };
+    const Device* best = nullptr;
+    for (const Device& gpu : gpus) {
+        if (!gpu.unusable.empty() || gpu.kind == SI_DEVICE_SOFTWARE) continue;
+        if (best == nullptr || rank(gpu) > rank(*best)) best = &gpu;
+    }
+    return best;
+}
+
 Device choose_device(const Settings& settings) {
     if (settings.backend != BackendKind::kAuto) {
         return pick(devices_of(settings.backend, settings), settings);
     }
-    if (settings.kernels == SI_KERNELS_AVX2 || settings.kernels == SI_KERNELS_AVX512) {
-        settings.log(LogLevel::kInfo, "using the CPU, since its kernels were asked for");
-    } else {
-        const std::vector<Device> gpus = devices_of(BackendKind::kCuda, settings);
-        const std::string& obstacle = best_of(gpus).unusable;
-        if (obstacle.empty()) {
-            Device gpu = pick(gpus, settings);
-            settings.log(LogLevel::kInfo, concat("using cuda device ", gpu.index, ", ", gpu.name));
-            return gpu;
-        }
-        settings.log(LogLevel::kInfo, concat("using the CPU, since cuda is unusable: ", obstacle));
+    std::vector<Device> gpus;
+    const BackendKind backend = choose_backend(settings, gpus);
+    if (backend == BackendKind::kCpu) return pick(devices_of(backend, settings), settings);
+    std::erase_if(gpus, [&](const Device& gpu) { return gpu.backend != backend; });
+    Device gpu = pick(gpus, settings);
+    if (gpu.kind == SI_DEVICE_SOFTWARE) {
+        fail(SI_DEVICE, gpu.name, " is a software device: name its backend to use it");
     }
-    return pick(devices_of(BackendKind::kCpu, settings), settings);
+    settings.log(LogLevel::kInfo,
+                 concat("using ", backend_name(backend), " device ", gpu.index, ", ", gpu.name));
+    return gpu;
 }
 
 uint64_t free_bytes_now(const Device& device) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -19,13 +20,23 @@ struct Device {
     std::string name;
     std::string unusable;  // the reason, or empty
     uint64_t total_bytes = 0, free_bytes = 0;
+    si_device_kind kind = SI_DEVICE_DISCRETE;
+
+    [[nodiscard]] bool shares_host_memory() const {
+        return table->traits.host_memory != 0 || kind != SI_DEVICE_DISCRETE;
+    }
 };
 
 // As the user spells it: "cuda".
 const char* backend_name(BackendKind backend);
+const char* kernels_name(si_kernels kernels);
 
 // At least one entry for each backend.
 std::vector<Device> list_devices(const Settings& settings);
+
+// What `auto` takes: a discrete GPU before an integrated one, of either kind CUDA's or HIP's before
+// Vulkan's, and never a software device. Null means the CPU.
+const Device* preferred_gpu(std::span<const Device> gpus);
 
 // Fails if the backend or device that was asked for cannot be used.
 Device choose_device(const Settings& settings);

@@ -65,6 +65,9 @@ Engine::Engine(ModelDescription model, Device device, const Settings& settings,
       fingerprint_(fingerprint_settings(model_)),
       most_checkpoints_(count_checkpoints(device_model_, context_length(), settings)),
       scheduler_(device_model_, settings.draft != DraftKind::kNone ? settings.draft_width : 1) {
+    if (const std::string notice = device_model_.kernel_notice(); !notice.empty()) {
+        settings.log(LogLevel::kWarning, notice);
+    }
     load_weights(settings);
     for (size_t bit = 0; bit < paths_.size(); ++bit) {
         paths_[bit] = report_path(uint64_t{1} << bit, settings.paths);
@@ -145,7 +148,7 @@ void Engine::require_room_for_sequence() const {
              describe_bytes(memory_budget_));
     }
     // A GPU refuses an allocation that does not fit, and listing GPUs would open every one.
-    if (device_.table->traits.host_memory == 0) return;
+    if (!device_.shares_host_memory()) return;
     const uint64_t needed = placement_.memory().sequence_bytes;
     const uint64_t free_bytes = free_bytes_now(device_);
     if (needed > free_bytes) {

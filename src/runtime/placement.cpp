@@ -27,19 +27,20 @@ uint32_t context_length(const ModelDescription& model, const Settings& settings)
 
 Placement::Placement(const ModelDescription& model, const DraftWeights& drafter,
                      const Device& device, const Settings& settings)
-    : paths_(settings.paths) {
-    target_.desc = {.device = device.index,
-                    .threads = settings.threads,
-                    .kernels = settings.kernels,
-                    .kv_type = settings.kv_type,
-                    .paths = settings.paths & ~(kPathEpilogueQ8 | kPathActivationMemo),
-                    .capacity = context_length(model, settings),
-                    .weight_count = static_cast<uint32_t>(model.weights.entries().size()),
-                    .plan_count = 0,
-                    .weights = model.weights.entries().data(),
-                    .plans = nullptr,
-                    .companion = {},
-                    .cache_directory = nullptr};
+    : paths_(settings.paths), cache_directory_(settings.cache_directory) {
+    target_.desc = {
+        .device = device.index,
+        .threads = settings.threads,
+        .kernels = settings.kernels,
+        .kv_type = settings.kv_type,
+        .paths = settings.paths & ~(kPathEpilogueQ8 | kPathActivationMemo),
+        .capacity = context_length(model, settings),
+        .weight_count = static_cast<uint32_t>(model.weights.entries().size()),
+        .plan_count = 0,
+        .weights = model.weights.entries().data(),
+        .plans = nullptr,
+        .companion = {},
+        .cache_directory = cache_directory_.empty() ? nullptr : cache_directory_.c_str()};
     if ((paths_ & SI_PATH_MOE_PREPARED_A8W4) != 0) {
         prepared_objection_ =
             settings.draft != DraftKind::kNone

@@ -50,6 +50,7 @@ private:
     PassEffects finish(PlannedModel& planned, const si_backend& table) const;
 
     uint64_t paths_;
+    std::string cache_directory_;
     PlannedModel target_, drafter_;
     PassEffects effects_;
     std::string prepared_objection_;

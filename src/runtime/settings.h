@@ -32,6 +32,7 @@ struct Settings {
     uint32_t draft_width = 0;  // rows of a round; 0: it adapts
     bool vocabulary_only = false;
     std::string module_directory;  // empty: the library's own
+    std::string cache_directory;   // empty: none
 
     std::function<void(LogLevel, const std::string&)> log = [](LogLevel, const std::string&) {};
     // False cancels the load.

@@ -105,8 +105,12 @@ TEST_CASE("a bad configuration is refused by name") {
     refused(kInvalid, "draft width is 17", [](Config& c) { c.draft_width = 17; });
     refused(kInvalid, "draft_path", [](Config& c) { c.draft = SPARKINFER_DRAFT_MODEL; });
     refused(kInvalid, "drafter is not a model", [](Config& c) { c.draft_path = "small.gguf"; });
-    refused(kUnsupported, "hip", [](Config& c) { c.backend = SPARKINFER_BACKEND_HIP; });
-    refused(kUnsupported, "vulkan", [](Config& c) { c.backend = SPARKINFER_BACKEND_VULKAN; });
+    for (const int32_t backend : {SPARKINFER_BACKEND_HIP, SPARKINFER_BACKEND_VULKAN}) {
+        refused(SPARKINFER_ERROR_DEVICE, "there is no absent/libsparkinfer-", [&](Config& c) {
+            c.backend = backend;
+            c.module_directory = "absent";
+        });
+    }
     refused(SPARKINFER_ERROR_OUT_OF_MEMORY, "budget is 4096",
             [](Config& c) { c.memory_budget = 4096; });
     refused(SPARKINFER_ERROR_OUT_OF_MEMORY, "context of 1000000000 tokens",

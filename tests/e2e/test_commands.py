@@ -280,7 +280,10 @@ def test_devices_and_selftest(sparkinfer):
     devices = json.loads(sparkinfer("devices", "--json").stdout)
     assert any(device["backend"] == "cpu" and device["available"] for device in devices)
     assert all(device["available"] or device["reason"] for device in devices)
-    *checks, summary = sparkinfer("selftest", "--backend", "cpu").stdout.splitlines()
+    result = sparkinfer("selftest", "--backend", "cpu")
+    assert sparkinfer("--version").stdout.split()[1] in result.stderr
+    assert f"cpu device 0, {devices[0]['name']}, with the best kernels" in result.stderr
+    *checks, summary = result.stdout.splitlines()
     assert checks and summary == f"{len(checks)} passed, 0 failed"
 
 
@@ -294,6 +297,7 @@ def test_bench_reports_medians(sparkinfer, synth, preset, chats):
         assert report[f"{part}_tok_s"] == np.median(report[f"{part}_runs"]) > 0
     assert report["round_ms"] == pytest.approx(1000 * chats / report["decode_tok_s"])
     assert report["load_s"] > 0 and report["device_bytes"] > 0 and report["device"]
+    assert list(report)[:4] == ["library", "backend", "device", "kernel_set"]
 
 
 def test_bench_makes_all_its_steps_under_a_schema_and_verifies_them(sparkinfer, synth, schema):

@@ -36,6 +36,7 @@ class LoadOptions(TypedDict, total=False):
     draft_width: int | None
     vocabulary_only: bool | None
     module_directory: StrPath | None
+    cache_directory: StrPath | None
 
 
 def path_bits() -> dict[str, int]:
@@ -92,7 +93,7 @@ def make_config(options: Mapping[str, object]) -> h.Config:
     ):
         if name in given:
             setattr(config, name, choice(constants, given[name], name))
-    for name in ("draft_path", "module_directory"):
+    for name in ("draft_path", "module_directory", "cache_directory"):
         if name in given:
             set_string(config, name, os.fsencode(given[name]))
     if "devices" in given:

@@ -190,6 +190,7 @@ class Config(Sized):
         ("checkpoint_budget", c_uint64),
         ("draft_width", c_uint32),
         ("reserved", c_uint32),
+        *_string("cache_directory"),
     ]
 
 
