@@ -17,11 +17,9 @@ cmake_path(GET nvcc_path PARENT_PATH nvcc_folder)
 find_path(SPARKINFER_CUDA_INCLUDE cuda.h REQUIRED
           HINTS ${nvcc_folder}/.. ENV CUDA_HOME ENV CUDA_PATH /usr/local/cuda
           PATH_SUFFIXES include targets/${CMAKE_SYSTEM_PROCESSOR}-linux/include)
-find_program(SPARKINFER_ZSTD zstd REQUIRED)
 execute_process(COMMAND ${SPARKINFER_NVCC} --list-gpu-arch OUTPUT_VARIABLE known_targets)
 
 set(images "")
-set(target_list "")
 foreach(target IN LISTS SPARKINFER_CUDA_TARGETS)
   string(REGEX REPLACE "a$" "" family ${target})
   if(target STREQUAL "ptx")
@@ -41,28 +39,19 @@ foreach(target IN LISTS SPARKINFER_CUDA_TARGETS)
     set_property(GLOBAL APPEND PROPERTY SPARKINFER_BLACKWELL_IMAGES ${image})
   endif()
   # Without contraction, equal expressions give equal bits in every kernel that inlines them.
-  add_custom_command(OUTPUT ${image}.zst BYPRODUCTS ${image}
+  add_custom_command(OUTPUT ${image}
     COMMAND ${CMAKE_COMMAND} -DSTRICT=${SPARKINFER_WERROR}
             -P ${CMAKE_CURRENT_SOURCE_DIR}/run_nvcc.cmake --
             ${SPARKINFER_NVCC} -std=c++20 -O3 -fmad=false ${code} -I${PROJECT_SOURCE_DIR}/backends
-            $<$<BOOL:${SPARKINFER_WERROR}>:--Werror=all-warnings> -MD -MF ${image}.d -MT ${image}.zst
+            $<$<BOOL:${SPARKINFER_WERROR}>:--Werror=all-warnings> -MD -MF ${image}.d -MT ${image}
             ${keep} ${CMAKE_CURRENT_SOURCE_DIR}/kernels.cu -o ${image}
-    COMMAND ${SPARKINFER_ZSTD} -q -f -15 ${image} -o ${image}.zst
     DEPENDS kernels.cu run_nvcc.cmake DEPFILE ${image}.d
     COMMENT "Compiling CUDA kernels for ${target}"
     COMMAND_EXPAND_LISTS VERBATIM)
-  list(APPEND images ${image}.zst)
-  string(APPEND target_list " X(${target})")
+  list(APPEND images ${target})
 endforeach()
-
-configure_file(images.cpp.in images.cpp @ONLY)
-# A compiler cache does not see the files that the assembler includes, so this one bypasses it.
-add_library(sparkinfer_cuda_images OBJECT ${CMAKE_CURRENT_BINARY_DIR}/images.cpp ${images})
-target_include_directories(sparkinfer_cuda_images PRIVATE ${PROJECT_SOURCE_DIR}/backends)
-set_target_properties(sparkinfer_cuda_images PROPERTIES CXX_COMPILER_LAUNCHER "")
-set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/images.cpp PROPERTIES OBJECT_DEPENDS "${images}")
 
 sparkinfer_gpu_module(sparkinfer_cuda sparkinfer-cuda api.cpp driver.cpp)
 target_include_directories(sparkinfer_cuda SYSTEM PRIVATE ${SPARKINFER_CUDA_INCLUDE})
-target_link_libraries(sparkinfer_cuda PRIVATE sparkinfer_cuda_images)
-sparkinfer_embed_zstd(sparkinfer_cuda)
+include(../gpu/Images.cmake)
+sparkinfer_embed_images(sparkinfer_cuda ${images})
