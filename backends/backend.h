@@ -89,7 +89,29 @@ typedef struct si_model_desc {
 
 typedef struct si_memory {
     uint64_t weight_bytes, scratch_bytes, sequence_bytes;
+    uint64_t checkpoint_bytes; /* what state_bytes will give for SI_STATE_RECURRENT */
+    uint64_t host_bytes;       /* that a GPU's model keeps on the host, weights aside */
 } si_memory;
+
+/* One exchange op of a pass. Each of its values has `rows` dense rows. */
+typedef struct si_trade {
+    const si_plan* plan;
+    const si_exchange* op;
+    uint32_t rows;
+    const float* const* inputs;
+    float* const* outputs;
+    void* stream; /* null if the values are in host memory */
+} si_trade;
+
+/* Computes an exchange op's outputs, on the thread and within the call (run, advance or profile)
+ * that queues the op. Its failure is that call's. If it `takes_stream`, a backend that has a CUDA
+ * or HIP stream gives it that and device addresses without waiting, and the peer only queues work.
+ */
+typedef struct si_peer {
+    si_status (*serve)(void* user, const si_trade*, si_error*);
+    void* user;
+    uint32_t takes_stream;
+} si_peer;
 
 /* As a row's token: the one last sampled for its sequence, which the host need not have seen. */
 #define SI_TOKEN_SAMPLED (-1)

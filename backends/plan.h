@@ -13,6 +13,7 @@
 #define SI_CONV_TAPS 4
 #define SI_MAX_CANDIDATES 16
 #define SI_MAX_PARTS 16
+#define SI_MAX_EXCHANGED 32
 /* The logit of a token that a drafter's vocabulary lacks. */
 #define SI_ABSENT_LOGIT (-1e30F)
 
@@ -51,7 +52,10 @@ typedef enum si_type {
 
 typedef enum si_weight_role {
     SI_WEIGHT_MATRIX, /* projections and embeddings: any type */
-    SI_WEIGHT_VECTOR  /* norms, biases, taps, frequencies: `columns` F32 values, one row */
+    SI_WEIGHT_VECTOR, /* norms, biases, taps, frequencies: `columns` F32 values, one row */
+    /* A matrix that only a wide trunk's products read, and whose data is lasting. A backend may
+     * leave it on the host and send it for each op, or else treat it as any other matrix. */
+    SI_WEIGHT_STREAMED
 } si_weight_role;
 
 /* `slabs` matrices (experts) of `rows` outputs by `columns` inputs. An NVFP4 matrix may have
@@ -296,6 +300,18 @@ typedef struct si_sample {
     int32_t logits;
 } si_sample;
 
+struct si_peer;
+
+/* Gives the inputs to `peer` (see backend.h), and takes the outputs from it. All are F32 with one
+ * slot. A backend may send the inputs as soon as they are written, and run the ops in between while
+ * the peer works. `link` is the peer's own affair. */
+typedef struct si_exchange {
+    uint32_t input_count, output_count;
+    int32_t inputs[SI_MAX_EXCHANGED], outputs[SI_MAX_EXCHANGED];
+    uint32_t link;
+    const struct si_peer* peer; /* measure does not need it */
+} si_exchange;
+
 typedef enum si_op_kind {
     SI_OP_EMBED,
     SI_OP_NORM,
@@ -312,7 +328,8 @@ typedef enum si_op_kind {
     SI_OP_LATENT_ATTENTION,
     SI_OP_CHANNEL_DELTA,
     SI_OP_JOIN,
-    SI_OP_CHAIN
+    SI_OP_CHAIN,
+    SI_OP_EXCHANGE
 } si_op_kind;
 
 typedef struct si_op {
@@ -335,6 +352,7 @@ typedef struct si_op {
         si_channel_delta channel_delta;
         si_join join;
         si_chain chain;
+        si_exchange exchange;
     };
 } si_op;
 

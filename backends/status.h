@@ -19,7 +19,8 @@ typedef enum si_status {
     SI_BUFFER_TOO_SMALL,
     SI_INTERNAL,
     SI_BAD_CHAT_FILE,
-    SI_STATE_MISMATCH
+    SI_STATE_MISMATCH,
+    SI_RANK_FINISHED
 } si_status;
 
 #endif

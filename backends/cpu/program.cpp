@@ -52,8 +52,8 @@ Program::Program(const si_model_desc& description)
 }
 
 si_memory Program::memory() const {
-    si_memory memory{0, value_bytes + shared_bytes + workers * worker_bytes,
-                     state.sequence_bytes()};
+    si_memory memory{0, value_bytes + shared_bytes + workers * worker_bytes, state.sequence_bytes(),
+                     state.exported_bytes(SI_STATE_RECURRENT, 0), 0};
     for (uint32_t i = 0; i < desc.weight_count; ++i) {
         if (!is_borrowed(desc, i)) memory.weight_bytes += weight_bytes(desc.weights[i]);
     }

@@ -21,6 +21,8 @@ public:
     [[nodiscard]] virtual Limits limits() const = 0;
     // See si_backend's kernel_notice.
     [[nodiscard]] virtual const char* kernel_notice() const { return nullptr; }
+    // The queue as the vendor's collective library takes it, if there is one. See si_peer.
+    [[nodiscard]] virtual void* native_stream() const { return nullptr; }
 
     virtual Resource allocate(size_t bytes) = 0;
     // Host memory that kernels can write, and that copies read without waiting.

@@ -97,7 +97,8 @@ constexpr si_backend kBackend = {
             return guarded(error, [&] {
                 require_kernels(*desc);
                 const MemoryPlan plan = plan_memory(*desc);
-                *memory = {plan.weight_bytes, plan.scratch_bytes, plan.sequence.bytes};
+                *memory = {plan.weight_bytes, plan.scratch_bytes, plan.sequence.bytes,
+                           state_bytes(plan.sequence, SI_STATE_RECURRENT, 0), 0};
             });
         },
     .create_model =

@@ -146,6 +146,7 @@ const char* declines(const si_model_desc& desc, const si_plan& plan, const si_op
         case SI_OP_JOIN: return join_declines(plan, op.join);
         case SI_OP_CHAIN: return chain_declines(desc, plan, op.chain);
         case SI_OP_SAMPLE: return sample_declines(plan.values[op.sample.logits]);
+        case SI_OP_EXCHANGE: return nullptr;
     }
     return "its kind is unknown";
 }

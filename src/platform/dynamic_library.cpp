@@ -20,15 +20,22 @@ DynamicLibrary::DynamicLibrary(const std::string& path)
 }
 
 DynamicLibrary::DynamicLibrary(DynamicLibrary&& other) noexcept
-    : handle_(std::exchange(other.handle_, nullptr)) {}
+    : handle_(std::exchange(other.handle_, nullptr)), kept_(other.kept_) {}
 
 DynamicLibrary& DynamicLibrary::operator=(DynamicLibrary&& other) noexcept {
     std::swap(handle_, other.handle_);
+    std::swap(kept_, other.kept_);
     return *this;
 }
 
 DynamicLibrary::~DynamicLibrary() {
-    if (handle_ != nullptr) dlclose(handle_);
+    if (handle_ != nullptr && !kept_) dlclose(handle_);
+}
+
+bool DynamicLibrary::is_loaded(const std::string& path) {
+    void* const handle = dlopen(path.c_str(), RTLD_LAZY | RTLD_NOLOAD);
+    if (handle != nullptr) dlclose(handle);
+    return handle != nullptr;
 }
 
 void* DynamicLibrary::symbol(const char* name) const {

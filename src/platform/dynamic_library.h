@@ -15,11 +15,17 @@ public:
     DynamicLibrary& operator=(const DynamicLibrary&) = delete;
     ~DynamicLibrary();
 
+    // Whether the process already has the library of this name.
+    static bool is_loaded(const std::string& path);
+    // Leaves the library mapped until the process ends, for one that starts threads of its own.
+    void keep_loaded() { kept_ = true; }
+
     // Null if absent.
     [[nodiscard]] void* symbol(const char* name) const;
 
 private:
     void* handle_;
+    bool kept_ = false;
 };
 
 // The absolute folder of the library, or program, that holds this code.

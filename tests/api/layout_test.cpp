@@ -41,7 +41,9 @@ TEST_CASE("layout of sparkinfer_config") {
     AT(checkpoint_budget, 136);
     AT(draft_width, 144);
     AT(reserved, 148);
-    CHECK(sizeof(Struct) == 152);
+    AT(cache_directory, 152);
+    AT(cache_directory_length, 160);
+    CHECK(sizeof(Struct) == 168);
 }
 
 TEST_CASE("layout of sparkinfer_device_info") {

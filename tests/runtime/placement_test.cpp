@@ -12,7 +12,7 @@ si_backend round_sized_backend() {
     si_backend table = cpu_backend();
     table.traits.max_rows = 1024;
     table.measure = [](const si_model_desc* desc, si_memory* memory, si_error*) {
-        *memory = {1000, desc->plans[desc->plan_count - 1].max_rows, 100};
+        *memory = {1000, desc->plans[desc->plan_count - 1].max_rows, 100, 0, 0};
         return SI_OK;
     };
     return table;
@@ -68,7 +68,7 @@ TEST_CASE("further sequences count against the budget until they close") {
 TEST_CASE("a sequence needs free memory on the device") {
     si_backend table = round_sized_backend();
     table.list_devices = [](si_device* devices, uint32_t, uint32_t* count, si_error*) {
-        devices[0] = {"full", "", 2000, 99};
+        devices[0] = {"full", "", 2000, 99, SI_DEVICE_INTEGRATED};
         *count = 1;
         return SI_OK;
     };

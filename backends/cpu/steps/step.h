@@ -116,5 +116,6 @@ std::unique_ptr<Step> compile_latent_attention(const Site& site);
 std::unique_ptr<Step> compile_channel_delta(const Site& site);
 std::unique_ptr<Step> compile_join(const Site& site);
 std::unique_ptr<Step> compile_chain(const Site& site);
+std::unique_ptr<Step> compile_exchange(const Site& site);
 
 }  // namespace sparkinfer::cpu
