@@ -23,7 +23,7 @@ si_status list_devices(si_device* devices, uint32_t capacity, uint32_t* count, s
 }
 
 si_status measure(const si_model_desc* desc, si_memory* memory, si_error* error) {
-    return guarded(error, [&] { *memory = Program(*desc).memory(); });
+    return guarded(error, [&] { *memory = Program(*desc, Purpose::kMeasure).memory(); });
 }
 
 si_status create_model(const si_model_desc* desc, si_model** model, si_error* error) {
@@ -137,6 +137,11 @@ si_status copy_places(si_model* /*model*/, const si_place* from, const si_place*
     return guarded(error, [&] { copy_rows(*from, *to, rows); });
 }
 
+const char* kernel_notice(const si_model* model) {
+    const std::string& notice = unwrap(model).program().choice.notice;
+    return notice.empty() ? nullptr : notice.c_str();
+}
+
 constexpr si_backend kBackend = {
     .version = SI_BACKEND_VERSION,
     .traits = {.max_rows = kWideRows, .wide_f16 = 0, .asynchronous = 0, .host_memory = 1},
@@ -164,7 +169,7 @@ constexpr si_backend kBackend = {
     .write_value = write_value,
     .read_value = read_value,
     .copy_rows = copy_places,
-    .kernel_notice = [](const si_model*) -> const char* { return nullptr; },
+    .kernel_notice = kernel_notice,
 };
 
 }  // namespace

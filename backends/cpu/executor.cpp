@@ -7,6 +7,7 @@
 #include "common/pass_rules.h"
 #include "formats/blocks.h"
 #include "platform/error.h"
+#include "platform/pages.h"
 
 namespace sparkinfer::cpu {
 namespace {
@@ -70,8 +71,9 @@ void copy_rows(const si_place& from, const si_place& to, uint32_t rows) {
 }
 
 Executor::Executor(const si_model_desc& desc)
-    : program_(desc),
+    : program_(desc, Purpose::kRun),
       weights_(desc.weight_count),
+      interleaved_weights_(reserve_huge_pages(program_.interleaved_bytes)),
       values_(program_.value_bytes),
       shared_scratch_(program_.shared_bytes),
       worker_scratch_(program_.worker_bytes * program_.workers),
@@ -82,13 +84,31 @@ void Executor::load_weight(uint32_t index, const void* data, bool lasting) {
     if (index >= weights_.size()) fail(SI_INVALID_ARGUMENT, "the model has no weight ", index);
     const si_weight& weight = program_.desc.weights[index];
     const auto* bytes = static_cast<const std::byte*>(data);
+    if (weights_[index].data != nullptr)
+        fail(SI_INVALID_ARGUMENT, weight.name, " is already loaded");
+    if (program_.interleaved[index]) {
+        weights_[index] = interleave(weight, bytes);
+        return;
+    }
     // Vectors are read as floats, which an even address need not suit.
     if (!lasting || weight.role == SI_WEIGHT_VECTOR) {
         std::byte* copy = copied_weights_.emplace_back(weight_bytes(weight)).data();
         std::copy_n(bytes, weight_bytes(weight), copy);
         bytes = copy;
     }
-    weights_[index] = bytes;
+    weights_[index] = {bytes};
+}
+
+StoredWeight Executor::interleave(const si_weight& weight, const std::byte* rows) {
+    const uint32_t strip_rows = program_.kernels.strip_rows;
+    const size_t strip_bytes = strip_rows * row_bytes(weight.type, weight.columns);
+    std::byte* strips = interleaved_weights_.get() + interleaved_used_;
+    interleaved_used_ += weight_bytes(weight);
+    queue_->pool.run(weight.rows / strip_rows, [&](uint32_t strip, uint32_t) {
+        interleave_strip(weight, strip_rows, rows + strip * strip_bytes,
+                         strips + strip * strip_bytes);
+    });
+    return {strips, strip_rows};
 }
 
 void Executor::list_stages(uint32_t plan, uint32_t rows, si_stage_callback callback,
@@ -237,11 +257,11 @@ Value Executor::exposed(uint32_t plan, uint32_t value, uint32_t rows) const {
 void Executor::find_weights() {
     const si_model_desc& desc = program_.desc;
     for (uint32_t i = 0; i < weights_.size(); ++i) {
-        if (weights_[i] == nullptr && is_borrowed(desc, i)) {
+        if (weights_[i].data == nullptr && is_borrowed(desc, i)) {
             const Executor& target = unwrap(desc.companion.target);
             weights_[i] = target.weights_[checked_lender(desc, i, target.program_.desc)];
         }
-        if (weights_[i] == nullptr) {
+        if (weights_[i].data == nullptr) {
             fail(SI_INVALID_ARGUMENT, desc.weights[i].name, " has not been loaded");
         }
     }

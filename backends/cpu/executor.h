@@ -52,6 +52,7 @@ private:
         uint32_t next_op = 0;  // of the trunk
     };
 
+    StoredWeight interleave(const si_weight& weight, const std::byte* rows);
     void require_room() const;
     [[nodiscard]] bool is_in_parts(const Sequence& sequence) const;
     void find_weights();
@@ -65,7 +66,9 @@ private:
     void sample(const Work& work, const Masks& masks, std::optional<uint32_t> only_output);
 
     Program program_;
-    std::vector<const std::byte*> weights_;
+    std::vector<StoredWeight> weights_;
+    std::shared_ptr<std::byte[]> interleaved_weights_;
+    size_t interleaved_used_ = 0;
     std::vector<Buffer<>> copied_weights_;
     Buffer<> values_, shared_scratch_, worker_scratch_;
     std::optional<Work> in_parts_, awaiting_masks_, last_;

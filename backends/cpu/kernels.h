@@ -17,9 +17,10 @@ constexpr uint32_t kFixedRows = 17408;
 constexpr uint32_t kFixedColumns = 5120;
 
 // products[input * product_stride + row] = weights[row] . inputs[input]
+// With Q8 inputs the stride is kTileRows, and all that many products may be written.
 struct Multiplication {
     si_type type;
-    const std::byte* weights;  // consecutive rows in the file's layout
+    const std::byte* weights;  // consecutive rows
     size_t row_bytes;
     uint32_t rows, columns;
     const std::byte* const* inputs;  // floats, or the set's Q8 layout
@@ -27,6 +28,9 @@ struct Multiplication {
     float* products;
     size_t product_stride;
     std::byte* scratch;  // multiply_scratch_bytes(columns), aligned to 64
+    // With Q8 inputs only.
+    bool interleaved = false;  // in strips of the set's strip_rows, and whole tiles
+    bool use_amx = false;
 };
 using Multiply = void (*)(const Multiplication&);
 
@@ -58,11 +62,12 @@ struct DeltaUpdate {
 struct Kernels {
     const char* name;
     uint32_t head_multiple;  // of the head sizes that the last three kernels take
+    uint32_t strip_rows;     // of the interleaved layout that it reads, or 0
+    bool uses_amx;           // in wide plans
 
     size_t (*q8_bytes)(uint32_t width);
-    // Writes values [first, first + count) of a Q8 vector of `width`; all are multiples of 32.
-    void (*quantise)(const float* values, uint32_t first, uint32_t count, uint32_t width,
-                     std::byte* vector);
+    // Writes values [first, first + count) of a Q8 vector; both are multiples of 32.
+    void (*quantise)(const float* values, uint32_t first, uint32_t count, std::byte* vector);
 
     // Null if the set has no such kernel.
     Multiply (*find_multiply)(si_type weights, si_value_kind input);
@@ -91,6 +96,9 @@ namespace avx2 {
 const Kernels& kernels();
 }
 namespace avx512 {
+const Kernels& kernels();
+}
+namespace neon {
 const Kernels& kernels();
 }
 

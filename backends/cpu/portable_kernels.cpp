@@ -20,8 +20,7 @@ size_t q8_bytes(uint32_t width) {
     return width / kQ8Block * sizeof(Q8Block);
 }
 
-void quantise(const float* values, uint32_t first, uint32_t count, uint32_t /*width*/,
-              std::byte* vector) {
+void quantise(const float* values, uint32_t first, uint32_t count, std::byte* vector) {
     Q8Block* block = reinterpret_cast<Q8Block*>(vector) + first / kQ8Block;
     for (uint32_t i = 0; i < count; i += kQ8Block, ++block) {
         block->scale = quantise_block(values + i, block->codes);
@@ -149,6 +148,8 @@ void update_delta(const DeltaUpdate& job) {
 constexpr Kernels kKernels = {
     .name = "portable",
     .head_multiple = 1,
+    .strip_rows = 0,
+    .uses_amx = false,
     .q8_bytes = q8_bytes,
     .quantise = quantise,
     .find_multiply = find_multiply,

@@ -10,31 +10,31 @@
 namespace sparkinfer::cpu {
 namespace {
 
-const Kernels& choose_kernels(si_kernels choice) {
-#ifdef SPARKINFER_X86_KERNELS
-    const auto wanted = [&](si_kernels set) { return choice == set || choice == SI_KERNELS_BEST; };
-    if (wanted(SI_KERNELS_AVX512) && cpu_has_avx512()) return avx512::kernels();
-    if (wanted(SI_KERNELS_AVX2) && cpu_has_avx2()) return avx2::kernels();
-#endif
-    switch (choice) {
-        case SI_KERNELS_BEST:
-        case SI_KERNELS_PORTABLE: return portable_kernels();
-        case SI_KERNELS_AVX2:
-            fail(SI_UNSUPPORTED, "the avx2 kernels need a CPU with AVX2, FMA and F16C");
-        case SI_KERNELS_AVX512:
-            fail(SI_UNSUPPORTED, "the avx512 kernels need a CPU with AVX-512 F, BW, VL and VNNI");
-    }
-    fail(SI_INVALID_ARGUMENT, "unknown kernel set ", static_cast<int>(choice));
+// Asking for AMX changes the whole process, so it waits for a model that can use it.
+bool wants_amx(const si_model_desc& desc, Purpose purpose) {
+    return purpose == Purpose::kRun &&
+           std::ranges::any_of(std::span(desc.plans, desc.plan_count),
+                               [](const si_plan& plan) { return plan.max_rows > SI_NARROW_ROWS; });
+}
+
+// Unlike mapped pages, a copy cannot be dropped when memory runs short.
+uint64_t most_interleaved_bytes(const Kernels& kernels) {
+    return kernels.strip_rows != 0 ? host_memory().total_bytes / 2 : 0;
 }
 
 }  // namespace
 
-Program::Program(const si_model_desc& description)
+Program::Program(const si_model_desc& description, Purpose purpose)
     : desc(description),
-      kernels(choose_kernels(desc.kernels)),
+      choice(choose_kernels(desc.kernels, wants_amx(desc, purpose))),
+      kernels(choice.kernels),
       workers(desc.threads != 0 ? desc.threads : usable_cores()),
-      state(desc) {
+      state(desc),
+      interleaved(choose_interleaved(desc, most_interleaved_bytes(kernels))) {
     if (desc.device != 0) fail(SI_INVALID_ARGUMENT, "there is no CPU device ", desc.device);
+    for (uint32_t i = 0; i < desc.weight_count; ++i) {
+        if (interleaved[i]) interleaved_bytes += weight_bytes(desc.weights[i]);
+    }
     for (const si_plan& each : std::span(desc.plans, desc.plan_count)) {
         CompiledPlan compiled{&each, ValueLayout(each, kernels), value_bytes, {}};
         value_bytes += compiled.values.bytes();
@@ -42,7 +42,7 @@ Program::Program(const si_model_desc& description)
             const uint32_t rows = op < each.head_begin
                                       ? each.max_rows
                                       : std::min<uint32_t>(each.max_rows, SI_NARROW_ROWS);
-            auto step = compile_step({desc, each, kernels, state, each.ops[op], rows});
+            auto step = compile_step({desc, each, kernels, state, interleaved, each.ops[op], rows});
             shared_bytes = std::max(shared_bytes, step->shared.bytes);
             worker_bytes = std::max(worker_bytes, step->per_worker.bytes);
             compiled.steps.push_back(std::move(step));
@@ -73,7 +73,7 @@ const char* Program::path_declined(uint64_t path) const {
                     if (step->fixed_shape) return nullptr;
                 }
             }
-            return &kernels == &portable_kernels()
+            return kernels.find_fixed_multiply(SI_TYPE_Q4_K) == nullptr
                        ? "the portable CPU kernels have no fixed-shape form"
                        : "the model has no quantised gate and up matrices of 17408 x 5120";
         case SI_PATH_MOE_DEVICE_TILEMAP: return "the CPU has no device to build a tile map on";

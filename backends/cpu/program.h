@@ -4,6 +4,7 @@
 #include <memory>
 #include <vector>
 
+#include "cpu/kernel_choice.h"
 #include "cpu/steps/step.h"
 
 namespace sparkinfer::cpu {
@@ -15,17 +16,22 @@ struct CompiledPlan {
     std::vector<std::unique_ptr<Step>> steps;  // one per op
 };
 
+enum class Purpose { kMeasure, kRun };
+
 struct Program {
-    explicit Program(const si_model_desc& description);
+    Program(const si_model_desc& description, Purpose purpose);
 
     [[nodiscard]] si_memory memory() const;
     [[nodiscard]] const CompiledPlan& plan(uint32_t index) const;
     [[nodiscard]] const char* path_declined(uint64_t path) const;
 
     si_model_desc desc;
+    KernelChoice choice;
     const Kernels& kernels;
     uint32_t workers;
     StateLayout state;
+    std::vector<bool> interleaved;  // by weight
+    size_t interleaved_bytes = 0;
     std::vector<CompiledPlan> plans;
     size_t value_bytes = 0;
     // The most that any step needs: they run one at a time.

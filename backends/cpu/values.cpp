@@ -24,7 +24,7 @@ size_t vector_bytes(const si_value& value, const Kernels& kernels) {
 void Value::store(const Kernels& kernels, std::byte* vector, uint32_t first, uint32_t count,
                   const float* source) const {
     if (kind == SI_VALUE_Q8) {
-        kernels.quantise(source, first, count, width, vector);
+        kernels.quantise(source, first, count, vector);
         return;
     }
     float* target = reinterpret_cast<float*>(vector) + first;

@@ -2,9 +2,6 @@
 
 #include <sched.h>
 #include <unistd.h>
-#if defined(__x86_64__)
-#include <cpuid.h>
-#endif
 
 #include <algorithm>
 #include <charconv>
@@ -95,30 +92,6 @@ uint32_t cores_in_affinity_mask() {
 }
 
 }  // namespace
-
-bool cpu_has_avx2() {
-#if defined(__x86_64__)
-    __builtin_cpu_init();
-    unsigned eax = 0;
-    unsigned ebx = 0;
-    unsigned ecx = 0;
-    unsigned edx = 0;
-    const bool f16c = __get_cpuid(1, &eax, &ebx, &ecx, &edx) != 0 && (ecx & bit_F16C) != 0;
-    return f16c && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
-#else
-    return false;
-#endif
-}
-
-bool cpu_has_avx512() {
-#if defined(__x86_64__)
-    return cpu_has_avx2() && __builtin_cpu_supports("avx512f") &&
-           __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl") &&
-           __builtin_cpu_supports("avx512vnni");
-#else
-    return false;
-#endif
-}
 
 std::string cpu_name() {
     const std::string name = read_field("/proc/cpuinfo", "model name");

@@ -5,11 +5,18 @@
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <system_error>
 
 namespace sparkinfer {
 
 bool cpu_has_avx2();    // with FMA and F16C
 bool cpu_has_avx512();  // the above, and F, BW, VL and VNNI
+bool cpu_has_amx();     // the above, and tiles of 8-bit integers
+bool cpu_has_neon_dot();
+
+// Linux lets a process use AMX only after this. It is for good, and enlarges the signal frames of
+// threads that do; it fails if some thread's alternate signal stack is too small for that.
+std::error_code request_amx();
 
 std::string cpu_name();
 

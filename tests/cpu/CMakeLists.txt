@@ -11,3 +11,7 @@ foreach(set avx2 avx512)
               -P ${CMAKE_CURRENT_SOURCE_DIR}/check_symbols.cmake)
   endif()
 endforeach()
+
+add_executable(cpu_kernel_bench kernel_bench.cpp)
+target_include_directories(cpu_kernel_bench PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+target_link_libraries(cpu_kernel_bench PRIVATE sparkinfer_conformance)

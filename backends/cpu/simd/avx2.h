@@ -1,19 +1,16 @@
 // The vector primitives of AVX2. See vector.h.
 #pragma once
 
-#include <immintrin.h>
+#include <cstring>
 
-#include <cstddef>
-#include <cstdint>
+#include "cpu/simd/x86.h"
 
 namespace sparkinfer::cpu::avx2 {
 
 constexpr const char* kName = "avx2";
 constexpr size_t kLanes = 8;
-// Tiles of weight rows by inputs whose operands and sums fit the 16 registers.
-constexpr size_t kStreamInputs = 4, kQ8TileRows = 1, kQ8TileInputs = 4, kFloatTileInputs = 3;
-// Whether dot_codes takes 8-bit weights as signed bytes, or wants every code unsigned.
-constexpr bool kSignedCodes = true;
+constexpr size_t kFloatTileInputs = 3;
+constexpr ByteCodes kByteCodes = ByteCodes::kNibbles;
 
 using Floats = float __attribute__((vector_size(32)));
 using Words = uint32_t __attribute__((vector_size(32)));
@@ -60,14 +57,14 @@ inline Floats low_f16(Words value) {
 
 // Quad i is the 16 bytes at address(i).
 template <class Address>
-[[gnu::always_inline]] inline Words load_quads(const Address& address) {
+SI_ALWAYS_INLINE Words load_quads(const Address& address) {
     return words(_mm256_loadu2_m128i(reinterpret_cast<const __m128i_u*>(address(1)),
                                      reinterpret_cast<const __m128i_u*>(address(0))));
 }
 inline Words splat_quad(const void* data) {
     return words(_mm256_broadcastsi128_si256(_mm_loadu_si128(static_cast<const __m128i_u*>(data))));
 }
-inline __m128 sum_quads(Floats value) {
+inline FloatQuad sum_quads(Floats value) {
     return _mm256_castps256_ps128(value) + _mm256_extractf128_ps(value, 1);
 }
 
@@ -82,24 +79,26 @@ inline Words pick_bytes(Words value, Words indices) {
     return words(_mm256_shuffle_epi8(raw(value), raw(indices)));
 }
 
-// Each lane's sum of the 16 products of its bytes in the four vectors. Products are summed in 16
-// bits for as long as codes of this many bits cannot overflow. Unsigned 8-bit codes would at once,
-// so they stay signed and lend their sign to the input.
-template <int Bits>
-Words dot_codes(const Words (&weights)[4], const Words (&inputs)[4]) {
-    const auto pairs = [&](size_t i) {
-        const __m256i weight = raw(weights[i]);
-        if constexpr (Bits < 8) return _mm256_maddubs_epi16(weight, raw(inputs[i]));
-        return _mm256_maddubs_epi16(_mm256_abs_epi8(weight),
-                                    _mm256_sign_epi8(raw(inputs[i]), weight));
-    };
-    const auto fours = [&](size_t i) { return _mm256_add_epi16(pairs(i), pairs(i + 1)); };
-    const auto widen = [](__m256i sums) {
-        return words(_mm256_madd_epi16(sums, _mm256_set1_epi16(1)));
-    };
-    if constexpr (Bits <= 5) return widen(_mm256_add_epi16(fours(0), fours(2)));
-    if constexpr (Bits == 6) return widen(fours(0)) + widen(fours(2));
-    return widen(pairs(0)) + widen(pairs(1)) + widen(pairs(2)) + widen(pairs(3));
+// A lane has two partial sums of 16 bits, and each takes two products from a word. These are the
+// most words whose codes cannot overflow them: 8 * 2 * 15 * 127 < 2^15.
+constexpr int operand_bits(int bits) {
+    return bits < 4 ? 4 : bits;
+}
+constexpr size_t words_per_partial(int bits) {
+    return bits <= 4 || bits == 8 ? 8 : size_t{128} >> bits;
+}
+SI_ALWAYS_INLINE Words add_products(Words partial, Words weights, const int8_t* input,
+                                    size_t word) {
+    int32_t codes;
+    std::memcpy(&codes, input + 4 * word, sizeof codes);
+    __m256i sums = _mm256_add_epi16(raw(partial),
+                                    _mm256_maddubs_epi16(raw(weights), _mm256_set1_epi32(codes)));
+    // Otherwise the compiler regroups the additions, and runs out of registers.
+    asm("" : "+x"(sums));
+    return words(sums);
+}
+inline Words finish_partial(Words partial, uint16_t factor) {
+    return words(_mm256_madd_epi16(raw(partial), _mm256_set1_epi16(static_cast<int16_t>(factor))));
 }
 
 }  // namespace sparkinfer::cpu::avx2

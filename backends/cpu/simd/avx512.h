@@ -1,19 +1,16 @@
 // The vector primitives of AVX-512. See vector.h.
 #pragma once
 
-#include <immintrin.h>
+#include <cstring>
 
-#include <cstddef>
-#include <cstdint>
+#include "cpu/simd/x86.h"
 
 namespace sparkinfer::cpu::avx512 {
 
 constexpr const char* kName = "avx512";
 constexpr size_t kLanes = 16;
-// Tiles of weight rows by inputs whose operands and sums fit the 32 registers.
-constexpr size_t kStreamInputs = 8, kQ8TileRows = 2, kQ8TileInputs = 4, kFloatTileInputs = 4;
-// Whether dot_codes takes 8-bit weights as signed bytes, or wants every code unsigned.
-constexpr bool kSignedCodes = false;
+constexpr size_t kFloatTileInputs = 4;
+constexpr ByteCodes kByteCodes = ByteCodes::kUnsigned;
 
 using Floats = float __attribute__((vector_size(64)));
 using Words = uint32_t __attribute__((vector_size(64)));
@@ -60,7 +57,7 @@ inline Floats low_f16(Words value) {
 
 // Quad i is the 16 bytes at address(i).
 template <class Address>
-[[gnu::always_inline]] inline Words load_quads(const Address& address) {
+SI_ALWAYS_INLINE Words load_quads(const Address& address) {
     const auto quad = [&](size_t i) {
         return _mm_loadu_si128(reinterpret_cast<const __m128i_u*>(address(i)));
     };
@@ -72,7 +69,7 @@ template <class Address>
 inline Words splat_quad(const void* data) {
     return words(_mm512_broadcast_i32x4(_mm_loadu_si128(static_cast<const __m128i_u*>(data))));
 }
-inline __m128 sum_quads(Floats value) {
+inline FloatQuad sum_quads(Floats value) {
     const __m256 halves = _mm512_castps512_ps256(value) +
                           _mm256_castpd_ps(_mm512_extractf64x4_pd(_mm512_castps_pd(value), 1));
     return _mm256_castps256_ps128(halves) + _mm256_extractf128_ps(halves, 1);
@@ -89,12 +86,21 @@ inline Words pick_bytes(Words value, Words indices) {
     return words(_mm512_shuffle_epi8(raw(value), raw(indices)));
 }
 
-// Each lane's sum of the 16 products of its bytes in the four vectors.
-template <int Bits>
-Words dot_codes(const Words (&weights)[4], const Words (&inputs)[4]) {
-    __m512i sum = _mm512_setzero_si512();
-    for (size_t i = 0; i < 4; ++i) sum = _mm512_dpbusd_epi32(sum, raw(weights[i]), raw(inputs[i]));
-    return words(sum);
+// Partial sums have 32 bits, so no group is too long for them.
+constexpr int operand_bits(int /*bits*/) {
+    return 8;
+}
+constexpr size_t words_per_partial(int /*bits*/) {
+    return 8;
+}
+SI_ALWAYS_INLINE Words add_products(Words partial, Words weights, const int8_t* input,
+                                    size_t word) {
+    int32_t codes;
+    std::memcpy(&codes, input + 4 * word, sizeof codes);
+    return words(_mm512_dpbusd_epi32(raw(partial), raw(weights), _mm512_set1_epi32(codes)));
+}
+inline Words finish_partial(Words partial, uint16_t factor) {
+    return partial * uint32_t{factor};
 }
 
 }  // namespace sparkinfer::cpu::avx512

@@ -42,9 +42,8 @@ void update_rows(const DeltaUpdate& job) {
             for (size_t r = 0; r < kRows; ++r)
                 sums[r] = fma(load(from + r * size + i), keys, sums[r]);
         }
-        const __m128 predictions = decay * sum_lanes(sums[0], sums[1], sums[2], sums[3]);
-        _mm_storeu_ps(job.output + row,
-                      job.strength * (_mm_loadu_ps(job.value + row) - predictions));
+        const FloatQuad predictions = decay * sum_lanes(sums[0], sums[1], sums[2], sums[3]);
+        store(job.output + row, job.strength * (load<FloatQuad>(job.value + row) - predictions));
     }
     for (size_t row = 0; row < job.rows; row += kRows) {
         const float* from = job.from + row * size;
@@ -64,7 +63,7 @@ void update_rows(const DeltaUpdate& job) {
                 sums[r] = fma(state, queries, sums[r]);
             }
         }
-        _mm_storeu_ps(job.output + row, sum_lanes(sums[0], sums[1], sums[2], sums[3]));
+        store(job.output + row, sum_lanes(sums[0], sums[1], sums[2], sums[3]));
     }
 }
 

@@ -1,8 +1,8 @@
-// The products of the IQ and FP4 types. Each comes down to a nibble for every value, which one
-// byte shuffle turns into its code. The grid types first gather those nibbles, eight or four to an
-// entry, and put the value's sign in the nibble's top bit.
+// The IQ and FP4 formats. Each comes down to a nibble for every value, which one byte shuffle turns
+// into its code. The grid types first gather those nibbles, eight or four to an entry, and put the
+// value's sign in the nibble's top bit.
 #include "common/codebooks.h"
-#include "cpu/simd/multiply_spans.h"
+#include "cpu/simd/multiply_strips.h"
 #include "cpu/simd/simd_kernels.h"
 
 namespace sparkinfer::cpu::SI_SIMD {
@@ -10,11 +10,10 @@ namespace {
 
 using namespace codebooks;
 
-// The 16 signed values of a nibble, as the codes of `Bits` bits that dot_codes takes.
+// The 16 signed values of a nibble, as unsigned codes of `Bits` bits.
 template <int Bits>
 struct Levels {
-    static constexpr int kBits = Bits;
-    static constexpr int kZero = Bits == 8 && kSignedCodes ? 0 : 1 << (Bits - 1);
+    static constexpr int kBits = Bits, kZero = 1 << (Bits - 1);
     uint8_t codes[16];
 
     template <class Rule>
@@ -22,11 +21,12 @@ struct Levels {
         for (uint32_t i = 0; i < 16; ++i) codes[i] = static_cast<uint8_t>(rule(i) + kZero);
     }
 
-    SI_ALWAYS_INLINE void look_up(Floats scale, WeightSpan& span) const {
+    template <size_t Columns>
+    SI_ALWAYS_INLINE void look_up(Floats scale, Group<Columns>& group) const {
         SI_UNROLL
-        for (Words& nibbles : span.codes) nibbles = pick_bytes(splat_quad(codes), nibbles);
-        span.scale = scale;
-        span.offset = scale * float{-kZero};
+        for (Words& nibbles : group.codes) nibbles = pick_bytes(splat_quad(codes), nibbles);
+        group.scale = scale;
+        group.offset = scale * float{-kZero};
     }
 };
 
@@ -44,88 +44,80 @@ constexpr auto kIq2Codes = mirrored<7>(kIq2Levels);
 constexpr auto kIq3XxsCodes = mirrored<7>(kIq3XxsLevels);
 constexpr auto kIq3SCodes = mirrored<5>(kIq3SLevels);
 
-SI_ALWAYS_INLINE void split_nibbles(Words packed, Words& low, Words& high) {
-    low = packed & kLowNibbles;
-    high = (packed >> 4) & kLowNibbles;
-}
+// A format whose spare bytes are its F16 scale.
+template <si_type Type, int Bits, size_t GroupColumns>
+struct Scaled : Format<Type, Bits, GroupColumns> {
+    StripBlock<Type> source;
+    Floats scale;
 
-// For groups of 32 that are packed as Q4_0, the span's n-th being at address(n).
-template <class Address>
-SI_ALWAYS_INLINE WeightSpan load_nibbles(const Address& address) {
-    WeightSpan span;
-    SI_UNROLL
-    for (size_t odd = 0; odd < 2; ++odd) {
-        split_nibbles(load_quads([&](size_t quad) { return address(2 * quad + odd); }),
-                      span.codes[2 * odd], span.codes[2 * odd + 1]);
+    SI_ALWAYS_INLINE explicit Scaled(const StripBlock<Type>& block)
+        : source(block), scale(low_f16(block.spare)) {}
+
+    // scale * (2s + 1) * unit
+    SI_ALWAYS_INLINE Floats odd_step(Words s, float unit) const {
+        return to_floats(2 * s + 1) * (scale * unit);
     }
-    transpose(span.codes);
-    return span;
-}
+};
 
-// IQ4_NL and MXFP4. As in SmallFormat, a short last span repeats its last block.
-template <class Block, const auto& Codes>
-struct SmallTableFormat {
-    static constexpr size_t kBlocks = kSpanColumns / kSmallBlock;
-    static constexpr size_t kParts = 1, kStepBytes = kBlocks * sizeof(Block);
-    static constexpr int kBits = Codes.kBits;
+struct Iq4Nl : Scaled<SI_TYPE_IQ4_NL, kIq4Codes.kBits, 32> {
+    using Scaled::Scaled;
 
-    template <size_t Part>
-    SI_ALWAYS_INLINE static WeightSpan unpack(const std::byte* data, size_t blocks = kBlocks) {
-        const auto block = [&](size_t n) { return data + smaller(n, blocks - 1) * sizeof(Block); };
-        WeightSpan span = load_nibbles([&](size_t n) { return block(n) + offsetof(Block, codes); });
-        const Words head =
-            pick_words<0, 0, 0, 0>(load_quads([&](size_t quad) { return block(2 * quad); }),
-                                   load_quads([&](size_t quad) { return block(2 * quad + 1); }));
-        if constexpr (requires(Block stored) { stored.exponent; }) {
-            // Half of 2^(exponent - 127), which is subnormal for the lowest two.
-            const Words exponent = head & 255;
-            const Words half = exponent < 2 ? (exponent + 1) << 21 : (exponent - 1) << 23;
-            Codes.look_up(reinterpret_cast<Floats>(half), span);
-        } else {
-            Codes.look_up(low_f16(head), span);
+    SI_ALWAYS_INLINE Unpacked group(size_t /*index*/) const {
+        Unpacked result;
+        split_nibbles(source, offsetof(BlockIq4Nl, codes), result.codes);
+        kIq4Codes.look_up(scale, result);
+        return result;
+    }
+};
+
+struct Iq4Xs : Format<SI_TYPE_IQ4_XS, kIq4Codes.kBits, 32> {
+    Source source;
+    Floats scale;
+
+    SI_ALWAYS_INLINE explicit Iq4Xs(const Source& block)
+        : source(block), scale(low_f16(block.word(0))) {}
+
+    SI_ALWAYS_INLINE Unpacked group(size_t index) const {
+        Unpacked result;
+        split_nibbles(source, offsetof(BlockIq4Xs, codes) + 16 * index, result.codes);
+        const Words low = source.bits(offsetof(BlockIq4Xs, groups), 4 * index, 4);
+        const Words high = source.bits(offsetof(BlockIq4Xs, groups_high), 2 * index, 2);
+        kIq4Codes.look_up(to_floats((low | high << 4) - 32) * scale, result);
+        return result;
+    }
+};
+
+struct Mxfp4 : Format<SI_TYPE_MXFP4, kE2m1Codes.kBits, 32> {
+    Source source;
+
+    SI_ALWAYS_INLINE explicit Mxfp4(const Source& block) : source(block) {}
+
+    SI_ALWAYS_INLINE Unpacked group(size_t /*index*/) const {
+        Unpacked result;
+        split_nibbles(source, offsetof(BlockMxfp4, codes), result.codes);
+        // Half of 2^(exponent - 127), which is subnormal for the lowest two.
+        const Words exponent = source.spare & 255;
+        const Words half = exponent < 2 ? (exponent + 1) << 21 : (exponent - 1) << 23;
+        kE2m1Codes.look_up(reinterpret_cast<Floats>(half), result);
+        return result;
+    }
+};
+
+struct Nvfp4 : Format<SI_TYPE_NVFP4, kE2m1Codes.kBits, 16> {
+    Source source;
+
+    SI_ALWAYS_INLINE explicit Nvfp4(const Source& block) : source(block) {}
+
+    SI_ALWAYS_INLINE Unpacked group(size_t index) const {
+        Unpacked result;
+        SI_UNROLL
+        for (size_t j = 0; j < 4; ++j) {
+            result.codes[j] =
+                source.byte_bits(offsetof(BlockNvfp4, codes) + 8 * index + j % 2 * 4, j / 2 * 4, 4);
         }
-        return span;
-    }
-};
-
-// A block to each quad.
-struct Nvfp4Format {
-    static constexpr size_t kBlocks = kSpanColumns / kMediumBlock;
-    static constexpr size_t kParts = 1, kStepBytes = kBlocks * sizeof(BlockNvfp4);
-    static constexpr int kBits = kE2m1Codes.kBits;
-
-    template <size_t Part>
-    SI_ALWAYS_INLINE static WeightSpan unpack(const std::byte* data, size_t blocks = kBlocks) {
-        static constexpr GroupTable kOwnByte([](uint32_t group) { return 0x80808000 + group % 4; });
-        const auto block = [&](size_t n) {
-            return data + smaller(n, blocks - 1) * sizeof(BlockNvfp4);
-        };
-        Words pairs[2];
-        load_word_pairs([&](size_t n) { return block(n) + offsetof(BlockNvfp4, codes); }, pairs);
-        WeightSpan span;
-        split_nibbles(pairs[0], span.codes[0], span.codes[2]);
-        split_nibbles(pairs[1], span.codes[1], span.codes[3]);
-        const Words scales = pick_bytes(load_quads(block), kOwnByte.from(0));
-        kE2m1Codes.look_up(low_f16(scales == 0x7f ? Words{} : (scales & 0x7f) << 7) * 128, span);
-        return span;
-    }
-};
-
-struct Iq4XsFormat : LargeFormat<BlockIq4Xs> {
-    static constexpr int kBits = kIq4Codes.kBits;
-
-    template <size_t Part>
-    SI_ALWAYS_INLINE static WeightSpan unpack(const std::byte* data) {
-        WeightSpan span = load_nibbles([&](size_t n) {
-            return data + offsetof(BlockIq4Xs, codes) + Part * kLanes * 8 + n * 16;
-        });
-        const Words low = field<Part, 4>(
-            data, [](uint32_t group) { return SI_BIT_OF(BlockIq4Xs, groups) + group / 2 * 4; });
-        const Words high = field<Part, 2>(data, [](uint32_t group) {
-            return SI_BIT_OF(BlockIq4Xs, groups_high) + group / 2 * 2;
-        });
-        kIq4Codes.look_up(to_floats((low | high << 4) - 32) * block_scale(data), span);
-        return span;
+        const Words scale = source.bits(index, 0, 8);
+        kE2m1Codes.look_up(low_f16(scale == 0x7f ? Words{} : (scale & 0x7f) << 7) * 128, result);
+        return result;
     }
 };
 
@@ -143,22 +135,10 @@ struct WideGrid {
         }
     }
 
-    // The halves of `entries` name the lane's two entries of eight values.
-    SI_ALWAYS_INLINE WeightSpan gather_two(Words entries) const {
-        WeightSpan span;
-        split_nibbles(gather(words, entries & (Entries - 1)), span.codes[0], span.codes[1]);
-        split_nibbles(gather(words, (entries >> 16) & (Entries - 1)), span.codes[2], span.codes[3]);
-        return span;
-    }
-
-    // Its four entries of four values: a byte of `entries` and a bit of `high` each.
-    SI_ALWAYS_INLINE WeightSpan gather_four(Words entries, Words high) const {
-        WeightSpan span;
-        SI_UNROLL
-        for (uint32_t j = 0; j < 4; ++j) {
-            span.codes[j] = gather(words, ((entries >> 8 * j) & 255) | ((high >> j) & 1) << 8);
-        }
-        return span;
+    SI_ALWAYS_INLINE void gather_eight(Words entry, Words* codes) const {
+        const Words nibbles = gather(words, entry);
+        codes[0] = nibbles & kLowNibbles;
+        codes[1] = (nibbles >> 4) & kLowNibbles;
     }
 };
 
@@ -169,147 +149,155 @@ constexpr WideGrid<2, 1024> kIq2SWords(kIq2SGrid);
 constexpr WideGrid<4, 256> kIq3XxsWords(kIq3XxsGrid);
 constexpr WideGrid<4, 512> kIq3SWords(kIq3SGrid);
 
-constexpr uint32_t kSignBits = 0x08080808;
-
-// Moves the second of two numbers of `Bits` bits to the word's upper half.
-template <uint32_t Bits>
-SI_ALWAYS_INLINE Words to_halves(Words two) {
-    return (two | two << (16 - Bits)) & 0x10001 * ((1 << Bits) - 1);
+// Bit i of `signs` is that of the group's value i.
+template <size_t Columns>
+SI_ALWAYS_INLINE void add_signs(Words signs, Group<Columns>& group) {
+    SI_UNROLL
+    for (size_t j = 0; j < Columns / 4; ++j) group.codes[j] |= spread_nibble<3>(signs >> 4 * j);
 }
 
-// complete_signs, for both halves.
+// complete_signs, for the seven in each byte.
 SI_ALWAYS_INLINE Words with_eighth_signs(Words sevens) {
     Words parity = sevens ^ sevens >> 4;
     parity ^= parity >> 2;
-    return sevens | ((parity ^ parity >> 1) & 0x10001) << 7;
+    return sevens | ((parity ^ parity >> 1) & kEachByte) << 7;
 }
 
-template <class Block, const auto& Codes>
-struct GridFormat : LargeFormat<Block> {
-    static constexpr int kBits = Codes.kBits;
-
-    // `signs` has eight in each half, and the step is the block's scale * (2 * group + 1) * unit.
-    SI_ALWAYS_INLINE static WeightSpan finish(const std::byte* data, WeightSpan span, Words signs,
-                                              Words group, float unit) {
-        SI_UNROLL
-        for (uint32_t j = 0; j < 4; ++j) {
-            // The product moves bit b of the nibble to bit 3 of byte b.
-            span.codes[j] |= (((signs >> (j / 2 * 16 + j % 2 * 4)) & 15) * 0x01020408) & kSignBits;
-        }
-        Codes.look_up(to_floats(2 * group + 1) * LargeFormat<Block>::block_scale(data) * unit,
-                      span);
-        return span;
-    }
-
-    // The same for the types that have a tail for each two groups.
-    SI_ALWAYS_INLINE static WeightSpan finish_by_tail(const std::byte* data, WeightSpan span,
-                                                      Words tail, float unit) {
-        static constexpr GroupTable kOwnSigns([](uint32_t group) { return group % 2 * 14; });
-        const Words signs = with_eighth_signs(to_halves<7>((tail >> kOwnSigns.from(0)) & 0x3fff));
-        return finish(data, span, signs, tail >> 28, unit);
-    }
-};
-
-// The rules of a field at bit `First` that has `Bits` for each group, or for each two.
-template <uint32_t First, uint32_t Bits>
-constexpr auto kEachGroup = [](uint32_t group) { return First + group * Bits; };
-template <uint32_t First, uint32_t Bits>
-constexpr auto kEachPair = [](uint32_t group) { return First + group / 2 * Bits; };
+SI_ALWAYS_INLINE Words signs_of_tail(Words tail) {
+    return with_eighth_signs((tail & 0x7f) | (tail << 1 & 0x7f00) | (tail << 2 & 0x7f0000) |
+                             (tail << 3 & 0x7f000000));
+}
 
 // Its levels are the grid's own indices less one, so it needs no shuffle.
-struct Iq1SFormat : LargeFormat<BlockIq1S> {
-    static constexpr int kBits = 2;
+struct Iq1S : Scaled<SI_TYPE_IQ1_S, 2, 32> {
+    using Scaled::Scaled;
 
-    template <size_t Part>
-    SI_ALWAYS_INLINE static WeightSpan unpack(const std::byte* data) {
-        static constexpr GroupTable kOwnBits([](uint32_t group) { return group % 2 * 6; });
-        const Words low = load_u16(data + offsetof(BlockIq1S, entries) + Part * kLanes * 2);
-        const Words word = field<Part, 16>(data, kEachPair<SI_BIT_OF(BlockIq1S, groups), 16>);
-        const Words high = to_halves<3>((word >> kOwnBits.from(0)) & 63);
-        WeightSpan span = kIq1Words.gather_two(to_halves<8>(low) | high << 8);
-        span.scale = to_floats(((word >> 11) & 14) | 1) * block_scale(data);
-        span.offset = span.scale * (word < 0x8000 ? splat(-0.875F) : splat(-1.125F));
-        return span;
-    }
-};
-
-struct Iq1MFormat : LargeFormat<BlockIq1M> {
-    static constexpr int kBits = kIq1Eighths.kBits;
-
-    template <size_t Part>
-    SI_ALWAYS_INLINE static WeightSpan unpack(const std::byte* data) {
-        const Words low = to_halves<8>(load_u16(data + Part * kLanes * 2));
-        const Words high =
-            to_halves<4>(field<Part, 8>(data, kEachGroup<SI_BIT_OF(BlockIq1M, high), 8>));
-        WeightSpan span = kIq1Words.gather_two(low | high << 8);
+    SI_ALWAYS_INLINE Unpacked group(size_t index) const {
+        const Words word = source.bits(offsetof(BlockIq1S, groups), 16 * index, 16);
+        Unpacked result;
         SI_UNROLL
-        for (uint32_t j = 0; j < 4; ++j) span.codes[j] |= ((high >> (j / 2 * 16)) & 8) * 0x01010101;
-        const Words group = field<Part, 3>(data, [](uint32_t index) {
-            return SI_BIT_OF(BlockIq1M, groups) + index / 4 * 16 + index % 4 * 3;
-        });
-        const auto words = load<uint64_t>(data + offsetof(BlockIq1M, groups));
-        const auto scale = static_cast<uint16_t>((words >> 12 & 0xf) | (words >> 24 & 0xf0) |
-                                                 (words >> 36 & 0xf00) | (words >> 48 & 0xf000));
-        kIq1Eighths.look_up(to_floats(2 * group + 1) * splat_f16(scale) * 0.125F, span);
-        return span;
+        for (size_t e = 0; e < 4; ++e) {
+            const Words low = source.bits(offsetof(BlockIq1S, entries) + 4 * index + e, 0, 8);
+            kIq1Words.gather_eight(low | ((word >> 3 * e) & 7) << 8, result.codes + 2 * e);
+        }
+        result.scale = odd_step((word >> 12) & 7, 1);
+        result.offset = result.scale * (to_floats(word >> 15) * -0.25F - 0.875F);
+        return result;
     }
 };
 
-struct Iq2XxsFormat : GridFormat<BlockIq2Xxs, kIq2Codes> {
-    template <size_t Part>
-    SI_ALWAYS_INLINE static WeightSpan unpack(const std::byte* data) {
-        const Words groups =
-            load<Words>(data + offsetof(BlockIq2Xxs, groups) + Part * sizeof(Words));
-        static constexpr GroupTable kOwnEntries([](uint32_t group) {
-            return 0x80018000 + 0x010001 * (group % 4 / 2 * 8 + group % 2 * 2);
-        });
-        const WeightSpan span = kIq2XxsWords.gather_two(pick_bytes(groups, kOwnEntries.from(0)));
-        return finish_by_tail(data, span, pick_words<1, 1, 3, 3>(groups, groups), 0.125F);
+struct Iq1M : Format<SI_TYPE_IQ1_M, kIq1Eighths.kBits, 16> {
+    static constexpr size_t kSteps = offsetof(BlockIq1M, groups);
+    Source source;
+    Floats scale;
+
+    SI_ALWAYS_INLINE explicit Iq1M(const Source& block)
+        : source(block),
+          scale(low_f16(block.bits(kSteps, 12, 4) | block.bits(kSteps, 28, 4) << 4 |
+                        block.bits(kSteps, 44, 4) << 8 | block.bits(kSteps, 60, 4) << 12) *
+                0.125F) {}
+
+    SI_ALWAYS_INLINE Unpacked group(size_t index) const {
+        Unpacked result;
+        SI_UNROLL
+        for (size_t e = 0; e < 2; ++e) {
+            const Words high = source.bits(offsetof(BlockIq1M, high) + index, 4 * e, 4);
+            kIq1Words.gather_eight(source.bits(2 * index + e, 0, 8) | (high & 7) << 8,
+                                   result.codes + 2 * e);
+            result.codes[2 * e] |= (high & 8) * kEachByte;
+            result.codes[2 * e + 1] |= (high & 8) * kEachByte;
+        }
+        const Words step = source.bits(kSteps, index / 4 * 16 + index % 4 * 3, 3);
+        kIq1Eighths.look_up(to_floats(2 * step + 1) * scale, result);
+        return result;
     }
 };
 
-struct Iq2XsFormat : GridFormat<BlockIq2Xs, kIq2Codes> {
-    template <size_t Part>
-    SI_ALWAYS_INLINE static WeightSpan unpack(const std::byte* data) {
-        const Words entries =
-            load<Words>(data + offsetof(BlockIq2Xs, entries) + Part * sizeof(Words));
-        return finish(data, kIq2XsWords.gather_two(entries),
-                      with_eighth_signs((entries >> 9) & 0x7f007f),
-                      field<Part, 4>(data, kEachGroup<SI_BIT_OF(BlockIq2Xs, groups), 4>), 0.125F);
+struct Iq2Xxs : Scaled<SI_TYPE_IQ2_XXS, kIq2Codes.kBits, 32> {
+    using Scaled::Scaled;
+
+    SI_ALWAYS_INLINE Unpacked group(size_t index) const {
+        const size_t first = offsetof(BlockIq2Xxs, groups) + 8 * index;
+        Unpacked result;
+        SI_UNROLL
+        for (size_t e = 0; e < 4; ++e) {
+            kIq2XxsWords.gather_eight(source.bits(first + e, 0, 8), result.codes + 2 * e);
+        }
+        const Words tail = source.word(first + 4);
+        add_signs(signs_of_tail(tail), result);
+        kIq2Codes.look_up(odd_step(tail >> 28, 0.125F), result);
+        return result;
     }
 };
 
-struct Iq2SFormat : GridFormat<BlockIq2S, kIq2Codes> {
-    template <size_t Part>
-    SI_ALWAYS_INLINE static WeightSpan unpack(const std::byte* data) {
-        const Words low = load_u16(data + offsetof(BlockIq2S, entries) + Part * kLanes * 2);
-        const Words high = field<Part, 4>(data, kEachGroup<SI_BIT_OF(BlockIq2S, high), 4>);
-        const Words signs = load_u16(data + offsetof(BlockIq2S, signs) + Part * kLanes * 2);
-        return finish(data, kIq2SWords.gather_two(to_halves<8>(low) | to_halves<2>(high) << 8),
-                      to_halves<8>(signs),
-                      field<Part, 4>(data, kEachGroup<SI_BIT_OF(BlockIq2S, groups), 4>), 0.125F);
+struct Iq2Xs : Scaled<SI_TYPE_IQ2_XS, kIq2Codes.kBits, 16> {
+    using Scaled::Scaled;
+
+    SI_ALWAYS_INLINE Unpacked group(size_t index) const {
+        const Words entries = source.word(offsetof(BlockIq2Xs, entries) + 4 * index);
+        Unpacked result;
+        kIq2XsWords.gather_eight(entries & 511, result.codes);
+        kIq2XsWords.gather_eight((entries >> 16) & 511, result.codes + 2);
+        add_signs(with_eighth_signs((entries >> 9 & 0x7f) | (entries >> 17 & 0x7f00)), result);
+        kIq2Codes.look_up(odd_step(source.bits(offsetof(BlockIq2Xs, groups), 4 * index, 4), 0.125F),
+                          result);
+        return result;
     }
 };
 
-struct Iq3XxsFormat : GridFormat<BlockIq3Xxs, kIq3XxsCodes> {
-    template <size_t Part>
-    SI_ALWAYS_INLINE static WeightSpan unpack(const std::byte* data) {
-        const Words entries =
-            load<Words>(data + offsetof(BlockIq3Xxs, entries) + Part * sizeof(Words));
-        const Words tail = field<Part, 32>(data, kEachPair<SI_BIT_OF(BlockIq3Xxs, tails), 32>);
-        return finish_by_tail(data, kIq3XxsWords.gather_four(entries, Words{}), tail, 0.25F);
+struct Iq2S : Scaled<SI_TYPE_IQ2_S, kIq2Codes.kBits, 16> {
+    using Scaled::Scaled;
+
+    SI_ALWAYS_INLINE Unpacked group(size_t index) const {
+        Unpacked result;
+        SI_UNROLL
+        for (size_t e = 0; e < 2; ++e) {
+            const size_t entry = 2 * index + e;
+            kIq2SWords.gather_eight(source.bits(offsetof(BlockIq2S, entries), 8 * entry, 8) |
+                                        source.bits(offsetof(BlockIq2S, high), 2 * entry, 2) << 8,
+                                    result.codes + 2 * e);
+        }
+        add_signs(source.bits(offsetof(BlockIq2S, signs), 16 * index, 16), result);
+        kIq2Codes.look_up(odd_step(source.bits(offsetof(BlockIq2S, groups), 4 * index, 4), 0.125F),
+                          result);
+        return result;
     }
 };
 
-struct Iq3SFormat : GridFormat<BlockIq3S, kIq3SCodes> {
-    template <size_t Part>
-    SI_ALWAYS_INLINE static WeightSpan unpack(const std::byte* data) {
-        const Words entries =
-            load<Words>(data + offsetof(BlockIq3S, entries) + Part * sizeof(Words));
-        const Words high = field<Part, 4>(data, kEachGroup<SI_BIT_OF(BlockIq3S, high), 4>);
-        const Words signs = load_u16(data + offsetof(BlockIq3S, signs) + Part * kLanes * 2);
-        return finish(data, kIq3SWords.gather_four(entries, high), to_halves<8>(signs),
-                      field<Part, 4>(data, kEachPair<SI_BIT_OF(BlockIq3S, groups), 4>), 1);
+struct Iq3Xxs : Scaled<SI_TYPE_IQ3_XXS, kIq3XxsCodes.kBits, 32> {
+    using Scaled::Scaled;
+
+    SI_ALWAYS_INLINE Unpacked group(size_t index) const {
+        Unpacked result;
+        SI_UNROLL
+        for (size_t j = 0; j < 8; ++j) {
+            result.codes[j] =
+                gather(kIq3XxsWords.words,
+                       source.bits(offsetof(BlockIq3Xxs, entries) + 8 * index + j, 0, 8));
+        }
+        const Words tail = source.word(offsetof(BlockIq3Xxs, tails) + 4 * index);
+        add_signs(signs_of_tail(tail), result);
+        kIq3XxsCodes.look_up(odd_step(tail >> 28, 0.25F), result);
+        return result;
+    }
+};
+
+struct Iq3S : Scaled<SI_TYPE_IQ3_S, kIq3SCodes.kBits, 32> {
+    using Scaled::Scaled;
+
+    SI_ALWAYS_INLINE Unpacked group(size_t index) const {
+        Unpacked result;
+        SI_UNROLL
+        for (size_t j = 0; j < 8; ++j) {
+            const size_t entry = 8 * index + j;
+            result.codes[j] =
+                gather(kIq3SWords.words, source.bits(offsetof(BlockIq3S, entries), 8 * entry, 8) |
+                                             source.bits(offsetof(BlockIq3S, high), entry, 1) << 8);
+        }
+        add_signs(source.word(offsetof(BlockIq3S, signs) + 4 * index), result);
+        kIq3SCodes.look_up(odd_step(source.bits(offsetof(BlockIq3S, groups), 4 * index, 4), 1),
+                           result);
+        return result;
     }
 };
 
@@ -317,17 +305,17 @@ struct Iq3SFormat : GridFormat<BlockIq3S, kIq3SCodes> {
 
 Multiply find_codebook_multiply(si_type weights) {
     switch (weights) {
-        case SI_TYPE_IQ1_S: return multiply_spans<Iq1SFormat, 0>;
-        case SI_TYPE_IQ1_M: return multiply_spans<Iq1MFormat, 0>;
-        case SI_TYPE_IQ2_XXS: return multiply_spans<Iq2XxsFormat, 0>;
-        case SI_TYPE_IQ2_XS: return multiply_spans<Iq2XsFormat, 0>;
-        case SI_TYPE_IQ2_S: return multiply_spans<Iq2SFormat, 0>;
-        case SI_TYPE_IQ3_XXS: return multiply_spans<Iq3XxsFormat, 0>;
-        case SI_TYPE_IQ3_S: return multiply_spans<Iq3SFormat, 0>;
-        case SI_TYPE_IQ4_NL: return multiply_spans<SmallTableFormat<BlockIq4Nl, kIq4Codes>, 0>;
-        case SI_TYPE_IQ4_XS: return multiply_spans<Iq4XsFormat, 0>;
-        case SI_TYPE_MXFP4: return multiply_spans<SmallTableFormat<BlockMxfp4, kE2m1Codes>, 0>;
-        case SI_TYPE_NVFP4: return multiply_spans<Nvfp4Format, 0>;
+        case SI_TYPE_IQ1_S: return multiply_strips<Iq1S>;
+        case SI_TYPE_IQ1_M: return multiply_strips<Iq1M>;
+        case SI_TYPE_IQ2_XXS: return multiply_strips<Iq2Xxs>;
+        case SI_TYPE_IQ2_XS: return multiply_strips<Iq2Xs>;
+        case SI_TYPE_IQ2_S: return multiply_strips<Iq2S>;
+        case SI_TYPE_IQ3_XXS: return multiply_strips<Iq3Xxs>;
+        case SI_TYPE_IQ3_S: return multiply_strips<Iq3S>;
+        case SI_TYPE_IQ4_NL: return multiply_strips<Iq4Nl>;
+        case SI_TYPE_IQ4_XS: return multiply_strips<Iq4Xs>;
+        case SI_TYPE_MXFP4: return multiply_strips<Mxfp4>;
+        case SI_TYPE_NVFP4: return multiply_strips<Nvfp4>;
         default: return nullptr;
     }
 }

@@ -79,24 +79,15 @@ template <si_type Type, size_t Inputs>
         }
         SI_UNROLL
         for (size_t i = 0; i < Inputs; ++i) {
-            const __m128 totals = sum_lanes(sums[i][0], sums[i][1], sums[i][2], sums[i][3]);
-            const __m128i present = _mm_cmpgt_epi32(
-                _mm_set1_epi32(static_cast<int>(job.rows - row)), _mm_setr_epi32(0, 1, 2, 3));
+            const FloatQuad totals = sum_lanes(sums[i][0], sums[i][1], sums[i][2], sums[i][3]);
             float* products = job.products + (input + i) * job.product_stride + row;
             if (row + kRows <= job.rows) {
-                _mm_storeu_ps(products, totals);
+                store(products, totals);
             } else {
-                _mm_maskstore_ps(products, present, totals);
+                for (size_t r = 0; row + r < job.rows; ++r) products[r] = totals[r];
             }
         }
     }
-}
-
-// Calls tile(width, first) to cover `count` with tiles of up to Most, the width as a constant.
-template <size_t Most, class Tile>
-void cover(size_t count, const Tile& tile, size_t first = 0) {
-    for (; first + Most <= count; first += Most) tile.template operator()<Most>(first);
-    if constexpr (Most > 1) cover<Most - 1>(count, tile, first);
 }
 
 template <si_type Type>

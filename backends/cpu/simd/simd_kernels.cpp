@@ -10,6 +10,8 @@ Multiply find_multiply(si_type weights, si_value_kind input) {
 constexpr Kernels kKernels = {
     .name = kName,
     .head_multiple = kLanes,
+    .strip_rows = kLanes,
+    .uses_amx = false,
     .q8_bytes = q8_bytes,
     .quantise = quantise,
     .find_multiply = find_multiply,

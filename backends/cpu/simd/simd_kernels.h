@@ -7,8 +7,7 @@
 namespace sparkinfer::cpu::SI_SIMD {
 
 size_t q8_bytes(uint32_t width);
-void quantise(const float* values, uint32_t first, uint32_t count, uint32_t width,
-              std::byte* vector);
+void quantise(const float* values, uint32_t first, uint32_t count, std::byte* vector);
 Multiply find_q8_multiply(si_type weights);
 Multiply find_codebook_multiply(si_type weights);
 Multiply find_fixed_multiply(si_type weights);

@@ -3,26 +3,43 @@
 // keep this copy, with its wider instructions, for the whole library. A test checks the symbols.
 //
 // A vector has kLanes floats or 32-bit words. A quad is one 16-byte part of it.
+//
+// Each set's header has the primitives. Of those for products of bytes, add_products adds each
+// lane's four weights times one word of an input to a partial sum. That can take
+// words_per_partial(bits) words, and finish_partial gives its value times a factor. Codes of `bits`
+// bits are multiplied as those of operand_bits(bits) are.
 #pragma once
 
 #include <cstring>
 
-#if defined(__AVX512F__)
+#define SI_ALWAYS_INLINE [[gnu::always_inline]] inline
+// Arrays of vectors stay in registers only if the loops over them are unrolled early.
+#define SI_UNROLL _Pragma("GCC unroll 16")
+
+namespace sparkinfer::cpu {
+
+using FloatQuad = float __attribute__((vector_size(16)));
+
+// How add_products takes codes of 8 bits.
+enum class ByteCodes { kUnsigned, kSigned, kNibbles };
+
+}  // namespace sparkinfer::cpu
+
+#if defined(SI_SET_AVX512)
 // GCC 12 reports the deliberately undefined operands inside its own intrinsics.
 #if !defined(__clang__)
 #pragma GCC diagnostic ignored "-Wuninitialized"
 #pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
 #endif
-#include "cpu/simd/avx512.h"
 #define SI_SIMD avx512
+#include "cpu/simd/avx512.h"
+#elif defined(SI_SET_NEON)
+#define SI_SIMD neon
+#include "cpu/simd/neon.h"
 #else
-#include "cpu/simd/avx2.h"
 #define SI_SIMD avx2
+#include "cpu/simd/avx2.h"
 #endif
-
-#define SI_ALWAYS_INLINE [[gnu::always_inline]] inline
-// Arrays of vectors stay in registers only if the loops over them are unrolled early.
-#define SI_UNROLL _Pragma("GCC unroll 16")
 
 namespace sparkinfer::cpu::SI_SIMD {
 
@@ -41,7 +58,8 @@ Type load(const void* data) {
     return value;
 }
 
-inline void store(float* data, Floats value) {
+template <class Type>
+void store(float* data, Type value) {
     std::memcpy(data, &value, sizeof value);
 }
 
@@ -69,7 +87,7 @@ SI_ALWAYS_INLINE void transpose(Words (&rows)[4]) {
 }
 
 // The sum of each vector's lanes. All four take the same tree, so a sum's place does not matter.
-SI_ALWAYS_INLINE __m128 sum_lanes(Floats a, Floats b, Floats c, Floats d) {
+SI_ALWAYS_INLINE FloatQuad sum_lanes(Floats a, Floats b, Floats c, Floats d) {
     const auto fold = [](Floats left, Floats right) {
         const auto x = reinterpret_cast<Words>(left);
         const auto y = reinterpret_cast<Words>(right);
@@ -107,14 +125,19 @@ inline Floats sigmoid(Floats x) {
     return 1 / (1 + exp(-x));
 }
 
-// Requests `Bytes` from `ahead` past `data`, which may be beyond the end of the matrix. It is
-// assembly because GCC takes a function of prefetch builtins to have no effect, and drops its
-// calls.
+// Requests `Bytes` from `ahead` past `data`, which may be beyond the end of the matrix.
 template <size_t Bytes>
 SI_ALWAYS_INLINE void prefetch(const std::byte* data, size_t ahead) {
     constexpr size_t kLast = (Bytes - 1) / kCacheLine * kCacheLine;
     if constexpr (kLast != 0) prefetch<kLast>(data, ahead);
-    asm volatile("prefetcht0 %c2(%0,%1)" : : "r"(data), "r"(ahead), "i"(kLast));
+    prefetch_line<kLast>(data, ahead);
+}
+
+// Calls tile(width, first) to cover `count` with tiles of up to Most, the width as a constant.
+template <size_t Most, class Tile>
+void cover(size_t count, const Tile& tile, size_t first = 0) {
+    for (; first + Most <= count; first += Most) tile.template operator()<Most>(first);
+    if constexpr (Most > 1) cover<Most - 1>(count, tile, first);
 }
 
 }  // namespace sparkinfer::cpu::SI_SIMD

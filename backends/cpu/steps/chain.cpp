@@ -4,7 +4,6 @@
 
 #include "common/sampling.h"
 #include "cpu/steps/product.h"
-#include "formats/blocks.h"
 
 namespace sparkinfer::cpu {
 namespace {
@@ -41,9 +40,7 @@ public:
 private:
     void link(const Pass& pass, uint32_t token) const {
         float* embedded = embedded_.in(pass.shared_scratch);
-        dequantise_row(table_->type,
-                       pass.weights[op_.table] + token * row_bytes(table_->type, table_->columns),
-                       embedded, table_->columns);
+        read_row(*table_, pass.weights[op_.table], token, embedded);
         const Value input = pass.value(op_.link.input);
         input.store(pass.kernels, input.at(0), 0, input.width, embedded);
         link_.inputs(pass)[0] = input.at(0);

@@ -21,6 +21,7 @@ Product::Product(const Site& site, const si_product& product, uint32_t inputs_pe
     factors_ = weight.factors;
     rows_ = weight.rows;
     columns_ = weight.columns;
+    use_amx_ = site.kernels.uses_amx && site.max_rows > SI_NARROW_ROWS;
 
     const Kernels* kernels = &site.kernels;
     std::string label = type_name(weight.type);
@@ -35,6 +36,8 @@ Product::Product(const Site& site, const si_product& product, uint32_t inputs_pe
         kernels = &portable_kernels();
         multiply_ = kernels->find_multiply(weight.type, input.kind);
         label += "(portable)";
+    } else if (site.interleaved[product.weight] && step.reason == Step::kGeneralReason) {
+        step.reason = "it has interleaved weights";
     }
     if (concat(step.kernel, ' ').find(concat(' ', label, ' ')) == std::string::npos) {
         step.kernel += concat(' ', label);
@@ -55,9 +58,10 @@ float* Product::multiply_tile(const Pass& pass, uint32_t worker, uint32_t slab, 
     const size_t first_row = size_t{tile} * kTileRows;
     const uint32_t rows = tile_rows(tile);
     float* products = products_.in(pass.scratch(worker));
+    const StoredWeight& weight = pass.weights[operands_.weight];
     multiply_({
         .type = type_,
-        .weights = pass.weights[operands_.weight] + slab * slab_bytes() + first_row * row_bytes_,
+        .weights = weight.data + slab * slab_bytes() + first_row * row_bytes_,
         .row_bytes = row_bytes_,
         .rows = rows,
         .columns = columns_,
@@ -66,6 +70,8 @@ float* Product::multiply_tile(const Pass& pass, uint32_t worker, uint32_t slab, 
         .products = products,
         .product_stride = kTileRows,
         .scratch = scratch_.in(pass.scratch(worker)),
+        .interleaved = weight.strip_rows != 0,
+        .use_amx = use_amx_,
     });
     if (factors_ != nullptr) {
         for (size_t input = 0; input < count; ++input) {

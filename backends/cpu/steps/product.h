@@ -39,6 +39,7 @@ private:
     const float* factors_ = nullptr;
     size_t row_bytes_ = 0;
     uint32_t rows_ = 0, columns_ = 0;
+    bool use_amx_ = false;
     Region<const std::byte*> inputs_;
     Region<float> products_;
     Region<std::byte> scratch_;

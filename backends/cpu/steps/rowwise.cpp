@@ -35,9 +35,7 @@ public:
         }
         const Value output = pass.value(op_.output);
         pass.pool.run(pass.row_count, [&](uint32_t row, uint32_t) {
-            const size_t offset = token(row) * row_bytes(table_.type, table_.columns);
-            dequantise_row(table_.type, pass.weights[op_.weight] + offset, output.floats(row),
-                           table_.columns);
+            read_row(table_, pass.weights[op_.weight], token(row), output.floats(row));
         });
     }
 

@@ -24,10 +24,10 @@ SlabProduct::SlabProduct(const Site& site, int32_t weight, Step& step)
 void SlabProduct::multiply(const Pass& pass, uint32_t worker, uint32_t slab,
                            std::span<const float* const> inputs, float* results,
                            size_t stride) const {
-    multiply_({weight_.type, pass.weights[index_] + slab * slab_bytes(), row_bytes_, weight_.rows,
-               weight_.columns, reinterpret_cast<const std::byte* const*>(inputs.data()),
-               static_cast<uint32_t>(inputs.size()), results, stride,
-               scratch_.in(pass.scratch(worker))});
+    multiply_(
+        {weight_.type, pass.weights[index_].data + slab * slab_bytes(), row_bytes_, weight_.rows,
+         weight_.columns, reinterpret_cast<const std::byte* const*>(inputs.data()),
+         static_cast<uint32_t>(inputs.size()), results, stride, scratch_.in(pass.scratch(worker))});
     if (weight_.factors == nullptr) return;
     for (size_t i = 0; i < inputs.size(); ++i) {
         for (size_t row = 0; row < rows(); ++row)

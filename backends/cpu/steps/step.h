@@ -6,6 +6,7 @@
 #include <string>
 
 #include "cpu/buffer.h"
+#include "cpu/interleave.h"
 #include "cpu/kernels.h"
 #include "cpu/sequence.h"
 #include "cpu/values.h"
@@ -19,6 +20,7 @@ struct Site {
     const si_plan& plan;
     const Kernels& kernels;
     const StateLayout& state;
+    const std::vector<bool>& interleaved;  // by weight
     const si_op& op;
     uint32_t max_rows;  // of this op: fewer than the plan's in a wide plan's head
 };
@@ -38,7 +40,7 @@ struct Row {
 struct Pass {
     const Kernels& kernels;
     ThreadPool& pool;
-    std::span<const std::byte* const> weights;
+    std::span<const StoredWeight> weights;
     const ValueLayout& values;
     std::byte* value_block;
     std::byte* shared_scratch;
@@ -64,7 +66,7 @@ struct Pass {
         return values.view(index, value_block, first_output);
     }
     [[nodiscard]] const float* vector(int32_t weight) const {
-        return weight == SI_NONE ? nullptr : reinterpret_cast<const float*>(weights[weight]);
+        return weight == SI_NONE ? nullptr : reinterpret_cast<const float*>(weights[weight].data);
     }
     [[nodiscard]] std::byte* scratch(uint32_t worker) const {
         return worker_scratch + worker * worker_bytes;
@@ -86,9 +88,11 @@ public:
         return 0;
     }
 
+    static constexpr const char* kGeneralReason = "the kernel set takes every shape of this op";
+
     const char* name;
     std::string kernel;
-    std::string reason = "the kernel set takes every shape of this op";
+    std::string reason = kGeneralReason;
     bool fixed_shape = false;  // exact_shape_gateup took it
     BlockLayout shared, per_worker;
 
