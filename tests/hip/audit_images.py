@@ -37,39 +37,29 @@ class Target:
     simd_registers: int  # vector registers of one lane, over all of a SIMD's waves
     wave_registers: int
     granule: int
-    # For a pattern of kernel names, the matrix instructions that each such kernel must have.
+    # For kernel names joined by bars, the matrix instructions that each such kernel must have.
     opcodes: dict[str, list[str]]
 
 
 def matrix_kernels(f16: str, int8: str, fp8: str) -> dict[str, list[str]]:
     return {
         "check_matrices": [f16, int8, fp8],
-        "wide_matmul|flash_attention|latent_attention": [f16],
-        "narrow_matmul|narrow_expert_up|narrow_expert_down": [f16, int8],
+        "wide_matmul|wide_matmul_f32|delta_solve|delta_scan": [f16],
+        "split_attention|flash_attention|latent_attention": [f16],
+        "row_matmul|narrow_matmul|narrow_expert_up|narrow_expert_down": [int8],
         "panel_matmul_int8": [int8],
         "panel_matmul_fp8": [fp8],
     }
 
 
+MFMA = ("v_mfma_f32_16x16x16_f16", "v_mfma_i32_16x16x64_i8", "v_mfma_f32_16x16x32_fp8_fp8")
+WMMA = ("v_wmma_f32_16x16x16_f16", "v_wmma_i32_16x16x16_iu8", "v_wmma_f32_16x16x16_fp8_fp8")
+SCALED = {
+    "check_matrices|scaled_expert_up|scaled_expert_down": ["v_mfma_scale_f32_16x16x128_f8f6f4"]
+}
 TARGETS = {
-    "gfx950": Target(
-        64,
-        512,
-        512,
-        8,
-        matrix_kernels(
-            "v_mfma_f32_16x16x32_f16", "v_mfma_i32_16x16x32_i8", "v_mfma_f32_16x16x32_fp8_fp8"
-        ),
-    ),
-    "gfx1201": Target(
-        32,
-        1536,
-        256,
-        24,
-        matrix_kernels(
-            "v_wmma_f32_16x16x16_f16", "v_wmma_i32_16x16x16_iu8", "v_wmma_f32_16x16x16_fp8_fp8"
-        ),
-    ),
+    "gfx950": Target(64, 512, 512, 8, matrix_kernels(*MFMA) | SCALED),
+    "gfx1201": Target(32, 1536, 256, 24, matrix_kernels(*WMMA)),
 }
 
 
