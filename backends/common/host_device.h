@@ -1,7 +1,7 @@
 // Marks the functions and tables that host and device code share.
 #pragma once
 
-#ifdef __CUDACC__
+#if defined(__CUDACC__) || defined(__HIP__)
 #define SI_HOST_DEVICE __host__ __device__ inline
 #define SI_SHARED_TABLE __device__ constexpr
 #else

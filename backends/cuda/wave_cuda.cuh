@@ -22,6 +22,7 @@
 namespace sparkinfer::gpu {
 
 constexpr uint32_t kAllLanes = 0xffffffff;
+constexpr uint32_t kCopyStages = 2, kMostBlockThreads = 1024;
 
 SI_DEVICE_FN uint32_t thread_index() {
     return threadIdx.x;

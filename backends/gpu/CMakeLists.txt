@@ -1,6 +1,6 @@
 sparkinfer_component(gpu
   SOURCES memory_plan.cpp model.cpp module.cpp narrow_layout.cpp panel_plan.cpp
-          schedule_by_row.cpp schedule_latent.cpp schedule_narrow.cpp
+          schedule_amd.cpp schedule_by_row.cpp schedule_latent.cpp schedule_narrow.cpp
           schedule_delta.cpp schedule_draft.cpp schedule_wide.cpp sequence.cpp support.cpp weight_loader.cpp
           value_places.cpp wide_products.cpp
   LINK sparkinfer_platform)

@@ -1,6 +1,7 @@
 // Every kernel's name and arguments. Shared by host and kernels.
 #pragma once
 
+#include "gpu/args/amd.h"
 #include "gpu/args/attention.h"
 #include "gpu/args/delta.h"
 #include "gpu/args/delta_chunk.h"

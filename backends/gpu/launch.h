@@ -11,8 +11,11 @@
 
 namespace sparkinfer::gpu {
 
-#define SI_ALL_KERNELS(X) \
-    SI_GPU_KERNELS(X) SI_HOPPER_KERNELS(X) SI_WARP_FP4_KERNELS(X) SI_TENSOR_FP4_KERNELS(X)
+#define SI_ALL_KERNELS(X)                                                    \
+    SI_GPU_KERNELS(X)                                                        \
+    SI_HOPPER_KERNELS(X)                                                     \
+    SI_WARP_FP4_KERNELS(X) SI_TENSOR_FP4_KERNELS(X) SI_AMD_MATRIX_KERNELS(X) \
+        SI_SCALED_EXPERT_KERNELS(X) SI_ROTATED_KERNELS(X)
 
 enum class Kernel : uint8_t {
 #define SI_ENUMERATOR(name, Args) name,
@@ -68,6 +71,9 @@ struct Limits {
     uint32_t half_shared_bytes;   // the most that leaves room for a second block like it
     bool has_hopper_kernels, has_fp8;
     Fp4Products fp4_products;
+    uint32_t copy_stages = 2, block_threads = 1024;  // as the kernels' wave header has them
+    bool spreads_blocks = true;  // a single row's kernels share out each processor, to overlap
+    bool has_amd_matrices = false, has_scaled_experts = false, has_rotated_kernels = false;
 
     [[nodiscard]] bool has(Kernel kernel) const {
 #define SI_MATCH(name, Args) || kernel == Kernel::name
@@ -75,6 +81,9 @@ struct Limits {
         if (false SI_WARP_FP4_KERNELS(SI_MATCH)) return fp4_products == Fp4Products::kInWarps;
         if (false SI_TENSOR_FP4_KERNELS(SI_MATCH))
             return fp4_products == Fp4Products::kInTensorMemory;
+        if (false SI_AMD_MATRIX_KERNELS(SI_MATCH)) return has_amd_matrices;
+        if (false SI_SCALED_EXPERT_KERNELS(SI_MATCH)) return has_scaled_experts;
+        if (false SI_ROTATED_KERNELS(SI_MATCH)) return has_rotated_kernels;
 #undef SI_MATCH
         return true;
     }

@@ -59,7 +59,9 @@ void SharedPlanner::serve(const Matrix& matrix) {
 NarrowLayout SharedPlanner::finish(uint32_t warps, uint32_t tile_bytes, uint32_t run_tiles,
                                    const Limits& limits) const {
     NarrowLayout layout{partials_, round_up(end_, 128), tile_bytes, 0, warps, codebook_};
-    const uint32_t level_bytes = warps * tile_bytes, wanted = std::min(kMaxRingDepth, run_tiles);
+    // A ring is of no use where a warp waits for each copy anyway.
+    const uint32_t level_bytes = warps * tile_bytes,
+                   wanted = std::min(limits.copy_stages > 1 ? kMaxRingDepth : 1, run_tiles);
     for (const uint32_t budget :
          {limits.half_shared_bytes - kSpreadMargin, limits.block_shared_bytes}) {
         layout.depth = std::min(wanted, (budget - std::min(budget, layout.ring)) / level_bytes);

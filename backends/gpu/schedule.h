@@ -65,6 +65,13 @@ void schedule_chain(const Operands& operands, const si_op& op, uint32_t outputs,
 void schedule_delta_chunks(const Operands& operands, const si_op& op, uint32_t rows,
                            Schedule& schedule);
 
+// The kernels that only AMD's cards have: gfx1201's MQ4V2 gate/up, and gfx950's prepared experts.
+bool rotated_gate_up_takes(const Operands& operands, const si_op& op);
+void schedule_rotated_gate_up(const Operands& operands, const si_op& op, uint32_t rows,
+                              Schedule& schedule);
+void schedule_scaled_experts(const Operands& operands, const si_op& op, uint32_t rows,
+                             Schedule& schedule);
+
 // Follows a pass's sampling.
 void schedule_logprobs(const Operands& operands, const si_op& op, uint32_t outputs,
                        uint32_t top_count, si_logprobs* results, Schedule& schedule);

@@ -9,10 +9,12 @@ void schedule_latent_attention(const Operands& operands, const si_op& op, uint32
                                Schedule& schedule) {
     const si_latent_attention& from = op.latent_attention;
     const bool wide = is_wide(operands.plan());
+    const uint32_t opening =
+        operands.limits.copy_stages > 1 ? sizeof(LatentShared<2>) : sizeof(LatentShared<1>);
     // A narrow pass has few rows, so it fills the device with splits and smaller blocks.
     const uint32_t all_tiles = divide_up(from.heads, 16),
-                   fitting_tiles = (operands.limits.block_shared_bytes - sizeof(LatentShared)) /
-                                   sizeof(HeadTile),
+                   fitting_tiles =
+                       (operands.limits.block_shared_bytes - opening) / sizeof(HeadTile),
                    tiles = std::min({all_tiles, fitting_tiles, kMostHeadTiles / (wide ? 1 : 2)}),
                    head_blocks = divide_up(all_tiles, tiles);
     const uint32_t splits =
@@ -48,7 +50,7 @@ void schedule_latent_attention(const Operands& operands, const si_op& op, uint32
         .add<Kernel::absorb_queries>(op, "moves the queries into the latent's space",
                                      by_head(args.key_up), args)
         .bytes = from.heads * args.key_up.slab_bytes();
-    const auto shared = static_cast<uint32_t>(sizeof(LatentShared) + tiles * sizeof(HeadTile));
+    const auto shared = static_cast<uint32_t>(opening + tiles * sizeof(HeadTile));
     schedule
         .add<Kernel::latent_attention>(op, "reads the compressed cache once for many heads",
                                        {{splits * head_blocks, rows}, kLatentThreads, shared}, args)

@@ -46,7 +46,8 @@ public:
 private:
     // Whether a product can redo a single row's norm in its own launch.
     [[nodiscard]] bool takes_norm(const si_op& op, const si_norm& norm) const {
-        if (op.kind != SI_OP_MATMUL || operands_.value(norm.input).width > kMostFusedNormWidth) {
+        if (op.kind != SI_OP_MATMUL || operands_.value(norm.input).width > kMostFusedNormWidth ||
+            rotated_gate_up_takes(operands_, op)) {
             return false;
         }
         return std::all_of(
@@ -95,7 +96,7 @@ private:
     // over half of the shared memory and cannot double up, and that leaves the rest one place on
     // each.
     [[nodiscard]] Geometry spread(Geometry geometry) const {
-        if (rows_ > 1) return geometry;
+        if (rows_ > 1 || !operands_.limits.spreads_blocks) return geometry;
         const uint32_t share = operands_.limits.half_shared_bytes +
                                (schedule_.steps.size() % 2 != 0 ? kSpreadMargin : -kSpreadMargin);
         geometry.grid.x = std::max(geometry.grid.x, operands_.limits.processors);
@@ -147,6 +148,9 @@ private:
     }
 
     void add_matmul(const si_op& op, const Norm& norm) {
+        if (rotated_gate_up_takes(operands_, op)) {
+            return schedule_rotated_gate_up(operands_, op, rows_, schedule_);
+        }
         NarrowMatmulArgs args{{}, norm, {}, {}, 0, op.matmul.activation, {}};
         const std::span projections(args.projections, op.matmul.count);
         uint64_t bytes = 0;
@@ -270,6 +274,13 @@ private:
             routed.strip_tiles > 1 && (shared_count == 0 || shared.strip_tiles > 1);
         args.piece_shift =
             can_halve && 2 * (routing_.routes.width + shared_count) <= kNarrowWarps ? 1 : 0;
+        // A device with little shared memory keeps a third of it for the inputs.
+        const uint32_t tile_bytes = std::max(routed.tile_bytes, shared.tile_bytes),
+                       most_warps =
+                           operands_.limits.block_shared_bytes > (64 << 10)
+                               ? kNarrowWarps
+                               : std::min(kNarrowWarps,
+                                          operands_.limits.block_shared_bytes * 2 / 3 / tile_bytes);
         in_ranges(op, [&](RowRange rows) {
             const uint32_t pairs = rows.count * routing_.routes.width;
             args.rows = rows;
@@ -277,8 +288,7 @@ private:
             planner.stage(args.routed, pairs);
             planner.stage(args.shared, rows.count);
             args.layout = planner.finish(
-                std::min(kNarrowWarps, (pairs + shared_count) << args.piece_shift),
-                std::max(routed.tile_bytes, shared.tile_bytes),
+                std::min(most_warps, (pairs + shared_count) << args.piece_shift), tile_bytes,
                 divide_up(std::max(routed.strip_tiles, shared.strip_tiles), 1 << args.piece_shift),
                 operands_.limits);
             if (args.layout.depth == 0) return false;
@@ -296,6 +306,8 @@ private:
     void add_prepared_experts(const si_op& op) {
         const si_prepared_experts& from = op.prepared_experts;
         const Limits& limits = operands_.limits;
+        if (limits.has_scaled_experts)
+            return schedule_scaled_experts(operands_, op, rows_, schedule_);
         const Matrix gate = operands_.matrix(from.gate), down = operands_.matrix(from.down);
         const uint32_t level_bytes = kNarrowWarps * gate.tile_bytes,
                        opening = sizeof(PreparedShared);

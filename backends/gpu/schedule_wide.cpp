@@ -80,9 +80,9 @@ private:
                 rows_ * routing.routes.width,
                 routing.logits.width};
         if ((operands_.desc.paths & SI_PATH_MOE_DEVICE_TILEMAP) != 0) {
-            schedule_.add<Kernel::tile_map>(op, "moe_device_tilemap is on",
-                                            {{}, kTileMapThreads, kMaxExperts * 4 + kLanes * 8},
-                                            map_);
+            schedule_.add<Kernel::tile_map>(
+                op, "moe_device_tilemap is on",
+                {{}, operands_.limits.block_threads, kMaxExperts * 4 + kLanes * 8}, map_);
         } else {
             schedule_.steps.push_back(
                 {op.name, "moe_device_tilemap is off", std::nullopt,
@@ -140,11 +140,13 @@ private:
         const uint32_t queries = rows_ * (attention.heads / attention.kv_heads);
         const uint32_t half_bytes = half_page_bytes(SI_KV_F16, attention.head_size);
         if (const char* reason = warpgroup_attention_declines(operands_.limits, attention)) {
+            const uint32_t stages = operands_.limits.copy_stages;
             schedule_.add<Kernel::flash_attention>(
                 op, reason,
                 {{divide_up(queries, kFlashQueries), attention.kv_heads},
                  kFlashWarps * kLanes,
-                 kFlashBarrierBytes + (kFlashWarps + 4 * kFlashKeys / kPageKeys) * half_bytes},
+                 flash_barrier_bytes(stages) +
+                     (kFlashWarps + 2 * stages * kFlashKeys / kPageKeys) * half_bytes},
                 args);
         } else {
             const char* const why = "Hopper's warpgroup instructions";

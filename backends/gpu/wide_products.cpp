@@ -129,8 +129,9 @@ void WideProducts::add(WideMatmulArgs args) {
         }
     } else {
         const Grid grid{divide_up(matrix.strips, kWideStrips), vector_runs(args, kWideVectors)};
-        schedule_.add<Kernel::wide_matmul>(op_, reason,
-                                           {grid, kWideWarps * kLanes, kWideSharedBytes}, args);
+        schedule_.add<Kernel::wide_matmul>(
+            op_, reason,
+            {grid, kWideWarps * kLanes, operands_.limits.copy_stages * kWideStageBytes}, args);
     }
     schedule_.steps.back().bytes = weight_bytes(args);
 }
@@ -211,7 +212,7 @@ void WideProducts::add_panel_product(WideMatmulArgs args, const PanelProduct& pr
     if (!operands_.limits.has_hopper_kernels) {
         const Geometry geometry{{divide_up(rows_, kPanelRows), product.row_blocks},
                                 kPanelWarps * kLanes,
-                                kPortablePanelBytes};
+                                portable_panel_bytes(operands_.limits.copy_stages)};
         type == PanelType::kInt8
             ? schedule_.add<Kernel::panel_matmul_int8>(op_, reason, geometry, all)
             : schedule_.add<Kernel::panel_matmul_fp8>(op_, reason, geometry, all);

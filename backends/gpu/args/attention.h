@@ -44,7 +44,10 @@ constexpr uint32_t kAppendWarps = 8;
 constexpr uint32_t kFlashWarps = 4;
 constexpr uint32_t kFlashQueries = kFlashWarps * 16;
 constexpr uint32_t kFlashKeys = 2 * kPageKeys;
-constexpr uint32_t kFlashBarrierBytes = 128;
+// With one stage there are no barriers, and heads of 256 just fit in 64 KiB.
+SI_LAYOUT uint32_t flash_barrier_bytes(uint32_t stages) {
+    return stages > 1 ? 128 : 0;
+}
 constexpr uint32_t kMostBlockQueries = 128;  // of any wide attention kernel
 
 // `queries` holds, per cache head, F16 vectors numbered row * group + head, laid out as a cache's

@@ -60,9 +60,10 @@ struct DeltaSolveShared {
     uint64_t barrier;
 };
 
+template <uint32_t kStages>
 struct DeltaScanShared {
-    ChunkKeys vectors[2];
-    ChunkWeights weights[2];
+    ChunkKeys vectors[kStages];
+    ChunkWeights weights[kStages];
     uint64_t barriers[2][2];  // by stage: of the vectors and of the weights
 };
 

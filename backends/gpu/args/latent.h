@@ -27,8 +27,9 @@ constexpr uint32_t kMostHeadTiles = 6;  // of 16 heads, in a block
 constexpr uint32_t kLatentThreads = 2 * kMostHeadTiles * kLanes;
 
 // A HeadTile follows for each 16 heads of the block.
+template <uint32_t kStages>
 struct alignas(128) LatentShared {
-    uint8_t pages[2][2 * kLatentPageBytes];
+    uint8_t pages[kStages][2 * kLatentPageBytes];
     uint64_t barriers[2];
 };
 

@@ -71,13 +71,12 @@ struct PanelMatmulArgs {
 
 constexpr uint32_t kPanelWarps = kPanelRows / kStripRows;
 constexpr uint32_t kPanelStageBytes = 3 * kPanelStepBytes;
-constexpr uint32_t kPortablePanelStages = 2;
 constexpr uint32_t kWarpgroupPanelStages = 4;
 constexpr uint32_t kPanelClusterBlocks = 2;
 
 struct alignas(1024) PanelShared {
     float scales[2 * kPanelRows];
-    uint64_t full[kPortablePanelStages][3];
+    uint64_t full[2][3];  // by stage and panel
 };
 
 struct alignas(1024) WarpgroupPanelShared {
@@ -86,8 +85,9 @@ struct alignas(1024) WarpgroupPanelShared {
 };
 
 // The stages follow those two.
-constexpr uint32_t kPortablePanelBytes =
-    sizeof(PanelShared) + kPortablePanelStages * kPanelStageBytes;
+constexpr uint32_t portable_panel_bytes(uint32_t stages) {
+    return sizeof(PanelShared) + stages * kPanelStageBytes;
+}
 constexpr uint32_t kWarpgroupPanelBytes =
     sizeof(WarpgroupPanelShared) + kWarpgroupPanelStages * kPanelStageBytes;
 

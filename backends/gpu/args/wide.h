@@ -18,8 +18,6 @@ struct TileMap {
     uint32_t* pairs;  // sorted by expert
 };
 
-constexpr uint32_t kTileMapThreads = 1024;
-
 struct TileMapArgs {
     Header header;
     const Route* routes;
@@ -31,7 +29,7 @@ constexpr uint32_t kWideWarps = 4;
 constexpr uint32_t kWideVectors = 64;
 constexpr uint32_t kWideStrips = 2 * kWideWarps;
 constexpr uint32_t kWideRowBytes = kTileColumns * 2 + 16;  // padded against bank conflicts
-constexpr uint32_t kWideSharedBytes = 2 * kWideVectors * kWideRowBytes;
+constexpr uint32_t kWideStageBytes = kWideVectors * kWideRowBytes;
 
 constexpr uint32_t kPreciseWarps = 8;
 constexpr uint32_t kPreciseStrips = 4;

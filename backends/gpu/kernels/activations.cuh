@@ -39,6 +39,11 @@ SI_DEVICE_FN uint8_t* block_codes(uint8_t* vector, uint32_t block) {
     return vector + block / 8 * kQ8TileBytes + block % 8 * kBlock;
 }
 
+// Of column k, among its block's codes.
+SI_DEVICE_FN uint32_t code_place(uint32_t k) {
+    return k / 2 % 4 * 8 + k / 16 * 4 + k % 2 * 2 + k / 8 % 2;
+}
+
 SI_DEVICE_FN void store_block_scale(uint8_t* vector, uint32_t block, float scale, int32_t sum) {
     element<float2>(vector + block / 8 * kQ8TileBytes + kTileColumns, block % 8) = {
         scale, scale * static_cast<float>(sum)};
@@ -55,8 +60,7 @@ SI_DEVICE_FN void store_by_lane(si_value_kind kind, uint8_t* vector, uint32_t co
         const int32_t code = round_to_int(value * scale.inverse);
         const auto sum = static_cast<int32_t>(warp_add_unsigned(code));
         const uint32_t k = column % kBlock;
-        block_codes(vector, column / kBlock)[k / 2 % 4 * 8 + k / 16 * 4 + k % 2 * 2 + k / 8 % 2] =
-            static_cast<uint8_t>(code);
+        block_codes(vector, column / kBlock)[code_place(k)] = static_cast<uint8_t>(code);
         if (k == 0) store_block_scale(vector, column / kBlock, scale.scale, sum);
     }
 }

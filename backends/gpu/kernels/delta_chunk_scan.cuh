@@ -74,7 +74,7 @@ SI_DEVICE_FN void advance_state(Square (&state)[kDeltaSteps], const ChunkVectors
 
 SI_KERNEL(delta_scan, DeltaChunkArgs, kChunkThreads, 2) {
     let_next_kernel_start();
-    DeltaScanShared& shared = *shared_at<DeltaScanShared>(0);
+    auto& shared = *shared_at<DeltaScanShared<kCopyStages>>(0);
     const Span& span = args.header.pass->spans[0];
     const uint32_t head = block_index().y, key_head = head % args.key_heads,
                    warp = uniform_warp_index();
@@ -89,15 +89,11 @@ SI_KERNEL(delta_scan, DeltaChunkArgs, kChunkThreads, 2) {
     };
     Fragment next_values[kChunkBands];
     const auto request = [&](uint32_t chunk) {
-        const uint32_t stage = chunk % 2;
-        if (warp == 0) {
-            fetch<false>(&shared.barriers[stage][0], shared.vectors + stage,
-                         args.keys + chunk * args.key_heads + key_head, sizeof(ChunkKeys));
-        }
-        if (warp == 1) {
-            fetch<false>(&shared.barriers[stage][1], shared.weights + stage,
-                         args.weights + chunk * args.value_heads + head, sizeof(ChunkWeights));
-        }
+        const uint32_t stage = chunk % kCopyStages;
+        fetch_for_block(warp == 0, &shared.barriers[stage][0], shared.vectors + stage,
+                        args.keys + chunk * args.key_heads + key_head, sizeof(ChunkKeys));
+        fetch_for_block(warp == 1, &shared.barriers[stage][1], shared.weights + stage,
+                        args.weights + chunk * args.value_heads + head, sizeof(ChunkWeights));
         SI_UNROLL
         for (uint32_t band = 0; band < kChunkBands; ++band) {
             next_values[band] = load_fragment(my_values(chunk, band));
@@ -107,7 +103,7 @@ SI_KERNEL(delta_scan, DeltaChunkArgs, kChunkThreads, 2) {
     sync_block();
     wait_for_inputs(args.header);
 
-    request(0);
+    if (kCopyStages > 1) request(0);
     Square state[kDeltaSteps];
     SI_UNROLL
     for (uint32_t i = 0; i < 4 * kDeltaSteps; ++i) {
@@ -117,11 +113,15 @@ SI_KERNEL(delta_scan, DeltaChunkArgs, kChunkThreads, 2) {
     }
     SI_NO_UNROLL
     for (uint32_t chunk = 0; chunk < chunks; ++chunk) {
-        const uint32_t stage = chunk % 2;
+        const uint32_t stage = chunk % kCopyStages;
+        if (kCopyStages == 1) {
+            sync_block();
+            request(chunk);
+        }
         const Fragment values[kChunkBands] = {next_values[0], next_values[1], next_values[2],
                                               next_values[3]};
-        sync_block();  // every warp is done with the other stage
-        if (chunk + 1 < chunks) request(chunk + 1);
+        sync_block();  // every warp is done with the other stage, or with filling the only one
+        if (kCopyStages > 1 && chunk + 1 < chunks) request(chunk + 1);
         wait_for_fetch(&shared.barriers[stage][0], chunk / 2 % 2);
         wait_for_fetch(&shared.barriers[stage][1], chunk / 2 % 2);
 

@@ -187,7 +187,7 @@ SI_KERNEL(delta_solve, DeltaChunkArgs, kChunkThreads, 4) {
     sync_block();
     wait_for_inputs(args.header);
 
-    if (band == 0) fetch<false>(&shared.barrier, &shared.vectors, vectors, sizeof(ChunkKeys));
+    fetch_for_block(band == 0, &shared.barrier, &shared.vectors, vectors, sizeof(ChunkKeys));
     if (band == 1) sum_log_decays(args, rows, rate, bias, shared, weights);
     sync_block();
     wait_for_fetch(&shared.barrier, 0);

@@ -190,17 +190,16 @@ SI_KERNEL(flash_attention, WideAttentionArgs, (kFlashWarps * kLanes), 2) {
     const KeySteps<kFlashKeys> keys_seen(attention, span, first_query, kFlashQueries);
 
     uint64_t* barriers = shared_at<uint64_t>(0);
-    uint8_t* query_pages = shared_memory() + kFlashBarrierBytes;
+    uint8_t* query_pages = shared_memory() + flash_barrier_bytes(kCopyStages);
     const auto stage = [&](uint32_t index) {
-        return query_pages + (kFlashWarps + index % 2 * 2 * kPages) * half_bytes;
+        return query_pages + (kFlashWarps + index % kCopyStages * 2 * kPages) * half_bytes;
     };
     const auto request = [&](uint32_t index) {
         const uint8_t* pages =
             attention.cache.page(span.sequence, kv_head, (keys_seen.first + index) * kPages);
         if (attention.cache.type == SI_KV_F16) {
-            if (warp_index() == 0) {
-                fetch<false>(barriers + index % 2, stage(index), pages, 2 * kPages * half_bytes);
-            }
+            fetch_for_block(warp_index() == 0, barriers + index % 2, stage(index), pages,
+                            2 * kPages * half_bytes);
         } else {
             static_assert(2 * kPages == kFlashWarps);
             widen_half_page(pages + warp_index() * attention.cache.half_bytes,
@@ -211,13 +210,11 @@ SI_KERNEL(flash_attention, WideAttentionArgs, (kFlashWarps * kLanes), 2) {
     if (thread_index() < 3) init_fetch(barriers + thread_index());
     sync_block();
     wait_for_inputs(args.header);
-    if (warp_index() == 0) {
-        fetch<false>(barriers + 2, query_pages,
-                     args.queries + kv_head * args.query_head_bytes +
-                         uint64_t{first_query / kPageKeys} * half_bytes,
-                     kFlashWarps * half_bytes);
-    }
-    request(0);
+    fetch_for_block(warp_index() == 0, barriers + 2, query_pages,
+                    args.queries + kv_head * args.query_head_bytes +
+                        uint64_t{first_query / kPageKeys} * half_bytes,
+                    kFlashWarps * half_bytes);
+    if (kCopyStages > 1) request(0);
     wait_for_fetch(barriers + 2, 0);
 
     float sums[kMaxHeadSize / 8][4] = {};
@@ -227,8 +224,9 @@ SI_KERNEL(flash_attention, WideAttentionArgs, (kFlashWarps * kLanes), 2) {
     const float factor = score_factor(attention);
     for (uint32_t index = 0; index < keys_seen.count; ++index) {
         sync_block();
-        if (index + 1 < keys_seen.count) request(index + 1);
-        if (attention.cache.type == SI_KV_F16) wait_for_fetch(barriers + index % 2, index / 2 % 2);
+        if (index + kCopyStages - 1 < keys_seen.count) request(index + kCopyStages - 1);
+        if (kCopyStages == 1 || attention.cache.type == SI_KV_F16)
+            wait_for_block_fetch(barriers + index % 2, index / 2 % 2);
 
         float products[2 * kPages][4] = {};
         for (uint32_t step = 0; step < steps; ++step) {

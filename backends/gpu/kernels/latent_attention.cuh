@@ -57,12 +57,12 @@ public:
     // The last rows see the most entries, so they go first.
     SI_DEVICE_FN explicit LatentAttention(const LatentArgs& args)
         : args_(args),
-          shared_(*shared_at<LatentShared>(0)),
+          shared_(*shared_at<LatentShared<kCopyStages>>(0)),
           row_(args.rows - 1 - block_index().y),
           split_(block_index().x % args.splits),
           warp_(uniform_warp_index()),
           first_head_((block_index().x / args.splits * args.head_tiles + warp_ / 2) * 16),
-          tile_(shared_at<HeadTile>(sizeof(LatentShared))[warp_ / 2]),
+          tile_(shared_at<HeadTile>(sizeof(LatentShared<kCopyStages>))[warp_ / 2]),
           place_(RowPlace::of(args, row_)),
           has_heads_(warp_ / 2 < args.head_tiles && first_head_ < args.heads) {}
 
@@ -72,17 +72,21 @@ public:
         sync_block();
         wait_for_inputs(args_.header);
         if (split_ > last_step) return;
-        request(split_, 0);
+        if (kCopyStages > 1) request(split_, 0);
         if (has_heads_) load_queries();
 
         float sums[kHalfPieces][4] = {};
         SI_NO_UNROLL
         for (uint32_t step = split_, lap = 0; step <= last_step; step += args_.splits, ++lap) {
             sync_block();
-            if (step + args_.splits <= last_step) request(step + args_.splits, 1 - lap % 2);
-            uint8_t* pages = shared_.pages[lap % 2];
+            if (kCopyStages == 1) {
+                request(step, 0);
+            } else if (step + args_.splits <= last_step) {
+                request(step + args_.splits, 1 - lap % 2);
+            }
+            uint8_t* pages = shared_.pages[lap % kCopyStages];
             const uint32_t seen = place_.position + 1 - step * kLatentStepKeys;
-            wait_for_fetch(shared_.barriers + lap % 2, lap / 2 % 2);
+            wait_for_block_fetch(shared_.barriers + lap % 2, lap / 2 % 2);
             if (has_heads_) score(pages + warp_ % 2 * kLatentPageBytes);
             if (seen < kLatentStepKeys) clear_unseen(pages, seen);
             sync_block();
@@ -97,9 +101,8 @@ private:
     static_assert(kLatentHeadSize + kSharedKeySize == 192);
 
     SI_DEVICE_FN void request(uint32_t step, uint32_t slot) const {
-        if (warp_ != 0) return;
-        fetch<false>(shared_.barriers + slot, shared_.pages[slot],
-                     args_.cache.page(place_.sequence, 0, 2 * step), 2 * kLatentPageBytes);
+        fetch_for_block(warp_ == 0, shared_.barriers + slot, shared_.pages[slot],
+                        args_.cache.page(place_.sequence, 0, 2 * step), 2 * kLatentPageBytes);
     }
 
     // Past the last head it repeats that one.
@@ -202,7 +205,7 @@ private:
     }
 
     const LatentArgs& args_;
-    LatentShared& shared_;
+    LatentShared<kCopyStages>& shared_;
     uint32_t row_, split_, warp_, first_head_;
     HeadTile& tile_;
     RowPlace place_;

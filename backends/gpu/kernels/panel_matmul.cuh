@@ -122,7 +122,7 @@ template <PanelType kType>
 SI_DEVICE_FN void run_panel_matmul(const PanelMatmulArgs& args) {
     PanelShared& shared = *shared_at<PanelShared>(0);
     const uint32_t warp = warp_index(), panel = block_index().x, row_block = block_index().y;
-    if (thread_index() < 3 * kPortablePanelStages) {
+    if (thread_index() < 3 * kCopyStages) {
         init_fetch(&shared.full[thread_index() / 3][thread_index() % 3]);
     }
     const Turn turn(args.product.header, args.product.follows);
@@ -131,24 +131,30 @@ SI_DEVICE_FN void run_panel_matmul(const PanelMatmulArgs& args) {
     const ItemStore<kType> item(args, panel * kPanelRows + warp * kStripRows, row_block,
                                 shared.scales);
     const auto stage = [](uint32_t step) {
-        return shared_memory() + sizeof(PanelShared) +
-               step % kPortablePanelStages * kPanelStageBytes;
+        return shared_memory() + sizeof(PanelShared) + step % kCopyStages * kPanelStageBytes;
+    };
+    const auto request_panel = [&](uint32_t step, uint32_t which) {
+        fetch_for_block(true, &shared.full[step % kCopyStages][which],
+                        stage(step) + which * kPanelStepBytes,
+                        which == 0 ? args.vectors.step(panel, step)
+                                   : args.weights.step(2 * row_block + which - 1, step),
+                        kPanelStepBytes);
     };
     const auto request = [&](uint32_t step) {
-        if (warp >= 3 || step >= args.weights.steps) return;
-        fetch<false>(&shared.full[step % kPortablePanelStages][warp],
-                     stage(step) + warp * kPanelStepBytes,
-                     warp == 0 ? args.vectors.step(panel, step)
-                               : args.weights.step(2 * row_block + warp - 1, step),
-                     kPanelStepBytes);
+        if (kCopyStages == 1) {
+            for (uint32_t which = 0; which < 3; ++which) request_panel(step, which);
+            sync_block();
+        } else if (warp < 3 && step < args.weights.steps) {
+            request_panel(step, warp);
+        }
     };
     sync_block();
-    request(0);
+    if (kCopyStages > 1) request(0);
     ItemSums<kType> sums = {};
     for (uint32_t step = 0; step < args.weights.steps; ++step) {
-        request(step + 1);
-        for (uint64_t& barrier : shared.full[step % kPortablePanelStages]) {
-            wait_for_fetch(&barrier, step / kPortablePanelStages % 2);
+        request(step + kCopyStages - 1);
+        for (uint64_t& barrier : shared.full[step % kCopyStages]) {
+            wait_for_fetch(&barrier, step / kCopyStages % 2);
         }
         multiply_panel_step<kType>(stage(step), sums);
         sync_block();

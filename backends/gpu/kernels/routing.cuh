@@ -33,7 +33,7 @@ SI_DEVICE_FN void prefetch_bias(const Routing& routing) {
 // Each thread has all its loads in flight at once.
 template <uint32_t kThreads>
 SI_DEVICE_FN void store_biased_keys(const Routing& routing, uint32_t row, uint32_t* keys) {
-    constexpr uint32_t kRounds = kMaxExperts / kThreads;
+    constexpr uint32_t kRounds = divide_up(kMaxExperts, kThreads);
     const uint32_t experts = routing.logits.width;
     float logits[kRounds], biases[kRounds];
     SI_UNROLL
@@ -45,6 +45,7 @@ SI_DEVICE_FN void store_biased_keys(const Routing& routing, uint32_t row, uint32
     SI_UNROLL
     for (uint32_t i = 0; i < kRounds; ++i) {
         const uint32_t expert = i * kThreads + thread_index();
+        if (kRounds * kThreads > kMaxExperts && expert >= kMaxExperts) break;
         keys[expert] = expert < experts ? ordered_key(sigmoid(logits[i]) + biases[i]) : 0;
     }
 }

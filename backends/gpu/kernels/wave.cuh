@@ -13,6 +13,8 @@
 //                           A warp starts a copy to shared memory. wait_for_fetch(barrier, n % 2)
 //                           waits for the barrier's n-th. A thread that wrote to the destination
 //                           calls order_before_fetch before the synchronisation that precedes it.
+//   kCopyStages             2 if copies run in the background, so that a block fills one buffer
+//                           while it reads another. 1 if they end before their call returns.
 //   let_next_kernel_start, wait_for_previous_kernel
 //                           Kernels overlap. Until the wait, a kernel reads only weights, the pass
 //                           and state of its own, and after it reads results with load_result.
@@ -61,6 +63,22 @@ SI_DEVICE_FN float shuffle(float value, uint32_t lane) {
 }
 SI_DEVICE_FN float shuffle_xor(float value, uint32_t mask) {
     return bits_float(shuffle_xor_bits(float_bits(value), mask));
+}
+
+// A fetch that the whole block calls and then reads. One warp `starts` it, if that is enough.
+SI_DEVICE_FN void fetch_for_block(bool starts, uint64_t* barrier, void* to, const void* from,
+                                  uint32_t bytes) {
+    if constexpr (kCopyStages > 1) {
+        if (starts) fetch<false>(barrier, to, from, bytes);
+    } else {
+        const uint32_t share = round_up(divide_up(bytes, block_threads() / kLanes), 16),
+                       first = lesser(warp_index() * share, bytes);
+        fetch<false>(barrier, static_cast<uint8_t*>(to) + first,
+                     static_cast<const uint8_t*>(from) + first, lesser(share, bytes - first));
+    }
+}
+SI_DEVICE_FN void wait_for_block_fetch(uint64_t* barrier, uint32_t parity) {
+    kCopyStages > 1 ? wait_for_fetch(barrier, parity) : sync_block();
 }
 
 // Over each run of kWidth lanes.

@@ -111,7 +111,7 @@ SI_KERNEL(wide_matmul, WideMatmulArgs, (kWideWarps * kLanes), 3) {
 
     const uint32_t my_input = run.at(lane * kWideWarps + warp_index()) / args.pairs_per_input;
     const auto buffer = [](uint32_t column) {
-        return shared_memory() + column / kTileColumns % 2 * kWideVectors * kWideRowBytes;
+        return shared_memory() + column / kTileColumns % kCopyStages * kWideStageBytes;
     };
     const auto stage = [&](uint32_t column) {
         for (uint32_t i = warp_index(); i < round_up(run.count, 8); i += kWideWarps) {
@@ -121,11 +121,15 @@ SI_KERNEL(wide_matmul, WideMatmulArgs, (kWideWarps * kLanes), 3) {
         }
     };
     float sums[2][kWideVectors / 8][4] = {};
-    stage(0);
+    if (kCopyStages > 1) stage(0);
     for (uint32_t column = 0; column < matrix.columns; column += kTileColumns) {
+        if (kCopyStages == 1) {
+            sync_block();
+            stage(column);
+        }
         wait_for_copies();
         sync_block();
-        if (column + kTileColumns < matrix.columns) stage(column + kTileColumns);
+        if (kCopyStages > 1 && column + kTileColumns < matrix.columns) stage(column + kTileColumns);
         with_format(matrix.type, [&]<class Format>(Format) {
             if constexpr (!std::is_same_v<Format, FormatF32>) {
                 multiply_columns<Format>(matrix, strips, column, buffer(column), run.count, sums);

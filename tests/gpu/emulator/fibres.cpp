@@ -183,14 +183,14 @@ const Place& place() {
     return machine->place;
 }
 
-const Deposit* join_warp(const void* mine, size_t bytes) {
+const Deposit* join_warp(const void* mine, size_t bytes, void (*finish)(const Deposit*)) {
     Machine& m = *machine;
     const uint32_t thread = m.place.thread;
     Warp& warp = m.warps[thread / kLanes];
     const uint32_t generation = warp.gate.generation;
     std::memcpy(warp.deposits[generation % 2][thread % kLanes].words, mine, bytes);
     m.idle_turns = 0;
-    ++warp.gate.arrived;
+    if (++warp.gate.arrived == kLanes && finish != nullptr) finish(warp.deposits[generation % 2]);
     open_if_full(warp.gate, kLanes);
     while (warp.gate.generation == generation) pass_turn(m, thread / kLanes * kLanes, kLanes);
     return warp.deposits[generation % 2];

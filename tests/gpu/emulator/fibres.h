@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <functional>
 
-#include "gpu/driver.h"
+#include "gpu/launch.h"
 
 namespace sparkinfer::emulator {
 
@@ -26,7 +26,8 @@ void run_grid(const gpu::Geometry& geometry, const std::function<void()>& kernel
 // The rest is called from inside a kernel.
 const Place& place();
 // Waits for the warp, and gives all 32 deposits. They last until its next call but one.
-const Deposit* join_warp(const void* mine, size_t bytes);
+// The last lane to arrive calls `finish` on them, while the others still wait.
+const Deposit* join_warp(const void* mine, size_t bytes, void (*finish)(const Deposit*) = nullptr);
 void join_block();
 
 // Copies land only when they are waited for, and their destination is poisoned until then.

@@ -10,33 +10,11 @@
 
 #include "fibres.h"
 #include "formats/blocks.h"
-
-#define SI_DEVICE_FN inline
-#define SI_OUT_OF_LINE inline
-#define SI_UNROLL
-#define SI_NO_UNROLL
-#define SI_KERNEL(name, Args, threads, blocks)        \
-    constexpr uint32_t si_##name##_threads = threads; \
-    inline void si_##name(const Args& args)
+#include "language_host.h"
 
 namespace sparkinfer::gpu {
 
-// Aligned as on a device, so that the alignment sanitizer finds what would fault there.
-struct alignas(8) uint2 {
-    uint32_t x, y;
-};
-struct uint3 {
-    uint32_t x, y, z;
-};
-struct alignas(16) uint4 {
-    uint32_t x, y, z, w;
-};
-struct alignas(8) float2 {
-    float x, y;
-};
-struct alignas(16) float4 {
-    float x, y, z, w;
-};
+constexpr uint32_t kCopyStages = 2, kMostBlockThreads = 1024;
 
 inline uint32_t thread_index() {
     return emulator::place().thread;

@@ -1,0 +1,33 @@
+// What a GPU compiler adds to C++, for the emulators.
+#pragma once
+
+#include <cstdint>
+
+#define SI_DEVICE_FN inline
+#define SI_OUT_OF_LINE inline
+#define SI_UNROLL
+#define SI_NO_UNROLL
+#define SI_KERNEL(name, Args, threads, blocks)        \
+    constexpr uint32_t si_##name##_threads = threads; \
+    inline void si_##name(const Args& args)
+
+namespace sparkinfer::gpu {
+
+// Aligned as on a device, so that the alignment sanitizer finds what would fault there.
+struct alignas(8) uint2 {
+    uint32_t x, y;
+};
+struct uint3 {
+    uint32_t x, y, z;
+};
+struct alignas(16) uint4 {
+    uint32_t x, y, z, w;
+};
+struct alignas(8) float2 {
+    float x, y;
+};
+struct alignas(16) float4 {
+    float x, y, z, w;
+};
+
+}  // namespace sparkinfer::gpu
