@@ -274,13 +274,13 @@ private:
             routed.strip_tiles > 1 && (shared_count == 0 || shared.strip_tiles > 1);
         args.piece_shift =
             can_halve && 2 * (routing_.routes.width + shared_count) <= kNarrowWarps ? 1 : 0;
-        // A device with little shared memory keeps a third of it for the inputs.
+        // The tiles of all warps may not fit in 64 KiB. A third stays free for the inputs.
+        const Limits& limits = operands_.limits;
         const uint32_t tile_bytes = std::max(routed.tile_bytes, shared.tile_bytes),
-                       most_warps =
-                           operands_.limits.block_shared_bytes > (64 << 10)
-                               ? kNarrowWarps
-                               : std::min(kNarrowWarps,
-                                          operands_.limits.block_shared_bytes * 2 / 3 / tile_bytes);
+                       most_warps = limits.copy_stages > 1
+                                        ? kNarrowWarps
+                                        : std::min(kNarrowWarps,
+                                                   limits.block_shared_bytes * 2 / 3 / tile_bytes);
         in_ranges(op, [&](RowRange rows) {
             const uint32_t pairs = rows.count * routing_.routes.width;
             args.rows = rows;

@@ -98,9 +98,18 @@ SI_DEVICE_FN uint32_t add_once(uint32_t* counter, uint32_t value) {
 template <class T, uint32_t kCount>
 using Vector = T __attribute__((ext_vector_type(kCount)));
 
-SI_DEVICE_FN uint4 load_streaming(const uint4* address) {
-    return __builtin_bit_cast(
-        uint4, __builtin_nontemporal_load(reinterpret_cast<const Vector<uint32_t, 4>*>(address)));
+using Piece = Vector<uint32_t, 4>;
+
+template <bool kReadOnce>
+SI_DEVICE_FN Piece load_piece(const Piece* address) {
+    return kReadOnce ? __builtin_nontemporal_load(address) : *address;
+}
+
+// Left to itself, the compiler issues a loop's matrix instructions long before it adds up their
+// results, and runs out of registers.
+template <class Sum>
+SI_DEVICE_FN void settle(Sum (&sums)[4]) {
+    asm volatile("" : "+v"(sums[0]), "+v"(sums[1]), "+v"(sums[2]), "+v"(sums[3]));
 }
 
 SI_DEVICE_FN uint64_t ticks_of_10_nanoseconds() {
@@ -165,6 +174,9 @@ template <class T, uint32_t kCount>
 struct Sums {
     T rows[kCount];
 };
+struct HalfOperands {
+    uint4 a, b;
+};
 struct ScaledOperands {
     uint4 fp4;       // A: columns 32h to 32h + 31
     uint32_t scale;  // of those, as an exponent
@@ -175,12 +187,14 @@ struct ScaledOperands {
 __device__ void mfma_bytes(const PerLane<uint4>& a, uint4 b, int32_t (&sums)[4]);
 __device__ Sums<float, 4> mfma_halves(uint2 a, uint2 b);
 __device__ Sums<float, 4> mfma_fp8(uint2 a, uint2 b);
+// 32 halves deep, with each lane's own operands and sums.
+__device__ void mfma_halves(const PerLane<HalfOperands>& operands, PerLane<Sums<float, 4>>& sums);
 // Adds to `sums`. B's scales are all 1.
 __device__ void mfma_scaled(const PerLane<ScaledOperands>& operands, float (&sums)[4]);
 
 template <bool kSignedB>
 __device__ Sums<int32_t, 8> wmma_bytes(uint2 a, uint2 b);
-__device__ Sums<float, 8> wmma_halves(uint4 a, uint4 b);
+__device__ Sums<float, 8> wmma_halves(uint4 a, uint4 b, const Sums<float, 8>& c);
 __device__ Sums<float, 8> wmma_fp8(uint2 a, uint2 b);
 
 template <class T, uint32_t kCount, class From>
@@ -204,6 +218,12 @@ SI_DEVICE_FN Sums<float, 4> mfma_halves(uint2 a, uint2 b) {
     return as_sums<float, 4>(__builtin_amdgcn_mfma_f32_16x16x16f16(
         as_vector<_Float16, 4>(a), as_vector<_Float16, 4>(b), Vector<float, 4>{}, 0, 0, 0));
 }
+SI_DEVICE_FN void mfma_halves(const PerLane<HalfOperands>& operands,
+                              PerLane<Sums<float, 4>>& sums) {
+    sums.mine = as_sums<float, 4>(__builtin_amdgcn_mfma_f32_16x16x32_f16(
+        as_vector<_Float16, 8>(operands.mine.a), as_vector<_Float16, 8>(operands.mine.b),
+        as_vector<float, 4>(sums.mine), 0, 0, 0));
+}
 SI_DEVICE_FN Sums<float, 4> mfma_fp8(uint2 a, uint2 b) {
     return as_sums<float, 4>(__builtin_amdgcn_mfma_f32_16x16x32_fp8_fp8(
         __builtin_bit_cast(int64_t, a), __builtin_bit_cast(int64_t, b), Vector<float, 4>{}, 0, 0,
@@ -226,9 +246,9 @@ SI_DEVICE_FN Sums<int32_t, 8> wmma_bytes(uint2 a, uint2 b) {
         true, as_vector<int32_t, 2>(a), kSignedB, as_vector<int32_t, 2>(b), Vector<int32_t, 8>{},
         false));
 }
-SI_DEVICE_FN Sums<float, 8> wmma_halves(uint4 a, uint4 b) {
+SI_DEVICE_FN Sums<float, 8> wmma_halves(uint4 a, uint4 b, const Sums<float, 8>& c) {
     return as_sums<float, 8>(__builtin_amdgcn_wmma_f32_16x16x16_f16_w32_gfx12(
-        as_vector<_Float16, 8>(a), as_vector<_Float16, 8>(b), Vector<float, 8>{}));
+        as_vector<_Float16, 8>(a), as_vector<_Float16, 8>(b), as_vector<float, 8>(c)));
 }
 SI_DEVICE_FN Sums<float, 8> wmma_fp8(uint2 a, uint2 b) {
     return as_sums<float, 8>(__builtin_amdgcn_wmma_f32_16x16x16_fp8_fp8_w32_gfx12(

@@ -6,6 +6,7 @@
 #include SI_WAVE_HEADER
 
 #include "gpu/kernels/portable.cuh"
+#include "hip/wide_sums.cuh"
 
 #ifndef SI_PLAIN_MATRICES
 #include "hip/check_matrices.cuh"

@@ -38,6 +38,7 @@ SI_DEVICE_FN void multiply_by_shuffles(Sum (&c)[4], const uint32_t (&a)[4], uint
 SI_DEVICE_FN void add_rows(float (&c)[4], const Sums<float, 4>& top, const Sums<float, 4>& bottom) {
     SI_UNROLL
     for (uint32_t i = 0; i < 4; ++i) c[i] += (i < 2 ? top : bottom).rows[i % 2];
+    settle(c);
 }
 
 template <class Sum>
@@ -55,6 +56,7 @@ SI_DEVICE_FN void add_rows(Sum (&c)[4], const Sums<Sum, 8>& top, const Sums<Sum,
     swap_with_neighbour(traded);
     SI_UNROLL
     for (uint32_t i = 0; i < 4; ++i) c[i] += kept[i] + __builtin_bit_cast(Sum, traded[i]);
+    settle(c);
 }
 
 // The shared memory at which thread `holder` points.
@@ -84,6 +86,7 @@ SI_DEVICE_FN void mma_int8(int32_t (&c)[4], const uint32_t (&a)[4], uint32_t b0,
         amd::mfma_bytes(columns, {kBias, kBias, kBias, kBias}, missing);
         SI_UNROLL
         for (uint32_t i = 0; i < 4; ++i) c[i] -= missing[i];
+        amd::settle(c);
     } else {
         const auto top = amd::wmma_bytes<kSignedA>({b0, b1}, {a[0], a[2]});
         amd::add_rows(c, top, amd::wmma_bytes<kSignedA>({b0, b1}, {a[1], a[3]}));
@@ -100,8 +103,8 @@ SI_DEVICE_FN void mma_f16(float (&c)[4], const uint32_t (&a)[4], uint32_t b0, ui
         const auto top = amd::mfma_halves({b0, b1}, {a[0], a[2]});
         amd::add_rows(c, top, amd::mfma_halves({b0, b1}, {a[1], a[3]}));
     } else {
-        const auto top = amd::wmma_halves({b0, b1, 0, 0}, {a[0], a[2], 0, 0});
-        amd::add_rows(c, top, amd::wmma_halves({b0, b1, 0, 0}, {a[1], a[3], 0, 0}));
+        const auto top = amd::wmma_halves({b0, b1, 0, 0}, {a[0], a[2], 0, 0}, {});
+        amd::add_rows(c, top, amd::wmma_halves({b0, b1, 0, 0}, {a[1], a[3], 0, 0}, {}));
     }
 }
 

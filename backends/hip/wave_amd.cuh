@@ -4,6 +4,8 @@
 
 #include "hip/matrices.cuh"
 
+#define SI_HAS_OWN_WIDE_SUMS  // see wide_sums.cuh
+
 namespace sparkinfer::gpu {
 
 constexpr uint32_t kCopyStages = 1, kMostBlockThreads = 512;
@@ -17,7 +19,8 @@ SI_DEVICE_FN T load_result(const T* address) {
     return *address;
 }
 SI_DEVICE_FN float4 load_once(const float4* address) {
-    return __builtin_bit_cast(float4, amd::load_streaming(reinterpret_cast<const uint4*>(address)));
+    return __builtin_bit_cast(float4,
+                              amd::load_piece<true>(reinterpret_cast<const amd::Piece*>(address)));
 }
 SI_DEVICE_FN void store_once(float4* address, float4 value) {
     *address = value;
@@ -31,7 +34,7 @@ SI_DEVICE_FN void copy_16_async(void* to, const void* from) {
 template <bool kReadOnce>
 SI_DEVICE_FN void fetch(uint64_t*, void* to, const void* from, uint32_t bytes) {
     constexpr uint32_t kMostBatch = 5;
-    const uint32_t count = bytes / sizeof(uint4), lanes = amd::wave_lanes(),
+    const uint32_t count = bytes / sizeof(amd::Piece), lanes = amd::wave_lanes(),
                    batch = amd::is_wave64() ? 3 : kMostBatch;
     sync_warp();
     amd::on_each_lane([&](uint32_t lane) {
@@ -41,14 +44,14 @@ SI_DEVICE_FN void fetch(uint64_t*, void* to, const void* from, uint32_t bytes) {
                 const uint32_t index = first + i * lanes + lane;
                 return index < count ? index : count - 1;
             };
-            uint4 pieces[kMostBatch];
+            amd::Piece pieces[kMostBatch];
             SI_UNROLL
             for (uint32_t i = 0; i < batch; ++i) {
-                const uint4* piece = static_cast<const uint4*>(from) + place(i);
-                pieces[i] = kReadOnce ? amd::load_streaming(piece) : *piece;
+                pieces[i] =
+                    amd::load_piece<kReadOnce>(static_cast<const amd::Piece*>(from) + place(i));
             }
             SI_UNROLL
-            for (uint32_t i = 0; i < batch; ++i) static_cast<uint4*>(to)[place(i)] = pieces[i];
+            for (uint32_t i = 0; i < batch; ++i) static_cast<amd::Piece*>(to)[place(i)] = pieces[i];
         }
     });
     sync_warp();

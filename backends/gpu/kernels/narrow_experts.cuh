@@ -172,10 +172,11 @@ SI_DEVICE_FN void run_expert_down(const NarrowExpertDownArgs& args) {
         stream.multiply(run, 0);
         job += layout.warps;
         if (job >= jobs) break;
-        // All that a single row can have left is the shared expert. Saying so saves registers.
+        // Where all warps have rings, a single row can only have the shared expert left. Saying so
+        // saves registers.
         const Matrix& shared = args.shared.matrix;
         run =
-            kOneRow
+            kOneRow && kCopyStages > 1
                 ? Run{&args.shared, shared.strip(block_index().x), shared.strip_tiles, 0, pairs, 1}
                 : job_run();
         stream.request(run);

@@ -64,10 +64,46 @@ SI_DEVICE_FN void store_accumulator(const WideMatmulArgs& args, const VectorRun&
     }
 }
 
-template <class Format>
+// A warp's sums for two strips by the block's vectors.
+class WarpSums {
+public:
+    // `vectors` points at the 64 columns that `weights` has.
+    SI_DEVICE_FN void add(const uint32_t (&weights)[2][4][4], const uint8_t* vectors,
+                          uint32_t count) {
+        const uint32_t lane = lane_index();
+        SI_UNROLL
+        for (uint32_t group = 0; group < kWideVectors / 8; ++group) {
+            if (group * 8 >= count) break;
+            SI_UNROLL
+            for (uint32_t block = 0; block < 2; ++block) {
+                uint32_t inputs[4];
+                load_matrices(inputs, vectors + (group * 8 + lane % 8) * kWideRowBytes +
+                                          (block * kBlock + lane / 8 * 8) * 2);
+                SI_UNROLL
+                for (uint32_t i = 0; i < 4; ++i) {
+                    mma_f16(sums_[i % 2][group], weights[i % 2][2 * block + i / 2],
+                            inputs[i / 2 * 2], inputs[i / 2 * 2 + 1]);
+                }
+            }
+        }
+    }
+
+    SI_DEVICE_FN void store(const WideMatmulArgs& args, const VectorRun& run,
+                            uint32_t first_strip) const {
+        SI_UNROLL
+        for (uint32_t i = 0; i < 2 * kWideVectors / 8; ++i) {
+            store_accumulator(args, run, first_strip + i % 2, i / 2 * 8, sums_[i % 2][i / 2]);
+        }
+    }
+
+private:
+    float sums_[2][kWideVectors / 8][4] = {};
+};
+
+template <class Format, class Sums>
 SI_DEVICE_FN void multiply_columns(const Matrix& matrix, const uint8_t* const (&strips)[2],
                                    uint32_t first_column, const uint8_t* vectors, uint32_t count,
-                                   float (&sums)[2][kWideVectors / 8][4]) {
+                                   Sums& sums) {
     const uint32_t lane = lane_index();
     SI_NO_UNROLL
     for (uint32_t local = 0; local < kTileColumns && first_column + local < matrix.columns;
@@ -80,25 +116,12 @@ SI_DEVICE_FN void multiply_columns(const Matrix& matrix, const uint8_t* const (&
                 strips[i] + column / Format::kColumns * tile_bytes_of<Format>(matrix), lane,
                 column % Format::kColumns / kPairColumns, weights[i]);
         }
-        SI_UNROLL
-        for (uint32_t group = 0; group < kWideVectors / 8; ++group) {
-            if (group * 8 >= count) break;
-            SI_UNROLL
-            for (uint32_t block = 0; block < 2; ++block) {
-                uint32_t inputs[4];
-                load_matrices(inputs, vectors + (group * 8 + lane % 8) * kWideRowBytes +
-                                          (local + block * kBlock + lane / 8 * 8) * 2);
-                SI_UNROLL
-                for (uint32_t i = 0; i < 4; ++i) {
-                    mma_f16(sums[i % 2][group], weights[i % 2][2 * block + i / 2],
-                            inputs[i / 2 * 2], inputs[i / 2 * 2 + 1]);
-                }
-            }
-        }
+        sums.add(weights, vectors + local * 2, count);
     }
 }
 
-SI_KERNEL(wide_matmul, WideMatmulArgs, (kWideWarps * kLanes), 3) {
+template <class Sums>
+SI_DEVICE_FN void run_wide_matmul(const WideMatmulArgs& args) {
     const Turn turn(args.header, args.follows);
     const Matrix& matrix = args.product.matrix;
     const VectorRun run = vector_run(args, block_index().y, kWideVectors);
@@ -120,7 +143,7 @@ SI_KERNEL(wide_matmul, WideMatmulArgs, (kWideWarps * kLanes), 3) {
                               column * 2 + lane * 16);
         }
     };
-    float sums[2][kWideVectors / 8][4] = {};
+    Sums sums;
     if (kCopyStages > 1) stage(0);
     for (uint32_t column = 0; column < matrix.columns; column += kTileColumns) {
         if (kCopyStages == 1) {
@@ -136,10 +159,13 @@ SI_KERNEL(wide_matmul, WideMatmulArgs, (kWideWarps * kLanes), 3) {
             }
         });
     }
-    SI_UNROLL
-    for (uint32_t i = 0; i < 2 * kWideVectors / 8; ++i) {
-        store_accumulator(args, run, first_strip + i % 2, i / 2 * 8, sums[i % 2][i / 2]);
-    }
+    sums.store(args, run, first_strip);
 }
+
+#ifndef SI_HAS_OWN_WIDE_SUMS
+SI_KERNEL(wide_matmul, WideMatmulArgs, (kWideWarps * kLanes), 3) {
+    run_wide_matmul<WarpSums>(args);
+}
+#endif
 
 }  // namespace sparkinfer::gpu

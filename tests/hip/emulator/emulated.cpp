@@ -8,6 +8,7 @@
 #include "hip/rotated_gate_up.cuh"
 #include "hip/scaled_experts.cuh"
 #include "hip/targets.h"
+#include "hip/wide_sums.cuh"
 #include "platform/error.h"
 
 namespace sparkinfer::emulator {

@@ -97,9 +97,15 @@ void swap_with_neighbour(uint32_t (&words)[kCount]) {
 inline uint32_t add_once(uint32_t* counter, uint32_t value) {
     return (*counter += value) - value;
 }
-inline uint4 load_streaming(const uint4* address) {
+
+using Piece = uint4;
+
+template <bool kReadOnce>
+Piece load_piece(const Piece* address) {
     return *address;
 }
+template <class Sum>
+void settle(Sum (&)[4]) {}
 inline uint64_t ticks_of_10_nanoseconds() {
     return std::chrono::steady_clock::now().time_since_epoch() / std::chrono::nanoseconds(10);
 }

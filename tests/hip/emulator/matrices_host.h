@@ -12,6 +12,9 @@ template <class T, uint32_t kCount>
 struct Sums {
     T rows[kCount];
 };
+struct HalfOperands {
+    uint4 a, b;
+};
 struct ScaledOperands {
     uint4 fp4;
     uint32_t scale;
@@ -19,35 +22,48 @@ struct ScaledOperands {
 };
 
 // A fibre's part in an instruction of kDepth columns, kHeld of them in a lane, already decoded.
-template <class Value, class Sum, uint32_t kHeld, uint32_t kDepth>
+// Its lanes have their own part of B and their own sums only if kApart.
+template <class Value, class Sum, uint32_t kHeld, uint32_t kDepth, bool kApart = false>
 struct Instruction {
     static constexpr uint32_t kWaveLanes = 16 * kDepth / kHeld, kRows = 256 / kWaveLanes;
+    static constexpr uint32_t kOwnA = kWaveLanes / kLanes, kOwnB = kApart ? kOwnA : 1;
 
-    std::array<Value, kHeld> a[kWaveLanes / kLanes], b;
-    Sums<Sum, kRows> sums;
+    std::array<Value, kHeld> a[kOwnA], b[kOwnB];
+    Sums<Sum, kRows> sums[kOwnB];
 
     // Lane (i, h) gets rows kRows * h onwards of column i.
     static void finish(const emulator::Deposit* deposits) {
-        Instruction* fibres[kLanes];
-        for (uint32_t i = 0; i < kLanes; ++i)
-            std::memcpy(&fibres[i], deposits[i].words, sizeof(void*));
+        const auto holder = [&](uint32_t lane) -> Instruction& {
+            void* address = nullptr;
+            std::memcpy(static_cast<void*>(&address), deposits[fibre_of(lane)].words,
+                        sizeof address);
+            return *static_cast<Instruction*>(address);
+        };
         Value left[16][kDepth], right[16][kDepth];
         for (uint32_t lane = 0; lane < kWaveLanes; ++lane) {
-            const Instruction& from = *fibres[fibre_of(lane)];
-            std::ranges::copy(from.a[kWaveLanes == 64 ? lane / 2 % 2 : 0],
-                              left[lane % 16] + lane / 16 * kHeld);
-            std::ranges::copy(from.b, right[lane % 16] + lane / 16 * kHeld);
+            const Instruction& from = holder(lane);
+            std::ranges::copy(from.a[lane / 2 % kOwnA], left[lane % 16] + lane / 16 * kHeld);
+            std::ranges::copy(from.b[lane / 2 % kOwnB], right[lane % 16] + lane / 16 * kHeld);
         }
-        for (uint32_t fibre = 0; fibre < kLanes; ++fibre) {
-            const uint32_t lane = first_lane_of(fibre);
+        for (uint32_t lane = 0; lane < kWaveLanes; ++lane) {
+            if (lane / 2 % kOwnA >= kOwnB) continue;
+            Sum* rows = holder(lane).sums[lane / 2 % kOwnB].rows;
             for (uint32_t r = 0; r < kRows; ++r) {
                 const uint32_t row =
                     chip.wrong_layout ? r * (16 / kRows) + lane / 16 : lane / 16 * kRows + r;
-                Sum sum = 0;
-                for (uint32_t k = 0; k < kDepth; ++k) sum += left[row][k] * right[lane % 16][k];
-                fibres[fibre]->sums.rows[r] += sum;
+                rows[r] += dot(left[row], right[lane % 16]);
             }
         }
+    }
+
+    // In four running sums, which the compiler keeps in one register.
+    static Sum dot(const Value* left, const Value* right) {
+        constexpr uint32_t kParts = std::is_integral_v<Sum> ? 1 : 4;
+        Sum parts[4] = {};
+        for (uint32_t k = 0; k < kDepth; k += kParts) {
+            for (uint32_t i = 0; i < kParts; ++i) parts[i] += left[k + i] * right[k + i];
+        }
+        return (parts[0] + parts[1]) + (parts[2] + parts[3]);
     }
 
     Sums<Sum, kRows> run() {
@@ -55,7 +71,7 @@ struct Instruction {
                           "this chip or image lacks a matrix instruction");
         const void* self = this;
         emulator::join_warp(static_cast<const void*>(&self), sizeof self, finish);
-        return sums;
+        return sums[0];
     }
 };
 
@@ -82,15 +98,23 @@ auto fp8_of(const Words& words) {
 
 inline void mfma_bytes(const PerLane<uint4>& a, uint4 b, int32_t (&sums)[4]) {
     Instruction<int16_t, int32_t, 16, 64> product{
-        {bytes_of<true>(a.both[0]), bytes_of<true>(a.both[1])}, bytes_of<true>(b), {}};
+        {bytes_of<true>(a.both[0]), bytes_of<true>(a.both[1])}, {bytes_of<true>(b)}, {}};
     const auto added = product.run();
     for (uint32_t i = 0; i < 4; ++i) sums[i] += added.rows[i];
 }
 inline Sums<float, 4> mfma_halves(uint2 a, uint2 b) {
-    return Instruction<float, float, 4, 16>{{halves_of(a), halves_of(a)}, halves_of(b), {}}.run();
+    return Instruction<float, float, 4, 16>{{halves_of(a), halves_of(a)}, {halves_of(b)}, {}}.run();
+}
+inline void mfma_halves(const PerLane<HalfOperands>& operands, PerLane<Sums<float, 4>>& sums) {
+    const auto& [first, second] = operands.both;
+    Instruction<float, float, 8, 32, true> product{{halves_of(first.a), halves_of(second.a)},
+                                                   {halves_of(first.b), halves_of(second.b)},
+                                                   {sums.both[0], sums.both[1]}};
+    product.run();
+    sums = {{product.sums[0], product.sums[1]}};
 }
 inline Sums<float, 4> mfma_fp8(uint2 a, uint2 b) {
-    return Instruction<float, float, 8, 32>{{fp8_of(a), fp8_of(a)}, fp8_of(b), {}}.run();
+    return Instruction<float, float, 8, 32>{{fp8_of(a), fp8_of(a)}, {fp8_of(b)}, {}}.run();
 }
 
 inline void mfma_scaled(const PerLane<ScaledOperands>& operands, float (&sums)[4]) {
@@ -114,7 +138,7 @@ inline void mfma_scaled(const PerLane<ScaledOperands>& operands, float (&sums)[4
         const uint32_t k = work_item() % 64 / 16 * 32 + i,
                        holder = k % 64 / 16 * 16 + work_item() % 16;
         const auto* codes = reinterpret_cast<const uint8_t*>(lanes[fibre_of(holder)].words);
-        product.b[i] = mxfp8::from_e4m3(codes[k / 64 * 16 + k % 16]);
+        product.b[0][i] = mxfp8::from_e4m3(codes[k / 64 * 16 + k % 16]);
     }
     const auto added = product.run();
     for (uint32_t i = 0; i < 4; ++i) sums[i] += added.rows[i];
@@ -122,15 +146,15 @@ inline void mfma_scaled(const PerLane<ScaledOperands>& operands, float (&sums)[4
 
 template <bool kSignedB>
 Sums<int32_t, 8> wmma_bytes(uint2 a, uint2 b) {
-    return Instruction<int16_t, int32_t, 8, 16>{{bytes_of<true>(a)}, bytes_of<kSignedB>(b), {}}
+    return Instruction<int16_t, int32_t, 8, 16>{{bytes_of<true>(a)}, {bytes_of<kSignedB>(b)}, {}}
         .run();
 }
 // The card interleaves the lanes' halves in runs of four, in A and B alike, which changes no sum.
-inline Sums<float, 8> wmma_halves(uint4 a, uint4 b) {
-    return Instruction<float, float, 8, 16>{{halves_of(a)}, halves_of(b), {}}.run();
+inline Sums<float, 8> wmma_halves(uint4 a, uint4 b, const Sums<float, 8>& c) {
+    return Instruction<float, float, 8, 16>{{halves_of(a)}, {halves_of(b)}, {c}}.run();
 }
 inline Sums<float, 8> wmma_fp8(uint2 a, uint2 b) {
-    return Instruction<float, float, 8, 16>{{fp8_of(a)}, fp8_of(b), {}}.run();
+    return Instruction<float, float, 8, 16>{{fp8_of(a)}, {fp8_of(b)}, {}}.run();
 }
 
 }  // namespace sparkinfer::gpu::amd
