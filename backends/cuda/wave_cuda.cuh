@@ -213,6 +213,11 @@ SI_DEVICE_FN void load_matrices_transposed(uint32_t (&m)[4], const void* row) {
                  : "memory");
 }
 
+// ptxas sees to this itself.
+SI_DEVICE_FN uint32_t unhoisted(uint32_t value) {
+    return value;
+}
+
 template <class T>
 SI_DEVICE_FN T load_result(const T* address) {
     return __ldcg(address);

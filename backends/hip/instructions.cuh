@@ -105,6 +105,11 @@ SI_DEVICE_FN Piece load_piece(const Piece* address) {
     return kReadOnce ? __builtin_nontemporal_load(address) : *address;
 }
 
+// The value, but what follows from it is not hoisted from loops, where it would hold registers.
+SI_DEVICE_FN uint32_t anew(uint32_t value) {
+    asm volatile("" : "+v"(value));
+    return value;
+}
 // Left to itself, the compiler issues a loop's matrix instructions long before it adds up their
 // results, and runs out of registers.
 template <class Sum>

@@ -2,9 +2,8 @@
 //     hidden[slot] = act(gate mx(x), up mx(x))
 //     output = sum of weight * (down mx(hidden[slot]))
 //
-// In the first kernel a block of 14 waves makes 32 hidden values of one slot. It routes for itself
-// while its loads of x are on their way, and deals the tiles to its waves, which round their share
-// of x. In the second a block makes a strip of outputs, a wave for each slot, and adds them in slot
+// In the first kernel a block of 14 waves makes 32 hidden values of one slot. It deals the tiles to its
+// waves, which round their share of x, and routes for itself. In the second a block makes a strip of outputs, a wave for each slot, and adds them in slot
 // order. It reads no padding: 384 columns are three steps.
 #pragma once
 
@@ -52,13 +51,14 @@ SI_KERNEL(scaled_expert_up, ScaledExpertArgs, (kScaledUpWarps * kLanes), 1) {
                           tile * kLanes + lane_index());
     };
     wait_for_inputs(args.header);
-    Octet octet = load_input(warp);
+    round_input(load_input(warp), shared.inputs[warp]);
     choose_experts<kScaledUpWarps * kLanes>(args.routing, args.row, shared.routing);
     const uint32_t expert = shuffle_bits(shared.routing.routes[slot].expert, 0);
 
     float sums[4][4] = {};  // the gate's two strips, then up's
     SI_NO_UNROLL
     for (uint32_t tile = warp; tile < args.gate.strip_tiles; tile += kScaledUpWarps) {
+        if (tile != warp) round_input(load_input(tile), shared.inputs[warp]);
         amd::PerLane<ScaledWeights> weights[8];
         SI_UNROLL
         for (uint32_t i = 0; i < 8; ++i) {
@@ -66,8 +66,6 @@ SI_KERNEL(scaled_expert_up, ScaledExpertArgs, (kScaledUpWarps * kLanes), 1) {
             weights[i] =
                 load_scaled_weights(side.strip(2 * block + i / 2 % 2, expert), 2 * tile + i % 2);
         }
-        if (tile != warp) octet = load_input(tile);
-        round_input(octet, shared.inputs[warp]);
         SI_UNROLL
         for (uint32_t i = 0; i < 8; ++i)
             add_scaled_step(weights[i], shared.inputs[warp], i % 2, sums[i / 2]);

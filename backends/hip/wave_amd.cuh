@@ -14,6 +14,10 @@ SI_DEVICE_FN uint8_t* shared_memory() {
     return amd::local_memory();
 }
 
+SI_DEVICE_FN uint32_t unhoisted(uint32_t value) {
+    return amd::anew(value);
+}
+
 template <class T>
 SI_DEVICE_FN T load_result(const T* address) {
     return *address;
@@ -38,6 +42,7 @@ SI_DEVICE_FN void fetch(uint64_t*, void* to, const void* from, uint32_t bytes) {
                    batch = amd::is_wave64() ? 3 : kMostBatch;
     sync_warp();
     amd::on_each_lane([&](uint32_t lane) {
+        lane = amd::anew(lane);
         SI_NO_UNROLL
         for (uint32_t first = 0; first < count; first += batch * lanes) {
             const auto place = [&](uint32_t i) {

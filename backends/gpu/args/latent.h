@@ -23,8 +23,14 @@ struct alignas(16) HeadProductShared {
 };
 
 constexpr uint32_t kLatentStepKeys = 2 * kPageKeys;
-constexpr uint32_t kMostHeadTiles = 6;  // of 16 heads, in a block
-constexpr uint32_t kLatentThreads = 2 * kMostHeadTiles * kLanes;
+// Of 16 heads, in a block, where the device allows blocks of so many threads. Smaller blocks go with
+// fewer registers.
+SI_LAYOUT uint32_t most_head_tiles(uint32_t block_threads) {
+    return block_threads > 512 ? 6 : 4;
+}
+SI_LAYOUT uint32_t latent_threads(uint32_t block_threads) {
+    return 2 * most_head_tiles(block_threads) * kLanes;
+}
 
 // A HeadTile follows for each 16 heads of the block.
 template <uint32_t kStages>

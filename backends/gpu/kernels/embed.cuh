@@ -92,8 +92,11 @@ SI_DEVICE_FN void widen_tile_row(const uint8_t* tile, uint32_t row, uint32_t col
         for (uint32_t step = part; step * 16 < lesser(columns, Format::kColumns); step += 8) {
             StepValues pairs;
             Format::values(tile, holder, step, pairs);
-            element<float2>(output, step * 8 + t) = bottom ? pairs[1] : pairs[0];
-            element<float2>(output, step * 8 + 4 + t) = bottom ? pairs[3] : pairs[2];
+            const auto own = [&](float2 upper, float2 lower) -> float2 {
+                return {bottom ? lower.x : upper.x, bottom ? lower.y : upper.y};
+            };
+            element<float2>(output, step * 8 + t) = own(pairs[0], pairs[1]);
+            element<float2>(output, step * 8 + 4 + t) = own(pairs[2], pairs[3]);
         }
     }
 }

@@ -10,6 +10,8 @@
 
 namespace sparkinfer::gpu {
 
+constexpr uint32_t kLatentThreads = latent_threads(kMostBlockThreads);
+
 // A row's sequence and position, in a pass of either width.
 struct RowPlace {
     uint8_t* sequence;

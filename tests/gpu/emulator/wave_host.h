@@ -233,6 +233,10 @@ inline void load_matrices_transposed(uint32_t (&m)[4], const void* row) {
     });
 }
 
+inline uint32_t unhoisted(uint32_t value) {
+    return value;
+}
+
 template <class T>
 T load_result(const T* address) {
     return *address;

@@ -104,6 +104,9 @@ template <bool kReadOnce>
 Piece load_piece(const Piece* address) {
     return *address;
 }
+inline uint32_t anew(uint32_t value) {
+    return value;
+}
 template <class Sum>
 void settle(Sum (&)[4]) {}
 inline uint64_t ticks_of_10_nanoseconds() {
