@@ -25,9 +25,16 @@ foreach(part src/platform src/formats src/text src/plan src/models backends/cpu 
   endif()
 endforeach()
 
+set(modules "")
+foreach(name cuda hip vulkan)
+  if(TARGET sparkinfer_${name})
+    list(APPEND modules sparkinfer_${name})
+    set_target_properties(sparkinfer_${name} PROPERTIES EXPORT_NAME ${name})
+  endif()
+endforeach()
 # Nothing links a module, so an application that adds this folder with EXCLUDE_FROM_ALL would lack it.
-if(NOT PROJECT_IS_TOP_LEVEL AND TARGET sparkinfer_cuda)
-  add_dependencies(sparkinfer sparkinfer_cuda)
+if(NOT PROJECT_IS_TOP_LEVEL AND modules)
+  add_dependencies(sparkinfer ${modules})
 endif()
 
 if(SPARKINFER_INSTALL)

@@ -3,12 +3,6 @@
 include(${CMAKE_CURRENT_LIST_DIR}/Notices.cmake)
 
 # The library looks for its modules beside itself, so they share its folder in every layout.
-set(modules "")
-if(TARGET sparkinfer_cuda)
-  list(APPEND modules sparkinfer_cuda)
-  set_target_properties(sparkinfer_cuda PROPERTIES EXPORT_NAME cuda)
-endif()
-
 if(SKBUILD)
   # A wheel cannot hold links, so its library is one file without a version in its name.
   set_property(TARGET sparkinfer PROPERTY VERSION)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from e2e.conftest import build_dir, real_model  # noqa: F401
-from outside import HERE, MODULE, QUESTION, ROOT, run
+from outside import HERE, MODULES, QUESTION, ROOT, run
 
 
 @pytest.fixture(scope="session")
@@ -24,7 +24,7 @@ def version(settings):
 
 @pytest.fixture(scope="session")
 def modules(build_dir):
-    return {path.name for path in (build_dir / "lib").glob(MODULE)}
+    return {path.name for path in (build_dir / "lib").glob(MODULES)}
 
 
 @pytest.fixture(scope="session")
@@ -65,7 +65,14 @@ def rebuild(build_dir, settings, modules, tmp_path_factory):
     names = ["CMAKE_CXX_COMPILER", "CMAKE_CXX_COMPILER_LAUNCHER", "CMAKE_CXX_FLAGS_RELEASE"]
     options = [f"-D{name}={settings.get(name, '')}" for name in [*names, "SPARKINFER_WERROR"]]
     env = {"CCACHE_BASEDIR": tmp_path_factory.getbasetemp()}
-    if not modules:
+    # The HIP module is installed as the others are, and its kernels take long to compile.
+    options.append("-DSPARKINFER_HIP=OFF")
+    if "libsparkinfer-vulkan.so" in modules:
+        names = ["SPARKINFER_GLSLC", "SPARKINFER_VULKAN_INCLUDE", "SPARKINFER_VMA_INCLUDE"]
+        options += [f"-D{name}={settings[name]}" for name in names]
+    else:
+        options.append("-DSPARKINFER_VULKAN=OFF")
+    if "libsparkinfer-cuda.so" not in modules:
         return [*options, "-DSPARKINFER_CUDA=OFF"], env
     target = settings["SPARKINFER_CUDA_TARGETS"].split(";")[-1]
     options += [
@@ -80,10 +87,11 @@ def rebuild(build_dir, settings, modules, tmp_path_factory):
 def check_answer(real_model, modules, tmp_path):
     """Runs `command MODEL QUESTION` in an empty environment, and checks the answer.
 
-    The library and its modules must all come from the folder `library`.
+    The library and its modules must all come from the folder `library`, which has every module of
+    the build but those in `without`.
     """
 
-    def check(*command, library, env=None, before_question=()):
+    def check(*command, library, env=None, before_question=(), without=()):
         result = subprocess.run(
             [*command, real_model, *before_question, QUESTION],
             env={"LD_DEBUG": "files", **(env or {})},
@@ -97,6 +105,9 @@ def check_answer(real_model, modules, tmp_path):
         paths = re.findall(r"calling init: (.*/libsparkinfer.*)", result.stderr)
         loaded = {(tmp_path / Path(path)).resolve() for path in paths}
         assert {path.parent for path in loaded} == {library.resolve()}
-        assert modules < {path.name for path in loaded}
+        expected = modules - {f"libsparkinfer-{name}.so" for name in without}
+        assert {path.name for path in library.glob(MODULES)} == expected
+        # The search for a device ends at the first module that has a discrete one.
+        assert not expected or min(expected) in {path.name for path in loaded}
 
     return check

@@ -8,7 +8,7 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
 QUESTION = "What is the capital of France?"
-MODULE = "libsparkinfer-cuda.so"
+MODULES = "libsparkinfer-*.so"
 SEARCH_PATHS = re.compile(
     r"SPARKINFER_.*|(LD_LIBRARY|LIBRARY|PKG_CONFIG|CMAKE_PREFIX)_PATH|(C|PYTHON)PATH|VIRTUAL_ENV"
 )

@@ -55,9 +55,10 @@ def test_add_subdirectory(repository, rebuild, check_answer, tmp_path):
     options, env = rebuild
     build = repository / "build-app"
     options = [*options, f"-DLIBRARY_SOURCE={repository}", "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON"]
+    options.append("-DSPARKINFER_VULKAN=OFF")
     source = shutil.copytree(HERE / "app", tmp_path / "app")
     cmake_build(source, build, *options, "-DCMAKE_BUILD_TYPE=Release", env=env)
-    check_answer(build / "ask", library=build / "sparkinfer/lib")
+    check_answer(build / "ask", library=build / "sparkinfer/lib", without=["hip", "vulkan"])
     run("cmake", "--install", build, "--prefix", tmp_path / "installed")
     assert files_in(tmp_path / "installed") == {"bin/ask"}
 

@@ -26,7 +26,7 @@ def test_the_tarball(build_dir, prefix, libdir, check_answer, tmp_path):
 
 
 @pytest.mark.skipif(not shutil.which("dpkg-shlibdeps"), reason="Debian's tools are not installed")
-def test_the_deb(build_dir, prefix, libdir, check_answer, tmp_path):
+def test_the_deb(build_dir, prefix, libdir, modules, check_answer, tmp_path):
     deb = pack("DEB", build_dir, tmp_path / "packed")
     root = tmp_path / "root"
     database = root / "var/lib/dpkg"
@@ -58,7 +58,8 @@ def test_the_deb(build_dir, prefix, libdir, check_answer, tmp_path):
 
     documents = root / "usr/share/doc/sparkinfer"
     assert "MIT" in (documents / "copyright").read_text()
-    for name in ("cli11", "json", "pcre2", "utf8proc", "xxhash", "zstd"):
+    embedded = ["cli11", "json", "pcre2", "utf8proc", "xxhash", "zstd"]
+    for name in embedded + ["vma"] * ("libsparkinfer-vulkan.so" in modules):
         assert "Copyright" in (documents / f"third-party/{name}.txt").read_text()
 
     run(*dpkg, "--purge", "sparkinfer", env=env)

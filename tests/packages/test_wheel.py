@@ -29,7 +29,7 @@ def install(pip_env, check_answer, tmp_path):
         run(*PIP, "--python", python, "install", "--no-compile", *arguments, env=env, cwd=tmp_path)
         [packages] = tmp_path.glob("venv/lib/*/site-packages")
         script = shutil.copy(HERE / "app/ask.py", tmp_path)
-        check_answer(python, script, library=packages / "sparkinfer/lib")
+        check_answer(python, script, library=packages / "sparkinfer/lib", without=["hip"])
         return python, packages
 
     return install

@@ -1,0 +1,45 @@
+// What a physical device offers, and whether that is enough.
+#pragma once
+
+#include "backend.h"
+#include "vulkan/instance.h"
+#include "vulkan/tuning.h"
+
+namespace sparkinfer::vulkan {
+
+constexpr uint32_t kArgumentBytes = 256;
+
+// The feature structs, chained. Those of matrices are included on request.
+struct Features {
+    explicit Features(bool with_matrices);
+    Features(const Features&) = delete;
+    Features& operator=(const Features&) = delete;
+
+    // Sets those that the kernels need.
+    void request();
+
+    VkPhysicalDeviceFeatures2 core{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2};
+    VkPhysicalDeviceVulkan12Features v12{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES};
+    VkPhysicalDeviceVulkan13Features v13{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_3_FEATURES};
+    VkPhysicalDeviceCooperativeMatrixFeaturesKHR matrices{
+        VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_FEATURES_KHR};
+};
+
+// Of an unusable one, only `description` is filled.
+struct Adapter {
+    Adapter(const Instance& instance, VkPhysicalDevice physical);
+
+    [[nodiscard]] Tuning tuning(si_kernels kernels) const;
+
+    VkPhysicalDevice handle;
+    si_device description{};
+    VkPhysicalDeviceProperties properties{};
+    uint32_t queue_family = 0, timestamp_bits = 0;
+    uint32_t lanes = 0;
+    bool pins_lanes = false;  // a pipeline can be given its subgroup size
+    bool has_budget = false;  // VK_EXT_memory_budget
+    MatrixShape matrices;
+    uint64_t largest_buffer = 0;
+};
+
+}  // namespace sparkinfer::vulkan

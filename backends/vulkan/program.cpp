@@ -1,0 +1,152 @@
+#include "vulkan/program.h"
+
+#include <algorithm>
+
+#include "common/pass_rules.h"
+#include "vulkan/pipelines.h"
+
+namespace sparkinfer::vulkan {
+namespace {
+
+constexpr size_t kReplayPass = std::tuple_size_v<Scratch>;
+constexpr Kernel kBeginPass{"begin_pass", kManyThreads, {sizeof(Pass) / 4}};
+
+// A pass of `rows` rows and as many outputs as its head takes.
+void add_whole_pass(Schedule& schedule, const si_plan& plan, uint32_t rows, uint32_t capacity) {
+    schedule.add_ops(0, plan.head_begin, rows, capacity);
+    schedule.add_ops(plan.head_begin, plan.op_count, std::min(rows, kNarrowRows), capacity);
+}
+
+}  // namespace
+
+Footprint::Footprint(const si_model_desc& desc) : state(desc), sizes(kReplayPass) {
+    if (desc.kernels != SI_KERNELS_BEST && desc.kernels != SI_KERNELS_PORTABLE) {
+        fail(SI_UNSUPPORTED, "a Vulkan device has only the kernel sets best and portable");
+    }
+    sizes.push_back(sizeof(Pass));
+    const std::vector<Matrix> weights(desc.weight_count);
+    for (const si_plan& plan : std::span(desc.plans, desc.plan_count)) {
+        const std::vector<Address> buffers(plan.buffer_count);
+        Schedule schedule(desc, state, {}, plan, {weights, buffers});
+        add_whole_pass(schedule, plan, plan.max_rows, desc.capacity);
+        for (size_t i = 0; i < kReplayPass; ++i) {
+            sizes[i] = std::max(sizes[i], schedule.scratch_needed[i]);
+        }
+        plan_starts.push_back(sizes.size());
+        sizes.push_back(sizeof(Pass) + plan.max_rows * sizeof(int32_t));
+        std::ranges::copy(buffer_sizes(plan), std::back_inserter(sizes));
+    }
+}
+
+Program::Program(Queue& queue, const si_model_desc& desc, const Program* target)
+    : queue_(queue),
+      desc_(desc),
+      footprint_(desc),
+      weights_(queue, desc, target != nullptr ? &target->weights_ : nullptr),
+      memory_(queue.device(), footprint_.sizes) {
+    compile();
+}
+
+// Every choice of a kernel depends on the rows only by whether they are few or many.
+void Program::compile() {
+    std::vector<Kernel> kernels = {kBeginPass};
+    for (uint32_t i = 0; i < desc_.plan_count; ++i) {
+        Schedule all = schedule(i);
+        for (const uint32_t rows : {1U, plan(i).max_rows}) {
+            add_whole_pass(all, plan(i), rows, desc_.capacity);
+        }
+        if (sample_op(plan(i)) != nullptr) all.add_logprobs(1, 0, 0);
+        for (const Step& step : all.steps) {
+            if (!step.on_host) kernels.push_back(step.dispatch.kernel);
+        }
+    }
+    queue_.device().pipelines().compile(std::move(kernels), desc_.cache_directory,
+                                        loading_threads(desc_));
+}
+
+const si_plan& Program::plan(uint32_t index) const {
+    if (index >= desc_.plan_count) fail(SI_INVALID_ARGUMENT, "there is no plan ", index);
+    return desc_.plans[index];
+}
+
+Places Program::places(uint32_t plan) const {
+    const auto own = memory_.places().subspan(footprint_.plan_starts[plan]);
+    Places result{weights_.matrices(), own.subspan(1), {}, own[0], own[0] + sizeof(Pass)};
+    std::copy_n(memory_.places().begin(), result.scratch.size(), result.scratch.begin());
+    return result;
+}
+
+Schedule Program::schedule(uint32_t plan) const {
+    const si_plan& checked = this->plan(plan);
+    return {desc_, state(), queue_.tuning(), checked, places(plan)};
+}
+
+void Program::describe(uint32_t plan, const Pass& pass, std::span<const int32_t> tokens,
+                       Address reported) {
+    describe(places(plan), pass, tokens, reported);
+}
+
+void Program::describe(const Places& places, const Pass& pass, std::span<const int32_t> tokens,
+                       Address reported) {
+    const Buffer staged = queue_.stage(sizeof pass + tokens.size_bytes());
+    std::memcpy(staged.mapped, &pass, sizeof pass);
+    std::ranges::copy(std::as_bytes(tokens), staged.mapped + sizeof pass);
+    const auto rows = static_cast<uint32_t>(tokens.size());
+    queue_.launch({kBeginPass,
+                   {std::max(divide_up(rows, kManyThreads), 1U)},
+                   BeginPassArgs{staged.address, places.pass, places.tokens, queue_.registers(),
+                                 reported, rows}});
+}
+
+void Program::run(const Step& step) {
+    step.on_host ? step.on_host(queue_) : queue_.launch(step.dispatch);
+}
+
+Program::Replayable Program::record(const Schedule& schedule) {
+    Replayable stretches;
+    const auto end = schedule.steps.end();
+    for (auto step = schedule.steps.begin(); step != end;) {
+        Recording recording = queue_.record([&] {
+            for (; step != end && !step->on_host; ++step) queue_.launch(step->dispatch);
+        });
+        stretches.push_back({std::move(recording), step != end ? step++->on_host : nullptr});
+    }
+    return stretches;
+}
+
+void Program::run(const Replayable& stretches) {
+    for (const auto& [recording, on_host] : stretches) {
+        queue_.replay(recording);
+        if (on_host) on_host(queue_);
+    }
+}
+
+void Program::run(uint32_t plan, uint32_t begin, uint32_t end, uint32_t rows, uint32_t length) {
+    const auto scheduled = [&](uint32_t most_tokens) {
+        Schedule result = schedule(plan);
+        result.add_ops(begin, end, rows, most_tokens);
+        return result;
+    };
+    if (is_wide(this->plan(plan)) && begin < this->plan(plan).head_begin) {
+        for (const Step& step : scheduled(length).steps) run(step);
+        return;
+    }
+    const std::array shape = {plan, begin, end, rows};
+    if (!recordings_.contains(shape)) recordings_.emplace(shape, record(scheduled(desc_.capacity)));
+    run(recordings_.at(shape));
+}
+
+// It has a pass of its own, since a steered one may be waiting to be sampled.
+void Program::replay(const Run& kept) {
+    Places own = places(0);
+    own.pass = memory_.places()[kReplayPass];
+    if (replay_.empty()) {
+        Schedule steps(desc_, state(), queue_.tuning(), plan(0), own);
+        steps.add_replay();
+        replay_ = record(steps);
+    }
+    describe(own, {.runs = {kept}}, {}, 0);
+    run(replay_);
+}
+
+}  // namespace sparkinfer::vulkan

@@ -1,0 +1,65 @@
+// A model's plans, with the memory that they work in and their compiled kernels.
+#pragma once
+
+#include "vulkan/schedule.h"
+#include "vulkan/weights.h"
+
+namespace sparkinfer::vulkan {
+
+// What a model needs, which depends on no device. An op that no kernel takes is an error.
+struct Footprint {
+    explicit Footprint(const si_model_desc& desc);
+
+    StateLayout state;
+    // The regions of working memory: the scratch, the replay's pass, and then for each plan its
+    // pass with its tokens, and its buffers.
+    std::vector<uint64_t> sizes;
+    std::vector<size_t> plan_starts;
+};
+
+class Program {
+public:
+    Program(Queue& queue, const si_model_desc& desc, const Program* target);
+
+    [[nodiscard]] const StateLayout& state() const { return footprint_.state; }
+    [[nodiscard]] Weights& weights() { return weights_; }
+    [[nodiscard]] const si_plan& plan(uint32_t index) const;
+    // An empty one.
+    [[nodiscard]] Schedule schedule(uint32_t plan) const;
+
+    // Queues a pass's description for the plan's kernels. The tokens are those of its rows, and
+    // are written to `reported` once resolved, unless that is 0.
+    void describe(uint32_t plan, const Pass& pass, std::span<const int32_t> tokens = {},
+                  Address reported = 0);
+    // Queues ops of the trunk or the head. No row of them lies beyond `length` tokens.
+    void run(uint32_t plan, uint32_t begin, uint32_t end, uint32_t rows, uint32_t length);
+    void run(const Step& step);
+    // Stages the recurrent state after just these rows of the last narrow pass.
+    void replay(const Run& kept);
+
+private:
+    // Recorded dispatches, and the step on the host that follows them, if any.
+    struct Stretch {
+        Recording recording;
+        std::function<void(Queue&)> on_host;
+    };
+    using Replayable = std::vector<Stretch>;
+
+    [[nodiscard]] Places places(uint32_t plan) const;
+    void describe(const Places& places, const Pass& pass, std::span<const int32_t> tokens,
+                  Address reported);
+    void compile();
+    Replayable record(const Schedule& schedule);
+    void run(const Replayable& stretches);
+
+    Queue& queue_;
+    const si_model_desc& desc_;
+    Footprint footprint_;
+    Weights weights_;
+    Arena memory_;
+    // By plan, first op, end and rows. Narrow shapes are few, and serve every position.
+    std::map<std::array<uint32_t, 4>, Replayable> recordings_;
+    Replayable replay_;
+};
+
+}  // namespace sparkinfer::vulkan

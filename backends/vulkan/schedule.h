@@ -1,0 +1,167 @@
+// Chooses the kernels of a plan's ops, and binds their arguments.
+#pragma once
+
+#include <functional>
+#include <span>
+
+#include "vulkan/arithmetic.h"
+#include "vulkan/dispatch.h"
+#include "vulkan/state_layout.h"
+#include "vulkan/tuning.h"
+
+namespace sparkinfer::vulkan {
+
+class Queue;
+
+struct Step {
+    const si_op* op;
+    const char* reason;
+    Dispatch dispatch;
+    std::function<void(Queue&)> on_host;  // instead of the dispatch
+    uint64_t bytes = 0;                   // of weights and state that it reads
+    CacheShape cache{};                   // that it reads too
+};
+
+// Regions that serve one op at a time, so that nothing in them outlasts a pause.
+using Scratch = std::array<uint64_t, SI_MAX_PROJECTIONS>;
+
+// Where a plan's operands lie. A model that is only measured has zeros.
+struct Places {
+    std::span<const Matrix> weights;
+    std::span<const Address> buffers;
+    Scratch scratch{};
+    Address pass = 0, tokens = 0;
+};
+
+inline bool is_wide(const si_plan& plan) {
+    return plan.max_rows > SI_NARROW_ROWS;
+}
+
+uint32_t vector_bytes(si_value_kind kind, uint32_t width);
+std::vector<uint64_t> buffer_sizes(const si_plan& plan);
+
+// An op that no kernel takes is an error that names it.
+class Schedule {
+public:
+    Schedule(const si_model_desc& desc, const StateLayout& state, const Tuning& tuning,
+             const si_plan& plan, const Places& places)
+        : desc_(desc), state_(state), tuning_(tuning), plan_(plan), places_(places) {}
+
+    // Ops of the trunk or of the head. No row of them lies beyond `length` tokens.
+    void add_ops(uint32_t begin, uint32_t end, uint32_t rows, uint32_t length);
+    void add_logprobs(uint32_t outputs, uint32_t top_count, Address results);
+    // Steps every recurrent state through the logged rows of the pass's first run.
+    void add_replay();
+
+    [[nodiscard]] Vectors value(int32_t index) const;
+
+    std::vector<Step> steps;
+    Scratch scratch_needed{};
+
+private:
+    // A product's operands. Without routes, slab i serves slot i.
+    struct Factor {
+        int32_t weight = SI_NONE, bias = SI_NONE;
+        Vectors source{};
+    };
+    struct Multiplication {
+        uint32_t form = kSingle;
+        Factor first, second;
+        Vectors target{};
+        uint32_t slots = 1;
+        Address routes = 0, residual = 0, shared_gate = 0;
+        bool is_routed = false;
+        si_activation activation{};
+    };
+    struct TileMap {
+        Address tiles, pairs;
+        uint32_t tile_rows, tile_count;
+    };
+
+    void require(bool condition, const char* reason) const;
+    void require_blocks(uint32_t width) const;
+    [[nodiscard]] Address vector(int32_t weight) const;
+    Address scratch(uint32_t region, uint64_t bytes);
+    // F32 vectors for each row.
+    Vectors scratch_floats(uint32_t region, uint32_t width, uint32_t slots = 1);
+    // The grid of a kernel whose threads take four columns each.
+    [[nodiscard]] Grid by_columns(uint32_t width, uint32_t slots = 1) const;
+    // The grid of a kernel whose octets take a head each.
+    [[nodiscard]] Grid by_heads(uint32_t heads) const;
+    Step& add(Dispatch dispatch, const char* reason = "it is the op's one kernel");
+    void add_op();
+
+    // schedule_by_row.cpp
+    void add_embed(int32_t table, Address tokens, const Vectors& target);
+    void add_norm(const si_norm& op);
+    void add_quantise(const si_quantise& op);
+    void add_mix(const si_mix& op);
+    void add_join(const si_join& op);
+
+    // schedule_products.cpp
+    [[nodiscard]] Factor factor(const si_product& product) const;
+    [[nodiscard]] Product bind(const Factor& factor) const;
+    [[nodiscard]] uint32_t format(const Factor& factor) const;
+    [[nodiscard]] uint32_t tile_rows(bool is_routed) const;
+    void add_product(const Multiplication& job);
+    void add_narrow_product(const Multiplication& job);
+    void add_wide_product(const Multiplication& job, const Vectors& gates = {});
+    void add_matmul(const si_matmul& op);
+
+    // schedule_experts.cpp
+    [[nodiscard]] TileMap tile_map(Address routes, uint32_t slots, uint32_t experts) const;
+    void add_route(const si_route& op, Address routes, uint32_t slots);
+    void add_tile_map(const si_route& op);
+    void add_expert_up(const si_expert_up& op);
+    void add_expert_down(const si_expert_down& op);
+    void add_prepared_experts(const si_prepared_experts& op);
+
+    // schedule_attention.cpp
+    struct Heads;
+    Cache bind_cache(const CacheShape& shape, const Heads& heads);
+    AttentionMergeArgs add_attend(const Cache& cache, const CacheShape& shape, const Heads& heads);
+    void add_attention(const si_attention& op);
+    void add_latent_attention(const si_latent_attention& op);
+
+    // schedule_delta.cpp
+    void add_scan(const RecurrentShape& shape, const DeltaScanArgs& args);
+    void add_recurrence(const RecurrentShape& shape, DeltaPrepareArgs first, DeltaFinishArgs last);
+    void add_delta_rule(const si_delta_rule& op);
+    void add_channel_delta(const si_channel_delta& op);
+
+    // schedule_exchange.cpp
+    void add_exchange(const si_exchange& op);
+
+    // schedule_head.cpp
+    void add_chain(const si_chain& op);
+    void add_sample(const si_sample& op);
+
+    const si_model_desc& desc_;
+    const StateLayout& state_;
+    Tuning tuning_;
+    const si_plan& plan_;
+    Places places_;
+    // Of the op that is being added.
+    const si_op* op_ = nullptr;
+    uint32_t rows_ = 0, length_ = 0;
+    bool is_wide_ = false;
+};
+
+constexpr uint32_t kFewThreads = 64, kManyThreads = 256;
+
+// The same vectors, cut into slots of `width` F32 values.
+inline Vectors in_slots(Vectors vectors, uint32_t width) {
+    vectors.slot_stride = 4 * width;
+    return vectors;
+}
+
+// The same F32 vectors, from a column on.
+inline Vectors from_column(Vectors vectors, uint32_t column) {
+    vectors.at += sizeof(float) * column;
+    return vectors;
+}
+
+// The room of a wide plan's tile map, which follows its routes.
+uint64_t tile_map_bytes(uint64_t pairs);
+
+}  // namespace sparkinfer::vulkan

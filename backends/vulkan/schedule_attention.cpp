@@ -1,0 +1,169 @@
+// Both attention ops: append, attend in splits, and merge.
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include "formats/blocks.h"
+#include "vulkan/schedule.h"
+
+namespace sparkinfer::vulkan {
+namespace {
+
+enum Region : uint8_t { kQueries, kSums, kWeights, kFound };
+
+constexpr uint32_t kMostQueries = 8;  // of a workgroup of `attend`
+constexpr uint32_t kMostKeySize = 640, kMostValueSize = 4 * kSplitKeys;
+// Enough workgroups of one row for a large device.
+constexpr uint32_t kWantedGroups = 256, kMostSplits = 64;
+
+// The largest multiple of a block, up to `most`, that divides both sizes.
+uint32_t common_part(uint32_t first, uint32_t second, uint32_t most) {
+    while (first % most != 0 || second % most != 0) most -= kBlock;
+    return most;
+}
+
+}  // namespace
+
+struct Schedule::Heads {
+    uint32_t count, kv_heads, key_size, value_size;
+    bool is_q8;
+    uint32_t scale_size;  // scores are divided by its root
+};
+
+// The splits depend on the op and the context alone, and so do a row's sums.
+Cache Schedule::bind_cache(const CacheShape& shape, const Heads& heads) {
+    require(heads.count % heads.kv_heads == 0, "its cache heads do not divide its heads");
+    require_blocks(heads.key_size);
+    require_blocks(heads.value_size);
+    const uint32_t group = heads.count / heads.kv_heads;
+    const uint32_t head_queries = round_up(rows_ * group, is_wide_ ? kQueryPadding : 1);
+    const uint32_t keys = shape.window != 0 ? std::min(shape.window, shape.entries) : shape.entries;
+    const uint32_t row_groups = heads.kv_heads * divide_up(group, kMostQueries);
+    const uint32_t splits =
+        std::min({divide_up(kWantedGroups, row_groups), divide_up(keys, kSplitKeys), kMostSplits});
+    return {
+        .pass = places_.pass,
+        .queries = scratch(kQueries, uint64_t{2} * heads.kv_heads * head_queries * heads.key_size),
+        .part = shape.part,
+        .entries = shape.entries,
+        .entry_bytes = shape.entry_bytes,
+        .vector_bytes = shape.vector_bytes,
+        .window = shape.window,
+        .group = group,
+        .head_queries = head_queries,
+        .splits = is_wide_ ? 1 : splits};
+}
+
+AttentionMergeArgs Schedule::add_attend(const Cache& cache, const CacheShape& shape,
+                                        const Heads& heads) {
+    const uint64_t results = uint64_t{heads.kv_heads} * cache.head_queries * cache.splits;
+    const AttendArgs args{cache,
+                          scratch(kSums, results * heads.value_size * sizeof(float)),
+                          scratch(kWeights, results * 2 * sizeof(float)),
+                          rows_,
+                          is_wide_,
+                          1 / std::sqrt(static_cast<float>(heads.scale_size))};
+    const auto [m, n, k] = tuning_.matrices;
+    if (is_wide_ && m != 0) {
+        const uint32_t part = common_part(heads.value_size, heads.value_size, 16 * n);
+        const uint32_t slice = common_part(heads.key_size, part, 128);
+        add({{"matrix_attend",
+              4 * tuning_.lanes,
+              {m, n, k, heads.key_size, heads.value_size, heads.is_q8, part, slice}},
+             {heads.value_size / part, divide_up(rows_ * cache.group, 4 * m), heads.kv_heads},
+             args},
+            "many rows, on cooperative matrices");
+    } else {
+        const uint32_t queries =
+            is_wide_ ? kMostQueries : std::min(std::bit_ceil(cache.group), kMostQueries);
+        const uint32_t parts = is_wide_ ? divide_up(rows_ * cache.group, queries)
+                                        : rows_ * divide_up(cache.group, queries);
+        add({{"attend", kSplitKeys, {heads.key_size, heads.value_size, heads.is_q8, queries}},
+             {cache.splits, parts, heads.kv_heads},
+             args},
+            is_wide_ ? "many rows, without cooperative matrices" : "up to 16 rows, in splits");
+    }
+    Step& step = steps.back();
+    step.cache = shape;
+    step.dispatch.work = uint64_t{rows_} * heads.count * (heads.key_size + heads.value_size) *
+                         std::min(length_, shape.entries) * (is_wide_ ? 2 : 8);
+    return {.cache = cache, .sums = args.sums, .weights = args.weights, .size = heads.value_size};
+}
+
+void Schedule::add_attention(const si_attention& op) {
+    const uint32_t size = op.head_size;
+    require(size <= kMostHeadSize, "its head size is above 256");
+    require(op.rope_size <= size && op.rope_size % (op.rope_pairing == SI_ROPE_NEOX ? 8 : 4) == 0,
+            "it does not turn whole runs of 4 dimensions");
+    require(op.sees_block == 0 || !is_wide_, "it sees its whole block in a wide plan");
+    const Heads heads{op.heads, op.kv_heads, size, size, desc_.kv_type == SI_KV_Q8, size};
+    const CacheShape& shape = state_.caches.at(op.cache);
+    Cache cache = bind_cache(shape, heads);
+    cache.values_offset = shape.entry_bytes / 2;
+    cache.sees_block = op.sees_block;
+    const Vectors query = in_slots(value(op.query), op.gated != 0 ? 2 * size : size);
+    const AttentionPrepareArgs args{cache,
+                                    query,
+                                    in_slots(value(op.key), size),
+                                    in_slots(value(op.value), size),
+                                    vector(op.query_norm),
+                                    vector(op.key_norm),
+                                    vector(op.frequencies),
+                                    op.query != SI_NONE ? op.heads : 0,
+                                    op.kv_heads,
+                                    size,
+                                    op.rope_size,
+                                    op.rope_pairing == SI_ROPE_NEOX,
+                                    heads.is_q8,
+                                    op.rope_scale,
+                                    op.epsilon};
+    add({{"attention_prepare", kFewThreads}, by_heads(args.heads + 2 * op.kv_heads), args},
+        "it turns and appends");
+    if (op.query == SI_NONE) return;
+
+    AttentionMergeArgs merge = add_attend(cache, shape, heads);
+    merge.target = value(op.output);
+    if (op.gated != 0) merge.sigmoid_gates = from_column(query, size);
+    merge.softplus_gates = value(op.gate);
+    add({{"attention_merge", kFewThreads}, by_columns(merge.target.width), merge},
+        "it normalises and gates");
+}
+
+// In the absorbed form at every width. The heads' two products take a slab for each slot.
+void Schedule::add_latent_attention(const si_latent_attention& op) {
+    const si_weight &key_up = desc_.weights[op.key_up], &value_up = desc_.weights[op.value_up];
+    const Vectors latent = value(op.latent), target = value(op.output);
+    const uint32_t rank = key_up.rows, query_size = key_up.columns + latent.width - rank;
+    require(!is_rotated(key_up.type) && !is_rotated(value_up.type),
+            "its heads' matrices are rotated");
+    require(latent.width <= kMostKeySize && rank <= kMostValueSize,
+            "its entries exceed 640 values, or its latent 512");
+    require_blocks(value_up.rows);
+    const Heads heads{op.heads, 1, latent.width, rank, false, query_size};
+    const CacheShape& shape = state_.latent_caches.at(op.cache);
+    const Cache cache = bind_cache(shape, heads);
+    const Vectors query = in_slots(value(op.query), query_size);
+    add({{"latent_append", kManyThreads},
+         {1, rows_},
+         LatentAppendArgs{cache, latent, from_column(query, key_up.columns), vector(op.latent_norm),
+                          rank, op.epsilon}},
+        "it normalises and appends");
+    const Vectors absorbed{cache.queries, 2 * latent.width * op.heads, 2 * latent.width, rank,
+                           kHalves};
+    add_product({.first = {op.key_up, SI_NONE, query}, .target = absorbed, .slots = op.heads});
+    steps.back().dispatch.is_independent = true;
+
+    AttentionMergeArgs merge = add_attend(cache, shape, heads);
+    merge.target = scratch_floats(kFound, op.heads * rank);
+    add({{"attention_merge", kFewThreads}, by_columns(merge.target.width), merge}, "it normalises");
+    const Vectors expanded = scratch_floats(kQueries, target.width);
+    add_product({.first = {op.value_up, SI_NONE, in_slots(merge.target, rank)},
+                 .target = in_slots(expanded, value_up.rows),
+                 .slots = op.heads});
+    add({{"quantise", kFewThreads},
+         by_columns(target.width),
+         QuantiseArgs{expanded, target, value(op.gate).at}},
+        "it gates and stores");
+}
+
+}  // namespace sparkinfer::vulkan

@@ -1,0 +1,76 @@
+// Embed, norm, quantise, mix and join, which have the same kernels at every width.
+#include <algorithm>
+
+#include "common/rotation.h"
+#include "formats/blocks.h"
+#include "vulkan/schedule.h"
+
+namespace sparkinfer::vulkan {
+
+void Schedule::add_embed(int32_t table, Address tokens, const Vectors& target) {
+    const si_weight& weight = desc_.weights[table];
+    require_blocks(weight.columns);
+    require(!is_rotated(weight.type) && weight.factors == nullptr,
+            "its table has a rotation or factors");
+    add({{"embed", kFewThreads, {format({table})}},
+         by_columns(weight.columns),
+         EmbedArgs{places_.weights[table], target, tokens, weight.rows}})
+        .bytes = rows_ * row_bytes(weight.type, weight.columns);
+}
+
+void Schedule::add_norm(const si_norm& op) {
+    const Vectors source = value(op.input);
+    require_blocks(source.width);
+    const bool opens_head = op_ == plan_.ops + plan_.head_begin;
+    const NormArgs args{source,
+                        value(op.output),
+                        value(op.packed),
+                        vector(op.weight),
+                        opens_head ? places_.pass : 0,
+                        0,
+                        op.epsilon};
+    add({{"norm", kManyThreads}, {1, rows_}, args}).bytes = source.width * sizeof(float);
+}
+
+void Schedule::add_quantise(const si_quantise& op) {
+    const Vectors source = value(op.input), target = value(op.output);
+    const uint32_t slots = plan_.values[op.input].slots;
+    require_blocks(source.width);
+    if (op.rotates == 0) {
+        add({{"quantise", kFewThreads},
+             by_columns(source.width, slots),
+             QuantiseArgs{source, target}});
+        return;
+    }
+    require(source.width % rotation::kSize == 0, "it rotates a width that 256 does not divide");
+    RotateArgs args{source, target, vector(op.divisors)};
+    std::ranges::copy(rotation::kBefore.words, args.before);
+    std::ranges::copy(rotation::kAfter.words, args.after);
+    add({{"rotate", rotation::kSize / 2}, {source.width / rotation::kSize, rows_, slots}, args},
+        "its weights are stored rotated");
+}
+
+void Schedule::add_mix(const si_mix& op) {
+    MixArgs args{{}, value(op.output), vector(op.scores), op.count, op.epsilon};
+    static_assert(std::size(MixArgs{}.candidates) == SI_MAX_CANDIDATES);
+    require_blocks(args.target.width);
+    for (uint32_t i = 0; i < op.count; ++i) args.candidates[i] = value(op.candidates[i]).at;
+    add({{"mix", kManyThreads}, {1, rows_}, args});
+}
+
+void Schedule::add_join(const si_join& op) {
+    const Vectors target = value(op.output);
+    const uint32_t width = target.width / op.count;
+    require_blocks(width);
+    for (uint32_t i = 0; i < op.count; ++i) {
+        const si_part& part = op.parts[i];
+        require_blocks(part.first);
+        Vectors source = from_column(value(part.input), part.first);
+        source.width = width;
+        const NormArgs args{source, target, {}, vector(part.norm), 0, i * width, op.epsilon};
+        add({{"norm", kManyThreads}, {1, rows_}, args}, "each part is a norm or a copy")
+            .dispatch.is_independent = i != 0;
+    }
+}
+
+}  // namespace sparkinfer::vulkan

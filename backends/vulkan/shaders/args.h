@@ -1,0 +1,268 @@
+// What the host and the shaders share: the pass in device memory, and each kernel's push constants.
+// It is both C++ and GLSL. Nested structs are multiples of 8 bytes, so both lay them out alike.
+#ifndef SPARKINFER_VULKAN_ARGS_H
+#define SPARKINFER_VULKAN_ARGS_H
+
+#ifdef __cplusplus
+#include <cstdint>
+namespace sparkinfer::vulkan {
+using uint = uint32_t;
+using Address = uint64_t;  // on the device; 0 is none
+#else
+#define Address uint64_t
+#endif
+
+const uint kBlock = 32;  // values that share an 8-bit scale
+const uint kOctet = 8;   // lanes that take a block, four values each, or a strip, a row each
+const uint kNarrowRows = 16;
+const uint kMostExperts = 1024;
+const uint kMostSlots = 16;
+const uint kMostHeadSize = 256;
+const uint kSplitKeys = 128;    // that attention deals to a split at a time
+const uint kQueryPadding = 64;  // a cache head's queries are padded to a multiple of this
+const uint kConvHistory = 3;    // earlier inputs that the delta rule's convolution reads
+const uint kScanRows = 32;      // of a state matrix, in one workgroup
+const uint kTokenGroup = 256;   // logits that share a maximum
+const uint kMostTokenGroups = 4095;
+const uint kPlainTile = 64;  // rows and outputs of a wide product without matrix instructions
+
+// As si_value_kind.
+const uint kFloats = 0;
+const uint kQ8 = 1;
+const uint kHalves = 2;
+
+// A Q8 vector has its codes, and then for each block a scale and the 16-bit sums of its two halves.
+struct Vectors {
+    Address at;
+    uint row_stride, slot_stride, width, kind;
+};
+
+struct Route {
+    uint expert;
+    float weight;
+};
+
+// Rows of one sequence. `tokens` follows the one last sampled, and `parts` lists the addresses of
+// its caches and recurrent states.
+struct Run {
+    Address tokens, parts;
+    uint first, count, position;
+    uint copy;     // of the recurrent state, which is current
+    uint history;  // where that copy's convolution inputs start
+    uint padding;
+};
+
+struct Output {
+    Address tokens, bias, mask;
+    uint64_t seed;
+    uint row, position;
+    float temperature, top_p, min_p, repetition_penalty, presence_penalty, frequency_penalty;
+    uint top_k, penalty_window;
+};
+
+// Entry i of `runs` is that of row i. A wide pass repeats its one run.
+struct Pass {
+    Run runs[kNarrowRows];
+    Output outputs[kNarrowRows];
+    Address sampled;
+};
+
+struct BeginPassArgs {
+    Address source, pass;  // the rows' tokens follow the source's Pass
+    Address tokens, registers, reported;
+    uint rows;
+};
+
+struct Slab {
+    Address tiles;
+    float factor;
+    uint padding;
+};
+
+// `slabs` lists them if they have factors or lie apart.
+struct Matrix {
+    Address tiles, slabs, codebook, bias;
+    uint64_t slab_bytes;
+    uint strip_tiles, blocks;
+};
+
+struct Product {
+    Matrix matrix;
+    Vectors source;
+};
+
+struct Limits {
+    float gate, up;
+};
+
+// What a narrow product makes of its first and second matrix.
+const uint kSingle = 0;
+const uint kGated = 1;
+const uint kSummed = 2;
+
+struct NarrowProductArgs {
+    Product first, second;
+    Vectors target;
+    Address residual, routes, shared_gate;
+    Limits limits;
+    uint rows, outputs, slots, slices;
+};
+
+// `count` pairs of row and slot from `first` on, which chose one expert.
+struct ExpertTile {
+    uint expert, first, count, padding;
+};
+
+struct WideProductArgs {
+    Product product;
+    Vectors target, gates;
+    Address residual, tiles, pairs;
+    Limits limits;
+    uint rows, outputs, slots;
+};
+
+struct TileMapArgs {
+    Address routes, tiles, pairs;
+    uint pair_count, experts, tile_rows, tile_count;
+};
+
+struct CombineArgs {
+    Vectors routed, target;
+    Address routes, shared_part, shared_gate, residual;
+    uint slots;
+};
+
+struct RouteArgs {
+    Address logits, bias, routes;
+    uint experts, slots, by_sigmoid, normalises;
+    float scale;
+};
+
+struct EmbedArgs {
+    Matrix table;
+    Vectors target;
+    Address tokens;
+    uint vocabulary;
+};
+
+// With a `pass`, row i of the targets comes from the row of its output i.
+struct NormArgs {
+    Vectors source, target, packed;
+    Address weight, pass;
+    uint first_column;
+    float epsilon;
+};
+
+struct QuantiseArgs {
+    Vectors source, target;
+    Address gates;
+};
+
+struct RotateArgs {
+    Vectors source, target;
+    Address divisors;
+    uint before[8], after[8];
+};
+
+struct RoundMxfp8Args {
+    Vectors source, target;
+    uint is_activation;
+};
+
+struct MixArgs {
+    Address candidates[16];
+    Vectors target;
+    Address scores;
+    uint count;
+    float epsilon;
+};
+
+// An entry has each head's key and then each head's value. A Q8 vector there has its codes and then
+// F16 scales. Queries are F16, by cache head, row and head: `head_queries` to a cache head.
+struct Cache {
+    Address pass, queries;
+    uint part, entries, entry_bytes, vector_bytes, values_offset;
+    uint window, sees_block, group, head_queries, splits;
+};
+
+struct AttentionPrepareArgs {
+    Cache cache;
+    Vectors query, key, value;
+    Address query_norm, key_norm, frequencies;
+    uint heads, kv_heads, size, rope_size, is_neox, is_q8;
+    float rope_scale, epsilon;
+};
+
+struct LatentAppendArgs {
+    Cache cache;
+    Vectors latent, direct;
+    Address norm;
+    uint rank;
+    float epsilon;
+};
+
+// Each query and split gets its unnormalised sum, and its largest score and total weight.
+struct AttendArgs {
+    Cache cache;
+    Address sums, weights;
+    uint rows, is_wide;
+    float scale;
+};
+
+struct AttentionMergeArgs {
+    Cache cache;
+    Vectors target, sigmoid_gates, softplus_gates;
+    Address sums, weights;
+    uint size;
+};
+
+// A part has two copies of the state, each its matrices and then the convolution's inputs, and a
+// log of a narrow pass's prepared rows. A wide pass has those in `prepared` instead. Such a row has
+// q, k and v, then the decays, then the strengths.
+struct Recurrence {
+    Address pass, prepared;
+    uint part, copy_bytes, matrix_bytes, row_bytes;
+    uint key_heads, value_heads;
+};
+
+struct DeltaPrepareArgs {
+    Recurrence state;
+    Vectors query, key, value, alpha, beta;
+    Address conv, decay_rate, decay_bias;
+    float decay_floor, epsilon;
+};
+
+struct DeltaScanArgs {
+    Recurrence state;
+    Address results;
+};
+
+struct DeltaFinishArgs {
+    Vectors results, gates, target;
+    Address norm;
+    uint size, by_channel;
+    float epsilon;
+};
+
+// A candidate is a pair of a value and its token.
+struct SampleArgs {
+    Address pass, logits, adjusted, candidates;
+    uint vocabulary;
+};
+
+struct LogprobsArgs {
+    Address pass, logits, results;
+    uint vocabulary, top_count;
+};
+
+struct ChainArgs {
+    Vectors logits, target;
+    Address pass, places, shifts, candidates, previous;
+    uint first_output, outputs, lead, shifts_by_place;
+};
+
+#ifdef __cplusplus
+}  // namespace sparkinfer::vulkan
+#endif
+
+#endif

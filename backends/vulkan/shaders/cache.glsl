@@ -1,0 +1,33 @@
+// The attention cache, and which of its keys a row sees.
+#include "vectors.glsl"
+
+const float kUnseen = -1e30;  // the score of a key that a query does not see
+
+Address find_cache(Cache cache, Run run) {
+    return Addresses(run.parts).at[cache.part];
+}
+
+Address entry_at(Cache cache, Address entries, uint position) {
+    return entries + uint64_t(cache.window != 0 ? position % cache.entries : position) * cache.entry_bytes;
+}
+
+// The first position, and the one after the last.
+uvec2 seen_keys(Cache cache, Run run, uint row) {
+    const uint end = position_of(run, row) + 1;
+    return uvec2(cache.window != 0 ? end - min(end, cache.window) : 0,
+                 cache.sees_block != 0 ? run.position + run.count : end);
+}
+
+// Among all queries of the pass.
+uint query_index(Cache cache, uint row, uint head) {
+    return head / cache.group * cache.head_queries + row * cache.group + head % cache.group;
+}
+
+float cached_scale(Address vector, uint size, uint column) {
+    return unpackHalf2x16(Words(vector + size).at[column / (2 * kBlock)])[column / kBlock % 2];
+}
+
+vec4 load_cached(bool is_q8, Address vector, uint size, uint column) {
+    if (!is_q8) return from_halves(WordPairs(vector).at[column / 4]);
+    return cached_scale(vector, size, column) * from_codes(Words(vector).at[column / 4]);
+}

@@ -1,0 +1,38 @@
+// Sorts the pairs of row and slot by expert, and cuts each expert's into tiles. One workgroup does
+// it all. The order within an expert varies, and no result depends on it.
+#version 460
+#include "common.glsl"
+
+ARGUMENTS(TileMapArgs);
+ARRAY(ExpertTiles, ExpertTile, 16);
+
+shared uint counts[kMostExperts], next_pair[kMostExperts], used_tiles;
+
+void main() {
+    const uint thread = thread_index();
+    for (uint expert = thread; expert < args.experts; expert += kThreads) counts[expert] = 0;
+    barrier();
+    for (uint pair = thread; pair < args.pair_count; pair += kThreads) {
+        atomicAdd(counts[Routes(args.routes).at[pair].expert], 1);
+    }
+    barrier();
+    for (uint expert = thread; expert < args.experts; expert += kThreads) {
+        uint first = 0, tile = 0;
+        for (uint earlier = 0; earlier < expert; ++earlier) {
+            first += counts[earlier];
+            tile += divide_up(counts[earlier], args.tile_rows);
+        }
+        next_pair[expert] = first;
+        for (uint done = 0; done < counts[expert]; done += args.tile_rows) {
+            ExpertTiles(args.tiles).at[tile++] = ExpertTile(expert, first + done, min(args.tile_rows, counts[expert] - done), 0);
+        }
+        if (expert == args.experts - 1) used_tiles = tile;
+    }
+    barrier();
+    for (uint tile = used_tiles + thread; tile < args.tile_count; tile += kThreads) {
+        ExpertTiles(args.tiles).at[tile] = ExpertTile(0, 0, 0, 0);
+    }
+    for (uint pair = thread; pair < args.pair_count; pair += kThreads) {
+        Words(args.pairs).at[atomicAdd(next_pair[Routes(args.routes).at[pair].expert], 1)] = pair;
+    }
+}

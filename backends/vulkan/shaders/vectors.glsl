@@ -1,0 +1,72 @@
+// Reading and writing values, four columns at a time.
+#include "maths.glsl"
+
+Address vector_at(Vectors vectors, uint row, uint slot) {
+    return vectors.at + uint64_t(row) * vectors.row_stride + slot * vectors.slot_stride;
+}
+
+vec4 load_floats(Address vector, uint column) {
+    return FloatQuads(vector).at[column / 4];
+}
+
+vec4 from_halves(uvec2 words) {
+    return vec4(unpackHalf2x16(words.x), unpackHalf2x16(words.y));
+}
+
+vec4 from_codes(uint word) {
+    const int codes = int(word);
+    return vec4(bitfieldExtract(codes, 0, 8), bitfieldExtract(codes, 8, 8),
+                bitfieldExtract(codes, 16, 8), codes >> 24);
+}
+
+// To nearest even, saturating. Some devices' own conversion rounds towards zero.
+uint to_half(float value) {
+    const uint bits = floatBitsToUint(value), magnitude = min(bits & 0x7fffffffu, 0x477fe000u);
+    const uint rounded = magnitude < 0x38800000u
+                             ? uint(roundEven(uintBitsToFloat(magnitude) * 16777216.0))
+                             : (magnitude - 0x38000000u + 0xfffu + (magnitude >> 13 & 1u)) >> 13;
+    return (bits & 0x7fffffffu) > 0x7f800000u ? 0x7e00u : bits >> 16 & 0x8000u | rounded;
+}
+
+uvec2 to_halves(vec4 values) {
+    return uvec2(to_half(values.x) | to_half(values.y) << 16, to_half(values.z) | to_half(values.w) << 16);
+}
+
+// The largest magnitude of an octet's block, or a NaN if it has one.
+float block_magnitude(vec4 values) {
+    const uvec4 bits = floatBitsToUint(values) & 0x7fffffffu;
+    return uintBitsToFloat(octet_max(max(max(bits.x, bits.y), max(bits.z, bits.w))));
+}
+
+// The rule of SI_VALUE_Q8, on an octet's block.
+ivec4 quantise_block(vec4 values, out float scale) {
+    const float magnitude = block_magnitude(values);
+    scale = magnitude / 127;
+    const bool has_inverse = is_finite(magnitude) && magnitude > 3.7322e-37;
+    return has_inverse ? ivec4(roundEven(values * divide_exactly(127, magnitude))) : ivec4(0);
+}
+
+uint pack_codes(ivec4 codes) {
+    const uvec4 bytes = uvec4(codes) & 255u;
+    return bytes.x | bytes.y << 8 | bytes.z << 16 | bytes.w << 24;
+}
+
+// An octet stores a block together.
+void store(Vectors target, Address vector, uint column, vec4 values) {
+    if (target.kind == kFloats) {
+        FloatQuads(vector).at[column / 4] = values;
+    } else if (target.kind == kHalves) {
+        WordPairs(vector).at[column / 4] = to_halves(values);
+    } else {
+        float scale;
+        const ivec4 codes = quantise_block(values, scale);
+        int sum = codes.x + codes.y + codes.z + codes.w;
+        sum += subgroupShuffleXor(sum, 1);
+        sum += subgroupShuffleXor(sum, 2);
+        const uint sums = uint(sum) & 0xffffu | uint(subgroupShuffleXor(sum, 4)) << 16;
+        Words(vector).at[column / 4] = pack_codes(codes);
+        if (column % kBlock == 0) {
+            WordPairs(vector + target.width).at[column / kBlock] = uvec2(floatBitsToUint(scale), sums);
+        }
+    }
+}

@@ -1,0 +1,22 @@
+// What the choice of kernels knows about a device.
+#pragma once
+
+#include <cstdint>
+
+namespace sparkinfer::vulkan {
+
+// Of cooperative matrices with F16 operands and F32 sums; all 0 if there are none.
+struct MatrixShape {
+    uint32_t m = 0, n = 0, k = 0;
+};
+
+struct Tuning {
+    uint32_t lanes = 32;  // of a subgroup
+    bool integer_dots = false;
+    MatrixShape matrices;
+    // The multiply-adds in one submission, which a slow device of its kind ends in a fraction of a
+    // watchdog's two seconds.
+    uint64_t submission_work = 0;
+};
+
+}  // namespace sparkinfer::vulkan
