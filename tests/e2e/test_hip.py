@@ -1,0 +1,216 @@
+"""The HIP module on random weights: over a stand-in for AMD's runtime, which sends launches to the
+emulator, and on a card if there is one.
+
+The emulator is slow, so it takes fewer cases, fewer tokens and smaller models.
+"""
+
+import contextlib
+import ctypes
+import functools
+import json
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+from conftest import TOOLS
+from test_golden import CASES
+from test_gpu import VOCABULARY, sized
+
+TARGETS = ["gfx950", "gfx1201"]
+HIP = ("--backend", "hip")
+ARCHITECTURES = ["llama", "qwen3", "qwen3moe", "qwen35", "qwen35moe", "laguna", "kimi-k3"]
+
+
+@dataclass(frozen=True)
+class Card:
+    env: dict
+    emulated: bool
+
+
+@pytest.fixture(scope="session", autouse=True)
+def module(build_dir):
+    if not (build_dir / "lib" / "libsparkinfer-hip.so").exists():
+        pytest.skip("this build has no HIP module")
+
+
+@pytest.fixture(scope="session")
+def stand_in(build_dir):
+    """Gives the environment in which the stand-in has these cards and settings."""
+
+    def environment(cards, **settings):
+        named = {f"SPARKINFER_TEST_HIP_{name.upper()}": value for name, value in settings.items()}
+        folder = build_dir / "hip-stand-in"
+        return {"LD_LIBRARY_PATH": folder, "SPARKINFER_TEST_HIP_CARDS": cards, **named}
+
+    return environment
+
+
+@pytest.fixture(scope="session")
+def devices(sparkinfer):
+    def run(env=None):
+        found = json.loads(sparkinfer("devices", "--json", env=env).stdout)
+        return [device for device in found if device["backend"] == "hip"]
+
+    return run
+
+
+@pytest.fixture(scope="session", params=[*TARGETS, "device"])
+def card(request, stand_in, devices):
+    if request.param != "device":
+        return Card(stand_in(request.param), emulated=True)
+    found = devices()
+    if not any(device["available"] for device in found):
+        pytest.skip(f"there is no AMD card, so only the emulator runs: {found[0]['reason']}")
+    return Card({}, emulated=False)
+
+
+@pytest.fixture(scope="session")
+def dense(synth):
+    return synth("tiny-llama", *sized(layers=1))
+
+
+@pytest.fixture(scope="session")
+def hybrid(synth):
+    return synth(
+        "tiny-qwen35moe", *sized(heads=2, kv_heads=1, k_heads=1, v_heads=1, experts=4, top_k=2)
+    )
+
+
+@pytest.fixture
+def logits(sparkinfer, tmp_path):
+    """Gives a model's logits as a row of bit patterns for each token."""
+
+    def run(env, model, count, batch, *flags):
+        out = tmp_path / "logits.f32"
+        tokens = " ".join(str((37 + 101 * index) % VOCABULARY) for index in range(count))
+        arguments = ["--tokens", "-", "--out", out, "--batch", batch, *HIP, *flags]
+        sparkinfer("logits", model, *arguments, stdin=tokens, env=env)
+        rows = np.fromfile(out, np.float32).reshape(count, VOCABULARY)
+        assert np.isfinite(rows).all() and (rows.std(axis=1) > 0).all()
+        return rows.view(np.uint32)
+
+    return run
+
+
+def has_runtime():
+    for folder in ["", "/opt/rocm/lib/"]:
+        for version in [7, 6]:
+            with contextlib.suppress(OSError):
+                return bool(ctypes.CDLL(f"{folder}libamdhip64.so.{version}"))
+    return False
+
+
+without_rocm = pytest.mark.skipif(has_runtime(), reason="this machine's own ROCm would be found")
+
+
+@pytest.fixture
+def check_refusal(sparkinfer, devices, dense):
+    """The module must be listed with the reason, refuse with it, and be passed over by `auto`."""
+
+    def check(env, reason):
+        [device] = devices(env)
+        assert not device["available"] and reason in device["reason"]
+        refusal = sparkinfer("info", dense, *HIP, env=env, status=1)
+        assert f"cannot use the hip backend: {device['reason']}" in refusal.stderr
+        assert json.loads(sparkinfer("info", dense, "--json", env=env).stdout)["backend"] != "hip"
+
+    return check
+
+
+def make_runtime(folder, *flags):
+    """Gives the environment of a library with the runtime's name and none of its calls."""
+    command = ["cc", "-shared", "-x", "c", "/dev/null", "-o", folder / "libamdhip64.so.7", *flags]
+    subprocess.run(command, check=True)
+    return {"LD_LIBRARY_PATH": folder}
+
+
+@without_rocm
+def test_no_runtime(check_refusal):
+    check_refusal({}, "no AMD runtime")
+
+
+@without_rocm
+def test_a_runtime_that_misses_a_library_names_it(check_refusal, tmp_path):
+    make_runtime(tmp_path)
+    needed = (tmp_path / "libamdhip64.so.7").rename(tmp_path / "libneeded.so")
+    env = make_runtime(tmp_path, f"-L{tmp_path}", "-Wl,--no-as-needed", "-lneeded")
+    needed.unlink()
+    check_refusal(env, "does not load: libneeded.so")
+
+
+def test_a_runtime_that_lacks_a_call(check_refusal, tmp_path):
+    check_refusal(make_runtime(tmp_path), "too old: it lacks hip")
+
+
+def test_no_card(check_refusal, stand_in):
+    check_refusal(stand_in(""), "finds no card")
+
+
+def test_a_card_without_kernels(check_refusal, stand_in):
+    check_refusal(stand_in("gfx942"), "no kernels for gfx942, only for gfx950 and gfx1201")
+
+
+@without_rocm
+def test_rocm_6_is_found(devices, stand_in, tmp_path):
+    env = stand_in("gfx1201")
+    (tmp_path / "libamdhip64.so.6").symlink_to(env["LD_LIBRARY_PATH"] / "libamdhip64.so.7")
+    assert devices(env | {"LD_LIBRARY_PATH": tmp_path})[0]["available"]
+
+
+def test_each_card_of_several_gets_its_own_kernels(sparkinfer, devices, stand_in, dense):
+    env = stand_in("gfx1036,gfx1201,gfx950")
+    assert [device["available"] for device in devices(env)] == [False, True, True]
+    for flags, target in [([], "gfx1201"), (["--device", 2], "gfx950")]:
+        described = json.loads(sparkinfer("info", dense, "--json", *HIP, *flags, env=env).stdout)
+        assert described["device"] == f"emulated {target}"
+    refusal = sparkinfer("info", dense, *HIP, "--device", 0, env=env, status=1)
+    assert "no kernels for gfx1036" in refusal.stderr
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_wrong_matrix_layouts_bring_the_plain_kernels(sparkinfer, stand_in, dense, logits, target):
+    sound, faulty = stand_in(target), stand_in(target, wrong_layout=1)
+    quiet = sparkinfer("info", dense, "--json", *HIP, env=sound)
+    assert "kernel_notice" not in json.loads(quiet.stdout) and not quiet.stderr
+    warned = sparkinfer("info", dense, "--json", *HIP, env=faulty)
+    notice = json.loads(warned.stdout)["kernel_notice"]
+    assert "without matrix instructions" in notice and notice in warned.stderr
+    for count, batch in [(2, 1), (17, 17)]:
+        plain = logits(sound, dense, count, batch, "--kernels", "portable")
+        np.testing.assert_array_equal(logits(faulty, dense, count, batch), plain)
+
+
+@pytest.mark.parametrize("build", ["best", "portable"])
+def test_selftest(card, sparkinfer, build):
+    result = sparkinfer("selftest", *HIP, "--kernels", build, env=card.env, timeout=1800)
+    *checks, summary = result.stdout.splitlines()
+    assert checks and summary == f"{len(checks)} passed, 0 failed"
+    assert "without matrix instructions" not in result.stderr
+
+
+@pytest.mark.parametrize(
+    "card, golden, batches, build",
+    [(target, name, "1024", "best") for target in TARGETS for name in ARCHITECTURES]
+    + [("device", c, "1,7,17,100,1024", build) for c in CASES for build in ["best", "portable"]],
+    indirect=["card"],
+)
+def test_logits_match_the_reference(program, card, golden, batches, build):
+    check = [sys.executable, TOOLS / "check_golden.py", program, "--only", f"^{golden}$"]
+    command = [*check, "--batch", batches, "--", *HIP, "--kernels", build]
+    env = {**os.environ, **{name: str(value) for name, value in card.env.items()}}
+    result = subprocess.run(command, capture_output=True, text=True, env=env)
+    summary = f"\n{batches.count(',') + 1} passed, 0 failed\n"
+    assert result.stdout.endswith(summary), result.stdout + result.stderr
+
+
+@pytest.mark.parametrize("kind", ["dense", "hybrid"])
+def test_a_row_is_identical_at_narrow_widths(request, card, logits, kind):
+    run = functools.partial(
+        logits, card.env, request.getfixturevalue(kind), 18 if card.emulated else 150
+    )
+    alone = run(1)
+    for width in [3, 9, 16] if card.emulated else range(2, 17):
+        np.testing.assert_array_equal(run(width), alone, f"width {width}")

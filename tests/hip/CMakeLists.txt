@@ -1,0 +1,61 @@
+# HIP's headers: those that scripts/deps unpacks, and an installed ROCm's.
+file(GLOB version_headers ${PROJECT_SOURCE_DIR}/.venv/hip/*/hip/hip_version.h
+     /opt/rocm/include/hip/hip_version.h)
+foreach(header IN LISTS version_headers)
+  file(STRINGS ${header} line REGEX "define HIP_VERSION_MAJOR")
+  string(REGEX MATCH "[0-9]+" version "${line}")
+  string(REPLACE /hip/hip_version.h "" folder ${header})
+  if(version GREATER_EQUAL 6 AND NOT TARGET test_hip_abi_${version})
+    sparkinfer_test(hip_abi_${version} SOURCES abi_test.cpp)
+    target_include_directories(test_hip_abi_${version} PRIVATE ${PROJECT_SOURCE_DIR}/backends)
+    target_include_directories(test_hip_abi_${version} SYSTEM PRIVATE ${folder})
+    target_compile_definitions(test_hip_abi_${version}
+      PRIVATE __HIP_PLATFORM_AMD__ __HIP_DISABLE_CPP_FUNCTIONS__)
+  endif()
+endforeach()
+foreach(version 6 7)
+  if(NOT TARGET test_hip_abi_${version})
+    add_test(NAME hip_abi_${version} COMMAND ${CMAKE_COMMAND} -E echo
+             "skipped: there are no headers of ROCm ${version}; scripts/deps --all fetches them")
+    set_tests_properties(hip_abi_${version} PROPERTIES SKIP_REGULAR_EXPRESSION skipped)
+  endif()
+endforeach()
+
+add_subdirectory(emulator)
+if(NOT TARGET sparkinfer_hip)
+  return()
+endif()
+
+# A stand-in for AMD's runtime: use it with LD_LIBRARY_PATH=build/hip-stand-in.
+find_package(nlohmann_json 3.10 REQUIRED)
+add_library(sparkinfer_hip_stand_in SHARED stand_in/code_object.cpp stand_in/devices.cpp
+            stand_in/kernels.cpp stand_in/machine.cpp stand_in/memory.cpp)
+target_include_directories(sparkinfer_hip_stand_in PUBLIC .. ${PROJECT_SOURCE_DIR}/backends)
+target_link_libraries(sparkinfer_hip_stand_in
+  PRIVATE sparkinfer_amd_emulator sparkinfer_platform nlohmann_json::nlohmann_json)
+set_target_properties(sparkinfer_hip_stand_in PROPERTIES OUTPUT_NAME amdhip64 SOVERSION 7
+  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/hip-stand-in)
+
+find_package(Python3 REQUIRED COMPONENTS Interpreter)
+if("gfx1201" IN_LIST SPARKINFER_HIP_IMAGES)
+  sparkinfer_test(hip_failures SOURCES failures_test.cpp LINK sparkinfer sparkinfer_hip_stand_in)
+  add_dependencies(test_hip_failures sparkinfer_hip)
+  set(model ${CMAKE_CURRENT_BINARY_DIR}/one-layer.gguf)
+  target_compile_definitions(test_hip_failures
+    PRIVATE STAND_IN_FOLDER=nullptr TINY_MODELS="${CMAKE_CURRENT_BINARY_DIR}/")
+  add_test(NAME write_hip_model
+    COMMAND ${Python3_EXECUTABLE} ${PROJECT_SOURCE_DIR}/tests/tools/synth_gguf.py tiny-llama ${model}
+            --type=Q8_0 --set=layers=1 --set=embd=64 --set=ff=64 --set=heads=1 --set=kv_heads=1)
+  set_tests_properties(write_hip_model PROPERTIES FIXTURES_SETUP hip_model)
+  set(settings CARDS=gfx1036,gfx1201 PROCESSORS=1 MEBIBYTES=1024)
+  list(TRANSFORM settings PREPEND SPARKINFER_TEST_HIP_)
+  set_tests_properties(hip_failures PROPERTIES FIXTURES_REQUIRED hip_model ENVIRONMENT "${settings}")
+endif()
+
+add_executable(hip_kernel_list kernel_list.cpp)
+target_link_libraries(hip_kernel_list PRIVATE sparkinfer_platform nlohmann_json::nlohmann_json)
+foreach(name IN LISTS SPARKINFER_HIP_IMAGES)
+  add_test(NAME hip_audit_${name}
+    COMMAND ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/audit_images.py
+            ${PROJECT_BINARY_DIR}/backends/hip/kernels-${name} --list $<TARGET_FILE:hip_kernel_list>)
+endforeach()
