@@ -259,7 +259,12 @@ void Executor::find_weights() {
     for (uint32_t i = 0; i < weights_.size(); ++i) {
         if (weights_[i].data == nullptr && is_borrowed(desc, i)) {
             const Executor& target = unwrap(desc.companion.target);
-            weights_[i] = target.weights_[checked_lender(desc, i, target.program_.desc)];
+            const StoredWeight lent = target.weights_[checked_lender(desc, i, target.program_.desc)];
+            if (lent.strip_rows != 0 && find_uses(desc)[i] == WeightUse::kNeedsRows) {
+                fail(SI_UNSUPPORTED, desc.weights[i].name,
+                     " is interleaved in the target, and so cannot take float inputs");
+            }
+            weights_[i] = lent;
         }
         if (weights_[i].data == nullptr) {
             fail(SI_INVALID_ARGUMENT, desc.weights[i].name, " has not been loaded");

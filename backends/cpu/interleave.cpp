@@ -41,27 +41,42 @@ bool can_interleave(const si_weight& weight) {
            weight.slabs == 1 && weight.rows % kTileRows == 0;
 }
 
-std::vector<bool> choose_interleaved(const si_model_desc& desc, uint64_t most_bytes) {
-    std::vector<bool> chosen(desc.weight_count), read_as_stored(desc.weight_count);
+std::vector<WeightUse> find_uses(const si_model_desc& desc) {
+    std::vector<WeightUse> uses(desc.weight_count);
     for (const si_plan& plan : std::span(desc.plans, desc.plan_count)) {
-        const auto note = [&](const si_product& product) {
+        const auto note = [&](int32_t weight, WeightUse use) {
+            if (weight != SI_NONE) uses[weight] = std::max(uses[weight], use);
+        };
+        const auto note_product = [&](const si_product& product) {
             if (product.weight == SI_NONE) return;
-            (plan.values[product.input].kind == SI_VALUE_Q8 ? chosen
-                                                            : read_as_stored)[product.weight] =
-                true;
+            const bool packed = plan.values[product.input].kind == SI_VALUE_Q8;
+            note(product.weight, packed ? WeightUse::kPrefersStrips : WeightUse::kNeedsRows);
         };
         for (const si_op& op : std::span(plan.ops, plan.op_count)) {
-            if (op.kind == SI_OP_EXPERT_DOWN) note(op.expert_down.shared);
-            if (op.kind != SI_OP_MATMUL) continue;
-            for (const si_projection& each : std::span(op.matmul.projections, op.matmul.count)) {
-                note(each.main);
-                note(each.up);
+            if (op.kind == SI_OP_MATMUL) {
+                for (const si_projection& each : std::span(op.matmul.projections, op.matmul.count)) {
+                    note_product(each.main);
+                    note_product(each.up);
+                }
+            } else if (op.kind == SI_OP_EXPERT_DOWN) {
+                note_product(op.expert_down.shared);
+            } else if (op.kind == SI_OP_CHAIN) {
+                note_product(op.chain.link);
+            } else if (op.kind == SI_OP_LATENT_ATTENTION) {
+                note(op.latent_attention.key_up, WeightUse::kNeedsRows);
+                note(op.latent_attention.value_up, WeightUse::kNeedsRows);
             }
         }
     }
+    return uses;
+}
+
+std::vector<bool> choose_interleaved(const si_model_desc& desc, uint64_t most_bytes) {
+    const std::vector<WeightUse> uses = find_uses(desc);
+    std::vector<bool> chosen(desc.weight_count);
     uint64_t bytes = 0;
     for (uint32_t i = 0; i < desc.weight_count; ++i) {
-        chosen[i] = chosen[i] && !read_as_stored[i] && !is_borrowed(desc, i) &&
+        chosen[i] = uses[i] == WeightUse::kPrefersStrips && !is_borrowed(desc, i) &&
                     can_interleave(desc.weights[i]);
         if (chosen[i]) bytes += weight_bytes(desc.weights[i]);
     }

@@ -26,8 +26,12 @@ struct StoredWeight {
 // One quantised matrix of whole tiles, whose blocks have an even size.
 bool can_interleave(const si_weight& weight);
 
-// Which weights get an interleaved copy: those that can, and that dense products take with Q8
-// inputs, if together they are within `most_bytes`. The others can stay mapped.
+// A dense product with Q8 inputs prefers strips, and one with floats needs the file's rows.
+enum class WeightUse { kEither, kPrefersStrips, kNeedsRows };
+std::vector<WeightUse> find_uses(const si_model_desc& desc);
+
+// Which weights get an interleaved copy: those that can and prefer to, if together they are within
+// `most_bytes`. The others can stay mapped.
 std::vector<bool> choose_interleaved(const si_model_desc& desc, uint64_t most_bytes);
 
 void interleave_strip(const si_weight& shape, uint32_t strip_rows, const std::byte* rows,

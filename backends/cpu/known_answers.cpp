@@ -15,8 +15,8 @@ namespace sparkinfer::cpu {
 namespace {
 
 constexpr uint32_t kColumns = kLargeBlock;
-// One streams, and the others add each narrower vector tile to an AMX tile or four whole ones.
-constexpr uint32_t kInputCounts[] = {1, 17, 18, 19};
+// The few stream. The many add each narrower tile to one of AMX, or to four whole ones.
+constexpr uint32_t kInputCounts[] = {1, 2, 3, 4, 17, 18, 19};
 constexpr uint32_t kMostInputs = 19;
 // Of the largest product. Sums in another order differ by a hundredth of that.
 constexpr float kTolerance = 1e-4F;

@@ -1,9 +1,9 @@
 sparkinfer_test(cpu
-  SOURCES backend_test.cpp cpu_features_test.cpp definitions_test.cpp kernel_sets_test.cpp
-          mxfp8_test.cpp thread_pool_test.cpp
+  SOURCES backend_test.cpp cpu_features_test.cpp definitions_test.cpp interleave_test.cpp
+          kernel_sets_test.cpp mxfp8_test.cpp products_test.cpp thread_pool_test.cpp
   LINK sparkinfer_conformance)
 
-foreach(set avx2 avx512)
+foreach(set avx2 avx512 neon)
   if(TARGET sparkinfer_cpu_${set})
     add_test(NAME cpu_${set}_stays_inside
       COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DSET=${set}
@@ -15,3 +15,44 @@ endforeach()
 add_executable(cpu_kernel_bench kernel_bench.cpp)
 target_include_directories(cpu_kernel_bench PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(cpu_kernel_bench PRIVATE sparkinfer_conformance)
+
+if(NOT TARGET sparkinfer_cpu_avx512)
+  return()
+endif()
+
+# The sets that this machine may lack. ctest lists a test whose tools are missing as not run.
+function(sparkinfer_disabled_test name)
+  add_test(NAME ${name} COMMAND ${CMAKE_COMMAND} -E false)
+  set_tests_properties(${name} PROPERTIES DISABLED ON)
+endfunction()
+
+include(CheckCXXSourceRuns)
+check_cxx_source_runs("int main() { return !__builtin_cpu_supports(\"avx2\"); }" HOST_HAS_AVX2)
+find_path(SIMDE_FOLDER simde/x86/avx512.h)
+if(HOST_HAS_AVX2 AND SIMDE_FOLDER)
+  add_subdirectory(emulated)
+else()
+  sparkinfer_disabled_test(cpu_emulated)
+endif()
+
+find_program(ARM_CXX aarch64-linux-gnu-g++)
+find_program(ARM_EMULATOR qemu-aarch64)
+if(ARM_CXX AND ARM_EMULATOR)
+  set(arm ${CMAKE_CURRENT_BINARY_DIR}/arm)
+  add_test(NAME cpu_arm_build
+    COMMAND ${CMAKE_CTEST_COMMAND} --build-and-test ${CMAKE_CURRENT_SOURCE_DIR}/arm ${arm}
+            --build-generator ${CMAKE_GENERATOR} --build-noclean --build-options
+            -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64
+            -DCMAKE_CXX_COMPILER=${ARM_CXX} -DCMAKE_CXX_FLAGS=-O1
+            -DCMAKE_CXX_COMPILER_LAUNCHER=${CMAKE_CXX_COMPILER_LAUNCHER}
+            -DSPARKINFER_WERROR=${SPARKINFER_WERROR})
+  # Cortex-A76 has dot products, and Cortex-A72 has not.
+  add_test(NAME cpu_arm
+    COMMAND ${ARM_EMULATOR} -cpu cortex-a76 ${arm}/bin/test_cpu_arm "--test-case-exclude=older:*")
+  add_test(NAME cpu_arm_older
+    COMMAND ${ARM_EMULATOR} -cpu cortex-a72 ${arm}/bin/test_cpu_arm "--test-case=older:*")
+  set_tests_properties(cpu_arm_build PROPERTIES FIXTURES_SETUP arm COST 1000)
+  set_tests_properties(cpu_arm cpu_arm_older PROPERTIES FIXTURES_REQUIRED arm)
+else()
+  sparkinfer_disabled_test(cpu_arm)
+endif()

@@ -1,6 +1,7 @@
 #include "platform/cpu_features.h"
 
 #include <doctest/doctest.h>
+#include <sched.h>
 
 #include <fstream>
 #include <random>
@@ -59,6 +60,16 @@ TEST_CASE("without control groups there are no limits") {
     const FakeRoot root{{"proc/version", ""}};
     CHECK_FALSE(group_limits(root.path).cores);
     CHECK_FALSE(group_limits(root.path).memory_bytes);
+}
+
+TEST_CASE("an affinity mask of one processor leaves one core") {
+    std::thread([] {
+        cpu_set_t mask;
+        CPU_ZERO(&mask);
+        CPU_SET(sched_getcpu(), &mask);
+        CHECK(sched_setaffinity(0, sizeof mask, &mask) == 0);
+        CHECK(usable_cores() == 1);
+    }).join();
 }
 
 TEST_CASE("the host's cores and memory are plausible") {

@@ -18,7 +18,7 @@ using namespace sparkinfer::cpu;
 namespace {
 
 constexpr size_t kPoolBytes = size_t{512} << 20;  // more than any cache holds
-constexpr uint32_t kInputCounts[] = {1, 2, 4, 16, 128};
+constexpr uint32_t kInputCounts[] = {1, 2, 4, 8, 16, 128};
 constexpr int kRepeats = 7;
 
 template <class Work>

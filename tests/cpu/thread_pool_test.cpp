@@ -1,10 +1,13 @@
 #include "platform/thread_pool.h"
 
 #include <doctest/doctest.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <chrono>
+#include <fstream>
 #include <latch>
+#include <string>
 
 using sparkinfer::ThreadPool;
 using namespace std::chrono_literals;
@@ -27,6 +30,24 @@ TEST_CASE("every task runs once, and no worker runs two at a time") {
         CHECK(each_once);
         CHECK_FALSE(overlapped);
     }
+}
+
+TEST_CASE("an idle worker goes to sleep") {
+    ThreadPool pool(2);
+    std::latch both(2);
+    pid_t thread = 0;
+    pool.run(2, [&](uint32_t, uint32_t worker) {
+        if (worker == 1) thread = gettid();
+        both.arrive_and_wait();
+    });
+    // A thread that spins or yields has the state R.
+    const auto sleeps = [&] {
+        std::string line;
+        std::getline(std::ifstream("/proc/self/task/" + std::to_string(thread) + "/stat"), line);
+        return line.find(") S ") != std::string::npos;
+    };
+    for (int tries = 0; tries < 3000 && !sleeps(); ++tries) std::this_thread::sleep_for(10ms);
+    CHECK(sleeps());
 }
 
 TEST_CASE("sleeping workers wake, and wake a sleeping caller") {

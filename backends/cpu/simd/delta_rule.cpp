@@ -24,10 +24,13 @@ void convolve(const float* taps, const float* const* inputs, uint32_t count, flo
 
 namespace {
 
-template <bool ByColumn>
+// A pass's first token finds the state in memory, and requests ahead the rows that it will write
+// and those of the next task.
+template <bool ByColumn, bool FirstToken>
 void update_rows(const DeltaUpdate& job) {
-    constexpr size_t kRows = 4;
+    constexpr size_t kRows = 4, kStepBytes = kRows * sizeof(Floats);
     const size_t size = job.size;
+    const size_t task_bytes = job.rows * size * sizeof(float);
     const float* key = job.key;
     const float* query = job.query;
     const float* decays = job.decays;
@@ -37,6 +40,7 @@ void update_rows(const DeltaUpdate& job) {
         const float* from = job.from + row * size;
         Floats sums[kRows] = {};
         for (size_t i = 0; i < size; i += kLanes) {
+            if constexpr (FirstToken) prefetch<kStepBytes>(job.to + row * size + kRows * i, 0);
             const Floats keys = ByColumn ? load(key + i) * load(decays + i) : load(key + i);
             SI_UNROLL
             for (size_t r = 0; r < kRows; ++r)
@@ -53,6 +57,7 @@ void update_rows(const DeltaUpdate& job) {
         for (size_t r = 0; r < kRows; ++r) corrections[r] = splat(job.output[row + r]);
         Floats sums[kRows] = {};
         for (size_t i = 0; i < size; i += kLanes) {
+            if constexpr (FirstToken) prefetch<kStepBytes>(from + kRows * i, task_bytes);
             const Floats keys = load(key + i);
             const Floats queries = load(query + i);
             const Floats fades = ByColumn ? load(decays + i) : splat(decay);
@@ -70,11 +75,9 @@ void update_rows(const DeltaUpdate& job) {
 }  // namespace
 
 void update_delta(const DeltaUpdate& job) {
-    if (job.decays != nullptr) {
-        update_rows<true>(job);
-    } else {
-        update_rows<false>(job);
-    }
+    const bool first = job.from != job.to;
+    if (job.decays != nullptr) return first ? update_rows<true, true>(job) : update_rows<true, false>(job);
+    return first ? update_rows<false, true>(job) : update_rows<false, false>(job);
 }
 
 }  // namespace sparkinfer::cpu::SI_SIMD

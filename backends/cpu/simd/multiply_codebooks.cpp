@@ -47,7 +47,7 @@ constexpr auto kIq3SCodes = mirrored<5>(kIq3SLevels);
 // A format whose spare bytes are its F16 scale.
 template <si_type Type, int Bits, size_t GroupColumns>
 struct Scaled : Format<Type, Bits, GroupColumns> {
-    StripBlock<Type> source;
+    const StripBlock<Type>& source;
     Floats scale;
 
     SI_ALWAYS_INLINE explicit Scaled(const StripBlock<Type>& block)
@@ -70,8 +70,8 @@ struct Iq4Nl : Scaled<SI_TYPE_IQ4_NL, kIq4Codes.kBits, 32> {
     }
 };
 
-struct Iq4Xs : Format<SI_TYPE_IQ4_XS, kIq4Codes.kBits, 32> {
-    Source source;
+struct Iq4Xs : Format<SI_TYPE_IQ4_XS, kIq4Codes.kBits, 32, 2> {
+    const Source& source;
     Floats scale;
 
     SI_ALWAYS_INLINE explicit Iq4Xs(const Source& block)
@@ -87,8 +87,8 @@ struct Iq4Xs : Format<SI_TYPE_IQ4_XS, kIq4Codes.kBits, 32> {
     }
 };
 
-struct Mxfp4 : Format<SI_TYPE_MXFP4, kE2m1Codes.kBits, 32> {
-    Source source;
+struct Mxfp4 : Format<SI_TYPE_MXFP4, kE2m1Codes.kBits, 32, 4> {
+    const Source& source;
 
     SI_ALWAYS_INLINE explicit Mxfp4(const Source& block) : source(block) {}
 
@@ -104,7 +104,7 @@ struct Mxfp4 : Format<SI_TYPE_MXFP4, kE2m1Codes.kBits, 32> {
 };
 
 struct Nvfp4 : Format<SI_TYPE_NVFP4, kE2m1Codes.kBits, 16> {
-    Source source;
+    const Source& source;
 
     SI_ALWAYS_INLINE explicit Nvfp4(const Source& block) : source(block) {}
 
@@ -188,7 +188,7 @@ struct Iq1S : Scaled<SI_TYPE_IQ1_S, 2, 32> {
 
 struct Iq1M : Format<SI_TYPE_IQ1_M, kIq1Eighths.kBits, 16> {
     static constexpr size_t kSteps = offsetof(BlockIq1M, groups);
-    Source source;
+    const Source& source;
     Floats scale;
 
     SI_ALWAYS_INLINE explicit Iq1M(const Source& block)

@@ -12,8 +12,8 @@ constexpr bool kHasHigh = requires(Block block) {
 
 // Q4_0, Q4_1, Q5_0 and Q5_1.
 template <si_type Type, class Block>
-struct Small : Format<Type, 4 + int{kHasHigh<Block>}, 32> {
-    StripBlock<Type> source;
+struct Small : Format<Type, 4 + int{kHasHigh<Block>}, 32, 4> {
+    const StripBlock<Type>& source;
 
     SI_ALWAYS_INLINE explicit Small(const StripBlock<Type>& block) : source(block) {}
 
@@ -37,8 +37,8 @@ struct Small : Format<Type, 4 + int{kHasHigh<Block>}, 32> {
     }
 };
 
-struct Q8 : Format<SI_TYPE_Q8_0, 8, 32> {
-    Source source;
+struct Q8 : Format<SI_TYPE_Q8_0, 8, 32, 4> {
+    const Source& source;
 
     SI_ALWAYS_INLINE explicit Q8(const Source& block) : source(block) {}
 
@@ -56,8 +56,8 @@ struct Q8 : Format<SI_TYPE_Q8_0, 8, 32> {
 
 // Q4_K and Q5_K.
 template <si_type Type, class Block>
-struct WithMinimum : Format<Type, 4 + int{kHasHigh<Block>}, 32> {
-    StripBlock<Type> source;
+struct WithMinimum : Format<Type, 4 + int{kHasHigh<Block>}, 32, 4> {
+    const StripBlock<Type>& source;
     Floats scale, min_scale;
     Words steps[2], minimums[2];  // group_scale, a byte for each group
 
@@ -86,8 +86,8 @@ struct WithMinimum : Format<Type, 4 + int{kHasHigh<Block>}, 32> {
     }
 };
 
-struct Q6 : Format<SI_TYPE_Q6_K, 6, 16> {
-    Source source;
+struct Q6 : Format<SI_TYPE_Q6_K, 6, 16, 3> {
+    const Source& source;
     Floats scale;
 
     SI_ALWAYS_INLINE explicit Q6(const Source& block)
@@ -118,7 +118,7 @@ SI_ALWAYS_INLINE Words two_bit_codes(const Source& source, size_t group, size_t 
 }
 
 struct Q2 : Format<SI_TYPE_Q2_K, 2, 16> {
-    Source source;
+    const Source& source;
     Floats scale, min_scale;
 
     SI_ALWAYS_INLINE explicit Q2(const Source& block)
@@ -137,7 +137,7 @@ struct Q2 : Format<SI_TYPE_Q2_K, 2, 16> {
 };
 
 struct Q3 : Format<SI_TYPE_Q3_K, 3, 16> {
-    Source source;
+    const Source& source;
     Floats scale;
 
     SI_ALWAYS_INLINE explicit Q3(const Source& block)
@@ -159,8 +159,8 @@ struct Q3 : Format<SI_TYPE_Q3_K, 3, 16> {
     }
 };
 
-struct Mq4V2 : Format<SI_TYPE_MQ4V2, 4, 32> {
-    Source source;
+struct Mq4V2 : Format<SI_TYPE_MQ4V2, 4, 32, 2> {
+    const Source& source;
     Floats scales[2], offsets[2];
 
     SI_ALWAYS_INLINE explicit Mq4V2(const Source& block)

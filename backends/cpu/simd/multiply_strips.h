@@ -1,5 +1,5 @@
-// A block format's products with 8-bit inputs, with the arithmetic of strips.h. One input meets
-// each group as it is unpacked, in registers, while the strip streams in. More inputs share panels.
+// A block format's products with 8-bit inputs, with the arithmetic of strips.h. A few inputs meet
+// each group as it is unpacked, in registers, while the strip streams in. More share panels.
 //
 // A format is made from a StripBlock, and has group(index), whose codes have kBits bits.
 #pragma once
@@ -8,11 +8,13 @@
 
 namespace sparkinfer::cpu::SI_SIMD {
 
-template <si_type Type, int Bits, size_t GroupColumns>
+template <si_type Type, int Bits, size_t GroupColumns, size_t StreamInputs = 1>
 struct Format {
     static constexpr si_type kType = Type;
     static constexpr int kBits = Bits;
     static constexpr size_t kGroupColumns = GroupColumns;
+    // Each count up to this has its own copy of the format's code, so only common ones get many.
+    static constexpr size_t kStreamInputs = StreamInputs;
     static constexpr size_t kGroups = StripBlock<Type>::kColumns / GroupColumns;
     using Unpacked = Group<GroupColumns>;
     using Source = StripBlock<Type>;
@@ -21,8 +23,19 @@ struct Format {
 // Beyond the next page, where the hardware's own prefetcher stops.
 constexpr size_t kPrefetchBytes = 4096;
 
+// Requests a group's share of a block's bytes, from `address` on.
+template <class Codec>
+SI_ALWAYS_INLINE void prefetch_share(uintptr_t address, size_t group) {
+    constexpr size_t kLines = (kLanes * Codec::Source::kBytes + kCacheLine - 1) / kCacheLine;
+    SI_UNROLL
+    for (size_t line = group * kLines / Codec::kGroups;
+         line < (group + 1) * kLines / Codec::kGroups; ++line) {
+        prefetch_line(address + line * kCacheLine);
+    }
+}
+
 // `Columns` is the column count, or 0 for the job's.
-template <class Codec, size_t Columns>
+template <class Codec, size_t Columns, size_t Inputs>
 [[gnu::flatten]] void multiply_streaming(const Multiplication& job) {
     using Source = typename Codec::Source;
     constexpr size_t kGroupColumns = Codec::kGroupColumns;
@@ -31,28 +44,35 @@ template <class Codec, size_t Columns>
     const size_t ahead = kPrefetchBytes + (job.interleaved ? 0 : kLanes * job.row_bytes);
     for (size_t row = 0; row < job.rows; row += kLanes) {
         StripReader<Codec::kType> reader(job, row);
-        const auto* input = reinterpret_cast<const InputBlock*>(job.inputs[0]);
-        Floats sum{};
-        for (size_t block = 0; block < blocks; ++block, input += Source::kColumns / kQ8Block) {
-            const Codec codec(reader.read(block));
+        const InputBlock* inputs[Inputs];
+        SI_UNROLL
+        for (size_t i = 0; i < Inputs; ++i) {
+            inputs[i] = reinterpret_cast<const InputBlock*>(job.inputs[i]);
+        }
+        Floats sums[Inputs] = {};
+        for (size_t block = 0; block < blocks; ++block) {
+            Source source;
+            reader.read(block, source);
+            const Codec codec(source);
             SI_UNROLL
             for (size_t group = 0; group < Codec::kGroups; ++group) {
-                constexpr size_t kLines = (kLanes * Source::kBytes + kCacheLine - 1) / kCacheLine;
-                SI_UNROLL
-                for (size_t line = group * kLines / Codec::kGroups;
-                     line < (group + 1) * kLines / Codec::kGroups; ++line) {
-                    prefetch<1>(reader.place(block) + line * kCacheLine, ahead);
-                }
+                prefetch_share<Codec>(reinterpret_cast<uintptr_t>(reader.place(block)) + ahead,
+                                      group);
                 Operand<Codec::kBits, kGroupColumns> weights;
                 make_operand<Codec::kBits>(codec.group(group), weights);
-                const InputBlock* inputs[] = {input + group * kGroupColumns / kQ8Block};
                 const size_t column = group * kGroupColumns % kQ8Block;
-                Words dots[1][1];
+                Words dots[1][Inputs];
                 dot_codes<Codec::kBits, kGroupColumns>(&weights, inputs, column, dots);
-                sum = add_group<kGroupColumns>(sum, dots[0][0], weights, *inputs[0], column);
+                SI_UNROLL
+                for (size_t i = 0; i < Inputs; ++i) {
+                    sums[i] =
+                        add_group<kGroupColumns>(sums[i], dots[0][i], weights, *inputs[i], column);
+                    if (column + kGroupColumns == kQ8Block) ++inputs[i];
+                }
             }
         }
-        store(job.products + row, sum);
+        SI_UNROLL
+        for (size_t i = 0; i < Inputs; ++i) store(job.products + i * kTileRows + row, sums[i]);
     }
 }
 
@@ -64,7 +84,9 @@ template <class Codec>
         reinterpret_cast<Operand<Codec::kBits, Codec::kGroupColumns>*>(job.scratch) + strip;
     StripReader<Codec::kType> reader(job, strip * kLanes);
     for (size_t block = first / kColumns; block < (first + count) / kColumns; ++block) {
-        const Codec codec(reader.read(block));
+        typename Codec::Source source;
+        reader.read(block, source);
+        const Codec codec(source);
         SI_UNROLL
         for (size_t group = 0; group < Codec::kGroups; ++group, operand += kPanelStrips) {
             make_operand<Codec::kBits>(codec.group(group), *operand);
@@ -72,9 +94,10 @@ template <class Codec>
     }
 }
 
-template <class Codec, size_t Columns = 0>
+template <class Codec, size_t Columns = 0, size_t Inputs = 1>
 void multiply_strips(const Multiplication& job) {
-    if (job.input_count == 1) return multiply_streaming<Codec, Columns>(job);
+    if (job.input_count == Inputs) return multiply_streaming<Codec, Columns, Inputs>(job);
+    if constexpr (Inputs < Codec::kStreamInputs) return multiply_strips<Codec, 0, Inputs + 1>(job);
     multiply_by_panels(job, {Codec::kBits, Codec::kGroupColumns, fill_panel<Codec>});
 }
 

@@ -108,11 +108,8 @@ inline Words finish_partial(Words partial, uint16_t factor) {
 
 // It is assembly because GCC takes a function of prefetch builtins to have no effect, and drops its
 // calls.
-template <size_t Offset>
-SI_ALWAYS_INLINE void prefetch_line(const std::byte* data, size_t ahead) {
-    asm volatile("prfm pldl1keep, [%0, %1]"
-                 :
-                 : "r"(reinterpret_cast<uintptr_t>(data) + ahead), "i"(Offset));
+SI_ALWAYS_INLINE void prefetch_line(uintptr_t address) {
+    asm volatile("prfm pldl1keep, [%0]" : : "r"(address));
 }
 
 // Of 32 values. Taken on the bits, whose order is that of the magnitudes with NaN above all.

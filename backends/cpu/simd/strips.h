@@ -39,8 +39,8 @@ struct StripBlock {
     static constexpr size_t kWords = kBytes / 4, kSpareBytes = kBytes % 4;
     static constexpr size_t kFirstWord = ends_with_spare(Type) ? 0 : kSpareBytes;
 
-    const std::byte* words;
-    Words spare;  // in the low bits, under others
+    const std::byte* words = nullptr;
+    Words spare{};  // in the low bits, under others
 
     SI_ALWAYS_INLINE Words word(size_t offset) const {
         return load<Words>(words + (offset - kFirstWord) * kLanes);
@@ -79,14 +79,14 @@ public:
         return strip_ + block * kLanes * Block::kBytes;
     }
 
-    // It lasts until the next call.
-    SI_ALWAYS_INLINE Block read(size_t block) {
-        Block result{place(block), Words{}};
+    // The result lasts until the next call.
+    SI_ALWAYS_INLINE void read(size_t block, Block& result) {
         if (interleaved_) {
+            result.words = place(block);
             if constexpr (Block::kSpareBytes == 2) {
                 result.spare = load_u16(result.words + Block::kWords * sizeof(Words));
             }
-            return result;
+            return;
         }
         const size_t start = block * Block::kBytes;
         Words four[4];
@@ -105,7 +105,6 @@ public:
             gather_words(start + (kLast ? Block::kBytes - 16 : 0), four);
             result.spare = kLast ? four[3] >> 16 : four[0];
         }
-        return result;
     }
 
 private:

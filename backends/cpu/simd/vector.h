@@ -127,10 +127,11 @@ inline Floats sigmoid(Floats x) {
 
 // Requests `Bytes` from `ahead` past `data`, which may be beyond the end of the matrix.
 template <size_t Bytes>
-SI_ALWAYS_INLINE void prefetch(const std::byte* data, size_t ahead) {
-    constexpr size_t kLast = (Bytes - 1) / kCacheLine * kCacheLine;
-    if constexpr (kLast != 0) prefetch<kLast>(data, ahead);
-    prefetch_line<kLast>(data, ahead);
+SI_ALWAYS_INLINE void prefetch(const void* data, size_t ahead) {
+    SI_UNROLL
+    for (size_t offset = 0; offset == 0 || offset < Bytes; offset += kCacheLine) {
+        prefetch_line(reinterpret_cast<uintptr_t>(data) + ahead + offset);
+    }
 }
 
 // Calls tile(width, first) to cover `count` with tiles of up to Most, the width as a constant.

@@ -10,9 +10,8 @@ namespace sparkinfer::cpu::SI_SIMD {
 
 // It is assembly because GCC takes a function of prefetch builtins to have no effect, and drops its
 // calls.
-template <size_t Offset>
-SI_ALWAYS_INLINE void prefetch_line(const std::byte* data, size_t ahead) {
-    asm volatile("prefetcht0 %c2(%0,%1)" : : "r"(data), "r"(ahead), "i"(Offset));
+SI_ALWAYS_INLINE void prefetch_line(uintptr_t address) {
+    asm volatile("prefetcht0 %0" : : "m"(*reinterpret_cast<const char*>(address)));
 }
 
 // Of 32 values. Taken on the bits, whose order is that of the magnitudes with NaN above all.
