@@ -20,9 +20,7 @@ include(cmake/PkgConfig.cmake)
 foreach(part src/platform src/formats src/text src/plan src/models backends/cpu src/conformance
              src/runtime src/chat/jinja src/chat/constraint src/chat src/api backends/gpu
              backends/cuda backends/hip backends/vulkan backends/split samples)
-  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${part}/CMakeLists.txt)
-    add_subdirectory(${part})
-  endif()
+  add_subdirectory(${part})
 endforeach()
 
 set(modules "")

@@ -56,7 +56,9 @@ enum {
     SPARKINFER_ERROR_BUFFER_TOO_SMALL = 12,
     SPARKINFER_ERROR_INTERNAL = 13,
     SPARKINFER_ERROR_BAD_CHAT_FILE = 14, /* damaged, or not a chat file */
-    SPARKINFER_ERROR_STATE_MISMATCH = 15 /* a saved state of another model, backend or cache type */
+    SPARKINFER_ERROR_STATE_MISMATCH =
+        15,                             /* a saved state of another model, backend or cache type */
+    SPARKINFER_ERROR_RANK_FINISHED = 16 /* no fault: see SPARKINFER_SPLIT_MPI */
 };
 
 typedef struct sparkinfer_error sparkinfer_error;
@@ -100,6 +102,18 @@ enum {
     SPARKINFER_DRAFT_MODEL = 3
 };
 
+/* How several devices share a model. docs/placement.md has the details. */
+enum {
+    SPARKINFER_SPLIT_LAYERS = 0, /* each has some of the layers */
+    SPARKINFER_SPLIT_TENSOR = 1, /* each is a rank, with a share of every layer */
+    /* The ranks are the processes of an MPI job, which all load the model. Rank 0 gets the handle.
+     * The others' loads serve it until it is freed, then return SPARKINFER_ERROR_RANK_FINISHED. */
+    SPARKINFER_SPLIT_MPI = 2
+};
+
+/* Whether the CPU takes what does not fit on a GPU. */
+enum { SPARKINFER_OFFLOAD_AUTO = 0, SPARKINFER_OFFLOAD_NONE = 1 };
+
 /* Kernel paths: bits of `enable_paths` and `disable_paths`. */
 enum {
     SPARKINFER_PATH_EPILOGUE_Q8 = 1 << 0,
@@ -138,7 +152,7 @@ typedef struct sparkinfer_config {
     int32_t kernels;
     uint32_t threads;        /* 0: the cores that this process may use */
     uint32_t context_length; /* 0: the smaller of the model's and 8,192 */
-    uint64_t memory_budget;  /* bytes on the device; 0: what is free */
+    uint64_t memory_budget;  /* bytes on each device; 0: what is free */
     int32_t kv_type;
     int32_t quantize; /* applied while loading, to matrices stored as floats */
     uint64_t enable_paths;
@@ -158,6 +172,10 @@ typedef struct sparkinfer_config {
     uint32_t reserved;
     const char* cache_directory; /* where a backend may keep compiled pipelines; null: nowhere */
     uint64_t cache_directory_length;
+    int32_t split;
+    int32_t offload;
+    uint32_t chats;           /* the chats and contexts that memory is planned for; 0: one */
+    uint32_t rank_timeout_ms; /* how long an MPI rank waits for the others; 0: 60,000 */
 } sparkinfer_config;
 
 /* Pass sizeof(*config), here and to the other init functions. */
@@ -209,6 +227,31 @@ SPARKINFER_API sparkinfer_status sparkinfer_selftest(const sparkinfer_config* co
 /* ---- Models. Every call on a model is thread-safe. ---- */
 
 typedef struct sparkinfer_model sparkinfer_model;
+
+/* The sizes are for the config's chats. If the model does not fit, they and the counts of layers
+ * are those of the placement that came nearest. */
+typedef struct sparkinfer_memory_plan {
+    uint32_t size;
+    uint32_t fits;
+    int32_t backend;
+    uint32_t context_length;
+    uint32_t fitting_context_length; /* that, or else the longest that would fit; 0: none would */
+    uint32_t cpu_expert_layers;      /* whose experts, or dense feed-forward part, the CPU has */
+    uint32_t cpu_layers;             /* that the CPU has whole */
+    uint32_t reserved;
+    uint64_t device_bytes; /* of all devices */
+    uint64_t host_bytes;   /* besides: the CPU's share, and checkpoints */
+    /* Of the one memory that falls short; zero if the model fits. */
+    uint64_t needed_bytes;
+    uint64_t available_bytes;
+} sparkinfer_memory_plan;
+
+/* What sparkinfer_model_load would do, from the files' headers alone. A model that does not fit is
+ * not an error. Thread-safe. */
+SPARKINFER_API sparkinfer_status sparkinfer_plan_memory(const char* path, uint64_t path_length,
+                                                        const sparkinfer_config* config,
+                                                        sparkinfer_memory_plan* plan,
+                                                        sparkinfer_error** error);
 
 /* `path` is a GGUF file (the first, if split), an HFQ file or a Hugging Face folder. `config` may
  * be null. */

@@ -17,6 +17,14 @@ inline uint32_t vocabulary_of(const si_plan& plan) {
     return op != nullptr ? plan.values[op->sample.logits].width : 0;
 }
 
+inline uint32_t widest_rows(const si_model_desc& desc) {
+    uint32_t rows = 0;
+    for (uint32_t i = 0; i < desc.plan_count; ++i) {
+        if (desc.plans[i].max_rows > rows) rows = desc.plans[i].max_rows;
+    }
+    return rows;
+}
+
 inline bool is_steered(const si_pass& pass, uint32_t output) {
     return output < SI_NARROW_ROWS && (pass.options.steered >> output & 1) != 0;
 }

@@ -2,18 +2,17 @@
 // application, and leaves the calling thread's current context as it found it.
 #include "gpu/driver.h"
 
-#include <zstd.h>
-
 #include <algorithm>
 #include <optional>
 
 #include "common/guard.h"
 #include "cuda/api.h"
-#include "cuda/images.h"
+#include "gpu/images.h"
 
 namespace sparkinfer::cuda {
 namespace {
 
+using gpu::Image;
 using gpu::Resource;
 
 constexpr int kPortableFrom = 80;
@@ -39,7 +38,7 @@ public:
         const uint32_t capability = 10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
                                     attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
         std::optional<Image> portable;
-        for (const Image& candidate : embedded_images()) {
+        for (const Image& candidate : gpu::embedded_images()) {
             if (kernels == SI_KERNELS_BEST && candidate.target == concat(capability, 'a')) {
                 return candidate;
             }
@@ -98,16 +97,6 @@ private:
     CUcontext handle_ = nullptr;
 };
 
-// With a terminating zero, which PTX needs.
-std::vector<char> unpack(const Image& image) {
-    const size_t size = ZSTD_getFrameContentSize(image.packed.data(), image.packed.size());
-    std::vector<char> code(size + 1);
-    if (ZSTD_decompress(code.data(), size, image.packed.data(), image.packed.size()) != size) {
-        fail(SI_INTERNAL, "the embedded kernels are damaged");
-    }
-    return code;
-}
-
 CUdeviceptr address(const void* pointer) {
     return reinterpret_cast<CUdeviceptr>(pointer);
 }
@@ -135,6 +124,8 @@ public:
     }
 
     [[nodiscard]] gpu::Limits limits() const override { return limits_; }
+
+    [[nodiscard]] void* native_stream() const override { return stream_.get(); }
 
     Resource allocate(size_t bytes) override {
         CUdeviceptr memory = 0;
@@ -243,7 +234,7 @@ private:
 
     void load_kernels(const Image& image) {
         CUmodule module = nullptr;
-        context_.call("loading the kernels", api_.cuModuleLoadData, &module, unpack(image).data());
+        context_.call("loading the kernels", api_.cuModuleLoadData, &module, image.unpack().data());
         module_ = context_.own(module, api_.cuModuleUnload);
         for (size_t i = 0; i < functions_.size(); ++i) {
             if (!limits_.has(static_cast<gpu::Kernel>(i))) continue;

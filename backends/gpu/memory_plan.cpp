@@ -4,6 +4,7 @@
 #include <span>
 
 #include "common/pass_rules.h"
+#include "common/plan_walk.h"
 #include "gpu/panel_plan.h"
 #include "gpu/value_places.h"
 #include "platform/error.h"
@@ -124,8 +125,7 @@ void place_workspace(Workspace& workspace, Arena& scratch) {
 uint32_t cache_keys(const si_model_desc& desc, uint32_t window) {
     const uint32_t whole = round_up(desc.capacity, kCacheKeyMultiple);
     if (window == 0 || window >= whole) return whole;
-    const uint32_t rows =
-        std::ranges::max(std::span(desc.plans, desc.plan_count), {}, &si_plan::max_rows).max_rows;
+    const uint32_t rows = widest_rows(desc);
     return std::min(whole, round_up(window + rows, kCacheKeyMultiple) + 2 * kCacheKeyMultiple);
 }
 
@@ -169,7 +169,47 @@ SequencePlan plan_sequence(const si_model_desc& desc) {
     return sequence;
 }
 
+MailboxPlan plan_mailbox(const si_plan& plan) {
+    MailboxPlan mailbox;
+    for (uint32_t i = 0; i < plan.op_count; ++i) {
+        if (plan.ops[i].kind != SI_OP_EXCHANGE) continue;
+        const uint64_t column_bytes =
+            sizeof(float) * (i < plan.head_begin ? plan.max_rows : SI_NARROW_ROWS);
+        uint64_t inputs = 0, outputs = 0;
+        for_each_input(plan.ops[i], [&](int32_t value) { inputs += plan.values[value].width; });
+        for_each_output(plan.ops[i], [&](int32_t value) { outputs += plan.values[value].width; });
+        mailbox.input_bytes = std::max(mailbox.input_bytes, inputs * column_bytes);
+        mailbox.output_bytes = std::max(mailbox.output_bytes, outputs * column_bytes);
+    }
+    return mailbox;
+}
+
+void place_streamed_weights(const si_model_desc& desc, const si_plan& plan, MemoryPlan& memory) {
+    for (const si_op& op : std::span(plan.ops, plan.op_count)) {
+        Arena room;
+        for (const uint32_t index : streamed_weights(desc, op)) {
+            const si_weight& weight = desc.weights[index];
+            if (!is_wide(plan) || &op >= plan.ops + plan.head_begin) {
+                fail(SI_INVALID_ARGUMENT, weight.name, " is streamed, but not by a wide trunk");
+            }
+            memory.weights[index] = room.take(matrix_shape(weight).slab_bytes() * weight.slabs);
+            memory.weights[index].offset += memory.weight_bytes;
+        }
+        memory.streamed_bytes = std::max(memory.streamed_bytes, room.bytes());
+    }
+}
+
 }  // namespace
+
+std::vector<uint32_t> streamed_weights(const si_model_desc& desc, const si_op& op) {
+    std::vector<uint32_t> weights;
+    for_each_product(op, [&](const si_product& product) {
+        if (desc.weights[product.weight].role == SI_WEIGHT_STREAMED) {
+            weights.push_back(product.weight);
+        }
+    });
+    return weights;
+}
 
 Matrix matrix_shape(const si_weight& weight) {
     const TileShape tile = tile_shape(weight.type);
@@ -207,7 +247,8 @@ MemoryPlan plan_memory(const si_model_desc& desc) {
             memory.weights.push_back(weights.take(weight.columns * sizeof(float)));
             continue;
         }
-        memory.weights.push_back(weights.take(matrix_shape(weight).slab_bytes() * weight.slabs));
+        const uint64_t bytes = matrix_shape(weight).slab_bytes() * weight.slabs;
+        memory.weights.push_back(weights.take(weight.role == SI_WEIGHT_STREAMED ? 0 : bytes));
         const uint64_t row_bytes = file_row_bytes(weight);
         grow(workspace.upload, std::min(row_bytes * weight.rows * weight.slabs,
                                         std::max(kUploadBytes, row_bytes * kStripRows)));
@@ -217,6 +258,8 @@ MemoryPlan plan_memory(const si_model_desc& desc) {
     Arena scratch;
     workspace.passes.bytes = desc.plan_count * sizeof(Pass);
     for (const si_plan& plan : std::span(desc.plans, desc.plan_count)) {
+        place_streamed_weights(desc, plan, memory);
+        memory.mailboxes.push_back(plan_mailbox(plan));
         ValuePlaces places = place_values(plan);
         const uint64_t first = scratch.take(places.bytes).offset;
         for (uint64_t& offset : places.offsets) offset += first;

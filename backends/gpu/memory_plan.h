@@ -36,15 +36,24 @@ struct SequencePlan {
     bool is_recurrent = false;
 };
 
+// Pinned memory for the largest of a plan's exchanges.
+struct MailboxPlan {
+    uint64_t input_bytes = 0, output_bytes = 0;
+};
+
 struct MemoryPlan {
     std::vector<Extent> weights;
     std::vector<std::vector<uint64_t>> values;  // offsets in scratch, by plan
     Workspace workspace;
     SequencePlan sequence;
     uint64_t weight_bytes = 0, scratch_bytes = 0;
+    uint64_t streamed_bytes = 0;  // follow the weights, and hold one op's streamed ones at a time
+    std::vector<MailboxPlan> mailboxes;  // by plan
 };
 
 MemoryPlan plan_memory(const si_model_desc& desc);
+
+std::vector<uint32_t> streamed_weights(const si_model_desc& desc, const si_op& op);
 
 inline bool is_wide(const si_plan& plan) {
     return plan.max_rows > SI_NARROW_ROWS;

@@ -83,7 +83,10 @@ Model::Model(const si_model_desc& desc)
       queue_(desc.companion.target != nullptr
                  ? desc.companion.target->queue_
                  : std::make_shared<Queue>(open_driver(desc.device, desc.kernels))),
-      driver_(queue_->driver.get()) {
+      driver_(queue_->driver.get()),
+      traffic_(*driver_, memory_, [this](uint32_t weight) {
+          loader_.value().load(weight, streamed_data_.at(weight));
+      }) {
     place_weights();
     scratch_ = driver_->allocate(memory_.scratch_bytes);
     driver_->clear(scratch_.get(), memory_.scratch_bytes);
@@ -105,7 +108,7 @@ Model::Model(const si_model_desc& desc)
 }
 
 void Model::place_weights() {
-    weights_ = driver_->allocate(memory_.weight_bytes);
+    weights_ = driver_->allocate(memory_.weight_bytes + memory_.streamed_bytes);
     for (uint32_t i = 0; i < desc_.weight_count; ++i) {
         if (is_borrowed(desc_, i)) {
             const Model& target = *desc_.companion.target;
@@ -137,25 +140,26 @@ void Model::load_weight(uint32_t index, const void* data) {
         fail(SI_INVALID_ARGUMENT, "there is no weight ", index, " to load");
     }
     if (!loader_) loader_.emplace(*driver_, operands(0));
-    loader_->load(index, static_cast<const uint8_t*>(data));
+    if (desc_.weights[index].role == SI_WEIGHT_STREAMED) {
+        streamed_data_[index] = static_cast<const uint8_t*>(data);
+    } else {
+        loader_->load(index, static_cast<const uint8_t*>(data));
+    }
     if (--missing_weights_ != 0) return;
     driver_->finish();
-    loader_.reset();
+    if (streamed_data_.empty()) loader_.reset();
 }
 
 Schedule Model::schedule(const Shape& shape) const {
     const Operands bound = operands(shape.plan);
     const si_plan& plan = bound.plan();
     Schedule result;
-    if (shape.rows != 0) {
-        (is_wide(plan) ? schedule_wide : schedule_narrow)(bound, 0, plan.head_begin, shape.rows,
-                                                          result);
-    }
+    if (shape.rows != 0) traffic_.schedule(bound, 0, plan.head_begin, shape.rows, result);
     if (shape.outputs != 0) {
         const uint32_t last = plan.op_count - 1;
-        schedule_narrow(bound, shape.part == HeadPart::kSampling ? last : plan.head_begin,
-                        shape.part == HeadPart::kLogits ? last : plan.op_count, shape.outputs,
-                        result);
+        traffic_.schedule(bound, shape.part == HeadPart::kSampling ? last : plan.head_begin,
+                          shape.part == HeadPart::kLogits ? last : plan.op_count, shape.outputs,
+                          result);
     }
     for (Step& step : result.steps) {
         if (step.launch) step.launch->set_header({device_pass(shape.plan), nullptr});
@@ -199,20 +203,37 @@ void Model::launch(const Step& step) {
     }
 }
 
+std::vector<Model::Piece> Model::record(const Shape& shape) const {
+    std::vector<Piece> pieces;
+    std::vector<Launch> launches;
+    const auto close_piece = [&](std::function<void(Driver&)> on_host) {
+        pieces.push_back(
+            {launches.empty() ? nullptr : driver_->record_graph(launches), std::move(on_host)});
+        launches.clear();
+    };
+    for (Step& step : schedule(shape).steps) {
+        if (step.launch) {
+            launches.push_back(std::move(*step.launch));
+        } else {
+            close_piece(std::move(step.on_host));
+        }
+    }
+    close_piece({});
+    return pieces;
+}
+
 // Narrow shapes are few, and each is recorded once. Wide kernels are long enough to launch singly.
 void Model::execute(const Shape& shape) {
     if (shape.rows != 0 && is_wide(desc_.plans[shape.plan])) {
         for (const Step& step : schedule(shape).steps) launch(step);
         return;
     }
-    Resource& graph = graphs_[shape];
-    if (!graph) {
-        std::vector<Launch> launches;
-        for (Step& step : schedule(shape).steps) launches.push_back(std::move(step.launch.value()));
-        if (launches.empty()) return;
-        graph = driver_->record_graph(launches);
+    std::vector<Piece>& pieces = recorded_[shape];
+    if (pieces.empty()) pieces = record(shape);
+    for (const Piece& piece : pieces) {
+        if (piece.graph) driver_->launch_graph(piece.graph);
+        if (piece.on_host) piece.on_host(*driver_);
     }
-    driver_->launch_graph(graph);
 }
 
 Model::Staged Model::stage(const si_pass& pass) {
@@ -437,9 +458,16 @@ void Model::profile(const si_pass& pass, si_stage_callback callback, void* user)
         std::vector<Launch> launches;
         for (size_t i = 0; i < times.size(); ++i) {
             std::optional<Launch>& step = timed.steps[i].launch;
-            if (!step) continue;
-            step->set_header({device_pass(pass.plan), static_cast<uint64_t*>(stamps.get()) + i});
-            launches.push_back(*step);
+            const Header header{device_pass(pass.plan), static_cast<uint64_t*>(stamps.get()) + i};
+            if (step) {
+                step->set_header(header);
+                launches.push_back(*step);
+                continue;
+            }
+            timed.steps[i].on_host = [header, work = timed.steps[i].on_host](Driver& driver) {
+                driver.launch(Launch::of<Kernel::stamp>({{}, kLanes}, {header}));
+                work(driver);
+            };
         }
         const Resource graph =
             launches.size() == times.size() ? driver_->record_graph(launches) : nullptr;
@@ -449,7 +477,7 @@ void Model::profile(const si_pass& pass, si_stage_callback callback, void* user)
             for (const Step& step : timed.steps) launch(step);
         }
         driver_->download(times.data(), stamps.get(), times.size() * sizeof(uint64_t));
-        // A step on the host has no stamp, and counts with the kernel before it.
+        // A copy has no stamp, and counts with the step before it.
         for (size_t i = times.size() - 1; i-- > 0;) {
             times[i] = times[i] != 0 ? times[i] : times[i + 1];
         }
@@ -471,7 +499,8 @@ void Model::replay_log(Sequence& sequence) {
         std::find_if_not(desc_.plans, desc_.plans + desc_.plan_count, is_wide) - desc_.plans);
     begin(narrow, opening);
     for (Step& step : schedule({narrow, 1, 0}).steps) {
-        const Kernel kernel = step.launch.value().kernel;
+        if (!step.launch) continue;
+        const Kernel kernel = step.launch->kernel;
         if (kernel != Kernel::delta_step && kernel != Kernel::channel_delta_step) continue;
         step.launch->overlaps = false;
         driver_->launch(*step.launch);

@@ -5,6 +5,7 @@
 #include <map>
 #include <tuple>
 
+#include "gpu/host_traffic.h"
 #include "gpu/schedule.h"
 #include "gpu/sequence.h"
 #include "gpu/weight_loader.h"
@@ -62,6 +63,12 @@ private:
     };
     using Execute = std::function<void(const Shape&)>;
 
+    // A graph of launches, if there are any, and then what the host does before the next.
+    struct Piece {
+        Resource graph;
+        std::function<void(Driver&)> on_host;
+    };
+
     // Pinned memory that one pass's kernels use until it is collected.
     struct Slot {
         Resource tokens, row_tokens, masks, logprobs, done;
@@ -96,6 +103,7 @@ private:
     [[nodiscard]] uint32_t* mask_of(const Slot& slot, uint32_t output) const;
     void begin(uint32_t plan, BeginPassArgs args);
     void launch(const Step& step);
+    [[nodiscard]] std::vector<Piece> record(const Shape& shape) const;
     void execute(const Shape& shape);
     Staged stage(const si_pass& pass);
     void launch_next_op(InParts& parts, bool drain);
@@ -112,7 +120,9 @@ private:
     std::vector<uint8_t*> weight_places_;
     std::optional<WeightLoader> loader_;
     uint32_t missing_weights_ = 0;
-    std::map<Shape, Resource> graphs_;
+    std::map<uint32_t, const uint8_t*> streamed_data_;  // by weight
+    HostTraffic traffic_;
+    std::map<Shape, std::vector<Piece>> recorded_;
     std::array<Slot, 2> slots_;
     std::array<Resource, 2> batches_done_;
     uint32_t passes_ = 0;

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "common/guard.h"
+#include "common/pass_rules.h"
 #include "gpu/model.h"
 #include "gpu/panel_plan.h"
 
@@ -22,7 +23,7 @@ bool any_op(const si_model_desc& desc, const Predicate& predicate) {
 const char* panels_decline(const si_model_desc& desc, const Limits& limits,
                            std::initializer_list<PanelType> types, const char* unused) {
     static_assert(kLeastEightBitRows == 256);
-    if (desc.plans[desc.plan_count - 1].max_rows < kLeastEightBitRows) {
+    if (widest_rows(desc) < kLeastEightBitRows) {
         return "prompts are read fewer than 256 tokens at a time";
     }
     const bool takes = any_op(desc, [&](const si_plan& plan, const si_op& op) {
@@ -73,6 +74,18 @@ const char* path_declined(const si_model* model, uint64_t path) {
     }
 }
 
+si_memory measure(const si_model_desc& desc) {
+    require_kernels(desc);
+    const MemoryPlan plan = plan_memory(desc);
+    uint64_t pinned = plan.streamed_bytes != 0 ? 2 * plan.workspace.upload.bytes : 0;
+    for (const MailboxPlan& mailbox : plan.mailboxes) {
+        pinned += mailbox.input_bytes + mailbox.output_bytes;
+    }
+    return {plan.weight_bytes,
+            plan.scratch_bytes + plan.streamed_bytes + SI_REGISTERS * sizeof(int32_t),
+            plan.sequence.bytes, state_bytes(plan.sequence, SI_STATE_RECURRENT, 0), pinned};
+}
+
 // Drops an object once the device is done with it. A failed device is done.
 template <class Object>
 void destroy(Object* object, Driver& driver) {
@@ -92,15 +105,8 @@ constexpr si_backend kBackend = {
                 std::copy_n(found.begin(), std::min(capacity, *count), devices);
             });
         },
-    .measure =
-        [](const si_model_desc* desc, si_memory* memory, si_error* error) {
-            return guarded(error, [&] {
-                require_kernels(*desc);
-                const MemoryPlan plan = plan_memory(*desc);
-                *memory = {plan.weight_bytes, plan.scratch_bytes, plan.sequence.bytes,
-                           state_bytes(plan.sequence, SI_STATE_RECURRENT, 0), 0};
-            });
-        },
+    .measure = [](const si_model_desc* desc, si_memory* memory,
+                  si_error* error) { return guarded(error, [&] { *memory = measure(*desc); }); },
     .create_model =
         [](const si_model_desc* desc, si_model** model, si_error* error) {
             return guarded(error, [&] {

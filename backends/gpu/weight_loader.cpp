@@ -10,7 +10,8 @@ namespace sparkinfer::gpu {
 WeightLoader::WeightLoader(Driver& driver, const Operands& operands)
     : driver_(driver),
       operands_(operands),
-      threads_(std::min(operands.desc.threads != 0 ? operands.desc.threads : usable_cores(), 8U)) {
+      threads_(operands.desc.threads != 0 ? operands.desc.threads : usable_cores()) {
+    if (operands.memory.streamed_bytes != 0) pool_.emplace(std::min(threads_, 16U));
     for (Buffer& buffer : buffers_) {
         buffer = {driver.allocate_pinned(operands.memory.workspace.upload.bytes),
                   driver.create_event()};
@@ -24,10 +25,16 @@ void WeightLoader::send(const uint8_t* data, uint64_t bytes) {
     const Buffer& buffer = buffers_[turn_++ % buffers_.size()];
     driver_.wait(buffer.sent);
     auto* pinned = static_cast<uint8_t*>(buffer.memory.get());
-    parallel_for(threads_, (bytes + kPieceBytes - 1) / kPieceBytes, [&](size_t piece) {
+    const auto pieces = static_cast<uint32_t>((bytes + kPieceBytes - 1) / kPieceBytes);
+    const auto copy = [&](size_t piece) {
         const uint64_t offset = piece * kPieceBytes;
         std::memcpy(pinned + offset, data + offset, std::min(kPieceBytes, bytes - offset));
-    });
+    };
+    if (pool_) {
+        pool_->run(pieces, [&](uint32_t piece, uint32_t) { copy(piece); });
+    } else {
+        parallel_for(std::min(threads_, 8U), pieces, copy);
+    }
     driver_.upload(operands_.workspace(&Workspace::upload), pinned, bytes);
     driver_.signal(buffer.sent);
 }

@@ -1,7 +1,10 @@
 // Sends weights to the device and repacks them there.
 #pragma once
 
+#include <optional>
+
 #include "gpu/operands.h"
+#include "platform/thread_pool.h"
 
 namespace sparkinfer::gpu {
 
@@ -22,6 +25,7 @@ private:
     Driver& driver_;
     Operands operands_;
     uint32_t threads_;
+    std::optional<ThreadPool> pool_;  // if weights are streamed, and so sent again and again
     std::array<Buffer, 2> buffers_;
     uint32_t turn_ = 0;
 };

@@ -20,7 +20,8 @@ endif()
 
 # Without contraction, equal expressions give equal bits in every kernel that inlines them. Loops
 # with a break must unroll too, or the arrays that they index go to scratch memory.
-set(kernel_flags -std=c++20 -O3 -ffp-contract=off -mllvm -unroll-max-upperbound=32)
+set(kernel_flags -std=c++20 -O3 -ffp-contract=off -mllvm -unroll-max-upperbound=32
+    -mllvm -sink-insts-to-avoid-spills)
 
 foreach(name IN LISTS SPARKINFER_HIP_IMAGES)
   string(REGEX REPLACE "_plain$" "" target ${name})

@@ -3,16 +3,23 @@ package sparkinfer
 // #include <sparkinfer.h>
 import "C"
 
-import "log/slog"
+import (
+"log/slog"
+"time"
+)
 
 // Config says how a model is loaded. Nil, or the zero of any field, is the default.
 type Config struct {
 	Backend          Backend
 	Devices          []int // indices within the backend; none means its best device
+	Split Split
+	Offload Offload
+	Chats int // the chats and contexts that memory is planned for
+	RankTimeout time.Duration // how long an MPI rank waits for the others
 	Kernels          Kernels
 	Threads          int
 	ContextLength    int
-	MemoryBudget     uint64 // bytes on the device
+	MemoryBudget     uint64 // bytes on each device
 	CheckpointBudget uint64 // host bytes of recurrent state that a chat keeps
 	KVType           KVType
 	Quantize         Quantize
@@ -48,6 +55,10 @@ func (c *Config) with(body func(*C.sparkinfer_config, *logSink) error) error {
 	config.backend = C.int32_t(c.Backend)
 	config.devices = pinned[C.uint32_t](&a, devices)
 	config.device_count = a.uint32(len(devices), "the number of devices")
+	config.split = C.int32_t(c.Split)
+	config.offload = C.int32_t(c.Offload)
+	config.chats = a.uint32(c.Chats, "Chats")
+	config.rank_timeout_ms = a.uint32(int(c.RankTimeout.Milliseconds()), "RankTimeout")
 	config.kernels = C.int32_t(c.Kernels)
 	config.threads = a.uint32(c.Threads, "Threads")
 	config.context_length = a.uint32(c.ContextLength, "ContextLength")

@@ -22,6 +22,7 @@ const (
 	ErrInternal        Status = C.SPARKINFER_ERROR_INTERNAL
 	ErrBadChatFile     Status = C.SPARKINFER_ERROR_BAD_CHAT_FILE
 	ErrStateMismatch   Status = C.SPARKINFER_ERROR_STATE_MISMATCH
+	ErrRankFinished Status = C.SPARKINFER_ERROR_RANK_FINISHED
 )
 
 // Backend is a family of devices.
@@ -33,6 +34,24 @@ const (
 	BackendCUDA   Backend = C.SPARKINFER_BACKEND_CUDA
 	BackendHIP    Backend = C.SPARKINFER_BACKEND_HIP
 	BackendVulkan Backend = C.SPARKINFER_BACKEND_VULKAN
+)
+
+// Split says how several devices share a model.
+type Split int32
+
+// With SplitMPI, [Load] on every rank but the first serves that one, then gives ErrRankFinished.
+const (
+	SplitLayers Split = C.SPARKINFER_SPLIT_LAYERS
+	SplitTensor Split = C.SPARKINFER_SPLIT_TENSOR
+	SplitMPI    Split = C.SPARKINFER_SPLIT_MPI
+)
+
+// Offload says whether the CPU takes what does not fit on a GPU.
+type Offload int32
+
+const (
+	OffloadAuto Offload = C.SPARKINFER_OFFLOAD_AUTO
+	OffloadNone Offload = C.SPARKINFER_OFFLOAD_NONE
 )
 
 // Kernels is a build of a backend's kernels. One that the device lacks is an error.

@@ -23,6 +23,19 @@ func writeFile(t *testing.T, text string) string {
 	return path
 }
 
+func TestTheMemoryPlanIsThatOfTheLoadedModel(t *testing.T) {
+	config := si.Config{Backend: si.BackendCPU, Threads: 1, Devices: []int{0, 0}, Split: si.SplitLayers}
+	model := must(si.Load(t.Context(), tinyPath, &config))
+	defer model.Close()
+	plan := must(si.PlanMemory(tinyPath, &config))
+	equal(t, plan.Fits, true)
+	equal(t, plan.DeviceBytes, must(model.Info()).DeviceBytes)
+	config.MemoryBudget = 4096
+	plan = must(si.PlanMemory(tinyPath, &config))
+	equal(t, plan.Fits, false)
+	equal(t, plan.AvailableBytes, 4096)
+}
+
 func TestFactsAreThePrograms(t *testing.T) {
 	path := must(si.ParsePath("epilogue_q8"))
 	config := si.Config{Backend: si.BackendCPU, Threads: 1, ContextLength: 96, KVType: si.KVQ8, DisablePaths: path}

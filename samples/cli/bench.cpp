@@ -91,6 +91,14 @@ Json describe_setup(const Model& model) {
     for (const char* key : {"backend", "device", "kernel_set", "kernel_notice"}) {
         if (description.contains(key)) setup[key] = description[key];
     }
+    if (const Json& parts = description["placement"]; parts.size() > 1) {
+        std::string text;
+        for (const Json& part : parts) {
+            text += (text.empty() ? "" : "; ") + part["backend"].get<std::string>() + ": " +
+                    part["holds"].get<std::string>();
+        }
+        setup["placement"] = text;
+    }
     return setup;
 }
 

@@ -71,12 +71,33 @@ std::string render(const Json& object, const std::string& indent) {
     return format_facts(facts, indent) + sections;
 }
 
+Json describe_plan(const sparkinfer_memory_plan& plan) {
+    Json json = {{"fits", plan.fits != 0},
+                 {"backend", name_of(plan.backend, backend_names())},
+                 {"context_length", plan.context_length},
+                 {"device_bytes", plan.device_bytes},
+                 {"host_bytes", plan.host_bytes},
+                 {"cpu_expert_layers", plan.cpu_expert_layers},
+                 {"cpu_layers", plan.cpu_layers}};
+    if (plan.fits == 0) {
+        json.update({{"needed_bytes", plan.needed_bytes},
+                     {"available_bytes", plan.available_bytes},
+                     {"fitting_context_length", plan.fitting_context_length}});
+    }
+    return json;
+}
+
+Json describe_model(const Options& options) {
+    const Model model = load_model(options.model);
+    return Json::parse(
+        call_for<std::string>(1 << 18, sparkinfer_model_describe, model.get(), options.width));
+}
+
 }  // namespace
 
 int info_command(const Options& options) {
-    const Model model = load_model(options.model);
-    const Json description = Json::parse(
-        call_for<std::string>(1 << 18, sparkinfer_model_describe, model.get(), options.width));
+    const Json description =
+        options.plan ? describe_plan(plan_memory(options.model)) : describe_model(options);
     print(options.json ? description.dump(2) + "\n" : render(description, ""));
     return 0;
 }

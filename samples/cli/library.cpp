@@ -58,18 +58,40 @@ sparkinfer_config make_config(const ModelOptions& options) {
     return config;
 }
 
-Model load_model(const ModelOptions& options, double* load_seconds) {
-    sparkinfer_config config = make_config(options);
+namespace {
+
+// Returns the model's path. `config` then points to `draft_path`.
+std::string locate_files(const ModelOptions& options, sparkinfer_config& config,
+                         std::string& draft_path) {
     const auto locate = [&](const std::string& name) {
         return hub::is_reference(name) ? hub::fetch_model(name, config.vocabulary_only) : name;
     };
-    const std::string path = locate(options.name);
-    std::string draft_path;
+    std::string path = locate(options.name);
     if (config.draft == SPARKINFER_DRAFT_MODEL) {
         draft_path = config.vocabulary_only ? options.draft_name : locate(options.draft_name);
         config.draft_path = draft_path.data();
         config.draft_path_length = draft_path.size();
     }
+    return path;
+}
+
+}  // namespace
+
+sparkinfer_memory_plan plan_memory(const ModelOptions& options) {
+    sparkinfer_config config = make_config(options);
+    config.log = nullptr;
+    std::string draft_path;
+    const std::string path = locate_files(options, config, draft_path);
+    sparkinfer_memory_plan plan{};
+    plan.size = sizeof plan;
+    call(sparkinfer_plan_memory, path.data(), path.size(), &config, &plan);
+    return plan;
+}
+
+Model load_model(const ModelOptions& options, double* load_seconds) {
+    sparkinfer_config config = make_config(options);
+    std::string draft_path;
+    const std::string path = locate_files(options, config, draft_path);
     ProgressBar bar("Loading");
     config.progress_user = &bar;
     config.progress = [](void* user, uint64_t done_bytes, uint64_t total_bytes) {

@@ -69,6 +69,7 @@ std::string library_version();
 sparkinfer_config make_config(const ModelOptions& options);
 
 // These download the model first if its name starts with "hf:".
+sparkinfer_memory_plan plan_memory(const ModelOptions& options);
 Model load_model(const ModelOptions& options, double* load_seconds = nullptr);
 Model load_vocabulary(ModelOptions options);
 // Sizes the context to `tokens`, unless the user chose a size.

@@ -131,10 +131,22 @@ void add_model_flags(CLI::App& command, ModelOptions& model) {
     Flags flags(command, "Device and model");
     flags.choice("--backend", config.backend, backend_names(),
                  "Where to run (default auto: a GPU if there is one)");
-    flags.value("--device", "N", "The backend's device, as `devices` numbers them",
-                [&model](const std::string& word) {
-                    model.devices = {parse_number<uint32_t>("--device", word, 0, UINT16_MAX)};
-                });
+    flags
+        .value("--device", "N",
+               "The backend's device, as `devices` numbers them, or several as 0,1",
+               [&model](const std::string& word) {
+                   model.devices.push_back(parse_number<uint32_t>("--device", word, 0, UINT16_MAX));
+               })
+        ->delimiter(',')
+        ->take_all();
+    flags.choice(
+        "--split", config.split,
+        {{"layers", SPARKINFER_SPLIT_LAYERS},
+         {"tensor", SPARKINFER_SPLIT_TENSOR},
+         {"mpi", SPARKINFER_SPLIT_MPI}},
+        "How several devices, or the processes of mpirun, share the model (default layers)");
+    flags.number("--rank-timeout", config.rank_timeout_ms, 1, UINT32_MAX,
+                 "Milliseconds that an MPI rank waits for the others (default 60000)");
     flags.choice("--kernels", config.kernels,
                  {{"best", SPARKINFER_KERNELS_BEST},
                   {"portable", SPARKINFER_KERNELS_PORTABLE},
@@ -148,7 +160,11 @@ void add_model_flags(CLI::App& command, ModelOptions& model) {
     flags.number("--threads", config.threads, 0, kMaxThreads, "CPU threads (default: all cores)");
     flags.number("--context", config.context_length, 0, kMaxTokens,
                  "Tokens of context (default: the model's, up to 8192)");
-    flags.size("--memory", config.memory_budget, "The device memory to stay within, as 12G");
+    flags.size("--memory", config.memory_budget,
+               "The memory to stay within on each device, as 12G");
+    flags.choice("--offload", config.offload,
+                 {{"auto", SPARKINFER_OFFLOAD_AUTO}, {"none", SPARKINFER_OFFLOAD_NONE}},
+                 "Whether the CPU takes what does not fit on a GPU (default auto)");
     flags.size("--checkpoints", config.checkpoint_budget,
                "Host memory for a chat's checkpoints of recurrent state (default 512M)");
     flags.choice("--kv", config.kv_type, {{"f16", SPARKINFER_KV_F16}, {"q8", SPARKINFER_KV_Q8}},
@@ -303,7 +319,8 @@ void add_bench_flags(CLI::App& command, Options& options) {
                 "The device's GB/s, for each stage's share of it")
         ->needs("--stages");
     add_sampling_flags(command, bench.sampling);
-    command.callback([&bench] {
+    command.callback([&bench, &config = options.model.config] {
+        config.chats = bench.chats;
         if (bench.prompt == 0 && bench.generate == 0) {
             throw CLI::ValidationError("--prompt 0 with --generate 0 leaves nothing to time");
         }
@@ -365,8 +382,13 @@ void add_commands(CLI::App& app, Options& options, int (*&chosen)(const Options&
 
     CLI::App& info =
         add("info", info_command, kRequired, "Show a model's facts, memory and kernels");
-    Flags(info, "Options")
-        .number("--width", options.width, 1, kMaxTokens, "Rows of the pass to show (default 1)");
+    Flags info_flags(info, "Options");
+    info_flags.number("--width", options.width, 1, kMaxTokens,
+                      "Rows of the pass to show (default 1)");
+    info_flags.number("--chats", options.model.config.chats, 1, kMaxThreads,
+                      "Chats to plan memory for (default 1)");
+    info_flags.toggle("--plan", options.plan, "Only say whether it fits, without loading it")
+        ->excludes("--width");
 
     CLI::App& devices =
         add("devices", devices_command, kNone, "List the devices, and why a backend has none");
@@ -414,6 +436,9 @@ int parse_and_run(int argc, char** argv) {
 int main(int argc, char** argv) {
     try {
         return cli::parse_and_run(argc, argv);
+    } catch (const cli::LibraryError& error) {
+        if (error.status == SPARKINFER_ERROR_RANK_FINISHED) return 0;
+        cli::notice(error.what());
     } catch (const std::bad_alloc&) {
         cli::notice("out of memory");
     } catch (const std::exception& error) {

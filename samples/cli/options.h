@@ -77,6 +77,7 @@ struct Options {
     std::optional<std::string> save_file;
     std::string text_file;
     uint32_t width = 1;
+    bool plan = false;
     bool json = false;
 };
 

@@ -8,6 +8,8 @@ namespace {
 // Beyond these, positions overflow an int32_t and threads exhaust the system.
 constexpr uint32_t kLongestContext = 1U << 30;
 constexpr uint32_t kMostThreads = 1024;
+constexpr uint32_t kMostDevices = 64;
+constexpr uint32_t kMostChats = 4096;
 
 constexpr sparkinfer_config default_config() {
     sparkinfer_config config{};
@@ -40,13 +42,16 @@ uint32_t at_most(uint32_t value, uint32_t limit, const char* name) {
     return value;
 }
 
-std::optional<uint32_t> read_device(const sparkinfer_config& config) {
-    if (config.device_count == 0) return std::nullopt;
-    if (config.device_count > 1) {
-        fail(SI_UNSUPPORTED, "running on several devices (", config.device_count,
-             " were given) is not supported by this version of the library");
-    }
-    return require(config.devices, "config.devices");
+void read_placement(const sparkinfer_config& config, Settings& settings) {
+    const std::span<const uint32_t> devices = array_argument(
+        config.devices, at_most(config.device_count, kMostDevices, "the number of devices"),
+        "config.devices");
+    settings.devices.assign(devices.begin(), devices.end());
+    settings.split = enum_argument(config.split, SplitKind::kMpi, "split");
+    settings.offload = enum_argument(config.offload, SPARKINFER_OFFLOAD_NONE, "offload") ==
+                       SPARKINFER_OFFLOAD_AUTO;
+    settings.chats = std::max(at_most(config.chats, kMostChats, "the number of chats"), 1U);
+    if (config.rank_timeout_ms != 0) settings.rank_timeout_ms = config.rank_timeout_ms;
 }
 
 std::optional<si_type> read_quantize(int32_t quantize) {
@@ -76,7 +81,7 @@ Settings read_config(const sparkinfer_config* given) {
     const sparkinfer_config config = read_struct(given, default_config(), "config");
 
     settings.backend = enum_argument(config.backend, BackendKind::kVulkan, "backend");
-    settings.device = read_device(config);
+    read_placement(config, settings);
     settings.kernels = enum_argument(config.kernels, SI_KERNELS_AVX512, "kernel set");
     settings.threads = at_most(config.threads, kMostThreads, "the number of threads");
     settings.context_length = at_most(config.context_length, kLongestContext, "the context length");

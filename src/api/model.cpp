@@ -6,6 +6,29 @@
 using namespace sparkinfer;
 using namespace sparkinfer::api;
 
+sparkinfer_status sparkinfer_plan_memory(const char* path, uint64_t path_length,
+                                         const sparkinfer_config* config,
+                                         sparkinfer_memory_plan* plan, sparkinfer_error** error) {
+    return guard(error, [&] {
+        const std::string file(path_argument(path, path_length, "the model's path"));
+        const MemoryReport report = plan_memory(file, read_config(config));
+        write_struct(plan,
+                     {.size = sizeof(sparkinfer_memory_plan),
+                      .fits = report.shortage ? 0U : 1U,
+                      .backend = static_cast<int32_t>(report.backend),
+                      .context_length = report.context_length,
+                      .fitting_context_length = report.fitting_context,
+                      .cpu_expert_layers = report.hosted_layers,
+                      .cpu_layers = report.cpu_layers,
+                      .reserved = 0,
+                      .device_bytes = report.device_bytes,
+                      .host_bytes = report.host_bytes,
+                      .needed_bytes = report.shortage ? report.shortage->needed : 0,
+                      .available_bytes = report.shortage ? report.shortage->available : 0},
+                     "plan");
+    });
+}
+
 sparkinfer_status sparkinfer_model_load(const char* path, uint64_t path_length,
                                         const sparkinfer_config* config, sparkinfer_model** model,
                                         sparkinfer_error** error) {

@@ -40,7 +40,7 @@ std::string printable_name(std::string_view name) {
 
 Origin origin_of(const Engine& engine) {
     const std::optional<si_type> quantise = engine.quantised_on_load();
-    return {.backend = backend_name(engine.device().backend),
+    return {.backend = engine.placement().state_layout(),
             .kv_type = engine.placement().desc().kv_type == SI_KV_Q8 ? "q8" : "f16",
             .fingerprint = engine.fingerprint(),
             .model_name = printable_name(engine.model().name),

@@ -21,7 +21,10 @@ constexpr const char* kOpNames[] = {"embed",
                                     "mix",
                                     "prepared_experts",
                                     "latent_attention",
-                                    "channel_delta"};
+                                    "channel_delta",
+                                    "join",
+                                    "chain",
+                                    "exchange"};
 
 }  // namespace
 

@@ -46,7 +46,7 @@ Runner::Runner(const Target& target, const Network& network)
     for (uint32_t i = 0; i < desc_.weight_count; ++i) {
         std::vector<std::byte> copy(kMisalignment + network.weights[i].data.size());
         std::ranges::copy(network.weights[i].data, &copy[kMisalignment]);
-        const bool lasting = i % 2 == 0;
+        const bool lasting = i % 2 == 0 || weights_[i].role == SI_WEIGHT_STREAMED;
         call(backend_.load_weight, model, i, &copy[kMisalignment], lasting);
         if (!lasting) std::ranges::fill(copy, std::byte{0xff});
         loaded_.push_back(std::move(copy));

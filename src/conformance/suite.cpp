@@ -131,6 +131,7 @@ Totals run(const Target& target, std::string_view filter,
     check_window(suite);
     check_latent_attention(suite);
     check_drafting(suite);
+    check_exchange(suite);
     check_state(suite);
     check_sampling(suite);
     check_steering(suite);

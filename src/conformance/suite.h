@@ -60,6 +60,7 @@ void check_prepared_experts(Suite& suite);
 void check_window(Suite& suite);
 void check_latent_attention(Suite& suite);
 void check_drafting(Suite& suite);
+void check_exchange(Suite& suite);
 void check_state(Suite& suite);
 void check_sampling(Suite& suite);
 void check_steering(Suite& suite);

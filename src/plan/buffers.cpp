@@ -23,6 +23,8 @@ void drop_unused_values(Plan& plan) {
     }
     if (plan.input != SI_NONE) rename(plan.input);
     if (plan.tap != SI_NONE) rename(plan.tap);
+    for (int32_t& value : plan.given) rename(value);
+    for (int32_t& value : plan.returned) rename(value);
     plan.values = std::move(kept);
 }
 

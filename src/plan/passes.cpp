@@ -2,6 +2,7 @@
 
 #include <map>
 #include <numeric>
+#include <set>
 #include <tuple>
 #include <utility>
 
@@ -111,6 +112,22 @@ uint32_t fold_quantise_into_producers(Plan& plan) {
         *output = quantise.output;
         return true;
     });
+}
+
+std::vector<uint32_t> drop_unused_weights(std::span<Plan> plans) {
+    const auto for_each_use = [&](const auto& visit) {
+        for (Plan& plan : plans) {
+            for (si_op& op : plan.ops) for_each_weight(op, visit);
+        }
+    };
+    std::set<uint32_t> used;
+    for_each_use([&](int32_t weight) { used.insert(weight); });
+    std::vector<uint32_t> kept(used.begin(), used.end());
+    for_each_use([&](int32_t& weight) {
+        weight = static_cast<int32_t>(
+            std::ranges::lower_bound(kept, static_cast<uint32_t>(weight)) - kept.begin());
+    });
+    return kept;
 }
 
 PassEffects run_passes(Plan& plan, const PassOptions& options) {

@@ -1,6 +1,8 @@
 // Rewrites of a lowered plan. None changes a bit of its results.
 #pragma once
 
+#include <span>
+
 #include "plan/plan_data.h"
 
 namespace sparkinfer {
@@ -16,6 +18,9 @@ uint32_t fold_quantise_into_producers(Plan& plan);
 
 // Drops the values that no op writes, and lets those that are never live together share a buffer.
 void assign_buffers(Plan& plan);
+
+// Renumbers the weights that the plans read from 0, in their order, and gives their old indices.
+std::vector<uint32_t> drop_unused_weights(std::span<Plan> plans);
 
 struct PassOptions {
     bool activation_memo = true;

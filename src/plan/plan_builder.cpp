@@ -2,6 +2,7 @@
 
 #include "backend.h"
 #include "formats/blocks.h"
+#include "platform/error.h"
 
 namespace sparkinfer {
 
@@ -19,6 +20,38 @@ int32_t PlanBuilder::new_input(uint32_t width) {
 void PlanBuilder::set_tap(int32_t value) {
     plan_.tap = value;
     plan_.values[value].exposed = 1;
+}
+
+int32_t PlanBuilder::new_given(uint32_t width) {
+    const int32_t value = plan_.given.emplace_back(new_value(width));
+    plan_.values[value].exposed = 1;
+    return value;
+}
+
+void PlanBuilder::add_returned(int32_t value) {
+    plan_.returned.push_back(value);
+    plan_.values[value].exposed = 1;
+}
+
+std::vector<int32_t> PlanBuilder::exchange(const char* name, uint32_t link,
+                                           const std::vector<int32_t>& inputs,
+                                           const std::vector<uint32_t>& output_widths) {
+    if (std::max(inputs.size(), output_widths.size()) > SI_MAX_EXCHANGED) {
+        fail(SI_UNSUPPORTED, "more than ", SI_MAX_EXCHANGED, " values would cross between devices");
+    }
+    std::vector<int32_t> outputs(output_widths.size());
+    std::ranges::transform(output_widths, outputs.begin(),
+                           [&](uint32_t size) { return new_value(size); });
+    si_exchange op{static_cast<uint32_t>(inputs.size()),
+                   static_cast<uint32_t>(outputs.size()),
+                   {},
+                   {},
+                   link,
+                   nullptr};
+    std::ranges::copy(inputs, op.inputs);
+    std::ranges::copy(outputs, op.outputs);
+    emit(SI_OP_EXCHANGE, name).exchange = op;
+    return outputs;
 }
 
 int32_t PlanBuilder::embed() {

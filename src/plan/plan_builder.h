@@ -25,7 +25,15 @@ public:
     int32_t new_input(uint32_t width);
     void set_tap(int32_t value);
 
+    // For a plan that answers an exchange op: the op's next input, and its next output.
+    int32_t new_given(uint32_t width);
+    void add_returned(int32_t value);
+
     int32_t embed();
+    // Returns the outputs.
+    std::vector<int32_t> exchange(const char* name, uint32_t link,
+                                  const std::vector<int32_t>& inputs,
+                                  const std::vector<uint32_t>& output_widths);
     int32_t join(const std::vector<si_part>& parts, uint32_t part_width);
     // Without a query, the op only appends.
     int32_t attend(const Attention& layer, int32_t query, int32_t key, int32_t value, int32_t gate);

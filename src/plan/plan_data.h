@@ -17,6 +17,8 @@ struct Plan {
     uint32_t max_rows = 0;
     // Exposed values: what a drafter's plan is fed, and the model's taps.
     int32_t input = SI_NONE, tap = SI_NONE;
+    // Exposed too: the two sides of the exchange op that this plan answers.
+    std::vector<int32_t> given = {}, returned = {};
 };
 
 // Valid while the plan is unchanged.

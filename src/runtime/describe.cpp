@@ -83,6 +83,23 @@ Json describe_kernels(const std::vector<Stage>& stages) {
     return kernels;
 }
 
+Json describe_parts(const Arrangement& arrangement) {
+    Json parts = Json::array();
+    for (const PlannedModel& part : arrangement.parts) {
+        std::string holds = part.holds;
+        if (parts.size() >= arrangement.holders && arrangement.layout.streams) {
+            holds += concat(", streamed for passes of more than ", short_pass_rows(), " tokens");
+        }
+        parts.push_back({{"backend", backend_name(part.device.backend)},
+                         {"device", part.device.index},
+                         {"holds", holds},
+                         {"weight_bytes", part.memory.weight_bytes},
+                         {"scratch_bytes", part.memory.scratch_bytes},
+                         {"sequence_bytes", part.memory.sequence_bytes}});
+    }
+    return parts;
+}
+
 void describe_engine(Json& json, Engine& engine, uint32_t width) {
     const ModelDescription& model = engine.model();
     const Placement& placement = engine.placement();
@@ -115,6 +132,7 @@ void describe_engine(Json& json, Engine& engine, uint32_t width) {
     json["max_width"] = engine.max_rows();
     json["width"] = width;
     json["quantise_ops"] = count_ops(placement.plan(plan_for(width)), SI_OP_QUANTISE);
+    json["placement"] = describe_parts(placement.arrangement());
     json["paths"] = describe_paths(engine.paths());
     json["kernels"] = describe_kernels(engine.list_stages(width));
 }

@@ -1,18 +1,9 @@
-// A backend's model, and the call that turns a backend's failure into an exception.
+// A backend's model.
 #pragma once
 
-#include "backend.h"
-#include "platform/error.h"
+#include "common/call.h"
 
 namespace sparkinfer {
-
-template <class Function, class... Arguments>
-void call_backend(Function function, Arguments... arguments) {
-    si_error error;
-    error.message[0] = '\0';
-    const si_status status = function(arguments..., &error);
-    if (status != SI_OK) throw Error(status, error.message);
-}
 
 inline void require_finite(int32_t sampled) {
     if (sampled == SI_TOKEN_INVALID) {
@@ -30,8 +21,9 @@ inline uint32_t plan_for(size_t rows) {
 
 class DeviceModel {
 public:
-    // The table and what `desc` points to must outlive this.
-    DeviceModel(const si_backend& table, const si_model_desc& desc);
+    // The table and what `desc` points to must outlive this. It owns `made`, or else makes the
+    // model.
+    DeviceModel(const si_backend& table, const si_model_desc& desc, si_model* made = nullptr);
     ~DeviceModel() { table_.destroy_model(handle_); }
     DeviceModel(const DeviceModel&) = delete;
     DeviceModel& operator=(const DeviceModel&) = delete;

@@ -45,22 +45,27 @@ void open_backend(Device& device, const Settings& settings) {
     if (device.table == nullptr) fail(SI_DEVICE, path, " is from another version of the library");
 }
 
+// All the devices of this one's backend.
+std::vector<Device> siblings_of(Device device) {
+    std::vector<Device> devices;
+    for (const si_device& found : query_devices(*device.table)) {
+        device.index = static_cast<uint32_t>(devices.size());
+        device.name = found.name;
+        device.unusable = found.unusable;
+        device.total_bytes = found.total_bytes;
+        device.free_bytes = found.free_bytes;
+        device.kind = found.kind;
+        devices.push_back(device);
+    }
+    return devices;
+}
+
 std::vector<Device> devices_of(BackendKind backend, const Settings& settings) {
     Device device;
     device.backend = backend;
     try {
         open_backend(device, settings);
-        std::vector<Device> devices;
-        for (const si_device& found : query_devices(*device.table)) {
-            device.index = static_cast<uint32_t>(devices.size());
-            device.name = found.name;
-            device.unusable = found.unusable;
-            device.total_bytes = found.total_bytes;
-            device.free_bytes = found.free_bytes;
-            device.kind = found.kind;
-            devices.push_back(device);
-        }
-        return devices;
+        return siblings_of(device);
     } catch (const Error& failure) {
         device.table = nullptr;
         device.unusable = failure.what();
@@ -80,12 +85,13 @@ const Device& best_of(const std::vector<Device>& devices) {
 Device pick(const std::vector<Device>& devices, const Settings& settings) {
     const Device* device = &best_of(devices);
     const char* backend = backend_name(device->backend);
-    if (settings.device && device->table != nullptr) {
-        if (*settings.device >= devices.size()) {
-            fail(SI_DEVICE, "there is no ", backend, " device ", *settings.device, ": it has ",
-                 devices.size(), ", numbered from 0");
+    if (!settings.devices.empty() && device->table != nullptr) {
+        const uint32_t index = settings.devices[0];
+        if (index >= devices.size()) {
+            fail(SI_DEVICE, "there is no ", backend, " device ", index, ": it has ", devices.size(),
+                 ", numbered from 0");
         }
-        device = &devices[*settings.device];
+        device = &devices[index];
     }
     if (!device->unusable.empty()) {
         fail(SI_DEVICE, "cannot use the ", backend, " backend: ", device->unusable);
@@ -165,6 +171,27 @@ Device choose_device(const Settings& settings) {
     settings.log(LogLevel::kInfo,
                  concat("using ", backend_name(backend), " device ", gpu.index, ", ", gpu.name));
     return gpu;
+}
+
+std::vector<Device> with_other_devices(const Device& first, Settings settings) {
+    if (settings.devices.size() <= 1) return {first};
+    const std::vector<Device> siblings = siblings_of(first);
+    const std::vector<uint32_t> wanted = settings.devices;
+    std::vector<Device> devices;
+    for (const uint32_t index : wanted) {
+        settings.devices = {index};
+        Device& device = devices.emplace_back(pick(siblings, settings));
+        device.free_bytes /= std::ranges::count(wanted, index);
+        if (settings.split == SplitKind::kTensor && device.name != first.name) {
+            fail(SI_INVALID_ARGUMENT, "ranks need devices of one kind, not ", first.name, " and ",
+                 device.name);
+        }
+    }
+    return devices;
+}
+
+Device cpu_device() {
+    return pick(devices_of(BackendKind::kCpu, {}), {});
 }
 
 uint64_t free_bytes_now(const Device& device) {

@@ -41,6 +41,11 @@ const Device* preferred_gpu(std::span<const Device> gpus);
 // Fails if the backend or device that was asked for cannot be used.
 Device choose_device(const Settings& settings);
 
+// All that the settings name. One that is named several times shares out its memory.
+std::vector<Device> with_other_devices(const Device& first, Settings settings);
+
+Device cpu_device();
+
 // Asks the backend again.
 uint64_t free_bytes_now(const Device& device);
 

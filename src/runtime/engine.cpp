@@ -6,6 +6,7 @@
 #include "common/pass_rules.h"
 #include "formats/blocks.h"
 #include "platform/cpu_features.h"
+#include "platform/pages.h"
 #include "runtime/fingerprint.h"
 
 namespace sparkinfer {
@@ -35,8 +36,8 @@ private:
     std::exception_ptr failure_;
 };
 
-size_t count_checkpoints(const DeviceModel& model, uint32_t context_length,
-                         const Settings& settings) {
+size_t choose_checkpoints(const DeviceModel& model, uint32_t context_length,
+                          const Settings& settings) {
     if (!model.is_recurrent()) return 0;
     const uint64_t bytes = model.state_bytes(SI_STATE_RECURRENT, 0);
     const uint64_t count = settings.checkpoint_budget / bytes;
@@ -47,23 +48,22 @@ size_t count_checkpoints(const DeviceModel& model, uint32_t context_length,
                             count == 0 ? "most turns" : "an edit",
                             " will process the whole conversation again"));
     }
-    return std::min<uint64_t>(count, context_length);
+    return count_checkpoints(bytes, settings.checkpoint_budget, context_length);
 }
 
 }  // namespace
 
-Engine::Engine(ModelDescription model, Device device, const Settings& settings,
-               DraftWeights drafter)
+Engine::Engine(ModelDescription model, std::vector<Device> devices, const Settings& settings,
+               DraftWeights drafter, std::shared_ptr<split::Mpi> mpi)
     : model_(std::move(model)),
       draft_weights_(std::move(drafter)),
-      device_(std::move(device)),
-      placement_(model_, draft_weights_, device_, settings),
-      device_model_(*device_.table, placement_.desc()),
+      placement_(model_, draft_weights_, std::move(devices), settings),
+      device_model_(assemble(placement_, settings, std::move(mpi))),
       drafting_(settings.draft, draft_weights_, placement_, device_model_),
       memory_budget_(settings.memory_budget),
       quantised_on_load_(settings.quantise),
       fingerprint_(fingerprint_settings(model_)),
-      most_checkpoints_(count_checkpoints(device_model_, context_length(), settings)),
+      most_checkpoints_(choose_checkpoints(device_model_, context_length(), settings)),
       scheduler_(device_model_, settings.draft != DraftKind::kNone ? settings.draft_width : 1) {
     if (const std::string notice = device_model_.kernel_notice(); !notice.empty()) {
         settings.log(LogLevel::kWarning, notice);
@@ -72,11 +72,6 @@ Engine::Engine(ModelDescription model, Device device, const Settings& settings,
     for (size_t bit = 0; bit < paths_.size(); ++bit) {
         paths_[bit] = report_path(uint64_t{1} << bit, settings.paths);
     }
-}
-
-uint64_t Engine::host_bytes() const {
-    return context_length() * sizeof(int32_t) +
-           most_checkpoints_ * state_bytes(SI_STATE_RECURRENT, 0) + drafting_.host_bytes();
 }
 
 void Engine::load_weights(const Settings& settings) {
@@ -89,10 +84,10 @@ void Engine::load_weights(const Settings& settings) {
     uint64_t total = 0, done = 0;
     const auto list = [&](const DeviceModel* owner, const ModelDescription& model,
                           const si_model_desc& desc) {
-        for (uint32_t i = 0; i < desc.weight_count; ++i) {
+        for (uint32_t i = 0; i < model.weights.entries().size(); ++i) {
             if (is_borrowed(desc, i)) continue;
             wanted.push_back({owner, &model.weights, static_cast<int32_t>(i)});
-            total += weight_bytes(desc.weights[i]);
+            total += weight_bytes(model.weights.entries()[i]);
         }
     };
     list(&device_model_, model_, placement_.desc());
@@ -108,10 +103,12 @@ void Engine::load_weights(const Settings& settings) {
     for (const auto& [owner, table, index] : wanted) {
         const si_weight& weight = (*table)[index];
         const WeightData data = table->load(index, threads);
-        call_backend(device_.table->load_weight, owner->handle(), static_cast<uint32_t>(index),
-                     data.bytes.data(), data.lasting() ? 1U : 0U);
+        call_backend(device_model_.table().load_weight, owner->handle(),
+                     static_cast<uint32_t>(index), data.bytes.data(), data.lasting() ? 1U : 0U);
         // A drafter changes no state, so a chat file does not depend on it.
         if (owner == &device_model_) fingerprint_ += fingerprint_weight(weight, data.bytes);
+        // The backend has its own copy by now, or reads the pages again when it needs them.
+        if (data.lasting() && weight.slabs == 1) release_mapped_pages(data.bytes);
         done += weight_bytes(weight);
         report_progress();
     }
@@ -131,30 +128,34 @@ PathReport Engine::report_path(uint64_t path, uint64_t paths_on) const {
             objection = "no activation is quantised for more than one weight";
         }
     } else if (path == SI_PATH_MOE_PREPARED_A8W4) {
-        const std::string& reason = placement_.prepared_objection();
-        if (!reason.empty()) objection = reason.c_str();
+        std::string reason = placement_.prepared_objection();
+        if (!reason.empty()) return {PathState::kDeclined, std::move(reason)};
     } else {
-        objection = device_.table->path_declined(device_model_.handle(), path);
+        objection = device_model_.table().path_declined(device_model_.handle(), path);
     }
     if (objection != nullptr) return {PathState::kDeclined, objection};
     return {PathState::kActive, ""};
 }
 
 void Engine::require_room_for_sequence() const {
-    const uint64_t total = placement_.device_bytes(open_sequences_ + 1);
+    const uint64_t total = placement_.fullest_device_bytes(open_sequences_ + 1);
     if (memory_budget_ != 0 && total > memory_budget_) {
         fail(SI_OUT_OF_MEMORY, "too little memory: with ", open_sequences_ + 1,
              " contexts or chats the model needs ", describe_bytes(total), ", but the budget is ",
-             describe_bytes(memory_budget_));
+             describe_bytes(memory_budget_), "; the config's `chats` can reserve room for them");
     }
     // A GPU refuses an allocation that does not fit, and listing GPUs would open every one.
-    if (!device_.shares_host_memory()) return;
-    const uint64_t needed = placement_.memory().sequence_bytes;
-    const uint64_t free_bytes = free_bytes_now(device_);
-    if (needed > free_bytes) {
-        fail(SI_OUT_OF_MEMORY, "too little memory: a context or chat of ", context_length(),
-             " tokens needs ", describe_bytes(needed), ", but ", device_.name, " has only ",
-             describe_bytes(free_bytes), " free");
+    const Arrangement& arrangement = placement_.arrangement();
+    for (size_t i = 0; i < arrangement.holders; ++i) {
+        const Device& device = arrangement.parts[i].device;
+        if (!device.shares_host_memory()) continue;
+        const uint64_t needed = arrangement.bytes_on(i, 1) - arrangement.bytes_on(i, 0);
+        const uint64_t free_bytes = free_bytes_now(device);
+        if (needed > free_bytes) {
+            fail(SI_OUT_OF_MEMORY, "too little memory: a context or chat of ", context_length(),
+                 " tokens needs ", describe_bytes(needed), ", but ", device.name, " has only ",
+                 describe_bytes(free_bytes), " free");
+        }
     }
 }
 
@@ -190,8 +191,8 @@ void CloseSequence::operator()(Sequence* sequence) const noexcept {
 std::vector<Stage> Engine::list_stages(uint32_t rows) {
     StageCollector collector;
     scheduler_.call([&] {
-        call_backend(device_.table->list_stages, device_model_.handle(), plan_for(rows), rows,
-                     &StageCollector::add, &collector);
+        call_backend(device_model_.table().list_stages, device_model_.handle(), plan_for(rows),
+                     rows, &StageCollector::add, &collector);
     });
     return collector.take();
 }
@@ -210,7 +211,7 @@ std::vector<Stage> Engine::profile(Sequence& sequence, std::span<const int32_t> 
     scheduler_.call_with_wide_plan([&] {
         try {
             sequence.drafter().resume_at(sequence.length());
-            call_backend(device_.table->profile, device_model_.handle(), &pass,
+            call_backend(device_model_.table().profile, device_model_.handle(), &pass,
                          &StageCollector::add, &collector);
             sequence.commit(tokens, {pass.plan, 0});
         } catch (...) {

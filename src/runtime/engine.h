@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "runtime/drafting/draft_factory.h"
-#include "runtime/placement.h"
+#include "runtime/placement/assembly.h"
 #include "runtime/scheduler.h"
 
 namespace sparkinfer {
@@ -32,19 +32,23 @@ using OpenSequence = std::unique_ptr<Sequence, CloseSequence>;
 
 class Engine : public std::enable_shared_from_this<Engine> {
 public:
-    // Loads the weights, on the calling thread.
-    Engine(ModelDescription model, Device device, const Settings& settings,
-           DraftWeights drafter = {});
+    // Loads the weights, on the calling thread. With `mpi`, this is rank 0 of its processes.
+    Engine(ModelDescription model, std::vector<Device> devices, const Settings& settings,
+           DraftWeights drafter = {}, std::shared_ptr<split::Mpi> mpi = nullptr);
+    Engine(ModelDescription model, const Device& device, const Settings& settings,
+           DraftWeights drafter = {})
+        : Engine(std::move(model), with_other_devices(device, settings), settings,
+                 std::move(drafter)) {}
 
     [[nodiscard]] const ModelDescription& model() const { return model_; }
-    [[nodiscard]] const Device& device() const { return device_; }
+    [[nodiscard]] const Device& device() const { return placement_.target().device; }
     [[nodiscard]] const Placement& placement() const { return placement_; }
     [[nodiscard]] const DeviceModel& device_model() const { return device_model_; }
     [[nodiscard]] const DraftFactory& drafting() const { return drafting_; }
     [[nodiscard]] uint32_t context_length() const { return placement_.desc().capacity; }
     [[nodiscard]] uint32_t max_rows() const { return device_model_.max_rows(); }
-    // What one chat may hold on the host, besides the device's memory.
-    [[nodiscard]] uint64_t host_bytes() const;
+    // What the model and one chat may hold on the host, besides the devices' memory.
+    [[nodiscard]] uint64_t host_bytes() const { return placement_.host_bytes(1); }
     [[nodiscard]] size_t most_checkpoints() const { return most_checkpoints_; }  // of one chat
     [[nodiscard]] uint64_t state_bytes(uint32_t parts, size_t length) const {
         return device_model_.state_bytes(parts, length);
@@ -74,7 +78,6 @@ private:
 
     ModelDescription model_;
     DraftWeights draft_weights_;
-    Device device_;
     Placement placement_;
     DeviceModel device_model_;
     DraftFactory drafting_;

@@ -5,8 +5,23 @@
 namespace sparkinfer {
 namespace {
 
+std::shared_ptr<Engine> start_rank(ModelDescription model, DraftWeights drafter,
+                                   const Settings& settings) {
+    auto mpi = std::make_shared<split::Mpi>(std::chrono::milliseconds(settings.rank_timeout_ms));
+    std::vector<Device> devices = devices_of_ranks(settings, *mpi);
+    if (mpi->rank() == 0) {
+        return std::make_shared<Engine>(std::move(model), std::move(devices), settings,
+                                        std::move(drafter), mpi);
+    }
+    follow(Placement(model, drafter, std::move(devices), settings), *mpi);
+    fail(SI_RANK_FINISHED, "rank ", mpi->rank(), " has served rank 0, which has freed the model");
+}
+
 std::shared_ptr<Engine> start_engine(ModelDescription model, DraftWeights drafter,
-                                     const Device& device, const Settings& settings) {
+                                     const Settings& settings) {
+    if (settings.split == SplitKind::kMpi)
+        return start_rank(std::move(model), std::move(drafter), settings);
+    const Device device = choose_device(settings);
     try {
         return std::make_shared<Engine>(std::move(model), device, settings, std::move(drafter));
     } catch (const Error& failure) {
@@ -30,9 +45,32 @@ LoadedModel load_model(const std::string& path, const Settings& settings) {
     ModelDescription model = source.describe(settings.quantise);
     LoadedModel loaded{model.architecture, model.vocabulary_size, read_tokenizer(source), nullptr};
     DraftWeights drafter = read_drafter(settings, source, loaded.tokenizer, model);
-    loaded.engine =
-        start_engine(std::move(model), std::move(drafter), choose_device(settings), settings);
+    loaded.engine = start_engine(std::move(model), std::move(drafter), settings);
     return loaded;
+}
+
+MemoryReport plan_memory(const std::string& path, const Settings& settings) {
+    if (settings.vocabulary_only)
+        fail(SI_INVALID_ARGUMENT, "a vocabulary alone has no memory plan");
+    if (settings.split == SplitKind::kMpi) {
+        fail(SI_INVALID_ARGUMENT,
+             "a memory plan does not start MPI: plan a tensor split, with a device for each rank");
+    }
+    const ModelSource source(path);
+    ModelDescription model = source.describe(settings.quantise);
+    const DraftWeights drafter = read_drafter(settings, source, read_tokenizer(source), model);
+    const Placement placement(model, drafter, with_other_devices(choose_device(settings), settings),
+                              settings);
+    const Layout& layout = placement.arrangement().layout;
+    const LayerRange on_cpu = layout.layers_of(layout.layer_counts.size());
+    return {.backend = placement.target().device.backend,
+            .context_length = layout.capacity,
+            .fitting_context = placement.shortage() ? placement.fitting_context() : layout.capacity,
+            .hosted_layers = layout.hosted_count({0, on_cpu.begin}),
+            .cpu_layers = on_cpu.end - on_cpu.begin,
+            .device_bytes = placement.device_bytes(settings.chats),
+            .host_bytes = placement.host_bytes(settings.chats),
+            .shortage = placement.shortage()};
 }
 
 const std::shared_ptr<Engine>& require_engine(const LoadedModel& model) {

@@ -18,6 +18,17 @@ struct LoadedModel {
 
 LoadedModel load_model(const std::string& path, const Settings& settings);
 
+struct MemoryReport {
+    BackendKind backend;
+    uint32_t context_length, fitting_context;
+    uint32_t hosted_layers, cpu_layers;
+    uint64_t device_bytes, host_bytes;
+    std::optional<Shortage> shortage;
+};
+
+// What load_model would do, from the files' headers alone.
+MemoryReport plan_memory(const std::string& path, const Settings& settings);
+
 // Fails if only the vocabulary was loaded.
 const std::shared_ptr<Engine>& require_engine(const LoadedModel& model);
 

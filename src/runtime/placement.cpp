@@ -2,11 +2,9 @@
 
 #include <algorithm>
 
-#include "plan/lower.h"
-#include "plan/lower_drafter.h"
-#include "runtime/device_model.h"
-#include "runtime/drafting/tap_drafter.h"
-#include "runtime/prepared_path.h"
+#include "common/pass_rules.h"
+#include "platform/error.h"
+#include "runtime/drafting/companion_drafter.h"
 
 namespace sparkinfer {
 namespace {
@@ -26,117 +24,112 @@ uint32_t context_length(const ModelDescription& model, const Settings& settings)
 }  // namespace
 
 Placement::Placement(const ModelDescription& model, const DraftWeights& drafter,
-                     const Device& device, const Settings& settings)
-    : paths_(settings.paths), cache_directory_(settings.cache_directory) {
-    target_.desc = {
-        .device = device.index,
-        .threads = settings.threads,
-        .kernels = settings.kernels,
-        .kv_type = settings.kv_type,
-        .paths = settings.paths & ~(kPathEpilogueQ8 | kPathActivationMemo),
-        .capacity = context_length(model, settings),
-        .weight_count = static_cast<uint32_t>(model.weights.entries().size()),
-        .plan_count = 0,
-        .weights = model.weights.entries().data(),
-        .plans = nullptr,
-        .companion = {},
-        .cache_directory = cache_directory_.empty() ? nullptr : cache_directory_.c_str()};
-    if ((paths_ & SI_PATH_MOE_PREPARED_A8W4) != 0) {
-        prepared_objection_ =
-            settings.draft != DraftKind::kNone
-                ? "there is a drafter, and it would read the experts once for each row"
-                : prepared_experts_objection(model, *device.table, desc());
-        if (!prepared_objection_.empty())
-            target_.desc.paths &= ~uint64_t{SI_PATH_MOE_PREPARED_A8W4};
+                     std::vector<Device> devices, const Settings& settings)
+    : draft_model_(model_of(drafter)),
+      checkpoint_budget_(settings.checkpoint_budget),
+      chats_(settings.chats),
+      arranger_(model, drafter, std::move(devices), settings),
+      found_(find_layout(arranger_, settings, context_length(model, settings))) {
+    if (shortage()) {
+        fitting_context_ = longest_context(arranger_, settings, desc().capacity);
+    } else {
+        log_layout(settings);
     }
-    describe_companion(drafter);
-    const bool budget_binds =
-        settings.memory_budget != 0 && settings.memory_budget <= device.free_bytes;
-    const uint64_t limit = budget_binds ? settings.memory_budget : device.free_bytes;
-    const uint32_t preferred = std::min(device.table->traits.max_rows, desc().capacity);
+}
 
-    uint32_t widest = preferred;
-    make_plans(model, drafter, *device.table, widest);
-    while (device_bytes(1) > limit && widest > SI_NARROW_ROWS) {
-        widest /= 2;
-        make_plans(model, drafter, *device.table, widest);
+void Placement::log_layout(const Settings& settings) const {
+    const Layout& layout = arrangement().layout;
+    const uint32_t preferred = std::min(target().device.table->traits.max_rows, layout.capacity);
+    for (const PlannedModel& part : std::span(arrangement().parts).subspan(arrangement().devices)) {
+        settings.log(LogLevel::kWarning, concat("memory is tight, so the CPU has ", part.holds));
     }
-    if (device_bytes(1) > limit) {
-        fail(SI_OUT_OF_MEMORY, "too little memory: the model ",
-             drafter_.plans.empty() ? "" : "with its drafter ", "needs ",
-             describe_bytes(device_bytes(1)), ", but ",
-             budget_binds ? "the budget is " : concat(device.name, " has only "),
-             describe_bytes(limit), budget_binds ? "" : " free", "; its weights take ",
-             describe_bytes(memory().weight_bytes), " and its context of ", desc().capacity,
-             " tokens ", describe_bytes(memory().sequence_bytes));
-    }
-    if (widest != preferred) {
+    if (layout.widest != preferred) {
         settings.log(LogLevel::kWarning,
-                     concat("memory is tight, so prompts are read ", target_.plans.back().max_rows,
+                     concat("memory is tight, so prompts are read ", widest_rows(desc()),
                             " tokens at a time instead of ", preferred));
     }
 }
 
-void Placement::describe_companion(const DraftWeights& drafter) {
-    const ModelDescription* model = model_of(drafter);
-    if (model == nullptr) return;
-    drafter_.desc = desc();
-    drafter_.desc.weights = model->weights.entries().data();
-    drafter_.desc.weight_count = static_cast<uint32_t>(model->weights.entries().size());
-    const auto* tapping = std::get_if<DrafterDescription>(&drafter);
-    if (tapping == nullptr) return;
-    drafter_.lenders.assign(drafter_.desc.weight_count, SI_NONE);
-    for (const Loan& loan : tapping->loans) drafter_.lenders[loan.weight] = loan.lender;
-    drafter_.desc.companion = {nullptr, drafter_.lenders.data(), kStashRows, tapping->tap_width()};
-}
-
-void Placement::make_plans(const ModelDescription& model, const DraftWeights& drafter,
-                           const si_backend& table, uint32_t widest) {
-    const auto* smaller = std::get_if<ModelDescription>(&drafter);
-    const auto* tapping = std::get_if<DrafterDescription>(&drafter);
-    const bool wide_f16 = table.traits.wide_f16 != 0;
-    target_.plans.clear();
-    drafter_.plans.clear();
-    if (tapping != nullptr) drafter_.plans.push_back(lower_draft(*tapping));
-    const auto add_plans = [&](uint32_t max_rows) {
-        target_.plans.push_back(
-            lower(model, max_rows, wide_f16, (desc().paths & SI_PATH_MOE_PREPARED_A8W4) != 0));
-        if (smaller != nullptr) drafter_.plans.push_back(lower(*smaller, max_rows, wide_f16));
-        if (tapping != nullptr)
-            drafter_.plans.push_back(lower_context(*tapping, max_rows, wide_f16));
-    };
-    add_plans(SI_NARROW_ROWS);
-    if (widest > SI_NARROW_ROWS) add_plans(widest);
-    effects_ = finish(target_, table);
-    if (!drafter_.plans.empty()) finish(drafter_, table);
-}
-
-PassEffects Placement::finish(PlannedModel& planned, const si_backend& table) const {
-    PassEffects total;
-    planned.views.clear();
-    for (Plan& plan : planned.plans) {
-        const PassEffects effects =
-            run_passes(plan, {.activation_memo = (paths_ & kPathActivationMemo) != 0,
-                              .epilogue_q8 = (paths_ & kPathEpilogueQ8) != 0});
-        total.activation_memo += effects.activation_memo;
-        total.epilogue_q8 += effects.epilogue_q8;
-        planned.views.push_back(view_of(plan));
+void Placement::require_fit() const {
+    if (!found_.shortage) return;
+    const Shortage& lack = *found_.shortage;
+    std::string need = describe_bytes(lack.needed), have = describe_bytes(lack.available), sizes;
+    if (lack.device) {
+        const PlannedModel& part = arrangement().parts[*lack.device];
+        const si_memory other =
+            arrangement().has_drafter(*lack.device) ? drafter().memory : si_memory{};
+        if (arrangement().devices > 1) need += concat(" for ", part.holds);
+        if (arrangement().layout.offloads()) need += " with all that it can on the CPU";
+        have = lack.is_budget ? "the budget is " + have
+                              : concat(part.device.name, " has only ", have, " free");
+        sizes = concat("; its weights take ",
+                       describe_bytes(part.memory.weight_bytes + other.weight_bytes),
+                       " and its context of ", desc().capacity, " tokens ",
+                       describe_bytes(part.memory.sequence_bytes + other.sequence_bytes),
+                       chats_ > 1 ? concat(" for each of ", chats_, " chats") : "");
+    } else {
+        need += " of host memory for what the device cannot hold";
+        have = concat("the host has only ", have, " free");
     }
-    planned.desc.plans = planned.views.data();
-    planned.desc.plan_count = static_cast<uint32_t>(planned.views.size());
-    call_backend(table.measure, &planned.desc, &planned.memory);
-    return total;
+    fail(SI_OUT_OF_MEMORY, "too little memory: the model ",
+         draft_model_ != nullptr ? "with its drafter " : "", "needs ", need, ", but ", have, sizes,
+         fitting_context_ != 0 ? concat("; a context of ", fitting_context_, " tokens would fit")
+                               : "; no context would fit");
 }
 
 si_memory Placement::memory() const {
-    const si_memory &own = target_.memory, &other = drafter_.memory;
-    return {own.weight_bytes + other.weight_bytes, own.scratch_bytes + other.scratch_bytes,
-            own.sequence_bytes + other.sequence_bytes};
+    si_memory sum{};
+    const auto add = [&](const si_memory& part) {
+        sum.weight_bytes += part.weight_bytes;
+        sum.scratch_bytes += part.scratch_bytes;
+        sum.sequence_bytes += part.sequence_bytes;
+    };
+    for (size_t i = 0; i < arrangement().devices; ++i) {
+        add(arrangement().parts[i].memory);
+        if (arrangement().has_drafter(i)) add(drafter().memory);
+    }
+    return sum;
 }
 
 uint64_t Placement::device_bytes(uint64_t sequences) const {
     const si_memory sum = memory();
     return sum.weight_bytes + sum.scratch_bytes + sequences * sum.sequence_bytes;
+}
+
+uint64_t Placement::fullest_device_bytes(uint64_t sequences) const {
+    uint64_t most = 0;
+    for (size_t i = 0; i < arrangement().devices; ++i) {
+        most = std::max(most, arrangement().bytes_on(i, sequences));
+    }
+    return most;
+}
+
+uint64_t Placement::host_bytes(uint64_t sequences) const {
+    uint64_t checkpoint = 0, drafter_checkpoint = 0;
+    for (size_t i = 0; i < arrangement().holders; ++i) {
+        checkpoint += arrangement().parts[i].memory.checkpoint_bytes;
+        if (arrangement().has_drafter(i)) drafter_checkpoint += drafter().memory.checkpoint_bytes;
+    }
+    const uint64_t each =
+        desc().capacity * sizeof(int32_t) +
+        count_checkpoints(checkpoint, checkpoint_budget_, desc().capacity) * checkpoint +
+        kDrafterCheckpoints * drafter_checkpoint;
+    return arrangement().host_bytes(sequences) + sequences * each;
+}
+
+std::string Placement::state_layout() const {
+    const Arrangement& all = arrangement();
+    const char* backend = backend_name(target().device.backend);
+    if (all.holders == 1) return backend;
+    if (all.has_ranks) return concat(backend, " (", all.devices, " ranks)");
+    std::string counts;
+    for (const uint32_t count : all.layout.layer_counts)
+        counts += concat(counts.empty() ? "" : "+", count);
+    return concat(backend, " (", counts, " of ", model().layers.size(), " layers)");
+}
+
+size_t count_checkpoints(uint64_t bytes, uint64_t budget, uint32_t context_length) {
+    return bytes != 0 ? std::min<uint64_t>(budget / bytes, context_length) : 0;
 }
 
 std::string describe_bytes(uint64_t bytes) {

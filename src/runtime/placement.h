@@ -1,60 +1,67 @@
-// Plans a model and its drafter for a device, within its memory, without allocating any of it.
+// Plans a model and its drafter for some devices, within their memory, without allocating any of
+// it.
 #pragma once
 
 #include <string>
 #include <vector>
 
-#include "models/model.h"
-#include "plan/passes.h"
-#include "runtime/devices.h"
-#include "runtime/drafting/draft_source.h"
+#include "runtime/placement/layout_search.h"
 
 namespace sparkinfer {
 
-// What a backend is told of one model. `desc` points into the rest.
-struct PlannedModel {
-    std::vector<Plan> plans;
-    std::vector<si_plan> views;
-    std::vector<int32_t> lenders;
-    si_model_desc desc{};
-    si_memory memory{};
-};
-
 class Placement {
 public:
-    // Halves the wide plans until all fits, and fails with both sizes if it never does. `model` and
-    // `drafter` must outlive this.
-    Placement(const ModelDescription& model, const DraftWeights& drafter, const Device& device,
-              const Settings& settings);
+    // `model` and `drafter` must outlive this. There is a device for each rank, if there are ranks.
+    Placement(const ModelDescription& model, const DraftWeights& drafter,
+              std::vector<Device> devices, const Settings& settings);
     Placement(const Placement&) = delete;
     Placement& operator=(const Placement&) = delete;
 
-    [[nodiscard]] const PlannedModel& target() const { return target_; }
+    [[nodiscard]] const std::optional<Shortage>& shortage() const { return found_.shortage; }
+    // With a shortage, the longest context that would fit, or 0.
+    [[nodiscard]] uint32_t fitting_context() const { return fitting_context_; }
+    // Fails with the shortage.
+    void require_fit() const;
+
+    [[nodiscard]] const ModelDescription& model() const { return arranger_.model(); }
+    [[nodiscard]] const ModelDescription* draft_model() const { return draft_model_; }
+    [[nodiscard]] const Arrangement& arrangement() const { return found_.arrangement; }
+    [[nodiscard]] bool is_split() const {
+        return arrangement().parts.size() > 1 || arrangement().has_ranks;
+    }
+    // The part that has the embedding and the head.
+    [[nodiscard]] const PlannedModel& target() const { return arrangement().parts[0]; }
     // Empty if it has no weights.
-    [[nodiscard]] const PlannedModel& drafter() const { return drafter_; }
-    [[nodiscard]] const si_model_desc& desc() const { return target_.desc; }
-    [[nodiscard]] const Plan& plan(uint32_t index) const { return target_.plans[index]; }
-    // Of both together.
+    [[nodiscard]] const PlannedModel& drafter() const { return arrangement().drafter; }
+    [[nodiscard]] const si_model_desc& desc() const { return target().desc; }
+    [[nodiscard]] const Plan& plan(uint32_t index) const { return target().plans[index]; }
+    // Of all the devices, the drafter included.
     [[nodiscard]] si_memory memory() const;
     [[nodiscard]] uint64_t device_bytes(uint64_t sequences) const;
-    // Over both of the target's plans.
-    [[nodiscard]] const PassEffects& effects() const { return effects_; }
+    [[nodiscard]] uint64_t fullest_device_bytes(uint64_t sequences) const;
+    // With each sequence's tokens and all the checkpoints that it may keep.
+    [[nodiscard]] uint64_t host_bytes(uint64_t sequences) const;
+    [[nodiscard]] const PassEffects& effects() const { return arrangement().effects; }
     // Empty unless moe_prepared_a8w4 is on and declines.
-    [[nodiscard]] const std::string& prepared_objection() const { return prepared_objection_; }
+    [[nodiscard]] std::string prepared_objection() const {
+        return arranger_.prepared_objection(arrangement().layout);
+    }
+    // Names the layout of an exported state: "cuda", or "cuda (2 ranks)".
+    [[nodiscard]] std::string state_layout() const;
 
 private:
-    void describe_companion(const DraftWeights& drafter);
-    void make_plans(const ModelDescription& model, const DraftWeights& drafter,
-                    const si_backend& table, uint32_t widest);
-    // Runs the passes over its plans, and measures it.
-    PassEffects finish(PlannedModel& planned, const si_backend& table) const;
+    void log_layout(const Settings& settings) const;
 
-    uint64_t paths_;
-    std::string cache_directory_;
-    PlannedModel target_, drafter_;
-    PassEffects effects_;
-    std::string prepared_objection_;
+    const ModelDescription* draft_model_;
+    uint64_t checkpoint_budget_;
+    uint32_t chats_;
+    Arranger arranger_;
+    Found found_;
+    uint32_t fitting_context_ = 0;
 };
+
+// How many of that size a sequence keeps.
+size_t count_checkpoints(uint64_t bytes, uint64_t budget, uint32_t context_length);
 
 // "3221225472 bytes (3.0 GiB)"
 std::string describe_bytes(uint64_t bytes);

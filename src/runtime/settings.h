@@ -5,6 +5,7 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "backend.h"
 #include "runtime/paths.h"
@@ -14,11 +15,16 @@ namespace sparkinfer {
 // All numbered as in the public header.
 enum class BackendKind : int32_t { kAuto, kCpu, kCuda, kHip, kVulkan };
 enum class DraftKind : int32_t { kNone, kMtp, kNgram, kModel };
+enum class SplitKind : int32_t { kLayers, kTensor, kMpi };
 enum class LogLevel : int32_t { kDebug, kInfo, kWarning, kError };
 
 struct Settings {
     BackendKind backend = BackendKind::kAuto;
-    std::optional<uint32_t> device;
+    std::vector<uint32_t> devices;  // none: the best
+    SplitKind split = SplitKind::kLayers;
+    bool offload = true;
+    uint32_t chats = 1;  // that the memory plan has room for
+    uint32_t rank_timeout_ms = 60000;
     si_kernels kernels = SI_KERNELS_BEST;
     uint32_t threads = 0;                              // 0: the backend chooses
     uint32_t context_length = 0;                       // 0: the default

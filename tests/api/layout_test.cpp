@@ -43,7 +43,28 @@ TEST_CASE("layout of sparkinfer_config") {
     AT(reserved, 148);
     AT(cache_directory, 152);
     AT(cache_directory_length, 160);
-    CHECK(sizeof(Struct) == 168);
+    AT(split, 168);
+    AT(offload, 172);
+    AT(chats, 176);
+    AT(rank_timeout_ms, 180);
+    CHECK(sizeof(Struct) == 184);
+}
+
+TEST_CASE("layout of sparkinfer_memory_plan") {
+    using Struct = sparkinfer_memory_plan;
+    AT(size, 0);
+    AT(fits, 4);
+    AT(backend, 8);
+    AT(context_length, 12);
+    AT(fitting_context_length, 16);
+    AT(cpu_expert_layers, 20);
+    AT(cpu_layers, 24);
+    AT(reserved, 28);
+    AT(device_bytes, 32);
+    AT(host_bytes, 40);
+    AT(needed_bytes, 48);
+    AT(available_bytes, 56);
+    CHECK(sizeof(Struct) == 64);
 }
 
 TEST_CASE("layout of sparkinfer_device_info") {

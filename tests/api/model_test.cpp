@@ -100,7 +100,8 @@ TEST_CASE("a bad configuration is refused by name") {
     refused(kInvalid, "KV cache type: -1", [](Config& c) { c.kv_type = -1; });
     refused(kInvalid, "config.size is 0", [](Config& c) { c.size = 0; });
     refused(kInvalid, "config.devices is null", [](Config& c) { c.device_count = 1; });
-    refused(kUnsupported, "several devices", [](Config& c) { c.device_count = 2; });
+    refused(kInvalid, "unknown split: 3", [](Config& c) { c.split = 3; });
+    refused(kInvalid, "unknown offload: 2", [](Config& c) { c.offload = 2; });
     refused(kInvalid, "needs a drafter", [](Config& c) { c.draft_width = 4; });
     refused(kInvalid, "draft width is 17", [](Config& c) { c.draft_width = 17; });
     refused(kInvalid, "draft_path", [](Config& c) { c.draft = SPARKINFER_DRAFT_MODEL; });
@@ -186,6 +187,8 @@ TEST_CASE("without a module, auto takes the CPU and says why, and cuda is an err
 TEST_CASE("auto takes a module's usable device, and does not fall back from it") {
     sparkinfer_config config = stand_in_config();
     CHECK(std::string(info_of(load("llama", config)).device) == "Stand-in");
+    CHECK(std::string(info_of(load("qwen35moe", config)).device) == "Stand-in");
+    config.offload = SPARKINFER_OFFLOAD_NONE;
     check_failure(try_load("qwen35moe", config), SPARKINFER_ERROR_OUT_OF_MEMORY, "cpu backend");
 
     std::string listed;

@@ -20,6 +20,7 @@ from ._errors import (
     LibraryNotFoundError,
     NumericError,
     OutOfMemoryError,
+    RankFinishedError,
     StateMismatchError,
     TemplateError,
     UnsupportedError,
@@ -28,6 +29,7 @@ from ._events import Counts, End, Event, Logprobs, PromptProgress, Reasoning, Re
 from ._header import EndReason, Status
 from ._hub import fetch_model
 from ._library import library_version
+from ._memory import MemoryPlan, plan_memory
 from ._model import Model, ModelInfo, PathInfo
 from ._reply import Reply
 from ._request import Prompt, Raw, RequestOptions, SamplingOptions
@@ -56,6 +58,7 @@ __all__ = [
     "LibraryNotFoundError",
     "LoadOptions",
     "Logprobs",
+    "MemoryPlan",
     "Model",
     "ModelInfo",
     "NumericError",
@@ -63,6 +66,7 @@ __all__ = [
     "PathInfo",
     "Prompt",
     "PromptProgress",
+    "RankFinishedError",
     "Raw",
     "Reasoning",
     "Reply",
@@ -80,6 +84,7 @@ __all__ = [
     "kernel_paths",
     "library_version",
     "list_devices",
+    "plan_memory",
     "read_messages",
     "selftest",
 ]

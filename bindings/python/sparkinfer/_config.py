@@ -22,6 +22,10 @@ class LoadOptions(TypedDict, total=False):
 
     backend: Literal["auto", "cpu", "cuda", "hip", "vulkan"] | None
     devices: Sequence[int] | None
+    split: Literal["layers", "tensor", "mpi"] | None
+    offload: Literal["auto", "none"] | None
+    chats: int | None
+    rank_timeout_ms: int | None
     kernels: Literal["best", "portable", "avx2", "avx512"] | None
     threads: int | None
     context_length: int | None
@@ -83,9 +87,13 @@ def make_config(options: Mapping[str, object]) -> h.Config:
         "memory_budget",
         "checkpoint_budget",
         "draft_width",
+        "chats",
+        "rank_timeout_ms",
     )
     for name, constants in (
         ("backend", h.Backend),
+        ("split", h.Split),
+        ("offload", h.Offload),
         ("kernels", h.Kernels),
         ("kv_type", h.Kv),
         ("quantize", h.Quantize),

@@ -106,6 +106,12 @@ class StateMismatchError(Error):
     status = Status.STATE_MISMATCH
 
 
+class RankFinishedError(Error):
+    """No fault: this MPI rank has served rank 0 to the end, and has no model of its own."""
+
+    status = Status.RANK_FINISHED
+
+
 _BY_STATUS = {kind.status: kind for kind in Error.__subclasses__()}
 
 

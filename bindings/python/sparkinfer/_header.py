@@ -53,6 +53,7 @@ class Status(Constants):
     INTERNAL = 13
     BAD_CHAT_FILE = 14
     STATE_MISMATCH = 15
+    RANK_FINISHED = 16
 
 
 class Backend(Constants):
@@ -61,6 +62,17 @@ class Backend(Constants):
     CUDA = 2
     HIP = 3
     VULKAN = 4
+
+
+class Split(Constants):
+    LAYERS = 0
+    TENSOR = 1
+    MPI = 2
+
+
+class Offload(Constants):
+    AUTO = 0
+    NONE = 1
 
 
 class Kernels(Constants):
@@ -191,6 +203,10 @@ class Config(Sized):
         ("draft_width", c_uint32),
         ("reserved", c_uint32),
         *_string("cache_directory"),
+        ("split", c_int32),
+        ("offload", c_int32),
+        ("chats", c_uint32),
+        ("rank_timeout_ms", c_uint32),
     ]
 
 
@@ -213,6 +229,23 @@ class Check(Sized):
         ("passed", c_uint32),
         *_string_out("name"),
         *_string_out("detail"),
+    ]
+
+
+class MemoryPlan(Sized):
+    _fields_ = [
+        ("size", c_uint32),
+        ("fits", c_uint32),
+        ("backend", c_int32),
+        ("context_length", c_uint32),
+        ("fitting_context_length", c_uint32),
+        ("cpu_expert_layers", c_uint32),
+        ("cpu_layers", c_uint32),
+        ("reserved", c_uint32),
+        ("device_bytes", c_uint64),
+        ("host_bytes", c_uint64),
+        ("needed_bytes", c_uint64),
+        ("available_bytes", c_uint64),
     ]
 
 
@@ -340,6 +373,7 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "config_init": (_STATUS, POINTER(Config), c_uint32),
     "list_devices": (_STATUS, POINTER(Config), DeviceCallback, c_void_p, _ERROR),
     "selftest": (_STATUS, POINTER(Config), CheckCallback, c_void_p, _ERROR),
+    "plan_memory": (_STATUS, *_TEXT, POINTER(Config), POINTER(MemoryPlan), _ERROR),
     "model_load": (_STATUS, *_TEXT, POINTER(Config), _NEW, _ERROR),
     "model_free": (None, _HANDLE),
     "model_get_info": (_STATUS, _HANDLE, POINTER(ModelInfo), _ERROR),

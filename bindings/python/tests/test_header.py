@@ -164,7 +164,7 @@ def test_go_uses_every_declaration():
     used = set(re.findall(r"\bC\.(?:sparkinfer|SPARKINFER)_(\w+)", GO))
     assert {*FUNCTIONS, *STRUCTS, *CONSTANTS} - used - UNUSED_IN_GO == set()
     for struct in STRUCTS.keys() - UNUSED_IN_GO:
-        variable = "(?:info|device)" if struct.endswith("_info") else struct
+        variable = "(?:info|device)" if struct.endswith("_info") else struct.split("_")[-1]
         fields = {field for _, field in STRUCTS[struct]} - {"size"} - UNUSED_IN_GO
         assert fields - set(re.findall(rf"\b{variable}\.(\w+)", GO)) == set(), struct
 

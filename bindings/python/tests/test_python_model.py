@@ -26,6 +26,17 @@ def test_facts_are_the_programs(tiny_model, cli):
     assert paths["epilogue_q8"]["state"] == "off"
 
 
+def test_the_memory_plan_is_that_of_the_loaded_model(tiny_model):
+    options = {"backend": "cpu", "threads": 2, "devices": [0, 0], "split": "layers"}
+    plan = sparkinfer.plan_memory(tiny_model, **options)
+    with Model(tiny_model, **options) as model:
+        assert plan.fits and plan.device_bytes == model.info.device_bytes
+        assert len(model.describe()["placement"]) == 2
+    assert sparkinfer.plan_memory(tiny_model, chats=2, **options).device_bytes > plan.device_bytes
+    tight = sparkinfer.plan_memory(tiny_model, memory_budget=4096, offload="none", **options)
+    assert not tight.fits and tight.needed_bytes > tight.available_bytes == 4096
+
+
 def test_text_with_nuls_that_outgrows_the_first_buffer(model, tiny_model, cli, tmp_path):
     text = "a\0b é😀\r\n" * 4000
     (tmp_path / "text").write_bytes(text.encode())

@@ -21,7 +21,7 @@ DraftFactory::DraftFactory(DraftKind kind, const DraftWeights& weights, const Pl
     desc.companion.target = target.handle();
     const DeviceModel& model = model_.emplace(target.table(), desc);
     if (tapping_ == nullptr) return;
-    for (uint32_t plan = 0; plan < placement.desc().plan_count; ++plan) {
+    for (uint32_t plan = 0; plan <= plan_for(target.max_rows()); ++plan) {
         wiring_.target_taps[plan] = place_of(target, placement.target(), plan, &Plan::tap);
     }
     for (uint32_t plan = 0; plan < desc.plan_count; ++plan) {
@@ -39,10 +39,6 @@ std::string DraftFactory::name() const {
 uint32_t DraftFactory::vocabulary_size() const {
     if (tapping_ == nullptr) return target_.vocabulary_size();
     return tapping_->model.weights[tapping_->model.head].rows;
-}
-
-uint64_t DraftFactory::host_bytes() const {
-    return model_ ? kDrafterCheckpoints * model_->state_bytes(SI_STATE_RECURRENT, 0) : 0;
 }
 
 std::unique_ptr<Drafter> DraftFactory::make_drafter() const {

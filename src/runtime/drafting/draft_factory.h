@@ -23,8 +23,6 @@ public:
     [[nodiscard]] const DrafterDescription* tapping() const { return tapping_; }
     // Of the tokens that can be drafted.
     [[nodiscard]] uint32_t vocabulary_size() const;
-    // Of one sequence's checkpoints.
-    [[nodiscard]] uint64_t host_bytes() const;
     [[nodiscard]] std::unique_ptr<Drafter> make_drafter() const;
 
 private:

@@ -1,0 +1,172 @@
+#include "gpu/host_traffic.h"
+
+#include <utility>
+
+#include "common/peer.h"
+#include "common/plan_walk.h"
+
+namespace sparkinfer::gpu {
+namespace {
+
+using Values = std::span<const int32_t>;
+using Places = std::vector<float*>;
+
+Values inputs_of(const si_op& op) {
+    return {op.exchange.inputs, op.exchange.input_count};
+}
+
+Values outputs_of(const si_op& op) {
+    return {op.exchange.outputs, op.exchange.output_count};
+}
+
+Places places_on_device(const Operands& operands, Values values) {
+    Places places;
+    for (const int32_t value : values) places.push_back(operands.value(value).at<float>(0));
+    return places;
+}
+
+Places places_in(const Resource& pinned, const Operands& operands, Values values, uint32_t rows) {
+    Places places;
+    auto* next = static_cast<float*>(pinned.get());
+    for (const int32_t value : values) {
+        places.push_back(next);
+        next += size_t{rows} * operands.value(value).width;
+    }
+    return places;
+}
+
+// A kernel rather than a transfer, so that it joins its neighbours' graph.
+void add_copies(const Operands& operands, const si_op& op, Values values, const Places& from,
+                const Places& to, uint32_t rows, Schedule& schedule) {
+    for (size_t i = 0; i < values.size(); ++i) {
+        const uint32_t width = operands.value(values[i]).width;
+        Step& step = schedule.add<Kernel::copy_rows>(
+            op, "copies to or from pinned memory",
+            {{rows, divide_up(width, kElementThreads)}, kElementThreads},
+            {{}, {from[i], 0, rows}, {to[i], 0, rows}, width});
+        step.launch.value().overlaps = false;  // this kernel does not wait for its inputs
+    }
+}
+
+void add_host_step(const si_op& op, const char* reason, std::function<void(Driver&)> work,
+                   Schedule& schedule) {
+    schedule.steps.push_back({op.name, reason, std::nullopt, std::move(work)});
+}
+
+// The op that follows the last writer of the exchange's inputs, and is not before `begin`.
+uint32_t earliest_send(const si_plan& plan, uint32_t begin, uint32_t exchange) {
+    for (uint32_t place = exchange; place > begin; --place) {
+        bool writes = false;
+        for_each_output(plan.ops[place - 1], [&](int32_t value) {
+            writes = writes || std::ranges::count(inputs_of(plan.ops[exchange]), value) != 0;
+        });
+        if (writes) return place;
+    }
+    return begin;
+}
+
+}  // namespace
+
+HostTraffic::HostTraffic(Driver& driver, const MemoryPlan& memory, SendWeight send_weight)
+    : stream_(driver.native_stream()),
+      streams_weights_(memory.streamed_bytes != 0),
+      send_weight_(std::move(send_weight)) {
+    for (const MailboxPlan& sizes : memory.mailboxes) {
+        mailboxes_.push_back(sizes.input_bytes == 0
+                                 ? Mailbox{}
+                                 : Mailbox{driver.allocate_pinned(sizes.input_bytes),
+                                           driver.allocate_pinned(sizes.output_bytes),
+                                           driver.create_event()});
+    }
+}
+
+void HostTraffic::schedule(const Operands& operands, uint32_t begin, uint32_t end, uint32_t rows,
+                           Schedule& schedule) const {
+    const si_plan& plan = operands.plan();
+    for (uint32_t i = begin; i < end; ++i) {
+        const si_op& op = plan.ops[i];
+        if (op.kind != SI_OP_EXCHANGE) continue;
+        const si_peer* peer = op.exchange.peer;
+        if (stream_ != nullptr && peer != nullptr && peer->takes_stream != 0) {
+            add_launches(operands, begin, i, rows, schedule);
+            const auto queue = [&plan, &op, rows, stream = stream_,
+                                inputs = places_on_device(operands, inputs_of(op)),
+                                outputs = places_on_device(operands, outputs_of(op))](Driver&) {
+                call_peer({&plan, &op.exchange, rows, inputs.data(), outputs.data(), stream});
+            };
+            add_host_step(op, "a collective library queues it", queue, schedule);
+        } else {
+            const uint32_t send = earliest_send(plan, begin, i);
+            add_launches(operands, begin, send, rows, schedule);
+            add_send(operands, op, rows, schedule);
+            add_launches(operands, send, i, rows, schedule);
+            add_receive(operands, op, rows, schedule);
+        }
+        begin = i + 1;
+    }
+    add_launches(operands, begin, end, rows, schedule);
+}
+
+void HostTraffic::add_launches(const Operands& operands, uint32_t begin, uint32_t end,
+                               uint32_t rows, Schedule& schedule) const {
+    const si_plan& plan = operands.plan();
+    if (!is_wide(plan) || begin >= plan.head_begin) {
+        return schedule_narrow(operands, begin, end, rows, schedule);
+    }
+    if (!streams_weights_) return schedule_wide(operands, begin, end, rows, schedule);
+    // Experts must be scheduled together with their routing.
+    for (uint32_t i = begin + 1; i <= end; ++i) {
+        if (i == end || plan.ops[i].kind == SI_OP_ROUTE || plan.ops[i].kind == SI_OP_NORM) {
+            add_streaming(operands, std::exchange(begin, i), i, rows, schedule);
+        }
+    }
+}
+
+void HostTraffic::add_streaming(const Operands& operands, uint32_t begin, uint32_t end,
+                                uint32_t rows, Schedule& schedule) const {
+    std::vector<Step>& steps = schedule.steps;
+    const size_t first_step = steps.size();
+    schedule_wide(operands, begin, end, rows, schedule);
+    for (uint32_t i = end; i-- > begin;) {
+        const si_op& op = operands.plan().ops[i];
+        const std::vector<uint32_t> weights = streamed_weights(operands.desc, op);
+        if (weights.empty()) continue;
+        Schedule earlier;
+        schedule_wide(operands, begin, i, rows, earlier);
+        const auto place =
+            steps.begin() + static_cast<ptrdiff_t>(first_step + earlier.steps.size());
+        place->launch.value().overlaps = false;
+        steps.insert(place, {op.name, "sends weights that stay on the host", std::nullopt,
+                             [this, weights](Driver&) {
+                                 for (const uint32_t weight : weights) send_weight_(weight);
+                             }});
+    }
+}
+
+void HostTraffic::add_send(const Operands& operands, const si_op& op, uint32_t rows,
+                           Schedule& schedule) const {
+    const Mailbox& mailbox = mailboxes_[operands.plan_index];
+    const Values values = inputs_of(op);
+    add_copies(operands, op, values, places_on_device(operands, values),
+               places_in(mailbox.inputs, operands, values, rows), rows, schedule);
+    add_host_step(
+        op, "marks the inputs as sent", [&mailbox](Driver& driver) { driver.signal(mailbox.sent); },
+        schedule);
+}
+
+void HostTraffic::add_receive(const Operands& operands, const si_op& op, uint32_t rows,
+                              Schedule& schedule) const {
+    const Mailbox& mailbox = mailboxes_[operands.plan_index];
+    const Values values = outputs_of(op);
+    const Places outputs = places_in(mailbox.outputs, operands, values, rows);
+    const auto serve =
+        [&mailbox, &plan = operands.plan(), &op, rows, outputs,
+         inputs = places_in(mailbox.inputs, operands, inputs_of(op), rows)](Driver& driver) {
+            driver.wait(mailbox.sent);
+            call_peer({&plan, &op.exchange, rows, inputs.data(), outputs.data(), nullptr});
+        };
+    add_host_step(op, "another device or rank computes it", serve, schedule);
+    add_copies(operands, op, values, outputs, places_on_device(operands, values), rows, schedule);
+}
+
+}  // namespace sparkinfer::gpu
