@@ -259,7 +259,8 @@ void Executor::find_weights() {
     for (uint32_t i = 0; i < weights_.size(); ++i) {
         if (weights_[i].data == nullptr && is_borrowed(desc, i)) {
             const Executor& target = unwrap(desc.companion.target);
-            const StoredWeight lent = target.weights_[checked_lender(desc, i, target.program_.desc)];
+            const StoredWeight lent =
+                target.weights_[checked_lender(desc, i, target.program_.desc)];
             if (lent.strip_rows != 0 && find_uses(desc)[i] == WeightUse::kNeedsRows) {
                 fail(SI_UNSUPPORTED, desc.weights[i].name,
                      " is interleaved in the target, and so cannot take float inputs");

@@ -54,7 +54,8 @@ std::vector<WeightUse> find_uses(const si_model_desc& desc) {
         };
         for (const si_op& op : std::span(plan.ops, plan.op_count)) {
             if (op.kind == SI_OP_MATMUL) {
-                for (const si_projection& each : std::span(op.matmul.projections, op.matmul.count)) {
+                for (const si_projection& each :
+                     std::span(op.matmul.projections, op.matmul.count)) {
                     note_product(each.main);
                     note_product(each.up);
                 }

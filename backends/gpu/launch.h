@@ -11,12 +11,12 @@
 
 namespace sparkinfer::gpu {
 
-#define SI_ALL_KERNELS(X)                                                         \
-    SI_GPU_KERNELS(X)                                                             \
-    SI_HOPPER_KERNELS(X)                                                          \
-    SI_WARP_FP4_KERNELS(X)                                                        \
-    SI_TENSOR_FP4_KERNELS(X) SI_AMD_MATRIX_KERNELS(X) SI_SCALED_EXPERT_KERNELS(X) \
-        SI_ROTATED_KERNELS(X)
+#define SI_ALL_KERNELS(X)    \
+    SI_GPU_KERNELS(X)        \
+    SI_HOPPER_KERNELS(X)     \
+    SI_WARP_FP4_KERNELS(X)   \
+    SI_TENSOR_FP4_KERNELS(X) \
+    SI_AMD_MATRIX_KERNELS(X) SI_SCALED_EXPERT_KERNELS(X) SI_ROTATED_KERNELS(X)
 
 enum class Kernel : uint8_t {
 #define SI_ENUMERATOR(name, Args) name,

@@ -15,7 +15,9 @@ void schedule_latent_attention(const Operands& operands, const si_op& op, uint32
     const uint32_t all_tiles = divide_up(from.heads, 16),
                    fitting_tiles =
                        (operands.limits.block_shared_bytes - opening) / sizeof(HeadTile),
-                   tiles = std::min({all_tiles, fitting_tiles, most_head_tiles(operands.limits.block_threads) / (wide ? 1 : 2)}),
+                   tiles =
+                       std::min({all_tiles, fitting_tiles,
+                                 most_head_tiles(operands.limits.block_threads) / (wide ? 1 : 2)}),
                    head_blocks = divide_up(all_tiles, tiles);
     const uint32_t splits =
         wide ? 1 : std::clamp(operands.limits.processors / head_blocks, 2U, kMaxSplits);
@@ -52,8 +54,10 @@ void schedule_latent_attention(const Operands& operands, const si_op& op, uint32
         .bytes = from.heads * args.key_up.slab_bytes();
     const auto shared = static_cast<uint32_t>(opening + tiles * sizeof(HeadTile));
     schedule
-        .add<Kernel::latent_attention>(op, "reads the compressed cache once for many heads",
-                                       {{splits * head_blocks, rows}, latent_threads(operands.limits.block_threads), shared}, args)
+        .add<Kernel::latent_attention>(
+            op, "reads the compressed cache once for many heads",
+            {{splits * head_blocks, rows}, latent_threads(operands.limits.block_threads), shared},
+            args)
         .bytes_per_position = kLatentPageBytes / kPageKeys;
     if (splits > 1) {
         schedule.add<Kernel::merge_latents>(op, "merges the splits in order",

@@ -2,9 +2,10 @@
 //     hidden[slot] = act(gate mx(x), up mx(x))
 //     output = sum of weight * (down mx(hidden[slot]))
 //
-// In the first kernel a block of 14 waves makes 32 hidden values of one slot. It deals the tiles to its
-// waves, which round their share of x, and routes for itself. In the second a block makes a strip of outputs, a wave for each slot, and adds them in slot
-// order. It reads no padding: 384 columns are three steps.
+// In the first kernel a block of 14 waves makes 32 hidden values of one slot. It deals the tiles to
+// its waves, which round their share of x, and routes for itself. In the second a block makes a
+// strip of outputs, a wave for each slot, and adds them in slot order. It reads no padding: 384
+// columns are three steps.
 #pragma once
 
 #include "common/mxfp8.h"

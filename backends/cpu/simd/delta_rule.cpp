@@ -76,7 +76,8 @@ void update_rows(const DeltaUpdate& job) {
 
 void update_delta(const DeltaUpdate& job) {
     const bool first = job.from != job.to;
-    if (job.decays != nullptr) return first ? update_rows<true, true>(job) : update_rows<true, false>(job);
+    if (job.decays != nullptr)
+        return first ? update_rows<true, true>(job) : update_rows<true, false>(job);
     return first ? update_rows<false, true>(job) : update_rows<false, false>(job);
 }
 

@@ -23,8 +23,8 @@ struct alignas(16) HeadProductShared {
 };
 
 constexpr uint32_t kLatentStepKeys = 2 * kPageKeys;
-// Of 16 heads, in a block, where the device allows blocks of so many threads. Smaller blocks go with
-// fewer registers.
+// Of 16 heads, in a block, where the device allows blocks of so many threads. Smaller blocks go
+// with fewer registers.
 SI_LAYOUT uint32_t most_head_tiles(uint32_t block_threads) {
     return block_threads > 512 ? 6 : 4;
 }

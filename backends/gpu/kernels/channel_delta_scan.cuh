@@ -56,8 +56,8 @@ private:
         const float4 older = input(part, row - 3), old = input(part, row - 2),
                      last = input(part, row - 1), now = input(part, row);
         const auto taps = [&](uint32_t channel) {
-            return element<float4>(args_.conv,
-                                   4 * (part * args_.value_heads * kLanes + unhoisted(quad_)) + channel);
+            return element<float4>(
+                args_.conv, 4 * (part * args_.value_heads * kLanes + unhoisted(quad_)) + channel);
         };
         return {ConvWindow{older.x, old.x, last.x}.activate(taps(0), now.x),
                 ConvWindow{older.y, old.y, last.y}.activate(taps(1), now.y),
