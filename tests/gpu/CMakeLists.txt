@@ -8,6 +8,11 @@ target_compile_options(sparkinfer_emulator PRIVATE -O2 -fno-strict-aliasing -fcf
 set_target_properties(sparkinfer_emulator PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/emulator)
 
+sparkinfer_test(gpu_exact_gate_up SOURCES exact_gate_up_test.cpp LINK sparkinfer_conformance)
+set(environment SPARKINFER_TEST_MODULE=$<TARGET_FILE:sparkinfer_emulator>
+                SPARKINFER_TEST_EXACT_KERNEL=row_exact_gate_up)
+set_tests_properties(gpu_exact_gate_up PROPERTIES ENVIRONMENT "${environment}")
+
 # On the machine's own device. The shared handles name a stand-in module, which is not used here.
 include(../api/Dialogue.cmake)
 include(../runtime/TinyModels.cmake)

@@ -50,6 +50,13 @@ if("gfx1201" IN_LIST SPARKINFER_HIP_IMAGES)
   set(settings CARDS=gfx1036,gfx1201 PROCESSORS=1 MEBIBYTES=1024)
   list(TRANSFORM settings PREPEND SPARKINFER_TEST_HIP_)
   set_tests_properties(hip_failures PROPERTIES FIXTURES_REQUIRED hip_model ENVIRONMENT "${settings}")
+
+  add_test(NAME hip_exact_gate_up COMMAND test_gpu_exact_gate_up)
+  set(environment LD_LIBRARY_PATH=$<TARGET_FILE_DIR:sparkinfer_hip_stand_in>
+                  SPARKINFER_TEST_HIP_CARDS=gfx1201
+                  SPARKINFER_TEST_MODULE=$<TARGET_FILE:sparkinfer_hip>
+                  SPARKINFER_TEST_EXACT_KERNEL=rotated_exact_gate_up)
+  set_tests_properties(hip_exact_gate_up PROPERTIES ENVIRONMENT "${environment}")
 endif()
 
 add_executable(hip_kernel_list kernel_list.cpp)
