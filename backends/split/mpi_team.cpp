@@ -21,8 +21,9 @@ void for_each_array(Message& command, const Visit& visit) {
 std::vector<std::byte> encode(const Command& command) {
     std::vector<std::byte> bytes;
     const auto append = [&](auto items) {
-        const std::span<const std::byte> added = std::as_bytes(items);
-        bytes.insert(bytes.end(), added.begin(), added.end());
+        const size_t start = bytes.size();
+        bytes.resize(start + items.size_bytes());
+        std::ranges::copy(std::as_bytes(items), bytes.data() + start);
     };
     append(std::span(&command.head, 1));
     for_each_array(command, [&](const auto& array) {
