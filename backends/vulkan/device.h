@@ -4,9 +4,12 @@
 #include <vk_mem_alloc.h>
 
 #include <atomic>
+#include <functional>
 #include <map>
 #include <mutex>
+#include <set>
 #include <span>
+#include <string>
 
 #include "vulkan/adapter.h"
 #include "vulkan/shaders/args.h"
@@ -92,6 +95,8 @@ public:
     Buffer allocate(uint64_t bytes, Memory memory);
     [[nodiscard]] BufferPlace locate(Address address);
     [[nodiscard]] VkResult submit(const VkSubmitInfo& submission);
+    // Calls `body` unless one of this name has returned before.
+    void once(const std::string& name, const std::function<void()>& body);
 
     SI_DEVICE_CALLS(SI_DECLARE_CALL)
 
@@ -104,7 +109,8 @@ private:
     Owned<VkDevice> handle_;
     Owned<VmaAllocator> allocator_;
     VkQueue queue_ = nullptr;
-    std::mutex queue_mutex_, buffers_mutex_;
+    std::mutex queue_mutex_, buffers_mutex_, done_mutex_;
+    std::set<std::string> done_;
     std::map<Address, VkBuffer> buffers_;
     std::atomic<bool> is_lost_ = false;
     std::unique_ptr<Pipelines> pipelines_;

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "common/guard.h"
+#include "vulkan/known_answers.h"
 #include "vulkan/model.h"
 
 namespace sparkinfer::vulkan {
@@ -131,7 +132,7 @@ const char* kernel_notice(const si_model* model) {
                : nullptr;
 }
 
-constexpr si_backend kBackend = {
+constexpr si_backend kUnchecked = {
     .version = SI_BACKEND_VERSION,
     .traits = {.max_rows = kMostWideRows, .wide_f16 = 1, .asynchronous = 1, .host_memory = 0},
     .list_devices = Guarded<list_devices>::call,
@@ -160,6 +161,21 @@ constexpr si_backend kBackend = {
     .copy_rows = Guarded<copy_between>::call,
     .kernel_notice = kernel_notice,
 };
+
+// `auto` takes any GPU with any driver, so those are checked. A software device has to be named.
+void create_checked_model(const si_model_desc* desc, si_model** model) {
+    const std::shared_ptr<Device> device = Device::open(desc->device);
+    if (device->adapter().properties.deviceType != VK_PHYSICAL_DEVICE_TYPE_CPU) {
+        require_known_answers(kUnchecked, *device, *desc);
+    }
+    create_model(desc, model);
+}
+
+constexpr si_backend kBackend = [] {
+    si_backend table = kUnchecked;
+    table.create_model = Guarded<create_checked_model>::call;
+    return table;
+}();
 
 }  // namespace
 }  // namespace sparkinfer::vulkan

@@ -1,0 +1,76 @@
+#include "vulkan/known_answers.h"
+
+#include <map>
+
+#include "common/plan_walk.h"
+#include "conformance/suite.h"
+#include "formats/blocks.h"
+#include "platform/error.h"
+
+namespace sparkinfer::vulkan {
+namespace {
+
+using namespace conformance;
+
+// The start of some cases' names, and the family that has them.
+using Cases = std::map<std::string, void (*)(Suite&)>;
+
+void add_cases(const si_model_desc& desc, const si_op& op, Cases& cases) {
+    const auto type_of = [&](int32_t weight) { return type_name(desc.weights[weight].type); };
+    for_each_product(op, [&](const si_product& product) {
+        const char* type = type_of(product.weight);
+        if (desc.weights[product.weight].slabs > 1) {
+            cases[concat("experts/", type, '/')] = check_experts;
+        } else {
+            cases[concat("matmul/", type, "/short_rows/")] = check_matmul;
+        }
+    });
+    switch (op.kind) {
+        case SI_OP_EMBED: cases[concat("embed/", type_of(op.embed.weight))] = check_rowwise; break;
+        case SI_OP_NORM: cases["norm/both/narrow"] = check_rowwise; break;
+        case SI_OP_MATMUL:
+            if (op.matmul.projections[0].up.weight == SI_NONE) break;
+            cases["situ/Q8_0/"] = check_activation;
+            break;
+        case SI_OP_ATTENTION:
+            cases[concat("attention/", desc.kv_type == SI_KV_Q8 ? "q8" : "f16",
+                         "/size128_group8/wide")] = check_attention;
+            break;
+        case SI_OP_LATENT_ATTENTION:
+            cases["latent_attention/Q8_0/wide"] = check_latent_attention;
+            break;
+        case SI_OP_DELTA_RULE: cases["delta_rule/ratio1/wide"] = check_delta_rule; break;
+        case SI_OP_CHANNEL_DELTA: cases["channel_delta/floor/wide"] = check_delta_rule; break;
+        case SI_OP_MIX: cases["mix/2/narrow"] = check_mix; break;
+        case SI_OP_PREPARED_EXPERTS:
+            cases["prepared_experts/small"] = check_prepared_experts;
+            break;
+        case SI_OP_SAMPLE: cases["sample/500/everything"] = check_sampling; break;
+        default: break;  // the others are parts of those cases, serve drafters, or run on the host
+    }
+}
+
+}  // namespace
+
+void require_known_answers(const si_backend& unchecked, Device& device, const si_model_desc& desc) {
+    Cases cases;
+    for (const si_plan& plan : std::span(desc.plans, desc.plan_count)) {
+        for (const si_op& op : std::span(plan.ops, plan.op_count)) add_cases(desc, op, cases);
+    }
+    const std::function<void(const Result&)> require_passed = [&](const Result& result) {
+        if (result.passed) return;
+        fail(SI_DEVICE, device.adapter().description.name, " failed the check ", result.name,
+             " at load (", result.detail, ')',
+             desc.kernels == SI_KERNELS_BEST ? "; the portable kernels may work" : "");
+    };
+    const Target target{&unchecked, desc.device, desc.kernels, desc.threads, desc.cache_directory};
+    for (const auto& each : cases) {
+        device.once(concat(each.first, ' ', static_cast<int>(desc.kernels)), [&] {
+            Suite suite(target, each.first, require_passed);
+            each.second(suite);
+            if (suite.totals.passed == 0) fail(SI_INTERNAL, "there is no check ", each.first);
+        });
+    }
+}
+
+}  // namespace sparkinfer::vulkan

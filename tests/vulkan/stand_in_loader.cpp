@@ -1,0 +1,124 @@
+// Passes every call to the loader that SPARKINFER_TEST_VULKAN_LOADER names, and makes its device
+// seem to have the quirks in SPARKINFER_TEST_VULKAN_QUIRKS, which is read anew at each call.
+#include <dlfcn.h>
+#include <vulkan/vulkan_core.h>
+
+#include <atomic>
+#include <cstdlib>
+#include <string_view>
+#include <vector>
+
+namespace {
+
+constexpr VkDeviceSize kSmallBufferBytes = 1 << 20;
+
+bool has(std::string_view quirk) {
+    const char* quirks = std::getenv("SPARKINFER_TEST_VULKAN_QUIRKS");
+    return quirks != nullptr && std::string_view(quirks).find(quirk) != std::string_view::npos;
+}
+
+// The loader's exported functions serve every instance and device.
+void* real_function(const char* name) {
+    static void* const loader = dlopen(std::getenv("SPARKINFER_TEST_VULKAN_LOADER"), RTLD_NOW);
+    return dlsym(loader, name);
+}
+#define REAL(name) reinterpret_cast<PFN_##name>(real_function(#name))
+
+template <class Wanted>
+Wanted* find_in_chain(void* first, VkStructureType type) {
+    auto* link = static_cast<VkBaseOutStructure*>(first);
+    while (link != nullptr && link->sType != type) link = link->pNext;
+    return reinterpret_cast<Wanted*>(link);
+}
+
+void get_properties(VkPhysicalDevice device, VkPhysicalDeviceProperties* properties) {
+    REAL(vkGetPhysicalDeviceProperties)(device, properties);
+    if (has("discrete")) properties->deviceType = VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU;
+    if (has("integrated")) properties->deviceType = VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU;
+    if (has("old_driver")) properties->apiVersion = VK_API_VERSION_1_2;
+}
+
+void get_more_properties(VkPhysicalDevice device, VkPhysicalDeviceProperties2* properties) {
+    REAL(vkGetPhysicalDeviceProperties2)(device, properties);
+    auto* v13 = find_in_chain<VkPhysicalDeviceVulkan13Properties>(
+        properties, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_3_PROPERTIES);
+    if (v13 != nullptr && has("small_buffers")) v13->maxBufferSize = kSmallBufferBytes;
+}
+
+void get_features(VkPhysicalDevice device, VkPhysicalDeviceFeatures2* features) {
+    REAL(vkGetPhysicalDeviceFeatures2)(device, features);
+    if (has("no_int64")) features->features.shaderInt64 = VK_FALSE;
+    auto* matrices = find_in_chain<VkPhysicalDeviceCooperativeMatrixFeaturesKHR>(
+        features, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_FEATURES_KHR);
+    if (matrices != nullptr && has("no_matrices")) matrices->cooperativeMatrix = VK_FALSE;
+}
+
+VkResult allocate_memory(VkDevice device, const VkMemoryAllocateInfo* info,
+                         const VkAllocationCallbacks* callbacks, VkDeviceMemory* memory) {
+    if (has("full")) return VK_ERROR_OUT_OF_DEVICE_MEMORY;
+    return REAL(vkAllocateMemory)(device, info, callbacks, memory);
+}
+
+// A device stays lost until it is destroyed.
+std::atomic<VkQueue> lost_queue = nullptr;
+
+VkResult submit(VkQueue queue, uint32_t count, const VkSubmitInfo* submissions, VkFence fence) {
+    if (has("lost")) lost_queue = queue;
+    if (queue == lost_queue) return VK_ERROR_DEVICE_LOST;
+    return REAL(vkQueueSubmit)(queue, count, submissions, fence);
+}
+
+void destroy_device(VkDevice device, const VkAllocationCallbacks* callbacks) {
+    VkQueue queue = nullptr;
+    REAL(vkGetDeviceQueue)(device, 0, 0, &queue);
+    lost_queue.compare_exchange_strong(queue, nullptr);
+    REAL(vkDestroyDevice)(device, callbacks);
+}
+
+// Miscompiles: a dot product squares its first operand, and a matrix product forgets to multiply.
+VkResult create_shader(VkDevice device, const VkShaderModuleCreateInfo* info,
+                       const VkAllocationCallbacks* callbacks, VkShaderModule* shader) {
+    constexpr uint32_t kHeaderWords = 5, kFAdd = 129, kSignedDot = 4450, kMatrixMulAdd = 4459;
+    const std::vector source(info->pCode, info->pCode + info->codeSize / sizeof(uint32_t));
+    std::vector code(source.begin(), source.begin() + kHeaderWords);
+    for (auto at = source.begin() + kHeaderWords; at != source.end(); at += *at >> 16) {
+        std::vector words(at, at + (*at >> 16));
+        const uint32_t op = *at & 0xffff;
+        if (op == kSignedDot && has("wrong_dots")) words[4] = words[3];
+        if (op == kMatrixMulAdd && has("wrong_matrices")) {
+            words = {5 << 16 | kFAdd, at[1], at[2], at[5], at[5]};
+        }
+        code.insert(code.end(), words.begin(), words.end());
+    }
+    VkShaderModuleCreateInfo changed = *info;
+    changed.codeSize = code.size() * sizeof(uint32_t);
+    changed.pCode = code.data();
+    return REAL(vkCreateShaderModule)(device, &changed, callbacks, shader);
+}
+
+PFN_vkVoidFunction find_device_function(VkDevice device, const char* name);
+
+PFN_vkVoidFunction replacement(std::string_view name, PFN_vkVoidFunction real) {
+#define REPLACE(function, by) \
+    if (name == #function) return reinterpret_cast<PFN_vkVoidFunction>(PFN_##function{by})
+    REPLACE(vkGetDeviceProcAddr, find_device_function);
+    REPLACE(vkGetPhysicalDeviceProperties, get_properties);
+    REPLACE(vkGetPhysicalDeviceProperties2, get_more_properties);
+    REPLACE(vkGetPhysicalDeviceFeatures2, get_features);
+    REPLACE(vkAllocateMemory, allocate_memory);
+    REPLACE(vkQueueSubmit, submit);
+    REPLACE(vkDestroyDevice, destroy_device);
+    REPLACE(vkCreateShaderModule, create_shader);
+    return real;
+}
+
+PFN_vkVoidFunction find_device_function(VkDevice device, const char* name) {
+    return replacement(name, REAL(vkGetDeviceProcAddr)(device, name));
+}
+
+}  // namespace
+
+extern "C" __attribute__((visibility("default"))) PFN_vkVoidFunction vkGetInstanceProcAddr(
+    VkInstance instance, const char* name) {
+    return replacement(name, REAL(vkGetInstanceProcAddr)(instance, name));
+}
