@@ -15,7 +15,5 @@ endfunction()
 
 foreach(part platform formats models text jinja constraint plan cpu conformance runtime drafters speculation chat api gpu
              hip vulkan split)
-  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${part}/CMakeLists.txt)
-    add_subdirectory(${part})
-  endif()
+  add_subdirectory(${part})
 endforeach()

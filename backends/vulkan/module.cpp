@@ -26,7 +26,8 @@ template <class Object, class... Args, void (Object::*Member)(Args...)>
 struct Guarded<Member> {
     template <class Handle>
     static si_status call(Handle* handle, Args... args, si_error* error) {
-        return guarded(error, [&] { (handle->*Member)(args...); });
+        Object& object = *handle;
+        return guarded(error, [&] { (object.*Member)(args...); });
     }
 };
 

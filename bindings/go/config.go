@@ -4,18 +4,18 @@ package sparkinfer
 import "C"
 
 import (
-"log/slog"
-"time"
+	"log/slog"
+	"time"
 )
 
 // Config says how a model is loaded. Nil, or the zero of any field, is the default.
 type Config struct {
 	Backend          Backend
 	Devices          []int // indices within the backend; none means its best device
-	Split Split
-	Offload Offload
-	Chats int // the chats and contexts that memory is planned for
-	RankTimeout time.Duration // how long an MPI rank waits for the others
+	Split            Split
+	Offload          Offload
+	Chats            int           // the chats and contexts that memory is planned for
+	RankTimeout      time.Duration // how long an MPI rank waits for the others
 	Kernels          Kernels
 	Threads          int
 	ContextLength    int

@@ -22,7 +22,7 @@ const (
 	ErrInternal        Status = C.SPARKINFER_ERROR_INTERNAL
 	ErrBadChatFile     Status = C.SPARKINFER_ERROR_BAD_CHAT_FILE
 	ErrStateMismatch   Status = C.SPARKINFER_ERROR_STATE_MISMATCH
-	ErrRankFinished Status = C.SPARKINFER_ERROR_RANK_FINISHED
+	ErrRankFinished    Status = C.SPARKINFER_ERROR_RANK_FINISHED
 )
 
 // Backend is a family of devices.

@@ -29,7 +29,7 @@ func (s Status) Error() string {
 		ErrInternal:        "internal fault",
 		ErrBadChatFile:     "bad chat file",
 		ErrStateMismatch:   "saved state does not fit",
-		ErrRankFinished: "this rank has finished",
+		ErrRankFinished:    "this rank has finished",
 	})
 }
 

@@ -5,16 +5,16 @@ import "C"
 
 // MemoryPlan says whether a model fits. If not, it describes the placement that came nearest.
 type MemoryPlan struct {
-	Fits bool
-	Backend Backend
-	ContextLength int
+	Fits                 bool
+	Backend              Backend
+	ContextLength        int
 	FittingContextLength int // that, or else the longest that would fit; 0 if none would
-	CPUExpertLayers int
-	CPULayers int
-	DeviceBytes uint64
-	HostBytes uint64
-	NeededBytes uint64 // of the one memory that falls short; 0 if the model fits
-	AvailableBytes uint64
+	CPUExpertLayers      int
+	CPULayers            int
+	DeviceBytes          uint64
+	HostBytes            uint64
+	NeededBytes          uint64 // of the one memory that falls short; 0 if the model fits
+	AvailableBytes       uint64
 }
 
 // PlanMemory says what [Load] would do, from the files' headers alone.
@@ -27,15 +27,15 @@ func PlanMemory(path string, config *Config) (MemoryPlan, error) {
 		})
 	})
 	return MemoryPlan{
-		Fits: plan.fits != 0,
-		Backend: Backend(plan.backend),
-		ContextLength: int(plan.context_length),
+		Fits:                 plan.fits != 0,
+		Backend:              Backend(plan.backend),
+		ContextLength:        int(plan.context_length),
 		FittingContextLength: int(plan.fitting_context_length),
-		CPUExpertLayers: int(plan.cpu_expert_layers),
-		CPULayers: int(plan.cpu_layers),
-		DeviceBytes: uint64(plan.device_bytes),
-		HostBytes: uint64(plan.host_bytes),
-		NeededBytes: uint64(plan.needed_bytes),
-		AvailableBytes: uint64(plan.available_bytes),
+		CPUExpertLayers:      int(plan.cpu_expert_layers),
+		CPULayers:            int(plan.cpu_layers),
+		DeviceBytes:          uint64(plan.device_bytes),
+		HostBytes:            uint64(plan.host_bytes),
+		NeededBytes:          uint64(plan.needed_bytes),
+		AvailableBytes:       uint64(plan.available_bytes),
 	}, err
 }

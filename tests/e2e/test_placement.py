@@ -9,8 +9,6 @@ import os
 import re
 import signal
 import subprocess
-import sys
-import time
 from pathlib import Path
 
 import check_golden
@@ -104,3 +102,183 @@ def golden_logits(program, golden_model, tmp_path):
         return logits
 
     return run
+
+
+@pytest.fixture(scope="session")
+def budget_for(plan):
+    """The least budget at which a model keeps `share` of what it would spare the GPU by offload."""
+
+    def find(model, share, *flags):
+        most = plan(model, *flags)["device_bytes"]
+        least = plan(model, *flags, "--memory", 1)["needed_bytes"]
+        return int(least + share * (most - least))
+
+    return find
+
+
+# Plans
+
+
+def test_a_plan_needs_only_the_header_and_follows_the_budget(plan, hollow_model, gpu):
+    model = hollow_model("qwen3.6-35b-a3b")
+    assert model.stat().st_blocks * 512 < model.stat().st_size / 100
+    plans = [plan(model, *gpu, "--memory", f"{size}G") for size in (6, 4, 3)]
+    for size, found in zip((6, 4, 3), plans, strict=True):
+        assert found["device_bytes"] <= size * GIB
+        assert found["device_bytes"] + found["host_bytes"] > model.stat().st_size
+    counts = [found["cpu_expert_layers"] for found in plans]
+    assert 0 < counts[0] < counts[1] <= 40
+
+
+def test_a_plan_is_what_loading_takes(plan, info, golden_model, gpu):
+    model = golden_model("qwen35moe")
+    for flags in [gpu, CPU, (*gpu, *devices(2))]:
+        loaded = info(model, *flags)
+        sizes = [loaded[f"{part}_bytes"] for part in ("weight", "scratch", "sequence")]
+        assert plan(model, *flags)["device_bytes"] == sum(sizes)
+        assert plan(model, *flags, "--chats", 3)["device_bytes"] == sum(sizes) + 2 * sizes[2]
+
+
+def test_a_refusal_names_the_bytes_and_a_context_that_fits(sparkinfer, plan, golden_model, gpu):
+    model = golden_model("llama")
+    budget = plan(model, *gpu, "--context", 16)["device_bytes"] + (1 << 20)
+    flags = (*gpu, "--offload", "none", "--memory", budget)
+    found = plan(model, *flags, "--context", 4096)
+    fitting = found["fitting_context_length"]
+    assert not found["fits"] and found["needed_bytes"] > found["available_bytes"] == budget
+    refusal = sparkinfer("info", model, *flags, "--context", 4096, status=1).stderr
+    for fact in [found["needed_bytes"], budget, f"a context of {fitting} tokens would fit"]:
+        assert str(fact) in refusal
+    sparkinfer("info", model, *flags, "--context", fitting)
+    sparkinfer("info", model, *flags, "--context", fitting + 1, status=1)
+
+
+# Offload
+
+
+@pytest.mark.parametrize("case", ["llama", "qwen35moe", "laguna", "kimi-k3"])
+def test_goldens_with_offload(golden_logits, golden_model, budget_for, plan, info, gpu, case):
+    model, flags = golden_model(case), (*gpu, "--context", 16)
+    on_cpu = []
+    for share in [0, 0.4, 0.8]:
+        tight = (*flags, "--memory", budget_for(model, share, *flags))
+        found = plan(model, *tight)
+        on_cpu.append((found["cpu_layers"], found["cpu_expert_layers"]))
+        assert info(model, *tight)["placement"][-1]["backend"] == "cpu"
+        golden_logits(case, 7, *tight, count=16)
+    assert on_cpu[0] > on_cpu[1] > on_cpu[2] > (0, 0)
+
+
+def test_long_prompts_stream_the_experts_to_the_gpu(sparkinfer, synth, plan, info, gpu, tmp_path):
+    sizes = ["layers=3", "embd=256", "heads=1", "kv_heads=1", "experts=128", "top_k=1", "vocab=512"]
+    model = synth("tiny-qwen3moe", *(f"--set={size}" for size in sizes))
+    flags = (*gpu, "--context", 640)
+    tight = (*flags, "--memory", plan(model, *flags, "--offload", "none")["device_bytes"] * 3 // 4)
+    assert "streamed" in info(model, *tight)["placement"][-1]["holds"]
+
+    def logits(*more):
+        tokens = " ".join(str(index % 500) for index in range(640))
+        out = tmp_path / "logits"
+        sparkinfer("logits", model, "--tokens", "-", "--out", out, *more, stdin=tokens)
+        return np.fromfile(out, np.uint32)
+
+    np.testing.assert_array_equal(logits(*tight), logits(*flags))
+
+
+# Several devices
+
+
+@pytest.mark.parametrize("case", ["llama", "qwen35moe", "laguna", "kimi-k3"])
+def test_layers_across_devices_change_no_bit(golden_logits, case):
+    for batch in [7, 1024]:
+        whole = golden_logits(case, batch, *CPU)
+        np.testing.assert_array_equal(golden_logits(case, batch, *CPU, *devices(2)), whole)
+
+
+@pytest.mark.parametrize(
+    "case, ranks",
+    [(f"split-{name}", ranks) for name in ["llama", "qwen35moe", "kimi-k3"] for ranks in [2, 4]]
+    + [("split-kimi-k3", 8)],
+)
+def test_goldens_with_ranks_as_threads(golden_logits, gpu, case, ranks):
+    alone, together = (golden_logits(case, batch, *CPU, *tensor_ranks(ranks)) for batch in [1, 7])
+    np.testing.assert_array_equal(alone, together)
+    golden_logits(case, 1024, *CPU, *tensor_ranks(ranks))
+    if ranks == 2:
+        golden_logits(case, 17, *gpu, *tensor_ranks(ranks), count=20)
+
+
+@pytest.mark.parametrize("name", ["qwen3", "qwen3moe", "qwen35", "laguna"])
+def test_the_other_architectures_have_ranks(golden_logits, name):
+    golden_logits(f"{name}-f32", 17, *CPU, *tensor_ranks(2))
+
+
+def test_a_rank_holds_only_its_share(info, golden_model):
+    model = golden_model("split-llama")
+    parts = info(model, *CPU, *tensor_ranks(4))["placement"]
+    assert [part["holds"] for part in parts] == [f"rank {rank} of 4" for rank in range(4)]
+    assert all(part["weight_bytes"] < 0.4 * info(model, *CPU)["weight_bytes"] for part in parts)
+
+
+def test_ranks_that_do_not_divide_are_refused_with_counts_that_do(sparkinfer, golden_model):
+    model = golden_model("split-llama")
+    refusal = sparkinfer("info", model, *CPU, *tensor_ranks(3), status=1).stderr
+    assert "3 ranks do not divide the model's 8 attention heads" in refusal
+    counts = [int(count) for count in refusal.rpartition("would are: ")[2].split(",")]
+    assert {1, 2, 4} <= set(counts)
+    for count in counts:
+        sparkinfer("info", model, *CPU, *tensor_ranks(count))
+
+
+# Processes
+
+
+@pytest.mark.parametrize(
+    "case, ranks", [("split-llama", 2), ("split-qwen35moe", 4), ("split-kimi-k3", 8)]
+)
+def test_goldens_with_ranks_as_processes(golden_logits, case, ranks):
+    mpi, launcher = (*CPU, "--split", "mpi"), [*MPIRUN, "-n", ranks]
+    threads = golden_logits(case, 7, *CPU, *tensor_ranks(ranks))
+    np.testing.assert_array_equal(golden_logits(case, 7, *mpi, launcher=launcher), threads)
+    golden_logits(case, 1024, *mpi, launcher=launcher)
+
+
+def test_processes_with_different_configs_are_refused(program, golden_model):
+    rank = ["-n", 1, program, "info", golden_model("split-llama"), *CPU, "--split", "mpi"]
+    command = words(*MPIRUN, *rank, ":", *rank, "--kv", "q8")
+    result = subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT)
+    assert result.returncode != 0 and "rank 1 has another model, config" in result.stderr
+
+
+def process_of_rank(launcher, rank):
+    children = Path(f"/proc/{launcher.pid}/task/{launcher.pid}/children").read_text().split()
+    mark = f"OMPI_COMM_WORLD_RANK={rank}".encode()
+    [found] = [p for p in children if mark in Path(f"/proc/{p}/environ").read_bytes().split(b"\0")]
+    return int(found)
+
+
+@pytest.mark.parametrize(
+    "fate, message",
+    [(signal.SIGKILL, "rank 1 .* exited on signal 9"), (signal.SIGSTOP, "has waited 3000 ms")],
+)
+def test_a_rank_that_dies_or_stalls_ends_the_job(program, golden_model, fate, message):
+    run = [program, "run", golden_model("split-llama"), "--raw", "--prompt", "a", *CPU]
+    run += [
+        "--split",
+        "mpi",
+        "--rank-timeout",
+        3000,
+        "--context",
+        1 << 16,
+        "--logit-bias",
+        "97=100",
+    ]
+    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(words(*MPIRUN, "-n", 2, *run), **pipes) as job:
+        try:
+            assert job.stdout.read(1), job.stderr.read()
+            os.kill(process_of_rank(job, 1), fate)
+            errors = job.communicate(timeout=TIMEOUT)[1].decode()
+        finally:
+            job.terminate()
+    assert job.returncode != 0 and re.search(message, errors), errors
