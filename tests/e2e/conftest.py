@@ -11,6 +11,8 @@ from pathlib import Path
 
 import pytest
 
+pytest.register_assert_rewrite("backend_checks")
+
 ROOT = Path(__file__).resolve().parents[2]
 TOOLS = ROOT / "tests" / "tools"
 TEMPLATE = ROOT / "tests" / "chat_files" / "drops_thinking.jinja"

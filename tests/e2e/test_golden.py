@@ -1,12 +1,8 @@
 """The CPU's logits against the reference logits in tests/golden."""
 
-import subprocess
-import sys
-
 import pytest
-from conftest import TOOLS
+from backend_checks import ARCHITECTURES, check_golden_case
 
-ARCHITECTURES = ["llama", "qwen3", "qwen3moe", "qwen35", "qwen35moe", "laguna", "kimi-k3"]
 TYPES = ["F16", "BF16", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q8_0", "Q4_K", "Q5_K", "Q6_K"]
 TYPES += ["Q2_K", "Q3_K", "IQ1_S", "IQ1_M", "IQ2_XXS", "IQ2_XS", "IQ2_S", "IQ3_XXS", "IQ3_S"]
 TYPES += ["IQ4_NL", "IQ4_XS", "MXFP4", "NVFP4"]
@@ -22,7 +18,4 @@ CASES = [
 
 @pytest.mark.parametrize("case", CASES)
 def test_logits_match_the_reference_at_every_batch_size(program, case):
-    check = [sys.executable, TOOLS / "check_golden.py", program, "--only", f"^{case}$"]
-    command = [*check, "--batch", "1,7,1024", "--", "--backend", "cpu"]
-    result = subprocess.run(command, capture_output=True, text=True)
-    assert result.stdout.endswith("3 passed, 0 failed\n"), result.stdout + result.stderr
+    check_golden_case(program, case, "1,7,1024", "--backend", "cpu")

@@ -5,18 +5,23 @@ The emulator is slow, so it takes fewer cases, fewer tokens and smaller models.
 
 import functools
 import json
-import subprocess
-import sys
 from dataclasses import dataclass
 
 import numpy as np
 import pytest
-from conftest import TOOLS
+from backend_checks import (
+    DEFAULT_PATHS,
+    SMALL_HYBRID,
+    check_golden_case,
+    check_selftest,
+    devices_of,
+    disabling,
+    logit_bits,
+    sized,
+)
 from test_golden import CASES
 
-VOCABULARY = 512
 WIDE = 1024
-DEFAULT_PATHS = ["epilogue_q8", "activation_memo", "moe_device_tilemap"]
 # The self-test covers each type and op. These take narrow and wide passes through whole models.
 EMULATED_GOLDENS = [("llama", "7"), ("qwen3moe", "1024"), ("split-qwen35moe", "1024")]
 
@@ -36,17 +41,12 @@ class Target:
         return min(batch + 2, self.tokens) if self.emulated else self.tokens
 
 
-def sized(**fields):
-    return [word for name, value in fields.items() for word in ("--set", f"{name}={value}")]
-
-
 @pytest.fixture(scope="session", params=["emulator", "device"])
 def target(request, sparkinfer, build_dir):
     if request.param == "emulator":
         modules = build_dir / "emulator"
         return Target(("--backend", "cuda", "--modules", str(modules)), emulated=True)
-    devices = json.loads(sparkinfer("devices", "--json").stdout)
-    cuda = [device for device in devices if device["backend"] == "cuda"]
+    cuda = devices_of(sparkinfer, "cuda")
     if not any(device["available"] for device in cuda):
         pytest.skip(f"there is no CUDA device, so only the emulator runs: {cuda[0]['reason']}")
     return Target(("--backend", "cuda"), emulated=False)
@@ -61,8 +61,7 @@ def models(target, synth):
             return synth("tiny-qwen3", "--type", "F32", *sized(layers=1))
         if kind == "exact":
             return synth("tiny-llama", *sized(layers=1, embd=5120, ff=17408))
-        small = sized(heads=2, kv_heads=1, k_heads=1, v_heads=1, experts=4, top_k=2)
-        return synth("tiny-qwen35moe", *(small if target.emulated else []))
+        return synth("tiny-qwen35moe", *(sized(**SMALL_HYBRID) if target.emulated else []))
 
     return path
 
@@ -73,13 +72,8 @@ def logits(target, models, sparkinfer, tmp_path_factory):
 
     @functools.cache
     def run(kind, batch, *flags, count=target.tokens):
-        out = tmp_path_factory.mktemp("logits") / "logits.f32"
-        tokens = " ".join(str((37 + 101 * index) % VOCABULARY) for index in range(count))
-        arguments = ["--tokens", "-", "--out", out, "--batch", batch, *target.flags, *flags]
-        sparkinfer("logits", models(kind), *arguments, stdin=tokens)
-        rows = np.fromfile(out, np.float32).reshape(count, VOCABULARY)
-        assert np.isfinite(rows).all() and (rows.std(axis=1) > 0).all()
-        return rows.view(np.uint32)
+        folder = tmp_path_factory.mktemp("logits")
+        return logit_bits(sparkinfer, models(kind), folder, count, batch, *target.flags, *flags)
 
     return run
 
@@ -99,8 +93,7 @@ def kernels(description):
 
 @pytest.mark.parametrize("build", ["best", "portable"])
 def test_selftest(target, sparkinfer, build):
-    *checks, summary = sparkinfer("selftest", *target.flags, "--kernels", build).stdout.splitlines()
-    assert checks and summary == f"{len(checks)} passed, 0 failed"
+    check_selftest(sparkinfer, *target.flags, "--kernels", build)
 
 
 @pytest.mark.parametrize(
@@ -110,11 +103,7 @@ def test_selftest(target, sparkinfer, build):
     indirect=["target"],
 )
 def test_logits_match_the_reference(program, target, golden, batches):
-    check = [sys.executable, TOOLS / "check_golden.py", program, "--only", f"^{golden}$"]
-    command = [*check, "--batch", batches, "--", *target.flags]
-    result = subprocess.run(command, capture_output=True, text=True)
-    summary = f"\n{batches.count(',') + 1} passed, 0 failed\n"
-    assert result.stdout.endswith(summary), result.stdout + result.stderr
+    check_golden_case(program, golden, batches, *target.flags)
 
 
 @pytest.mark.parametrize("widths", [(2, 3, 4, 5, 6), (7, 8, 9, 10, 11), (12, 13, 14, 15, 16)])
@@ -131,8 +120,7 @@ def test_a_default_path_changes_no_bit(target, logits, kind, batch):
     # Only a routed model's wide passes have a tile map.
     paths = DEFAULT_PATHS if kind == "hybrid" and batch == WIDE else DEFAULT_PATHS[:2]
     for disabled in [*([path] for path in paths), DEFAULT_PATHS]:
-        flags = [word for path in disabled for word in ("--disable", path)]
-        np.testing.assert_array_equal(run(*flags), run(), str(flags))
+        np.testing.assert_array_equal(run(*disabling(disabled)), run(), str(disabled))
 
 
 def test_the_exact_shape_gate_up_changes_no_bit(target, logits, info):
@@ -192,8 +180,7 @@ def test_an_8_bit_path_rounds_a_little(target, logits, path, bound):
     rounded = logits("dense", WIDE, "--enable", path, count=300)
     error = np.linalg.norm(rounded.view(np.float32) - plain, axis=1) / np.linalg.norm(plain, axis=1)
     assert 0 < np.median(error) < bound
-    flags = [word for default in DEFAULT_PATHS for word in ("--disable", default)]
-    unfused = logits("dense", WIDE, "--enable", path, *flags, count=300)
+    unfused = logits("dense", WIDE, "--enable", path, *disabling(DEFAULT_PATHS), count=300)
     np.testing.assert_array_equal(unfused, rounded)
 
 

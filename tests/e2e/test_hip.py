@@ -8,20 +8,26 @@ import contextlib
 import ctypes
 import functools
 import json
-import os
-import subprocess
-import sys
 from dataclasses import dataclass
 
 import numpy as np
 import pytest
-from conftest import TOOLS
+from backend_checks import (
+    ARCHITECTURES,
+    SMALL_HYBRID,
+    check_golden_case,
+    check_refusal,
+    check_selftest,
+    devices_of,
+    logit_bits,
+    make_empty_library,
+    sized,
+)
 from test_golden import CASES
-from test_gpu import VOCABULARY, sized
 
 TARGETS = ["gfx950", "gfx1201"]
+RUNTIME = "libamdhip64.so.7"
 HIP = ("--backend", "hip")
-ARCHITECTURES = ["llama", "qwen3", "qwen3moe", "qwen35", "qwen35moe", "laguna", "kimi-k3"]
 
 
 @dataclass(frozen=True)
@@ -50,11 +56,7 @@ def stand_in(build_dir):
 
 @pytest.fixture(scope="session")
 def devices(sparkinfer):
-    def run(env=None):
-        found = json.loads(sparkinfer("devices", "--json", env=env).stdout)
-        return [device for device in found if device["backend"] == "hip"]
-
-    return run
+    return functools.partial(devices_of, sparkinfer, "hip")
 
 
 @pytest.fixture(scope="session", params=[*TARGETS, "device"])
@@ -74,23 +76,13 @@ def dense(synth):
 
 @pytest.fixture(scope="session")
 def hybrid(synth):
-    return synth(
-        "tiny-qwen35moe", *sized(heads=2, kv_heads=1, k_heads=1, v_heads=1, experts=4, top_k=2)
-    )
+    return synth("tiny-qwen35moe", *sized(**SMALL_HYBRID))
 
 
 @pytest.fixture
 def logits(sparkinfer, tmp_path):
-    """Gives a model's logits as a row of bit patterns for each token."""
-
     def run(env, model, count, batch, *flags):
-        out = tmp_path / "logits.f32"
-        tokens = " ".join(str((37 + 101 * index) % VOCABULARY) for index in range(count))
-        arguments = ["--tokens", "-", "--out", out, "--batch", batch, *HIP, *flags]
-        sparkinfer("logits", model, *arguments, stdin=tokens, env=env)
-        rows = np.fromfile(out, np.float32).reshape(count, VOCABULARY)
-        assert np.isfinite(rows).all() and (rows.std(axis=1) > 0).all()
-        return rows.view(np.uint32)
+        return logit_bits(sparkinfer, model, tmp_path, count, batch, *HIP, *flags, env=env)
 
     return run
 
@@ -107,56 +99,40 @@ without_rocm = pytest.mark.skipif(has_runtime(), reason="this machine's own ROCm
 
 
 @pytest.fixture
-def check_refusal(sparkinfer, devices, dense):
-    """The module must be listed with the reason, refuse with it, and be passed over by `auto`."""
-
-    def check(env, reason):
-        [device] = devices(env)
-        assert not device["available"] and reason in device["reason"]
-        refusal = sparkinfer("info", dense, *HIP, env=env, status=1)
-        assert f"cannot use the hip backend: {device['reason']}" in refusal.stderr
-        assert json.loads(sparkinfer("info", dense, "--json", env=env).stdout)["backend"] != "hip"
-
-    return check
-
-
-def make_runtime(folder, *flags):
-    """Gives the environment of a library with the runtime's name and none of its calls."""
-    command = ["cc", "-shared", "-x", "c", "/dev/null", "-o", folder / "libamdhip64.so.7", *flags]
-    subprocess.run(command, check=True)
-    return {"LD_LIBRARY_PATH": folder}
+def refused(sparkinfer, dense):
+    return functools.partial(check_refusal, sparkinfer, dense, "hip")
 
 
 @without_rocm
-def test_no_runtime(check_refusal):
-    check_refusal({}, "no AMD runtime")
+def test_no_runtime(refused):
+    refused({}, "no AMD runtime")
 
 
 @without_rocm
-def test_a_runtime_that_misses_a_library_names_it(check_refusal, tmp_path):
-    make_runtime(tmp_path)
-    needed = (tmp_path / "libamdhip64.so.7").rename(tmp_path / "libneeded.so")
-    env = make_runtime(tmp_path, f"-L{tmp_path}", "-Wl,--no-as-needed", "-lneeded")
+def test_a_runtime_that_misses_a_library_names_it(refused, tmp_path):
+    needed = tmp_path / "libneeded.so"
+    make_empty_library(needed)
+    env = make_empty_library(tmp_path / RUNTIME, f"-L{tmp_path}", "-Wl,--no-as-needed", "-lneeded")
     needed.unlink()
-    check_refusal(env, "does not load: libneeded.so")
+    refused(env, "does not load: libneeded.so")
 
 
-def test_a_runtime_that_lacks_a_call(check_refusal, tmp_path):
-    check_refusal(make_runtime(tmp_path), "too old: it lacks hip")
+def test_a_runtime_that_lacks_a_call(refused, tmp_path):
+    refused(make_empty_library(tmp_path / RUNTIME), "too old: it lacks hip")
 
 
-def test_no_card(check_refusal, stand_in):
-    check_refusal(stand_in(""), "finds no card")
+def test_no_card(refused, stand_in):
+    refused(stand_in(""), "finds no card")
 
 
-def test_a_card_without_kernels(check_refusal, stand_in):
-    check_refusal(stand_in("gfx942"), "no kernels for gfx942, only for gfx950 and gfx1201")
+def test_a_card_without_kernels(refused, stand_in):
+    refused(stand_in("gfx942"), "no kernels for gfx942, only for gfx950 and gfx1201")
 
 
 @without_rocm
 def test_rocm_6_is_found(devices, stand_in, tmp_path):
     env = stand_in("gfx1201")
-    (tmp_path / "libamdhip64.so.6").symlink_to(env["LD_LIBRARY_PATH"] / "libamdhip64.so.7")
+    (tmp_path / "libamdhip64.so.6").symlink_to(env["LD_LIBRARY_PATH"] / RUNTIME)
     assert devices(env | {"LD_LIBRARY_PATH": tmp_path})[0]["available"]
 
 
@@ -185,10 +161,8 @@ def test_wrong_matrix_layouts_bring_the_plain_kernels(sparkinfer, stand_in, dens
 
 @pytest.mark.parametrize("build", ["best", "portable"])
 def test_selftest(card, sparkinfer, build):
-    result = sparkinfer("selftest", *HIP, "--kernels", build, env=card.env, timeout=1800)
-    *checks, summary = result.stdout.splitlines()
-    assert checks and summary == f"{len(checks)} passed, 0 failed"
-    assert "without matrix instructions" not in result.stderr
+    logged = check_selftest(sparkinfer, *HIP, "--kernels", build, env=card.env)
+    assert "without matrix instructions" not in logged
 
 
 @pytest.mark.parametrize(
@@ -198,12 +172,7 @@ def test_selftest(card, sparkinfer, build):
     indirect=["card"],
 )
 def test_logits_match_the_reference(program, card, golden, batches, build):
-    check = [sys.executable, TOOLS / "check_golden.py", program, "--only", f"^{golden}$"]
-    command = [*check, "--batch", batches, "--", *HIP, "--kernels", build]
-    env = {**os.environ, **{name: str(value) for name, value in card.env.items()}}
-    result = subprocess.run(command, capture_output=True, text=True, env=env)
-    summary = f"\n{batches.count(',') + 1} passed, 0 failed\n"
-    assert result.stdout.endswith(summary), result.stdout + result.stderr
+    check_golden_case(program, golden, batches, *HIP, "--kernels", build, env=card.env)
 
 
 @pytest.mark.parametrize("kind", ["dense", "hybrid"])

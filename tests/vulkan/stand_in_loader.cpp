@@ -96,6 +96,12 @@ VkResult create_shader(VkDevice device, const VkShaderModuleCreateInfo* info,
     return REAL(vkCreateShaderModule)(device, &changed, callbacks, shader);
 }
 
+// Shows that the validation layers are watching.
+void destroy_shader(VkDevice device, VkShaderModule shader,
+                    const VkAllocationCallbacks* callbacks) {
+    if (!has("leaks_shaders")) REAL(vkDestroyShaderModule)(device, shader, callbacks);
+}
+
 PFN_vkVoidFunction find_device_function(VkDevice device, const char* name);
 
 PFN_vkVoidFunction replacement(std::string_view name, PFN_vkVoidFunction real) {
@@ -109,6 +115,7 @@ PFN_vkVoidFunction replacement(std::string_view name, PFN_vkVoidFunction real) {
     REPLACE(vkQueueSubmit, submit);
     REPLACE(vkDestroyDevice, destroy_device);
     REPLACE(vkCreateShaderModule, create_shader);
+    REPLACE(vkDestroyShaderModule, destroy_shader);
     return real;
 }
 

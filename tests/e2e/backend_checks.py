@@ -1,0 +1,73 @@
+"""Checks that each backend's tests run, given its flags and its environment."""
+
+import json
+import os
+import subprocess
+import sys
+
+import numpy as np
+from conftest import TOOLS
+
+VOCABULARY = 512
+ARCHITECTURES = ["llama", "qwen3", "qwen3moe", "qwen35", "qwen35moe", "laguna", "kimi-k3"]
+DEFAULT_PATHS = ["epilogue_q8", "activation_memo", "moe_device_tilemap"]
+SMALL_HYBRID = {"heads": 2, "kv_heads": 1, "k_heads": 1, "v_heads": 1, "experts": 4, "top_k": 2}
+
+
+def sized(**fields):
+    return [word for name, value in fields.items() for word in ("--set", f"{name}={value}")]
+
+
+def disabling(paths):
+    return [word for path in paths for word in ("--disable", path)]
+
+
+def devices_of(sparkinfer, backend, env=None):
+    found = json.loads(sparkinfer("devices", "--json", env=env).stdout)
+    return [device for device in found if device["backend"] == backend]
+
+
+def logit_bits(sparkinfer, model, folder, count, batch, *flags, env=None):
+    """A model's logits as a row of bit patterns for each token."""
+    out = folder / "logits.f32"
+    out.unlink(missing_ok=True)
+    tokens = " ".join(str((37 + 101 * index) % VOCABULARY) for index in range(count))
+    arguments = ["--tokens", "-", "--out", out, "--batch", batch, *flags]
+    sparkinfer("logits", model, *arguments, stdin=tokens, env=env)
+    rows = np.fromfile(out, np.float32).reshape(count, VOCABULARY)
+    assert np.isfinite(rows).all() and (rows.std(axis=1) > 0).all()
+    return rows.view(np.uint32)
+
+
+def check_golden_case(program, case, batches, *flags, env=None):
+    check = [sys.executable, TOOLS / "check_golden.py", program, "--only", f"^{case}$"]
+    environment = os.environ | {name: str(value) for name, value in (env or {}).items()}
+    result = subprocess.run(
+        [*check, "--batch", batches, "--", *flags], capture_output=True, text=True, env=environment
+    )
+    summary = f"\n{batches.count(',') + 1} passed, 0 failed\n"
+    assert result.stdout.endswith(summary), result.stdout + result.stderr
+
+
+def check_selftest(sparkinfer, *flags, env=None):
+    """Gives what the self-test logged."""
+    result = sparkinfer("selftest", *flags, env=env, timeout=1800, status=None)
+    *checks, summary = result.stdout.splitlines() or [result.stderr]
+    assert checks and summary == f"{len(checks)} passed, 0 failed", result.stdout + result.stderr
+    assert result.returncode == 0, result.stderr
+    return result.stderr
+
+
+def check_refusal(sparkinfer, model, backend, env, reason):
+    """The backend must be listed with the reason, refuse with it, and be passed over by `auto`."""
+    [device] = devices_of(sparkinfer, backend, env)
+    assert not device["available"] and reason in device["reason"]
+    refusal = sparkinfer("info", model, "--backend", backend, env=env, status=1)
+    assert f"cannot use the {backend} backend: {device['reason']}" in refusal.stderr
+    assert json.loads(sparkinfer("info", model, "--json", env=env).stdout)["backend"] != backend
+
+
+def make_empty_library(path, *flags):
+    """Gives the environment in which a library with no functions is found under this name."""
+    subprocess.run(["cc", "-shared", "-x", "c", "/dev/null", "-o", path, *flags], check=True)
+    return {"LD_LIBRARY_PATH": path.parent}

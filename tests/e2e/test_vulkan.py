@@ -1,0 +1,270 @@
+"""The Vulkan module on random weights: on lavapipe, Mesa's software driver, under the validation
+layers, and on a GPU if there is one.
+
+A stand-in for the loader gives lavapipe the quirks of other devices.
+"""
+
+import functools
+import json
+import os
+import subprocess
+import sys
+import textwrap
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+from backend_checks import (
+    ARCHITECTURES,
+    DEFAULT_PATHS,
+    SMALL_HYBRID,
+    check_golden_case,
+    check_refusal,
+    check_selftest,
+    devices_of,
+    disabling,
+    logit_bits,
+    make_empty_library,
+    sized,
+)
+from conftest import ROOT
+from test_golden import CASES
+
+KIT = ROOT / ".venv" / "vulkan"
+VULKAN = ("--backend", "vulkan")
+
+
+@dataclass(frozen=True)
+class Device:
+    env: dict
+    is_software: bool
+
+
+@pytest.fixture(scope="session", autouse=True)
+def module(build_dir):
+    if not (build_dir / "lib" / "libsparkinfer-vulkan.so").exists():
+        pytest.skip("this build has no Vulkan module")
+
+
+@pytest.fixture(scope="session")
+def lavapipe(build_dir, tmp_path_factory):
+    """Gives the environment of lavapipe with these quirks. Any finding of the layers ends a test."""
+    drivers = list(KIT.glob("share/vulkan/icd.d/lvp_icd.*json"))
+    if not drivers:
+        pytest.skip("lavapipe is missing: scripts/deps --all installs it")
+    folder = tmp_path_factory.mktemp("vulkan")
+    name = "VkLayer_khronos_validation.json"
+    manifest = json.loads((KIT / "share" / "vulkan" / "explicit_layer.d" / name).read_text())
+    manifest["layer"]["library_path"] = str(KIT / "lib" / manifest["layer"]["library_path"])
+    (folder / name).write_text(json.dumps(manifest))
+
+    def environment(*quirks):
+        return {
+            "LD_LIBRARY_PATH": build_dir / "vulkan-stand-in",
+            "SPARKINFER_TEST_VULKAN_LOADER": KIT / "lib" / "libvulkan.so.1",
+            "SPARKINFER_TEST_VULKAN_QUIRKS": " ".join(quirks),
+            "VK_DRIVER_FILES": drivers[0],
+            "VK_LAYER_PATH": folder,
+            "VK_INSTANCE_LAYERS": "VK_LAYER_KHRONOS_validation",
+            "VK_KHRONOS_VALIDATION_REPORT_FLAGS": "error,warn",
+            "VK_KHRONOS_VALIDATION_DEBUG_ACTION": "VK_DBG_LAYER_ACTION_LOG_MSG,VK_DBG_LAYER_ACTION_BREAK",
+            "XDG_CACHE_HOME": folder,
+            "CUDA_VISIBLE_DEVICES": "",
+            "HIP_VISIBLE_DEVICES": "",
+        }
+
+    return environment
+
+
+@pytest.fixture(scope="session", params=["lavapipe", "gpu"])
+def device(request, sparkinfer):
+    if request.param == "lavapipe":
+        return Device(request.getfixturevalue("lavapipe")(), is_software=True)
+    found = devices_of(sparkinfer, "vulkan")
+    if not any(each["available"] and "llvmpipe" not in each["name"] for each in found):
+        pytest.skip("there is no Vulkan GPU, so only lavapipe runs")
+    return Device({}, is_software=False)
+
+
+@pytest.fixture(scope="session")
+def dense(synth):
+    return synth("tiny-llama", *sized(layers=1))
+
+
+@pytest.fixture(scope="session")
+def hybrid(synth):
+    return synth("tiny-qwen35moe", *sized(**SMALL_HYBRID))
+
+
+@pytest.fixture
+def logits(sparkinfer, tmp_path):
+    def run(env, model, count, batch, *flags):
+        return logit_bits(sparkinfer, model, tmp_path, count, batch, *VULKAN, *flags, env=env)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def info(sparkinfer):
+    def run(env, model, *flags):
+        return json.loads(sparkinfer("info", model, "--json", *flags, env=env).stdout)
+
+    return run
+
+
+# Results
+
+
+@pytest.mark.parametrize("build", ["best", "portable"])
+def test_selftest(device, sparkinfer, build):
+    check_selftest(sparkinfer, *VULKAN, "--kernels", build, env=device.env)
+
+
+@pytest.mark.parametrize(
+    "device, golden, batches, build",
+    [("lavapipe", case, "7,1024", "best") for case in CASES if not case.startswith("split-")]
+    + [("lavapipe", name, "7,1024", "portable") for name in ARCHITECTURES]
+    + [("gpu", case, "1,7,17,100,1024", build) for case in CASES for build in ["best", "portable"]],
+    indirect=["device"],
+)
+def test_logits_match_the_reference(program, device, golden, batches, build):
+    check_golden_case(program, golden, batches, *VULKAN, "--kernels", build, env=device.env)
+
+
+@pytest.mark.parametrize("kind", ["dense", "hybrid"])
+def test_a_row_is_identical_at_narrow_widths(request, device, logits, kind):
+    model = request.getfixturevalue(kind)
+    run = functools.partial(logits, device.env, model, 18 if device.is_software else 150)
+    alone = run(1)
+    for width in [3, 9, 16] if device.is_software else range(2, 17):
+        np.testing.assert_array_equal(run(width), alone, f"width {width}")
+
+
+@pytest.mark.parametrize("batch", [1, 40])
+def test_the_default_paths_are_active_and_change_no_bit(device, logits, info, hybrid, batch):
+    paths = info(device.env, hybrid, *VULKAN)["paths"]
+    assert [paths[path]["state"] for path in DEFAULT_PATHS] == ["active"] * 3
+    run = functools.partial(logits, device.env, hybrid, batch + 2, batch)
+    np.testing.assert_array_equal(run(*disabling(DEFAULT_PATHS)), run())
+
+
+def test_the_other_paths_decline_with_a_reason(device, info, dense):
+    for path in ["exact_shape_gateup", "prefill_int8", "prefill_fp8", "prefill_fp4"]:
+        report = info(device.env, dense, *VULKAN, "--enable", path)["paths"][path]
+        assert report["state"] == "declined" and report["reason"]
+
+
+@pytest.mark.parametrize("draft", [[], ["--draft", "ngram"]])
+def test_a_chat_repeats_with_or_without_a_drafter(device, sparkinfer, hybrid, draft):
+    def chat(*flags):
+        command = ["chat", hybrid, *VULKAN, "--max-tokens", 8, "--seed", 1, *flags]
+        return sparkinfer(*command, stdin="abab\nabab\n", env=device.env).stdout
+
+    reply = chat()
+    assert reply.strip() and chat(*draft) == reply
+
+
+# Other devices
+
+
+def test_the_layers_end_a_run_that_breaks_a_rule(sparkinfer, lavapipe, dense):
+    result = sparkinfer("info", dense, *VULKAN, env=lavapipe("leaks_shaders"), status=None)
+    assert result.returncode != 0 and "Validation Error" in result.stdout + result.stderr
+
+
+def test_auto_takes_a_gpu_and_never_a_software_device(sparkinfer, lavapipe, info, dense):
+    assert info(lavapipe(), dense)["backend"] == "cpu"
+    for kind in ["discrete", "integrated"]:
+        assert info(lavapipe(kind), dense)["backend"] == "vulkan"
+
+
+def test_a_device_without_matrices_says_so(sparkinfer, lavapipe, info, logits, dense):
+    assert "kernel_notice" not in info(lavapipe(), dense, *VULKAN)
+    plain = lavapipe("no_matrices")
+    assert "no cooperative matrices" in info(plain, dense, *VULKAN)["kernel_notice"]
+    portable = logits(lavapipe(), dense, 20, 20, "--kernels", "portable")
+    np.testing.assert_array_equal(logits(plain, dense, 20, 20), portable)
+
+
+@pytest.mark.parametrize("fault", ["wrong_dots", "wrong_matrices"])
+def test_a_driver_that_miscompiles_is_refused_at_load(sparkinfer, lavapipe, dense, fault):
+    env = lavapipe("integrated", fault)
+    refusal = sparkinfer("info", dense, *VULKAN, env=env, status=1).stderr
+    assert "failed the check" in refusal and "the portable kernels may work" in refusal
+    sparkinfer("info", dense, *VULKAN, "--kernels", "portable", env=env)
+
+
+def test_experts_are_cut_to_fit_the_largest_buffer(sparkinfer, synth, lavapipe, logits):
+    model = synth("tiny-qwen3moe", "--type", "Q8_0", *sized(layers=1, experts=48))
+    small, flags = lavapipe("small_buffers"), ("--context", 24)
+    for batch in [1, 20]:
+        whole = logits(lavapipe(), model, batch + 2, batch, *flags)
+        np.testing.assert_array_equal(logits(small, model, batch + 2, batch, *flags), whole)
+
+
+def test_pipelines_are_cached_and_a_damaged_cache_is_replaced(lavapipe, logits, dense, tmp_path):
+    folder = tmp_path / "new" / "cache"
+    run = functools.partial(logits, lavapipe(), dense, 2, 1, "--cache", folder)
+    first = run()
+    [file] = folder.iterdir()
+    whole = file.read_bytes()
+    for damaged in [whole, whole[:5], whole[:-9] + b"?" + whole[-8:]]:
+        file.write_bytes(damaged)
+        np.testing.assert_array_equal(run(), first)
+        assert file.read_bytes() == whole
+
+
+# Failures
+
+
+def test_a_library_that_is_not_the_loader(sparkinfer, dense, tmp_path):
+    env = make_empty_library(tmp_path / "libvulkan.so.1")
+    check_refusal(sparkinfer, dense, "vulkan", env, "is not Vulkan's loader")
+
+
+def test_a_loader_that_does_not_open(sparkinfer, dense, tmp_path):
+    (tmp_path / "libvulkan.so.1").write_text("no library")
+    check_refusal(sparkinfer, dense, "vulkan", {"LD_LIBRARY_PATH": tmp_path}, "loader")
+
+
+def test_no_driver(sparkinfer, lavapipe, dense, tmp_path):
+    env = lavapipe() | {"VK_DRIVER_FILES": tmp_path / "none.json", "VK_INSTANCE_LAYERS": None}
+    check_refusal(sparkinfer, dense, "vulkan", env, "no driver is installed")
+
+
+@pytest.mark.parametrize(
+    "quirk, reason",
+    [("old_driver", "has Vulkan 1.2, and 1.3 is needed"), ("no_int64", "the feature shaderInt64")],
+)
+def test_a_device_that_lacks_something(sparkinfer, lavapipe, dense, quirk, reason):
+    check_refusal(sparkinfer, dense, "vulkan", lavapipe("discrete", quirk), reason)
+
+
+def test_a_model_loads_again_after_a_lost_device_and_full_memory(build_dir, lavapipe, dense):
+    script = """
+        import os, sys, pytest, sparkinfer
+
+        def have(quirks):
+            os.environ["SPARKINFER_TEST_VULKAN_QUIRKS"] = quirks
+
+        def load():
+            return sparkinfer.Model(sys.argv[1], backend="vulkan", context_length=32)
+
+        with load() as model, model.context() as context:
+            expected = context.eval([1, 2, 3])
+            have("lost")
+            with pytest.raises(sparkinfer.DeviceError, match="the device was lost"):
+                context.eval([4])
+        have("full")
+        with pytest.raises(sparkinfer.OutOfMemoryError, match="out of device memory"):
+            load()
+        have("")
+        with load() as model, model.context() as context:
+            assert (context.eval([1, 2, 3]) == expected).all()
+    """
+    library, package = build_dir / "lib" / "libsparkinfer.so", ROOT / "bindings" / "python"
+    settings = lavapipe() | {"SPARKINFER_LIBRARY": library, "PYTHONPATH": package}
+    env = os.environ | {name: str(value) for name, value in settings.items()}
+    command = [sys.executable, "-c", textwrap.dedent(script), dense]
+    result = subprocess.run(command, env=env, capture_output=True, text=True, timeout=300)
+    assert result.returncode == 0, result.stdout + result.stderr
