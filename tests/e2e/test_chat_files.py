@@ -14,9 +14,10 @@ from dataclasses import dataclass
 
 import pytest
 import xxhash
+from backend_checks import sized
 from conftest import TEMPLATE
 from test_bad_input import limit_memory
-from test_gpu import sized, target  # noqa: F401
+from test_gpu import target  # noqa: F401
 
 FILES = TEMPLATE.parent
 GENERATION_PROMPT = "<|im_start|>assistant\n<think>\n"

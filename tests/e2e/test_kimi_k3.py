@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+from backend_checks import sized
 from hand_made import (
     TOKENS,
     VOCABULARY,
@@ -19,7 +20,6 @@ from hand_made import (
     without_none,
     write_gguf,
 )
-from test_gpu import sized
 
 KEYS = {
     "block_count": 5,

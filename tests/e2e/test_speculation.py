@@ -4,9 +4,9 @@ import json
 from dataclasses import replace
 
 import pytest
+from backend_checks import sized
 from conftest import ROOT, TEMPLATE
 from sparkinfer import Model, PromptProgress
-from test_gpu import sized
 
 CPU = ["--backend", "cpu", "--threads", 1]
 # Among so few tokens lookup finds matches, and random weights are sometimes right.

@@ -31,6 +31,7 @@ from conftest import ROOT
 from test_golden import CASES
 
 KIT = ROOT / ".venv" / "vulkan"
+LOG_AND_BREAK = "VK_DBG_LAYER_ACTION_LOG_MSG,VK_DBG_LAYER_ACTION_BREAK"
 VULKAN = ("--backend", "vulkan")
 
 
@@ -48,7 +49,7 @@ def module(build_dir):
 
 @pytest.fixture(scope="session")
 def lavapipe(build_dir, tmp_path_factory):
-    """Gives the environment of lavapipe with these quirks. Any finding of the layers ends a test."""
+    """Gives the environment of lavapipe with these quirks. A finding of the layers ends the run."""
     drivers = list(KIT.glob("share/vulkan/icd.d/lvp_icd.*json"))
     if not drivers:
         pytest.skip("lavapipe is missing: scripts/deps --all installs it")
@@ -67,7 +68,7 @@ def lavapipe(build_dir, tmp_path_factory):
             "VK_LAYER_PATH": folder,
             "VK_INSTANCE_LAYERS": "VK_LAYER_KHRONOS_validation",
             "VK_KHRONOS_VALIDATION_REPORT_FLAGS": "error,warn",
-            "VK_KHRONOS_VALIDATION_DEBUG_ACTION": "VK_DBG_LAYER_ACTION_LOG_MSG,VK_DBG_LAYER_ACTION_BREAK",
+            "VK_KHRONOS_VALIDATION_DEBUG_ACTION": LOG_AND_BREAK,
             "XDG_CACHE_HOME": folder,
             "CUDA_VISIBLE_DEVICES": "",
             "HIP_VISIBLE_DEVICES": "",
