@@ -7,6 +7,7 @@
 
 #define SI_DEVICE_FN __device__ __forceinline__
 #define SI_OUT_OF_LINE inline __device__ __noinline__
+#define SI_INLINED_LAMBDA
 #define SI_UNROLL _Pragma("unroll")
 #define SI_NO_UNROLL _Pragma("unroll 1")
 // ptxas warns of bounds that exceed the 1,536 threads of an sm_120 processor.
@@ -214,7 +215,8 @@ SI_DEVICE_FN void load_matrices_transposed(uint32_t (&m)[4], const void* row) {
 }
 
 // ptxas sees to this itself.
-SI_DEVICE_FN uint32_t unhoisted(uint32_t value) {
+template <class T>
+SI_DEVICE_FN T unhoisted(T value) {
     return value;
 }
 

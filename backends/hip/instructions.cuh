@@ -106,7 +106,8 @@ SI_DEVICE_FN Piece load_piece(const Piece* address) {
 }
 
 // The value, but what follows from it is not hoisted from loops, where it would hold registers.
-SI_DEVICE_FN uint32_t anew(uint32_t value) {
+template <class T>
+SI_DEVICE_FN T anew(T value) {
     asm volatile("" : "+v"(value));
     return value;
 }

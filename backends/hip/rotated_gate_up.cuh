@@ -13,7 +13,7 @@
 namespace sparkinfer::gpu {
 
 SI_DEVICE_FN void add_rotated_group(const uint8_t* tile, const uint8_t* input, float (&sums)[2]) {
-    const uint32_t lane = lane_index(), t = lane % 4;
+    const uint32_t lane = unhoisted(lane_index()), t = lane % 4;
     const auto* factors = reinterpret_cast<const float2*>(input + kTileColumns);
     SI_UNROLL
     for (uint32_t half = 0; half < 2; ++half) {
@@ -44,7 +44,7 @@ SI_DEVICE_FN void add_rotated_group(const uint8_t* tile, const uint8_t* input, f
 // kGroups, unless 0, is the count of 256 columns in a row.
 template <uint32_t kGroups>
 SI_DEVICE_FN void run_rotated_gate_up(const RotatedGateUpArgs& args) {
-    const uint32_t warp = uniform_warp_index(), lane = lane_index(), row = block_index().x;
+    const uint32_t warp = uniform_warp_index(), row = block_index().x;
     const Product& side = args.sides[warp / 2];
     const uint32_t groups = kGroups != 0 ? kGroups : side.matrix.strip_tiles,
                    strip = 2 * block_index().y + warp % 2;
@@ -56,6 +56,7 @@ SI_DEVICE_FN void run_rotated_gate_up(const RotatedGateUpArgs& args) {
         add_rotated_group(tiles + group * FormatMQ4V2::kTileBytes,
                           side.input.at(row) + group * kQ8TileBytes, sums);
     }
+    const uint32_t lane = unhoisted(lane_index());
     float* results = shared_at<float>(0);
     SI_UNROLL
     for (uint32_t i = 0; i < 2; ++i) {

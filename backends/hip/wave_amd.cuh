@@ -14,7 +14,8 @@ SI_DEVICE_FN uint8_t* shared_memory() {
     return amd::local_memory();
 }
 
-SI_DEVICE_FN uint32_t unhoisted(uint32_t value) {
+template <class T>
+SI_DEVICE_FN T unhoisted(T value) {
     return amd::anew(value);
 }
 

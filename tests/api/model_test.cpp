@@ -83,13 +83,12 @@ TEST_CASE("paths are active, off or declined") {
 
 TEST_CASE("a bad configuration is refused by name") {
     using Config = sparkinfer_config;
-    const auto refused = [](sparkinfer_status status, const char* words, void (*change)(Config&)) {
+    const auto refused = [](sparkinfer_status status, const char* words, const auto& change) {
         Config config = tiny_config();
         change(config);
         check_failure(try_load("llama", config), status, words);
     };
     constexpr auto kInvalid = SPARKINFER_ERROR_INVALID_ARGUMENT;
-    constexpr auto kUnsupported = SPARKINFER_ERROR_UNSUPPORTED;
     refused(kInvalid, "bit 40", [](Config& c) { c.disable_paths = 1ULL << 40; });
     refused(kInvalid, "epilogue_q8 is both",
             [](Config& c) { c.enable_paths = c.disable_paths = 1; });

@@ -41,10 +41,11 @@ class Target:
     opcodes: dict[str, list[str]]
 
 
-def matrix_kernels(f16: str, int8: str, fp8: str) -> dict[str, list[str]]:
+def matrix_kernels(f16: str, int8: str, fp8: str, deepest_f16: str) -> dict[str, list[str]]:
     return {
         "check_matrices": [f16, int8, fp8],
-        "wide_matmul|wide_matmul_f32|delta_solve|delta_scan": [f16],
+        "wide_matmul": [deepest_f16],
+        "wide_matmul_f32|delta_solve|delta_scan": [f16],
         "split_attention|flash_attention|latent_attention": [f16],
         "row_matmul|narrow_matmul|narrow_expert_up|narrow_expert_down": [int8],
         "panel_matmul_int8": [int8],
@@ -58,8 +59,8 @@ SCALED = {
     "check_matrices|scaled_expert_up|scaled_expert_down": ["v_mfma_scale_f32_16x16x128_f8f6f4"]
 }
 TARGETS = {
-    "gfx950": Target(64, 512, 512, 8, matrix_kernels(*MFMA) | SCALED),
-    "gfx1201": Target(32, 1536, 256, 24, matrix_kernels(*WMMA)),
+    "gfx950": Target(64, 512, 512, 8, matrix_kernels(*MFMA, "v_mfma_f32_16x16x32_f16") | SCALED),
+    "gfx1201": Target(32, 1536, 256, 24, matrix_kernels(*WMMA, WMMA[0])),
 }
 
 

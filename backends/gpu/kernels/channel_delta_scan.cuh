@@ -59,10 +59,10 @@ private:
             return element<float4>(
                 args_.conv, 4 * (part * args_.value_heads * kLanes + unhoisted(quad_)) + channel);
         };
-        return {ConvWindow{older.x, old.x, last.x}.activate(taps(0), now.x),
-                ConvWindow{older.y, old.y, last.y}.activate(taps(1), now.y),
-                ConvWindow{older.z, old.z, last.z}.activate(taps(2), now.z),
-                ConvWindow{older.w, old.w, last.w}.activate(taps(3), now.w)};
+        return {unhoisted(ConvWindow{older.x, old.x, last.x}.activate(taps(0), now.x)),
+                unhoisted(ConvWindow{older.y, old.y, last.y}.activate(taps(1), now.y)),
+                unhoisted(ConvWindow{older.z, old.z, last.z}.activate(taps(2), now.z)),
+                unhoisted(ConvWindow{older.w, old.w, last.w}.activate(taps(3), now.w))};
     }
 
     SI_DEVICE_FN void prepare(uint32_t row, ChannelScanRow& to) const {

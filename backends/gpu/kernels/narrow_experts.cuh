@@ -160,12 +160,16 @@ SI_DEVICE_FN void run_expert_down(const NarrowExpertDownArgs& args) {
     stage_vectors(args.routed, args.rows.first * slots, pairs, 0);
     if (has_shared) stage_vectors(args.shared, args.rows.first, rows, 0);
     float residual = 0, gate = 0;
-    if (has_output && args.residual.data != nullptr) {
-        residual = load_result(args.residual.at<float>(args.rows.first + row) + column);
-    }
-    if (has_output && args.shared_gate.data != nullptr) {
-        gate = load_result(args.shared_gate.at<float>(args.rows.first + row));
-    }
+    const auto load_addends = [&] {
+        if (has_output && args.residual.data != nullptr) {
+            residual = load_result(args.residual.at<float>(args.rows.first + row) + column);
+        }
+        if (has_output && args.shared_gate.data != nullptr) {
+            gate = load_result(args.shared_gate.at<float>(args.rows.first + row));
+        }
+    };
+    // Where other waves hide the latency, the registers are worth more.
+    if (kCopyStages > 1) load_addends();
     wait_for_copies();
     sync_block();
     while (job < jobs) {
@@ -184,6 +188,7 @@ SI_DEVICE_FN void run_expert_down(const NarrowExpertDownArgs& args) {
     sync_block();
 
     if (!has_output) return;
+    if (kCopyStages == 1) load_addends();
     const auto result = [&](uint32_t vector) {
         return partial_sums(layout, vector)[local] +
                (args.piece_shift != 0 ? partial_sums(layout, pairs + rows + vector)[local] : 0);

@@ -73,7 +73,8 @@ public:
             prepare_heads();
             sync_block();
             if (has_pages) {
-                with_head_size(attention_.head_size, [&](auto size) { attend<size.value>(page); });
+                with_head_size(attention_.head_size,
+                               [&](auto size) SI_INLINED_LAMBDA { attend<size.value>(page); });
             }
             sync_block();
             store_partials(idle_ ? 1 : lesser(args_.page_warps, last_page() + 1 - first_page));

@@ -15,7 +15,8 @@
 //                           calls order_before_fetch before the synchronisation that precedes it.
 //   kCopyStages             2 if copies run in the background, so that a block fills one buffer
 //                           while it reads another. 1 if they end before their call returns.
-//   unhoisted(value)        The value. What follows from it holds no registers across loops.
+//   unhoisted(value)        The value, made here: neither its inputs nor what follows from it
+//                           hold registers for longer.
 //   let_next_kernel_start, wait_for_previous_kernel
 //                           Kernels overlap. Until the wait, a kernel reads only weights, the pass
 //                           and state of its own, and after it reads results with load_result.

@@ -104,7 +104,7 @@ template <class Format, class Sums>
 SI_DEVICE_FN void multiply_columns(const Matrix& matrix, const uint8_t* const (&strips)[2],
                                    uint32_t first_column, const uint8_t* vectors, uint32_t count,
                                    Sums& sums) {
-    const uint32_t lane = lane_index();
+    const uint32_t lane = unhoisted(lane_index());
     SI_NO_UNROLL
     for (uint32_t local = 0; local < kTileColumns && first_column + local < matrix.columns;
          local += kPairColumns) {

@@ -5,6 +5,7 @@
 
 #define SI_DEVICE_FN inline
 #define SI_OUT_OF_LINE inline
+#define SI_INLINED_LAMBDA
 #define SI_UNROLL
 #define SI_NO_UNROLL
 #define SI_KERNEL(name, Args, threads, blocks)        \

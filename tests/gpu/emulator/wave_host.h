@@ -233,7 +233,8 @@ inline void load_matrices_transposed(uint32_t (&m)[4], const void* row) {
     });
 }
 
-inline uint32_t unhoisted(uint32_t value) {
+template <class T>
+T unhoisted(T value) {
     return value;
 }
 

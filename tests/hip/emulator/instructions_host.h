@@ -104,7 +104,8 @@ template <bool kReadOnce>
 Piece load_piece(const Piece* address) {
     return *address;
 }
-inline uint32_t anew(uint32_t value) {
+template <class T>
+T anew(T value) {
     return value;
 }
 template <class Sum>
