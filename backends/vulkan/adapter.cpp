@@ -27,7 +27,7 @@ std::vector<NeededFeature> needed_features(Features& features) {
 
 std::vector<VkBool32*> matrix_features(Features& features) {
     return {&features.matrices.cooperativeMatrix, &features.v12.shaderFloat16,
-            &features.v12.vulkanMemoryModel};
+            &features.v12.vulkanMemoryModel, &features.v12.vulkanMemoryModelDeviceScope};
 }
 
 void require(bool condition, const auto&... reason) {

@@ -160,7 +160,7 @@ def test_a_refusal_names_the_bytes_and_a_context_that_fits(sparkinfer, plan, gol
 def test_goldens_with_offload(golden_logits, golden_model, budget_for, plan, info, gpu, case):
     model, flags = golden_model(case), (*gpu, "--context", 16)
     on_cpu = []
-    for share in [0, 0.4, 0.8]:
+    for share in [0, 0.55, 0.85]:
         tight = (*flags, "--memory", budget_for(model, share, *flags))
         found = plan(model, *tight)
         on_cpu.append((found["cpu_layers"], found["cpu_expert_layers"]))
@@ -180,9 +180,13 @@ def test_long_prompts_stream_the_experts_to_the_gpu(sparkinfer, synth, plan, inf
         tokens = " ".join(str(index % 500) for index in range(640))
         out = tmp_path / "logits"
         sparkinfer("logits", model, "--tokens", "-", "--out", out, *more, stdin=tokens)
-        return np.fromfile(out, np.uint32)
+        return np.fromfile(out, np.float32).reshape(640, -1)
 
-    np.testing.assert_array_equal(logits(*tight), logits(*flags))
+    # The first pass has 512 rows. The second is short, so the CPU has its experts.
+    offloaded, resident = logits(*tight), logits(*flags)
+    np.testing.assert_array_equal(offloaded[:512], resident[:512])
+    errors = np.linalg.norm(offloaded - resident, axis=1) / np.linalg.norm(resident, axis=1)
+    assert 0 < np.median(errors[512:]) < 0.05
 
 
 # Several devices

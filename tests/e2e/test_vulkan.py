@@ -62,6 +62,7 @@ def lavapipe(build_dir, tmp_path_factory):
     def environment(*quirks):
         return {
             "LD_LIBRARY_PATH": build_dir / "vulkan-stand-in",
+            "LD_PRELOAD": KIT / "lib" / "libstdc++.so.6",  # the system's is too old for the layers
             "SPARKINFER_TEST_VULKAN_LOADER": KIT / "lib" / "libvulkan.so.1",
             "SPARKINFER_TEST_VULKAN_QUIRKS": " ".join(quirks),
             "VK_DRIVER_FILES": drivers[0],
@@ -69,6 +70,7 @@ def lavapipe(build_dir, tmp_path_factory):
             "VK_INSTANCE_LAYERS": "VK_LAYER_KHRONOS_validation",
             "VK_KHRONOS_VALIDATION_REPORT_FLAGS": "error,warn",
             "VK_KHRONOS_VALIDATION_DEBUG_ACTION": LOG_AND_BREAK,
+            "VK_KHRONOS_VALIDATION_VALIDATE_SYNC": "true",
             "XDG_CACHE_HOME": folder,
             "CUDA_VISIBLE_DEVICES": "",
             "HIP_VISIBLE_DEVICES": "",
@@ -201,6 +203,8 @@ def test_experts_are_cut_to_fit_the_largest_buffer(sparkinfer, synth, lavapipe, 
     for batch in [1, 20]:
         whole = logits(lavapipe(), model, batch + 2, batch, *flags)
         np.testing.assert_array_equal(logits(small, model, batch + 2, batch, *flags), whole)
+    refusal = sparkinfer("info", model, *VULKAN, "--context", 8192, env=small, status=1)
+    assert "in one piece" in refusal.stderr
 
 
 def test_pipelines_are_cached_and_a_damaged_cache_is_replaced(lavapipe, logits, dense, tmp_path):

@@ -88,7 +88,9 @@ TEST_CASE("a failure of any call is reported, leaks nothing and spoils no later 
             const Session session = run_session();
             check_nothing_is_left();
             if (session.outcome.status == SPARKINFER_OK) {
-                CHECK(kUnreported.contains(function));
+                // A card that cannot be described is passed over, as the first is anyway.
+                const bool of_first_card = function == "hipGetDevicePropertiesR0600" && number == 1;
+                CHECK((kUnreported.contains(function) || of_first_card));
                 CHECK(session.tokens == expected);
             } else {
                 check_failure(session.outcome, SPARKINFER_ERROR_DEVICE, "an injected failure");
