@@ -1,29 +1,16 @@
 // Launches for more than 16 rows of one sequence.
 #include <algorithm>
 
+#include "common/tile_map.h"
 #include "gpu/wide_products.h"
 
 namespace sparkinfer::gpu {
 namespace {
 
-// What the tile_map kernel does, for when moe_device_tilemap is off.
 void build_tile_map_on_host(Driver& driver, const TileMapArgs& args) {
     std::vector<Route> routes(args.pair_count);
     driver.download(routes.data(), args.routes, routes.size() * sizeof(Route));
-    std::vector<std::vector<uint32_t>> by_expert(args.experts);
-    for (uint32_t pair = 0; pair < args.pair_count; ++pair) {
-        by_expert.at(routes[pair].expert).push_back(pair);
-    }
-    std::vector<uint32_t> pairs;
-    std::vector<ExpertTile> tiles;
-    for (uint32_t expert = 0; expert < args.experts; ++expert) {
-        const auto first = static_cast<uint32_t>(pairs.size()),
-                   count = static_cast<uint32_t>(by_expert[expert].size());
-        for (uint32_t done = 0; done < count; done += kExpertTilePairs) {
-            tiles.push_back({expert, first + done, std::min(kExpertTilePairs, count - done)});
-        }
-        pairs.insert(pairs.end(), by_expert[expert].begin(), by_expert[expert].end());
-    }
+    const auto [pairs, tiles] = HostTileMap<ExpertTile>(routes, args.experts, kExpertTilePairs);
     const auto tile_count = static_cast<uint32_t>(tiles.size());
     driver.upload(args.map.tile_count, &tile_count, sizeof tile_count);
     driver.upload(args.map.tiles, tiles.data(), tiles.size() * sizeof(ExpertTile));

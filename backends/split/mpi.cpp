@@ -54,6 +54,7 @@ Mpi::Mpi(std::chrono::milliseconds timeout) : library_(open_library()), timeout_
 }
 
 Mpi::~Mpi() {
+    // NOLINTNEXTLINE(bugprone-unused-return-value): MPI may still write to them
     if (is_pending_) static_cast<void>(buffers_.release());
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "common/tile_map.h"
 #include "vulkan/queue.h"
 #include "vulkan/schedule.h"
 
@@ -16,24 +17,10 @@ uint64_t most_tiles(uint64_t pairs, uint32_t tile_rows, uint32_t experts) {
     return pairs / tile_rows + std::min<uint64_t>(experts, pairs);
 }
 
-// As shaders/tile_map.comp.
 void build_tile_map(Queue& queue, const TileMapArgs& args) {
     std::vector<Route> routes(args.pair_count);
     queue.download(routes.data(), args.routes, routes.size() * sizeof(Route));
-    std::vector<std::vector<uint32_t>> by_expert(args.experts);
-    for (uint32_t pair = 0; pair < args.pair_count; ++pair) {
-        by_expert.at(routes[pair].expert).push_back(pair);
-    }
-    std::vector<uint32_t> pairs;
-    std::vector<ExpertTile> tiles;
-    for (uint32_t expert = 0; expert < args.experts; ++expert) {
-        const auto first = static_cast<uint32_t>(pairs.size());
-        pairs.insert(pairs.end(), by_expert[expert].begin(), by_expert[expert].end());
-        const auto end = static_cast<uint32_t>(pairs.size());
-        for (uint32_t at = first; at < end; at += args.tile_rows) {
-            tiles.push_back({expert, at, std::min(args.tile_rows, end - at)});
-        }
-    }
+    auto [pairs, tiles] = HostTileMap<ExpertTile>(routes, args.experts, args.tile_rows);
     tiles.resize(args.tile_count);
     queue.upload(args.tiles, tiles.data(), tiles.size() * sizeof(ExpertTile));
     queue.upload(args.pairs, pairs.data(), pairs.size() * sizeof(uint32_t));

@@ -35,6 +35,10 @@ else()
   sparkinfer_disabled_test(cpu_emulated)
 endif()
 
+# Never built: it gives clang-tidy the file's flags.
+add_library(cpu_arm_flags OBJECT EXCLUDE_FROM_ALL arm/arm_test.cpp)
+target_link_libraries(cpu_arm_flags PRIVATE sparkinfer_test_main sparkinfer_conformance)
+
 find_program(ARM_CXX aarch64-linux-gnu-g++)
 find_program(ARM_EMULATOR qemu-aarch64)
 if(ARM_CXX AND ARM_EMULATOR)

@@ -159,7 +159,22 @@ def test_wrong_matrix_layouts_bring_the_plain_kernels(sparkinfer, stand_in, dens
         np.testing.assert_array_equal(logits(faulty, dense, count, batch), plain)
 
 
-@pytest.mark.parametrize("build", ["best", "portable"])
+# The plain kernels' whole self-test is too slow for the emulator: each product is twelve shuffles.
+@pytest.mark.parametrize("batch", [3, 20])
+@pytest.mark.parametrize("kind", ["dense", "hybrid"])
+def test_the_plain_kernels_agree_with_the_best(request, card, logits, kind, batch):
+    run = functools.partial(logits, card.env, request.getfixturevalue(kind), batch, batch)
+    plain, best = (run("--kernels", build).view(np.float32) for build in ["portable", "best"])
+    errors = np.linalg.norm(plain - best, axis=1) / np.linalg.norm(best, axis=1)
+    # Sums in another order now and then round an 8-bit or 16-bit activation the other way.
+    assert np.median(errors) < 0.01
+
+
+@pytest.mark.parametrize(
+    "card, build",
+    [*((target, "best") for target in TARGETS), ("device", "best"), ("device", "portable")],
+    indirect=["card"],
+)
 def test_selftest(card, sparkinfer, build):
     logged = check_selftest(sparkinfer, *HIP, "--kernels", build, env=card.env)
     assert "without matrix instructions" not in logged

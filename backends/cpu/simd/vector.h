@@ -129,7 +129,7 @@ inline Floats sigmoid(Floats x) {
 template <size_t Bytes>
 SI_ALWAYS_INLINE void prefetch(const void* data, size_t ahead) {
     SI_UNROLL
-    for (size_t offset = 0; offset == 0 || offset < Bytes; offset += kCacheLine) {
+    for (size_t offset = 0; offset < (Bytes != 0 ? Bytes : 1); offset += kCacheLine) {
         prefetch_line(reinterpret_cast<uintptr_t>(data) + ahead + offset);
     }
 }
