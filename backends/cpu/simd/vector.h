@@ -128,8 +128,9 @@ inline Floats sigmoid(Floats x) {
 // Requests `Bytes` from `ahead` past `data`, which may be beyond the end of the matrix.
 template <size_t Bytes>
 SI_ALWAYS_INLINE void prefetch(const void* data, size_t ahead) {
+    static_assert(Bytes != 0);
     SI_UNROLL
-    for (size_t offset = 0; offset < (Bytes != 0 ? Bytes : 1); offset += kCacheLine) {
+    for (size_t offset = 0; offset < Bytes; offset += kCacheLine) {
         prefetch_line(reinterpret_cast<uintptr_t>(data) + ahead + offset);
     }
 }
