@@ -39,6 +39,10 @@ def logit_bits(sparkinfer, model, folder, count, batch, *flags, env=None):
     return rows.view(np.uint32)
 
 
+def row_errors(actual, expected):
+    return np.linalg.norm(actual - expected, axis=1) / np.linalg.norm(expected, axis=1)
+
+
 def check_golden_case(program, case, batches, *flags, env=None):
     check = [sys.executable, TOOLS / "check_golden.py", program, "--only", f"^{case}$"]
     environment = os.environ | {name: str(value) for name, value in (env or {}).items()}
@@ -56,6 +60,20 @@ def check_selftest(sparkinfer, *flags, env=None):
     assert checks and summary == f"{len(checks)} passed, 0 failed", result.stdout + result.stderr
     assert result.returncode == 0, result.stderr
     return result.stderr
+
+
+def check_offload(sparkinfer, model, folder, *flags, env):
+    """A byte less than the model needs must move experts to the CPU, which rounds a little."""
+    flags = (*flags, "--context", 16)
+    planned = json.loads(sparkinfer("info", model, "--plan", "--json", *flags, env=env).stdout)
+    tight = (*flags, "--memory", planned["device_bytes"] - 1)
+    described = json.loads(sparkinfer("info", model, "--json", *tight, env=env).stdout)
+    assert "experts" in described["placement"][-1]["holds"]
+    offloaded, resident = (
+        logit_bits(sparkinfer, model, folder, 8, 3, *each, env=env).view(np.float32)
+        for each in (tight, flags)
+    )
+    assert np.median(row_errors(offloaded, resident)) < 0.02
 
 
 def check_refusal(sparkinfer, model, backend, env, reason):

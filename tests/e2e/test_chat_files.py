@@ -18,6 +18,7 @@ from backend_checks import sized
 from conftest import TEMPLATE
 from test_bad_input import limit_memory
 from test_gpu import target  # noqa: F401
+from test_vulkan import lavapipe  # noqa: F401
 
 FILES = TEMPLATE.parent
 GENERATION_PROMPT = "<|im_start|>assistant\n<think>\n"
@@ -26,6 +27,8 @@ ENTRY = "<4sIQQQ"
 # With float weights, a reply does not hinge on how a prompt was cut into passes.
 HYBRID = ["tiny-qwen35", "--type", "F32", *sized(layers=4, embd=64, ff=64, state=16)]
 HYBRID += sized(heads=1, kv_heads=1, head_dim=64, k_heads=1, v_heads=2)
+TWO_HEADS = ["tiny-qwen35", "--type", "F32", *sized(layers=4, embd=64, ff=64, state=32)]
+TWO_HEADS += sized(heads=2, kv_heads=2, head_dim=64, k_heads=2, v_heads=2)
 DENSE = ["tiny-llama", "--type", "F32", *sized(layers=1, heads=2, kv_heads=1)]
 CPU = ["--backend", "cpu", "--threads", 1]
 
@@ -87,9 +90,11 @@ def answer(sparkinfer, model):
     raw = ["--raw", "--prompt", GENERATION_PROMPT, "--ids"]
     opening = len(sparkinfer("prompt", model, *raw).stdout.split())
 
-    def run(messages, *flags, model=model, template=TEMPLATE, device=CPU):
+    def run(messages, *flags, model=model, template=TEMPLATE, device=CPU, env=None):
         flags = ["--template", template, "--seed", 1, "--max-tokens", 6, "--json", *device, *flags]
-        output = sparkinfer("run", model, "--messages", "-", *flags, stdin=json.dumps(messages))
+        output = sparkinfer(
+            "run", model, "--messages", "-", *flags, stdin=json.dumps(messages), env=env
+        )
         *events, end = map(json.loads, output.stdout.split("\n")[:-1])
         text = "".join(event.get("text", "") for event in events)
         return Reply(text, end["prompt_tokens"] - opening, end["reused_tokens"])
@@ -178,6 +183,18 @@ def test_a_cpu_file_of_version_1_opens(answer):
 
 def test_a_cuda_file_of_version_1_opens(answer, synth, target):  # noqa: F811
     check_version_1(answer, "version-1-cuda.chat", model=synth(*DENSE), device=target.flags)
+
+
+def test_a_vulkan_file_of_version_1_opens(answer, synth, lavapipe):  # noqa: F811
+    where = {"model": synth(*TWO_HEADS), "device": ["--backend", "vulkan"], "env": lavapipe()}
+    check_version_1(answer, "version-1-vulkan.chat", **where)
+
+
+@pytest.mark.parametrize("split", ["layers", "tensor"])
+def test_a_divided_file_of_version_1_opens_only_so_divided(answer, load, synth, split):
+    name, model = f"version-1-{split}.chat", synth(*TWO_HEADS)
+    check_version_1(answer, name, model=model, device=[*CPU, "--device", "0,0", "--split", split])
+    assert "cpu (" in load(FILES / name, model=model)
 
 
 def test_a_reply_comes_from_the_saved_checkpoint(answer, saved):

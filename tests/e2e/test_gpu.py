@@ -17,6 +17,7 @@ from backend_checks import (
     devices_of,
     disabling,
     logit_bits,
+    row_errors,
     sized,
 )
 from test_golden import CASES
@@ -178,7 +179,7 @@ def test_an_8_bit_path_rounds_a_little(target, logits, path, bound):
         pytest.skip("256 tokens take too long under the emulator, whose self-test has these paths")
     plain = logits("dense", WIDE, count=300).view(np.float32)
     rounded = logits("dense", WIDE, "--enable", path, count=300)
-    error = np.linalg.norm(rounded.view(np.float32) - plain, axis=1) / np.linalg.norm(plain, axis=1)
+    error = row_errors(rounded.view(np.float32), plain)
     assert 0 < np.median(error) < bound
     unfused = logits("dense", WIDE, "--enable", path, *disabling(DEFAULT_PATHS), count=300)
     np.testing.assert_array_equal(unfused, rounded)
@@ -233,7 +234,7 @@ def test_the_8_bit_cache_is_smaller_and_close(logits, info):
     for batch in [1, WIDE]:
         rounded = logits("float", batch, *q8).view(np.float32)
         plain = logits("float", batch).view(np.float32)
-        error = np.linalg.norm(rounded - plain, axis=1) / np.linalg.norm(plain, axis=1)
+        error = row_errors(rounded, plain)
         # Rounding a normal vector to 8 bits changes it by about 0.005.
         assert error.min() > 0 and error.max() < 0.02
 

@@ -16,11 +16,13 @@ from backend_checks import (
     ARCHITECTURES,
     SMALL_HYBRID,
     check_golden_case,
+    check_offload,
     check_refusal,
     check_selftest,
     devices_of,
     logit_bits,
     make_empty_library,
+    row_errors,
     sized,
 )
 from test_golden import CASES
@@ -165,9 +167,8 @@ def test_wrong_matrix_layouts_bring_the_plain_kernels(sparkinfer, stand_in, dens
 def test_the_plain_kernels_agree_with_the_best(request, card, logits, kind, batch):
     run = functools.partial(logits, card.env, request.getfixturevalue(kind), batch, batch)
     plain, best = (run("--kernels", build).view(np.float32) for build in ["portable", "best"])
-    errors = np.linalg.norm(plain - best, axis=1) / np.linalg.norm(best, axis=1)
     # Sums in another order now and then round an 8-bit or 16-bit activation the other way.
-    assert np.median(errors) < 0.01
+    assert np.median(row_errors(plain, best)) < 0.01
 
 
 @pytest.mark.parametrize(
@@ -198,3 +199,7 @@ def test_a_row_is_identical_at_narrow_widths(request, card, logits, kind):
     alone = run(1)
     for width in [3, 9, 16] if card.emulated else range(2, 17):
         np.testing.assert_array_equal(run(width), alone, f"width {width}")
+
+
+def test_experts_move_to_the_cpu(sparkinfer, card, hybrid, tmp_path):
+    check_offload(sparkinfer, hybrid, tmp_path, *HIP, env=card.env)

@@ -15,6 +15,7 @@ import check_golden
 import numpy as np
 import pytest
 import synth_gguf
+from backend_checks import row_errors
 from conftest import ROOT
 
 GOLDEN = ROOT / "tests" / "golden"
@@ -185,8 +186,7 @@ def test_long_prompts_stream_the_experts_to_the_gpu(sparkinfer, synth, plan, inf
     # The first pass has 512 rows. The second is short, so the CPU has its experts.
     offloaded, resident = logits(*tight), logits(*flags)
     np.testing.assert_array_equal(offloaded[:512], resident[:512])
-    errors = np.linalg.norm(offloaded - resident, axis=1) / np.linalg.norm(resident, axis=1)
-    assert 0 < np.median(errors[512:]) < 0.05
+    assert 0 < np.median(row_errors(offloaded[512:], resident[512:])) < 0.05
 
 
 # Several devices

@@ -19,6 +19,7 @@ from backend_checks import (
     DEFAULT_PATHS,
     SMALL_HYBRID,
     check_golden_case,
+    check_offload,
     check_refusal,
     check_selftest,
     devices_of,
@@ -51,7 +52,7 @@ def module(build_dir):
 def lavapipe(build_dir, tmp_path_factory):
     """Gives the environment of lavapipe with these quirks. A finding of the layers ends the run."""
     drivers = list(KIT.glob("share/vulkan/icd.d/lvp_icd.*json"))
-    if not drivers:
+    if not drivers or not (build_dir / "vulkan-stand-in").exists():
         pytest.skip("lavapipe is missing: scripts/deps --all installs it")
     folder = tmp_path_factory.mktemp("vulkan")
     name = "VkLayer_khronos_validation.json"
@@ -157,14 +158,17 @@ def test_the_other_paths_decline_with_a_reason(device, info, dense):
         assert report["state"] == "declined" and report["reason"]
 
 
-@pytest.mark.parametrize("draft", [[], ["--draft", "ngram"]])
-def test_a_chat_repeats_with_or_without_a_drafter(device, sparkinfer, hybrid, draft):
+def test_a_chat_is_the_same_with_a_drafter(device, sparkinfer, hybrid):
     def chat(*flags):
         command = ["chat", hybrid, *VULKAN, "--max-tokens", 8, "--seed", 1, *flags]
         return sparkinfer(*command, stdin="abab\nabab\n", env=device.env).stdout
 
     reply = chat()
-    assert reply.strip() and chat(*draft) == reply
+    assert reply.strip() and chat("--draft", "ngram") == reply
+
+
+def test_experts_move_to_the_cpu(sparkinfer, device, hybrid, tmp_path):
+    check_offload(sparkinfer, hybrid, tmp_path, *VULKAN, env=device.env)
 
 
 # Other devices
