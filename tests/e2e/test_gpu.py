@@ -240,9 +240,10 @@ def test_the_8_bit_cache_is_smaller_and_close(logits, info):
 
 
 def test_the_memory_budget_is_held_to_the_byte(target, models, sparkinfer, info):
-    refusal = sparkinfer("info", models("hybrid"), *target.flags, "--memory", "1M", status=1)
+    budget = ("--offload", "none", "--memory")
+    refusal = sparkinfer("info", models("hybrid"), *target.flags, *budget, "1M", status=1)
     assert "too little memory" in refusal.stderr and "1048576 bytes" in refusal.stderr
     needed = int(refusal.stderr.split("needs ")[1].split()[0])
-    assert info("hybrid", "--memory", needed)["device_bytes"] == needed
-    short = sparkinfer("info", models("hybrid"), *target.flags, "--memory", needed - 1, status=1)
+    assert info("hybrid", *budget, needed)["device_bytes"] == needed
+    short = sparkinfer("info", models("hybrid"), *target.flags, *budget, needed - 1, status=1)
     assert "too little memory" in short.stderr
