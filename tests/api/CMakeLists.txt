@@ -40,3 +40,10 @@ add_test(NAME exported_symbols
   COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DLIBRARY=$<TARGET_FILE:sparkinfer>
           -DEXPECTED=${CMAKE_CURRENT_SOURCE_DIR}/exported_symbols.txt
           -P ${CMAKE_CURRENT_SOURCE_DIR}/check_exports.cmake)
+
+# For tests/e2e/test_guest.py.
+add_executable(test_host host.c)
+target_include_directories(test_host PRIVATE ${PROJECT_SOURCE_DIR}/include)
+target_compile_definitions(test_host PRIVATE _GNU_SOURCE)
+target_link_libraries(test_host PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+set_target_properties(test_host PROPERTIES ENABLE_EXPORTS ON)

@@ -8,6 +8,7 @@
 #include "chat/jinja/evaluator.h"
 #include "chat/jinja/loop.h"
 #include "chat/jinja/parser.h"
+#include "platform/deep_stack.h"
 #include "text/utf8.h"
 
 namespace sparkinfer::jinja {
@@ -226,7 +227,7 @@ Template::Template(std::string_view source) {
         raise("the chat template has ", source.size(), " bytes; the limit is ", kMaxSourceBytes);
     }
     require_utf8(source, "the chat template", SI_TEMPLATE);
-    body_ = std::make_shared<const Body>(parse(without_bom(source)));
+    with_deep_stack([&] { body_ = std::make_shared<const Body>(parse(without_bom(source))); });
 }
 
 Text Template::render(const Dict& variables) const {
@@ -236,12 +237,16 @@ Text Template::render(const Dict& variables) const {
         scope->variables[name.as_view()] = value;
         budget += kBudgetPerInputByte * value.weight();
     }
-    Renderer renderer(budget);
-    try {
-        return renderer.capture(*body_, scope);
-    } catch (const Error& error) {
-        raise_at(renderer.line(), error.what());
-    }
+    Text text;
+    with_deep_stack([&] {
+        Renderer renderer(budget);
+        try {
+            text = renderer.capture(*body_, scope);
+        } catch (const Error& error) {
+            raise_at(renderer.line(), error.what());
+        }
+    });
+    return text;
 }
 
 }  // namespace sparkinfer::jinja
