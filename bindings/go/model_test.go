@@ -33,7 +33,7 @@ func TestTheMemoryPlanIsThatOfTheLoadedModel(t *testing.T) {
 	config.MemoryBudget = 4096
 	plan = must(si.PlanMemory(tinyPath, &config))
 	equal(t, plan.Fits, false)
-	equal(t, plan.AvailableBytes, 4096)
+	equal(t, plan.AvailableBytes, config.MemoryBudget)
 }
 
 func TestFactsAreThePrograms(t *testing.T) {

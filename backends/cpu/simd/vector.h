@@ -128,9 +128,9 @@ inline Floats sigmoid(Floats x) {
 // Requests `Bytes` from `ahead` past `data`, which may be beyond the end of the matrix.
 template <size_t Bytes>
 SI_ALWAYS_INLINE void prefetch(const void* data, size_t ahead) {
-    static_assert(Bytes != 0);
+    constexpr size_t kEnd = Bytes != 0 ? Bytes : 1;  // a step may be less than a block
     SI_UNROLL
-    for (size_t offset = 0; offset < Bytes; offset += kCacheLine) {
+    for (size_t offset = 0; offset < kEnd; offset += kCacheLine) {
         prefetch_line(reinterpret_cast<uintptr_t>(data) + ahead + offset);
     }
 }
