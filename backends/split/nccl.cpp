@@ -71,7 +71,7 @@ void Nccl::queue(uint32_t rank, const si_trade& trade) {
 }
 
 // Each abort may wait for the other ranks' to begin.
-void Nccl::abort() noexcept {
+void Nccl::call_off() noexcept {
     const std::unique_lock lock(mutex_);
     std::vector<std::jthread> aborts;
     for (Communicator communicator : communicators_) {

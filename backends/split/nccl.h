@@ -21,7 +21,7 @@ public:
     // Queues a rank's side of an exchange on its stream. All ranks must be making this call.
     void queue(uint32_t rank, const si_trade& trade);
     // Ends the collectives that wait on the devices for a rank that has failed.
-    void abort() noexcept;
+    void call_off() noexcept;
 
 private:
     using Communicator = void*;

@@ -102,7 +102,7 @@ private:
             *command_, *local_, states_.empty() ? std::span<std::byte>() : states_[seat.number]);
         if (seat.reply.status != SI_OK && is_joint(command_->head.verb)) {
             trades_.call_off();
-            if (nccl_) nccl_->abort();
+            if (nccl_) nccl_->call_off();
         }
         commands_.attend();
     }
