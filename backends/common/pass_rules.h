@@ -17,6 +17,10 @@ inline uint32_t vocabulary_of(const si_plan& plan) {
     return op != nullptr ? plan.values[op->sample.logits].width : 0;
 }
 
+inline bool is_wide(const si_plan& plan) {
+    return plan.max_rows > SI_NARROW_ROWS;
+}
+
 inline uint32_t widest_rows(const si_model_desc& desc) {
     uint32_t rows = 0;
     for (uint32_t i = 0; i < desc.plan_count; ++i) {

@@ -12,9 +12,7 @@ namespace {
 
 // Asking for AMX changes the whole process, so it waits for a model that can use it.
 bool wants_amx(const si_model_desc& desc, Purpose purpose) {
-    return purpose == Purpose::kRun &&
-           std::ranges::any_of(std::span(desc.plans, desc.plan_count),
-                               [](const si_plan& plan) { return plan.max_rows > SI_NARROW_ROWS; });
+    return purpose == Purpose::kRun && widest_rows(desc) > SI_NARROW_ROWS;
 }
 
 // Unlike mapped pages, a copy cannot be dropped when memory runs short.

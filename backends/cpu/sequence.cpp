@@ -68,8 +68,7 @@ StateLayout::StateLayout(const si_model_desc& desc)
       stash_width(desc.companion.stash_width) {
     if (desc.plan_count == 0) fail(SI_INVALID_ARGUMENT, "a model needs a plan");
     const si_plan& plan = desc.plans[0];
-    const uint32_t most_rows =
-        std::ranges::max(std::span(desc.plans, desc.plan_count), {}, &si_plan::max_rows).max_rows;
+    const uint32_t most_rows = widest_rows(desc);
     vocabulary = vocabulary_of(plan);
     for (const si_op& op : std::span(plan.ops, plan.op_count)) {
         if (op.kind == SI_OP_ATTENTION) {

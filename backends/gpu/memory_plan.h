@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "common/pass_rules.h"
 #include "gpu/kernel_args.h"
 
 namespace sparkinfer::gpu {
@@ -54,10 +55,6 @@ struct MemoryPlan {
 MemoryPlan plan_memory(const si_model_desc& desc);
 
 std::vector<uint32_t> streamed_weights(const si_model_desc& desc, const si_op& op);
-
-inline bool is_wide(const si_plan& plan) {
-    return plan.max_rows > SI_NARROW_ROWS;
-}
 
 // Without its address.
 Matrix matrix_shape(const si_weight& weight);

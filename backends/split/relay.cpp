@@ -5,16 +5,13 @@
 
 #include "common/call.h"
 #include "common/guard.h"
+#include "common/pass_rules.h"
 #include "formats/blocks.h"
 
 namespace sparkinfer::split {
 namespace {
 
 constexpr uint32_t kScratchSequence = 0;
-
-bool is_wide(const si_plan& plan) {
-    return plan.max_rows > SI_NARROW_ROWS;
-}
 
 class Relay final : public Group {
 public:

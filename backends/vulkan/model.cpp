@@ -76,8 +76,7 @@ Model::Model(const si_model_desc& desc)
                                               : std::make_shared<Queue>(desc.device, desc.kernels)),
       program_(*queue_, desc_,
                desc.companion.target != nullptr ? &desc.companion.target->program_ : nullptr) {
-    const uint32_t most_rows =
-        std::ranges::max(std::span(desc.plans, desc.plan_count), {}, &si_plan::max_rows).max_rows;
+    const uint32_t most_rows = widest_rows(desc);
     const auto allocate = [&](uint64_t bytes) {
         return queue_->device().allocate(std::max<uint64_t>(bytes, 4), Memory::kHost);
     };

@@ -4,6 +4,7 @@
 #include <functional>
 #include <span>
 
+#include "common/pass_rules.h"
 #include "vulkan/arithmetic.h"
 #include "vulkan/dispatch.h"
 #include "vulkan/state_layout.h"
@@ -32,10 +33,6 @@ struct Places {
     Scratch scratch{};
     Address pass = 0, tokens = 0;
 };
-
-inline bool is_wide(const si_plan& plan) {
-    return plan.max_rows > SI_NARROW_ROWS;
-}
 
 uint32_t vector_bytes(si_value_kind kind, uint32_t width);
 std::vector<uint64_t> buffer_sizes(const si_plan& plan);

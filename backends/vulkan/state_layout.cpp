@@ -11,8 +11,7 @@ namespace sparkinfer::vulkan {
 StateLayout::StateLayout(const si_model_desc& desc) : capacity(desc.capacity), sizes(kFirstPart) {
     if (desc.plan_count == 0) fail(SI_INVALID_ARGUMENT, "a model needs a plan");
     const si_plan& plan = desc.plans[0];
-    const uint64_t most_rows =
-        std::ranges::max(std::span(desc.plans, desc.plan_count), {}, &si_plan::max_rows).max_rows;
+    const uint64_t most_rows = widest_rows(desc);
     for (const si_op& op : std::span(plan.ops, plan.op_count)) {
         if (op.kind == SI_OP_ATTENTION) {
             const uint32_t size = op.attention.head_size, window = op.attention.window;
