@@ -41,13 +41,13 @@ Runner::Runner(const Target& target, const Network& network)
         .cache_directory = target.cache_directory,
     };
     si_model* model = nullptr;
-    call(backend_.create_model, &desc_, &model);
+    call_backend(backend_.create_model, &desc_, &model);
     model_.reset(model);
     for (uint32_t i = 0; i < desc_.weight_count; ++i) {
         std::vector<std::byte> copy(kMisalignment + network.weights[i].data.size());
         std::ranges::copy(network.weights[i].data, &copy[kMisalignment]);
         const bool lasting = i % 2 == 0 || weights_[i].role == SI_WEIGHT_STREAMED;
-        call(backend_.load_weight, model, i, &copy[kMisalignment], lasting);
+        call_backend(backend_.load_weight, model, i, &copy[kMisalignment], lasting);
         if (!lasting) std::ranges::fill(copy, std::byte{0xff});
         loaded_.push_back(std::move(copy));
     }
@@ -58,18 +58,14 @@ std::set<std::string> Runner::kernels(uint32_t plan, uint32_t rows) const {
     const si_stage_callback note = [](void* user, const si_stage* stage) {
         static_cast<std::set<std::string>*>(user)->insert(stage->kernel);
     };
-    call(backend_.list_stages, model(), plan, rows, note, &names);
+    call_backend(backend_.list_stages, model(), plan, rows, note, &names);
     return names;
-}
-
-void Runner::check(si_status status, const si_error& error) {
-    if (status != SI_OK) fail(status, error.message);
 }
 
 Runner::Slot& Runner::slot(uint32_t sequence) {
     if (!sequences_.contains(sequence)) {
         si_sequence* handle = nullptr;
-        call(backend_.create_sequence, model(), &handle);
+        call_backend(backend_.create_sequence, model(), &handle);
         sequences_.emplace(sequence, Slot{{handle, backend_.destroy_sequence}});
     }
     return sequences_.at(sequence);
@@ -87,7 +83,7 @@ void Runner::write_ports(uint32_t plan, const std::vector<RowSource>& rows) {
             Random random = row_random(port.name, rows[row].place, rows[row].decoy);
             port.fill(random, std::span(data).subspan(row * width, width));
         }
-        call(backend_.write_value, model(), plan, port.value, rows.size(), data.data());
+        call_backend(backend_.write_value, model(), plan, port.value, rows.size(), data.data());
     }
 }
 
@@ -96,7 +92,7 @@ void Runner::record_ports(uint32_t plan, const std::vector<RowSource>& rows) {
         if (port.fill) continue;
         const size_t width = network_.plans[plan].width(port.value);
         std::vector<float> data(rows.size() * width, kPoison);
-        call(backend_.read_value, model(), plan, port.value, rows.size(), data.data());
+        call_backend(backend_.read_value, model(), plan, port.value, rows.size(), data.data());
         for (size_t row = 0; row < rows.size(); ++row) {
             const float* first = &data[row * width];
             if (!rows[row].decoy) trace_[port.name][rows[row].place].assign(first, first + width);
@@ -111,13 +107,13 @@ void Runner::run(si_pass request, const PassOptions& options) {
         if (!mask.empty()) masks[output] = mask.data();
     }
     request.options.in_parts = options.between_parts ? 1 : 0;
-    call(backend_.run, model(), &request);
+    call_backend(backend_.run, model(), &request);
     for (uint32_t part = 0, finished = 0; options.between_parts && finished == 0; ++part) {
         if (!options.between_parts()) return;
-        call(backend_.advance, model(), part % 2, &finished);
+        call_backend(backend_.advance, model(), part % 2, &finished);
     }
-    if (!options.masks.empty()) call(backend_.steer, model(), masks.data());
-    call(backend_.wait, model());
+    if (!options.masks.empty()) call_backend(backend_.steer, model(), masks.data());
+    call_backend(backend_.wait, model());
 }
 
 Samples Runner::pass(uint32_t plan, const std::vector<Chunk>& chunks,
@@ -156,7 +152,7 @@ Samples Runner::pass(uint32_t plan, const std::vector<Chunk>& chunks,
     }
     for (const Chunk& chunk : chunks) {
         const uint32_t kept = std::min(chunk.keep, chunk.rows);
-        call(backend_.commit, sequence(chunk.sequence), kept);
+        call_backend(backend_.commit, sequence(chunk.sequence), kept);
         slot(chunk.sequence).length += kept;
     }
     return samples;
@@ -175,24 +171,25 @@ void Runner::wide(uint32_t rows, uint32_t sequence) {
 }
 
 void Runner::set_bias(uint32_t sequence, std::vector<float> bias) {
-    call(backend_.set_bias, slot(sequence).handle.get(), bias.empty() ? nullptr : bias.data());
+    call_backend(backend_.set_bias, slot(sequence).handle.get(),
+                 bias.empty() ? nullptr : bias.data());
     slot(sequence).bias = std::move(bias);
 }
 
 void Runner::rewind(uint32_t sequence, uint32_t length) {
-    call(backend_.rewind, slot(sequence).handle.get(), length);
+    call_backend(backend_.rewind, slot(sequence).handle.get(), length);
     slot(sequence).length = length;
 }
 
 std::vector<std::byte> Runner::export_state(uint32_t sequence, uint32_t parts) {
     std::vector<std::byte> state(backend_.state_bytes(model(), parts, length(sequence)));
-    call(backend_.export_state, slot(sequence).handle.get(), parts, state.data());
+    call_backend(backend_.export_state, slot(sequence).handle.get(), parts, state.data());
     return state;
 }
 
 void Runner::import_state(uint32_t sequence, uint32_t parts, uint32_t length,
                           const std::vector<std::byte>& state) {
-    call(backend_.import_state, slot(sequence).handle.get(), parts, length, state.data());
+    call_backend(backend_.import_state, slot(sequence).handle.get(), parts, length, state.data());
     slot(sequence).length = length;
 }
 

@@ -8,6 +8,7 @@
 #include <set>
 #include <vector>
 
+#include "common/call.h"
 #include "conformance/conformance.h"
 #include "conformance/network.h"
 
@@ -73,14 +74,10 @@ public:
     [[nodiscard]] uint32_t wide_rows() const { return plans_[kWidePlan].max_rows; }
     [[nodiscard]] const Trace& trace() const { return trace_; }
 
-    // For cases that call the table themselves: call(backend.wait, model()) throws on failure.
+    // For cases that call the table themselves: call_backend(backend.wait, model()) throws on
+    // failure.
     [[nodiscard]] si_model* model() const { return model_.get(); }
     si_sequence* sequence(uint32_t index) { return slot(index).handle.get(); }
-    template <class Function, class... Arguments>
-    static void call(Function function, Arguments... arguments) {
-        si_error error{};
-        check(function(arguments..., &error), error);
-    }
 
 private:
     struct Slot {
@@ -93,7 +90,6 @@ private:
         bool decoy;
     };
 
-    static void check(si_status status, const si_error& error);
     Slot& slot(uint32_t sequence);
     void run(si_pass request, const PassOptions& options);
     void write_ports(uint32_t plan, const std::vector<RowSource>& rows);

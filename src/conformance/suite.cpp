@@ -46,7 +46,7 @@ Tolerance Suite::for_wide(Tolerance tolerance) const {
 bool Suite::is_emulated() const {
     std::vector<si_device> devices(target.device + 1);
     uint32_t count = 0;
-    Runner::call(target.backend->list_devices, devices.data(), target.device + 1, &count);
+    call_backend(target.backend->list_devices, devices.data(), target.device + 1, &count);
     return std::string_view(devices.back().name) == "emulated GPU";
 }
 

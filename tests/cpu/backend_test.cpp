@@ -27,7 +27,7 @@ TEST_CASE("a bad call names its cause, and the next valid one works") {
     const auto run_row = [&](uint32_t position, int32_t token) {
         const si_row row{runner.sequence(0), position, token};
         const si_pass pass{kNarrowPlan, 1, 0, &row, nullptr, nullptr, nullptr, {}};
-        Runner::call(backend.run, runner.model(), &pass);
+        call_backend(backend.run, runner.model(), &pass);
     };
     CHECK_THROWS_WITH(run_row(5, 0), Contains("position 5 does not continue"));
     CHECK_THROWS_WITH(run_row(3, 10), Contains("token 10 is outside the vocabulary of 10"));
@@ -37,13 +37,13 @@ TEST_CASE("a bad call names its cause, and the next valid one works") {
     CHECK_THROWS_WITH(runner.rewind(0, 2), Contains("recurrent state"));
     CHECK_THROWS_WITH(runner.rewind(0, 4), Contains("cannot rewind 3 tokens to 4"));
     CHECK_THROWS_WITH(runner.import_state(0, SI_STATE_RECURRENT, 4, {}), Contains("lies beyond"));
-    CHECK_THROWS_WITH(Runner::call(backend.wait, runner.model()), Contains("no pass"));
-    CHECK_THROWS_WITH(Runner::call(backend.commit, runner.sequence(0), 1), Contains("1 of 0"));
+    CHECK_THROWS_WITH(call_backend(backend.wait, runner.model()), Contains("no pass"));
+    CHECK_THROWS_WITH(call_backend(backend.commit, runner.sequence(0), 1), Contains("1 of 0"));
 
     CHECK_THROWS_WITH(runner.pass(kWidePlan, {{20, 7, 0, true}}), Contains("whole or not at all"));
     CHECK_THROWS_WITH(run_row(3, 0), Contains("await their commit"));
     CHECK_THROWS_WITH(runner.export_state(0, kEverything), Contains("await their commit"));
-    Runner::call(backend.commit, runner.sequence(0), 0);
+    call_backend(backend.commit, runner.sequence(0), 0);
 
     runner.narrow({4});
     Runner undisturbed(cpu_target(), network);
@@ -71,7 +71,7 @@ TEST_CASE("measure counts weights and caches without allocating them") {
         const si_model_desc desc{0, 1, SI_KERNELS_BEST,           type,  0,  kCapacity,
                                  1, 1, &network.weights[0].shape, &plan, {}, nullptr};
         si_memory memory{};
-        Runner::call(cpu_backend().measure, &desc, &memory);
+        call_backend(cpu_backend().measure, &desc, &memory);
         CHECK(memory.weight_bytes == network.weights[0].data.size());
         CHECK(memory.sequence_bytes == (2 * row_bytes + sizeof(int32_t)) * kCapacity);
         CHECK(memory.scratch_bytes < (1 << 20));
@@ -85,8 +85,8 @@ TEST_CASE("profile times the stages that are listed, and stages its rows") {
     const si_row row{runner.sequence(0), 9, 0};
     const si_pass pass{kNarrowPlan, 1, 0, &row, nullptr, nullptr, nullptr, {}};
     std::vector<Stage> stages;
-    Runner::call(cpu_backend().profile, runner.model(), &pass, collect_stage, &stages);
-    CHECK_NOTHROW(Runner::call(cpu_backend().commit, row.sequence, 1));
+    call_backend(cpu_backend().profile, runner.model(), &pass, collect_stage, &stages);
+    CHECK_NOTHROW(call_backend(cpu_backend().commit, row.sequence, 1));
     const std::vector<Stage> listed = narrow_stages(runner);
     REQUIRE(stages.size() == 3);
     for (size_t i = 0; i < stages.size(); ++i) {

@@ -82,14 +82,14 @@ std::string expect_queued_decode(const Suite& suite, const Network& network) {
                                &tokens[step + 1],
                                queued ? nullptr : &logits[step * vocabulary],
                                {}};
-            Runner::call(backend.run, runner.model(), &pass);
-            Runner::call(backend.commit, row.sequence, 1);
-            if (!queued || step > 0) Runner::call(backend.wait, runner.model());
+            call_backend(backend.run, runner.model(), &pass);
+            call_backend(backend.commit, row.sequence, 1);
+            if (!queued || step > 0) call_backend(backend.wait, runner.model());
             if (queued) continue;
             expect_token(tokens[step + 1], std::span(logits).subspan(step * vocabulary, vocabulary),
                          std::span(tokens).first(step + 1), output.sampler);
         }
-        if (queued) Runner::call(backend.wait, runner.model());
+        if (queued) call_backend(backend.wait, runner.model());
         return tokens;
     };
     if (decode(0, true) != decode(1, false)) fail(SI_NUMERIC, "queued passes drew other tokens");

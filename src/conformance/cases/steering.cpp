@@ -139,13 +139,13 @@ std::string expect_queued_steering(const Suite& suite, const Network& network) {
                                1,           &row,
                                &output,     &tokens[step + 1],
                                nullptr,     {0, 1, kTop, &logprobs[step], nullptr, 0, 0}};
-            Runner::call(backend.run, runner.model(), &pass);
-            if (queued && step > 0) Runner::call(backend.wait, runner.model());
+            call_backend(backend.run, runner.model(), &pass);
+            if (queued && step > 0) call_backend(backend.wait, runner.model());
             const Mask mask = random_mask(vocabulary, 10, tokens[step]);
             const uint32_t* words = mask.data();
-            Runner::call(backend.steer, runner.model(), &words);
-            Runner::call(backend.commit, row.sequence, 1);
-            if (!queued || step + 1 == kSteps) Runner::call(backend.wait, runner.model());
+            call_backend(backend.steer, runner.model(), &words);
+            call_backend(backend.commit, row.sequence, 1);
+            if (!queued || step + 1 == kSteps) call_backend(backend.wait, runner.model());
         }
         std::vector<float> results(tokens.begin(), tokens.end());
         for (const si_logprobs& each : logprobs) {

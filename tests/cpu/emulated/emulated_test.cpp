@@ -92,7 +92,7 @@ TEST_CASE("fresh: only a model with the best kernels asks for AMX" * doctest::sk
     desc.plan_count = 1;
     desc.plans = &plan;
     si_memory memory{};
-    Runner::call(cpu_backend().measure, &desc, &memory);
+    call_backend(cpu_backend().measure, &desc, &memory);
     const Runner plain(cpu_target(SI_KERNELS_AVX512), network);
     CHECK_FALSE(machine().amx_granted);
     const Runner best(cpu_target(), network);
