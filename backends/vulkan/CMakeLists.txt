@@ -13,12 +13,12 @@ if(NOT SPARKINFER_GLSLC OR NOT SPARKINFER_VULKAN_INCLUDE OR NOT SPARKINFER_VMA_I
   set(obstacle "glslc, Vulkan's headers or vk_mem_alloc.h are missing")
 else()
   file(STRINGS ${SPARKINFER_VULKAN_INCLUDE}/vulkan/vulkan_core.h has_matrices
-       REGEX "^#define VK_KHR_cooperative_matrix 1")
+       REGEX "^#define VK_NV_cooperative_matrix2 1")
   execute_process(COMMAND ${SPARKINFER_GLSLC} --target-env=vulkan1.3 -o /dev/null
                           ${CMAKE_CURRENT_SOURCE_DIR}/shaders/narrow_product.comp
                   RESULT_VARIABLE glslc_failed OUTPUT_QUIET ERROR_VARIABLE glslc_errors)
   if(NOT has_matrices)
-    set(obstacle "the headers in ${SPARKINFER_VULKAN_INCLUDE} are older than 1.3.255")
+    set(obstacle "the headers in ${SPARKINFER_VULKAN_INCLUDE} are older than 1.3.300")
   elseif(glslc_failed AND glslc_errors MATCHES "extension not supported")
     set(obstacle "${SPARKINFER_GLSLC} is too old for integer dot products")
   endif()

@@ -8,8 +8,9 @@
 namespace sparkinfer::vulkan {
 namespace {
 
-constexpr uint32_t kMostThreads = 256;
+constexpr uint32_t kLeastThreads = 256;
 constexpr uint32_t kLeastSharedBytes = 32 << 10;
+constexpr uint64_t kDriverBytes = 128 << 20;  // NVIDIA's takes 74 MiB on an H200
 
 struct NeededFeature {
     VkBool32* flag;
@@ -28,6 +29,16 @@ std::vector<NeededFeature> needed_features(Features& features) {
 std::vector<VkBool32*> matrix_features(Features& features) {
     return {&features.matrices.cooperativeMatrix, &features.v12.shaderFloat16,
             &features.v12.vulkanMemoryModel, &features.v12.vulkanMemoryModelDeviceScope};
+}
+
+std::vector<VkBool32*> reduction_features(Features& features) {
+    return {&features.reductions.cooperativeMatrixReductions,
+            &features.reductions.cooperativeMatrixConversions,
+            &features.reductions.cooperativeMatrixPerElementOperations};
+}
+
+bool has_all(const std::vector<VkBool32*>& flags) {
+    return std::ranges::all_of(flags, [](const VkBool32* flag) { return *flag == VK_TRUE; });
 }
 
 void require(bool condition, const auto&... reason) {
@@ -59,6 +70,7 @@ void measure_memory(const Instance& instance, Adapter& adapter) {
                                              adapter.has_budget ? &budget : nullptr};
     instance.vkGetPhysicalDeviceMemoryProperties2(adapter.handle, &memory);
     si_device& device = adapter.description;
+    if (device.kind != SI_DEVICE_SOFTWARE) device.driver_bytes = kDriverBytes;
     for (uint32_t i = 0; i < memory.memoryProperties.memoryHeapCount; ++i) {
         const VkMemoryHeap& heap = memory.memoryProperties.memoryHeaps[i];
         // Without a budget, the allocator allows four fifths.
@@ -112,11 +124,11 @@ void check_limits(const Instance& instance, Adapter& adapter) {
                         ? std::clamp(preferred, v13.minSubgroupSize, v13.maxSubgroupSize)
                         : v11.subgroupSize;
     require(adapter.lanes >= 8 && adapter.lanes <= 64, "its subgroups do not have 8 to 64 lanes");
-    require(std::min(limits.maxComputeWorkGroupInvocations, limits.maxComputeWorkGroupSize[0]) >=
-                    kMostThreads &&
-                (!adapter.pins_lanes ||
-                 v13.maxComputeWorkgroupSubgroups >= kMostThreads / adapter.lanes),
-            "its workgroups have fewer than ", kMostThreads, " threads");
+    const uint32_t threads = std::min(
+        {limits.maxComputeWorkGroupInvocations, limits.maxComputeWorkGroupSize[0],
+         adapter.pins_lanes ? v13.maxComputeWorkgroupSubgroups * adapter.lanes : UINT32_MAX});
+    require(threads >= kLeastThreads, "its workgroups have fewer than ", kLeastThreads, " threads");
+    adapter.most_threads = threads >= 2 * kLeastThreads ? 2 * kLeastThreads : kLeastThreads;
     adapter.largest_buffer = std::min(v11.maxMemoryAllocationSize, v13.maxBufferSize);
 }
 
@@ -156,30 +168,35 @@ void inspect(const Instance& instance, Adapter& adapter) {
         has_extension(instance, adapter.handle, VK_EXT_MEMORY_BUDGET_EXTENSION_NAME);
     measure_memory(instance, adapter);
     Features features(
-        has_extension(instance, adapter.handle, VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME));
+        has_extension(instance, adapter.handle, VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME),
+        has_extension(instance, adapter.handle, VK_NV_COOPERATIVE_MATRIX_2_EXTENSION_NAME));
     instance.vkGetPhysicalDeviceFeatures2(adapter.handle, &features.core);
     for (const auto& [flag, name] : needed_features(features)) {
         require(*flag == VK_TRUE, "it lacks the feature ", name);
     }
     choose_queue(instance, adapter);
     check_limits(instance, adapter);
-    if (std::ranges::all_of(matrix_features(features), [](auto flag) { return *flag; })) {
-        choose_matrices(instance, adapter);
-    }
+    if (has_all(matrix_features(features))) choose_matrices(instance, adapter);
+    // Sums become an operand of the same shape.
+    const auto [m, n, k] = adapter.matrices;
+    adapter.reduces_matrices = m != 0 && n == k && has_all(reduction_features(features));
 }
 
 }  // namespace
 
-Features::Features(bool with_matrices) {
+Features::Features(bool with_matrices, bool with_reductions) {
     core.pNext = &v12;
     v12.pNext = &v13;
     v13.pNext = with_matrices ? &matrices : nullptr;
+    matrices.pNext = with_reductions ? &reductions : nullptr;
 }
 
 void Features::request() {
     for (const NeededFeature& feature : needed_features(*this)) *feature.flag = VK_TRUE;
     if (v13.pNext == nullptr) return;
     for (VkBool32* flag : matrix_features(*this)) *flag = VK_TRUE;
+    if (matrices.pNext == nullptr) return;
+    for (VkBool32* flag : reduction_features(*this)) *flag = VK_TRUE;
 }
 
 Adapter::Adapter(const Instance& instance, VkPhysicalDevice physical) : handle(physical) {
@@ -197,7 +214,8 @@ Tuning Adapter::tuning(si_kernels kernels) const {
     const bool is_best = kernels == SI_KERNELS_BEST;
     const MatrixShape used = is_best ? matrices : MatrixShape{};
     const int work_bits = description.kind != SI_DEVICE_DISCRETE ? 33 : used.m != 0 ? 38 : 36;
-    return {lanes, is_best, used, uint64_t{1} << work_bits};
+    return {
+        lanes, most_threads, is_best, used, is_best && reduces_matrices, uint64_t{1} << work_bits};
 }
 
 }  // namespace sparkinfer::vulkan

@@ -9,9 +9,9 @@ namespace sparkinfer::vulkan {
 
 constexpr uint32_t kArgumentBytes = 256;
 
-// The feature structs, chained. Those of matrices are included on request.
+// The feature structs, chained. Those of the two extensions for matrices are included on request.
 struct Features {
-    explicit Features(bool with_matrices);
+    Features(bool with_matrices, bool with_reductions);
     Features(const Features&) = delete;
     Features& operator=(const Features&) = delete;
 
@@ -23,6 +23,8 @@ struct Features {
     VkPhysicalDeviceVulkan13Features v13{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_3_FEATURES};
     VkPhysicalDeviceCooperativeMatrixFeaturesKHR matrices{
         VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_FEATURES_KHR};
+    VkPhysicalDeviceCooperativeMatrix2FeaturesNV reductions{
+        VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_2_FEATURES_NV};
 };
 
 // Of an unusable one, only `description` is filled.
@@ -35,10 +37,11 @@ struct Adapter {
     si_device description{};
     VkPhysicalDeviceProperties properties{};
     uint32_t queue_family = 0, timestamp_bits = 0;
-    uint32_t lanes = 0;
+    uint32_t lanes = 0, most_threads = 0;
     bool pins_lanes = false;  // a pipeline can be given its subgroup size
     bool has_budget = false;  // VK_EXT_memory_budget
     MatrixShape matrices;
+    bool reduces_matrices = false;
     uint64_t largest_buffer = 0;
 };
 

@@ -48,10 +48,11 @@ Device::~Device() = default;
 
 void Device::create_device() {
     const bool has_matrices = adapter_.matrices.m != 0;
-    Features features(has_matrices);
+    Features features(has_matrices, adapter_.reduces_matrices);
     features.request();
     std::vector<const char*> extensions;
     if (has_matrices) extensions.push_back(VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME);
+    if (adapter_.reduces_matrices) extensions.push_back(VK_NV_COOPERATIVE_MATRIX_2_EXTENSION_NAME);
     if (adapter_.has_budget) extensions.push_back(VK_EXT_MEMORY_BUDGET_EXTENSION_NAME);
     const float priority = 0.5F;
     const VkDeviceQueueCreateInfo queue{.sType = VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO,

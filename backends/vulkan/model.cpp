@@ -292,7 +292,7 @@ void Model::forget(const Sequence& sequence) {
     }
 }
 
-// Of dispatches that run side by side, each is charged from the end of the one before.
+// A timestamp would part dispatches that run side by side, so they share a time by their work.
 void Model::profile(const si_pass& request, si_stage_callback callback, void* user) {
     if (!queued_.empty()) fail(SI_BUSY, "a pass is waiting to be collected");
     Work work = stage(request);
@@ -300,11 +300,24 @@ void Model::profile(const si_pass& request, si_stage_callback callback, void* us
     queue_rest(std::move(work), [&](uint32_t begin, uint32_t end, uint32_t rows) {
         Schedule schedule = program_.schedule(request.plan);
         schedule.add_ops(begin, end, rows, length);
-        const std::vector<Step>& steps = schedule.steps;
-        const std::vector<double> seconds = queue_->time(
-            static_cast<uint32_t>(steps.size()), [&](uint32_t i) { program_.run(steps[i]); });
-        for (size_t i = 0; i < steps.size(); ++i) {
-            report(steps[i], length, seconds[i], callback, user);
+        std::vector<std::span<const Step>> groups;
+        for (const Step& step : schedule.steps) {
+            if (groups.empty() || !step.dispatch.is_independent) groups.emplace_back(&step, 0);
+            groups.back() = {groups.back().data(), groups.back().size() + 1};
+        }
+        const std::vector<double> seconds =
+            queue_->time(static_cast<uint32_t>(groups.size()), [&](uint32_t i) {
+                for (const Step& step : groups[i]) program_.run(step);
+            });
+        const auto weight = [](const Step& step) {
+            return static_cast<double>(step.dispatch.work + 1);
+        };
+        for (size_t i = 0; i < groups.size(); ++i) {
+            double total = 0;
+            for (const Step& step : groups[i]) total += weight(step);
+            for (const Step& step : groups[i]) {
+                report(step, length, seconds[i] * weight(step) / total, callback, user);
+            }
         }
     });
     wait();

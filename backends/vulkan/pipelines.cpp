@@ -9,10 +9,12 @@
 namespace sparkinfer::vulkan {
 namespace {
 
+constexpr uint32_t kHeaderWords = 5;
+
 // Marks all floating-point arithmetic as exact, which GLSL can say only of single variables. A
 // driver may then neither fuse nor reorder it, so equal expressions give equal bits in all kernels.
 std::vector<uint32_t> forbid_contraction(std::vector<uint32_t> code) {
-    constexpr uint32_t kHeaderWords = 5, kNoContraction = 42, kFma = 50;
+    constexpr uint32_t kNoContraction = 42, kFma = 50;
     constexpr uint32_t kExtInst = 12, kDecorate = 71, kFAdd = 129, kFSub = 131, kFMul = 133,
                        kFDiv = 136, kVectorTimesScalar = 142;
     std::vector<uint32_t> marks;
@@ -27,6 +29,15 @@ std::vector<uint32_t> forbid_contraction(std::vector<uint32_t> code) {
     }
     code.insert(code.begin() + static_cast<ptrdiff_t>(decorations), marks.begin(), marks.end());
     return code;
+}
+
+// Mesa's software driver would take many seconds to compile the unrolled kernels.
+void keep_loops(std::vector<uint32_t>& code) {
+    constexpr uint32_t kLoopMerge = 246, kUnroll = 1, kDontUnroll = 2;
+    for (size_t at = kHeaderWords; at < code.size(); at += code[at] >> 16) {
+        if ((code[at] & 0xffff) == kLoopMerge && code[at + 3] == kUnroll)
+            code[at + 3] = kDontUnroll;
+    }
 }
 
 std::vector<uint32_t> code_of(std::string_view shader) {
@@ -76,7 +87,8 @@ VkPipeline Pipelines::find(const Kernel& kernel) {
 
 Owned<VkPipeline> Pipelines::compile_one(const Kernel& kernel, VkPipelineCache cache) {
     const std::string action = concat("compile the kernel ", kernel.shader);
-    const std::vector<uint32_t> code = code_of(kernel.shader);
+    std::vector<uint32_t> code = code_of(kernel.shader);
+    if (device_.adapter().properties.vendorID == VK_VENDOR_ID_MESA) keep_loops(code);
     const VkShaderModuleCreateInfo source{.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
                                           .codeSize = code.size() * sizeof(uint32_t),
                                           .pCode = code.data()};

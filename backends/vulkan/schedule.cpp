@@ -72,8 +72,8 @@ Grid Schedule::by_columns(uint32_t width, uint32_t slots) const {
     return {divide_up(width, 4 * kFewThreads), rows_, slots};
 }
 
-Grid Schedule::by_heads(uint32_t heads) const {
-    return {divide_up(heads, kFewThreads / kOctet), rows_};
+Grid Schedule::by_heads(uint32_t heads, uint32_t size) const {
+    return {divide_up(heads, kManyThreads / (size / 4)), rows_};
 }
 
 Step& Schedule::add(Dispatch dispatch, const char* reason) {

@@ -60,6 +60,7 @@ private:
     struct Factor {
         int32_t weight = SI_NONE, bias = SI_NONE;
         Vectors source{};
+        int32_t input = SI_NONE;  // the source, if it is one of the plan's values
     };
     struct Multiplication {
         uint32_t form = kSingle;
@@ -83,13 +84,14 @@ private:
     Vectors scratch_floats(uint32_t region, uint32_t width, uint32_t slots = 1);
     // The grid of a kernel whose threads take four columns each.
     [[nodiscard]] Grid by_columns(uint32_t width, uint32_t slots = 1) const;
-    // The grid of a kernel whose octets take a head each.
-    [[nodiscard]] Grid by_heads(uint32_t heads) const;
+    // The same in whole heads, for kManyThreads: see shaders/heads.glsl.
+    [[nodiscard]] Grid by_heads(uint32_t heads, uint32_t size) const;
     Step& add(Dispatch dispatch, const char* reason = "it is the op's one kernel");
     void add_op();
 
     // schedule_by_row.cpp
     void add_embed(int32_t table, Address tokens, const Vectors& target);
+    [[nodiscard]] Dispatch norm(const NormArgs& args) const;
     void add_norm(const si_norm& op);
     void add_quantise(const si_quantise& op);
     void add_mix(const si_mix& op);
@@ -99,10 +101,15 @@ private:
     [[nodiscard]] Factor factor(const si_product& product) const;
     [[nodiscard]] Product bind(const Factor& factor) const;
     [[nodiscard]] uint32_t format(const Factor& factor) const;
-    [[nodiscard]] uint32_t tile_rows(bool is_routed) const;
+    // For products of about this many rows.
+    [[nodiscard]] uint32_t tile_rows(uint32_t rows) const;
     void add_product(const Multiplication& job);
     void add_narrow_product(const Multiplication& job);
+    [[nodiscard]] bool is_on_matrices(const Factor& factor) const;
     void add_wide_product(const Multiplication& job, const Vectors& gates = {});
+    // Adds a wide gated product if one kernel takes it. Otherwise it adds the gate's product, into
+    // the scratch region, and returns the call that adds the rest.
+    std::function<void()> begin_wide_gated(Multiplication job, uint32_t region);
     void add_matmul(const si_matmul& op);
 
     // schedule_experts.cpp
@@ -117,12 +124,15 @@ private:
     struct Heads;
     Cache bind_cache(const CacheShape& shape, const Heads& heads);
     AttentionMergeArgs add_attend(const Cache& cache, const CacheShape& shape, const Heads& heads);
+    void add_wide_attend(const AttendArgs& args, const Heads& heads);
+    void add_merge(const AttentionMergeArgs& args, const char* reason);
     void add_attention(const si_attention& op);
     void add_latent_attention(const si_latent_attention& op);
 
     // schedule_delta.cpp
     void add_scan(const RecurrentShape& shape, const DeltaScanArgs& args);
-    void add_recurrence(const RecurrentShape& shape, DeltaPrepareArgs first, DeltaFinishArgs last);
+    void add_recurrence(const RecurrentShape& shape, DeltaPrepareArgs inputs,
+                        const DeltaOutputs& outputs);
     void add_delta_rule(const si_delta_rule& op);
     void add_channel_delta(const si_channel_delta& op);
 

@@ -12,9 +12,10 @@ namespace {
 enum Region : uint8_t { kQueries, kSums, kWeights, kFound };
 
 constexpr uint32_t kMostQueries = 8;  // of a workgroup of `attend`
-constexpr uint32_t kMostKeySize = 640, kMostValueSize = 4 * kSplitKeys;
+constexpr uint32_t kMostKeySize = 640, kMostValueSize = 512;
 // Enough workgroups of one row for a large device.
-constexpr uint32_t kWantedGroups = 256, kMostSplits = 64;
+constexpr uint32_t kWantedGroups = 512, kMostSplits = 128;
+constexpr uint32_t kMergeWays = 16;
 
 // The largest multiple of a block, up to `most`, that divides both sizes.
 uint32_t common_part(uint32_t first, uint32_t second, uint32_t most) {
@@ -54,6 +55,41 @@ Cache Schedule::bind_cache(const CacheShape& shape, const Heads& heads) {
         .splits = is_wide_ ? 1 : splits};
 }
 
+void Schedule::add_wide_attend(const AttendArgs& args, const Heads& heads) {
+    const auto [m, n, k] = tuning_.matrices;
+    const auto grid = [&, queries = 4 * m](uint32_t part) {
+        return Grid{heads.value_size / part, divide_up(rows_ * args.cache.group, queries),
+                    heads.kv_heads};
+    };
+    const uint32_t size = heads.key_size;
+    if (tuning_.reduces_matrices && size == heads.value_size && size <= kMostHeadSize) {
+        const uint32_t part = common_part(size, size, 128);
+        const uint32_t keys = (size <= 128 ? 4 : 2) * n;
+        add({{"register_attend", 4 * tuning_.lanes, {m, n, k, size, keys, heads.is_q8, part}},
+             grid(part),
+             args},
+            "many rows, on cooperative matrices that can be reduced");
+        return;
+    }
+    const uint32_t part = common_part(heads.value_size, heads.value_size, 16 * n);
+    const uint32_t slice = common_part(size, part, 128);
+    add({{"matrix_attend",
+          4 * tuning_.lanes,
+          {m, n, k, size, heads.value_size, heads.is_q8, part, slice}},
+         grid(part),
+         args},
+        "many rows, on cooperative matrices");
+}
+
+void Schedule::add_merge(const AttentionMergeArgs& args, const char* reason) {
+    const Kernel kernel{"attention_merge",
+                        is_wide_ ? kFewThreads : kMergeWays * kOctet,
+                        {is_wide_ ? 1 : kMergeWays}};
+    add({kernel, is_wide_ ? by_columns(args.target.width) : Grid{args.target.width / kBlock, rows_},
+         args},
+        reason);
+}
+
 AttentionMergeArgs Schedule::add_attend(const Cache& cache, const CacheShape& shape,
                                         const Heads& heads) {
     const uint64_t results = uint64_t{heads.kv_heads} * cache.head_queries * cache.splits;
@@ -63,22 +99,16 @@ AttentionMergeArgs Schedule::add_attend(const Cache& cache, const CacheShape& sh
                           rows_,
                           is_wide_,
                           1 / std::sqrt(static_cast<float>(heads.scale_size))};
-    const auto [m, n, k] = tuning_.matrices;
-    if (is_wide_ && m != 0) {
-        const uint32_t part = common_part(heads.value_size, heads.value_size, 16 * n);
-        const uint32_t slice = common_part(heads.key_size, part, 128);
-        add({{"matrix_attend",
-              4 * tuning_.lanes,
-              {m, n, k, heads.key_size, heads.value_size, heads.is_q8, part, slice}},
-             {heads.value_size / part, divide_up(rows_ * cache.group, 4 * m), heads.kv_heads},
-             args},
-            "many rows, on cooperative matrices");
+    if (is_wide_ && tuning_.matrices.m != 0) {
+        add_wide_attend(args, heads);
     } else {
         const uint32_t queries =
             is_wide_ ? kMostQueries : std::min(std::bit_ceil(cache.group), kMostQueries);
         const uint32_t parts = is_wide_ ? divide_up(rows_ * cache.group, queries)
                                         : rows_ * divide_up(cache.group, queries);
-        add({{"attend", kSplitKeys, {heads.key_size, heads.value_size, heads.is_q8, queries}},
+        add({{"attend",
+              kSplitKeys * kOctet,
+              {heads.key_size, heads.value_size, heads.is_q8, queries}},
              {cache.splits, parts, heads.kv_heads},
              args},
             is_wide_ ? "many rows, without cooperative matrices" : "up to 16 rows, in splits");
@@ -111,13 +141,14 @@ void Schedule::add_attention(const si_attention& op) {
                                     vector(op.frequencies),
                                     op.query != SI_NONE ? op.heads : 0,
                                     op.kv_heads,
-                                    size,
                                     op.rope_size,
                                     op.rope_pairing == SI_ROPE_NEOX,
                                     heads.is_q8,
                                     op.rope_scale,
                                     op.epsilon};
-    add({{"attention_prepare", kFewThreads}, by_heads(args.heads + 2 * op.kv_heads), args},
+    add({{"attention_prepare", kManyThreads, {size}},
+         by_heads(args.heads + 2 * op.kv_heads, size),
+         args},
         "it turns and appends");
     if (op.query == SI_NONE) return;
 
@@ -125,8 +156,7 @@ void Schedule::add_attention(const si_attention& op) {
     merge.target = value(op.output);
     if (op.gated != 0) merge.sigmoid_gates = from_column(query, size);
     merge.softplus_gates = value(op.gate);
-    add({{"attention_merge", kFewThreads}, by_columns(merge.target.width), merge},
-        "it normalises and gates");
+    add_merge(merge, "it normalises and gates");
 }
 
 // In the absorbed form at every width. The heads' two products take a slab for each slot.
@@ -155,7 +185,7 @@ void Schedule::add_latent_attention(const si_latent_attention& op) {
 
     AttentionMergeArgs merge = add_attend(cache, shape, heads);
     merge.target = scratch_floats(kFound, op.heads * rank);
-    add({{"attention_merge", kFewThreads}, by_columns(merge.target.width), merge}, "it normalises");
+    add_merge(merge, "it normalises");
     const Vectors expanded = scratch_floats(kQueries, target.width);
     add_product({.first = {op.value_up, SI_NONE, in_slots(merge.target, rank)},
                  .target = in_slots(expanded, value_up.rows),

@@ -18,6 +18,11 @@ void Schedule::add_embed(int32_t table, Address tokens, const Vectors& target) {
         .bytes = rows_ * row_bytes(weight.type, weight.columns);
 }
 
+Dispatch Schedule::norm(const NormArgs& args) const {
+    const uint32_t threads = is_wide_ ? kManyThreads : tuning_.most_threads;
+    return {{"norm", threads, {divide_up(args.source.width, 4 * threads)}}, {1, rows_}, args};
+}
+
 void Schedule::add_norm(const si_norm& op) {
     const Vectors source = value(op.input);
     require_blocks(source.width);
@@ -29,7 +34,7 @@ void Schedule::add_norm(const si_norm& op) {
                         opens_head ? places_.pass : 0,
                         0,
                         op.epsilon};
-    add({{"norm", kManyThreads}, {1, rows_}, args}).bytes = source.width * sizeof(float);
+    add(norm(args)).bytes = source.width * sizeof(float);
 }
 
 void Schedule::add_quantise(const si_quantise& op) {
@@ -68,8 +73,7 @@ void Schedule::add_join(const si_join& op) {
         Vectors source = from_column(value(part.input), part.first);
         source.width = width;
         const NormArgs args{source, target, {}, vector(part.norm), 0, i * width, op.epsilon};
-        add({{"norm", kManyThreads}, {1, rows_}, args}, "each part is a norm or a copy")
-            .dispatch.is_independent = i != 0;
+        add(norm(args), "each part is a norm or a copy").dispatch.is_independent = i != 0;
     }
 }
 

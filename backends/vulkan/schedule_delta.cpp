@@ -1,10 +1,14 @@
-// Both delta rules, as the plain recurrence at every width: prepare, scan and finish.
+// Both delta rules, as the plain recurrence at every width.
+#include <bit>
+
 #include "vulkan/schedule.h"
 
 namespace sparkinfer::vulkan {
 
+constexpr uint32_t kMostStepSize = 128;  // of a head whose state fits a workgroup's registers
+
 void Schedule::add_scan(const RecurrentShape& shape, const DeltaScanArgs& args) {
-    Step& step = add({{"delta_scan", kScanRows * kOctet, {shape.size, shape.by_channel}},
+    Step& step = add({{"delta_scan", kScanRows / 2 * kOctet, {shape.size, shape.by_channel}},
                       {shape.size / kScanRows, args.state.value_heads, is_wide_ ? 1 : rows_},
                       args},
                      "it keeps the state in registers");
@@ -12,23 +16,31 @@ void Schedule::add_scan(const RecurrentShape& shape, const DeltaScanArgs& args) 
     step.dispatch.work = uint64_t{4} * rows_ * args.state.matrix_bytes;
 }
 
-void Schedule::add_recurrence(const RecurrentShape& shape, DeltaPrepareArgs first,
-                              DeltaFinishArgs last) {
+void Schedule::add_recurrence(const RecurrentShape& shape, DeltaPrepareArgs inputs,
+                              const DeltaOutputs& outputs) {
     require_blocks(shape.size);
     require(shape.size <= kMostHeadSize, "its head size is above 256");
-    first.state = shape.places;
-    first.state.pass = places_.pass;
-    if (is_wide_) first.state.prepared = scratch(0, uint64_t{rows_} * first.state.row_bytes);
-    last.results = scratch_floats(1, last.target.width);
-    last.size = shape.size;
-    last.by_channel = shape.by_channel;
-    last.epsilon = first.epsilon;
-    add({{"delta_prepare", kFewThreads, {shape.size, shape.by_channel}},
-         by_heads(shape.channels / shape.size),
-         first},
+    Recurrence& state = inputs.state = shape.places;
+    state.pass = places_.pass;
+    const auto kernel = [&](const char* shader) {
+        return Kernel{shader, kManyThreads, {shape.size, shape.by_channel}};
+    };
+    if (!is_wide_ && shape.size <= kMostStepSize && std::has_single_bit(shape.size)) {
+        const uint32_t threads = std::min(tuning_.most_threads, shape.size * kOctet);
+        add({{"delta_step", threads, {shape.size, shape.by_channel}},
+             {state.value_heads, rows_},
+             DeltaStepArgs{inputs, outputs}},
+            "up to 16 rows, with a head's state in one workgroup")
+            .bytes = state.matrix_bytes;
+        return;
+    }
+    if (is_wide_) state.prepared = scratch(0, uint64_t{rows_} * state.row_bytes);
+    const Vectors results = scratch_floats(1, outputs.target.width);
+    add({kernel("delta_prepare"), by_heads(shape.channels / shape.size, shape.size), inputs},
         "it convolves and normalises");
-    add_scan(shape, {first.state, last.results.at});
-    add({{"delta_finish", kFewThreads}, by_heads(first.state.value_heads), last},
+    add_scan(shape, {state, results.at});
+    add({kernel("delta_finish"), by_heads(state.value_heads, shape.size),
+         DeltaFinishArgs{results, outputs, inputs.epsilon}},
         "it normalises and gates");
 }
 
@@ -47,7 +59,7 @@ void Schedule::add_delta_rule(const si_delta_rule& op) {
                     vector(op.decay_bias),
                     0,
                     op.epsilon},
-                   {{}, value(op.gate), value(op.output), vector(op.norm)});
+                   {value(op.gate), value(op.output), vector(op.norm)});
 }
 
 void Schedule::add_channel_delta(const si_channel_delta& op) {
@@ -64,7 +76,7 @@ void Schedule::add_channel_delta(const si_channel_delta& op) {
                     vector(op.decay_bias),
                     op.decay_floor,
                     op.epsilon},
-                   {{}, value(op.gate), value(op.output), vector(op.norm)});
+                   {value(op.gate), value(op.output), vector(op.norm)});
 }
 
 void Schedule::add_replay() {

@@ -36,8 +36,11 @@ uint64_t tile_map_bytes(uint64_t pairs) {
 Schedule::TileMap Schedule::tile_map(Address routes, uint32_t slots, uint32_t experts) const {
     const uint64_t room = uint64_t{plan_.max_rows} * slots;
     const Address pairs = routes + room * sizeof(Route);
-    // F32 experts take the plain kernel, whose tile is at least as large.
-    const uint32_t rows = tile_rows(true);
+    // F32 experts take the plain kernel, whose tile holds only the smaller one.
+    const bool has_floats = std::ranges::any_of(
+        std::span(desc_.weights, desc_.weight_count),
+        [](const si_weight& weight) { return weight.slabs > 1 && weight.type == SI_TYPE_F32; });
+    const uint32_t rows = tile_rows(has_floats ? 1 : rows_ * slots / experts);
     return {round_up(pairs + room * sizeof(uint32_t), sizeof(ExpertTile)), pairs, rows,
             static_cast<uint32_t>(most_tiles(uint64_t{rows_} * slots, rows, experts))};
 }
@@ -59,7 +62,7 @@ void Schedule::add_tile_map(const si_route& op) {
     const TileMapArgs args{routes.at, map.tiles,     map.pairs,     rows_ * routes.width,
                            experts,   map.tile_rows, map.tile_count};
     if ((desc_.paths & SI_PATH_MOE_DEVICE_TILEMAP) != 0) {
-        add({{"tile_map", kManyThreads}, {}, args}, "moe_device_tilemap is on");
+        add({{"tile_map", tuning_.most_threads}, {}, args}, "moe_device_tilemap is on");
     } else {
         add({}, "moe_device_tilemap is off").on_host = [args](Queue& queue) {
             build_tile_map(queue, args);
@@ -69,20 +72,16 @@ void Schedule::add_tile_map(const si_route& op) {
 
 void Schedule::add_expert_up(const si_expert_up& op) {
     const Vectors routes = value(op.routes);
-    Multiplication job{.form = kGated,
-                       .first = factor(op.gate),
-                       .second = factor(op.up),
-                       .target = value(op.output),
-                       .slots = routes.width,
-                       .routes = routes.at,
-                       .is_routed = true,
-                       .activation = op.activation};
+    const Multiplication job{.form = kGated,
+                             .first = factor(op.gate),
+                             .second = factor(op.up),
+                             .target = value(op.output),
+                             .slots = routes.width,
+                             .routes = routes.at,
+                             .is_routed = true,
+                             .activation = op.activation};
     if (!is_wide_) return add_narrow_product(job);
-    Multiplication gate = job;
-    gate.target = scratch_floats(0, job.target.width, job.slots);
-    add_wide_product(gate);
-    job.first = job.second;
-    add_wide_product(job, gate.target);
+    if (const auto rest = begin_wide_gated(job, 0)) rest();
 }
 
 void Schedule::add_expert_down(const si_expert_down& op) {

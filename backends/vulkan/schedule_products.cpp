@@ -12,6 +12,7 @@ namespace {
 
 // The rows that share a read of the weights in a narrow pass of several.
 constexpr uint32_t kNarrowBatch = 4;
+constexpr uint32_t kSmallMatrixRows = 256, kSmallPairRows = 4096;
 
 // The other types' decoding is too long to stand once for each block of a tile.
 bool decodes_by_masks(si_type type) {
@@ -23,7 +24,7 @@ bool decodes_by_masks(si_type type) {
 
 Schedule::Factor Schedule::factor(const si_product& product) const {
     if (product.weight == SI_NONE) return {};
-    return {product.weight, product.bias, value(product.input)};
+    return {product.weight, product.bias, value(product.input), product.input};
 }
 
 uint32_t Schedule::format(const Factor& factor) const {
@@ -43,11 +44,10 @@ Product Schedule::bind(const Factor& factor) const {
     return product;
 }
 
-// Experts and short prompts have too few rows for the larger tile.
-uint32_t Schedule::tile_rows(bool is_routed) const {
+uint32_t Schedule::tile_rows(uint32_t rows) const {
     const uint32_t small = 4 * tuning_.matrices.m;
     if (small == 0) return kPlainTile;
-    return is_routed || rows_ <= small ? small : 2 * small;
+    return rows <= small ? small : 2 * small;
 }
 
 void Schedule::add_product(const Multiplication& job) {
@@ -61,10 +61,16 @@ void Schedule::add_narrow_product(const Multiplication& job) {
     const bool needs_blocks = job.form == kGated || job.target.kind != kFloats;
     if (needs_blocks) require_blocks(weight.rows);
     const uint32_t tiles = TileShape(weight).strip_tiles * (sums ? job.slots : 1);
+    const uint32_t sides = job.second.weight != SI_NONE ? 2 : 1;
+    // With few rows, the larger workgroup brings more threads to read them.
+    const bool is_small = sides == 2
+                              ? weight.rows <= kSmallPairRows
+                              : weight.rows <= kSmallMatrixRows && tiles > kManyThreads / kOctet;
+    const uint32_t threads = is_small ? tuning_.most_threads : kManyThreads;
     const uint32_t slices =
-        std::min(std::bit_ceil(tiles), kManyThreads / (needs_blocks ? kBlock : kOctet));
+        std::min(std::bit_ceil(tiles), threads / sides / (needs_blocks ? kBlock : kOctet));
     const uint32_t batch = job.is_routed || rows_ == 1 ? 1 : kNarrowBatch;
-    const Grid grid{divide_up(rows_, batch), divide_up(weight.rows, kManyThreads / slices),
+    const Grid grid{divide_up(rows_, batch), divide_up(weight.rows, threads / sides / slices),
                     sums ? 1 : job.slots};
 
     bool unrolls = tuning_.integer_dots && batch == 1;
@@ -77,7 +83,7 @@ void Schedule::add_narrow_product(const Multiplication& job) {
     }
     const Kernel kernel{
         "narrow_product",
-        kManyThreads,
+        threads,
         {job.form, batch, format(job.first), job.first.source.kind, format(job.second),
          job.second.source.kind, tuning_.integer_dots, unrolls}};
     const NarrowProductArgs args{bind(job.first),
@@ -90,7 +96,7 @@ void Schedule::add_narrow_product(const Multiplication& job) {
                                  rows_,
                                  weight.rows,
                                  job.slots,
-                                 slices};
+                                 static_cast<uint32_t>(std::countr_zero(slices))};
     const char* reason = job.first.source.kind != kQ8 ? "up to 16 rows, with F32 inputs"
                          : tuning_.integer_dots       ? "up to 16 rows, on integer dot products"
                                                       : "up to 16 rows, on plain arithmetic";
@@ -99,23 +105,33 @@ void Schedule::add_narrow_product(const Multiplication& job) {
     step.dispatch.work = bytes * grid.x * Dispatch::kByteWork;
 }
 
-// It takes the first matrix alone, which is the up matrix if there are `gates`.
+// Routers are F32, and rounding them would change which experts win.
+bool Schedule::is_on_matrices(const Factor& factor) const {
+    return tuning_.matrices.m != 0 && desc_.weights[factor.weight].type != SI_TYPE_F32;
+}
+
+// With `gates`, the first matrix is the up matrix.
 void Schedule::add_wide_product(const Multiplication& job, const Vectors& gates) {
     const si_weight& weight = desc_.weights[job.first.weight];
     require(job.target.kind != kQ8, "its output is Q8 in a wide plan");
-    if (gates.width != 0) require_blocks(weight.rows);
     const MatrixShape& shape = tuning_.matrices;
-    // Routers are F32, and rounding them would change which experts win.
-    const bool on_matrices = shape.m != 0 && weight.type != SI_TYPE_F32;
-    const uint32_t rows = on_matrices ? tile_rows(job.is_routed) : kPlainTile;
-    const uint32_t outputs = on_matrices ? 4 * tuning_.lanes : kPlainTile;
+    const bool on_matrices = is_on_matrices(job.first);
+    const uint32_t sides = job.form == kGated ? 2 : 1, threads = 4 * tuning_.lanes;
+    const TileMap map = job.is_routed ? tile_map(job.routes, job.slots, weight.slabs) : TileMap{};
+    const uint32_t rows = !on_matrices    ? kPlainTile
+                          : job.is_routed ? map.tile_rows
+                                          : tile_rows(rows_);
+    const uint32_t outputs = on_matrices ? threads / sides : kPlainTile;
     const uint32_t kind = job.first.source.kind;
+    const bool has_half_step = weight.columns % (2 * kBlock) != 0;
     const Kernel kernel = on_matrices
                               ? Kernel{"matrix_product",
-                                       8 * tuning_.lanes,
-                                       {shape.m, shape.n, shape.k, format(job.first), kind, rows}}
+                                       threads,
+                                       {shape.m, shape.n, shape.k, format(job.first), kind, rows,
+                                        sides, has_half_step}}
                               : Kernel{"wide_product", 2 * kPlainTile, {format(job.first), kind}};
     WideProductArgs args{.product = bind(job.first),
+                         .up = sides == 2 ? bind(job.second).matrix : Matrix{},
                          .target = job.target,
                          .gates = gates,
                          .residual = job.residual,
@@ -125,7 +141,6 @@ void Schedule::add_wide_product(const Multiplication& job, const Vectors& gates)
                          .slots = job.slots};
     Grid grid{divide_up(weight.rows, outputs), divide_up(rows_, rows), job.slots};
     if (job.is_routed) {
-        const TileMap map = tile_map(job.routes, job.slots, weight.slabs);
         args.tiles = map.tiles;
         args.pairs = map.pairs;
         grid = {grid.x, map.tile_count, 1};
@@ -134,33 +149,48 @@ void Schedule::add_wide_product(const Multiplication& job, const Vectors& gates)
         add({kernel, grid, args}, on_matrices    ? "many rows, on cooperative matrices"
                                   : shape.m != 0 ? "many rows, of weights that must stay F32"
                                                  : "many rows, without cooperative matrices");
-    step.bytes = TileShape(weight).slab_bytes() * std::min(weight.slabs, rows_ * job.slots);
-    step.dispatch.work = uint64_t{grid.y} * grid.z * rows * weight.rows * weight.columns;
+    step.bytes = sides * TileShape(weight).slab_bytes() * std::min(weight.slabs, rows_ * job.slots);
+    step.dispatch.work = uint64_t{grid.y} * grid.z * rows * sides * weight.rows * weight.columns;
 }
 
-// The projections run side by side. In a wide pass a gate goes with them, and its up product after.
+std::function<void()> Schedule::begin_wide_gated(Multiplication job, uint32_t region) {
+    require_blocks(job.target.width);
+    if (is_on_matrices(job.first) && format(job.first) == format(job.second) &&
+        job.first.input == job.second.input) {
+        add_wide_product(job);
+        return {};
+    }
+    job.form = kSingle;
+    Multiplication gate = job;
+    gate.target = scratch_floats(region, job.target.width, job.slots);
+    gate.residual = 0;
+    add_wide_product(gate);
+    job.first = job.second;
+    return [this, job, gates = gate.target] { add_wide_product(job, gates); };
+}
+
+// The projections run side by side, and so do any up products that must follow their gates.
+// Later projections tend to be smaller, and go first so that they do not trail.
 void Schedule::add_matmul(const si_matmul& op) {
-    std::vector<std::pair<Multiplication, Vectors>> ups;
-    for (uint32_t i = 0; i < op.count; ++i) {
+    std::vector<std::function<void()>> ups;
+    for (uint32_t j = 0; j < op.count; ++j) {
+        const uint32_t i = op.count - 1 - j;
         const si_projection& projection = op.projections[i];
-        const bool is_gated = projection.up.weight != SI_NONE;
-        Multiplication job{.form = is_gated ? kGated : kSingle,
-                           .first = factor(projection.main),
-                           .second = factor(projection.up),
-                           .target = value(projection.output),
-                           .residual = value(projection.residual).at,
-                           .activation = op.activation};
-        if (is_wide_ && is_gated) {
-            const Multiplication gate{.first = std::exchange(job.first, job.second),
-                                      .target = scratch_floats(i, job.target.width)};
-            ups.emplace_back(job, gate.target);
-            job = gate;
+        const Multiplication job{.form = projection.up.weight != SI_NONE ? kGated : kSingle,
+                                 .first = factor(projection.main),
+                                 .second = factor(projection.up),
+                                 .target = value(projection.output),
+                                 .residual = value(projection.residual).at,
+                                 .activation = op.activation};
+        if (!is_wide_ || job.form != kGated) {
+            add_product(job);
+        } else if (auto rest = begin_wide_gated(job, i)) {
+            ups.push_back(std::move(rest));
         }
-        add_product(job);
-        steps.back().dispatch.is_independent = i != 0;
+        steps.back().dispatch.is_independent = j != 0;
     }
     for (size_t i = 0; i < ups.size(); ++i) {
-        add_wide_product(ups[i].first, ups[i].second);
+        ups[i]();
         steps.back().dispatch.is_independent = i != 0;
     }
 }

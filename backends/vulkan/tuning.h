@@ -11,9 +11,11 @@ struct MatrixShape {
 };
 
 struct Tuning {
-    uint32_t lanes = 32;  // of a subgroup
+    uint32_t lanes = 32;          // of a subgroup
+    uint32_t most_threads = 256;  // of a workgroup: 256 or 512
     bool integer_dots = false;
     MatrixShape matrices;
+    bool reduces_matrices = false;  // and turns sums into operands: VK_NV_cooperative_matrix2
     // The multiply-adds in one submission, which a slow device of its kind ends in a fraction of a
     // watchdog's two seconds.
     uint64_t submission_work = 0;

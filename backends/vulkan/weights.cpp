@@ -58,7 +58,7 @@ struct Regions {
 }  // namespace
 
 uint32_t loading_threads(const si_model_desc& desc) {
-    return std::min(desc.threads != 0 ? desc.threads : usable_cores(), 16U);
+    return std::min(threads_or_cores(desc.threads), 16U);
 }
 
 uint64_t Weights::measure(const si_model_desc& desc) {

@@ -26,6 +26,7 @@ from backend_checks import (
     disabling,
     logit_bits,
     make_empty_library,
+    row_errors,
     sized,
 )
 from conftest import ROOT
@@ -144,6 +145,19 @@ def test_a_row_is_identical_at_narrow_widths(request, device, logits, kind):
         np.testing.assert_array_equal(run(width), alone, f"width {width}")
 
 
+# The self-test's are 128 wide. Heads of 96 take the kernels of wide passes.
+@pytest.mark.parametrize("size", [32, 96])
+def test_delta_rule_heads_of_other_sizes(sparkinfer, synth, device, logits, tmp_path, size):
+    model = synth(
+        "tiny-qwen35", "--type", "F32", *sized(layers=1, k_heads=1, v_heads=3, state=size)
+    )
+    expected = logit_bits(sparkinfer, model, tmp_path, 22, 1, "--backend", "cpu").view(np.float32)
+    for batch in [3, 19]:
+        assert (
+            row_errors(logits(device.env, model, 22, batch).view(np.float32), expected).max() < 1e-4
+        )
+
+
 @pytest.mark.parametrize("batch", [1, 40])
 def test_the_default_paths_are_active_and_change_no_bit(device, logits, info, hybrid, batch):
     paths = info(device.env, hybrid, *VULKAN)["paths"]
@@ -165,6 +179,17 @@ def test_a_chat_is_the_same_with_a_drafter(device, sparkinfer, hybrid):
 
     reply = chat()
     assert reply.strip() and chat("--draft", "ngram") == reply
+
+
+def test_a_real_model_chats(device, sparkinfer, real_model):
+    if device.is_software:
+        pytest.skip("lavapipe is too slow for it")
+    turns = "My name is Ada. What is the capital of France?\nWhat is my name?\n"
+    command = ["chat", real_model, "--temperature", 0, "--max-tokens", 24]
+    reply = sparkinfer(*command, *VULKAN, stdin=turns).stdout
+    assert (
+        "Paris" in reply and reply == sparkinfer(*command, "--backend", "cpu", stdin=turns).stdout
+    )
 
 
 def test_experts_move_to_the_cpu(sparkinfer, device, hybrid, tmp_path):
@@ -191,6 +216,15 @@ def test_a_device_without_matrices_says_so(sparkinfer, lavapipe, info, logits, d
     assert "no cooperative matrices" in info(plain, dense, *VULKAN)["kernel_notice"]
     portable = logits(lavapipe(), dense, 20, 20, "--kernels", "portable")
     np.testing.assert_array_equal(logits(plain, dense, 20, 20), portable)
+
+
+def test_attention_needs_no_reductions(program, lavapipe, info, dense):
+    def kernels(env):
+        return {stage["kernel"] for stage in info(env, dense, *VULKAN, "--width", 64)["kernels"]}
+
+    plain = lavapipe("no_reductions")
+    assert kernels(lavapipe()) ^ kernels(plain) == {"register_attend", "matrix_attend"}
+    check_golden_case(program, "laguna-f32", "1024", *VULKAN, env=plain)
 
 
 @pytest.mark.parametrize("fault", ["wrong_dots", "wrong_matrices"])

@@ -51,6 +51,9 @@ void get_features(VkPhysicalDevice device, VkPhysicalDeviceFeatures2* features) 
     auto* matrices = find_in_chain<VkPhysicalDeviceCooperativeMatrixFeaturesKHR>(
         features, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_FEATURES_KHR);
     if (matrices != nullptr && has("no_matrices")) matrices->cooperativeMatrix = VK_FALSE;
+    auto* second = find_in_chain<VkPhysicalDeviceCooperativeMatrix2FeaturesNV>(
+        features, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_2_FEATURES_NV);
+    if (second != nullptr && has("no_reductions")) second->cooperativeMatrixReductions = VK_FALSE;
 }
 
 VkResult allocate_memory(VkDevice device, const VkMemoryAllocateInfo* info,

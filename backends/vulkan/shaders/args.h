@@ -18,7 +18,7 @@ const uint kNarrowRows = 16;
 const uint kMostExperts = 1024;
 const uint kMostSlots = 16;
 const uint kMostHeadSize = 256;
-const uint kSplitKeys = 128;    // that attention deals to a split at a time
+const uint kSplitKeys = 32;     // that attention deals to a split at a time
 const uint kQueryPadding = 64;  // a cache head's queries are padded to a multiple of this
 const uint kConvHistory = 3;    // earlier inputs that the delta rule's convolution reads
 const uint kScanRows = 32;      // of a state matrix, in one workgroup
@@ -105,7 +105,7 @@ struct NarrowProductArgs {
     Vectors target;
     Address residual, routes, shared_gate;
     Limits limits;
-    uint rows, outputs, slots, slices;
+    uint rows, outputs, slots, slice_bits;
 };
 
 // `count` pairs of row and slot from `first` on, which chose one expert.
@@ -113,8 +113,10 @@ struct ExpertTile {
     uint expert, first, count, padding;
 };
 
+// A gated product has the matrix `up` as well, or else follows the one that stored its `gates`.
 struct WideProductArgs {
     Product product;
+    Matrix up;
     Vectors target, gates;
     Address residual, tiles, pairs;
     Limits limits;
@@ -189,7 +191,7 @@ struct AttentionPrepareArgs {
     Cache cache;
     Vectors query, key, value;
     Address query_norm, key_norm, frequencies;
-    uint heads, kv_heads, size, rope_size, is_neox, is_q8;
+    uint heads, kv_heads, rope_size, is_neox, is_q8;
     float rope_scale, epsilon;
 };
 
@@ -237,11 +239,20 @@ struct DeltaScanArgs {
     Address results;
 };
 
-struct DeltaFinishArgs {
-    Vectors results, gates, target;
+struct DeltaOutputs {
+    Vectors gates, target;
     Address norm;
-    uint size, by_channel;
+};
+
+struct DeltaFinishArgs {
+    Vectors results;
+    DeltaOutputs outputs;
     float epsilon;
+};
+
+struct DeltaStepArgs {
+    DeltaPrepareArgs inputs;
+    DeltaOutputs outputs;
 };
 
 // A candidate is a pair of a value and its token.

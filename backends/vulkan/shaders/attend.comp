@@ -1,9 +1,11 @@
 // softmax(q K^T) V for a few queries of one cache head, in F32 arithmetic and left unnormalised.
 //
-// Keys are dealt to the splits 128 at a time, from the first that the queries see. For each such
-// chunk a thread scores one key, an octet weighs one query's scores, and a thread adds up four
-// columns of every few values. In a narrow pass a workgroup's queries are of one row, so its sums do
+// Keys are dealt to the splits 32 at a time, from the first that the queries see. For each such
+// chunk an octet scores one key, an octet weighs one query's scores, and a thread adds up four
+// columns of the values for a few queries. In a narrow pass a workgroup's queries are of one row, so its sums do
 // not depend on the others. The grid is (split, queries, cache head).
+//
+// Its loops stay rolled, since a short run of it is bound by fetching its own code.
 #version 460
 #include "common.glsl"
 #include "cache.glsl"
@@ -15,47 +17,39 @@ layout(constant_id = 5) const uint kQueries = 8;
 
 ARGUMENTS(AttendArgs);
 
-const uint kColumns = kValueSize / 4, kKeyGroups = kThreads / kColumns;
+const uint kKeyQuads = kKeySize / 4, kKeyBlocks = kKeySize / kBlock;
+const uint kColumns = kValueSize / 4, kGroups = kThreads / kColumns, kOwnQueries = (kQueries + kGroups - 1) / kGroups;
+const uint kBatch = 8;  // of values, whose loads are in flight together
 
-shared vec4 queries[kQueries][kKeySize / 4];  // at the end, their sums
+shared vec4 queries[kQueries][kKeyQuads];
 shared float weights[kSplitKeys][kQueries], fades[kQueries];
 
-void score_key(Address key) {
-    float scores[kQueries];
-    [[unroll]] for (uint i = 0; i < kQueries; ++i) scores[i] = 0;
-    for (uint column = 0; column < kKeySize; column += 8) {
-        vec4 first, second;
-        if (kIsQ8) {
-            first = load_cached(true, key, kKeySize, column);
-            second = load_cached(true, key, kKeySize, column + 4);
-        } else {
-            const uvec4 halves = WordQuads(key).at[column / 8];
-            first = from_halves(halves.xy);
-            second = from_halves(halves.zw);
-        }
-        [[unroll]] for (uint i = 0; i < kQueries; ++i) {
-            scores[i] = add_products(second, queries[i][column / 4 + 1], add_products(first, queries[i][column / 4], scores[i]));
-        }
+void score_key(Address vector) {
+    const uint lane = thread_index() % kOctet;
+    vec4 key[kKeyBlocks];
+    [[unroll]] for (uint i = 0; i < kKeyBlocks; ++i) key[i] = load_cached(kIsQ8, vector, kKeySize, i * kBlock + 4 * lane);
+    barrier();
+    [[dont_unroll]] for (uint query = 0; query < kQueries; ++query) {
+        vec4 sums = vec4(0);
+        [[unroll]] for (uint i = 0; i < kKeyBlocks; ++i) sums = fma(key[i], queries[query][i * kOctet + lane], sums);
+        const float score = octet_sum((sums.x + sums.y) + (sums.z + sums.w));
+        if (lane == 0) weights[thread_index() / kOctet][query] = score;
     }
-    [[unroll]] for (uint i = 0; i < kQueries; ++i) weights[thread_index()][i] = scores[i];
 }
 
 // `seen` counts from the chunk's first key. Every lane of the query's octet keeps `best` and `total`.
 void weigh(uint query, ivec2 seen, inout float best, inout float total) {
-    const int lane = int(thread_index() % kOctet);
-    float largest = best;
-    for (int key = max(seen.x, 0) + lane; key < min(seen.y, int(kSplitKeys)); key += int(kOctet)) {
-        largest = max(largest, weights[key][query]);
+    const uint lane = thread_index() % kOctet;
+    vec4 own;
+    [[unroll]] for (uint i = 0; i < 4; ++i) {
+        const int key = int(i * kOctet + lane);
+        own[i] = key >= seen.x && key < seen.y ? weights[key][query] : 2 * kUnseen;
     }
-    largest = from_ordered(octet_max(ordered(largest)));
-    float sum = 0;
-    for (int key = lane; key < int(kSplitKeys); key += int(kOctet)) {
-        const float weight = key >= seen.x && key < seen.y ? exp(weights[key][query] - largest) : 0;
-        weights[key][query] = weight;
-        sum += weight;
-    }
+    const float largest = from_ordered(octet_max(ordered(max(best, max(max(own.x, own.y), max(own.z, own.w))))));
+    own = exp(own - largest);
+    [[unroll]] for (uint i = 0; i < 4; ++i) weights[i * kOctet + lane][query] = own[i];
     const float fade = exp(best - largest);
-    total = fma(total, fade, octet_sum(sum));
+    total = fma(total, fade, octet_sum((own.x + own.y) + (own.z + own.w)));
     best = largest;
     if (lane == 0) fades[query] = fade;
 }
@@ -71,41 +65,40 @@ void main() {
     const uint end = seen_keys(cache, run, (first + count - 1) / cache.group).y;
     if (begin >= end) return;
 
-    const uint first_query = kv_head * cache.head_queries + first;
-    for (uint job = thread; job < kQueries * (kKeySize / 4); job += kThreads) {
-        const uint query = job / (kKeySize / 4), index = job % (kKeySize / 4);
-        const Address source = cache.queries + uint64_t(first_query + min(query, count - 1)) * kKeySize * 2;
-        queries[query][index] = from_halves(WordPairs(source).at[index]) * args.scale;
-    }
     const Address keys = find_cache(cache, run) + kv_head * cache.vector_bytes;
-    const uint own_query = thread / kOctet, column = thread % kColumns, key_group = thread / kColumns;
+    const uint first_query = kv_head * cache.head_queries + first;
+    [[unroll]] for (uint done = 0; done < kQueries * kKeyQuads; done += kThreads) {
+        const uint query = (done + thread) / kKeyQuads, index = (done + thread) % kKeyQuads;
+        const Address source = cache.queries + uint64_t(first_query + min(query, count - 1)) * kKeySize * 2;
+        const vec4 four = from_halves(WordPairs(source).at[index]) * args.scale;
+        if (query < kQueries) queries[query][index] = four;
+    }
+    const uint own_query = thread / kOctet, column = thread % kColumns, group = thread / kColumns;
     const ivec2 seen = ivec2(seen_keys(cache, run, (first + min(own_query, count - 1)) / cache.group));
     float best = kUnseen, total = 0;
-    vec4 sums[kQueries];
-    [[unroll]] for (uint i = 0; i < kQueries; ++i) sums[i] = vec4(0);
-    for (uint chunk = begin; chunk < end; chunk += cache.splits * kSplitKeys) {
+    vec4 sums[kOwnQueries];
+    [[unroll]] for (uint i = 0; i < kOwnQueries; ++i) sums[i] = vec4(0);
+    [[dont_unroll]] for (uint first_key = begin; first_key < end; first_key += cache.splits * kSplitKeys) {
+        const Chunk chunk = find_chunk(cache, keys, first_key, end);
+        score_key(entry_in(cache, chunk, thread / kOctet));
         barrier();
-        if (chunk + thread < end) score_key(entry_at(cache, keys, chunk + thread));
+        if (own_query < kQueries) weigh(own_query, seen - int(first_key), best, total);
         barrier();
-        if (own_query < kQueries) weigh(own_query, seen - int(chunk), best, total);
-        barrier();
-        [[unroll]] for (uint i = 0; i < kQueries; ++i) sums[i] *= fades[i];
-        const uint chunk_keys = key_group < kKeyGroups ? min(kSplitKeys, end - chunk) : 0;
-        for (uint key = key_group; key < chunk_keys; key += kKeyGroups) {
-            const vec4 values = load_cached(kIsQ8, entry_at(cache, keys, chunk + key) + cache.values_offset, kValueSize, 4 * column);
-            [[unroll]] for (uint i = 0; i < kQueries; ++i) sums[i] = fma(vec4(weights[key][i]), values, sums[i]);
+        if (group * kOwnQueries >= kQueries) continue;
+        [[unroll]] for (uint i = 0; i < kOwnQueries; ++i) sums[i] *= fades[min(group * kOwnQueries + i, kQueries - 1)];
+        [[dont_unroll]] for (uint batch = 0; batch < min(kSplitKeys, end - first_key); batch += kBatch) {
+            [[unroll]] for (uint j = 0; j < kBatch; ++j) {
+                const vec4 four = load_cached(kIsQ8, entry_in(cache, chunk, batch + j) + cache.values_offset, kValueSize, 4 * column);
+                [[unroll]] for (uint i = 0; i < kOwnQueries; ++i) {
+                    sums[i] = fma(vec4(weights[batch + j][min(group * kOwnQueries + i, kQueries - 1)]), four, sums[i]);
+                }
+            }
         }
     }
 
-    for (uint turn = 0; turn < kKeyGroups; ++turn) {
-        if (key_group == turn) {
-            [[unroll]] for (uint i = 0; i < kQueries; ++i) queries[i][column] = turn == 0 ? sums[i] : queries[i][column] + sums[i];
-        }
-        barrier();
-    }
-    for (uint job = thread; job < count * kColumns; job += kThreads) {
-        const uint place = (first_query + job / kColumns) * cache.splits + split;
-        FloatQuads(args.sums + uint64_t(place) * kValueSize * 4).at[job % kColumns] = queries[job / kColumns][job % kColumns];
+    [[unroll]] for (uint i = 0; i < kOwnQueries; ++i) {
+        const uint query = group * kOwnQueries + i, place = (first_query + query) * cache.splits + split;
+        if (query < count) FloatQuads(args.sums + uint64_t(place) * kValueSize * 4).at[column] = sums[i];
     }
     if (own_query < count && thread % kOctet == 0) {
         FloatPairs(args.weights).at[(first_query + own_query) * cache.splits + split] = vec2(best, total);

@@ -1,28 +1,52 @@
-// Joins a query's splits in order, normalises, gates and stores. The grid is (columns, row).
+// Joins a query's splits, normalises, gates and stores. The grid is (columns, row).
+//
+// kWays octets take a block of columns, each every kWays-th split, and the first adds up their sums.
 #version 460
 #include "common.glsl"
 #include "cache.glsl"
 
+layout(constant_id = 2) const uint kWays = 1;  // or all of a workgroup's octets
 ARGUMENTS(AttentionMergeArgs);
 
+shared vec4 way_sums[kThreads];
+shared vec2 way_weights[kThreads / kOctet];
+
 void main() {
-    const uint column = 4 * (gl_WorkGroupID.x * kThreads + thread_index()), row = gl_WorkGroupID.y;
+    const uint thread = thread_index(), way = thread / kOctet % kWays, row = gl_WorkGroupID.y;
+    const uint column = 4 * (gl_WorkGroupID.x * (kThreads / kWays) + thread % (kThreads / kWays));
     if (column >= args.target.width) return;
     const uint head = column / args.size, in_head = column % args.size;
+    vec4 gates = vec4(0);
+    if (args.sigmoid_gates.at != kNull) gates = load_floats(vector_at(args.sigmoid_gates, row, head), in_head);
     const uvec2 seen = seen_keys(args.cache, run_of(args.cache.pass, row), row);
     const uint splits = min(args.cache.splits, divide_up(seen.y - seen.x, kSplitKeys));
     const uint first = query_index(args.cache, row, head) * args.cache.splits;
     float best = kUnseen, total = 0;
-    for (uint split = 0; split < splits; ++split) best = max(best, FloatPairs(args.weights).at[first + split].x);
     vec4 sum = vec4(0);
-    for (uint split = 0; split < splits; ++split) {
+    for (uint split = way; split < splits; split += kWays) {
         const vec2 weights = FloatPairs(args.weights).at[first + split];
-        const float fade = exp(weights.x - best);
-        total = fma(fade, weights.y, total);
-        sum = fma(vec4(fade), load_floats(args.sums + uint64_t(first + split) * args.size * 4, in_head), sum);
+        const vec4 part = load_floats(args.sums + uint64_t(first + split) * args.size * 4, in_head);
+        const float largest = max(best, weights.x), old_fade = exp(best - largest), fade = exp(weights.x - largest);
+        total = fma(fade, weights.y, total * old_fade);
+        sum = fma(vec4(fade), part, sum * old_fade);
+        best = largest;
+    }
+    if (kWays > 1) {
+        way_sums[thread] = sum;
+        if (thread % kOctet == 0) way_weights[way] = vec2(best, total);
+        barrier();
+        if (way != 0) return;
+        [[unroll]] for (uint i = 1; i < kWays; ++i) best = max(best, way_weights[i].x);
+        total = 0;
+        sum = vec4(0);
+        [[unroll]] for (uint i = 0; i < kWays; ++i) {
+            const float fade = exp(way_weights[i].x - best);
+            total = fma(fade, way_weights[i].y, total);
+            sum = fma(vec4(fade), way_sums[i * kOctet + thread], sum);
+        }
     }
     sum /= total;
-    if (args.sigmoid_gates.at != kNull) sum *= sigmoid(load_floats(vector_at(args.sigmoid_gates, row, head), in_head));
+    if (args.sigmoid_gates.at != kNull) sum *= sigmoid(gates);
     if (args.softplus_gates.at != kNull) {
         const uint run = args.target.width / args.softplus_gates.width;
         [[unroll]] for (uint i = 0; i < 4; ++i) {

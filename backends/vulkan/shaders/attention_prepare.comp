@@ -1,12 +1,15 @@
 // Normalises and turns q and k, and appends k and v to the cache: see si_attention.
-// A workgroup works out its row's turns, and then an octet takes a head. The grid is (heads, row).
+// A workgroup works out its row's turns, and a thread takes four columns. The grid is (heads, row).
 #version 460
 #include "common.glsl"
 #include "cache.glsl"
+#include "heads.glsl"
 
+layout(constant_id = 2) const uint kSize = 128;
 ARGUMENTS(AttentionPrepareArgs);
 
-shared vec2 turns[kMostHeadSize / 2];
+shared vec2 turns[kSize / 2];
+shared float scales[kThreads / kOctet + 1];
 
 // The cosine and sine of position * frequency. The angle is kept in 2^-64 of a circle, where whole
 // circles drop out exactly, since not every device has doubles.
@@ -25,62 +28,57 @@ vec2 turn_of(uint position, float frequency) {
     return quarter < 2 ? turn : -turn;
 }
 
-vec4 normalised(Address source, Address norm, float inverse, uint column) {
-    const vec4 values = load_floats(source, column);
-    return norm != kNull ? (values * inverse) * load_floats(norm, column) : values;
-}
-
-vec4 turned(Address source, Address norm, float inverse, uint column) {
-    const vec4 own = normalised(source, norm, inverse, column);
-    if (column >= args.rope_size) return own;
+// `other` has the partners of columns that pair across the two halves.
+vec4 turned(vec4 own, vec4 other, uint column) {
     const uint pairs = args.rope_size / 2;
     const bool is_neox = args.is_neox != 0, is_second = column >= pairs;
-    const vec4 other = is_neox ? normalised(source, norm, inverse, is_second ? column - pairs : column + pairs) : own.yxwz;
     vec4 result;
     [[unroll]] for (uint i = 0; i < 4; ++i) {
-        const vec2 turn = turns[is_neox ? (column + i) % pairs : (column + i) / 2];
-        result[i] = own[i] * turn.x + other[i] * ((is_neox ? is_second : i % 2 == 1) ? turn.y : -turn.y);
+        const vec2 turn = turns[is_neox ? column + i - (is_second ? pairs : 0) : (column + i) / 2];
+        result[i] = own[i] * turn.x + (is_neox ? other[i] : own[i ^ 1]) * ((is_neox ? is_second : i % 2 == 1) ? turn.y : -turn.y);
     }
     return result;
 }
 
 void main() {
-    const uint thread = thread_index(), row = gl_WorkGroupID.y;
-    const Run run = run_of(args.cache.pass, row);
-    const uint position = position_of(run, row);
-    for (uint pair = thread; pair < args.rope_size / 2; pair += kThreads) {
-        turns[pair] = turn_of(position, Floats(args.frequencies).at[pair]) * args.rope_scale;
-    }
-    barrier();
-
+    const uint thread = thread_index(), row = gl_WorkGroupID.y, column = own_column(kSize), pairs = args.rope_size / 2;
     // It counts the keys, then the values, then the queries.
-    const uint head = (gl_WorkGroupID.x * kThreads + thread) / kOctet, cached = 2 * args.kv_heads;
-    if (head >= cached + args.heads) return;
-    const bool is_key = head < args.kv_heads, is_query = head >= cached;
+    const uint cached = 2 * args.kv_heads, head = min(own_head(kSize), cached + args.heads - 1);
+    const bool has_head = head == own_head(kSize), is_key = head < args.kv_heads, is_query = head >= cached;
     const Address source = is_query ? vector_at(args.query, row, head - cached)
                            : is_key ? vector_at(args.key, row, head)
                                     : vector_at(args.value, row, head - args.kv_heads);
     const Address norm = is_query ? args.query_norm : is_key ? args.key_norm : kNull;
-    const Address target = is_query ? args.cache.queries + uint64_t(query_index(args.cache, row, head - cached)) * args.size * 2
-                                    : entry_at(args.cache, find_cache(args.cache, run), position) + head * args.cache.vector_bytes;
-    const uint first = 4 * (thread % kOctet);
-    float squares = 0;
-    for (uint column = first; column < args.size; column += kBlock) {
-        const vec4 values = load_floats(source, column);
-        squares = add_products(values, values, squares);
+    const bool is_turned = (is_query || is_key) && column < args.rope_size;
+    const uint partner = !is_turned || args.is_neox == 0 ? column : column < pairs ? column + pairs : column - pairs;
+    vec4 values = load_floats(source, column), other = load_floats(source, partner);
+    const Address factors = norm != kNull ? norm : source;
+    const vec4 own_norm = load_floats(factors, column), other_norm = load_floats(factors, partner);
+    const float frequency = thread < pairs ? Floats(args.frequencies).at[thread] : 0;
+    const Run run = run_of(args.cache.pass, row);
+    const uint position = position_of(run, row);
+    const Address entry = entry_at(args.cache, find_cache(args.cache, run), position);
+    if (thread < pairs) turns[thread] = turn_of(position, frequency) * args.rope_scale;
+
+    const float inverse = inverse_rms(head_squares(values, kSize), kSize, args.epsilon);
+    if (norm != kNull) {
+        values = (values * inverse) * own_norm;
+        other = (other * inverse) * other_norm;
     }
-    const float inverse = inverse_rms(octet_sum(squares), args.size, args.epsilon);
-    uint scales = 0;
-    for (uint block = 0; block < args.size / kBlock; ++block) {
-        const uint column = block * kBlock + first;
-        const vec4 values = is_query || is_key ? turned(source, norm, inverse, column) : load_floats(source, column);
-        if (is_query || args.is_q8 == 0) {
-            WordPairs(target).at[column / 4] = to_halves(values);
-            continue;
-        }
-        float scale;
-        Words(target).at[column / 4] = pack_codes(quantise_block(values, scale));
-        scales = block % 2 == 0 ? to_half(scale) : scales | to_half(scale) << 16;
-        if (first == 0) Words(target + args.size).at[block / 2] = scales;
-    }
+    if (is_turned) values = turned(values, other, column);
+    const Address target = is_query ? args.cache.queries + uint64_t(query_index(args.cache, row, head - cached)) * kSize * 2
+                                    : entry + head * args.cache.vector_bytes;
+    const bool is_q8 = args.is_q8 != 0 && !is_query;
+    if (has_head && !is_q8) WordPairs(target).at[column / 4] = to_halves(values);
+    if (args.is_q8 == 0) return;
+
+    // Two blocks' scales share a word.
+    float scale;
+    const uint codes = pack_codes(quantise_block(values, scale)), octet = thread / kOctet;
+    if (thread % kOctet == 0) scales[octet] = scale;
+    barrier();
+    if (!has_head || !is_q8) return;
+    Words(target).at[column / 4] = codes;
+    if (column % (2 * kBlock) != 0) return;
+    Words(target + kSize).at[column / (2 * kBlock)] = to_half(scale) | (column + kBlock < kSize ? to_half(scales[octet + 1]) << 16 : 0);
 }

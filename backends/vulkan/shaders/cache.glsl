@@ -11,6 +11,21 @@ Address entry_at(Cache cache, Address entries, uint position) {
     return entries + uint64_t(cache.window != 0 ? position % cache.entries : position) * cache.entry_bytes;
 }
 
+// The keys from one position on. Those past the last repeat it.
+struct Chunk {
+    Address entries;
+    uint first_entry, last_key;
+};
+
+Chunk find_chunk(Cache cache, Address entries, uint position, uint end) {
+    return Chunk(entries, cache.window != 0 ? position % cache.entries : position, end - 1 - position);
+}
+
+Address entry_in(Cache cache, Chunk chunk, uint key) {
+    const uint entry = chunk.first_entry + min(key, chunk.last_key);
+    return chunk.entries + uint64_t(min(entry, entry - cache.entries)) * cache.entry_bytes;
+}
+
 // The first position, and the one after the last.
 uvec2 seen_keys(Cache cache, Run run, uint row) {
     const uint end = position_of(run, row) + 1;
@@ -23,11 +38,8 @@ uint query_index(Cache cache, uint row, uint head) {
     return head / cache.group * cache.head_queries + row * cache.group + head % cache.group;
 }
 
-float cached_scale(Address vector, uint size, uint column) {
-    return unpackHalf2x16(Words(vector + size).at[column / (2 * kBlock)])[column / kBlock % 2];
-}
-
 vec4 load_cached(bool is_q8, Address vector, uint size, uint column) {
     if (!is_q8) return from_halves(WordPairs(vector).at[column / 4]);
-    return cached_scale(vector, size, column) * from_codes(Words(vector).at[column / 4]);
+    const uint scales = Words(vector + size).at[column / (2 * kBlock)];
+    return unpackHalf2x16(scales >> column / kBlock % 2 * 16).x * from_codes(Words(vector).at[column / 4]);
 }

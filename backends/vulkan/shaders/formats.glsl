@@ -41,6 +41,11 @@ uint word(Tile tile, uint index) {
     return Words(tile.at).at[place];
 }
 
+// An index that is not a constant would send the quad to memory.
+uint word_of(uvec4 words, uint index) {
+    return index < 2 ? (index == 0 ? words.x : words.y) : (index == 2 ? words.z : words.w);
+}
+
 // Number `index` of `bits` bits, counted from word `first`.
 uint number(Tile tile, uint first, uint bits, uint index) {
     return bitfieldExtract(word(tile, first + index * bits / 32), int(index * bits % 32), int(bits));
@@ -67,6 +72,17 @@ bool has_offset(uint format) {
     const uint type = TYPE_OF(format);
     return type == kQ4_1 || type == kQ5_1 || type == kQ2_K || type == kQ4_K || type == kQ5_K ||
            type == kMq4V2;
+}
+
+// Whether F16 has the range of its blocks' scales.
+bool has_half_scales(uint format) {
+    const uint type = TYPE_OF(format);
+    return (type >= kQ4_0 && type <= kQ6_K) || type == kMq4V2;
+}
+
+bool has_signed_codes(uint format) {
+    const uint type = TYPE_OF(format);
+    return type == kQ8_0 || (type > kQ6_K && type != kMq4V2);
 }
 
 const uint kEachByte = 0x01010101u, kNibbles = 15 * kEachByte;
@@ -116,10 +132,10 @@ Block decode_small(uint type, Tile tile, uint block) {
     }
     if (type == kQ4_0) return nibbles(quad(tile, block), half_at(tile, 16, block), 0, 8);
     const vec2 scales = type == kQ5_0 ? vec2(half_at(tile, 20, block), 0)
-                                      : unpackHalf2x16(quad(tile, type == kQ4_1 ? 4 : 5)[block]);
+                                      : unpackHalf2x16(word_of(quad(tile, type == kQ4_1 ? 4 : 5), block));
     Block result = nibbles(quad(tile, block), scales.x, scales.y, type == kQ5_0 ? 16 : 0);
     if (type != kQ4_1) {
-        const uint fifths = quad(tile, 4)[block];
+        const uint fifths = word_of(quad(tile, 4), block);
         result.low |= spread_bits(fifths) << 4;
         result.high |= spread_bits(fifths >> 16) << 4;
     }
@@ -144,7 +160,7 @@ Block decode_grouped(uint type, Tile tile, uint block) {
         result.scale = scales.xx;
         result.offset = -scales.yy;
     } else if (type == kQ6_K) {
-        const int groups = int(quad(tile, 12)[block / 2] >> block % 2 * 16);
+        const int groups = int(word_of(quad(tile, 12), block / 2) >> block % 2 * 16);
         add_bits(result, tile, block / 4 * 4 + block % 2 * 2, block / 2 % 2 * 4, 15, 0);
         add_bits(result, tile, 8 + block / 4 * 2, block % 4 * 2, 3, 4);
         result.scale = half_at(tile, 52, 0) * vec2(bitfieldExtract(groups, 0, 8), bitfieldExtract(groups, 8, 8));
@@ -295,7 +311,10 @@ vec4 four_weights(uint format, Tile tile, Block block, uint index) {
     if (type == kFp8) {
         return block.scale.x * vec4(from_e4m3(codes), from_e4m3(codes >> 8), from_e4m3(codes >> 16), from_e4m3(codes >> 24));
     }
+    // Codes become the top of a mantissa, since converting integers is slow on most devices.
+    const uint bytes = has_signed_codes(format) ? codes ^ 0x80808080u : codes;
+    const vec4 raised = uintBitsToFloat(uvec4(bytes << 15, bytes << 7, bytes >> 1, bytes >> 9) & 0x7f8000u | 0x43800000u);
     const float scale = block.scale[index / 4];
-    const float offset = has_offset(format) ? block.offset[index / 4] : -scale * float(block.zero);
-    return fma(vec4(scale), from_codes(codes), vec4(offset));
+    const vec4 levels = raised - float(256 + (has_signed_codes(format) ? 128 : block.zero));
+    return has_offset(format) ? fma(vec4(scale), levels, vec4(block.offset[index / 4])) : scale * levels;
 }

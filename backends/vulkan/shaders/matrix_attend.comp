@@ -7,7 +7,7 @@
 #version 460
 #include "common.glsl"
 #include "matrices.glsl"
-#include "cache.glsl"
+#include "cached_operands.glsl"
 
 layout(constant_id = 5) const uint kKeySize = 128;
 layout(constant_id = 6) const uint kValueSize = 128;
@@ -26,16 +26,11 @@ shared uvec4 slice[kKeys * kSliceStride], weights[kQueries * kWeightStride];
 shared vec4 scores[kQueries * kScoreStride];  // and then each query's fade, kN times
 
 void fetch_slice(Address vectors, uint size, uint chunk, uint end, uint first_column) {
+    const Chunk keys = find_chunk(args.cache, vectors, chunk, end);
     barrier();
     for (uint job = thread_index(); job < kKeys * (kSlice / 8); job += kThreads) {
-        const uint key = job / (kSlice / 8), index = job % (kSlice / 8), column = first_column + 8 * index;
-        uvec4 halves = uvec4(0);
-        if (chunk + key < end) {
-            const Address vector = entry_at(args.cache, vectors, chunk + key);
-            halves = kIsQ8 ? pack_operands(load_cached(true, vector, size, column), load_cached(true, vector, size, column + 4))
-                           : WordQuads(vector).at[column / 8];
-        }
-        slice[key * kSliceStride + index] = halves;
+        const uint key = job / (kSlice / 8), index = job % (kSlice / 8);
+        slice[key * kSliceStride + index] = load_operands(kIsQ8, entry_in(args.cache, keys, key), size, first_column + 8 * index);
     }
     barrier();
 }

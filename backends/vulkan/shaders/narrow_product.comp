@@ -1,9 +1,10 @@
 // Products of a few rows: y = W x + bias, act(W x, U x), or the experts' weighted sum; plus a
 // residual.
 //
-// An octet takes a strip, a matrix row to each lane, and every `slices`-th tile of it. A workgroup
-// has all slices of its strips, and adds them in order. The slices depend on the matrix alone, so a
-// row has the same bits at every width. The grid is (kRows rows, strips, slot).
+// An octet takes a strip, a matrix row to each lane, and every n-th tile of it: one of n slices. A
+// workgroup has all slices of its strips, and adds them in a fixed order. A second matrix has the
+// second half of the threads. The slices depend on the matrix alone, so a row has the same bits at
+// every width. The grid is (kRows rows, strips, slot).
 #version 460
 #extension GL_EXT_integer_dot_product : require
 #include "common.glsl"
@@ -20,8 +21,10 @@ layout(constant_id = 9) const bool kUnrolled = false;  // a tile's loads are the
 
 ARGUMENTS(NarrowProductArgs);
 
-shared float first_sums[kRows][kThreads], second_sums[kRows][kThreads];
-shared float results[kRows][kThreads];
+const uint kMostTileBlocks = 8;
+const uint kSideThreads = kSecondFormat != 0 ? kThreads / 2 : kThreads;
+
+shared float partial_sums[kRows][kThreads], results[kRows][kSideThreads];
 
 int dot_codes(uvec4 left, uvec4 right) {
     int sum = 0;
@@ -57,9 +60,8 @@ uint row_of(uint index) {
     return min(gl_WorkGroupID.x * kRows + index, args.rows - 1);
 }
 
-void add_block(uint format, uint kind, Product product, Tile tile, uint tile_index, uint in_tile,
-               uint slot, inout float sums[kRows]) {
-    const Block weights = decode(format, tile, in_tile, product.matrix.codebook);
+void add_block(uint format, uint kind, Product product, Tile tile, Block weights, uint tile_index,
+               uint in_tile, uint slot, inout float sums[kRows]) {
     // A tile's padding is zeros, and may meet any input.
     const uint block = min(tile_index * TILE_BLOCKS(format) + in_tile, product.matrix.blocks - 1);
     if (kind == kQ8) {
@@ -83,7 +85,7 @@ void multiply(uint format, uint kind, Product product, bool is_routed, bool adds
               uint slice, out float sums[kRows]) {
     [[unroll]] for (uint i = 0; i < kRows; ++i) sums[i] = 0;
     const uint tiles = product.matrix.strip_tiles;
-    [[dont_unroll]] for (uint step = slice; step < (adds_slots ? args.slots * tiles : tiles); step += args.slices) {
+    [[dont_unroll]] for (uint step = slice; step < (adds_slots ? args.slots * tiles : tiles); step += 1u << args.slice_bits) {
         const uint slot = adds_slots ? step / tiles : gl_WorkGroupID.z;
         const uint tile_index = adds_slots ? step % tiles : step;
         const Route route = is_routed ? Routes(args.routes).at[row_of(0) * args.slots + slot] : Route(slot, 1);
@@ -92,12 +94,19 @@ void multiply(uint format, uint kind, Product product, bool is_routed, bool adds
         float parts[kRows];
         [[unroll]] for (uint i = 0; i < kRows; ++i) parts[i] = 0;
         if (kUnrolled) {
+            Block blocks[kMostTileBlocks];
             [[unroll]] for (uint block = 0; block < TILE_BLOCKS(format); ++block) {
-                add_block(format, kind, product, tile, tile_index, block, slot, parts);
+                blocks[block] = decode(format, tile, block, product.matrix.codebook);
+            }
+            // Compilers would otherwise save registers by putting loads off.
+            subgroupMemoryBarrierBuffer();
+            [[unroll]] for (uint block = 0; block < TILE_BLOCKS(format); ++block) {
+                add_block(format, kind, product, tile, blocks[block], tile_index, block, slot, parts);
             }
         } else {
             [[dont_unroll]] for (uint block = 0; block < TILE_BLOCKS(format); ++block) {
-                add_block(format, kind, product, tile, tile_index, block, slot, parts);
+                const Block weights = decode(format, tile, block, product.matrix.codebook);
+                add_block(format, kind, product, tile, weights, tile_index, block, slot, parts);
             }
         }
         const float factor = adds_slots ? route.weight * slab.factor : slab.factor;
@@ -105,56 +114,68 @@ void multiply(uint format, uint kind, Product product, bool is_routed, bool adds
     }
 }
 
-float with_bias(float sum, Address bias, uint output_index) {
-    return bias != kNull ? sum + Floats(bias).at[output_index] : sum;
+float load_if_given(Address values, uint index) {
+    return values != kNull ? Floats(values).at[index] : 0;
 }
 
-float finish(uint index, uint in_group, uint output_index) {
-    const uint row = row_of(index), first = in_group / kOctet * args.slices * kOctet + in_group % kOctet;
-    float result = 0, second = 0;
-    for (uint slice = 0; slice < args.slices; ++slice) {
-        result += first_sums[index][first + slice * kOctet];
-        if (kSecondFormat != 0) second += second_sums[index][first + slice * kOctet];
-    }
-    result = with_bias(result, args.first.matrix.bias, output_index);
-    if (kForm == kGated) {
-        result = activate(result, with_bias(second, args.second.matrix.bias, output_index), args.limits);
-    } else if (kSecondFormat != 0) {
-        result += args.shared_gate != kNull ? sigmoid(Floats(args.shared_gate).at[row]) * second : second;
-    }
-    return args.residual != kNull ? result + Floats(args.residual).at[row * args.outputs + output_index] : result;
+// Lanes have added the slices that share a subgroup.
+float add_slices(uint index, uint first) {
+    float sum = 0;
+    for (uint i = 0; i < kOctet << args.slice_bits; i += kLanes) sum += partial_sums[index][first + i];
+    return sum;
 }
 
 void main() {
-    const uint thread = thread_index(), slice = thread / kOctet % args.slices;
-    const uint group_outputs = kThreads / args.slices, first_output = gl_WorkGroupID.y * group_outputs;
-    const uint own = min(first_output + thread / kOctet / args.slices * kOctet + thread % kOctet, args.outputs - 1);
-    const bool is_routed = args.routes != kNull;
-    float sums[kRows];
-    multiply(kFirstFormat, kFirstKind, args.first, is_routed, kForm == kSummed, own, slice, sums);
-    [[unroll]] for (uint i = 0; i < kRows; ++i) first_sums[i][thread] = sums[i];
-    if (kSecondFormat != 0) {
+    const uint thread = thread_index(), in_side = thread % kSideThreads, strip_threads = kOctet << args.slice_bits;
+    const uint group_outputs = kSideThreads >> args.slice_bits, first_output = gl_WorkGroupID.y * group_outputs;
+    const uint outputs = min(group_outputs, args.outputs - first_output);
+    const uint own = first_output + min((in_side >> args.slice_bits) / kOctet * kOctet + thread % kOctet, outputs - 1);
+    const uint slice = (in_side & strip_threads - 1) / kOctet;
+    const bool is_routed = args.routes != kNull, is_first = thread < kSideThreads;
+
+    // The thread that ends an output requests its addends now, to have them by then.
+    const uint ended = first_output + min(thread, outputs - 1);
+    const vec2 biases = vec2(load_if_given(args.first.matrix.bias, ended), kForm == kGated ? load_if_given(args.second.matrix.bias, ended) : 0);
+    float residuals[kRows], sums[kRows];
+    [[unroll]] for (uint i = 0; i < kRows; ++i) residuals[i] = load_if_given(args.residual, row_of(i) * args.outputs + ended);
+    const float shared_gate = kForm == kSummed ? load_if_given(args.shared_gate, row_of(0)) : 0;
+
+    if (kForm == kGated && kFirstFormat == kSecondFormat && kFirstKind == kSecondKind) {
+        multiply(kFirstFormat, kFirstKind, is_first ? args.first : args.second, is_routed, false, own, slice, sums);
+    } else if (kSecondFormat == 0 || is_first) {
+        multiply(kFirstFormat, kFirstKind, args.first, is_routed, kForm == kSummed, own, slice, sums);
+    } else {
         multiply(kSecondFormat, kSecondKind, args.second, is_routed && kForm == kGated, false, own, slice, sums);
-        [[unroll]] for (uint i = 0; i < kRows; ++i) second_sums[i][thread] = sums[i];
+    }
+    [[unroll]] for (uint i = 0; i < kRows; ++i) {
+        [[unroll]] for (uint step = kOctet; step < kLanes; step *= 2) {
+            const float other = subgroupShuffleXor(sums[i], step);
+            if (step < strip_threads) sums[i] += other;
+        }
+        partial_sums[i][thread] = sums[i];
     }
     barrier();
 
-    const uint rows = min(kRows, args.rows - gl_WorkGroupID.x * kRows);
-    const uint outputs = min(group_outputs, args.outputs - first_output);
-    for (uint job = thread; job < rows * outputs; job += kThreads) {
-        const uint index = job / outputs, in_group = job % outputs;
-        const float result = finish(index, in_group, first_output + in_group);
+    const uint rows = min(kRows, args.rows - gl_WorkGroupID.x * kRows), first = thread / kOctet * strip_threads + thread % kOctet;
+    [[unroll]] for (uint i = 0; i < kRows; ++i) {
+        if (thread >= outputs || i >= rows) continue;
+        float result = add_slices(i, first) + biases.x;
+        if (kSecondFormat != 0) {
+            const float second = add_slices(i, kSideThreads + first) + biases.y;
+            result = kForm == kGated ? activate(result, second, args.limits)
+                                     : result + (args.shared_gate != kNull ? sigmoid(shared_gate) * second : second);
+        }
+        result += residuals[i];
         if (args.target.kind == kFloats) {
-            Floats(vector_at(args.target, row_of(index), gl_WorkGroupID.z)).at[first_output + in_group] = result;
+            Floats(vector_at(args.target, row_of(i), gl_WorkGroupID.z)).at[ended] = result;
         } else {
-            results[index][in_group] = result;
+            results[i][thread] = result;
         }
     }
     if (args.target.kind == kFloats) return;
     barrier();
-    for (uint job = 4 * thread; job < rows * outputs; job += 4 * kThreads) {
-        const uint index = job / outputs, at = job % outputs;
-        store(args.target, vector_at(args.target, row_of(index), gl_WorkGroupID.z), first_output + at,
-              vec4(results[index][at], results[index][at + 1], results[index][at + 2], results[index][at + 3]));
+    [[dont_unroll]] for (uint i = 0, at = 4 * thread; i < rows && at < outputs; ++i) {
+        store(args.target, vector_at(args.target, row_of(i), gl_WorkGroupID.z), first_output + at,
+              vec4(results[i][at], results[i][at + 1], results[i][at + 2], results[i][at + 3]));
     }
 }

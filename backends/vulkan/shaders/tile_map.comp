@@ -8,12 +8,23 @@ ARRAY(ExpertTiles, ExpertTile, 16);
 
 shared uint counts[kMostExperts], next_pair[kMostExperts], used_tiles;
 
+// Loads of a batch are in flight together. Pairs past the end repeat the last.
+const uint kBatch = 8;
+
+void load_experts(uint first, out uint experts[kBatch]) {
+    [[unroll]] for (uint i = 0; i < kBatch; ++i) experts[i] = Routes(args.routes).at[min(first + i * kThreads, args.pair_count - 1)].expert;
+}
+
 void main() {
     const uint thread = thread_index();
+    uint experts[kBatch];
     for (uint expert = thread; expert < args.experts; expert += kThreads) counts[expert] = 0;
     barrier();
-    for (uint pair = thread; pair < args.pair_count; pair += kThreads) {
-        atomicAdd(counts[Routes(args.routes).at[pair].expert], 1);
+    for (uint first = thread; first < args.pair_count; first += kBatch * kThreads) {
+        load_experts(first, experts);
+        [[unroll]] for (uint i = 0; i < kBatch; ++i) {
+            if (first + i * kThreads < args.pair_count) atomicAdd(counts[experts[i]], 1);
+        }
     }
     barrier();
     for (uint expert = thread; expert < args.experts; expert += kThreads) {
@@ -32,7 +43,11 @@ void main() {
     for (uint tile = used_tiles + thread; tile < args.tile_count; tile += kThreads) {
         ExpertTiles(args.tiles).at[tile] = ExpertTile(0, 0, 0, 0);
     }
-    for (uint pair = thread; pair < args.pair_count; pair += kThreads) {
-        Words(args.pairs).at[atomicAdd(next_pair[Routes(args.routes).at[pair].expert], 1)] = pair;
+    for (uint first = thread; first < args.pair_count; first += kBatch * kThreads) {
+        load_experts(first, experts);
+        [[unroll]] for (uint i = 0; i < kBatch; ++i) {
+            const uint pair = first + i * kThreads;
+            if (pair < args.pair_count) Words(args.pairs).at[atomicAdd(next_pair[experts[i]], 1)] = pair;
+        }
     }
 }

@@ -1,7 +1,8 @@
 // Y = X W^T for many rows, in F32 arithmetic.
 //
 // A workgroup of 128 takes 64 rows by 64 outputs, a block of columns at a time. Half of its threads
-// decode a block of weights each and half fetch one of inputs; then each sums 8 rows by 4 outputs.
+// decode a block of weights each and half fetch one of inputs, while each sums 8 rows by 4 outputs of
+// the block before.
 #version 460
 #include "common.glsl"
 
@@ -12,6 +13,21 @@ const uint kTileRows = kPlainTile;
 #include "wide_product.glsl"
 
 shared vec4 weights[kBlock / 4][kPlainTile], inputs[kBlock / 4][kPlainTile];
+
+vec4 fetched[kBlock / 4];
+
+void fetch(Address slab, uint matrix_row, Address vector, uint block) {
+    if (thread_index() < kPlainTile) {
+        const Tile tile = find_tile(kFormat, args.product.matrix, slab, matrix_row, block / TILE_BLOCKS(kFormat));
+        const Block decoded = decode(kFormat, tile, block % TILE_BLOCKS(kFormat), args.product.matrix.codebook);
+        [[unroll]] for (uint i = 0; i < kBlock / 4; ++i) fetched[i] = four_weights(kFormat, tile, decoded, i);
+        return;
+    }
+    [[unroll]] for (uint i = 0; i < kBlock / 4; ++i) {
+        const uint index = block * (kBlock / 4) + i;
+        fetched[i] = kKind == kFloats ? FloatQuads(vector).at[index] : from_halves(WordPairs(vector).at[index]);
+    }
+}
 
 void main() {
     const ExpertTile rows = find_rows();
@@ -27,19 +43,9 @@ void main() {
 
     vec4 sums[8];
     [[unroll]] for (uint i = 0; i < 8; ++i) sums[i] = vec4(0);
-    for (uint block = 0; block < matrix.blocks; ++block) {
-        if (thread < kPlainTile) {
-            const Tile tile = find_tile(kFormat, matrix, slab.tiles, matrix_row, block / TILE_BLOCKS(kFormat));
-            const Block decoded = decode(kFormat, tile, block % TILE_BLOCKS(kFormat), matrix.codebook);
-            [[unroll]] for (uint i = 0; i < kBlock / 4; ++i) weights[i][own] = four_weights(kFormat, tile, decoded, i);
-        } else {
-            for (uint i = 0; i < kBlock / 4; ++i) {
-                const uint index = block * (kBlock / 4) + i;
-                inputs[i][own] = kKind == kFloats ? FloatQuads(vector).at[index] : from_halves(WordPairs(vector).at[index]);
-            }
-        }
-        barrier();
-        if (first_row < rows.count) {
+    for (uint block = 0; block <= matrix.blocks; ++block) {
+        fetch(slab.tiles, matrix_row, vector, min(block, matrix.blocks - 1));
+        if (block != 0 && first_row < rows.count) {
             [[dont_unroll]] for (uint step = 0; step < kBlock / 4; ++step) {
                 vec4 four[4];
                 [[unroll]] for (uint j = 0; j < 4; ++j) four[j] = weights[step][16 * j + quad_index];
@@ -50,13 +56,21 @@ void main() {
             }
         }
         barrier();
+        if (block == matrix.blocks) break;
+        [[unroll]] for (uint i = 0; i < kBlock / 4; ++i) {
+            if (thread < kPlainTile) weights[i][own] = fetched[i]; else inputs[i][own] = fetched[i];
+        }
+        barrier();
     }
+    const uint column = first_output + 4 * quad_index;
+    if (column >= args.outputs) return;
     // Each thread reads back its own, so that the epilogue's code stands once.
     [[unroll]] for (uint i = 0; i < 8; ++i) {
         if (thread < kPlainTile) weights[i][own] = sums[i]; else inputs[i][own] = sums[i];
     }
     [[dont_unroll]] for (uint i = 0; i < 8 && first_row + i < rows.count; ++i) {
         const vec4 sum = thread < kPlainTile ? weights[i][own] : inputs[i][own];
-        finish(first_row + i, first_output + 4 * quad_index, slab.factor * sum);
+        const vec4 result = with_stored_gates(with_bias(slab.factor * sum, matrix, column), first_row + i, column);
+        store_outputs(first_row + i, column, result + load_outputs(residual_in_tile(first_row + i), column));
     }
 }

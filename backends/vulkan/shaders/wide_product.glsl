@@ -26,28 +26,41 @@ Address vector_in_tile(Vectors vectors, uint index) {
     return vector_at(vectors, places[index].x, places[index].y);
 }
 
-// Four outputs of one row. With `gates` this is the up product, and the gate's has been stored.
-void finish(uint index, uint column, vec4 sums) {
-    if (column >= args.outputs) return;
+Address residual_in_tile(uint index) {
+    return args.residual != kNull ? args.residual + uint64_t(places[index].x) * args.outputs * 4 : kNull;
+}
+
+// These take four outputs of one row, of which the last ones may be missing.
+
+vec4 load_outputs(Address vector, uint column) {
+    if (vector == kNull) return vec4(0);
+    if (args.outputs % 4 == 0) return load_floats(vector, column);
+    const uvec4 columns = min(column + uvec4(0, 1, 2, 3), args.outputs - 1);
+    return vec4(Floats(vector).at[columns.x], Floats(vector).at[columns.y], Floats(vector).at[columns.z], Floats(vector).at[columns.w]);
+}
+
+vec4 with_bias(vec4 sums, Matrix matrix, uint column) {
+    return sums + load_outputs(matrix.bias, column);
+}
+
+vec4 activate(vec4 gates, vec4 ups) {
+    [[unroll]] for (uint i = 0; i < 4; ++i) ups[i] = activate(gates[i], ups[i], args.limits);
+    return ups;
+}
+
+vec4 with_stored_gates(vec4 sums, uint index, uint column) {
+    return args.gates.at != kNull ? activate(load_floats(vector_in_tile(args.gates, index), column), sums) : sums;
+}
+
+void store_outputs(uint index, uint column, vec4 results) {
     const Address target = vector_in_tile(args.target, index);
-    const Address bias = args.product.matrix.bias;
-    const Address residual = args.residual + uint64_t(places[index].x) * args.outputs * 4;
     if (args.outputs % 4 != 0) {
-        for (uint i = column; i < min(column + 4, args.outputs); ++i) {
-            const float sum = sums[i - column] + (bias != kNull ? Floats(bias).at[i] : 0);
-            Floats(target).at[i] = sum + (args.residual != kNull ? Floats(residual).at[i] : 0);
+        [[unroll]] for (uint i = 0; i < 4; ++i) {
+            if (column + i < args.outputs) Floats(target).at[column + i] = results[i];
         }
-        return;
-    }
-    if (bias != kNull) sums += load_floats(bias, column);
-    if (args.gates.at != kNull) {
-        const vec4 gates = load_floats(vector_in_tile(args.gates, index), column);
-        [[unroll]] for (uint i = 0; i < 4; ++i) sums[i] = activate(gates[i], sums[i], args.limits);
-    }
-    if (args.residual != kNull) sums += load_floats(residual, column);
-    if (args.target.kind == kFloats) {
-        FloatQuads(target).at[column / 4] = sums;
+    } else if (args.target.kind == kFloats) {
+        FloatQuads(target).at[column / 4] = results;
     } else {
-        WordPairs(target).at[column / 4] = to_halves(sums);
+        WordPairs(target).at[column / 4] = to_halves(results);
     }
 }
