@@ -29,6 +29,8 @@ typedef struct si_device {
     char unusable[256]; /* the reason, or empty */
     uint64_t total_bytes, free_bytes;
     si_device_kind kind;
+    /* An upper estimate of what the driver takes for a process: its context, code and graphs. */
+    uint64_t driver_bytes;
 } si_device;
 
 typedef struct si_traits {

@@ -26,7 +26,7 @@ Program::Program(const si_model_desc& description, Purpose purpose)
     : desc(description),
       choice(choose_kernels(desc.kernels, wants_amx(desc, purpose))),
       kernels(choice.kernels),
-      workers(desc.threads != 0 ? desc.threads : usable_cores()),
+      workers(threads_or_cores(desc.threads)),
       state(desc),
       interleaved(choose_interleaved(desc, most_interleaved_bytes(kernels))) {
     if (desc.device != 0) fail(SI_INVALID_ARGUMENT, "there is no CPU device ", desc.device);

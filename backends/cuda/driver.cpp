@@ -16,6 +16,8 @@ using gpu::Image;
 using gpu::Resource;
 
 constexpr int kPortableFrom = 80;
+// A context has a stack for each thread that the card can hold. The rest is as measured on Hopper.
+constexpr uint64_t kThreadStackBytes = 1024, kContextBytes = 320 << 20;
 
 class Device {
 public:
@@ -274,6 +276,10 @@ void describe(const Api& api, uint32_t index, si_device& description) {
     Context(api, device).call("measuring memory", api.cuMemGetInfo, &free_bytes, &total_bytes);
     description.free_bytes = free_bytes;
     description.total_bytes = total_bytes;
+    description.driver_bytes =
+        kContextBytes + kThreadStackBytes *
+                            device.attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT) *
+                            device.attribute(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR);
 }
 
 }  // namespace

@@ -8,9 +8,7 @@
 namespace sparkinfer::gpu {
 
 WeightLoader::WeightLoader(Driver& driver, const Operands& operands)
-    : driver_(driver),
-      operands_(operands),
-      threads_(operands.desc.threads != 0 ? operands.desc.threads : usable_cores()) {
+    : driver_(driver), operands_(operands), threads_(threads_or_cores(operands.desc.threads)) {
     if (operands.memory.streamed_bytes != 0) pool_.emplace(std::min(threads_, 16U));
     for (Buffer& buffer : buffers_) {
         buffer = {driver.allocate_pinned(operands.memory.workspace.upload.bytes),

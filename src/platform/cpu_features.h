@@ -24,6 +24,11 @@ std::string cpu_name();
 // one core share its vector units and its path to memory, so they count once.
 uint32_t usable_cores();
 
+// A count of threads as the config has it.
+inline uint32_t threads_or_cores(uint32_t threads) {
+    return threads != 0 ? threads : usable_cores();
+}
+
 struct HostMemory {
     uint64_t total_bytes = 0, available_bytes = 0;
 };

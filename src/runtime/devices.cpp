@@ -54,6 +54,7 @@ std::vector<Device> siblings_of(Device device) {
         device.unusable = found.unusable;
         device.total_bytes = found.total_bytes;
         device.free_bytes = found.free_bytes;
+        device.driver_bytes = found.driver_bytes;
         device.kind = found.kind;
         devices.push_back(device);
     }
@@ -67,6 +68,7 @@ std::vector<Device> devices_of(BackendKind backend, const Settings& settings) {
         open_backend(device, settings);
         return siblings_of(device);
     } catch (const Error& failure) {
+        if (backend == BackendKind::kCpu) throw;
         device.table = nullptr;
         device.unusable = failure.what();
         return {device};
@@ -182,9 +184,10 @@ std::vector<Device> with_other_devices(const Device& first, Settings settings) {
         settings.devices = {index};
         Device& device = devices.emplace_back(pick(siblings, settings));
         device.free_bytes /= std::ranges::count(wanted, index);
-        if (settings.split == SplitKind::kTensor && device.name != first.name) {
-            fail(SI_INVALID_ARGUMENT, "ranks need devices of one kind, not ", first.name, " and ",
-                 device.name);
+        device.driver_bytes /= std::ranges::count(wanted, index);
+        if (settings.split == SplitKind::kTensor && device.name != devices[0].name) {
+            fail(SI_INVALID_ARGUMENT, "ranks need devices of one kind, not ", devices[0].name,
+                 " and ", device.name);
         }
     }
     return devices;

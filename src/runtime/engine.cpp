@@ -94,8 +94,12 @@ void Engine::load_weights(const Settings& settings) {
     if (const ModelDescription* drafter = model_of(draft_weights_)) {
         list(drafting_.model(), *drafter, placement_.drafter().desc);
     }
+    // A weight is in memory twice while it is copied, so the large ones go while there is room.
+    std::ranges::stable_sort(wanted, std::greater{}, [](const Wanted& each) {
+        return weight_bytes((*each.table)[each.index]);
+    });
 
-    const uint32_t threads = settings.threads != 0 ? settings.threads : usable_cores();
+    const uint32_t threads = threads_or_cores(settings.threads);
     const auto report_progress = [&] {
         if (!settings.progress(done, total)) fail(SI_CANCELLED, "loading was cancelled");
     };

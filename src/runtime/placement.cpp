@@ -92,8 +92,9 @@ si_memory Placement::memory() const {
 }
 
 uint64_t Placement::device_bytes(uint64_t sequences) const {
-    const si_memory sum = memory();
-    return sum.weight_bytes + sum.scratch_bytes + sequences * sum.sequence_bytes;
+    uint64_t sum = 0;
+    for (size_t i = 0; i < arrangement().devices; ++i) sum += arrangement().bytes_on(i, sequences);
+    return sum;
 }
 
 uint64_t Placement::fullest_device_bytes(uint64_t sequences) const {

@@ -15,6 +15,8 @@ extern "C" const si_backend* sparkinfer_backend(uint32_t version);
 namespace sparkinfer {
 namespace {
 
+constexpr uint64_t kDriverBytes = 5000;
+
 constexpr uint32_t kDevices = 4;
 
 struct Ledger {
@@ -106,15 +108,17 @@ void check_plan_is_peak(const std::string& name, Settings settings) {
     CHECK(allocations() == before);
     const Arrangement& arrangement = engine->placement().arrangement();
     for (size_t i = 0; i < arrangement.devices; ++i) {
-        CHECK(ledgers()[i].peak == arrangement.bytes_on(i, 2));
-        if (settings.memory_budget != 0) CHECK(ledgers()[i].peak <= settings.memory_budget);
+        CHECK(ledgers()[i].peak + kDriverBytes == arrangement.bytes_on(i, 2));
+        if (settings.memory_budget != 0)
+            CHECK(ledgers()[i].peak + kDriverBytes <= settings.memory_budget);
     }
 }
 
 }  // namespace
 
 std::vector<si_device> gpu::find_devices() {
-    si_device device{{}, {}, uint64_t{1} << 30, uint64_t{1} << 30, SI_DEVICE_DISCRETE};
+    si_device device{{},          {}, uint64_t{1} << 30, uint64_t{1} << 30, SI_DEVICE_DISCRETE,
+                     kDriverBytes};
     copy_text(device.name, "counting");
     std::vector<si_device> devices(kDevices, device);
     return devices;
@@ -131,8 +135,8 @@ TEST_CASE("the plan is the peak of what is allocated, and passes allocate nothin
         check_plan_is_peak(name, settings);
         const si_memory whole = load(name, settings)->placement().memory();
         for (const uint64_t eighths : {6, 3}) {
-            settings.memory_budget =
-                whole.scratch_bytes + 2 * whole.sequence_bytes + whole.weight_bytes * eighths / 8;
+            settings.memory_budget = kDriverBytes + whole.scratch_bytes + 2 * whole.sequence_bytes +
+                                     whole.weight_bytes * eighths / 8;
             check_plan_is_peak(name, settings);
         }
         check_plan_is_peak(name, on_devices({0, 1}, SplitKind::kLayers));

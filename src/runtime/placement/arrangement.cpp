@@ -123,7 +123,7 @@ Arranger::Arranger(const ModelDescription& model, const DraftWeights& drafter,
         ranks_.push_back(share_of(model, rank, count));
     }
     if (settings.split == SplitKind::kTensor) {
-        base_.threads = std::max((base_.threads != 0 ? base_.threads : usable_cores()) / count, 1U);
+        base_.threads = std::max(threads_or_cores(base_.threads) / count, 1U);
     }
     if ((base_.paths & SI_PATH_MOE_PREPARED_A8W4) == 0) return;
     const ModelDescription& own = has_ranks() ? ranks_[0].model : model;

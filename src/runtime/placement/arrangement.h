@@ -63,7 +63,8 @@ struct Arrangement {
 
     [[nodiscard]] bool has_drafter(size_t part) const { return part == 0 || has_ranks; }
     [[nodiscard]] uint64_t bytes_on(size_t part, uint64_t sequences) const {
-        return parts[part].bytes(sequences) + (has_drafter(part) ? drafter.bytes(sequences) : 0);
+        return parts[part].device.driver_bytes + parts[part].bytes(sequences) +
+               (has_drafter(part) ? drafter.bytes(sequences) : 0);
     }
     // Beside the devices' own memory, and without checkpoints.
     [[nodiscard]] uint64_t host_bytes(uint64_t sequences) const;

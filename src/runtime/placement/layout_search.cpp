@@ -9,8 +9,8 @@
 namespace sparkinfer {
 namespace {
 
-// Offloading fills a device to the brim, so it leaves this for the driver's code and graphs.
-constexpr uint64_t kDriverBytes = uint64_t{256} << 20;
+// Offloading fills a device to the brim, so it leaves this for other programs to grow.
+constexpr uint64_t kSpareBytes = uint64_t{256} << 20;
 
 // The least number from `low` to `high` that passes the test, given that `high` does.
 template <class Test>
@@ -58,7 +58,9 @@ public:
 private:
     [[nodiscard]] uint64_t limit(size_t device, const Layout& layout) const {
         uint64_t bytes = devices_[device].free_bytes;
-        if (layout.offloads()) bytes -= std::min(kDriverBytes, bytes / 16);
+        if (layout.offloads()) bytes -= std::min(kSpareBytes, bytes / 16);
+        // The free memory was measured with the driver open.
+        bytes += devices_[device].driver_bytes;
         return settings_.memory_budget != 0 ? std::min(settings_.memory_budget, bytes) : bytes;
     }
 
