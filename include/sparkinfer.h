@@ -114,6 +114,10 @@ enum {
 /* Whether the CPU takes what does not fit on a GPU. */
 enum { SPARKINFER_OFFLOAD_AUTO = 0, SPARKINFER_OFFLOAD_NONE = 1 };
 
+/* How a model's files are read. A mapped file must not be changed in place while its model lives:
+ * see docs/limits.md. A copy takes as much host memory as the files, beyond the memory plan. */
+enum { SPARKINFER_FILE_ACCESS_MAP = 0, SPARKINFER_FILE_ACCESS_COPY = 1 };
+
 /* Kernel paths: bits of `enable_paths` and `disable_paths`. */
 enum {
     SPARKINFER_PATH_EPILOGUE_Q8 = 1 << 0,
@@ -169,7 +173,7 @@ typedef struct sparkinfer_config {
     void* progress_user;
     uint64_t checkpoint_budget; /* host bytes of recurrent state that a chat keeps; 0: 512 MiB */
     uint32_t draft_width;       /* rows of a speculative round, up to 16; 0: it adapts */
-    uint32_t reserved;
+    int32_t file_access;
     const char* cache_directory; /* where a backend may keep compiled pipelines; null: nowhere */
     uint64_t cache_directory_length;
     int32_t split;
@@ -239,7 +243,7 @@ typedef struct sparkinfer_memory_plan {
     uint32_t cpu_expert_layers;      /* whose experts, or dense feed-forward part, the CPU has */
     uint32_t cpu_layers;             /* that the CPU has whole */
     uint32_t reserved;
-    uint64_t device_bytes; /* of all devices */
+    uint64_t device_bytes; /* of all devices, with what their drivers take */
     uint64_t host_bytes;   /* besides: the CPU's share, and checkpoints */
     /* Of the one memory that falls short; zero if the model fits. */
     uint64_t needed_bytes;
@@ -268,7 +272,7 @@ typedef struct sparkinfer_model_info {
     int32_t backend;
     uint32_t vocabulary_size;
     uint32_t context_length;
-    uint64_t device_bytes; /* weights, scratch, and the state of one context or chat */
+    uint64_t device_bytes; /* as in the memory plan, for one context or chat */
     uint64_t host_bytes;
     const char* architecture;
     uint64_t architecture_length;

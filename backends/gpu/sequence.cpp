@@ -17,7 +17,8 @@ struct Range {
 
 // A window takes the same room at every length. It starts at a whole step of keys, since kernels
 // read such steps.
-void add_window(const CachePlan& plan, uint32_t length, std::vector<Range>& ranges) {
+template <class Visit>
+void visit_window(const CachePlan& plan, uint32_t length, const Visit& visit) {
     const Cache& cache = plan.cache;
     const uint64_t page_bytes = uint64_t{2} * cache.half_bytes,
                    room =
@@ -29,26 +30,25 @@ void add_window(const CachePlan& plan, uint32_t length, std::vector<Range>& rang
     for (uint32_t head = 0; head < plan.kv_heads; ++head) {
         const uint64_t ring = cache.offset + head * cache.head_bytes,
                        ahead = (count - wrapped) * page_bytes;
-        ranges.push_back(
-            {ring + place * page_bytes, ahead, ahead, wrapped == 0 ? &cache : nullptr});
-        ranges.push_back({ring, wrapped * page_bytes, room * page_bytes - ahead,
-                          wrapped != 0 ? &cache : nullptr});
+        visit(Range{ring + place * page_bytes, ahead, ahead, wrapped == 0 ? &cache : nullptr});
+        visit(Range{ring, wrapped * page_bytes, room * page_bytes - ahead,
+                    wrapped != 0 ? &cache : nullptr});
     }
 }
 
-std::vector<Range> exported_ranges(const SequencePlan& plan, uint32_t state, uint32_t parts,
-                                   uint32_t length) {
-    std::vector<Range> ranges;
+template <class Visit>
+void visit_exported(const SequencePlan& plan, uint32_t state, uint32_t parts, uint32_t length,
+                    const Visit& visit) {
     const auto add = [&](uint64_t offset, uint64_t bytes, const Cache* ending = nullptr) {
-        ranges.push_back({offset, bytes, bytes, ending});
+        visit(Range{offset, bytes, bytes, ending});
     };
     if ((parts & SI_STATE_RECURRENT) != 0) {
         add(plan.states[state].offset, plan.states[state].bytes);
         for (const CachePlan& cache : plan.caches) {
-            if (cache.window != 0) add_window(cache, length, ranges);
+            if (cache.window != 0) visit_window(cache, length, visit);
         }
     }
-    if ((parts & SI_STATE_CACHE) == 0) return ranges;
+    if ((parts & SI_STATE_CACHE) == 0) return;
     add(plan.tokens.offset + sizeof(SequenceHeader), sizeof(int32_t) * length);
     for (const std::vector<CachePlan>* caches : {&plan.caches, &plan.latent_caches}) {
         for (const auto& [cache, kv_heads, window] : *caches) {
@@ -58,6 +58,13 @@ std::vector<Range> exported_ranges(const SequencePlan& plan, uint32_t state, uin
             }
         }
     }
+}
+
+std::vector<Range> exported_ranges(const SequencePlan& plan, uint32_t state, uint32_t parts,
+                                   uint32_t length) {
+    std::vector<Range> ranges;
+    visit_exported(plan, state, parts, length,
+                   [&](const Range& range) { ranges.push_back(range); });
     return ranges;
 }
 
@@ -82,9 +89,10 @@ void clear_keys_from(const Cache& cache, uint8_t* page, uint32_t first_key) {
 
 }  // namespace
 
+// It allocates nothing, since the backend's table gives it no way to fail.
 uint64_t state_bytes(const SequencePlan& plan, uint32_t parts, uint32_t length) {
     uint64_t total = 0;
-    for (const Range& range : exported_ranges(plan, 0, parts, length)) total += range.bytes;
+    visit_exported(plan, 0, parts, length, [&](const Range& range) { total += range.bytes; });
     return total;
 }
 

@@ -20,6 +20,8 @@ struct Model {
     uint32_t number;
     uint32_t steered = 0;  // of the pass that will wait for masks
     uint32_t steered_in_parts = 0;
+    // Listed once, since state_bytes has no way to fail.
+    std::vector<const Member*> holders = group().holders(number);
 
     [[nodiscard]] Group& group() const { return *shared->group; }
     [[nodiscard]] const si_backend& table() const { return group().leader().table(); }
@@ -62,7 +64,7 @@ uint64_t bytes_held(const Member& holder, uint32_t model, uint32_t parts, uint32
 uint64_t state_bytes(const si_model* handle, uint32_t parts, uint32_t length) {
     const Model& model = unwrap(handle);
     uint64_t total = token_bytes(parts, length);
-    for (const Member* holder : model.group().holders(model.number)) {
+    for (const Member* holder : model.holders) {
         total += bytes_held(*holder, model.number, parts, length) - token_bytes(parts, length);
     }
     return total;
@@ -71,7 +73,7 @@ uint64_t state_bytes(const si_model* handle, uint32_t parts, uint32_t length) {
 void move_state(const Sequence& sequence, Verb verb, uint32_t parts, uint32_t length,
                 std::byte* whole) {
     const Model& model = sequence.model;
-    const std::vector<const Member*> holders = model.group().holders(model.number);
+    const std::vector<const Member*>& holders = model.holders;
     const uint64_t tokens = token_bytes(parts, length);
     const bool in_place = holders.size() == 1 || tokens == 0;
     std::vector<std::vector<std::byte>> copies;

@@ -14,6 +14,7 @@ type Config struct {
 	Devices          []int // indices within the backend; none means its best device
 	Split            Split
 	Offload          Offload
+	FileAccess       FileAccess
 	Chats            int           // the chats and contexts that memory is planned for
 	RankTimeout      time.Duration // how long an MPI rank waits for the others
 	Kernels          Kernels
@@ -56,6 +57,7 @@ func (c *Config) with(body func(*C.sparkinfer_config, *logSink) error) error {
 	config.devices = pinned[C.uint32_t](&a, devices)
 	config.device_count = a.uint32(len(devices), "the number of devices")
 	config.split = C.int32_t(c.Split)
+	config.file_access = C.int32_t(c.FileAccess)
 	config.offload = C.int32_t(c.Offload)
 	config.chats = a.uint32(c.Chats, "Chats")
 	config.rank_timeout_ms = a.uint32(int(c.RankTimeout.Milliseconds()), "RankTimeout")

@@ -46,6 +46,14 @@ const (
 	SplitMPI    Split = C.SPARKINFER_SPLIT_MPI
 )
 
+// FileAccess says how a model's files are read. A mapped file must not be changed in place.
+type FileAccess int32
+
+const (
+	FileAccessMap  FileAccess = C.SPARKINFER_FILE_ACCESS_MAP
+	FileAccessCopy FileAccess = C.SPARKINFER_FILE_ACCESS_COPY
+)
+
 // Offload says whether the CPU takes what does not fit on a GPU.
 type Offload int32
 

@@ -22,7 +22,7 @@ type ModelInfo struct {
 	Device         string
 	VocabularySize int
 	ContextLength  int
-	DeviceBytes    uint64 // weights, scratch, and the state of one context or chat
+	DeviceBytes    uint64 // as in the memory plan, for one context or chat
 	HostBytes      uint64
 }
 

@@ -162,6 +162,9 @@ void add_model_flags(CLI::App& command, ModelOptions& model) {
                  "Tokens of context (default: the model's, up to 8192)");
     flags.size("--memory", config.memory_budget,
                "The memory to stay within on each device, as 12G");
+    flags.choice("--file-access", config.file_access,
+                 {{"map", SPARKINFER_FILE_ACCESS_MAP}, {"copy", SPARKINFER_FILE_ACCESS_COPY}},
+                 "Map the model's files, or copy them so that they may change (default map)");
     flags.choice("--offload", config.offload,
                  {{"auto", SPARKINFER_OFFLOAD_AUTO}, {"none", SPARKINFER_OFFLOAD_NONE}},
                  "Whether the CPU takes what does not fit on a GPU (default auto)");

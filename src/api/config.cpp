@@ -91,6 +91,7 @@ Settings read_config(const sparkinfer_config* given) {
     settings.quantise = read_quantize(config.quantize);
     settings.paths = resolve_paths(config.enable_paths, config.disable_paths);
     read_draft(config, settings);
+    settings.file_access = enum_argument(config.file_access, FileAccess::kCopy, "file access");
     settings.vocabulary_only = config.vocabulary_only != 0;
     if (config.module_directory != nullptr) {
         settings.module_directory = path_argument(

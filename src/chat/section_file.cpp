@@ -2,6 +2,7 @@
 
 #include <xxhash.h>
 #include <zstd.h>
+#include <zstd_errors.h>
 
 #include <algorithm>
 #include <memory>
@@ -47,8 +48,13 @@ size_t table_end(size_t sections) {
     return kHeaderBytes + sections * kEntryBytes + sizeof(uint64_t);
 }
 
+bool has_failed(size_t result) {
+    if (ZSTD_getErrorCode(result) == ZSTD_error_memory_allocation) throw std::bad_alloc();
+    return ZSTD_isError(result) != 0;
+}
+
 size_t require_compressed(size_t result) {
-    if (ZSTD_isError(result) != 0) {
+    if (has_failed(result)) {
         fail(SI_INTERNAL, "cannot compress the chat: ", ZSTD_getErrorName(result));
     }
     return result;
@@ -186,7 +192,7 @@ void SectionFile::read(const Section& section, std::span<std::byte> target) cons
         while (input.pos < input.size) {
             const size_t before = input.pos + output.pos;
             unfinished = ZSTD_decompressStream(decompressor.get(), &output, &input);
-            if (ZSTD_isError(unfinished) != 0 || input.pos + output.pos == before) fail_to_unpack();
+            if (has_failed(unfinished) || input.pos + output.pos == before) fail_to_unpack();
         }
     });
     if (unfinished != 0 || output.pos != target.size()) fail_to_unpack();

@@ -213,8 +213,8 @@ private:
 };
 
 // Adds the file and its tensors to `gguf`.
-GgufMetadata add_file(Gguf& gguf, const std::string& path) {
-    const MappedFile& file = gguf.files.emplace_back(path);
+GgufMetadata add_file(Gguf& gguf, const std::string& path, FileAccess access) {
+    const MappedFile& file = gguf.files.emplace_back(path, access);
     GgufMetadata metadata;
     try {
         Parser(file.bytes()).parse(metadata, gguf.tensors);
@@ -229,7 +229,7 @@ std::string shard_suffix(int64_t index, int64_t count) {
     return concat("-", padded(index + 1), "-of-", padded(count), ".gguf");
 }
 
-void add_other_shards(Gguf& gguf, const std::string& path, int64_t count) {
+void add_other_shards(Gguf& gguf, const std::string& path, int64_t count, FileAccess access) {
     const std::string first = shard_suffix(0, count);
     if (const int64_t index = gguf.metadata.integer("split.no"); index != 0) {
         fail(SI_BAD_MODEL, "'", path, "' is not the first shard ('split.no' is ", index,
@@ -245,7 +245,7 @@ void add_other_shards(Gguf& gguf, const std::string& path, int64_t count) {
         if (!is_file(shard)) {
             fail(SI_IO, "shard ", index + 1, " of ", count, " is missing: '", shard, "'");
         }
-        const GgufMetadata metadata = add_file(gguf, shard);
+        const GgufMetadata metadata = add_file(gguf, shard, access);
         for (const auto& [key, wanted] : {std::pair{"split.no", index}, {"split.count", count}}) {
             if (metadata.integer(key, -1) != wanted) {
                 fail(SI_BAD_MODEL, "'", shard, "' is the wrong shard: its '", key, "' is not ",
@@ -262,15 +262,15 @@ void add_other_shards(Gguf& gguf, const std::string& path, int64_t count) {
 
 }  // namespace
 
-Gguf open_gguf(const std::string& path) {
+Gguf open_gguf(const std::string& path, FileAccess access) {
     Gguf gguf;
-    gguf.metadata = add_file(gguf, path);
+    gguf.metadata = add_file(gguf, path, access);
     // A file merged from shards keeps the key, with the value 0.
     const int64_t count = gguf.metadata.integer("split.count", 1);
     if (count < 0 || count > UINT16_MAX) {
         fail(SI_BAD_MODEL, "'", path, "': 'split.count' is ", count, ", outside 0 to 65535");
     }
-    if (count > 1) add_other_shards(gguf, path, count);
+    if (count > 1) add_other_shards(gguf, path, count, access);
     return gguf;
 }
 

@@ -78,6 +78,6 @@ struct Gguf {
 };
 
 // Opens a file, or all the shards of a split file given its first.
-Gguf open_gguf(const std::string& path);
+Gguf open_gguf(const std::string& path, FileAccess access = FileAccess::kMap);
 
 }  // namespace sparkinfer

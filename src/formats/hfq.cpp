@@ -2,12 +2,12 @@
 
 #include <algorithm>
 #include <cstring>
-#include <nlohmann/json.hpp>
 #include <utility>
 
 #include "formats/blocks.h"
 #include "formats/diagnose.h"
 #include "formats/json_file.h"
+#include "formats/json_tree.h"
 #include "platform/error.h"
 
 namespace sparkinfer {
@@ -65,7 +65,8 @@ public:
         if (data_ > file_.size()) reject_cut_off();
         header_end_ = data_;
         position_ = metadata_offset;
-        hfq.metadata = std::make_shared<const nlohmann::json>(metadata());
+        const auto tree = std::make_shared<const JsonTree>(metadata());
+        hfq.metadata = {tree, &**tree};
         if (const auto again = read<uint32_t>(); again != count) {
             reject(SI_BAD_MODEL, "the file is damaged: its header counts ", count,
                    " tensors, and its index ", again);
@@ -96,7 +97,7 @@ private:
     }
 
     // Nothing records the JSON's length: it ends at its matching brace.
-    nlohmann::json metadata() {
+    JsonTree metadata() {
         const uint64_t begin = position_;
         bool in_string = false;
         int64_t depth = 0;
@@ -106,12 +107,12 @@ private:
             if (letter == '"') in_string = !in_string;
             if (!in_string) depth += int{letter == '{'} - int{letter == '}'};
         } while (depth > 0);
-        nlohmann::json root = parse_json_object(file_.subspan(begin, position_ - begin), path_);
-        if (root.contains("gguf_meta")) {
+        JsonTree root = parse_json_object(file_.subspan(begin, position_ - begin), path_);
+        if (root->contains("gguf_meta")) {
             reject(SI_UNSUPPORTED, "HFQ files converted from GGUF (with 'gguf_meta') are not ",
                    "supported; use the GGUF file");
         }
-        if (!root["config"].is_object())
+        if (!root->contains("config") || !root->at("config").is_object())
             reject(SI_BAD_MODEL, "the metadata has no 'config' object");
         return root;
     }
@@ -175,8 +176,8 @@ bool is_hfq(const std::string& path) {
            start == kMagic;
 }
 
-Hfq open_hfq(const std::string& path) {
-    Hfq hfq = {MappedFile(path), nullptr, {}};
+Hfq open_hfq(const std::string& path, FileAccess access) {
+    Hfq hfq = {MappedFile(path, access), nullptr, {}};
     Parser(hfq.file).parse(hfq);
     return hfq;
 }

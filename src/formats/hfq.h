@@ -18,6 +18,6 @@ struct Hfq {
 
 // By the file's first bytes, whatever its name.
 bool is_hfq(const std::string& path);
-Hfq open_hfq(const std::string& path);
+Hfq open_hfq(const std::string& path, FileAccess access);
 
 }  // namespace sparkinfer

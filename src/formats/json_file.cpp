@@ -1,57 +1,53 @@
 #include "formats/json_file.h"
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
 #include "formats/diagnose.h"
+#include "formats/json_tree.h"
 #include "platform/error.h"
-#include "platform/file.h"
 
 namespace sparkinfer {
 namespace {
 
-template <class... Parts>
-[[noreturn]] void reject(const std::string& path, const Parts&... parts) {
-    fail(SI_BAD_MODEL, "'", path, "': ", parts...);
+void require_short(uint64_t bytes, const std::string& path) {
+    constexpr uint64_t kLongest = 100'000'000;  // the safetensors format's own limit
+    if (bytes > kLongest) {
+        reject_json(path, concat(bytes, " bytes of text are above the limit of ", kLongest));
+    }
 }
 
 }  // namespace
 
-nlohmann::json parse_json_object(std::span<const uint8_t> bytes, const std::string& path) {
+JsonTree parse_json_object(std::span<const uint8_t> bytes, const std::string& path) {
     const std::string_view text = checked_json_text(bytes, path);
-    nlohmann::json value;
-    try {
-        value = nlohmann::json::parse(text);
-    } catch (const nlohmann::json::parse_error& error) {
-        reject_json(path, text, error.byte, error.what());
-    } catch (const nlohmann::json::out_of_range&) {
-        reject(path, "the JSON holds a number that is too large");
-    }
-    if (!value.is_object()) reject(path, "the JSON is not an object");
-    return value;
+    JsonBuilder builder(path, text);
+    nlohmann::json::sax_parse(text.begin(), text.end(), &builder);
+    return std::move(builder).take();
 }
 
-nlohmann::json read_json_object(const std::string& path) {
-    return parse_json_object(MappedFile(path).bytes(), path);
+JsonTree read_json_object(const std::string& path) {
+    return parse_json_object(read_text_file(path).bytes(), path);
 }
 
 std::string_view checked_json_text(std::span<const uint8_t> bytes, const std::string& path) {
-    constexpr size_t kLongest = 100'000'000;  // the safetensors format's own limit
     if (const std::string_view stray = identify_stray_file(bytes); !stray.empty()) {
-        reject(path, "not JSON: it is ", stray);
+        reject_json(path, concat("not JSON: it is ", stray));
     }
-    if (bytes.size() > kLongest) reject(path, bytes.size(), " bytes of JSON are too many");
+    require_short(bytes.size(), path);
     if (bytes.size() >= 2 && std::min(bytes[0], bytes[1]) >= 0xFE) {
-        reject(path, "the text is UTF-16; save it as UTF-8");
+        reject_json(path, "the text is UTF-16; save it as UTF-8");
     }
     // The parser skips a byte order mark.
     return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
 }
 
-void reject_json(const std::string& path, std::string_view text, size_t bytes_read,
-                 std::string_view message) {
-    reject(path, bytes_read > text.size() ? "the JSON is cut off at " : "invalid JSON at ",
-           describe_json_error(text, bytes_read, message));
+MappedFile read_text_file(const std::string& path) {
+    require_short(InputFile(path).size(), path);
+    return MappedFile(path, FileAccess::kCopy);
+}
+
+void reject_json(const std::string& path, std::string_view reason) {
+    fail(SI_BAD_MODEL, "'", path, "': ", reason);
 }
 
 std::string describe_json_error(std::string_view text, size_t bytes_read,

@@ -3,21 +3,25 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <nlohmann/json_fwd.hpp>
 #include <span>
 #include <string>
 #include <string_view>
 
+#include "platform/file.h"
+
 namespace sparkinfer {
 
-// Anything but an object throws Error(SI_BAD_MODEL), naming `path`. A byte order mark is skipped.
-nlohmann::json parse_json_object(std::span<const uint8_t> bytes, const std::string& path);
-nlohmann::json read_json_object(const std::string& path);
+class JsonTree;
 
-// The two ends of parse_json_object, for a reader that takes the parser's events itself.
+// Anything but an object throws Error(SI_BAD_MODEL), naming `path`. A byte order mark is skipped.
+JsonTree parse_json_object(std::span<const uint8_t> bytes, const std::string& path);
+JsonTree read_json_object(const std::string& path);
+
+// For a reader that takes the parser's events itself.
 std::string_view checked_json_text(std::span<const uint8_t> bytes, const std::string& path);
-[[noreturn]] void reject_json(const std::string& path, std::string_view text, size_t bytes_read,
-                              std::string_view message);
+// The bytes of a file that is not too long to be such a text.
+MappedFile read_text_file(const std::string& path);
+[[noreturn]] void reject_json(const std::string& path, std::string_view reason);
 
 // "line 3, column 7: unexpected ']'", from the parser's count of bytes read and its message.
 std::string describe_json_error(std::string_view text, size_t bytes_read, std::string_view message);

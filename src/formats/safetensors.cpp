@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <cstring>
-#include <nlohmann/json.hpp>
 
 #include "formats/blocks.h"
 #include "formats/diagnose.h"
 #include "formats/json_file.h"
+#include "formats/json_tree.h"
 #include "platform/error.h"
 
 namespace sparkinfer {
@@ -87,9 +87,9 @@ TensorMap read_tensors(const MappedFile& file) {
         fail(SI_BAD_MODEL, "'", file.path(), "': the file is cut off or damaged: its header needs ",
              header_size, " bytes, but only ", rest.size(), " are left");
     }
-    const json header = parse_json_object(rest.first(header_size), file.path());
+    const JsonTree header = parse_json_object(rest.first(header_size), file.path());
     TensorMap tensors;
-    for (const auto& [name, record] : header.get_ref<const json::object_t&>()) {
+    for (const auto& [name, record] : header->get_ref<const json::object_t&>()) {
         if (name == "__metadata__") continue;
         tensors.emplace(name, read_record(name, record, file, rest.subspan(header_size)));
     }
@@ -103,10 +103,11 @@ bool stays_inside_folder(const std::string& name) {
            ("/" + name + "/").find("/../") == std::string::npos;
 }
 
-Safetensors open_shards(const std::string& directory, const std::string& index_path) {
-    const json index = read_json_object(index_path);
-    const auto weight_map = index.find("weight_map");
-    if (weight_map == index.end() || !weight_map->is_object()) {
+Safetensors open_shards(const std::string& directory, const std::string& index_path,
+                        FileAccess access) {
+    const JsonTree index = read_json_object(index_path);
+    const auto weight_map = index->find("weight_map");
+    if (weight_map == index->end() || !weight_map->is_object()) {
         fail(SI_BAD_MODEL, "'", index_path, "' has no 'weight_map' object");
     }
     Safetensors result;
@@ -127,7 +128,7 @@ Safetensors open_shards(const std::string& directory, const std::string& index_p
                 fail(SI_IO, "the shard '", path, "' is missing: '", index_path, "' places tensor ",
                      quote_name(name), " in it");
             }
-            shard->second = read_tensors(result.files.emplace_back(path));
+            shard->second = read_tensors(result.files.emplace_back(path, access));
         }
         if (!result.tensors.insert(shard->second.extract(name)).inserted) {
             fail(SI_BAD_MODEL, "tensor ", quote_name(name), " is missing from ",
@@ -139,15 +140,15 @@ Safetensors open_shards(const std::string& directory, const std::string& index_p
 
 }  // namespace
 
-Safetensors open_safetensors(const std::string& directory) {
+Safetensors open_safetensors(const std::string& directory, FileAccess access) {
     if (const std::string path = join_path(directory, "model.safetensors"); is_file(path)) {
         Safetensors result;
-        result.tensors = read_tensors(result.files.emplace_back(path));
+        result.tensors = read_tensors(result.files.emplace_back(path, access));
         return result;
     }
     if (const std::string path = join_path(directory, "model.safetensors.index.json");
         is_file(path)) {
-        return open_shards(directory, path);
+        return open_shards(directory, path, access);
     }
     if (is_file(join_path(directory, "pytorch_model.bin")) ||
         is_file(join_path(directory, "pytorch_model.bin.index.json"))) {

@@ -15,6 +15,6 @@ struct Safetensors {
 };
 
 // Opens a folder's model.safetensors, or else the shards in its model.safetensors.index.json.
-Safetensors open_safetensors(const std::string& directory);
+Safetensors open_safetensors(const std::string& directory, FileAccess access = FileAccess::kMap);
 
 }  // namespace sparkinfer

@@ -1,11 +1,11 @@
 // Checkpoints with Hugging Face's settings and names: folders and HFQ files.
 #include <algorithm>
-#include <nlohmann/json.hpp>
 #include <utility>
 
 #include "formats/diagnose.h"
 #include "formats/hfq.h"
 #include "formats/json_file.h"
+#include "formats/json_tree.h"
 #include "formats/safetensors.h"
 #include "models/checkpoint.h"
 #include "platform/error.h"
@@ -100,11 +100,13 @@ std::string model_name(std::string_view directory) {
 void add_quantisation(const json& config, const std::string& path, SettingMap& values) {
     const json* quantisation = find_object(config, "quantization_config", path);
     if (quantisation == nullptr) return;
-    const auto method = quantisation->find("quant_method");
-    if (method != quantisation->end() && method->is_string() && *method != "fp8" &&
-        *method != "compressed-tensors" && *method != "modelopt") {
-        fail(SI_UNSUPPORTED, "safetensors quantised by ", quote_name(method->get<std::string>()),
-             " are not supported; use an FP8, NVFP4 or unquantised checkpoint, or a GGUF file");
+    if (const auto found = quantisation->find("quant_method");
+        found != quantisation->end() && found->is_string()) {
+        const auto& method = found->get_ref<const std::string&>();
+        if (method != "fp8" && method != "compressed-tensors" && method != "modelopt") {
+            fail(SI_UNSUPPORTED, "safetensors quantised by ", quote_name(method),
+                 " are not supported; use an FP8, NVFP4 or unquantised checkpoint, or a GGUF file");
+        }
     }
     if (const json* transforms = find_object(*quantisation, "transform_config", path);
         transforms != nullptr && !transforms->empty()) {
@@ -115,9 +117,9 @@ void add_quantisation(const json& config, const std::string& path, SettingMap& v
     if (groups == nullptr) return;
     for (const json& group : *groups) {
         const json* weights = find_object(group, "weights", path);
-        if (weights == nullptr) continue;
-        const Setting tile = to_setting(weights->value("block_structure", json()));
-        if (std::holds_alternative<std::monostate>(tile)) continue;
+        if (weights == nullptr || !weights->contains("block_structure")) continue;
+        const Setting tile = to_setting(weights->at("block_structure"));
+        if (std::holds_alternative<OtherValue>(tile)) continue;
         if (values.emplace("quantization_config.weight_block_size", tile).first->second != tile) {
             fail(SI_UNSUPPORTED, "'", path, "': more than one 'block_structure' is not supported");
         }
@@ -156,11 +158,11 @@ void set_tensors(Checkpoint& checkpoint, std::shared_ptr<const TensorMap> tensor
 
 Checkpoint read_folder_config(const std::string& directory) {
     const std::string path = join_path(directory, "config.json");
-    return from_config(read_json_object(path), path, model_name(directory));
+    return from_config(*read_json_object(path), path, model_name(directory));
 }
 
-void open_folder_tensors(Checkpoint& checkpoint, const std::string& directory) {
-    const auto files = std::make_shared<const Safetensors>(open_safetensors(directory));
+void open_folder_tensors(Checkpoint& checkpoint, const std::string& directory, FileAccess access) {
+    const auto files = std::make_shared<const Safetensors>(open_safetensors(directory, access));
     set_tensors(checkpoint, {files, &files->tensors});
     checkpoint.supported_types = "F32, F16, BF16, F8_E4M3, and NVFP4 in U8";
 }

@@ -131,11 +131,12 @@ ModelDescription describe_model(const Checkpoint& checkpoint, const Architecture
 
 }  // namespace
 
-ModelSource::ModelSource(std::string path) : path_(std::move(path)) {
+ModelSource::ModelSource(std::string path, FileAccess access)
+    : path_(std::move(path)), access_(access) {
     if (!is_directory(path_) && is_hfq(path_)) {
-        hfq_ = std::make_shared<const Hfq>(open_hfq(path_));
+        hfq_ = std::make_shared<const Hfq>(open_hfq(path_, access));
     } else if (!is_directory(path_)) {
-        gguf_ = std::make_shared<const Gguf>(open_gguf(path_));
+        gguf_ = std::make_shared<const Gguf>(open_gguf(path_, access));
     } else if (!is_file(join_path(path_, "config.json")) &&
                !is_file(join_path(path_, "tokenizer.json"))) {
         fail(SI_BAD_MODEL, "the folder '", path_,
@@ -150,6 +151,10 @@ const GgufMetadata* ModelSource::metadata() const {
 Checkpoint ModelSource::open_checkpoint() const {
     if (gguf_) return gguf_checkpoint(gguf_, path_);
     return hfq_ ? hfq_checkpoint(hfq_) : read_folder_config(path_);
+}
+
+void ModelSource::open_tensors(Checkpoint& checkpoint) const {
+    if (!checkpoint.tensors) open_folder_tensors(checkpoint, path_, access_);
 }
 
 std::string ModelSource::architecture() const {
@@ -174,7 +179,7 @@ ModelDescription ModelSource::describe(std::optional<si_type> quantise) const {
     };
     refuse_if(is_block_drafter(checkpoint));
     const Architecture& architecture = supported_architecture(checkpoint);
-    if (!checkpoint.tensors) open_folder_tensors(checkpoint, path_);
+    open_tensors(checkpoint);
     if (checkpoint.tensors->empty()) {
         fail(SI_BAD_MODEL, "'", path_, "' holds no tensors, so it can serve as a vocabulary only");
     }

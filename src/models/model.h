@@ -125,7 +125,7 @@ struct Hfq;
 // headers and no more, so it also serves a model that is wanted for its vocabulary alone.
 class ModelSource {
 public:
-    explicit ModelSource(std::string path);
+    explicit ModelSource(std::string path, FileAccess access = FileAccess::kMap);
 
     [[nodiscard]] const std::string& path() const { return path_; }
     // Null unless it is GGUF. Lives as long as this source, or a description made from it.
@@ -138,11 +138,13 @@ public:
     // The result does not need the source to stay alive.
     [[nodiscard]] ModelDescription describe(std::optional<si_type> quantise = {}) const;
 
-    // A folder's has no tensors yet.
+    // A folder's has no tensors until they are opened too.
     [[nodiscard]] Checkpoint open_checkpoint() const;
+    void open_tensors(Checkpoint& checkpoint) const;
 
 private:
     std::string path_;
+    FileAccess access_;
     std::shared_ptr<const Gguf> gguf_;
     std::shared_ptr<const Hfq> hfq_;
 };

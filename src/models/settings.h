@@ -23,9 +23,17 @@ struct Name {
     }
 };
 
-// Booleans are numbers. The empty state is a value of a kind that no setting has.
-using Setting = std::variant<std::monostate, double, std::string, std::vector<double>,
-                             std::vector<std::string>>;
+// A value of a kind that no setting has. Without its member, GCC 12's variant takes itself never to
+// be empty, and then crashes when a copy of it runs out of memory.
+struct OtherValue {
+    std::string unused;
+
+    bool operator==(const OtherValue&) const = default;
+};
+
+// Booleans are numbers.
+using Setting =
+    std::variant<OtherValue, double, std::string, std::vector<double>, std::vector<std::string>>;
 using SettingMap = std::map<std::string, Setting, std::less<>>;
 
 // A value of the wrong kind or range, or a missing one that has no fallback, throws

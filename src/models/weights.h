@@ -2,7 +2,7 @@
 #pragma once
 
 #include <cstdint>
-#include <deque>
+#include <list>
 #include <map>
 #include <memory>
 #include <span>
@@ -63,7 +63,7 @@ public:
 
 private:
     std::shared_ptr<const void> files_;
-    std::deque<std::string> names_;
+    std::list<std::string> names_;  // a deque would allocate as it moves
     std::vector<si_weight> entries_;
     std::vector<WeightRecipe> recipes_;
     std::vector<WeightNote> notes_;

@@ -10,6 +10,7 @@
 #include <climits>
 #include <cstdio>
 #include <cstdlib>
+#include <memory>
 #include <system_error>
 #include <utility>
 
@@ -130,13 +131,22 @@ void ReplacingFile::commit() {
     if (entries >= 0) fsync(Descriptor(entries, "open", folder).number());
 }
 
-MappedFile::MappedFile(std::string path) : path_(std::move(path)) {
+MappedFile::MappedFile(std::string path, FileAccess access) : path_(std::move(path)) {
     const InputFile file(path_);
     const auto size = static_cast<size_t>(file.size());
     if (size == 0) return;
-    void* address = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.descriptor(), 0);
-    if (address == MAP_FAILED) fail_system("map", path_);
-    bytes_ = {static_cast<const uint8_t*>(address), size};
+    // A copy is shared memory, whose pages keep their contents when they are released.
+    const bool copies = access == FileAccess::kCopy;
+    void* address =
+        copies ? mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0)
+               : mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.descriptor(), 0);
+    if (address == MAP_FAILED) fail_system(copies ? "copy" : "map", path_);
+    const auto unmap = [size](void* pages) { munmap(pages, size); };
+    std::unique_ptr<void, decltype(unmap)> pages(address, unmap);
+    if (copies && file.read_at(0, {static_cast<std::byte*>(address), size}) != size) {
+        fail(SI_IO, "cannot read '", path_, "': it has become shorter");
+    }
+    bytes_ = {static_cast<const uint8_t*>(pages.release()), size};
 }
 
 MappedFile::MappedFile(MappedFile&& other) noexcept
@@ -153,7 +163,7 @@ MappedFile::~MappedFile() {
 }
 
 std::string read_file(const std::string& path) {
-    const MappedFile file(path);
+    const MappedFile file(path, FileAccess::kCopy);
     return {file.bytes().begin(), file.bytes().end()};
 }
 

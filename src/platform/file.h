@@ -59,10 +59,13 @@ private:
     Descriptor descriptor_;
 };
 
-// A whole regular file, mapped read-only. The bytes keep their address when the object moves.
+// Numbered as in the public config. A copy is safe from later changes to its file.
+enum class FileAccess : int32_t { kMap, kCopy };
+
+// A whole regular file, in read-only memory. The bytes keep their address when the object moves.
 class MappedFile {
 public:
-    explicit MappedFile(std::string path);
+    explicit MappedFile(std::string path, FileAccess access = FileAccess::kMap);
     MappedFile(MappedFile&& other) noexcept;
     MappedFile& operator=(MappedFile&& other) noexcept;
     MappedFile(const MappedFile&) = delete;

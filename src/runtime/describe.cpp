@@ -8,7 +8,38 @@
 namespace sparkinfer {
 namespace {
 
-using Json = nlohmann::ordered_json;
+// JSON as text. A tree would allocate as it is destroyed: see JsonTree.
+class Json {
+public:
+    template <class Scalar>
+    Json(const Scalar& value)  // names come from the model's file, and need not be UTF-8
+        : text_(nlohmann::json(value).dump(-1, ' ', false,
+                                           nlohmann::json::error_handler_t::replace)) {}
+
+    static Json array() { return with_text("[]"); }
+    static Json object(std::initializer_list<std::pair<const char*, Json>> members = {}) {
+        Json result = with_text("{}");
+        for (const auto& [key, value] : members) result.add(key, value);
+        return result;
+    }
+
+    void add(const Json& item) {
+        text_.insert(text_.size() - 1, (text_.size() > 2 ? "," : "") + item.text_);
+    }
+    void add(const char* key, const Json& value) {
+        add(with_text(Json(key).text_ + ':' + value.text_));
+    }
+    [[nodiscard]] const std::string& text() const { return text_; }
+
+private:
+    static Json with_text(std::string text) {
+        Json result(0);
+        result.text_ = std::move(text);
+        return result;
+    }
+
+    std::string text_;
+};
 
 uint64_t count_parameters(const WeightTable& weights) {
     uint64_t parameters = 0;
@@ -29,20 +60,21 @@ Json describe_types(const WeightTable& weights) {
     }
     Json types = Json::object();
     for (const auto& [type, total] : totals) {
-        types[type_name(type)] = {{"tensors", total.tensors}, {"bytes", total.bytes}};
+        types.add(type_name(type),
+                  Json::object({{"tensors", total.tensors}, {"bytes", total.bytes}}));
     }
     return types;
 }
 
 // One note for each reason, which often holds for every layer.
-std::vector<std::string> describe_notes(const WeightTable& weights) {
+Json describe_notes(const WeightTable& weights) {
     std::map<std::string, std::vector<int32_t>> by_reason;
     for (const WeightNote& note : weights.notes()) by_reason[note.reason].push_back(note.weight);
-    std::vector<std::string> notes;
+    Json notes = Json::array();
     for (const auto& [reason, indices] : by_reason) {
-        notes.push_back(concat(weights[indices.front()].name, ": ", reason));
-        if (indices.size() > 1)
-            notes.back() += concat(" (and ", indices.size() - 1, " more alike)");
+        notes.add(
+            concat(weights[indices.front()].name, ": ", reason,
+                   indices.size() > 1 ? concat(" (and ", indices.size() - 1, " more alike)") : ""));
     }
     return notes;
 }
@@ -51,8 +83,9 @@ Json describe_paths(std::span<const PathReport> reports) {
     constexpr std::array kStates = {"off", "active", "declined"};
     Json paths = Json::object();
     for (size_t bit = 0; bit < reports.size(); ++bit) {
-        paths[kPathNames[bit]] = {{"state", kStates[static_cast<size_t>(reports[bit].state)]},
-                                  {"reason", reports[bit].reason}};
+        paths.add(kPathNames[bit],
+                  Json::object({{"state", kStates[static_cast<size_t>(reports[bit].state)]},
+                                {"reason", reports[bit].reason}}));
     }
     return paths;
 }
@@ -74,28 +107,29 @@ Json describe_kernels(const std::vector<Stage>& stages) {
     }
     Json kernels = Json::array();
     for (const auto& [first, count, bytes] : groups) {
-        kernels.push_back({{"stage", first->name},
-                           {"kernel", first->kernel},
-                           {"reason", first->reason},
-                           {"count", count},
-                           {"bytes", bytes}});
+        kernels.add(Json::object({{"stage", first->name},
+                                  {"kernel", first->kernel},
+                                  {"reason", first->reason},
+                                  {"count", count},
+                                  {"bytes", bytes}}));
     }
     return kernels;
 }
 
 Json describe_parts(const Arrangement& arrangement) {
     Json parts = Json::array();
-    for (const PlannedModel& part : arrangement.parts) {
+    for (size_t i = 0; i < arrangement.parts.size(); ++i) {
+        const PlannedModel& part = arrangement.parts[i];
         std::string holds = part.holds;
-        if (parts.size() >= arrangement.holders && arrangement.layout.streams) {
+        if (i >= arrangement.holders && arrangement.layout.streams) {
             holds += concat(", streamed for passes of more than ", short_pass_rows(), " tokens");
         }
-        parts.push_back({{"backend", backend_name(part.device.backend)},
-                         {"device", part.device.index},
-                         {"holds", holds},
-                         {"weight_bytes", part.memory.weight_bytes},
-                         {"scratch_bytes", part.memory.scratch_bytes},
-                         {"sequence_bytes", part.memory.sequence_bytes}});
+        parts.add(Json::object({{"backend", backend_name(part.device.backend)},
+                                {"device", part.device.index},
+                                {"holds", holds},
+                                {"weight_bytes", part.memory.weight_bytes},
+                                {"scratch_bytes", part.memory.scratch_bytes},
+                                {"sequence_bytes", part.memory.sequence_bytes}}));
     }
     return parts;
 }
@@ -103,50 +137,51 @@ Json describe_parts(const Arrangement& arrangement) {
 void describe_engine(Json& json, Engine& engine, uint32_t width) {
     const ModelDescription& model = engine.model();
     const Placement& placement = engine.placement();
-    json["name"] = model.name;
-    json["layers"] = model.layers.size();
-    json["context_length"] = engine.context_length();
-    json["trained_context_length"] = model.trained_context;
-    json["parameters"] = count_parameters(model.weights);
-    json["backend"] = backend_name(engine.device().backend);
-    json["device"] = engine.device().name;
-    json["kernel_set"] = kernels_name(placement.desc().kernels);
+    json.add("name", model.name);
+    json.add("layers", model.layers.size());
+    json.add("context_length", engine.context_length());
+    json.add("trained_context_length", model.trained_context);
+    json.add("parameters", count_parameters(model.weights));
+    json.add("backend", backend_name(engine.device().backend));
+    json.add("device", engine.device().name);
+    json.add("kernel_set", kernels_name(placement.desc().kernels));
     if (const std::string notice = engine.device_model().kernel_notice(); !notice.empty()) {
-        json["kernel_notice"] = notice;
+        json.add("kernel_notice", notice);
     }
-    json["weight_types"] = describe_types(model.weights);
-    json["notes"] = describe_notes(model.weights);
-    json["weight_bytes"] = placement.memory().weight_bytes;
-    json["scratch_bytes"] = placement.memory().scratch_bytes;
-    json["sequence_bytes"] = placement.memory().sequence_bytes;
-    json["device_bytes"] = placement.device_bytes(1);
-    json["host_bytes"] = engine.host_bytes();
-    json["checkpoint_bytes"] = engine.state_bytes(SI_STATE_RECURRENT, 0);
-    json["checkpoints"] = engine.most_checkpoints();
-    json["draft"] = engine.drafting().name();
+    json.add("weight_types", describe_types(model.weights));
+    json.add("notes", describe_notes(model.weights));
+    json.add("weight_bytes", placement.memory().weight_bytes);
+    json.add("scratch_bytes", placement.memory().scratch_bytes);
+    json.add("sequence_bytes", placement.memory().sequence_bytes);
+    json.add("device_bytes", placement.device_bytes(1));
+    json.add("host_bytes", engine.host_bytes());
+    json.add("checkpoint_bytes", engine.state_bytes(SI_STATE_RECURRENT, 0));
+    json.add("checkpoints", engine.most_checkpoints());
+    json.add("draft", engine.drafting().name());
     if (engine.drafting().model() != nullptr) {
         const si_memory& drafter = placement.drafter().memory;
-        json["draft_vocabulary_size"] = engine.drafting().vocabulary_size();
-        json["draft_bytes"] = drafter.weight_bytes + drafter.scratch_bytes + drafter.sequence_bytes;
+        json.add("draft_vocabulary_size", engine.drafting().vocabulary_size());
+        json.add("draft_bytes",
+                 drafter.weight_bytes + drafter.scratch_bytes + drafter.sequence_bytes);
     }
-    json["max_width"] = engine.max_rows();
-    json["width"] = width;
-    json["quantise_ops"] = count_ops(placement.plan(plan_for(width)), SI_OP_QUANTISE);
-    json["placement"] = describe_parts(placement.arrangement());
-    json["paths"] = describe_paths(engine.paths());
-    json["kernels"] = describe_kernels(engine.list_stages(width));
+    json.add("max_width", engine.max_rows());
+    json.add("width", width);
+    json.add("quantise_ops", count_ops(placement.plan(plan_for(width)), SI_OP_QUANTISE));
+    json.add("placement", describe_parts(placement.arrangement()));
+    json.add("paths", describe_paths(engine.paths()));
+    json.add("kernels", describe_kernels(engine.list_stages(width)));
 }
 
 }  // namespace
 
 std::string describe_model(const LoadedModel& model, uint32_t width) {
     if (width == 0) fail(SI_INVALID_ARGUMENT, "the width must be at least 1");
-    Json json = {{"architecture", model.architecture}, {"vocabulary_size", model.vocabulary_size}};
+    Json json = Json::object(
+        {{"architecture", model.architecture}, {"vocabulary_size", model.vocabulary_size}});
     if (model.engine) {
         describe_engine(json, *model.engine, std::min(width, model.engine->max_rows()));
     }
-    // Names come from the model's file, and need not be UTF-8.
-    return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+    return json.text();
 }
 
 }  // namespace sparkinfer

@@ -37,14 +37,14 @@ std::shared_ptr<Engine> start_engine(ModelDescription model, DraftWeights drafte
 }  // namespace
 
 LoadedModel load_model(const std::string& path, const Settings& settings) {
-    const ModelSource source(path);
+    const ModelSource source(path, settings.file_access);
     if (settings.vocabulary_only) {
         const Tokenizer tokenizer = read_tokenizer(source);
         return {source.architecture(), tokenizer.size(), tokenizer, nullptr};
     }
     ModelDescription model = source.describe(settings.quantise);
     LoadedModel loaded{model.architecture, model.vocabulary_size, read_tokenizer(source), nullptr};
-    DraftWeights drafter = read_drafter(settings, source, loaded.tokenizer, model);
+    DraftWeights drafter = read_drafter(settings, source, model);
     loaded.engine = start_engine(std::move(model), std::move(drafter), settings);
     return loaded;
 }
@@ -56,9 +56,11 @@ MemoryReport plan_memory(const std::string& path, const Settings& settings) {
         fail(SI_INVALID_ARGUMENT,
              "a memory plan does not start MPI: plan a tensor split, with a device for each rank");
     }
+    Settings mapping = settings;
+    mapping.file_access = FileAccess::kMap;  // a copy would read more than the headers
     const ModelSource source(path);
     ModelDescription model = source.describe(settings.quantise);
-    const DraftWeights drafter = read_drafter(settings, source, read_tokenizer(source), model);
+    const DraftWeights drafter = read_drafter(mapping, source, model);
     const Placement placement(model, drafter, with_other_devices(choose_device(settings), settings),
                               settings);
     const Layout& layout = placement.arrangement().layout;

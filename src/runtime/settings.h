@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "backend.h"
+#include "platform/file.h"
 #include "runtime/paths.h"
 
 namespace sparkinfer {
@@ -37,6 +38,7 @@ struct Settings {
     std::string draft_path;
     uint32_t draft_width = 0;  // rows of a round; 0: it adapts
     bool vocabulary_only = false;
+    FileAccess file_access = FileAccess::kMap;
     std::string module_directory;  // empty: the library's own
     std::string cache_directory;   // empty: none
 

@@ -1,142 +1,106 @@
 #include "text/bpe_tables.h"
 
-#include <nlohmann/json.hpp>
-
 #include "formats/json_file.h"
+#include "formats/json_tree.h"
 #include "platform/error.h"
 
 namespace sparkinfer {
 namespace {
 
-using nlohmann::json;
-
-constexpr size_t kMaxDepth = 64;
-
-// Receives the parser's events.
-class TreeBuilder {
+// Takes the entries of the two tables. Anything else in them reaches the tree, and is refused
+// there.
+class TableBuilder : public JsonBuilder {
 public:
-    TreeBuilder(const std::string& path, std::string_view text, BpeTables& tables)
-        : path_(path), text_(text), tables_(tables) {}
-
-    json take() { return std::move(root_); }
-
-    bool null() { return add(nullptr); }
-    bool boolean(bool value) { return add(value); }
-    bool number_integer(int64_t value) { return add(value); }
-    bool number_float(double value, const std::string& /*spelling*/) { return add(value); }
-    static bool binary(json::binary_t& /*bytes*/) { return false; }
-    bool start_object(size_t /*count*/) { return open(json::object()); }
-    bool end_object() { return close(); }
+    TableBuilder(const std::string& path, std::string_view text, BpeTables& tables)
+        : JsonBuilder(path, text), tables_(tables) {}
 
     bool key(std::string& name) {
-        key_ = name;
-        return true;
+        require_no_stray();
+        if (depth() == 1) in_model_ = name == "model";
+        if (depth() == 2) table_ = in_model_ ? name : "";
+        return JsonBuilder::key(name);
     }
 
     bool number_unsigned(uint64_t value) {
-        if (open_.empty() || open_.back() != vocabulary_) return add(value);
-        tables_.vocabulary.emplace_back(key_, value);
+        if (!in_vocabulary()) return JsonBuilder::number_unsigned(value);
+        count();
+        tables_.vocabulary.emplace_back(last_key(), value);
         return true;
     }
 
     // A merge is "left right" or ["left", "right"].
     bool string(std::string& value) {
+        if (!in_merges()) return JsonBuilder::string(value);
+        require_no_stray();
+        count();
         if (in_pair_) {
             pair_.push_back(value);
-        } else if (in_merges()) {
-            const size_t space = value.find(' ');
-            if (space == std::string::npos) bad_merge();
-            tables_.merges.emplace_back(value.substr(0, space), value.substr(space + 1));
-        } else {
-            add(value);
+            return true;
         }
+        const size_t space = value.find(' ');
+        if (space == std::string::npos) bad_merge();
+        tables_.merges.emplace_back(value.substr(0, space), value.substr(space + 1));
         return true;
     }
 
-    bool start_array(size_t /*count*/) {
-        if (!in_merges() || in_pair_) return open(json::array());
-        in_pair_ = true;
+    bool start_array(size_t size) {
+        if (!in_merges()) return JsonBuilder::start_array(size);
+        require_no_stray();
+        if (std::exchange(in_pair_, true)) bad_merge();
         pair_.clear();
         return true;
     }
 
     bool end_array() {
-        if (!std::exchange(in_pair_, false)) return close();
+        require_no_stray();
+        if (!in_merges() || !std::exchange(in_pair_, false)) return JsonBuilder::end_array();
         if (pair_.size() != 2) bad_merge();
         tables_.merges.emplace_back(std::move(pair_[0]), std::move(pair_[1]));
         return true;
     }
 
-    bool parse_error(size_t position, const std::string& /*token*/, const json::exception& error) {
-        reject_json(path_, text_, position, error.what());
+    bool end_object() {
+        require_no_stray();
+        if (depth() == 2) table_.clear();
+        return JsonBuilder::end_object();
     }
 
 private:
-    [[nodiscard]] bool in_merges() const { return !open_.empty() && open_.back() == merges_; }
+    [[nodiscard]] size_t depth() const { return open_containers().size(); }
+    [[nodiscard]] const Json& table() const { return *open_containers()[2]; }
+    [[nodiscard]] bool in_vocabulary() const {
+        return depth() >= 3 && table_ == "vocab" && table().is_object();
+    }
+    [[nodiscard]] bool in_merges() const {
+        return depth() >= 3 && table_ == "merges" && table().is_array();
+    }
 
     [[noreturn]] void bad_merge() const {
-        fail(SI_BAD_MODEL, path_, ": model.merges[", tables_.merges.size(), "] is not a pair");
+        fail(SI_BAD_MODEL, path(), ": model.merges[", tables_.merges.size(), "] is not a pair");
     }
 
-    json& place(json value) {
-        if (open_.empty()) return root_ = std::move(value);
-        if (in_merges()) bad_merge();
-        if (open_.back() == vocabulary_) {
-            fail(SI_BAD_MODEL, path_, ": model.vocab gives \"", key_, "\" no token id");
+    void require_no_stray() const {
+        if (in_merges() && !table().empty()) bad_merge();
+        if (in_vocabulary() && !table().empty()) {
+            fail(SI_BAD_MODEL, path(), ": model.vocab gives \"", last_key(), "\" no token id");
         }
-        json& parent = *open_.back();
-        if (parent.is_array()) return parent.emplace_back(std::move(value));
-        return parent[key_] = std::move(value);
     }
 
-    bool add(json value) {
-        place(std::move(value));
-        return true;
-    }
-
-    bool open(json container) {
-        if (open_.size() == kMaxDepth) {
-            fail(SI_BAD_MODEL, path_, " is nested more than ", kMaxDepth, " levels deep");
-        }
-        json& placed = place(std::move(container));
-        if (open_.size() == 1) in_model_ = key_ == "model";
-        if (open_.size() == 2 && in_model_) {
-            if (key_ == "vocab" && placed.is_object()) vocabulary_ = &placed;
-            if (key_ == "merges" && placed.is_array()) merges_ = &placed;
-        }
-        open_.push_back(&placed);
-        return true;
-    }
-
-    bool close() {
-        open_.pop_back();
-        vocabulary_ = merges_ = nullptr;
-        return true;
-    }
-
-    const std::string& path_;
-    std::string_view text_;
     BpeTables& tables_;
-    json root_;
-    std::vector<json*> open_;
-    std::string key_;
     bool in_model_ = false;
-    const json* vocabulary_ = nullptr;
-    const json* merges_ = nullptr;
+    std::string table_;  // the latest key of "model"
     bool in_pair_ = false;
     std::vector<std::string> pair_;
 };
 
 }  // namespace
 
-json parse_tokenizer_file(std::span<const uint8_t> bytes, const std::string& path,
-                          BpeTables& tables) {
+JsonTree parse_tokenizer_file(std::span<const uint8_t> bytes, const std::string& path,
+                              BpeTables& tables) {
     const std::string_view text = checked_json_text(bytes, path);
-    TreeBuilder builder(path, text, tables);
-    json::sax_parse(text.begin(), text.end(), &builder);
-    json root = builder.take();
-    if (!root.is_object()) fail(SI_BAD_MODEL, path, " does not hold a JSON object");
-    return root;
+    TableBuilder builder(path, text, tables);
+    nlohmann::json::sax_parse(text.begin(), text.end(), &builder);
+    return std::move(builder).take();
 }
 
 }  // namespace sparkinfer

@@ -2,13 +2,14 @@
 #pragma once
 
 #include <cstdint>
-#include <nlohmann/json_fwd.hpp>
 #include <span>
 #include <string>
 #include <utility>
 #include <vector>
 
 namespace sparkinfer {
+
+class JsonTree;
 
 // "model.vocab" and "model.merges".
 struct BpeTables {
@@ -17,7 +18,7 @@ struct BpeTables {
 };
 
 // Returns the rest of the file, with the two tables empty.
-nlohmann::json parse_tokenizer_file(std::span<const uint8_t> bytes, const std::string& path,
-                                    BpeTables& tables);
+JsonTree parse_tokenizer_file(std::span<const uint8_t> bytes, const std::string& path,
+                              BpeTables& tables);
 
 }  // namespace sparkinfer

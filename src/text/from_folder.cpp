@@ -1,10 +1,10 @@
 // Reads a tokenizer, its end tokens and its chat template from a Hugging Face folder or HFQ file.
 #include <algorithm>
 #include <charconv>
-#include <nlohmann/json.hpp>
 
 #include "formats/hfq.h"
 #include "formats/json_file.h"
+#include "formats/json_tree.h"
 #include "platform/error.h"
 #include "platform/file.h"
 #include "text/bpe_tables.h"
@@ -34,8 +34,8 @@ void read_if_present(const std::string& folder, std::string_view name,
                      void (*read)(const json&, TokenizerSpec&), TokenizerSpec& spec) {
     const std::string path = join_path(folder, name);
     if (!is_file(path)) return;
-    const json root = read_json_object(path);
-    read_naming(path, [&] { read(root, spec); });
+    const JsonTree root = read_json_object(path);
+    read_naming(path, [&] { read(*root, spec); });
 }
 
 // One template, or a list of named ones.
@@ -111,9 +111,9 @@ void add_named_end(TokenizerSpec& spec) {
 
 TokenizerSpec read_tokenizer_file(std::span<const uint8_t> bytes, const std::string& path) {
     BpeTables tables;
-    const json root = parse_tokenizer_file(bytes, path, tables);
+    const JsonTree root = parse_tokenizer_file(bytes, path, tables);
     TokenizerSpec spec;
-    read_naming(path, [&] { spec = read_tokenizer_json(root, std::move(tables)); });
+    read_naming(path, [&] { spec = read_tokenizer_json(*root, std::move(tables)); });
     return spec;
 }
 
@@ -122,7 +122,7 @@ TokenizerSpec read_tokenizer_file(std::span<const uint8_t> bytes, const std::str
 Tokenizer Tokenizer::from_folder(const std::string& folder) {
     const std::string path = join_path(folder, "tokenizer.json");
     if (!is_file(path)) fail(SI_BAD_MODEL, folder, " has no tokenizer.json");
-    TokenizerSpec spec = read_tokenizer_file(MappedFile(path).bytes(), path);
+    TokenizerSpec spec = read_tokenizer_file(read_text_file(path).bytes(), path);
 
     // Where two files give the same thing, the later one wins.
     read_if_present(folder, "special_tokens_map.json", read_token_variables, spec);
@@ -131,7 +131,9 @@ Tokenizer Tokenizer::from_folder(const std::string& folder) {
     for (const auto& [name, source] :
          {std::pair{"chat_template.jinja", &spec.chat.source},
           std::pair{"additional_chat_templates/tool_use.jinja", &spec.chat.tool_source}}) {
-        if (is_file(join_path(folder, name))) *source = read_file(join_path(folder, name));
+        if (!is_file(join_path(folder, name))) continue;
+        const MappedFile file = read_text_file(join_path(folder, name));
+        source->assign(file.bytes().begin(), file.bytes().end());
     }
 
     read_if_present(folder, "config.json", read_end_ids, spec);

@@ -74,6 +74,7 @@ Pattern::Pattern(std::string_view source, unsigned options) {
     PCRE2_SIZE offset = 0;
     pcre2_code* code =
         pcre2_compile(units(source), source.size(), PCRE2_UTF | options, &error, &offset, nullptr);
+    if (error == PCRE2_ERROR_HEAP_FAILED) throw std::bad_alloc();
     if (code == nullptr) {
         fail(SI_UNSUPPORTED, "cannot compile the tokenizer's pattern ", source, ": ",
              describe(error));
@@ -115,6 +116,7 @@ std::vector<ByteRange> Pattern::find_all(std::string_view text) const {
             pcre2_jit_stack_assign(context.get(), nullptr, stack.get());
             continue;
         }
+        if (result == PCRE2_ERROR_NOMEMORY) throw std::bad_alloc();
         if (result < 0) {
             fail(SI_UNSUPPORTED,
                  "the tokenizer's pattern cannot split this text: ", describe(result));

@@ -128,7 +128,8 @@ void require_plain_bpe(const json& model) {
     }
     for (const char* option : {"dropout", "continuing_subword_prefix", "end_of_word_suffix"}) {
         const json& value = member(model, option);
-        if (!value.is_null() && value != 0 && value != json("")) unsupported("BPE option", option);
+        const bool is_empty_text = value.is_string() && value.get_ref<const std::string&>().empty();
+        if (!value.is_null() && value != 0 && !is_empty_text) unsupported("BPE option", option);
     }
 }
 

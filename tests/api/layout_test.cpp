@@ -40,7 +40,7 @@ TEST_CASE("layout of sparkinfer_config") {
     AT(progress_user, 128);
     AT(checkpoint_budget, 136);
     AT(draft_width, 144);
-    AT(reserved, 148);
+    AT(file_access, 148);
     AT(cache_directory, 152);
     AT(cache_directory_length, 160);
     AT(split, 168);

@@ -41,7 +41,7 @@ struct TestDevice {
         settings.draft_width = width;
         const ModelSource source(path_of(pairing.target));
         ModelDescription model = source.describe();
-        DraftWeights drafter = read_drafter(settings, source, read_tokenizer(source), model);
+        DraftWeights drafter = read_drafter(settings, source, model);
         Device changed = device;
         changed.table = &table;
         return std::make_shared<Engine>(std::move(model), changed, settings, std::move(drafter));

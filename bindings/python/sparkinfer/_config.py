@@ -23,6 +23,7 @@ class LoadOptions(TypedDict, total=False):
     backend: Literal["auto", "cpu", "cuda", "hip", "vulkan"] | None
     devices: Sequence[int] | None
     split: Literal["layers", "tensor", "mpi"] | None
+    file_access: Literal["map", "copy"] | None
     offload: Literal["auto", "none"] | None
     chats: int | None
     rank_timeout_ms: int | None
@@ -94,6 +95,7 @@ def make_config(options: Mapping[str, object]) -> h.Config:
         ("backend", h.Backend),
         ("split", h.Split),
         ("offload", h.Offload),
+        ("file_access", h.FileAccess),
         ("kernels", h.Kernels),
         ("kv_type", h.Kv),
         ("quantize", h.Quantize),

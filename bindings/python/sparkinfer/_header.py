@@ -70,6 +70,11 @@ class Split(Constants):
     MPI = 2
 
 
+class FileAccess(Constants):
+    MAP = 0
+    COPY = 1
+
+
 class Offload(Constants):
     AUTO = 0
     NONE = 1
@@ -201,7 +206,7 @@ class Config(Sized):
         ("progress_user", c_void_p),
         ("checkpoint_budget", c_uint64),
         ("draft_width", c_uint32),
-        ("reserved", c_uint32),
+        ("file_access", c_int32),
         *_string("cache_directory"),
         ("split", c_int32),
         ("offload", c_int32),

@@ -29,7 +29,7 @@ class ModelInfo:
     vocabulary_size: int
     context_length: int
     device_bytes: int
-    """Weights, scratch, and the state of one context or chat."""
+    """As in the memory plan, for one context or chat."""
     host_bytes: int
 
 

@@ -99,6 +99,7 @@ Value raise_exception(const Value& /*subject*/, Call& call) {
 // In English, whatever the application's locale.
 std::string time_field(const std::tm& time, char letter, bool padded) {
     std::ostringstream stream;
+    stream.exceptions(std::ios::badbit);
     stream.imbue(std::locale::classic());
     stream << std::put_time(&time, concat('%', letter).c_str());
     std::string text = stream.str();

@@ -59,7 +59,7 @@ int32_t DrafterScope::embedding(const LayerScope& part, Name name) {
 bool holds_drafter(const ModelSource& source) {
     Checkpoint checkpoint = source.open_checkpoint();
     if (is_block_drafter(checkpoint)) return true;
-    if (!checkpoint.tensors) open_folder_tensors(checkpoint, source.path());
+    source.open_tensors(checkpoint);
     return is_mtp_sidecar(checkpoint);
 }
 
@@ -68,7 +68,7 @@ DrafterDescription describe_drafter(const ModelSource& source, const ModelDescri
     Checkpoint checkpoint = source.open_checkpoint();
     const bool is_block = is_block_drafter(checkpoint);
     if (is_block) require_supported_block_drafter(checkpoint);
-    if (!checkpoint.tensors) open_folder_tensors(checkpoint, source.path());
+    source.open_tensors(checkpoint);
     if (!is_block) {
         require_mtp_head(checkpoint, source.path());
         if (source.architecture() != target.architecture) {

@@ -8,13 +8,14 @@ namespace sparkinfer {
 namespace {
 
 ModelDescription read_smaller_model(const ModelSource& source, const Settings& settings,
-                                    const Tokenizer& tokenizer, const ModelDescription& target) {
+                                    const ModelSource& target_source,
+                                    const ModelDescription& target) {
     ModelDescription model = source.describe(settings.quantise);
     if (model.vocabulary_size != target.vocabulary_size) {
         fail(SI_BAD_MODEL, "its vocabulary has ", model.vocabulary_size,
              " tokens, but the target's has ", target.vocabulary_size);
     }
-    const Tokenizer own = read_tokenizer(source);
+    const Tokenizer own = read_tokenizer(source), tokenizer = read_tokenizer(target_source);
     const auto shared = static_cast<int32_t>(std::min(own.size(), tokenizer.size()));
     for (int32_t token = 0; token < shared; ++token) {
         // Models of one family often spell their spare control tokens differently.
@@ -51,13 +52,13 @@ const ModelDescription* model_of(const DraftWeights& weights) {
 }
 
 DraftWeights read_drafter(const Settings& settings, const ModelSource& target_source,
-                          const Tokenizer& tokenizer, ModelDescription& target) {
+                          ModelDescription& target) {
     if (settings.draft == DraftKind::kMtp) return read_tapping(target_source, settings, target);
     if (settings.draft != DraftKind::kModel) return {};
     try {
-        const ModelSource source(settings.draft_path);
+        const ModelSource source(settings.draft_path, settings.file_access);
         if (holds_drafter(source)) return read_tapping(source, settings, target);
-        return read_smaller_model(source, settings, tokenizer, target);
+        return read_smaller_model(source, settings, target_source, target);
     } catch (const Error& failure) {
         fail(failure.status(), "cannot draft with '", settings.draft_path, "': ", failure.what());
     }

@@ -18,7 +18,7 @@ const ModelDescription* model_of(const DraftWeights& weights);
 
 // Fails, naming the mismatch, if the drafter does not fit. Gives `target` the taps that it reads.
 DraftWeights read_drafter(const Settings& settings, const ModelSource& target_source,
-                          const Tokenizer& tokenizer, ModelDescription& target);
+                          ModelDescription& target);
 
 Tokenizer read_tokenizer(const ModelSource& source);
 
