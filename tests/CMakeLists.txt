@@ -14,6 +14,6 @@ function(sparkinfer_test name)
 endfunction()
 
 foreach(part platform formats models text jinja constraint plan cpu conformance runtime drafters speculation chat api gpu
-             hip vulkan split)
+             hip vulkan split faults fuzz)
   add_subdirectory(${part})
 endforeach()

@@ -14,7 +14,7 @@ set_target_properties(header_is_c99 PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
 
 sparkinfer_test(api
   SOURCES chat_test.cpp context_test.cpp conversation_test.cpp
-          layout_test.cpp model_test.cpp request_test.cpp
+          layout_test.cpp model_test.cpp request_test.cpp threads_test.cpp
   LINK sparkinfer header_is_c99 nlohmann_json::nlohmann_json Threads::Threads)
 sparkinfer_use_tiny_models(api)
 add_dependencies(test_api stand_in_module)
@@ -40,6 +40,9 @@ add_test(NAME exported_symbols
   COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DLIBRARY=$<TARGET_FILE:sparkinfer>
           -DEXPECTED=${CMAKE_CURRENT_SOURCE_DIR}/exported_symbols.txt
           -P ${CMAKE_CURRENT_SOURCE_DIR}/check_exports.cmake)
+
+# For tests/e2e/test_abi.py, where abidiff reads the entry points' types.
+target_compile_options(sparkinfer PRIVATE -g)
 
 # For tests/e2e/test_guest.py.
 add_executable(test_host host.c)

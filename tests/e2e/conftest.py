@@ -24,6 +24,15 @@ def build_dir():
     return Path(os.environ.get("SPARKINFER_BUILD", ROOT / "build")).resolve()
 
 
+@pytest.fixture(scope="session", autouse=True)
+def library(build_dir):
+    """The one that the Python binding takes."""
+    path = build_dir / "lib" / "libsparkinfer.so"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SPARKINFER_LIBRARY", str(path))
+        yield path
+
+
 @pytest.fixture(scope="session")
 def program(build_dir):
     path = build_dir / "bin" / "sparkinfer"

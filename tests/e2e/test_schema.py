@@ -122,12 +122,10 @@ SCHEMAS = {
 
 
 @pytest.fixture(scope="module")
-def models(synth, build_dir):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("SPARKINFER_LIBRARY", str(build_dir / "lib" / "libsparkinfer.so"))
-        paths = [synth(preset, "--set", "layers=2") for preset in MODELS]
-        with Model(paths[0], threads=1) as first, Model(paths[1], threads=1) as second:
-            yield first, second
+def models(synth):
+    paths = [synth(preset, "--set", "layers=2") for preset in MODELS]
+    with Model(paths[0], threads=1) as first, Model(paths[1], threads=1) as second:
+        yield first, second
 
 
 def sample(model, count, **options):
