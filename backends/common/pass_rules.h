@@ -1,5 +1,9 @@
-// What every backend requires of a pass's outputs and options.
+// What every backend requires of a pass's rows, outputs and options.
 #pragma once
+
+#include <algorithm>
+#include <span>
+#include <vector>
 
 #include "backend.h"
 #include "platform/error.h"
@@ -27,6 +31,13 @@ inline uint32_t widest_rows(const si_model_desc& desc) {
         if (desc.plans[i].max_rows > rows) rows = desc.plans[i].max_rows;
     }
     return rows;
+}
+
+inline bool has_wide_routes(const si_model_desc& desc) {
+    return std::any_of(desc.plans, desc.plans + desc.plan_count, [](const si_plan& plan) {
+        const std::span ops(plan.ops, plan.op_count);
+        return is_wide(plan) && std::ranges::count(ops, SI_OP_ROUTE, &si_op::kind) != 0;
+    });
 }
 
 inline bool is_steered(const si_pass& pass, uint32_t output) {
@@ -59,7 +70,7 @@ inline void require_copy_widths(size_t from, size_t to) {
 
 inline void require_registers(const si_pass& pass, const si_plan& plan) {
     const si_pass_options& options = pass.options;
-    const bool is_narrow = plan.max_rows <= SI_NARROW_ROWS;
+    const bool is_narrow = !is_wide(plan);
     for (uint32_t i = 0; i < pass.row_count; ++i) {
         if (pass.rows[i].token <= SI_TOKEN_IN_REGISTER(is_narrow ? SI_REGISTERS : 0)) {
             fail(SI_INVALID_ARGUMENT, "row ", i, " names a register that it cannot read");
@@ -87,7 +98,7 @@ inline void require_outputs(const si_pass& pass, const si_plan& plan) {
     }
     require_registers(pass, plan);
     const si_pass_options& options = pass.options;
-    if (options.in_parts != 0 && plan.max_rows <= SI_NARROW_ROWS) {
+    if (options.in_parts != 0 && !is_wide(plan)) {
         fail(SI_INVALID_ARGUMENT, "only a wide pass runs in parts");
     }
     if (options.steered == 0 && options.logprobs == nullptr) return;
@@ -102,6 +113,34 @@ inline void require_outputs(const si_pass& pass, const si_plan& plan) {
     if (options.top_count > SI_MAX_TOP_LOGPROBS) {
         fail(SI_INVALID_ARGUMENT, "a pass ranks at most ", SI_MAX_TOP_LOGPROBS, " tokens");
     }
+}
+
+// Checks a pass, and gives each sequence's rows.
+inline std::vector<std::span<const si_row>> checked_runs(const si_pass& pass, const si_plan& plan) {
+    if (pass.row_count == 0 || pass.row_count > plan.max_rows) {
+        fail(SI_INVALID_ARGUMENT, "a pass takes 1 to ", plan.max_rows, " rows, not ",
+             pass.row_count);
+    }
+    require_outputs(pass, plan);
+    std::vector<std::span<const si_row>> runs;
+    for (std::span rest(pass.rows, pass.row_count); !rest.empty();) {
+        const si_row& first = rest[0];
+        size_t count = 1;
+        while (count < rest.size() && rest[count].sequence == first.sequence &&
+               rest[count].position == first.position + count) {
+            ++count;
+        }
+        if (std::ranges::any_of(runs,
+                                [&](auto run) { return run[0].sequence == first.sequence; })) {
+            fail(SI_INVALID_ARGUMENT, "a sequence's rows must be adjacent, and count up");
+        }
+        runs.push_back(rest.first(count));
+        rest = rest.subspan(count);
+    }
+    if (is_wide(plan) && runs.size() > 1) {
+        fail(SI_INVALID_ARGUMENT, "a wide pass takes the rows of one sequence");
+    }
+    return runs;
 }
 
 }  // namespace sparkinfer

@@ -130,7 +130,7 @@ void Executor::queue(Work work) {
         awaiting_masks_ = std::move(work);
     } else if (work.request.options.detached == 0) {
         ++uncollected_;
-        if (program_.plan(work.request.plan).plan->max_rows <= SI_NARROW_ROWS) {
+        if (!is_wide(*program_.plan(work.request.plan).plan)) {
             last_ = std::move(work);
         }
     }
@@ -220,7 +220,7 @@ void Executor::commit(Sequence& sequence, uint32_t rows) {
     drop_parts_of(sequence);
     if (rows != 0 && rows != sequence.staged_rows) {
         const CompiledPlan& plan = program_.plan(sequence.staged_plan);
-        if (plan.plan->max_rows > SI_NARROW_ROWS) {
+        if (is_wide(*plan.plan)) {
             fail(SI_INVALID_ARGUMENT, "a wide pass is kept whole or not at all");
         }
         Work kept;
@@ -289,35 +289,28 @@ Executor::Work Executor::place_rows(const si_pass& request) {
     last_.reset();
     find_weights();
     const si_plan& plan = *program_.plan(request.plan).plan;
-    const uint32_t max_rows = plan.max_rows;
-    if (max_rows > SI_NARROW_ROWS && in_parts_) fail(SI_BUSY, "a wide pass is unfinished");
-    if (request.row_count == 0 || request.row_count > max_rows) {
-        fail(SI_INVALID_ARGUMENT, "a pass takes 1 to ", max_rows, " rows, not ", request.row_count);
-    }
-    require_outputs(request, plan);
+    if (is_wide(plan) && in_parts_) fail(SI_BUSY, "a wide pass is unfinished");
     std::vector<RowRun> runs;
-    for (uint32_t i = 0; i < request.row_count; ++i) {
-        const si_row& row = request.rows[i];
-        Sequence* sequence = &unwrap(row.sequence);
-        if (runs.empty() || runs.back().sequence != sequence) {
-            if (sequence->staged_rows != 0 ||
-                std::ranges::count(runs, sequence, &RowRun::sequence) != 0) {
-                fail(SI_INVALID_ARGUMENT, "a sequence has rows that await their commit");
-            }
-            runs.push_back({sequence, i, 0});
+    for (const auto rows : checked_runs(request, plan)) {
+        Sequence& sequence = unwrap(rows[0].sequence);
+        if (sequence.staged_rows != 0) {
+            fail(SI_INVALID_ARGUMENT, "a sequence has rows that await their commit");
         }
-        if (row.position != sequence->length + runs.back().count++) {
-            fail(SI_INVALID_ARGUMENT, "position ", row.position, " does not continue its sequence");
+        if (rows[0].position != sequence.length) {
+            fail(SI_INVALID_ARGUMENT, "position ", rows[0].position,
+                 " does not continue its sequence");
         }
-        if (row.position >= program_.state.capacity) {
-            fail(SI_CONTEXT_FULL, "position ", row.position, " is beyond the context of ",
+        if (rows.size() > program_.state.capacity - sequence.length) {
+            fail(SI_CONTEXT_FULL, "position ", rows.back().position, " is beyond the context of ",
                  program_.state.capacity);
         }
-        const int32_t token = sequence->tokens.data()[row.position] = resolve_token(row);
-        if (request.options.row_tokens != nullptr) request.options.row_tokens[i] = token;
+        runs.push_back({&sequence, static_cast<uint32_t>(rows.data() - request.rows),
+                        static_cast<uint32_t>(rows.size())});
     }
-    if (max_rows > SI_NARROW_ROWS && runs.size() > 1) {
-        fail(SI_INVALID_ARGUMENT, "a wide pass takes the rows of one sequence");
+    for (uint32_t i = 0; i < request.row_count; ++i) {
+        const si_row& row = request.rows[i];
+        const int32_t token = unwrap(row.sequence).tokens.data()[row.position] = resolve_token(row);
+        if (request.options.row_tokens != nullptr) request.options.row_tokens[i] = token;
     }
     return {
         request, {request.outputs, request.outputs + request.output_count}, rows_of(runs), runs};

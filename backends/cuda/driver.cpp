@@ -17,7 +17,7 @@ using gpu::Resource;
 
 constexpr int kPortableFrom = 80;
 // A context has a stack for each thread that the card can hold. The rest is as measured on Hopper.
-constexpr uint64_t kThreadStackBytes = 1024, kContextBytes = 320 << 20;
+constexpr uint64_t kThreadStackBytes = 1024, kContextBytes = 256 << 20, kCodeBytes = 64 << 20;
 
 class Device {
 public:
@@ -276,10 +276,11 @@ void describe(const Api& api, uint32_t index, si_device& description) {
     Context(api, device).call("measuring memory", api.cuMemGetInfo, &free_bytes, &total_bytes);
     description.free_bytes = free_bytes;
     description.total_bytes = total_bytes;
-    description.driver_bytes =
+    description.taken_bytes =
         kContextBytes + kThreadStackBytes *
                             device.attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT) *
                             device.attribute(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR);
+    description.driver_bytes = description.taken_bytes + kCodeBytes;
 }
 
 }  // namespace

@@ -9,34 +9,6 @@
 namespace sparkinfer::gpu {
 namespace {
 
-// The runs of rows that belong to one sequence each, checked before anything is staged.
-std::vector<std::span<const si_row>> split_by_sequence(const si_pass& pass, const si_plan& plan) {
-    if (pass.row_count == 0 || pass.row_count > plan.max_rows) {
-        fail(SI_INVALID_ARGUMENT, "a pass of ", pass.row_count, " rows does not fit a plan of ",
-             plan.max_rows);
-    }
-    std::vector<std::span<const si_row>> runs;
-    for (const si_row& row : std::span(pass.rows, pass.row_count)) {
-        if (!runs.empty() && runs.back().back().sequence == row.sequence) {
-            if (row.position != runs.back().back().position + 1) {
-                fail(SI_INVALID_ARGUMENT, "a sequence's positions do not count up");
-            }
-            runs.back() = {runs.back().data(), runs.back().size() + 1};
-        } else if (std::ranges::any_of(runs,
-                                       [&](auto run) { return run[0].sequence == row.sequence; })) {
-            fail(SI_INVALID_ARGUMENT, "a sequence's rows are not adjacent");
-        } else {
-            runs.emplace_back(&row, 1);
-        }
-    }
-    if (is_wide(plan) && runs.size() > 1) {
-        fail(SI_INVALID_ARGUMENT, "a wide pass takes one sequence");
-    }
-    for (const auto run : runs) run[0].sequence->require_room(run[0].position, run.size());
-    require_outputs(pass, plan);
-    return runs;
-}
-
 // Padded to whole groups, which the kernel reads.
 size_t mask_stride(const si_plan& plan) {
     return round_up(vocabulary_of(plan), kGroupTokens) / 32;
@@ -244,7 +216,9 @@ Model::Staged Model::stage(const si_pass& pass) {
     last_.reset();
     Staged staged{pass, {{}, {}, pass.row_count, wide ? 1U : 0U, {}, nullptr, nullptr}, {}};
     Span* spans = staged.opening.pass.spans;
-    for (const auto run : split_by_sequence(pass, plan)) {
+    const auto runs = checked_runs(pass, plan);
+    for (const auto run : runs) run[0].sequence->require_room(run[0].position, run.size());
+    for (const auto run : runs) {
         const auto first = static_cast<uint32_t>(run.data() - pass.rows);
         // For all layers at once, since a wide pass can be dropped between them.
         if (wide) replay_log(*run[0].sequence);

@@ -6,6 +6,7 @@
 #include <tuple>
 
 #include "gpu/host_traffic.h"
+#include "gpu/path_declines.h"
 #include "gpu/schedule.h"
 #include "gpu/sequence.h"
 #include "gpu/weight_loader.h"
@@ -136,6 +137,8 @@ private:
 
 struct si_model : sparkinfer::gpu::Model {
     using Model::Model;
+
+    sparkinfer::gpu::PathDeclines declines{desc(), limits()};
 };
 
 struct si_sequence : sparkinfer::gpu::Sequence {

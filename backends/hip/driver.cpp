@@ -184,7 +184,9 @@ void describe(const Api& api, uint32_t index, si_device& description) {
     card.call("measuring memory", api.hipMemGetInfo, &free_bytes, &total_bytes);
     description.free_bytes = free_bytes;
     description.total_bytes = total_bytes;
-    description.driver_bytes = 512 << 20;  // as much as NVIDIA's takes; no AMD card was measured
+    // Guesses: no AMD card was measured.
+    description.driver_bytes = 512 << 20;
+    description.taken_bytes = 256 << 20;
 }
 
 }  // namespace

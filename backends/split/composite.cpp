@@ -302,9 +302,7 @@ constexpr si_backend make_table(uint32_t asynchronous) {
                 });
             },
         .kernel_notice =
-            [](const si_model* model) {
-                return unwrap(model).table().kernel_notice(unwrap(model).inner());
-            },
+            [](const si_model* model) { return unwrap(model).group().kernel_notice(); },
     };
 }
 

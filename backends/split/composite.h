@@ -19,6 +19,8 @@ public:
     // Returns the leader's result.
     virtual uint32_t submit(const Command& command, const Local& local, States states) = 0;
     virtual void list_stages(uint32_t plan, uint32_t rows, const Local& local) const = 0;
+    // Of the first part that has one.
+    [[nodiscard]] virtual const char* kernel_notice() const = 0;
 };
 
 // Its create_model makes only companions, and gives the one that the group already has. Weights

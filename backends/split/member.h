@@ -31,6 +31,7 @@ public:
     [[nodiscard]] si_model* model(uint32_t number = kTarget) const {
         return models_.at(number).get();
     }
+    [[nodiscard]] const char* kernel_notice() const { return table().kernel_notice(model()); }
     // The plan that takes a pass which names `plan`.
     [[nodiscard]] uint32_t plan_for(uint32_t plan, size_t rows) const;
 

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "common/guard.h"
+#include "common/pass_rules.h"
 #include "split/rank.h"
 
 namespace sparkinfer::split {
@@ -55,7 +56,7 @@ Command decode(std::span<const std::byte> bytes) {
 void exchange(Mpi& mpi, const si_trade& trade) {
     for (uint32_t i = 0; i < trade.op->input_count; ++i) {
         const std::span own(trade.inputs[i], trade.rows * input_width(trade, i));
-        if (!is_gather(trade) && trade.plan->max_rows > SI_NARROW_ROWS) {
+        if (!is_gather(trade) && is_wide(*trade.plan)) {
             mpi.sum(own, trade.outputs[i]);
             continue;
         }

@@ -3,6 +3,7 @@
 #include <mutex>
 #include <thread>
 
+#include "common/pass_rules.h"
 #include "split/bind.h"
 #include "split/rank.h"
 
@@ -60,7 +61,7 @@ void Nccl::queue(uint32_t rank, const si_trade& trade) {
         });
     }
     // The order of a sum follows the message's size, so a narrow pass sends each row by itself.
-    const size_t step = trade.plan->max_rows <= SI_NARROW_ROWS && ranks > 2 ? 1 : trade.rows;
+    const size_t step = !is_wide(*trade.plan) && ranks > 2 ? 1 : trade.rows;
     for (size_t row = 0; row < trade.rows; row += step) {
         as_group(trade.op->input_count, [&](size_t i) {
             const size_t width = input_width(trade, i);

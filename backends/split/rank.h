@@ -48,6 +48,9 @@ public:
     }
     uint32_t submit(const Command& command, const Local& local, States states) final;
     void list_stages(uint32_t plan, uint32_t rows, const Local& local) const override;
+    [[nodiscard]] const char* kernel_notice() const override {
+        return first_rank().member().kernel_notice();
+    }
 
 protected:
     explicit Team(size_t size) : size_(size) {}

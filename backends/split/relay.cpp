@@ -43,6 +43,13 @@ public:
 
     [[nodiscard]] Member& leader() override { return *members_[0]; }
 
+    [[nodiscard]] const char* kernel_notice() const override {
+        for (const auto& member : members_) {
+            if (const char* notice = member->kernel_notice()) return notice;
+        }
+        return nullptr;
+    }
+
     [[nodiscard]] std::vector<const Member*> holders(uint32_t model) const override {
         std::vector<const Member*> found(model == kTarget ? holders_ : 1);
         for (size_t i = 0; i < found.size(); ++i) found[i] = members_[i].get();

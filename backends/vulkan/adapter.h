@@ -7,8 +7,6 @@
 
 namespace sparkinfer::vulkan {
 
-constexpr uint32_t kArgumentBytes = 256;
-
 // The feature structs, chained. Those of the two extensions for matrices are included on request.
 struct Features {
     Features(bool with_matrices, bool with_reductions);

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "vulkan/shaders/args.h"
+#include "vulkan/tuning.h"
 
 namespace sparkinfer::vulkan {
 
@@ -32,7 +33,7 @@ struct Dispatch {
           grid(size),
           arguments(sizeof args),
           work(uint64_t{size.x} * size.y * size.z * chosen.threads * kThreadWork) {
-        static_assert(sizeof args <= 256 && std::is_trivially_copyable_v<Args>);
+        static_assert(sizeof args <= kArgumentBytes && std::is_trivially_copyable_v<Args>);
         std::memcpy(arguments.data(), &args, sizeof args);
     }
 

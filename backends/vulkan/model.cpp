@@ -8,35 +8,6 @@
 namespace sparkinfer::vulkan {
 namespace {
 
-// Each sequence's rows, checked before anything is staged.
-std::vector<std::span<const si_row>> checked_runs(const si_pass& request, const si_plan& plan) {
-    if (request.row_count == 0 || request.row_count > plan.max_rows) {
-        fail(SI_INVALID_ARGUMENT, "a pass takes 1 to ", plan.max_rows, " rows, not ",
-             request.row_count);
-    }
-    require_outputs(request, plan);
-    std::vector<std::span<const si_row>> runs;
-    for (std::span rest(request.rows, request.row_count); !rest.empty();) {
-        const si_row& first = rest[0];
-        size_t count = 1;
-        while (count < rest.size() && rest[count].sequence == first.sequence &&
-               rest[count].position == first.position + count) {
-            ++count;
-        }
-        if (std::ranges::any_of(runs,
-                                [&](auto run) { return run[0].sequence == first.sequence; })) {
-            fail(SI_INVALID_ARGUMENT, "a sequence's rows must be adjacent, and count up");
-        }
-        first.sequence->require_room(first.position, static_cast<uint32_t>(count));
-        runs.push_back(rest.first(count));
-        rest = rest.subspan(count);
-    }
-    if (is_wide(plan) && runs.size() > 1) {
-        fail(SI_INVALID_ARGUMENT, "a wide pass takes the rows of one sequence");
-    }
-    return runs;
-}
-
 Output output_of(const si_row& row, const si_output& output) {
     const si_sampler& sampler = output.sampler;
     return {.tokens = row.sequence->tokens(),
@@ -122,7 +93,11 @@ Model::Work Model::stage(const si_pass& request) {
     if (request.options.detached == 0) static_cast<void>(free_results());
     last_.reset();
     Work work{request};
-    for (const auto rows : checked_runs(request, plan)) {
+    const auto runs = checked_runs(request, plan);
+    for (const auto rows : runs) {
+        rows[0].sequence->require_room(rows[0].position, static_cast<uint32_t>(rows.size()));
+    }
+    for (const auto rows : runs) {
         const auto first = static_cast<uint32_t>(rows.data() - request.rows);
         const auto count = static_cast<uint32_t>(rows.size());
         std::fill(work.pass.runs + first, std::end(work.pass.runs),

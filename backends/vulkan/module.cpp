@@ -55,18 +55,10 @@ void load_weight(si_model* model, uint32_t weight, const void* data, uint32_t /*
     model->load_weight(weight, data);
 }
 
-bool has_wide_routes(const si_plan& plan) {
-    const std::span ops(plan.ops, plan.op_count);
-    return is_wide(plan) && std::ranges::count(ops, SI_OP_ROUTE, &si_op::kind) != 0;
-}
-
 const char* path_declined(const si_model* model, uint64_t path) {
     if (path == SI_PATH_MOE_PREPARED_A8W4) return nullptr;
     if (path != SI_PATH_MOE_DEVICE_TILEMAP) return "the Vulkan backend has no kernels for it";
-    const std::span plans(model->desc().plans, model->desc().plan_count);
-    return std::ranges::any_of(plans, has_wide_routes)
-               ? nullptr
-               : "the model's prefill has no routed experts";
+    return has_wide_routes(model->desc()) ? nullptr : "the model's prefill has no routed experts";
 }
 
 void list_stages(si_model* model, uint32_t plan, uint32_t rows, si_stage_callback callback,

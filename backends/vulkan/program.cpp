@@ -56,6 +56,7 @@ void Program::compile() {
             add_whole_pass(all, plan(i), rows, desc_.capacity);
         }
         if (sample_op(plan(i)) != nullptr) all.add_logprobs(1, 0, 0);
+        if (i == 0) all.add_replay();
         for (const Step& step : all.steps) {
             if (!step.on_host) kernels.push_back(step.dispatch.kernel);
         }

@@ -78,12 +78,17 @@ VkCommandBuffer Queue::commands() {
 void Queue::close() {
     if (failure_) throw Error(*failure_);
     if (!open_) return;
+    if (!recording_) {
+        // First, so that a failed allocation leaves the commands open.
+        closed_.reserve(closed_.size() + 1);
+        spent_.push_back({submitted_ + 1, {}});
+    }
     check(device_->vkEndCommandBuffer(open_.get()), "record commands");
     if (recording_) {
         recording_->parts.push_back({std::move(open_), std::exchange(work_, 0)});
     } else {
         closed_.push_back(open_.get());
-        spent_.push_back({submitted_ + 1, std::move(open_)});
+        spent_.back().commands = std::move(open_);
     }
 }
 

@@ -48,7 +48,8 @@ Schedule::TileMap Schedule::tile_map(Address routes, uint32_t slots, uint32_t ex
 void Schedule::add_route(const si_route& op, Address routes, uint32_t slots) {
     const Vectors logits = value(op.logits);
     require(logits.width <= kMostExperts, "it has more than 1,024 experts");
-    require(slots <= std::min(kMostSlots, logits.width), "it picks more than 16 experts, or all");
+    require(slots <= std::min(kMostSlots, logits.width),
+            "it picks more than 16 experts, or more than there are");
     add({{"route", kManyThreads},
          {1, rows_},
          RouteArgs{logits.at, vector(op.bias), routes, logits.width, slots,

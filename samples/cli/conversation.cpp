@@ -71,7 +71,7 @@ size_t Conversation::load(const std::string& path) {
 
 Messages Conversation::up_to_last_user_message() const {
     Messages messages = messages_;
-    while (!messages.empty() && messages.back().value("role", "") != "user") {
+    while (!messages.empty() && messages.back().value("role", Messages()) != "user") {
         messages.erase(messages.size() - 1);
     }
     if (messages.empty()) throw Refusal("there is no message of yours yet");

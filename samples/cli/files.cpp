@@ -6,10 +6,20 @@
 
 #include <algorithm>
 #include <charconv>
+#include <filesystem>
 #include <system_error>
 
 namespace cli {
 namespace {
+
+// A link to a file stands for that file, unless it is a descriptor's, as /dev/stdout is.
+std::string resolved(const std::string& path) {
+    std::error_code failure;
+    const bool follows = !path.starts_with("/dev/") && !path.starts_with("/proc/") &&
+                         std::filesystem::is_symlink(path, failure) &&
+                         std::filesystem::is_regular_file(path, failure);
+    return follows ? std::filesystem::canonical(path).string() : path;
+}
 
 std::string path_to_write(const std::string& path) {
     struct stat status {};
@@ -55,14 +65,20 @@ void File::flush() {
     if (std::fflush(stream_.get()) != 0) fail("write");
 }
 
+void File::sync() {
+    flush();
+    // Some file systems cannot, and say so with EINVAL.
+    if (fsync(descriptor()) != 0 && errno != EINVAL) fail("write");
+}
+
 void File::fail(const char* action) const {
     const int code = errno;
     throw std::system_error(code, std::generic_category(),
                             std::string("cannot ") + action + " " + path_);
 }
 
-ReplacingFile::ReplacingFile(std::string path)
-    : path_(std::move(path)), written_path_(path_to_write(path_)), file_(written_path_, "wb") {}
+ReplacingFile::ReplacingFile(const std::string& path)
+    : path_(resolved(path)), written_path_(path_to_write(path_)), file_(written_path_, "wb") {}
 
 ReplacingFile::~ReplacingFile() {
     if (written_path_ != path_) std::remove(written_path_.c_str());

@@ -20,6 +20,8 @@ public:
     size_t read(char* buffer, size_t capacity);
     void write(std::string_view bytes);
     void flush();
+    // Waits for the disk too.
+    void sync();
     int descriptor() const { return fileno(stream_.get()); }
 
 private:
@@ -33,7 +35,7 @@ private:
 // A pipe, a device or a link is written directly.
 class ReplacingFile {
 public:
-    explicit ReplacingFile(std::string path);
+    explicit ReplacingFile(const std::string& path);
     ~ReplacingFile();
     ReplacingFile(const ReplacingFile&) = delete;
     ReplacingFile& operator=(const ReplacingFile&) = delete;

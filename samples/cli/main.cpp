@@ -1,122 +1,19 @@
 // The command line: flags in, one command run, an exit status out.
-#include <strings.h>
-
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
-#include <charconv>
 #include <cmath>
 
 #include "commands.h"
 #include "console.h"
+#include "flags.h"
 #include "library.h"
 
 namespace cli {
 namespace {
 
 constexpr uint32_t kMaxTokens = 1 << 28;  // sums of several counts still fit 32 bits
-constexpr uint32_t kMaxThreads = 4096;
-
-int64_t choose(const std::string& flag, const std::string& word, const Names& names) {
-    for (const auto& [name, value] : names) {
-        if (strcasecmp(name.c_str(), word.c_str()) == 0) return value;
-    }
-    throw CLI::ValidationError(flag, "'" + word + "' is not one of " + join(names, ", "));
-}
-
-template <class Number>
-Number parse_number(const std::string& flag, const std::string& word, Number least, Number most) {
-    Number value{};
-    const char* end = word.data() + word.size();
-    const auto [stop, error] = std::from_chars(word.data(), end, value);
-    if (error == std::errc() && stop == end && value >= least && value <= most) return value;
-    std::ostringstream message;
-    message << "'" << word << "' is not a " << (std::is_integral_v<Number> ? "whole " : "")
-            << "number from " << least << " to " << most;
-    throw CLI::ValidationError(flag, message.str());
-}
-
-uint64_t parse_size(const std::string& flag, const std::string& word) {
-    double number = 0;
-    const char* end = word.data() + word.size();
-    const auto [unit, error] = std::from_chars(word.data(), end, number);
-    double scale = 1;
-    for (const std::string prefix : {"", "K", "M", "G", "T"}) {
-        const double bytes = number * scale;
-        for (const char* suffix : {"", "B", "iB"}) {
-            if (error == std::errc() && strcasecmp(unit, (prefix + suffix).c_str()) == 0 &&
-                bytes >= 1 && bytes < std::ldexp(1.0, 63)) {
-                return static_cast<uint64_t>(bytes);
-            }
-        }
-        scale *= 1024;
-    }
-    throw CLI::ValidationError(flag, "'" + word + "' is not a size such as 512M or 12G");
-}
-
-// Adds flags to one command, under one heading of its help.
-class Flags {
-public:
-    Flags(CLI::App& command, std::string heading)
-        : command_(command), heading_(std::move(heading)) {}
-
-    // `take` gets each value as it was typed: CLI11's own conversions read "010" as octal and
-    // "[a,b]" as a list.
-    CLI::Option* value(const std::string& flag, const std::string& placeholder,
-                       const std::string& help, std::function<void(const std::string&)> take) {
-        const auto take_all = [take = std::move(take)](const CLI::results_t& words) {
-            for (const std::string& word : words) take(word);
-            return true;
-        };
-        return command_.add_option(flag, take_all, help)
-            ->type_name(placeholder)
-            ->group(heading_)
-            ->take_last();
-    }
-
-    template <class Text>
-    CLI::Option* text(const std::string& flag, const std::string& placeholder, Text& target,
-                      const std::string& help) {
-        return value(flag, placeholder, help,
-                     [&target](const std::string& word) { target = word; });
-    }
-
-    template <class Number>
-    CLI::Option* number(const std::string& flag, Number& target, std::type_identity_t<Number> least,
-                        std::type_identity_t<Number> most, const std::string& help) {
-        return value(flag, std::is_integral_v<Number> ? "N" : "X", help,
-                     [=, &target](const std::string& word) {
-                         target = parse_number(flag, word, least, most);
-                     });
-    }
-
-    CLI::Option* size(const std::string& flag, uint64_t& target, const std::string& help) {
-        return value(flag, "SIZE", help,
-                     [=, &target](const std::string& word) { target = parse_size(flag, word); });
-    }
-
-    CLI::Option* choice(const std::string& flag, int32_t& target, const Names& names,
-                        const std::string& help) {
-        return value(flag, join(names, "|"), help, [=, &target](const std::string& word) {
-            target = static_cast<int32_t>(choose(flag, word, names));
-        });
-    }
-
-    CLI::Option* toggle(const std::string& flag, bool& target, const std::string& help) {
-        return command_.add_flag(flag, target, help)->group(heading_);
-    }
-
-private:
-    CLI::App& command_;
-    std::string heading_;
-};
-
-template <class Number>
-std::string with_default(const std::string& help, Number value) {
-    std::ostringstream text;
-    text << help << " (default " << value << ")";
-    return text.str();
-}
+constexpr uint32_t kMaxThreads = 1024, kMaxChats = 4096;
 
 void add_path_flag(Flags& flags, const std::string& flag, uint64_t& mask, const std::string& help) {
     flags
@@ -304,7 +201,7 @@ void add_bench_flags(CLI::App& command, Options& options) {
     flags.number("--generate", bench.generate, 0, kMaxTokens,
                  with_default("Decode steps to time; 0 skips them", bench.generate));
     flags.number("--depth", bench.depth, 0, kMaxTokens, "Untimed tokens before each timed part");
-    flags.number("--chats", bench.chats, 1, kMaxThreads, "Chats that decode together (default 1)");
+    flags.number("--chats", bench.chats, 1, kMaxChats, "Chats that decode together (default 1)");
     flags.number("--width", options.model.config.draft_width, 1, 16,
                  "Rows of each speculative round, with --draft (default: it adapts)");
     flags.number("--repeat", bench.repeat, 1, kMaxTokens,
@@ -388,7 +285,7 @@ void add_commands(CLI::App& app, Options& options, int (*&chosen)(const Options&
     Flags info_flags(info, "Options");
     info_flags.number("--width", options.width, 1, kMaxTokens,
                       "Rows of the pass to show (default 1)");
-    info_flags.number("--chats", options.model.config.chats, 1, kMaxThreads,
+    info_flags.number("--chats", options.model.config.chats, 1, kMaxChats,
                       "Chats to plan memory for (default 1)");
     info_flags.toggle("--plan", options.plan, "Only say whether it fits, without loading it")
         ->excludes("--width");

@@ -8,8 +8,15 @@ namespace {
 // Beyond these, positions overflow an int32_t and threads exhaust the system.
 constexpr uint32_t kLongestContext = 1U << 30;
 constexpr uint32_t kMostThreads = 1024;
-constexpr uint32_t kMostDevices = 64;
 constexpr uint32_t kMostChats = 4096;
+
+// enum_argument casts, so the last of each must agree with the header.
+static_assert(static_cast<int>(BackendKind::kVulkan) == SPARKINFER_BACKEND_VULKAN);
+static_assert(static_cast<int>(DraftKind::kModel) == SPARKINFER_DRAFT_MODEL);
+static_assert(static_cast<int>(SplitKind::kMpi) == SPARKINFER_SPLIT_MPI);
+static_assert(static_cast<int>(FileAccess::kCopy) == SPARKINFER_FILE_ACCESS_COPY);
+static_assert(static_cast<int>(LogLevel::kError) == SPARKINFER_LOG_ERROR);
+static_assert(kRandomSeed == SPARKINFER_RANDOM_SEED);
 
 constexpr sparkinfer_config default_config() {
     sparkinfer_config config{};

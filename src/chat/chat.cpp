@@ -45,7 +45,14 @@ void Chat::send(Prompt prompt, ReplyOptions options) {
 
 Event Chat::next(std::optional<std::chrono::milliseconds> timeout) {
     Event event = events_.next(timeout);
-    transcript_.record(event);
+    try {
+        transcript_.record(event);
+    } catch (...) {
+        // A failure ends the reply, so that none goes on with an event missing.
+        cancel(PartialReply::kDiscard);
+        events_.next({});
+        throw;
+    }
     if (event.kind != EventKind::kEnd) return event;
     const bool is_cancelled = event.end_reason == EndReason::kCancelled;
     // The reader has lost its unread events, however far the model had come.

@@ -7,6 +7,7 @@
 #include "chat/fields.h"
 #include "chat/section_file.h"
 #include "formats/blocks.h"
+#include "platform/byte_count.h"
 #include "text/utf8.h"
 
 namespace sparkinfer {
@@ -64,11 +65,32 @@ std::string encode_origin(const Origin& origin, const WarmState& state) {
     return bytes;
 }
 
+// Readers of the messages may recurse, and expect objects. Takes a valid JSON array.
+void require_shallow_objects(const SectionFile& file, std::string_view json) {
+    constexpr size_t kMostDepth = 128;  // a request's, and its tool arguments'
+    size_t depth = 0;
+    bool in_string = false;
+    for (size_t i = 0; i < json.size(); ++i) {
+        const char byte = json[i];
+        if (depth == 1 && std::string_view("{,] \t\r\n").find(byte) == std::string_view::npos) {
+            file.fail_damaged("one of its messages is not a JSON object");
+        }
+        if (byte == '\\') ++i;
+        if (byte == '"') in_string = !in_string;
+        if (in_string) continue;
+        if (byte == ']' || byte == '}') --depth;
+        if ((byte == '[' || byte == '{') && ++depth > kMostDepth) {
+            file.fail_damaged("its messages are nested more than 128 levels deep");
+        }
+    }
+}
+
 std::string read_messages(const SectionFile& file) {
     std::string messages = file.read_up_to(file.only(kMessages), kMostMessageBytes);
     if (!messages.starts_with('[') || !nlohmann::json::accept(messages)) {
         file.fail_damaged("its messages are not a JSON array");
     }
+    require_shallow_objects(file, messages);
     return messages;
 }
 

@@ -25,12 +25,15 @@ size_t estimate_tokens(const Tokenizer& tokenizer, const Value& message) {
 }
 
 // A user may write between a call and its result, which then stay together.
-bool starts_turn(const jinja::List& messages, size_t index) {
-    if (!has_role(messages[index], "user")) return false;
-    while (++index < messages.size() && !has_role(messages[index], "assistant")) {
-        if (has_role(messages[index], "tool")) return false;
+std::vector<bool> find_turn_starts(const jinja::List& messages) {
+    std::vector<bool> starts(messages.size());
+    bool result_follows = false;
+    for (size_t i = messages.size(); i-- > 0;) {
+        if (has_role(messages[i], "assistant")) result_follows = false;
+        if (has_role(messages[i], "tool")) result_follows = true;
+        starts[i] = has_role(messages[i], "user") && !result_follows;
     }
-    return true;
+    return starts;
 }
 
 // The messages at which the kept part may start, in ascending order. They lie half of the room
@@ -44,12 +47,13 @@ std::vector<size_t> list_cuts(const Tokenizer& tokenizer, const Conversation& co
     for (size_t i = 0; i < first; ++i) fixed += estimate_tokens(tokenizer, messages[i]);
     const size_t step = (limit - std::min(fixed, limit)) / 2;
 
+    const std::vector<bool> starts_turn = find_turn_starts(messages);
     std::vector<size_t> cuts;
     size_t stable_count = 0;
     size_t tokens = 0;
     for (size_t i = first + 1; i < messages.size(); ++i) {
         tokens += estimate_tokens(tokenizer, messages[i - 1]);
-        if (!starts_turn(messages, i)) continue;
+        if (!starts_turn[i]) continue;
         if (tokens >= step) {
             cuts.resize(stable_count++);
             tokens = 0;

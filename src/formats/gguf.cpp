@@ -192,6 +192,7 @@ private:
                  ", which is not a 32-bit power of two");
         }
         const uint64_t data_begin = (position_ + alignment - 1) / alignment * alignment;
+        uint64_t total = 0;
         for (const auto& [name, tensor, offset, size] : placements) {
             if (offset % alignment != 0) {
                 fail(SI_BAD_MODEL, "tensor ", quote_name(name), " has the offset ", offset,
@@ -202,6 +203,11 @@ private:
                 fail(SI_BAD_MODEL, "the file is cut off: it has ", file_.size(),
                      " bytes, but tensor ", quote_name(name), " needs ", size,
                      " bytes at data offset ", offset);
+            }
+            // Or a small file could describe a model of any size.
+            if (total += size; total > file_.size() - data_begin) {
+                fail(SI_BAD_MODEL, "its tensors overlap: up to ", quote_name(name), " they take ",
+                     total, " bytes of ", file_.size() - data_begin);
             }
             tensor->data = file_.data() + data_begin + offset;
         }

@@ -58,7 +58,6 @@ public:
     [[nodiscard]] int64_t integer(std::string_view key, int64_t fallback) const;
     // Any float or integer kind.
     [[nodiscard]] double number(std::string_view key) const;
-    [[nodiscard]] double number(std::string_view key, double fallback) const;
     [[nodiscard]] bool boolean(std::string_view key, bool fallback) const;
 
     [[nodiscard]] std::vector<std::string_view> strings(std::string_view key) const;

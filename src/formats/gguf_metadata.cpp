@@ -105,10 +105,6 @@ double GgufMetadata::number(std::string_view key) const {
     return number_at(at(key), 0, key, "a number");
 }
 
-double GgufMetadata::number(std::string_view key, double fallback) const {
-    return has(key) ? number(key) : fallback;
-}
-
 bool GgufMetadata::boolean(std::string_view key, bool fallback) const {
     if (is_array(key)) fail_kind(key, "a boolean");
     return has(key) ? integer_at(at(key), 0, key, "a boolean") != 0 : fallback;

@@ -26,7 +26,7 @@ std::optional<std::vector<uint64_t>> whole_numbers(const json& record, const cha
 }
 
 StoredTensor read_record(const std::string& name, const json& record, const MappedFile& file,
-                         std::span<const uint8_t> data) {
+                         std::span<const uint8_t> data, uint64_t& taken_bytes) {
     const auto reject = [&](const auto&... parts) {
         fail(SI_BAD_MODEL, "'", file.path(), "': tensor ", quote_name(name), parts...);
     };
@@ -42,6 +42,9 @@ StoredTensor read_record(const std::string& name, const json& record, const Mapp
         fail(SI_BAD_MODEL, "'", file.path(), "': the file is cut off: it has ", data.size(),
              " bytes of data, but tensor ", quote_name(name), " ends at ", offsets->back());
     }
+    // Or a small file could describe a model of any size.
+    taken_bytes += offsets->back() - offsets->front();
+    if (taken_bytes > data.size()) reject(" finds no room: the tensors overlap");
     StoredTensor tensor = {
         {}, type->get<std::string>(), {1, 1, 1, 1}, data.data() + offsets->front()};
     for (const TypeTraits& traits : kTypes) {
@@ -89,9 +92,11 @@ TensorMap read_tensors(const MappedFile& file) {
     }
     const JsonTree header = parse_json_object(rest.first(header_size), file.path());
     TensorMap tensors;
+    uint64_t taken_bytes = 0;
     for (const auto& [name, record] : header->get_ref<const json::object_t&>()) {
         if (name == "__metadata__") continue;
-        tensors.emplace(name, read_record(name, record, file, rest.subspan(header_size)));
+        tensors.emplace(name,
+                        read_record(name, record, file, rest.subspan(header_size), taken_bytes));
     }
     return tensors;
 }
@@ -111,7 +116,8 @@ Safetensors open_shards(const std::string& directory, const std::string& index_p
         fail(SI_BAD_MODEL, "'", index_path, "' has no 'weight_map' object");
     }
     Safetensors result;
-    std::map<std::string, TensorMap> shards;
+    std::map<FileIdentity, TensorMap> files;  // one may have many names
+    std::map<std::string, TensorMap*> shards;
     for (const auto& [name, place] : weight_map->get_ref<const json::object_t&>()) {
         if (!place.is_string()) {
             fail(SI_BAD_MODEL, "'", index_path, "' gives no file for tensor ", quote_name(name));
@@ -124,13 +130,16 @@ Safetensors open_shards(const std::string& directory, const std::string& index_p
                      ", which is outside its folder");
             }
             const std::string path = join_path(directory, shard_name);
-            if (!is_file(path)) {
+            const std::optional<FileIdentity> identity = identify_file(path);
+            if (!identity) {
                 fail(SI_IO, "the shard '", path, "' is missing: '", index_path, "' places tensor ",
                      quote_name(name), " in it");
             }
-            shard->second = read_tensors(result.files.emplace_back(path, access));
+            const auto [file, is_unread] = files.try_emplace(*identity);
+            if (is_unread) file->second = read_tensors(result.files.emplace_back(path, access));
+            shard->second = &file->second;
         }
-        if (!result.tensors.insert(shard->second.extract(name)).inserted) {
+        if (!result.tensors.insert(shard->second->extract(name)).inserted) {
             fail(SI_BAD_MODEL, "tensor ", quote_name(name), " is missing from ",
                  quote_name(shard_name), ", where '", index_path, "' places it");
         }

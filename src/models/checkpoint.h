@@ -10,6 +10,7 @@
 namespace sparkinfer {
 
 struct Hfq;
+struct Safetensors;
 
 struct Checkpoint {
     std::string architecture;  // as the source spells it
@@ -25,6 +26,6 @@ Checkpoint hfq_checkpoint(const std::shared_ptr<const Hfq>& hfq);
 
 // Reads config.json alone, so that a folder can be judged before its weights are opened.
 Checkpoint read_folder_config(const std::string& directory);
-void open_folder_tensors(Checkpoint& checkpoint, const std::string& directory, FileAccess access);
+void add_folder_tensors(Checkpoint& checkpoint, const std::shared_ptr<const Safetensors>& files);
 
 }  // namespace sparkinfer

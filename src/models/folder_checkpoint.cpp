@@ -161,8 +161,7 @@ Checkpoint read_folder_config(const std::string& directory) {
     return from_config(*read_json_object(path), path, model_name(directory));
 }
 
-void open_folder_tensors(Checkpoint& checkpoint, const std::string& directory, FileAccess access) {
-    const auto files = std::make_shared<const Safetensors>(open_safetensors(directory, access));
+void add_folder_tensors(Checkpoint& checkpoint, const std::shared_ptr<const Safetensors>& files) {
     set_tensors(checkpoint, {files, &files->tensors});
     checkpoint.supported_types = "F32, F16, BF16, F8_E4M3, and NVFP4 in U8";
 }

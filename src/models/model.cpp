@@ -7,6 +7,7 @@
 #include "formats/blocks.h"
 #include "formats/diagnose.h"
 #include "formats/hfq.h"
+#include "formats/safetensors.h"
 #include "models/architectures/architectures.h"
 #include "models/drafters/drafters.h"
 #include "platform/error.h"
@@ -84,6 +85,11 @@ ModelDescription describe_model(const Checkpoint& checkpoint, const Architecture
                                 std::optional<si_type> quantise) {
     const ModelSettings& settings = checkpoint.settings;
     const uint32_t blocks = settings.count(kBlockCount);
+    constexpr uint32_t kMostBlocks = 1024;  // planning takes time by their square
+    if (blocks > kMostBlocks) {
+        fail(SI_BAD_MODEL, "setting ", settings.spell(kBlockCount), " is ", blocks,
+             ", above the limit of ", kMostBlocks);
+    }
     const uint32_t draft_blocks = settings.count(kDraftBlocks, 0, 0);
     if (draft_blocks >= blocks) {
         fail(SI_BAD_MODEL, "setting ", settings.spell(kDraftBlocks), " (", draft_blocks,
@@ -99,9 +105,7 @@ ModelDescription describe_model(const Checkpoint& checkpoint, const Architecture
     model.weights = WeightTable(checkpoint.tensors);
 
     WeightBuilder weights(checkpoint, quantise, model.weights);
-    const ValueChange norm_change = settings.container() == Container::kGguf
-                                        ? ValueChange::kNone
-                                        : architecture.hugging_face_norms;
+    const ValueChange norm_change = architecture.norm_change(settings.container());
     model.embedding = weights.matrix(full_name(checkpoint, kEmbedding),
                                      {model.width, model.vocabulary_size}, {.direct = true});
     Ropes ropes;
@@ -154,7 +158,9 @@ Checkpoint ModelSource::open_checkpoint() const {
 }
 
 void ModelSource::open_tensors(Checkpoint& checkpoint) const {
-    if (!checkpoint.tensors) open_folder_tensors(checkpoint, path_, access_);
+    if (checkpoint.tensors) return;
+    if (!folder_) folder_ = std::make_shared<const Safetensors>(open_safetensors(path_, access_));
+    add_folder_tensors(checkpoint, folder_);
 }
 
 std::string ModelSource::architecture() const {

@@ -120,8 +120,9 @@ struct ModelDescription {
 
 struct Checkpoint;
 struct Hfq;
+struct Safetensors;
 
-// A GGUF file (the first, if it is split), an HFQ file or a Hugging Face folder. Opening reads
+// A GGUF file (the first, if it is split), an HFQ file or a Hugging Face folder. Opening parses
 // headers and no more, so it also serves a model that is wanted for its vocabulary alone.
 class ModelSource {
 public:
@@ -147,6 +148,7 @@ private:
     FileAccess access_;
     std::shared_ptr<const Gguf> gguf_;
     std::shared_ptr<const Hfq> hfq_;
+    mutable std::shared_ptr<const Safetensors> folder_;  // opened once, for a drafter too
 };
 
 }  // namespace sparkinfer

@@ -14,6 +14,8 @@
 #include <system_error>
 #include <utility>
 
+#include "platform/byte_count.h"
+#include "platform/cpu_features.h"
 #include "platform/error.h"
 
 namespace sparkinfer {
@@ -30,9 +32,21 @@ bool holds_nul(const std::string& path) {
     return path.find('\0') != std::string::npos;
 }
 
-mode_t file_kind(const std::string& path) {
+// All zeros for a path that does not exist.
+struct stat status_of(const std::string& path) {
     struct stat status {};
-    return !holds_nul(path) && stat(path.c_str(), &status) == 0 ? status.st_mode & S_IFMT : 0;
+    if (holds_nul(path) || stat(path.c_str(), &status) != 0) status = {};
+    return status;
+}
+
+// A system that overcommits would grant the copy, and end the process as it is filled.
+void require_room_for_copy(const std::string& path, uint64_t size) {
+    constexpr uint64_t kSmallBytes = 1 << 20;
+    if (size <= kSmallBytes) return;
+    if (const uint64_t available = host_memory().available_bytes; size > available) {
+        fail(SI_OUT_OF_MEMORY, "too little memory: a copy of '", path, "' takes ",
+             describe_bytes(size), ", but the host has only ", describe_bytes(available), " free");
+    }
 }
 
 const char* system_path(const std::string& path) {
@@ -137,6 +151,7 @@ MappedFile::MappedFile(std::string path, FileAccess access) : path_(std::move(pa
     if (size == 0) return;
     // A copy is shared memory, whose pages keep their contents when they are released.
     const bool copies = access == FileAccess::kCopy;
+    if (copies) require_room_for_copy(path_, size);
     void* address =
         copies ? mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0)
                : mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.descriptor(), 0);
@@ -146,6 +161,7 @@ MappedFile::MappedFile(std::string path, FileAccess access) : path_(std::move(pa
     if (copies && file.read_at(0, {static_cast<std::byte*>(address), size}) != size) {
         fail(SI_IO, "cannot read '", path_, "': it has become shorter");
     }
+    if (copies) mprotect(address, size, PROT_READ);
     bytes_ = {static_cast<const uint8_t*>(pages.release()), size};
 }
 
@@ -167,12 +183,18 @@ std::string read_file(const std::string& path) {
     return {file.bytes().begin(), file.bytes().end()};
 }
 
+std::optional<FileIdentity> identify_file(const std::string& path) {
+    const struct stat status = status_of(path);
+    if (!S_ISREG(status.st_mode)) return {};
+    return FileIdentity{status.st_dev, status.st_ino};
+}
+
 bool is_file(const std::string& path) {
-    return file_kind(path) == S_IFREG;
+    return S_ISREG(status_of(path).st_mode);
 }
 
 bool is_directory(const std::string& path) {
-    return file_kind(path) == S_IFDIR;
+    return S_ISDIR(status_of(path).st_mode);
 }
 
 std::string join_path(std::string_view directory, std::string_view name) {

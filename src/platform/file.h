@@ -3,9 +3,11 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 
 namespace sparkinfer {
 
@@ -82,7 +84,11 @@ private:
 
 std::string read_file(const std::string& path);
 
-// Both follow symbolic links, and are false for a path that does not exist.
+// Equal for all the names of one regular file.
+using FileIdentity = std::pair<uint64_t, uint64_t>;
+
+// These follow symbolic links, and are empty or false for a path that does not exist.
+std::optional<FileIdentity> identify_file(const std::string& path);
 bool is_file(const std::string& path);
 bool is_directory(const std::string& path);
 

@@ -1,6 +1,7 @@
 // Copies of a sequence's recurrent state at earlier lengths, and the choice of which to keep.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -15,6 +16,11 @@ struct StateCheckpoint {
     std::shared_ptr<std::byte[]> state = {};
     bool is_shared = false;  // another owner may be reading `state`
 };
+
+// How many of that size a sequence keeps.
+inline size_t count_checkpoints(uint64_t bytes, uint64_t budget, uint32_t context_length) {
+    return bytes != 0 ? std::min<uint64_t>(budget / bytes, context_length) : 0;
+}
 
 // By ascending length. Three are vital, in this order: the last turn's, for a new turn or a second
 // try; the latest, for the next tool round; and the turn's before, for an edit of the last message.

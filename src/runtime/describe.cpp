@@ -1,45 +1,14 @@
 #include <algorithm>
 #include <map>
-#include <nlohmann/json.hpp>
 
 #include "formats/blocks.h"
+#include "formats/json_text.h"
 #include "runtime/loaded_model.h"
 
 namespace sparkinfer {
 namespace {
 
-// JSON as text. A tree would allocate as it is destroyed: see JsonTree.
-class Json {
-public:
-    template <class Scalar>
-    Json(const Scalar& value)  // names come from the model's file, and need not be UTF-8
-        : text_(nlohmann::json(value).dump(-1, ' ', false,
-                                           nlohmann::json::error_handler_t::replace)) {}
-
-    static Json array() { return with_text("[]"); }
-    static Json object(std::initializer_list<std::pair<const char*, Json>> members = {}) {
-        Json result = with_text("{}");
-        for (const auto& [key, value] : members) result.add(key, value);
-        return result;
-    }
-
-    void add(const Json& item) {
-        text_.insert(text_.size() - 1, (text_.size() > 2 ? "," : "") + item.text_);
-    }
-    void add(const char* key, const Json& value) {
-        add(with_text(Json(key).text_ + ':' + value.text_));
-    }
-    [[nodiscard]] const std::string& text() const { return text_; }
-
-private:
-    static Json with_text(std::string text) {
-        Json result(0);
-        result.text_ = std::move(text);
-        return result;
-    }
-
-    std::string text_;
-};
+using Json = JsonText;
 
 uint64_t count_parameters(const WeightTable& weights) {
     uint64_t parameters = 0;

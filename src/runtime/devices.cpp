@@ -12,8 +12,6 @@
 namespace sparkinfer {
 namespace {
 
-constexpr uint32_t kMostDevices = 64;
-
 std::vector<si_device> query_devices(const si_backend& table) {
     std::vector<si_device> found(kMostDevices);
     uint32_t count = 0;
@@ -55,6 +53,7 @@ std::vector<Device> siblings_of(Device device) {
         device.total_bytes = found.total_bytes;
         device.free_bytes = found.free_bytes;
         device.driver_bytes = found.driver_bytes;
+        device.taken_bytes = found.taken_bytes;
         device.kind = found.kind;
         devices.push_back(device);
     }
@@ -183,8 +182,9 @@ std::vector<Device> with_other_devices(const Device& first, Settings settings) {
     for (const uint32_t index : wanted) {
         settings.devices = {index};
         Device& device = devices.emplace_back(pick(siblings, settings));
-        device.free_bytes /= std::ranges::count(wanted, index);
-        device.driver_bytes /= std::ranges::count(wanted, index);
+        for (uint64_t* shared : {&device.free_bytes, &device.driver_bytes, &device.taken_bytes}) {
+            *shared /= std::ranges::count(wanted, index);
+        }
         if (settings.split == SplitKind::kTensor && device.name != devices[0].name) {
             fail(SI_INVALID_ARGUMENT, "ranks need devices of one kind, not ", devices[0].name,
                  " and ", device.name);

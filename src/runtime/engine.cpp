@@ -5,6 +5,7 @@
 
 #include "common/pass_rules.h"
 #include "formats/blocks.h"
+#include "platform/byte_count.h"
 #include "platform/cpu_features.h"
 #include "platform/pages.h"
 #include "runtime/fingerprint.h"

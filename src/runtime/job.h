@@ -43,6 +43,7 @@ public:
     // on_token or on_finish. If it and the bias allow no token, the job fails.
     virtual TokenMask allowed_tokens() { return {}; }
     // May replace a round's drafts with tokens of its own, once the drafter has done its work.
+    // Tests and benchmarks script their drafts with it.
     virtual void revise_drafts(std::span<int32_t> /*drafts*/) {}
     // False ends the job.
     virtual bool on_token(const SampledToken& token) = 0;

@@ -1,6 +1,8 @@
 #include "runtime/loaded_model.h"
 
 #include <utility>
+#include "runtime/read_tokenizer.h"
+#include "text/utf8.h"
 
 namespace sparkinfer {
 namespace {
@@ -40,7 +42,9 @@ LoadedModel load_model(const std::string& path, const Settings& settings) {
     const ModelSource source(path, settings.file_access);
     if (settings.vocabulary_only) {
         const Tokenizer tokenizer = read_tokenizer(source);
-        return {source.architecture(), tokenizer.size(), tokenizer, nullptr};
+        std::string architecture = source.architecture();
+        require_utf8(architecture, "the model's architecture", SI_BAD_MODEL);
+        return {std::move(architecture), tokenizer.size(), tokenizer, nullptr};
     }
     ModelDescription model = source.describe(settings.quantise);
     LoadedModel loaded{model.architecture, model.vocabulary_size, read_tokenizer(source), nullptr};

@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "common/pass_rules.h"
+#include "platform/byte_count.h"
 #include "platform/error.h"
+#include "runtime/checkpoints.h"
 #include "runtime/drafting/companion_drafter.h"
 
 namespace sparkinfer {
@@ -67,6 +69,9 @@ void Placement::require_fit() const {
                        " and its context of ", desc().capacity, " tokens ",
                        describe_bytes(part.memory.sequence_bytes + other.sequence_bytes),
                        chats_ > 1 ? concat(" for each of ", chats_, " chats") : "");
+        if (part.device.driver_bytes != 0) {
+            sizes += concat("; the driver takes ", describe_bytes(part.device.driver_bytes));
+        }
     } else {
         need += " of host memory for what the device cannot hold";
         have = concat("the host has only ", have, " free");
@@ -127,20 +132,6 @@ std::string Placement::state_layout() const {
     for (const uint32_t count : all.layout.layer_counts)
         counts += concat(counts.empty() ? "" : "+", count);
     return concat(backend, " (", counts, " of ", model().layers.size(), " layers)");
-}
-
-size_t count_checkpoints(uint64_t bytes, uint64_t budget, uint32_t context_length) {
-    return bytes != 0 ? std::min<uint64_t>(budget / bytes, context_length) : 0;
-}
-
-std::string describe_bytes(uint64_t bytes) {
-    constexpr uint64_t kMebibyte = uint64_t{1} << 20;
-    constexpr uint64_t kGibibyte = uint64_t{1} << 30;
-    if (bytes < kMebibyte) return concat(bytes, " bytes");
-    const uint64_t unit = bytes < kGibibyte ? kMebibyte : kGibibyte;
-    const uint64_t tenths = (bytes + unit / 20) / (unit / 10);
-    return concat(bytes, " bytes (", tenths / 10, '.', tenths % 10,
-                  unit == kMebibyte ? " MiB)" : " GiB)");
 }
 
 }  // namespace sparkinfer

@@ -60,10 +60,4 @@ private:
     uint32_t fitting_context_ = 0;
 };
 
-// How many of that size a sequence keeps.
-size_t count_checkpoints(uint64_t bytes, uint64_t budget, uint32_t context_length);
-
-// "3221225472 bytes (3.0 GiB)"
-std::string describe_bytes(uint64_t bytes);
-
 }  // namespace sparkinfer

@@ -19,6 +19,8 @@ enum class DraftKind : int32_t { kNone, kMtp, kNgram, kModel };
 enum class SplitKind : int32_t { kLayers, kTensor, kMpi };
 enum class LogLevel : int32_t { kDebug, kInfo, kWarning, kError };
 
+constexpr uint32_t kMostDevices = 64;
+
 struct Settings {
     BackendKind backend = BackendKind::kAuto;
     std::vector<uint32_t> devices;  // none: the best

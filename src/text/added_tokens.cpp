@@ -1,10 +1,15 @@
 #include "text/added_tokens.h"
 
+#include "platform/error.h"
 #include "text/unicode.h"
 #include "text/utf8.h"
 
 namespace sparkinfer {
 namespace {
+
+// Cutting may walk a whole spelling from each byte of a text.
+constexpr size_t kLongestSpelling = 1024;
+constexpr size_t kMostNodes = size_t{1} << 22U;
 
 size_t edge(size_t node, char byte) {
     return 256 * node + static_cast<uint8_t>(byte);
@@ -33,6 +38,13 @@ size_t skip_space_back(std::string_view text, size_t offset, size_t floor) {
 void AddedTokens::add(std::string_view spelling, int32_t id, const TokenSpec& token) {
     // A spelling that is not whole characters would leave half of one beside it.
     if (spelling.empty() || find_invalid_utf8(spelling) != std::string_view::npos) return;
+    if (spelling.size() > kLongestSpelling) {
+        fail(SI_BAD_MODEL, "added token ", id, " has ", spelling.size(),
+             " bytes, above the limit of ", kLongestSpelling);
+    }
+    if (nodes_.size() > kMostNodes) {
+        fail(SI_BAD_MODEL, "the added tokens have more than ", kMostNodes, " bytes between them");
+    }
     first_bytes_.set(static_cast<uint8_t>(spelling.front()));
     size_t node = 0;
     for (const char byte : spelling) {

@@ -90,11 +90,19 @@ void read_tokenizer_config(const json& config, TokenizerSpec& spec) {
     read_templates(config, spec);
 }
 
+int32_t read_id(const json& id, const char* key, size_t limit) {
+    if (!id.is_number_unsigned() || id.get<uint64_t>() >= limit) {
+        fail(SI_BAD_MODEL, key, " is not a token id below ", limit);
+    }
+    return id.get<int32_t>();
+}
+
+// A model may have more logits than its tokenizer has tokens, and some writers use -1 for "none".
 void read_end_ids(const json& config, TokenizerSpec& spec) {
     for (const json* section : {&config, &member(config, "text_config")}) {
         // Iterating visits a lone number once, and null never.
         for (const json& id : member(*section, "eos_token_id")) {
-            spec.ends.push_back(id.get<int32_t>());
+            if (id != -1) spec.ends.push_back(read_id(id, "eos_token_id", INT32_MAX));
         }
     }
 }
@@ -156,7 +164,7 @@ Tokenizer Tokenizer::from_hfq(const Hfq& hfq) {
         read_end_ids(member(*hfq.metadata, "config"), spec);
         read_end_ids(generation, spec);
         const json& bos = member(generation, "bos_token_id");
-        if (spec.bos && !bos.is_null()) spec.bos = bos.get<int32_t>();
+        if (spec.bos && !bos.is_null()) spec.bos = read_id(bos, "bos_token_id", spec.tokens.size());
     });
     add_named_end(spec);
     return Tokenizer(std::move(spec));

@@ -14,11 +14,34 @@
 namespace sparkinfer {
 namespace {
 
-// One match may span the whole text, so the limits on its work grow with the text.
-constexpr size_t kBaseMatchLimit = 10'000'000;
-constexpr size_t kMatchLimitPerByte = 64;
 constexpr size_t kBaseStackBytes = size_t{1} << 20U;
 constexpr size_t kStackBytesPerByte = 64;
+
+// The work that is left for one text: a step for each item of the pattern that is tried, and for
+// each byte that matching moves. PCRE2's own limit starts anew at each match, and misses rescans.
+class Budget {
+public:
+    // Real patterns rescan long runs of spaces or digits, so that is allowed up to a point.
+    Budget(uint64_t text_bytes, uint64_t pattern_bytes)
+        : left_((text_bytes + 1) * (kStepsPerByte + pattern_bytes) +
+                std::min(text_bytes * text_bytes, kMostRescans / 4) * 4) {}
+
+    static int spend(pcre2_callout_block* block, void* self) {
+        Budget& budget = *static_cast<Budget*>(self);
+        const auto [low, high] = std::minmax(budget.position_, block->current_position);
+        const uint64_t steps = 1 + high - low;
+        if (steps > budget.left_) return PCRE2_ERROR_MATCHLIMIT;
+        budget.left_ -= steps;
+        budget.position_ = block->current_position;
+        return 0;
+    }
+
+private:
+    static constexpr uint64_t kStepsPerByte = 256, kMostRescans = 200'000'000;
+
+    uint64_t left_;
+    PCRE2_SIZE position_ = 0;
+};
 
 template <class Object>
 std::unique_ptr<Object, void (*)(Object*)> own(Object* object, void (*release)(Object*)) {
@@ -69,7 +92,7 @@ std::string translate(std::string_view source) {
 
 }  // namespace
 
-Pattern::Pattern(std::string_view source, unsigned options) {
+Pattern::Pattern(std::string_view source, unsigned options) : length_(source.size()) {
     int error = 0;
     PCRE2_SIZE offset = 0;
     pcre2_code* code =
@@ -85,7 +108,8 @@ Pattern::Pattern(std::string_view source, unsigned options) {
 }
 
 Pattern Pattern::regex(std::string_view source) {
-    return {translate(source), PCRE2_UCP | PCRE2_MULTILINE | PCRE2_NEVER_BACKSLASH_C};
+    return {translate(source),
+            PCRE2_UCP | PCRE2_MULTILINE | PCRE2_NEVER_BACKSLASH_C | PCRE2_AUTO_CALLOUT};
 }
 
 Pattern Pattern::literal(std::string_view text) {
@@ -97,10 +121,12 @@ std::vector<ByteRange> Pattern::find_all(std::string_view text) const {
     const auto data = own(pcre2_match_data_create(1, nullptr), pcre2_match_data_free);
     const auto context = own(pcre2_match_context_create(nullptr), pcre2_match_context_free);
     std::unique_ptr<pcre2_jit_stack, void (*)(pcre2_jit_stack*)> stack(nullptr, nullptr);
-    const auto limit = static_cast<uint32_t>(
-        std::min<size_t>(kBaseMatchLimit + kMatchLimitPerByte * text.size(), UINT32_MAX));
-    pcre2_set_match_limit(context.get(), limit);
-    pcre2_set_depth_limit(context.get(), limit);
+    const size_t stack_bytes = kBaseStackBytes + kStackBytesPerByte * text.size();
+    Budget budget(text.size(), length_);
+    pcre2_set_callout(context.get(), Budget::spend, &budget);
+    pcre2_set_match_limit(context.get(), UINT32_MAX);
+    pcre2_set_depth_limit(context.get(),
+                          static_cast<uint32_t>(std::min<size_t>(stack_bytes, UINT32_MAX)));
 
     std::vector<ByteRange> matches;
     for (size_t offset = 0; offset < text.size();) {
@@ -110,9 +136,8 @@ std::vector<ByteRange> Pattern::find_all(std::string_view text) const {
                         data.get(), context.get());
         if (result == PCRE2_ERROR_NOMATCH) break;
         if (result == PCRE2_ERROR_JIT_STACKLIMIT && !stack) {
-            const size_t most = kBaseStackBytes + kStackBytesPerByte * text.size();
-            stack =
-                own(pcre2_jit_stack_create(kBaseStackBytes, most, nullptr), pcre2_jit_stack_free);
+            stack = own(pcre2_jit_stack_create(kBaseStackBytes, stack_bytes, nullptr),
+                        pcre2_jit_stack_free);
             pcre2_jit_stack_assign(context.get(), nullptr, stack.get());
             continue;
         }

@@ -16,13 +16,15 @@ public:
     static Pattern regex(std::string_view source);
     static Pattern literal(std::string_view text);
 
-    // The matches that are not empty, in order. Takes valid UTF-8.
+    // The matches that are not empty, in order. Takes valid UTF-8, and fails if it is too much
+    // work.
     [[nodiscard]] std::vector<ByteRange> find_all(std::string_view text) const;
 
 private:
     Pattern(std::string_view source, unsigned options);
 
     std::shared_ptr<void> code_;
+    size_t length_;
 };
 
 }  // namespace sparkinfer

@@ -32,6 +32,11 @@ std::string text(const json& object, std::string_view name) {
 }
 
 // The steps of a stage in order, with sequences flattened.
+uint64_t token_id(const json& id) {
+    if (!id.is_number_unsigned()) fail(SI_BAD_MODEL, "a token's id is not a whole number from 0");
+    return id.get<uint64_t>();
+}
+
 void collect_steps(const json& stage, std::string_view list, std::vector<const json*>& steps) {
     if (stage.is_null()) return;
     if (text(stage, "type") == "Sequence") {
@@ -165,7 +170,7 @@ void read_post_processor(const json& step, TokenizerSpec& spec) {
             if (!first || spec.bos || ids.size() != 1) {
                 unsupported("post-processor's added token", name);
             }
-            const auto id = ids.at(0).get<uint64_t>();
+            const uint64_t id = token_id(ids.at(0));
             if (id >= spec.tokens.size()) fail(SI_BAD_MODEL, name, " has the unknown id ", id);
             spec.bos = static_cast<int32_t>(id);
         }
@@ -206,8 +211,7 @@ TokenizerSpec read_tokenizer_json(const json& root, BpeTables tables) {
     const size_t model_tokens = spec.tokens.size();
     const json& added = member(root, "added_tokens");
     for (const json& entry : added) {
-        read_added_token(entry, member(entry, "id").get<uint64_t>(), model_tokens + added.size(),
-                         spec);
+        read_added_token(entry, token_id(member(entry, "id")), model_tokens + added.size(), spec);
     }
     for (const json* step : steps_of(root, "normalizer", "normalizers")) {
         spec.normalizers.push_back(read_normalizer(*step));

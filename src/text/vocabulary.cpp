@@ -70,6 +70,7 @@ void Vocabulary::mark_ends(std::span<const int32_t> ends) {
         ends_.push_back(*id);
         make_control(*id);
     }
+    std::ranges::sort(ends_);
 }
 
 size_t Vocabulary::slot_of(std::string_view spelling) const {
@@ -94,7 +95,7 @@ std::string_view Vocabulary::bytes(int32_t id) const {
 }
 
 bool Vocabulary::is_end(int32_t id) const {
-    return std::ranges::find(ends_, id) != ends_.end();
+    return std::ranges::binary_search(ends_, id);
 }
 
 std::optional<int32_t> Vocabulary::find(std::string_view spelling) const {

@@ -37,7 +37,7 @@ private:
     std::vector<int32_t> slots_;  // ids by the hash of their spelling, probed linearly
     std::string bytes_;
     std::vector<size_t> byte_offsets_;
-    std::vector<int32_t> ends_;
+    std::vector<int32_t> ends_;  // ascending
 };
 
 }  // namespace sparkinfer

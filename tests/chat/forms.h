@@ -19,12 +19,7 @@ constexpr const char* kTools = R"([
                        "size": {"enum": [{"cm": [1, 2.5]}]}}}}},
     {"name": "wait"}])";
 
-// Empty if there is no such file.
-inline std::string read_source_file(const std::string& path) {
-    std::ifstream file(SOURCE_FOLDER + path);
-    return {std::istreambuf_iterator<char>(file), {}};
-}
-
 inline std::string template_of(const std::string& form) {
-    return read_source_file("tests/chat/templates/" + form + ".jinja");
+    std::ifstream file(SOURCE_FOLDER "tests/chat/templates/" + form + ".jinja");
+    return {std::istreambuf_iterator<char>(file), {}};
 }

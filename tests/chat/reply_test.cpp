@@ -6,6 +6,7 @@
 #include "chat/argument_types.h"
 #include "chat/scripted.h"
 #include "chat/transcript.h"
+#include "platform/file.h"
 
 using namespace sparkinfer;
 using Json = nlohmann::ordered_json;
@@ -90,9 +91,11 @@ void for_each_template(const Check& check) {
     for (const char* form : kForms) templates.emplace_back(form, template_of(form));
     for (const std::string name : {"Qwen-Qwen3-0.6B", "Qwen3.5-4B", "poolside-Laguna-XS-2.1",
                                    "meta-llama-Llama-3.1-8B-Instruct", "Kimi-K3"}) {
-        const std::string source = read_source_file("../shared/public/" + name + ".jinja");
-        if (source.empty()) MESSAGE("skipped: ../shared/public lacks ", name, ".jinja");
-        if (!source.empty()) templates.emplace_back(name, source);
+        if (const char* folder = std::getenv("SPARKINFER_PUBLIC_FILES")) {
+            templates.emplace_back(name, read_file(join_path(folder, name + ".jinja")));
+        } else {
+            MESSAGE("skipped, as SPARKINFER_PUBLIC_FILES is not set: ", name);
+        }
     }
     for (const auto& named : templates) {
         for (const TokenKind markers : kMarkerKinds) {

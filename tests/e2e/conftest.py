@@ -97,7 +97,6 @@ def real_model():
 @pytest.fixture(scope="session")
 def public():
     """Publishers' vocabularies and templates, which are kept outside the project."""
-    folder = ROOT.parent / "shared" / "public"
-    if not folder.is_dir():
-        pytest.skip("../shared/public is absent, so its vocabularies and templates are not tested")
-    return folder
+    if "SPARKINFER_PUBLIC_FILES" not in os.environ:
+        pytest.skip("SPARKINFER_PUBLIC_FILES names no folder of vocabularies and templates")
+    return Path(os.environ["SPARKINFER_PUBLIC_FILES"])

@@ -3,6 +3,7 @@
 import json
 import re
 import resource
+import signal
 import struct
 
 import pytest
@@ -136,6 +137,21 @@ def test_bad_token_ids_leave_the_old_output(refusal, tiny_model, tmp_path, ids, 
     flags = ["--tokens", "-", "--out", out, "--batch", 1, "--context", 8]
     assert words in refusal("logits", tiny_model, *flags, stdin=ids)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier work"]
+
+
+def test_an_output_behind_a_link_is_replaced_only_when_whole(sparkinfer, tiny_model, tmp_path):
+    def small_files():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+
+    file, link = tmp_path / "file", tmp_path / "link"
+    file.write_text("earlier work")
+    link.symlink_to(file)
+    command = ["logits", tiny_model, "--tokens", "-", "--out", link, "--backend", "cpu"]
+    sparkinfer(*command, stdin="1", status=1, preexec_fn=small_files)
+    assert file.read_text() == "earlier work"
+    sparkinfer(*command, stdin="1")
+    assert link.is_symlink() and file.stat().st_size > 100
 
 
 def test_a_full_disk(refusal, tiny_model):

@@ -246,6 +246,8 @@ CRAFTED = {
     "honest bomb": (0, lambda _: {"stored": BOMB, "size": 40_000 << 17}, "but may have"),
     "huge state": (3, lambda _: {"size": 1 << 60}, "bytes instead of"),
     "not JSON": (0, lambda old: {"content": old[:-1]}, "not a JSON array"),
+    "deep": (0, lambda _: {"content": b'[{"a":' + b"[" * 10**6 + b"]" * 10**6 + b"}]"}, "nested"),
+    "no objects": (0, lambda _: {"content": b'[{"a": "\\"]"}, 1]'}, "not a JSON object"),
     "later state": (1, lambda old: {"content": b"\2" + old[1:]}, "version 2"),
     "short origin": (1, lambda old: {"content": old[:20]}, "too short"),
     "late checkpoint": (1, lambda old: {"content": old[:-8] + b"\xff" * 8}, "out of place"),

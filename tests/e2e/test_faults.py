@@ -72,6 +72,7 @@ def folder(tmp_path):
         ("routed", "memory", "once", "gpu"),
         ("routed", "device", "once", "gpu"),
         ("routed", "device", "lasting", "gpu"),
+        ("routed", "device", "once", "offload"),
     ],
 )
 def test_a_fault_is_a_status_and_leaves_nothing_behind(
@@ -79,11 +80,11 @@ def test_a_fault_is_a_status_and_leaves_nothing_behind(
 ):
     chat = tmp_path / "saved" / "chat"
     chat.parent.mkdir()
-    if place == "gpu":
-        place = build_dir / "tests" / "faults" / "idle" / "libsparkinfer-cuda.so"
+    idle = build_dir / "tests" / "faults" / "idle" / "libsparkinfer-cuda.so"
+    places = {"gpu": [idle], "offload": [idle, "offload"]}.get(place, [place])
     command = [build_dir / "bin" / "test_faults", request.getfixturevalue(model), chat]
     result = subprocess.run(
-        [*command, kind, duration, place], capture_output=True, text=True, timeout=1200
+        [*command, kind, duration, *places], capture_output=True, text=True, timeout=1200
     )
     assert result.returncode == 0, result.stdout + result.stderr
     failed, reported = map(

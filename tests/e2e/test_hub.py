@@ -301,6 +301,13 @@ def test_bad_references(load, model, words):
     assert words in load(model, status=1)
 
 
+def test_an_index_cannot_name_a_file_outside_its_folder(load, hub):
+    index = json.dumps({"weight_map": {"a": "../../elsewhere"}}).encode()
+    hub.files = sharded_folder() | {"model.safetensors.index.json": index}
+    assert "not a file name" in load(REPO, status=1)
+    assert not any("elsewhere" in name for name, _ in hub.downloads())
+
+
 @pytest.mark.parametrize("field", ["etag", "commit"])
 def test_answers_that_are_no_hashes_never_become_paths(load, hub, tmp_path, field):
     setattr(hub, field, "../elsewhere")

@@ -2,11 +2,14 @@
 capped. A model whose files were copied does not need them again."""
 
 import json
+import os
+import re
 import resource
 import shutil
 import struct
 
 import pytest
+import safetensors
 import sparkinfer as binding
 from checkpoints import Checkpoint, floats
 from synth_gguf import gguf_string
@@ -42,6 +45,10 @@ def gguf(tensors, keys, rest=b""):
     return b"GGUF" + struct.pack("<IQQ", 3, tensors, keys) + rest
 
 
+def half_of_the_file(name):
+    return gguf_string(name) + struct.pack("<IQIQ", 1, HUGE // 8, 0, 0)
+
+
 @pytest.mark.parametrize(
     "start, words",
     [
@@ -51,8 +58,10 @@ def gguf(tensors, keys, rest=b""):
         (gguf(0, 1, gguf_string("k") + struct.pack("<IQ", 8, 2**27 + 1)), "string length"),
         (gguf(0, 1, gguf_string("k") + struct.pack("<IIQ", 9, 8, 2**22 + 1)), "element count"),
         (gguf(0, 1, gguf_string("k") + struct.pack("<IIQ", 9, 9, 1)), "an array of arrays"),
+        (gguf(0, 1, gguf_string("split.count") + struct.pack("<II", 4, 2**16)), "0 to 65535"),
+        (gguf(2, 0, half_of_the_file("a") + half_of_the_file("b")), "overlap"),
     ],
-    ids=["tensors", "keys", "name", "string", "array", "nesting"],
+    ids=["tensors", "keys", "name", "string", "array", "nesting", "shards", "overlap"],
 )
 def test_gguf(refusal, tmp_path, start, words):
     assert words in refusal("info", write_hollow(tmp_path / "model.gguf", start))
@@ -61,6 +70,45 @@ def test_gguf(refusal, tmp_path, start, words):
 @pytest.fixture(scope="module")
 def sound_folder(tmp_path_factory):
     return Checkpoint(lambda _: floats).save(tmp_path_factory.mktemp("sound"))
+
+
+def test_overlapping_safetensors(refusal, sound_folder, tmp_path):
+    record = {"dtype": "F32", "shape": [1], "data_offsets": [0, 4]}
+    header = json.dumps({"a": record, "b": record}).encode()
+    folder = shutil.copytree(sound_folder, tmp_path / "model")
+    (folder / "model.safetensors").write_bytes(struct.pack("<Q", len(header)) + header + bytes(4))
+    assert "overlap" in refusal("info", folder)
+
+
+def test_a_shard_of_many_names_is_read_once(sparkinfer, sound_folder, tmp_path):
+    folder = shutil.copytree(sound_folder, tmp_path / "model")
+    shard = (folder / "model.safetensors").rename(folder / "shard")
+    with safetensors.safe_open(shard, "numpy") as file:
+        places = {name: "./" * count + "shard" for count, name in enumerate(file.keys())}
+    (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": places}))
+    os.truncate(shard, 64 << 20)
+    assert len(places) * (64 << 20) > MOST_BYTES
+
+    def cap_address_space():
+        resource.setrlimit(resource.RLIMIT_AS, (MOST_BYTES, MOST_BYTES))
+
+    sparkinfer("info", folder, "--plan", "--backend", "cpu", preexec_fn=cap_address_space)
+
+
+def test_layers(refusal, sound_folder, tmp_path):
+    folder = shutil.copytree(sound_folder, tmp_path / "model")
+    config = (folder / "config.json").read_text()
+    deep = re.sub(r'"num_hidden_layers": \d+', '"num_hidden_layers": 1025', config)
+    (folder / "config.json").write_text(deep)
+    assert "is 1025, above the limit of 1024" in refusal("info", folder)
+
+
+def test_a_copy_must_fit_the_free_memory(refusal, tiny_model, tmp_path):
+    path = shutil.copy(tiny_model, tmp_path)
+    os.truncate(path, 2 * os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    message = refusal("info", path, "--file-access", "copy")
+    os.remove(path)
+    assert "too little memory: a copy of" in message
 
 
 @pytest.mark.parametrize("name", ["config.json", "tokenizer.json", "model.safetensors"])
@@ -79,20 +127,48 @@ def test_json(refusal, sound_folder, tmp_path, name, excess):
     assert name in message and words in message
 
 
-@pytest.mark.parametrize(
-    "steps, words",
-    [
-        ([{"pattern": {"String": "a"}, "content": "a" * 1000}] * 5, "grow"),
-        ([{"pattern": {"Regex": "(a+)+$"}, "content": ""}], "limit"),
-    ],
-    ids=["growth", "backtracking"],
-)
-def test_a_tokenizer(refusal, tmp_path, steps, words):
-    normalizer = {"type": "Sequence", "normalizers": [{"type": "Replace"} | step for step in steps]}
+def replacing(kind, pattern, content="", steps=1):
+    step = {"type": "Replace", "pattern": {kind: pattern}, "content": content}
+    return {"normalizer": {"type": "Sequence", "normalizers": [step] * steps}}
+
+
+def adding(spellings):
+    return {"added_tokens": [{"id": 2 + i, "content": each} for i, each in enumerate(spellings)]}
+
+
+TOKENIZERS = {
+    "steps": (lambda: replacing("String", "c", steps=65), "over 64"),
+    "growth": (lambda: replacing("String", "a", "a" * 1000, steps=5), "grow"),
+    "backtracking": (lambda: replacing("Regex", "(a+)+$"), "limit"),
+    "backtracking at each match": (lambda: replacing("Regex", "(?:a|a){1,20}[cd]|a"), "limit"),
+    "rescanning": (lambda: replacing("Regex", "a*[cd]|a"), "limit"),
+    "long token": (lambda: adding(["a" * 1025]), "above the limit of 1024"),
+    "many tokens": (lambda: adding(f"{i}{'a' * 1000}" for i in range(5000)), "between them"),
+    "fraction": (lambda: {"added_tokens": [{"id": 1e300, "content": "c"}]}, "whole number"),
+}
+
+
+@pytest.mark.parametrize("name", TOKENIZERS)
+def test_a_tokenizer(refusal, tmp_path, name):
+    make, words = TOKENIZERS[name]
     model = {"type": "BPE", "vocab": {"a": 0, "b": 1}, "merges": []}
-    folder = save_folder(tmp_path / "model", {"model": model, "normalizer": normalizer})
-    (tmp_path / "text").write_text("a" * 60 + "b")
+    folder = save_folder(tmp_path / "model", {"model": model, **make()})
+    (tmp_path / "text").write_text("a" * 10**6 + "b")
     assert words in refusal("tokenize", folder, "--file", tmp_path / "text")
+
+
+def test_an_end_token_beyond_32_bits(refusal, tmp_path):
+    model = {"type": "BPE", "vocab": {"a": 0}, "merges": []}
+    folder = save_folder(tmp_path / "model", {"model": model}, config={"eos_token_id": 2**32})
+    assert "eos_token_id" in refusal("tokenize", folder, "--file", folder / "config.json")
+
+
+def test_a_text_beyond_a_gibibyte(tiny_model):
+    with (
+        binding.Model(tiny_model, vocabulary_only=True) as model,
+        pytest.raises(binding.InvalidArgumentError, match="at most 1073741824"),
+    ):
+        model.tokenize("a" * (2**30 + 1))
 
 
 @pytest.mark.parametrize(

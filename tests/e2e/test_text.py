@@ -224,7 +224,7 @@ INTERSECTION = {"type": "Split", "pattern": {"Regex": r"[\p{L}&&\p{Han}]"}, "beh
         ("model", {"type": "BPE", "vocab": {"a": 2**40}}, "id 1099511627776"),
         ("model", {"type": "BPE", "vocab": {"a": -1}}, 'gives "a" no token id'),
         ("model", {"type": "BPE", "vocab": {"a": 0}, "merges": ["a"]}, "merges[0] is not a pair"),
-        ("added_tokens", [{"id": "x", "content": "y"}], "must be number"),
+        ("added_tokens", [{"id": "x", "content": "y"}], "not a whole number"),
     ],
 )
 def test_what_tokenizer_json_cannot_have(tokenize, tmp_path, part, value, words):

@@ -9,7 +9,6 @@ import json
 import os
 import subprocess
 import sys
-import textwrap
 from dataclasses import dataclass
 
 import numpy as np
@@ -181,6 +180,12 @@ def test_a_chat_is_the_same_with_a_drafter(device, sparkinfer, hybrid):
     assert reply.strip() and chat("--draft", "ngram") == reply
 
 
+def test_drafts_are_turned_down_in_a_model_without_wide_passes(device, sparkinfer, hybrid, dense):
+    command = ["run", hybrid, *VULKAN, "--context", 16, "--raw", "--prompt", "a", "--seed", 1]
+    reply = sparkinfer(*command, env=device.env).stdout
+    assert reply.strip() and sparkinfer(*command, "--draft", dense, env=device.env).stdout == reply
+
+
 def test_a_real_model_chats(device, sparkinfer, real_model):
     if device.is_software:
         pytest.skip("lavapipe is too slow for it")
@@ -283,31 +288,29 @@ def test_a_device_that_lacks_something(sparkinfer, lavapipe, dense, quirk, reaso
     check_refusal(sparkinfer, dense, "vulkan", lavapipe("discrete", quirk), reason)
 
 
-def test_a_model_loads_again_after_a_lost_device_and_full_memory(build_dir, lavapipe, dense):
-    script = """
-        import os, sys, pytest, sparkinfer
+@pytest.fixture
+def in_one_process(build_dir, lavapipe):
+    """Runs a function of vulkan_scenes.py, which changes the quirks as it goes."""
 
-        def have(quirks):
-            os.environ["SPARKINFER_TEST_VULKAN_QUIRKS"] = quirks
+    def run(name, *arguments):
+        library, package = build_dir / "lib" / "libsparkinfer.so", ROOT / "bindings" / "python"
+        settings = lavapipe() | {"SPARKINFER_LIBRARY": library, "PYTHONPATH": package}
+        env = os.environ | {key: str(value) for key, value in settings.items()}
+        command = [sys.executable, ROOT / "tests" / "e2e" / "vulkan_scenes.py", name, *arguments]
+        result = subprocess.run(command, env=env, capture_output=True, text=True, timeout=600)
+        assert result.returncode == 0, result.stdout + result.stderr
 
-        def load():
-            return sparkinfer.Model(sys.argv[1], backend="vulkan", context_length=32)
+    return run
 
-        with load() as model, model.context() as context:
-            expected = context.eval([1, 2, 3])
-            have("lost")
-            with pytest.raises(sparkinfer.DeviceError, match="the device was lost"):
-                context.eval([4])
-        have("full")
-        with pytest.raises(sparkinfer.OutOfMemoryError, match="out of device memory"):
-            load()
-        have("")
-        with load() as model, model.context() as context:
-            assert (context.eval([1, 2, 3]) == expected).all()
-    """
-    library, package = build_dir / "lib" / "libsparkinfer.so", ROOT / "bindings" / "python"
-    settings = lavapipe() | {"SPARKINFER_LIBRARY": library, "PYTHONPATH": package}
-    env = os.environ | {name: str(value) for name, value in settings.items()}
-    command = [sys.executable, "-c", textwrap.dedent(script), dense]
-    result = subprocess.run(command, env=env, capture_output=True, text=True, timeout=300)
-    assert result.returncode == 0, result.stdout + result.stderr
+
+def test_a_model_loads_again_after_a_lost_device_and_full_memory(in_one_process, dense):
+    in_one_process("lose_device_and_fill_memory", dense)
+
+
+def test_each_call_that_fails_is_an_error_and_leaks_nothing(in_one_process, hybrid, tmp_path):
+    in_one_process("fail_each_call", hybrid, tmp_path / "chat")
+
+
+def test_a_long_pass_is_cut_and_weights_are_held_once(in_one_process, synth):
+    model = synth("tiny-llama", "--type", "Q8_0", *sized(layers=1, embd=4096, ff=16384))
+    in_one_process("count_submissions_and_memory", model)

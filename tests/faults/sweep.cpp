@@ -1,6 +1,6 @@
 // Loads a model, chats, saves and unloads, once for each call of a kind, with that call failing.
 //
-//   test_faults MODEL CHAT_FILE memory|file|device once|lasting cpu|layers|ranks|MODULE
+//   test_faults MODEL CHAT_FILE memory|file|device once|lasting cpu|layers|ranks|MODULE [offload]
 //
 // It allocates nothing itself while a fault is armed.
 #include <dlfcn.h>
@@ -29,6 +29,7 @@ struct Outcome {
     sparkinfer_status status = SPARKINFER_OK;
     std::array<char, 256> message{};
     std::array<char, 512> messages{};
+    bool left_chat_busy = false;
 };
 
 class Session {
@@ -81,7 +82,7 @@ private:
         sparkinfer_request request;
         sparkinfer_request_init(&request, sizeof request);
         request.sampling = &sampling;
-        request.max_tokens = 3;
+        request.max_tokens = is_constrained ? 3 : 12;  // enough text to need an allocation
         request.messages_json = R"([{"role": "user", "content": "q1 w2 e3 r4 t5 y6 u7 i8 é"}])";
         request.chat_template = "{{ messages[0].content }}{{ '>' if add_generation_prompt }}";
         if (is_constrained) request.schema_json = R"({"type": "array"})";
@@ -91,6 +92,9 @@ private:
         while (event.kind != SPARKINFER_EVENT_END &&
                call(sparkinfer_chat_next, chat_, SPARKINFER_WAIT_FOREVER, &event)) {
         }
+        uint64_t length = 0;
+        outcome.left_chat_busy =
+            sparkinfer_chat_messages(chat_, nullptr, 0, &length, nullptr) == SPARKINFER_ERROR_BUSY;
     }
 
     sparkinfer_model* model_ = nullptr;
@@ -119,16 +123,29 @@ const char* judge(const Setup& setup, faults::Kind kind, const Outcome& outcome,
         (!has_devices || outcome.status != SPARKINFER_ERROR_DEVICE)) {
         return "the status is wrong";
     }
+    if (outcome.left_chat_busy) return "the reply has not ended";
     if (!is_whole(setup.chat_file, sound))
         return "the saved chat is spoilt, or has a stray beside it";
     return Session(setup).outcome.messages == sound.messages ? nullptr
                                                              : "the next load does not work";
 }
 
+bool limit_until_offloaded(Setup& setup) {
+    sparkinfer_memory_plan plan{};
+    plan.size = sizeof plan;
+    while (sparkinfer_plan_memory(setup.model, kNul, &setup.config, &plan, nullptr) ==
+               SPARKINFER_OK &&
+           plan.fits != 0) {
+        if (plan.cpu_expert_layers != 0) return true;
+        setup.config.memory_budget = plan.device_bytes - 1;
+    }
+    return false;
+}
+
 }  // namespace
 
 int main(int count, char** arguments) {
-    if (count != 6) return 2;
+    if (count != 6 && count != 7) return 2;
     const std::string name = arguments[3], place = arguments[5];
     const faults::Kind kind = name == "memory" ? faults::Kind::kMemory
                               : name == "file" ? faults::Kind::kFile
@@ -138,7 +155,7 @@ int main(int count, char** arguments) {
     sparkinfer_config_init(&setup.config, sizeof setup.config);
     setup.config.backend = SPARKINFER_BACKEND_CPU;
     setup.config.threads = place == "cpu" ? 2 : 1;
-    setup.config.context_length = 40;
+    setup.config.context_length = 48;
     if (kind == faults::Kind::kFile) setup.config.file_access = SPARKINFER_FILE_ACCESS_COPY;
     const std::string modules = std::filesystem::path(place).parent_path();
     const std::array<uint32_t, 2> devices{};
@@ -151,10 +168,12 @@ int main(int count, char** arguments) {
         if (dlopen(arguments[5], RTLD_NOW) == nullptr) return 2;
         setup.config.backend = SPARKINFER_BACKEND_CUDA;
         setup.config.module_directory = modules.c_str();
+        if (count == 7 && !limit_until_offloaded(setup)) return 2;
     }
 
     const Outcome sound = Session(setup).outcome;
-    std::printf("without a fault: %d %s\n", sound.status, sound.message.data());
+    std::printf("without a fault: %d %s%s\n", sound.status, sound.message.data(),
+                sound.messages.data());
     if (sound.status != SPARKINFER_OK) return 1;
     uint64_t number = 1, reported = 0, wrong = 0;
     for (;; ++number) {

@@ -117,8 +117,9 @@ void check_plan_is_peak(const std::string& name, Settings settings) {
 }  // namespace
 
 std::vector<si_device> gpu::find_devices() {
-    si_device device{{},          {}, uint64_t{1} << 30, uint64_t{1} << 30, SI_DEVICE_DISCRETE,
-                     kDriverBytes};
+    si_device device{
+        {},           {},          uint64_t{1} << 30, uint64_t{1} << 30, SI_DEVICE_DISCRETE,
+        kDriverBytes, kDriverBytes};
     copy_text(device.name, "counting");
     std::vector<si_device> devices(kDevices, device);
     return devices;

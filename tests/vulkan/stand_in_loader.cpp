@@ -8,6 +8,11 @@
 #include <string_view>
 #include <vector>
 
+// Tests reach these by name, in the library that their own process has loaded.
+#pragma GCC visibility push(default)
+int64_t calls_until_failure = 0, submissions_made = 0, bytes_allocated = 0;
+#pragma GCC visibility pop
+
 namespace {
 
 constexpr VkDeviceSize kSmallBufferBytes = 1 << 20;
@@ -56,9 +61,14 @@ void get_features(VkPhysicalDevice device, VkPhysicalDeviceFeatures2* features) 
     if (second != nullptr && has("no_reductions")) second->cooperativeMatrixReductions = VK_FALSE;
 }
 
+bool fails_now() {
+    return std::atomic_ref(calls_until_failure).fetch_sub(1) == 1;
+}
+
 VkResult allocate_memory(VkDevice device, const VkMemoryAllocateInfo* info,
                          const VkAllocationCallbacks* callbacks, VkDeviceMemory* memory) {
-    if (has("full")) return VK_ERROR_OUT_OF_DEVICE_MEMORY;
+    if (has("full") || fails_now()) return VK_ERROR_OUT_OF_DEVICE_MEMORY;
+    std::atomic_ref(bytes_allocated) += static_cast<int64_t>(info->allocationSize);
     return REAL(vkAllocateMemory)(device, info, callbacks, memory);
 }
 
@@ -68,7 +78,13 @@ std::atomic<VkQueue> lost_queue = nullptr;
 VkResult submit(VkQueue queue, uint32_t count, const VkSubmitInfo* submissions, VkFence fence) {
     if (has("lost")) lost_queue = queue;
     if (queue == lost_queue) return VK_ERROR_DEVICE_LOST;
-    return REAL(vkQueueSubmit)(queue, count, submissions, fence);
+    if (fails_now()) return VK_ERROR_OUT_OF_DEVICE_MEMORY;
+    ++std::atomic_ref(submissions_made);
+    std::vector passed(submissions, submissions + count);
+    for (VkSubmitInfo& each : passed) {
+        if (has("idle")) each.commandBufferCount = 0;
+    }
+    return REAL(vkQueueSubmit)(queue, count, passed.data(), fence);
 }
 
 void destroy_device(VkDevice device, const VkAllocationCallbacks* callbacks) {
@@ -119,6 +135,18 @@ PFN_vkVoidFunction replacement(std::string_view name, PFN_vkVoidFunction real) {
     REPLACE(vkDestroyDevice, destroy_device);
     REPLACE(vkCreateShaderModule, create_shader);
     REPLACE(vkDestroyShaderModule, destroy_shader);
+#define MAKE_FALLIBLE(function)                                                          \
+    REPLACE(function, [](auto... arguments) {                                            \
+        return fails_now() ? VK_ERROR_OUT_OF_HOST_MEMORY : REAL(function)(arguments...); \
+    })
+    MAKE_FALLIBLE(vkCreateBuffer);
+    MAKE_FALLIBLE(vkMapMemory);
+    MAKE_FALLIBLE(vkCreateCommandPool);
+    MAKE_FALLIBLE(vkCreateSemaphore);
+    MAKE_FALLIBLE(vkAllocateCommandBuffers);
+    MAKE_FALLIBLE(vkBeginCommandBuffer);
+    MAKE_FALLIBLE(vkEndCommandBuffer);
+    MAKE_FALLIBLE(vkWaitSemaphores);
     return real;
 }
 

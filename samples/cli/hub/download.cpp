@@ -71,7 +71,7 @@ void append_rest(HttpClient& http, const RemoteFile& remote, const fs::path& par
     file.flush();
     if (done < remote.size) throw HubUnavailable("the server sent too few bytes");
     // Or a power cut could leave the final name on unwritten blocks.
-    fsync(file.descriptor());
+    file.sync();
 }
 
 uint64_t size_or_zero(const fs::path& path) {

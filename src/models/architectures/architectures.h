@@ -15,6 +15,10 @@ struct Architecture {
     ValueChange hugging_face_norms = ValueChange::kNone;
     // For a mixed residual stream. Its scope is the whole model.
     int32_t (*describe_output_scores)(const LayerScope&) = nullptr;
+
+    [[nodiscard]] ValueChange norm_change(Container container) const {
+        return container == Container::kGguf ? ValueChange::kNone : hugging_face_norms;
+    }
 };
 
 extern const Architecture kLlama, kQwen3, kQwen3Moe, kQwen35, kQwen35Moe, kLaguna, kKimiK3;

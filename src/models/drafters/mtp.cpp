@@ -66,9 +66,7 @@ void describe_mtp(DrafterScope& scope) {
         fail(SI_UNSUPPORTED, "the MTP head of a ", target.architecture, " model is not supported");
     }
     const Architecture& architecture = target.architecture == kQwen35.name ? kQwen35 : kQwen35Moe;
-    const ValueChange norm_change = scope.settings.container() == Container::kGguf
-                                        ? ValueChange::kNone
-                                        : architecture.hugging_face_norms;
+    const ValueChange norm_change = architecture.norm_change(scope.settings.container());
     const HeadPlace place = find_head(scope.checkpoint).value_or(HeadPlace());
     const LayerScope head = scope.part(place.prefix, place.index, norm_change);
     const uint32_t width = target.width;

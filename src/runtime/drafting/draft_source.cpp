@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "platform/error.h"
+#include "runtime/read_tokenizer.h"
 
 namespace sparkinfer {
 namespace {
@@ -39,12 +40,6 @@ DrafterDescription read_tapping(const ModelSource& source, const Settings& setti
 }
 
 }  // namespace
-
-Tokenizer read_tokenizer(const ModelSource& source) {
-    if (source.hfq() != nullptr) return Tokenizer::from_hfq(*source.hfq());
-    return source.metadata() != nullptr ? Tokenizer::from_gguf(*source.metadata())
-                                        : Tokenizer::from_folder(source.path());
-}
 
 const ModelDescription* model_of(const DraftWeights& weights) {
     const auto* tapping = std::get_if<DrafterDescription>(&weights);

@@ -5,7 +5,6 @@
 
 #include "models/drafter.h"
 #include "runtime/settings.h"
-#include "text/tokenizer.h"
 
 namespace sparkinfer {
 
@@ -19,7 +18,5 @@ const ModelDescription* model_of(const DraftWeights& weights);
 // Fails, naming the mismatch, if the drafter does not fit. Gives `target` the taps that it reads.
 DraftWeights read_drafter(const Settings& settings, const ModelSource& target_source,
                           ModelDescription& target);
-
-Tokenizer read_tokenizer(const ModelSource& source);
 
 }  // namespace sparkinfer

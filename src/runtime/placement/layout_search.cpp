@@ -59,8 +59,7 @@ private:
     [[nodiscard]] uint64_t limit(size_t device, const Layout& layout) const {
         uint64_t bytes = devices_[device].free_bytes;
         if (layout.offloads()) bytes -= std::min(kSpareBytes, bytes / 16);
-        // The free memory was measured with the driver open.
-        bytes += devices_[device].driver_bytes;
+        bytes += devices_[device].taken_bytes;  // the plan counts them too
         return settings_.memory_budget != 0 ? std::min(settings_.memory_budget, bytes) : bytes;
     }
 

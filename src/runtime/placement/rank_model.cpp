@@ -5,6 +5,7 @@
 #include "formats/blocks.h"
 #include "models/weight_recipe.h"
 #include "platform/error.h"
+#include "runtime/settings.h"
 
 namespace sparkinfer {
 namespace {
@@ -14,7 +15,6 @@ using split::Run;
 using Runs = std::vector<Run>;
 
 constexpr uint32_t kActivationBlock = 32;
-constexpr uint32_t kMostRanks = 64;
 
 Runs scaled(Runs runs, uint32_t size) {
     for (Run& run : runs) run = {run.first * size, run.count * size};
@@ -201,7 +201,7 @@ RankModel share_of(const ModelDescription& whole, uint32_t rank, uint32_t ranks)
         return Divider(whole, rank, ranks).divide();
     } catch (const Error& refusal) {
         std::string counts;
-        for (uint32_t count = 1; count <= kMostRanks; ++count) {
+        for (uint32_t count = 1; count <= kMostDevices; ++count) {
             if (divides(whole, count)) counts += concat(counts.empty() ? "" : ", ", count);
         }
         fail(refusal.status(), refusal.what(),
