@@ -19,6 +19,13 @@ def hybrid(tmp_path):
 
 
 @pytest.fixture
+def drafting(tmp_path):
+    path = tmp_path / "model.gguf"
+    path.write_bytes(gguf_bytes(*MODELS[4]))
+    return path
+
+
+@pytest.fixture
 def dense(synth):
     sizes = sized(layers=2, vocab=300, embd=32, ff=64, heads=2, kv_heads=2, head_dim=32)
     return synth("tiny-llama", "--type", "F16", *sizes)
@@ -63,6 +70,7 @@ def folder(tmp_path):
     "model, kind, duration, place",
     [
         ("hybrid", "memory", "once", "cpu"),
+        ("drafting", "memory", "once", "mtp"),
         ("folder", "memory", "once", "cpu"),
         ("folder", "memory", "lasting", "cpu"),
         ("folder", "file", "once", "cpu"),

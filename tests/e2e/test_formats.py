@@ -127,6 +127,13 @@ def test_random_blocks_decode_as_in_the_gguf_package(synth, weights, tmp_path, t
         np.testing.assert_array_equal(ours[tensor.name][1], expected.ravel())
 
 
+@pytest.mark.parametrize("layout", ["fp8-channel", "nvfp4-modelopt", "nvfp4-compressed"])
+def test_ranks_keep_their_weights_scales(expect_twin, tmp_path, layout):
+    checkpoint = Checkpoint(projections_in(LAYOUTS[layout]), experts="apart", hidden=512)
+    ranks = (*CPU, "--device", "0,0", "--split", "tensor")
+    expect_twin(checkpoint, checkpoint.save(tmp_path / "model"), Q8_ERROR, ranks)
+
+
 def test_gguf_scales_multiply_nvfp4_matrices_and_each_expert(synth, weights, refusal, tmp_path):
     reader = gguf.GGUFReader(synth("tiny-qwen3moe", "--type", "NVFP4", "--set", "layers=1"))
 

@@ -1,6 +1,7 @@
 // Loads a model, chats, saves and unloads, once for each call of a kind, with that call failing.
 //
-//   test_faults MODEL CHAT_FILE memory|file|device once|lasting cpu|layers|ranks|MODULE [offload]
+//   test_faults MODEL CHAT_FILE memory|file|device once|lasting cpu|mtp|layers|ranks|MODULE
+//   [offload]
 //
 // It allocates nothing itself while a fault is armed.
 #include <dlfcn.h>
@@ -29,7 +30,7 @@ struct Outcome {
     sparkinfer_status status = SPARKINFER_OK;
     std::array<char, 256> message{};
     std::array<char, 512> messages{};
-    bool left_chat_busy = false;
+    bool left_chat_busy = false, was_retried = false;
 };
 
 class Session {
@@ -39,7 +40,16 @@ public:
         const bool is_on_cpu = setup.config.backend == SPARKINFER_BACKEND_CPU;
         call(sparkinfer_model_load, setup.model, kNul, &setup.config, &model_);
         call(sparkinfer_chat_create, model_, &chat_);
-        converse(is_on_cpu && setup.config.device_count == 0);
+        const bool is_whole_on_cpu = is_on_cpu && setup.config.device_count == 0;
+        const bool is_constrained = is_whole_on_cpu && setup.config.draft == SPARKINFER_DRAFT_NONE;
+        converse(is_constrained);
+        if (outcome.status == SPARKINFER_ERROR_OUT_OF_MEMORY && chat_ != nullptr &&
+            is_whole_on_cpu) {
+            // The same chat must then give the right reply.
+            outcome.status = SPARKINFER_OK;
+            outcome.was_retried = true;
+            converse(is_constrained);
+        }
         call(sparkinfer_chat_save, chat_, setup.chat_file, kNul);
         call(sparkinfer_chat_fork, chat_, &fork_);
 
@@ -93,7 +103,7 @@ private:
                call(sparkinfer_chat_next, chat_, SPARKINFER_WAIT_FOREVER, &event)) {
         }
         uint64_t length = 0;
-        outcome.left_chat_busy =
+        outcome.left_chat_busy |=
             sparkinfer_chat_messages(chat_, nullptr, 0, &length, nullptr) == SPARKINFER_ERROR_BUSY;
     }
 
@@ -163,6 +173,9 @@ int main(int count, char** arguments) {
         setup.config.devices = devices.data();
         setup.config.device_count = devices.size();
         setup.config.split = place == "ranks" ? SPARKINFER_SPLIT_TENSOR : SPARKINFER_SPLIT_LAYERS;
+    } else if (place == "mtp") {
+        setup.config.draft = SPARKINFER_DRAFT_MTP;
+        setup.config.draft_width = 3;
     } else if (place != "cpu") {
         // It stays loaded, since the dynamic loader's own faults are not the library's.
         if (dlopen(arguments[5], RTLD_NOW) == nullptr) return 2;
@@ -182,7 +195,7 @@ int main(int count, char** arguments) {
         faults::arm(kind, number, lasts);
         const Outcome outcome = Session(setup).outcome;
         if (faults::disarm() < number) break;
-        reported += outcome.status != SPARKINFER_OK ? 1 : 0;
+        reported += outcome.status != SPARKINFER_OK || outcome.was_retried ? 1 : 0;
         const char* fault = judge(setup, kind, outcome, sound);
         // The C library keeps a few blocks for itself, but only the first time.
         if (const int64_t kept = faults::held_resources(); kept > held) {

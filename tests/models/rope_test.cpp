@@ -64,6 +64,9 @@ TEST_CASE_FIXTURE(DefaultBase, "RoPE as YaRN scales it") {
     check_rope(from_gguf(), expected, 1.1386294);
     const std::string yarn =
         R"({"rope_type": "yarn", "factor": 4, "original_max_position_embeddings": 512)";
+    config["max_position_embeddings"] = "2048";
+    config["rope_parameters"] = R"({"rope_type": "yarn", "original_max_position_embeddings": 512})";
+    check_rope(from_folder(), expected, 1.138629F);
     config["rope_parameters"] = yarn + "}";
     check_rope(from_folder(), expected, 1.1386294);
     config["rope_parameters"] =

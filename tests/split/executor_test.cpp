@@ -81,6 +81,7 @@ std::shared_ptr<Engine> load(const std::string& name, const Settings& settings) 
     device.backend = BackendKind::kCuda;
     device.kind = SI_DEVICE_DISCRETE;
     device.name = "counting";
+    device.driver_bytes = kDriverBytes;
     device.table = sparkinfer_backend(SI_BACKEND_VERSION);
     return std::make_shared<Engine>(ModelSource(TINY_MODELS + name + ".gguf").describe(), device,
                                     settings);
@@ -117,9 +118,9 @@ void check_plan_is_peak(const std::string& name, Settings settings) {
 }  // namespace
 
 std::vector<si_device> gpu::find_devices() {
-    si_device device{
-        {},           {},          uint64_t{1} << 30, uint64_t{1} << 30, SI_DEVICE_DISCRETE,
-        kDriverBytes, kDriverBytes};
+    si_device device{};
+    device.total_bytes = device.free_bytes = uint64_t{1} << 30;
+    device.driver_bytes = kDriverBytes;
     copy_text(device.name, "counting");
     std::vector<si_device> devices(kDevices, device);
     return devices;
