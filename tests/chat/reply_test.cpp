@@ -268,6 +268,13 @@ TEST_CASE("stop strings apply to the answer's text alone") {
     CHECK(script.end_reason == EndReason::kStopString);
 }
 
+TEST_CASE("a stop string may be a control token") {
+    Script script(template_of("json_in_tags"), TokenKind::kControl);
+    script.options.stops = {"<tool_call>"};
+    CHECK(script.play(R"(a<tool_call>{"name": "wait"}</tool_call>)") == Parts{"", "a"});
+    CHECK(script.end_reason == EndReason::kStopString);
+}
+
 TEST_CASE("with no choice of tools a call is text, and its token is banned") {
     Script script(template_of("json_in_tags"), TokenKind::kAdded);
     script.prompt_options.tool_choice = ToolChoice::kNone;
