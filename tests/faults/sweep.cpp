@@ -35,13 +35,13 @@ struct Outcome {
 
 class Session {
 public:
-    explicit Session(const Setup& setup) {
+    explicit Session(const Setup& setup) : drafts_(setup.config.draft != SPARKINFER_DRAFT_NONE) {
         // The idle GPU heeds no mask, and exports no state that could be taken back.
         const bool is_on_cpu = setup.config.backend == SPARKINFER_BACKEND_CPU;
         call(sparkinfer_model_load, setup.model, kNul, &setup.config, &model_);
         call(sparkinfer_chat_create, model_, &chat_);
         const bool is_whole_on_cpu = is_on_cpu && setup.config.device_count == 0;
-        const bool is_constrained = is_whole_on_cpu && setup.config.draft == SPARKINFER_DRAFT_NONE;
+        const bool is_constrained = is_whole_on_cpu && !drafts_;
         converse(is_constrained);
         if (outcome.status == SPARKINFER_ERROR_OUT_OF_MEMORY && chat_ != nullptr &&
             is_whole_on_cpu) {
@@ -92,7 +92,7 @@ private:
         sparkinfer_request request;
         sparkinfer_request_init(&request, sizeof request);
         request.sampling = &sampling;
-        request.max_tokens = is_constrained ? 3 : 12;  // enough text to need an allocation
+        request.max_tokens = drafts_ ? 12 : 3;  // several rounds, and text that needs an allocation
         request.messages_json = R"([{"role": "user", "content": "q1 w2 e3 r4 t5 y6 u7 i8 é"}])";
         request.chat_template = "{{ messages[0].content }}{{ '>' if add_generation_prompt }}";
         if (is_constrained) request.schema_json = R"({"type": "array"})";
@@ -107,6 +107,7 @@ private:
             sparkinfer_chat_messages(chat_, nullptr, 0, &length, nullptr) == SPARKINFER_ERROR_BUSY;
     }
 
+    bool drafts_;
     sparkinfer_model* model_ = nullptr;
     sparkinfer_chat *chat_ = nullptr, *fork_ = nullptr;
 };
@@ -141,6 +142,7 @@ const char* judge(const Setup& setup, faults::Kind kind, const Outcome& outcome,
 }
 
 bool limit_until_offloaded(Setup& setup) {
+    setup.config.chats = 2;
     sparkinfer_memory_plan plan{};
     plan.size = sizeof plan;
     while (sparkinfer_plan_memory(setup.model, kNul, &setup.config, &plan, nullptr) ==
