@@ -95,6 +95,7 @@ private:
         request.max_tokens = drafts_ ? 12 : 3;  // several rounds, and text that needs an allocation
         request.messages_json = R"([{"role": "user", "content": "q1 w2 e3 r4 t5 y6 u7 i8 é"}])";
         request.chat_template = "{{ messages[0].content }}{{ '>' if add_generation_prompt }}";
+        if (drafts_) request.flags |= SPARKINFER_REQUEST_IGNORE_END;
         if (is_constrained) request.schema_json = R"({"type": "array"})";
         call(sparkinfer_chat_send, chat_, &request);
         sparkinfer_event event{};
