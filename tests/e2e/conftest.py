@@ -19,6 +19,12 @@ TEMPLATE = ROOT / "tests" / "chat_files" / "drops_thinking.jinja"
 REAL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """The longest tests go first, so that no worker ends alone with one."""
+    items.sort(key=lambda item: not item.name.startswith(("test_selftest", "test_a_fault_is")))
+
+
 @pytest.fixture(scope="session")
 def build_dir():
     return Path(os.environ.get("SPARKINFER_BUILD", ROOT / "build")).resolve()
