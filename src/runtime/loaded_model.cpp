@@ -1,6 +1,7 @@
 #include "runtime/loaded_model.h"
 
 #include <utility>
+
 #include "runtime/read_tokenizer.h"
 #include "text/utf8.h"
 

@@ -31,12 +31,12 @@ std::string text(const json& object, std::string_view name) {
     return value.get<std::string>();
 }
 
-// The steps of a stage in order, with sequences flattened.
 uint64_t token_id(const json& id) {
     if (!id.is_number_unsigned()) fail(SI_BAD_MODEL, "a token's id is not a whole number from 0");
     return id.get<uint64_t>();
 }
 
+// The steps of a stage in order, with sequences flattened.
 void collect_steps(const json& stage, std::string_view list, std::vector<const json*>& steps) {
     if (stage.is_null()) return;
     if (text(stage, "type") == "Sequence") {

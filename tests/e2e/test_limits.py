@@ -153,7 +153,8 @@ def test_a_tokenizer(refusal, tmp_path, name):
     make, words = TOKENIZERS[name]
     model = {"type": "BPE", "vocab": {"a": 0, "b": 1}, "merges": []}
     folder = save_folder(tmp_path / "model", {"model": model, **make()})
-    (tmp_path / "text").write_text("a" * 10**6 + "b")
+    length = 10**6 if name == "rescanning" else 60  # short runs may be rescanned
+    (tmp_path / "text").write_text("a" * length + "b")
     assert words in refusal("tokenize", folder, "--file", tmp_path / "text")
 
 
