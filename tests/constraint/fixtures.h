@@ -83,8 +83,10 @@ std::string error_of(const Action& action) {
     try {
         action();
     } catch (const Error& error) {
-        return concat(error.status() == SI_UNSUPPORTED ? "unsupported: " : "invalid: ",
-                      error.what());
+        const char* kind = error.status() == SI_UNSUPPORTED        ? "unsupported: "
+                           : error.status() == SI_INVALID_ARGUMENT ? "invalid: "
+                                                                   : "another status: ";
+        return concat(kind, error.what());
     }
     return "no error";
 }

@@ -125,7 +125,7 @@ TEST_CASE("the application's current device stays as it was") {
 }
 
 TEST_CASE("a card that fills up under a loaded model is out of memory, not broken") {
-    stand_in::fail_call("", 0);
+    const Tokens expected = run_sound_session();
     const Model model = load("one-layer", hip_config());
     size_t free_bytes = 0, total_bytes = 0;
     void* rest = nullptr;
@@ -136,5 +136,5 @@ TEST_CASE("a card that fills up under a loaded model is out of memory, not broke
     const Outcome outcome = attempt(sparkinfer_context_create, model.get(), &context);
     CHECK(outcome.status == SPARKINFER_ERROR_OUT_OF_MEMORY);
     REQUIRE(hip::hipFree(rest) == hip::Status::kSuccess);
-    CHECK(generate(new_context(model), {7}, seeded_sampling(1), 1).size() == 1);
+    CHECK(generate(new_context(model), {7}, seeded_sampling(1), 2) == expected);
 }
