@@ -1,4 +1,6 @@
 find_package(doctest REQUIRED)
+find_package(nlohmann_json 3.10 REQUIRED)
+find_package(Python3 REQUIRED COMPONENTS Interpreter)
 
 add_library(sparkinfer_test_main STATIC main.cpp)
 target_link_libraries(sparkinfer_test_main PUBLIC doctest::doctest)

@@ -1,6 +1,5 @@
 include(Dialogue.cmake)
 include(../runtime/TinyModels.cmake)
-find_package(nlohmann_json 3.10 REQUIRED)
 
 add_library(stand_in_module MODULE stand_in_module.cpp)
 target_link_libraries(stand_in_module PRIVATE sparkinfer_cpu)
@@ -15,7 +14,7 @@ set_target_properties(header_is_c99 PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
 sparkinfer_test(api
   SOURCES chat_test.cpp context_test.cpp conversation_test.cpp
           layout_test.cpp model_test.cpp request_test.cpp threads_test.cpp
-  LINK sparkinfer header_is_c99 nlohmann_json::nlohmann_json Threads::Threads)
+  LINK sparkinfer sparkinfer_platform header_is_c99 nlohmann_json::nlohmann_json Threads::Threads)
 sparkinfer_use_tiny_models(api)
 add_dependencies(test_api stand_in_module)
 target_compile_definitions(test_api PRIVATE STAND_IN_FOLDER="$<TARGET_FILE_DIR:stand_in_module>"

@@ -1,12 +1,14 @@
 #include <sys/resource.h>
 
 #include "api/dialogue.h"
+#include "platform/file.h"
 
 // Last, because it makes macros of si_status and si_value.
 #include <csignal>
 
 namespace {
 
+using sparkinfer::read_file;
 using sparkinfer::testing::Scratch;
 
 sparkinfer_config long_config() {
@@ -116,11 +118,7 @@ TEST_CASE("an edit of the first message keeps a long system message") {
     dialogue.retract(1);
     const Answer expected = Dialogue(dialogue).say(new_chat(model), "edit");
     const Answer edited = dialogue.say(chat, "edit");
-    const std::string rest = "edit<|im_end|>\n";
-    CHECK(edited.history - edited.reused == fetch<Tokens>(sparkinfer_tokenize, model.get(),
-                                                          rest.c_str(), kNul,
-                                                          SPARKINFER_TOKENIZE_PARSE_CONTROL)
-                                                .size());
+    CHECK(edited.history - edited.reused == count_tokens(model, "edit<|im_end|>\n"));
     CHECK(edited.text == expected.text);
 }
 
@@ -163,7 +161,7 @@ TEST_CASE("a budget of less than two checkpoints warns, and serves what it can")
 }
 
 TEST_CASE_FIXTURE(Saved, "a refused file changes nothing, and any flipped byte is refused") {
-    const std::string whole = read_whole(path);
+    const std::string whole = read_file(path);
     const Answer expected = Dialogue(dialogue).say(fork_of(chat), "three");
     const std::string messages = messages_of(chat);
     for (size_t at = 0; at < whole.size(); at += at < 600 ? 1 : whole.size() / 23) {
@@ -211,7 +209,7 @@ TEST_CASE_FIXTURE(Saved, "a file opens with another context length and fewer che
 }
 
 TEST_CASE_FIXTURE(Saved, "a save that runs out of room keeps the old file and leaves no other") {
-    const std::string old = read_whole(path);
+    const std::string old = read_file(path);
     dialogue.say(chat, "three");
     rlimit usual{};
     REQUIRE(getrlimit(RLIMIT_FSIZE, &usual) == 0);
@@ -221,7 +219,7 @@ TEST_CASE_FIXTURE(Saved, "a save that runs out of room keeps the old file and le
     const Outcome outcome = attempt(sparkinfer_chat_save, chat.get(), path.c_str(), kNul);
     REQUIRE(setrlimit(RLIMIT_FSIZE, &usual) == 0);
     check_failure(outcome, SPARKINFER_ERROR_IO, path);
-    CHECK((read_whole(path) == old));
+    CHECK((read_file(path) == old));
     CHECK(std::distance(std::filesystem::directory_iterator(scratch.path()), {}) == 1);
 }
 

@@ -1,9 +1,7 @@
 // A conversation under a template that drops earlier thinking, and checks that any backend takes.
 #pragma once
 
-#include <fstream>
 #include <nlohmann/json.hpp>
-#include <sstream>
 
 #include "api/replies.h"
 #include "drops_thinking.h"
@@ -15,29 +13,16 @@ struct Answer {
     uint32_t reused = 0;
 };
 
-inline std::string read_whole(const std::string& path) {
-    return (std::ostringstream() << std::ifstream(path, std::ios::binary).rdbuf()).str();
-}
-
 inline std::string messages_of(const Chat& chat) {
     return fetch<std::string>(sparkinfer_chat_messages, chat.get());
-}
-
-inline Chat fork_of(const Chat& chat) {
-    sparkinfer_chat* fork = nullptr;
-    must(sparkinfer_chat_fork, chat.get(), &fork);
-    return {fork, sparkinfer_chat_free};
 }
 
 // Holds the messages alone, so that a copy can go on in another chat.
 class Dialogue {
 public:
-    explicit Dialogue(const Model& model, uint32_t reply_tokens = 6) : reply_tokens_(reply_tokens) {
-        const char* opening = "<|im_start|>assistant\n<think>\n";
-        opening_tokens_ = fetch<Tokens>(sparkinfer_tokenize, model.get(), opening, kNul,
-                                        SPARKINFER_TOKENIZE_PARSE_CONTROL)
-                              .size();
-    }
+    explicit Dialogue(const Model& model, uint32_t reply_tokens = 6)
+        : reply_tokens_(reply_tokens),
+          opening_tokens_(count_tokens(model, "<|im_start|>assistant\n<think>\n")) {}
 
     // A message that no chat has seen.
     void recall(const std::string& role, const std::string& text) {

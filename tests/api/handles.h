@@ -103,6 +103,34 @@ inline Chat new_chat(const Model& model) {
     return {chat, sparkinfer_chat_free};
 }
 
+inline Chat fork_of(const Chat& chat) {
+    sparkinfer_chat* fork = nullptr;
+    must(sparkinfer_chat_fork, chat.get(), &fork);
+    return {fork, sparkinfer_chat_free};
+}
+
+inline sparkinfer_model_info info_of(const Model& model) {
+    sparkinfer_model_info info{};
+    info.size = sizeof(info);
+    must(sparkinfer_model_get_info, model.get(), &info);
+    return info;
+}
+
+inline int32_t state_of(const Model& model, uint64_t path) {
+    sparkinfer_path_info info{};
+    info.size = sizeof(info);
+    must(sparkinfer_model_get_path, model.get(), path, &info);
+    CHECK((info.reason_length == 0) == (info.state == SPARKINFER_PATH_STATE_ACTIVE));
+    return info.state;
+}
+
+// A control token's spelling counts as one.
+inline size_t count_tokens(const Model& model, const char* text) {
+    return fetch<Tokens>(sparkinfer_tokenize, model.get(), text, kNul,
+                         SPARKINFER_TOKENIZE_PARSE_CONTROL)
+        .size();
+}
+
 inline Tokens random_tokens(size_t count, uint32_t seed) {
     std::mt19937 random(seed);
     Tokens tokens(count);

@@ -7,21 +7,6 @@
 
 namespace {
 
-sparkinfer_model_info info_of(const Model& model) {
-    sparkinfer_model_info info{};
-    info.size = sizeof(info);
-    must(sparkinfer_model_get_info, model.get(), &info);
-    return info;
-}
-
-int32_t state_of(const Model& model, uint64_t path) {
-    sparkinfer_path_info info{};
-    info.size = sizeof(info);
-    must(sparkinfer_model_get_path, model.get(), path, &info);
-    CHECK((info.reason_length == 0) == (info.state == SPARKINFER_PATH_STATE_ACTIVE));
-    return info.state;
-}
-
 nlohmann::json describe(const Model& model, uint32_t width = 1) {
     return nlohmann::json::parse(fetch<std::string>(sparkinfer_model_describe, model.get(), width));
 }

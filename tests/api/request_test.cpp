@@ -132,10 +132,7 @@ TEST_CASE("a recurrent model goes on from a reply that the next prompt includes"
 
 TEST_CASE("a recurrent model returns to where a generation prompt started") {
     on_both_backends("qwen35", [](const Model& model) {
-        const size_t generation_prompt =
-            fetch<Tokens>(sparkinfer_tokenize, model.get(), "<|im_start|>assistant\n", kNul,
-                          SPARKINFER_TOKENIZE_PARSE_CONTROL)
-                .size();
+        const size_t generation_prompt = count_tokens(model, "<|im_start|>assistant\n");
         const auto history = [&](const Conversation& conversation) {
             return prompt_tokens(model, conversation.request).size() - generation_prompt;
         };

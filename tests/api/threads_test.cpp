@@ -22,9 +22,7 @@ void converse(const Model& model, const Tokens& prompt, const std::string& expec
         CHECK(expected.starts_with(reply.text));
         if (reply.end.end_reason != SPARKINFER_END_CANCELLED) CHECK(reply.text == expected);
     }
-    sparkinfer_chat* forked = nullptr;
-    must(sparkinfer_chat_fork, chat.get(), &forked);
-    const Chat fork(forked, sparkinfer_chat_free);
+    const Chat fork = fork_of(chat);
     chat.reset();
     CHECK(ask(fork, request).text == expected);
 }

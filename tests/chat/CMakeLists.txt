@@ -1,7 +1,5 @@
-find_package(nlohmann_json 3.10 REQUIRED)
-
 sparkinfer_test(chat
-  SOURCES argument_types_test.cpp event_queue_test.cpp reply_parser_test.cpp reply_test.cpp
-          reply_text_test.cpp
+  SOURCES argument_types_test.cpp event_queue_test.cpp prompt_test.cpp reply_parser_test.cpp
+          reply_test.cpp reply_text_test.cpp
   LINK sparkinfer_chat nlohmann_json::nlohmann_json)
 target_compile_definitions(test_chat PRIVATE SOURCE_FOLDER="${PROJECT_SOURCE_DIR}/")

@@ -2,9 +2,9 @@
 #pragma once
 
 #include <array>
-#include <fstream>
-#include <iterator>
 #include <string>
+
+#include "platform/file.h"
 
 inline constexpr std::array kForms = {"json_in_tags", "function_tags", "key_value_tags",
                                       "bare_json", "nested_elements"};
@@ -20,6 +20,5 @@ constexpr const char* kTools = R"([
     {"name": "wait"}])";
 
 inline std::string template_of(const std::string& form) {
-    std::ifstream file(SOURCE_FOLDER "tests/chat/templates/" + form + ".jinja");
-    return {std::istreambuf_iterator<char>(file), {}};
+    return sparkinfer::read_file(SOURCE_FOLDER "tests/chat/templates/" + form + ".jinja");
 }

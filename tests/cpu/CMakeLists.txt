@@ -1,6 +1,6 @@
 sparkinfer_test(cpu
-  SOURCES backend_test.cpp cpu_features_test.cpp definitions_test.cpp interleave_test.cpp
-          kernel_sets_test.cpp mxfp8_test.cpp products_test.cpp thread_pool_test.cpp
+  SOURCES backend_test.cpp definitions_test.cpp interleave_test.cpp kernel_sets_test.cpp
+          mxfp8_test.cpp products_test.cpp
   LINK sparkinfer_conformance)
 
 foreach(set avx2 avx512 neon)

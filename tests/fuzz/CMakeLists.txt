@@ -4,7 +4,6 @@ target_include_directories(fuzz PRIVATE ..)
 target_compile_definitions(fuzz PRIVATE SOURCE_FOLDER="${PROJECT_SOURCE_DIR}/"
                                         DOCTEST_CONFIG_DISABLE)
 target_compile_options(fuzz PRIVATE -O1)
-find_package(nlohmann_json 3.10 REQUIRED)
 target_link_libraries(fuzz PRIVATE sparkinfer sparkinfer_chat sparkinfer_chat_file
                                    doctest::doctest nlohmann_json::nlohmann_json)
 if(CMAKE_CXX_FLAGS MATCHES "fuzzer-no-link")

@@ -16,7 +16,6 @@ set_tests_properties(gpu_exact_gate_up PROPERTIES ENVIRONMENT "${environment}")
 # On the machine's own device. The shared handles name a stand-in module, which is not used here.
 include(../api/Dialogue.cmake)
 include(../runtime/TinyModels.cmake)
-find_package(nlohmann_json 3.10 REQUIRED)
 sparkinfer_test(gpu_replay SOURCES chat_state_test.cpp replay_test.cpp
   LINK sparkinfer sparkinfer_platform nlohmann_json::nlohmann_json Threads::Threads)
 sparkinfer_use_tiny_models(gpu_replay)
@@ -36,7 +35,6 @@ foreach(model laguna kimi-k3)
 endforeach()
 
 # Runs the test case that starts with `case` under the emulator, on a smaller hybrid model.
-find_package(Python3 REQUIRED COMPONENTS Interpreter)
 function(sparkinfer_emulated_test case layers top_k steps)
   set(model ${CMAKE_CURRENT_BINARY_DIR}/${case}.gguf)
   set(sizes layers=${layers} heads=2 kv_heads=1 k_heads=1 v_heads=1 experts=4 top_k=${top_k})

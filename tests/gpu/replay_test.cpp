@@ -14,13 +14,6 @@ constexpr int kReplays = 1000;
 constexpr uint64_t kExactPaths = SPARKINFER_PATH_EPILOGUE_Q8 | SPARKINFER_PATH_ACTIVATION_MEMO |
                                  SPARKINFER_PATH_EXACT_SHAPE_GATEUP;
 
-size_t vocabulary_size(const Model& model) {
-    sparkinfer_model_info info{};
-    info.size = sizeof(info);
-    must(sparkinfer_model_get_info, model.get(), &info);
-    return info.vocabulary_size;
-}
-
 std::vector<float> replay(const Context& context, const Tokens& tokens, size_t vocabulary) {
     std::vector<float> logits(tokens.size() * vocabulary, NAN);
     must(sparkinfer_context_reset, context.get());
@@ -40,7 +33,7 @@ TEST_CASE("replays give the same logits, with the exact paths on and off") {
     for (const bool paths_on : {true, false}) {
         const Model model = paths_on ? load_on_gpu(kExactPaths, 0) : load_on_gpu(0, kExactPaths);
         const Context context = new_context(model);
-        const size_t vocabulary = vocabulary_size(model);
+        const size_t vocabulary = info_of(model).vocabulary_size;
         // Leaves other values in the scratch memory and the state.
         const std::vector<float> other =
             replay(context, random_tokens(tokens.size(), 2), vocabulary);
@@ -57,18 +50,14 @@ TEST_CASE("replays give the same logits, with the exact paths on and off") {
 
 TEST_CASE("prepared experts give the same logits in every replay") {
     if (lacks_device()) return;
+    constexpr uint64_t kPath = SPARKINFER_PATH_MOE_PREPARED_A8W4;
     sparkinfer_config config = cuda_config();
-    config.enable_paths = SPARKINFER_PATH_MOE_PREPARED_A8W4;
-    sparkinfer_model* loaded = nullptr;
-    must(sparkinfer_model_load, TINY_MODELS "kimi-k3.gguf", kNul, &config, &loaded);
-    const Model model(loaded, sparkinfer_model_free);
-    sparkinfer_path_info path{};
-    path.size = sizeof(path);
-    must(sparkinfer_model_get_path, model.get(), config.enable_paths, &path);
-    REQUIRE(path.state == SPARKINFER_PATH_STATE_ACTIVE);
+    config.enable_paths = kPath;
+    const Model model = load("kimi-k3", config);
+    REQUIRE(state_of(model, kPath) == SPARKINFER_PATH_STATE_ACTIVE);
 
     const Context context = new_context(model);
-    const size_t vocabulary = vocabulary_size(model);
+    const size_t vocabulary = info_of(model).vocabulary_size;
     const Tokens tokens = random_tokens(step_count(), 1);
     const std::vector<float> first = replay(context, tokens, vocabulary);
     REQUIRE(std::ranges::all_of(first, [](float logit) { return std::isfinite(logit); }));
@@ -114,7 +103,7 @@ TEST_CASE("contexts decoding at once give the tokens that they give alone") {
 TEST_CASE("prompts paused for a decoding context give the logits that they give alone") {
     if (lacks_device()) return;
     const Model model = load_on_gpu(0, 0);
-    const size_t vocabulary = vocabulary_size(model);
+    const size_t vocabulary = info_of(model).vocabulary_size;
     const Context prompted = new_context(model), decoding = new_context(model);
     const auto prefill = [&] {
         const Tokens prompt = random_tokens(kContext, 1);
@@ -146,7 +135,7 @@ TEST_CASE("cancelling a wide pass midway keeps the earlier state") {
         return;
     }
     const Model model = load_on_gpu(0, 0);
-    const size_t vocabulary = vocabulary_size(model);
+    const size_t vocabulary = info_of(model).vocabulary_size;
     const Tokens before = random_tokens(2, 1), dropped = random_tokens(96, 2), after = {7};
     const auto logits_after = [&](bool interrupted) {
         const Context context = new_context(model);
@@ -175,7 +164,7 @@ TEST_CASE("decode after a prefill of any length agrees with decode alone") {
     constexpr size_t kSteps = 9;
     const Model model = load_on_gpu(0, 0);
     const Context context = new_context(model);
-    const size_t vocabulary = vocabulary_size(model);
+    const size_t vocabulary = info_of(model).vocabulary_size;
     const Tokens tokens = random_tokens(kContext, 3);
     const std::vector<float> alone = replay(context, tokens, vocabulary);
     std::mt19937 random(1);

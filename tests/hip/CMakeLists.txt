@@ -27,7 +27,6 @@ if(NOT TARGET sparkinfer_hip)
 endif()
 
 # A stand-in for AMD's runtime: use it with LD_LIBRARY_PATH=build/hip-stand-in.
-find_package(nlohmann_json 3.10 REQUIRED)
 add_library(sparkinfer_hip_stand_in SHARED stand_in/code_object.cpp stand_in/devices.cpp
             stand_in/kernels.cpp stand_in/machine.cpp stand_in/memory.cpp)
 target_include_directories(sparkinfer_hip_stand_in PUBLIC .. ${PROJECT_SOURCE_DIR}/backends)
@@ -36,7 +35,6 @@ target_link_libraries(sparkinfer_hip_stand_in
 set_target_properties(sparkinfer_hip_stand_in PROPERTIES OUTPUT_NAME amdhip64 SOVERSION 7
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/hip-stand-in)
 
-find_package(Python3 REQUIRED COMPONENTS Interpreter)
 if("gfx1201" IN_LIST SPARKINFER_HIP_IMAGES)
   sparkinfer_test(hip_failures SOURCES failures_test.cpp LINK sparkinfer sparkinfer_hip_stand_in)
   add_dependencies(test_hip_failures sparkinfer_hip)

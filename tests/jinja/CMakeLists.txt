@@ -1,1 +1,1 @@
-sparkinfer_test(jinja SOURCES bounds_test.cpp prompt_test.cpp LINK sparkinfer_chat)
+sparkinfer_test(jinja SOURCES bounds_test.cpp LINK sparkinfer_chat)

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "chat/jinja/template.h"
-#include "platform/error.h"
+#include "platform/scratch.h"
 
 using namespace sparkinfer;
 
@@ -17,15 +17,9 @@ std::string times(const std::string& text, size_t count) {
 }
 
 void check_stopped(const std::string& source, const std::string& words) {
-    std::string message = "no error";
-    try {
-        static_cast<void>(jinja::Template(source).render({}));
-    } catch (const Error& error) {
-        CHECK(error.status() == SI_TEMPLATE);
-        message = error.what();
-    }
-    INFO(source.substr(0, 100), " gave: ", message);
-    CHECK(message.find(words) != std::string::npos);
+    INFO(source.substr(0, 100));
+    testing::check_error([&] { static_cast<void>(jinja::Template(source).render({})); },
+                         SI_TEMPLATE, {words});
 }
 
 // Replaces ns.x, which starts as "a", by `update` many times.

@@ -1,1 +1,2 @@
-sparkinfer_test(platform SOURCES platform_test.cpp LINK sparkinfer_platform)
+sparkinfer_test(platform SOURCES cpu_features_test.cpp platform_test.cpp thread_pool_test.cpp
+  LINK sparkinfer_platform)

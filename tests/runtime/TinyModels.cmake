@@ -3,7 +3,6 @@
 function(sparkinfer_use_tiny_models test)
   set(folder ${PROJECT_BINARY_DIR}/tests/tiny-models)
   if(NOT TARGET sparkinfer_tiny_models)
-    find_package(Python3 REQUIRED COMPONENTS Interpreter)
     file(MAKE_DIRECTORY ${folder})
     add_library(sparkinfer_tiny_models INTERFACE)
     target_compile_definitions(sparkinfer_tiny_models INTERFACE TINY_MODELS="${folder}/")

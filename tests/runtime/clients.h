@@ -66,6 +66,13 @@ public:
     OpenSequence sequence;  // closes first, which waits for on_finish to return
 };
 
+// The scheduler sees them all at once.
+inline void submit_together(Engine& engine, const std::deque<Client>& clients) {
+    engine.scheduler().call([&] {
+        for (const Client& client : clients) engine.scheduler().submit(client.job);
+    });
+}
+
 struct Engines {
     explicit Engines(const std::string& model = "qwen35") {
         backend.vocabulary_size = kTinyVocabulary;
@@ -81,13 +88,6 @@ struct Engines {
         client.mask_after = like.mask_after;
         plain->scheduler().submit(client.job);
         return client.wait();
-    }
-
-    // The scheduler sees them all at once.
-    void submit(std::deque<Client>& clients) const {
-        queued->scheduler().call([&] {
-            for (const Client& client : clients) queued->scheduler().submit(client.job);
-        });
     }
 
     QueuedBackend backend{kWideRows};

@@ -59,7 +59,7 @@ TEST_CASE_FIXTURE(CountedEngines,
     prompt.logits = logits.data();
     clients.emplace_back(*queued, random_tokens(1, 2), 90);
     clients.emplace_back(*queued, random_tokens(2, 3), 90);
-    submit(clients);
+    submit_together(*queued, clients);
     clients[0].wait();
     for (const size_t i : {1, 2}) CHECK(clients[i].wait() == alone(clients[i]));
     CHECK(std::memcmp(logits.data(), expected.data(), logits.size() * sizeof(float)) == 0);
@@ -85,7 +85,7 @@ TEST_CASE_FIXTURE(CountedEngines, "prompts take turns, each with the passes that
     std::deque<Client> clients;
     clients.emplace_back(*queued, random_tokens(3 * kWideRows, 1), 1);
     clients.emplace_back(*queued, random_tokens(kWideRows + 17, 2), 1);
-    submit(clients);
+    submit_together(*queued, clients);
     for (Client& client : clients) CHECK(client.wait() == alone(client));
     std::vector<uint32_t> rows;
     for (const auto& pass : backend.passes) rows.push_back(pass.rows);

@@ -64,7 +64,7 @@ TEST_CASE_FIXTURE(Engines, "a prompt is chunked, and only wanted rows are output
 TEST_CASE_FIXTURE(Engines, "more jobs than rows share passes, and each gives what it gives alone") {
     std::deque<Client> clients;
     for (uint32_t i = 0; i < 19; ++i) clients.emplace_back(*queued, random_tokens(1 + i, i), 24);
-    submit(clients);
+    submit_together(*queued, clients);
     std::vector<Tokens> together;
     for (Client& client : clients) together.push_back(client.wait());
     for (size_t i = 0; i < clients.size(); ++i) CHECK(together[i] == alone(clients[i]));
@@ -81,7 +81,7 @@ TEST_CASE_FIXTURE(Engines, "jobs that share a pass get their own logits") {
         job.logit_rows = i;
         job.logits = logits[i].data();
     }
-    submit(clients);
+    submit_together(*queued, clients);
     for (Client& client : clients) client.wait();
     CHECK(backend.passes.size() == 1);
     for (uint32_t i = 1; i < logits.size(); ++i) {
@@ -95,7 +95,7 @@ TEST_CASE_FIXTURE(Engines, "cancelling one job leaves its neighbour alone") {
     std::deque<Client> clients;
     clients.emplace_back(*queued, random_tokens(3, 7), 12).cancel_after = 3;
     clients.emplace_back(*queued, random_tokens(4, 8), 12);
-    submit(clients);
+    submit_together(*queued, clients);
     CHECK_THROWS_WITH(clients[0].wait(), "cancelled");
     CHECK(clients[0].generated.size() == 3);
     CHECK(clients[1].wait() == alone(clients[1]));

@@ -63,7 +63,7 @@ TEST_CASE_FIXTURE(Engines, "steered, biased and plain jobs share passes and keep
         if (i % 3 == 0) client.job.bias = bias;
         client.job.logprobs = i == 2;
     }
-    submit(clients);
+    submit_together(*queued, clients);
     for (Client& client : clients) {
         CHECK(client.wait() == alone(client));
         if (client.job.steered) check_steered(client.generated);
@@ -110,7 +110,7 @@ TEST_CASE_FIXTURE(Engines, "a job that cannot be steered fails alone") {
     failing.mask_after = [&](const Tokens& before) {
         return before.size() == 2 ? third_mask() : std::vector<uint32_t>{};
     };
-    submit(clients);
+    submit_together(*queued, clients);
     CHECK_THROWS_WITH(failing.wait(), Contains(words));
     CHECK(failing.generated.size() == 2);
     CHECK(neighbour.wait() == alone(neighbour));
@@ -142,7 +142,7 @@ TEST_CASE_FIXTURE(Engines, "log-probabilities are the raw logits', and each job 
         client.job.logprobs = true;
         client.job.top_logprobs = top;
     }
-    submit(clients);
+    submit_together(*queued, clients);
     for (Client& client : clients) {
         const size_t steps = client.wait().size(), top = client.job.top_logprobs;
         REQUIRE(client.top_tokens.size() == steps * top);

@@ -1,3 +1,4 @@
+// An engine on one of the tiny models, whose weights are random.
 #pragma once
 
 #include <random>

@@ -1,5 +1,4 @@
 include(../runtime/TinyModels.cmake)
-find_package(Python3 REQUIRED COMPONENTS Interpreter)
 
 sparkinfer_test(speculation SOURCES drafts_test.cpp same_text_test.cpp width_test.cpp
   LINK sparkinfer_runtime)
@@ -13,8 +12,6 @@ function(sparkinfer_speculation_model name tool)
   set_tests_properties(write_tiny_${name} PROPERTIES FIXTURES_SETUP speculation_models)
 endfunction()
 
-sparkinfer_speculation_model(laguna synth_gguf tiny-laguna)
-sparkinfer_speculation_model(kimi-k3 synth_gguf tiny-kimi-k3)
 sparkinfer_speculation_model(qwen35moe-mtp synth_gguf --set=mtp=1 tiny-qwen35moe)
 # Small enough for the emulator.
 set(least layers=1 heads=2 kv_heads=1 k_heads=1 v_heads=1 ff=256)

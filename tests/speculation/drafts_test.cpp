@@ -219,9 +219,7 @@ TEST_CASE("a chat's drafts do not depend on another chat in its rounds") {
         std::deque<Client> clients;
         if (other) clients.emplace_back(*engine, random_tokens(3, 1), 8);
         clients.emplace_back(*engine, random_tokens(13, 2), 6);
-        engine->scheduler().call([&] {
-            for (const Client& client : clients) engine->scheduler().submit(client.job);
-        });
+        submit_together(*engine, clients);
         for (Client& client : clients) client.wait();
         std::erase_if(device.drafts, [](const auto& round) { return round.first < 13; });
         return device.drafts;

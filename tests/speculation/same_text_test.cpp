@@ -104,9 +104,7 @@ void check_together(const Pairing& pairing, uint32_t width, size_t chats, size_t
         plain->scheduler().submit(alone.back().job);
         alone.back().wait();
     }
-    drafting->scheduler().call([&] {
-        for (const Client& client : together) drafting->scheduler().submit(client.job);
-    });
+    submit_together(*drafting, together);
     for (size_t i = 0; i < chats; ++i) {
         CHECK(together[i].wait() == alone[i].generated);
         CHECK(together[i].logprobs == alone[i].logprobs);

@@ -137,9 +137,7 @@ TEST_CASE("chats that decode during another's prompt give what they give alone")
                 alone.emplace_back(*engine, random_tokens(length, 1), 12).job);
             alone.back().wait();
         }
-        engine->scheduler().call([&] {
-            for (const Client& client : together) engine->scheduler().submit(client.job);
-        });
+        submit_together(*engine, together);
         for (size_t i = 0; i < alone.size(); ++i) CHECK(together[i].wait() == alone[i].generated);
     }
 }

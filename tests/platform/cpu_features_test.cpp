@@ -3,28 +3,18 @@
 #include <doctest/doctest.h>
 #include <sched.h>
 
-#include <fstream>
-#include <random>
 #include <thread>
 
+#include "platform/scratch.h"
+
 using namespace sparkinfer;
-namespace fs = std::filesystem;
 
 namespace {
 
-struct FakeRoot {
-    fs::path path =
-        fs::temp_directory_path() / ("sparkinfer-groups-" + std::to_string(std::random_device{}()));
-
+struct FakeRoot : testing::Scratch {
     FakeRoot(std::initializer_list<std::pair<const char*, const char*>> files) {
-        for (const auto& [name, text] : files) {
-            fs::create_directories((path / name).parent_path());
-            std::ofstream(path / name) << text;
-        }
+        for (const auto& [name, text] : files) write(name, text);
     }
-    FakeRoot(const FakeRoot&) = delete;
-    FakeRoot& operator=(const FakeRoot&) = delete;
-    ~FakeRoot() { fs::remove_all(path); }
 };
 
 }  // namespace
@@ -37,7 +27,7 @@ TEST_CASE("version 2 control groups give their tightest limits") {
         {"sys/fs/cgroup/outer/inner/cpu.max", "max 100000\n"},
         {"sys/fs/cgroup/outer/inner/memory.max", "5000\n"},
         {"sys/fs/cgroup/outer/inner/memory.stat", "anon_thp 7\nanon 1200\nfile 3000\n"}};
-    const GroupLimits limits = group_limits(root.path);
+    const GroupLimits limits = group_limits(root.path());
     CHECK(limits.cores == 3);
     CHECK(limits.memory_bytes == 5000);
     CHECK(limits.available_bytes == 3800);
@@ -51,15 +41,15 @@ TEST_CASE("version 1 control groups give their limits, and at least one core") {
                         {"sys/fs/cgroup/cpu/job/cpu.cfs_period_us", "100000\n"},
                         {"sys/fs/cgroup/memory/memory.limit_in_bytes", "900\n"},
                         {"sys/fs/cgroup/memory/memory.stat", "total_rss 1000\n"}};
-    const GroupLimits limits = group_limits(root.path);
+    const GroupLimits limits = group_limits(root.path());
     CHECK(limits.cores == 1);
     CHECK(limits.available_bytes == 0);
 }
 
 TEST_CASE("without control groups there are no limits") {
     const FakeRoot root{{"proc/version", ""}};
-    CHECK_FALSE(group_limits(root.path).cores);
-    CHECK_FALSE(group_limits(root.path).memory_bytes);
+    CHECK_FALSE(group_limits(root.path()).cores);
+    CHECK_FALSE(group_limits(root.path()).memory_bytes);
 }
 
 TEST_CASE("an affinity mask of one processor leaves one core") {
