@@ -11,6 +11,7 @@
 #pragma once
 
 #include "cuda/hopper.cuh"
+#include "gpu/kernels/activations.cuh"
 #include "gpu/kernels/wide_matmul.cuh"
 
 namespace sparkinfer::gpu {

@@ -79,11 +79,11 @@ inline Words pick_bytes(Words value, Words indices) {
     return words(_mm256_shuffle_epi8(raw(value), raw(indices)));
 }
 
-// A lane has two partial sums of 16 bits, and each takes two products from a word. These are the
-// most words whose codes cannot overflow them: 8 * 2 * 15 * 127 < 2^15.
 constexpr int operand_bits(int bits) {
     return bits < 4 ? 4 : bits;
 }
+// A lane has two partial sums of 16 bits, and each takes two products from a word. These are the
+// most words whose codes cannot overflow them: 8 * 2 * 15 * 127 < 2^15.
 constexpr size_t words_per_partial(int bits) {
     return bits <= 4 || bits == 8 ? 8 : size_t{128} >> bits;
 }

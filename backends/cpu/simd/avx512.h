@@ -86,10 +86,10 @@ inline Words pick_bytes(Words value, Words indices) {
     return words(_mm512_shuffle_epi8(raw(value), raw(indices)));
 }
 
-// Partial sums have 32 bits, so no group is too long for them.
 constexpr int operand_bits(int /*bits*/) {
     return 8;
 }
+// Partial sums have 32 bits, so no group is too long for them.
 constexpr size_t words_per_partial(int /*bits*/) {
     return 8;
 }

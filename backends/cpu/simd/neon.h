@@ -83,10 +83,10 @@ inline Words pick_bytes(Words value, Words indices) {
         vqtbl1q_u8(vreinterpretq_u8_u32(value), vreinterpretq_u8_u32(indices)));
 }
 
-// Partial sums have 32 bits, so no group is too long for them.
 constexpr int operand_bits(int bits) {
     return bits < 8 ? 7 : 8;
 }
+// Partial sums have 32 bits, so no group is too long for them.
 constexpr size_t words_per_partial(int /*bits*/) {
     return 8;
 }

@@ -1,4 +1,5 @@
-// Rows of values are padded, so the peer works on dense copies in scratch.
+// Hands values to the peer and takes others back (see si_exchange). Rows of values are padded, so
+// the peer works on dense copies in scratch.
 #include <algorithm>
 #include <array>
 #include <vector>

@@ -50,8 +50,7 @@ SI_LAYOUT uint32_t flash_barrier_bytes(uint32_t stages) {
 }
 constexpr uint32_t kMostBlockQueries = 128;  // of any wide attention kernel
 
-// `queries` holds, per cache head, F16 vectors numbered row * group + head, laid out as a cache's
-// K.
+// For each cache head, `queries` has F16 vectors laid out as its K, numbered row * group + head.
 struct WideAttentionArgs {
     Header header;
     Attention attention;

@@ -1,5 +1,5 @@
-// The pass, and the kernels that open one. It lives in device memory, so that a graph serves every
-// position and sequence.
+// The pass, and the arguments of the kernels that belong to no op. The pass lives in device memory,
+// so that a graph serves every position and sequence.
 #pragma once
 
 #include "gpu/layout.h"

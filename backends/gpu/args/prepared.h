@@ -34,7 +34,7 @@ struct PreparedArgs {
     uint32_t row;
     uint32_t block_strips;
     uint32_t slot_blocks;  // of the first stage
-    uint32_t depth;
+    uint32_t depth;        // of each warp's ring, up to kPreparedDepth
 };
 
 }  // namespace sparkinfer::gpu

@@ -1,4 +1,4 @@
-// The arguments of products of more rows.
+// The arguments of products of more than 16 rows.
 #pragma once
 
 #include "gpu/args/narrow.h"

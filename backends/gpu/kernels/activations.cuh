@@ -2,7 +2,7 @@
 // are exact, so a value has the same bytes whichever kernel packs it.
 #pragma once
 
-#include "gpu/kernels/wave.cuh"
+#include "gpu/kernels/maths.cuh"
 
 namespace sparkinfer::gpu {
 
@@ -62,6 +62,19 @@ SI_DEVICE_FN void store_by_lane(si_value_kind kind, uint8_t* vector, uint32_t co
         const uint32_t k = column % kBlock;
         block_codes(vector, column / kBlock)[code_place(k)] = static_cast<uint8_t>(code);
         if (k == 0) store_block_scale(vector, column / kBlock, scale.scale, sum);
+    }
+}
+
+SI_DEVICE_FN uint2 pack_quad(float4 four) {
+    return {pack_halves(four.x, four.y), pack_halves(four.z, four.w)};
+}
+
+// Values 4 * quad onwards of an F32 or F16 vector.
+SI_DEVICE_FN void store_quad(const Vectors& to, uint32_t vector, uint32_t quad, float4 four) {
+    if (to.kind == SI_VALUE_F16) {
+        to.at<uint2>(vector)[quad] = pack_quad(four);
+    } else {
+        to.at<float4>(vector)[quad] = four;
     }
 }
 

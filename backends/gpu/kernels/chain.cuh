@@ -5,8 +5,10 @@
 // tokens for the next link.
 #pragma once
 
+#include "common/sampling.h"
 #include "gpu/kernels/activations.cuh"
-#include "gpu/kernels/sample.cuh"
+#include "gpu/kernels/choice.cuh"
+#include "gpu/kernels/embed.cuh"
 
 namespace sparkinfer::gpu {
 

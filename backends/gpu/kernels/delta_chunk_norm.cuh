@@ -4,6 +4,7 @@
 // The grid is value heads by chunks. A warp takes a band, and a lane four values.
 #pragma once
 
+#include "gpu/kernels/activations.cuh"
 #include "gpu/kernels/delta_chunk_squares.cuh"
 
 namespace sparkinfer::gpu {
@@ -49,13 +50,7 @@ SI_KERNEL(delta_norm, DeltaChunkArgs, kChunkThreads, 3) {
     SI_UNROLL
     for (uint32_t row = 0; row < kBandRows; ++row) {
         if (first_row + row >= rows) break;
-        const float4 result = results[row];
-        if (args.output.kind == SI_VALUE_F16) {
-            args.output.at<uint2>(first_row + row)[quad] = {pack_halves(result.x, result.y),
-                                                            pack_halves(result.z, result.w)};
-        } else {
-            args.output.at<float4>(first_row + row)[quad] = result;
-        }
+        store_quad(args.output, first_row + row, quad, results[row]);
     }
 }
 

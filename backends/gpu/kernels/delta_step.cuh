@@ -13,7 +13,7 @@
 
 namespace sparkinfer::gpu {
 
-constexpr float kDeltaQueryScale = 0.08838834765F;
+constexpr float kDeltaQueryScale = 0.08838834765F;  // 1 / sqrt(128)
 static_assert(kDeltaSize == 128);
 
 // These two are for the rule with a decay for each key channel.
@@ -229,8 +229,7 @@ SI_DEVICE_FN void run_delta_step(const DeltaRuleArgs& args) {
 
         if (convolves) continue;
         const float4 four = element<float4>(shared.read_out, lane_index());
-        const float squares = lanes_sum(fmaf(four.x, four.x, four.y * four.y) +
-                                        fmaf(four.z, four.z, four.w * four.w));
+        const float squares = lanes_sum(dot(four, four));
         const uint32_t index = thread - kDeltaChannels;
         const float normed =
             shared.read_out[index] * fast_rsqrt(squares / kDeltaSize + args.epsilon) * constants.x;
@@ -239,6 +238,7 @@ SI_DEVICE_FN void run_delta_step(const DeltaRuleArgs& args) {
     }
 }
 
+// For a pass of one row; delta_steps takes several.
 SI_KERNEL(delta_step, DeltaRuleArgs, kDeltaThreads, 2) {
     run_delta_step<false, false>(args);
 }

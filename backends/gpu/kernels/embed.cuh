@@ -1,55 +1,10 @@
-// The kernels that open a pass.
+// output = table[token], read exactly from the table's tiles. A warp takes one tile of one row.
 #pragma once
 
 #include "gpu/kernels/formats.cuh"
+#include "gpu/kernels/pass.cuh"
 
 namespace sparkinfer::gpu {
-
-SI_DEVICE_FN int32_t* sequence_tokens(uint8_t* sequence) {
-    return reinterpret_cast<int32_t*>(sequence + sizeof(SequenceHeader));
-}
-
-SI_DEVICE_FN int32_t& row_token(const Span& span, uint32_t row) {
-    return sequence_tokens(span.sequence)[span.position + row - span.first_row];
-}
-
-// Stores the pass, and its tokens in their sequences. It arrives as an argument, which is quicker
-// than a copy from the host.
-SI_KERNEL(begin_pass, BeginPassArgs, kElementThreads, 1) {
-    for (uint32_t word = thread_index(); word < sizeof(Pass) / sizeof(uint2);
-         word += kElementThreads) {
-        element<uint2>(args.header.pass, word) = element<uint2>(&args.pass, word);
-    }
-    for (uint32_t row = thread_index(); row < args.rows; row += kElementThreads) {
-        const Span& span = args.pass.spans[args.wide != 0 ? 0 : row];
-        int32_t token = args.wide != 0 ? row_token(span, row) : args.tokens[row];
-        if (token == SI_TOKEN_SAMPLED) {
-            token = reinterpret_cast<const SequenceHeader*>(span.sequence)->sampled;
-        } else if (token <= SI_TOKEN_IN_REGISTER(0)) {
-            token = args.registers[SI_TOKEN_IN_REGISTER(token)];
-        }
-        // A pass may be queued before its caller has seen that an earlier one gave no token.
-        if (token < 0) token = 0;
-        row_token(span, row) = token;
-        if (args.row_tokens != nullptr) args.row_tokens[row] = token;
-    }
-}
-
-// to = from, a thread per value.
-SI_KERNEL(copy_rows, CopyRowsArgs, kElementThreads, 1) {
-    const uint32_t column = block_index().y * kElementThreads + thread_index();
-    if (column >= args.width) return;
-    const auto place = [&](const RowRing& ring) {
-        return ring.data + uint64_t{(ring.first + block_index().x) % ring.rows} * args.width +
-               column;
-    };
-    *place(args.to) = args.from.data != nullptr ? *place(args.from) : 0;
-}
-
-// Closes a profiled pass.
-SI_KERNEL(stamp, StampArgs, kLanes, 1) {
-    wait_for_inputs(args.header);
-}
 
 // A warp widens one row of a tile, exactly. Each group of four lanes takes 32 columns, or 16
 // floats at a time.
@@ -112,7 +67,7 @@ SI_DEVICE_FN void widen_table_tile(const Matrix& table, int32_t token, uint32_t 
     });
 }
 
-// output = table[token], a warp per tile.
+// The grid is rows by runs of tiles.
 SI_KERNEL(embed, EmbedArgs, (kEmbedWarps * kLanes), 1) {
     let_next_kernel_start();
     const uint32_t row = block_index().x, index = block_index().y * kEmbedWarps + warp_index();

@@ -1,78 +1,13 @@
-// Causal attention for a wide pass, with an online softmax.
+// Causal attention for a wide pass: softmax(Q K^T / sqrt(size)) V, after append_cache.
 //
-// The first kernel normalises and turns each row's heads, and appends to the cache. In the second,
-// a block takes 64 queries of one cache head, 16 per warp, numbered row * group + head so that the
+// A block takes 64 queries of one cache head, 16 per warp, numbered row * group + head so that the
 // group shares each key. Keys pass through shared memory 32 at a time.
 #pragma once
 
 #include "gpu/kernels/heads.cuh"
+#include "gpu/kernels/online_softmax.cuh"
 
 namespace sparkinfer::gpu {
-
-// A block appends one row's keys and values, or zeros if it is not `real`. It waits for the
-// kernel's inputs, and leaves the position's turns in shared memory.
-SI_DEVICE_FN void append_row(const Header& header, const Attention& attention, uint8_t* sequence,
-                             uint32_t row, uint32_t position, bool real) {
-    float2* turns = shared_at<float2>(0);
-    if (thread_index() < attention.rope_size / 2) {
-        turns[thread_index()] = rope_turn(attention, position, thread_index());
-    }
-    sync_block();
-    wait_for_inputs(header);
-
-    for (uint32_t i = warp_index(); i < 2 * attention.kv_heads; i += kAppendWarps) {
-        const uint32_t kv_head = i / 2, half = i % 2;
-        Head head{};
-        if (real) {
-            head.load(attention, (half == 0 ? attention.key : attention.value).at<float>(row) +
-                                     kv_head * attention.head_size);
-        }
-        if (half == 0 && attention.key_norm != nullptr) {
-            head.normalise(attention, attention.key_norm);
-        }
-        if (half == 0) head.turn(attention, turns);
-        head.append(attention,
-                    attention.cache.page(sequence, kv_head, position / kPageKeys) +
-                        half * attention.cache.half_bytes,
-                    position % kPageKeys);
-    }
-}
-
-// A drafter's context, in a pass of any width. One block per row.
-SI_KERNEL(append_context, AppendArgs, (kAppendWarps * kLanes), 2) {
-    let_next_kernel_start();
-    const uint32_t row = block_index().x;
-    const Span& span = args.header.pass->spans[args.wide != 0 ? 0 : row];
-    append_row(args.header, args.attention, span.sequence, row,
-               span.position + row - span.first_row, true);
-}
-
-// One block per row. Rows past the pass's end, up to a whole step of keys, append zeros: a masked
-// key still multiplies its value.
-SI_KERNEL(append_cache, WideAttentionArgs, (kAppendWarps * kLanes), 2) {
-    let_next_kernel_start();
-    const Attention& attention = args.attention;
-    const Span& span = args.header.pass->spans[0];
-    const uint32_t row = block_index().x, position = span.position + row,
-                   size = attention.head_size;
-    if (position >= round_up(span.position + span.rows, kCacheKeyMultiple)) return;
-    const bool real = row < span.rows;
-    append_row(args.header, attention, span.sequence, row, position, real);
-
-    const float2* turns = shared_at<float2>(0);
-    const uint32_t group = attention.heads / attention.kv_heads;
-    for (uint32_t i = kAppendWarps - 1 - warp_index(); real && i < attention.heads;
-         i += kAppendWarps) {
-        Head head;
-        head.load(attention, query_head(attention, row, i));
-        if (attention.query_norm != nullptr) head.normalise(attention, attention.query_norm);
-        head.turn(attention, turns);
-        const uint32_t query = row * group + i % group;
-        uint8_t* page = args.queries + i / group * args.query_head_bytes +
-                        uint64_t{query / kPageKeys} * half_page_bytes(SI_KV_F16, size);
-        head.store_halves(attention, page + query % kPageKeys * 16, kPageKeys);
-    }
-}
 
 // Stores a lane's share of one query's result: sums[i][2 * half + j] is dimension 8i + 2t + j.
 template <uint32_t kPieces>
@@ -106,48 +41,6 @@ SI_DEVICE_FN void store_attended(const Attention& attention, uint32_t kv_head, u
         }
     }
 }
-
-// A lane's two queries, g and g + 8, in a softmax over keys that arrive in steps.
-struct OnlineSoftmax {
-    // Finite, since a window may hide all of a query's first step.
-    float largest[2] = {-1e30F, -1e30F}, total[2] = {};
-
-    // Turns products into weights, as A operands, and gives the factors by which earlier sums
-    // shrink. Each query sees the `window` keys before its limit; that matters only if `masked`.
-    template <uint32_t kPages>
-    SI_DEVICE_FN void step(float (&products)[2 * kPages][4], float factor, bool masked,
-                           const int32_t (&limits)[2], uint32_t window,
-                           uint32_t (&weights)[kPages][4], float (&shrinks)[2]) {
-        if (masked) {
-            SI_UNROLL
-            for (uint32_t i = 0; i < 8 * kPages; ++i) {
-                const uint32_t key = i / 4 * 8 + lane_index() % 4 * 2 + i % 2;
-                if (limits[i / 2 % 2] - 1 - key >= window) products[i / 4][i % 4] = -INFINITY;
-            }
-        }
-        SI_UNROLL
-        for (uint32_t half = 0; half < 2; ++half) {
-            float next = largest[half];
-            SI_UNROLL
-            for (const float(&four)[4] : products) {
-                next = fmaxf(next, fmaxf(four[2 * half], four[2 * half + 1]));
-            }
-            next = lanes_max<4>(next);
-            shrinks[half] = fast_exp2((largest[half] - next) * factor);
-            largest[half] = next;
-            float sum = 0;
-            SI_UNROLL
-            for (uint32_t i = 0; i < 2 * kPages; ++i) {
-                const float even = fast_exp2(fmaf(products[i][2 * half], factor, -next * factor));
-                const float odd =
-                    fast_exp2(fmaf(products[i][2 * half + 1], factor, -next * factor));
-                weights[i / 2][i % 2 * 2 + half] = pack_halves(even, odd);
-                sum += even + odd;
-            }
-            total[half] = fmaf(total[half], shrinks[half], sum);
-        }
-    }
-};
 
 // The steps of kKeys keys that a block's queries see, indexed from the first.
 template <uint32_t kKeys>

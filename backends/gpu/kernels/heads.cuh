@@ -1,4 +1,5 @@
-// What narrow and wide attention share: a head's norm and rotation, and the cache's pages.
+// What narrow and wide attention share: a head's norm, rotation and gate, the cache's pages, and
+// the weights of splits.
 #pragma once
 
 #include "gpu/kernels/activations.cuh"
@@ -9,8 +10,9 @@ constexpr uint32_t kPieceBytes = kPageKeys * 16;  // 8 dimensions of a page, as 
 
 // cos and sin of pair `index` at a position. The angle is reduced in double precision.
 SI_DEVICE_FN float2 rope_turn(const Attention& attention, uint32_t position, uint32_t index) {
+    constexpr double kTurnsPerRadian = 0.15915494309189535;
     const double turns =
-        static_cast<double>(attention.frequencies[index]) * position * 0.15915494309189535;
+        static_cast<double>(attention.frequencies[index]) * position * kTurnsPerRadian;
     const float2 turn = cos_sin_of_turns(static_cast<float>(turns - rint(turns)));
     return {turn.x * attention.rope_scale, turn.y * attention.rope_scale};
 }
@@ -149,7 +151,7 @@ SI_DEVICE_FN uint32_t first_key(const Attention& attention, uint32_t position) {
     return position + 1 - lesser(position + 1, attention.window);
 }
 
-// What multiplies a result: the sigmoid of its gate in the query, or the softplus of its own.
+// A result's gate, which follows its query or is a value of its own.
 SI_DEVICE_FN float load_gate(const Attention& attention, uint32_t row, uint32_t head,
                              uint32_t dimension) {
     if (attention.gated != 0) {
@@ -160,6 +162,8 @@ SI_DEVICE_FN float load_gate(const Attention& attention, uint32_t row, uint32_t 
     return load_result(attention.gate.at<float>(row) +
                        (by_head ? head : head * attention.head_size + dimension));
 }
+
+// What multiplies the result: the sigmoid of the first kind of gate, or the softplus of the second.
 SI_DEVICE_FN float gate_factor(const Attention& attention, float gate) {
     if (attention.gate.data != nullptr) [[unlikely]]
         return softplus(gate);
@@ -195,17 +199,5 @@ public:
 private:
     float low_, high_;
 };
-
-template <uint32_t kValue>
-struct Constant {
-    static constexpr uint32_t value = kValue;
-};
-
-// Calls visit with the head size as a constant.
-template <uint32_t kSize = kMaxHeadSize, class Visit>
-SI_DEVICE_FN void with_head_size(uint32_t size, const Visit& visit) {
-    if (size == kSize) return visit(Constant<kSize>{});
-    if constexpr (kSize > kBlock) with_head_size<kSize - kBlock>(size, visit);
-}
 
 }  // namespace sparkinfer::gpu

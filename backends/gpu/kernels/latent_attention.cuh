@@ -6,7 +6,8 @@
 // of the two pages, and each sums half of the latent. A last kernel merges the splits in order.
 #pragma once
 
-#include "gpu/kernels/flash_attention.cuh"
+#include "gpu/kernels/heads.cuh"
+#include "gpu/kernels/online_softmax.cuh"
 
 namespace sparkinfer::gpu {
 
@@ -99,7 +100,7 @@ public:
 
 private:
     static constexpr uint32_t kHalfPieces = kLatentSize / 2 / 8;
-    static constexpr float kFactor = kLog2E * 0.07216878365F;
+    static constexpr float kFactor = kLog2E * 0.07216878365F;  // over sqrt(192)
     static_assert(kLatentHeadSize + kSharedKeySize == 192);
 
     SI_DEVICE_FN void request(uint32_t step, uint32_t slot) const {
@@ -220,7 +221,8 @@ SI_KERNEL(latent_attention, LatentArgs, kLatentThreads, 1) {
     LatentAttention(args).run();
 }
 
-// The grid is heads by rows, and a thread takes four values.
+// result = (sum of weight * partial) / total, over the splits. The grid is heads by rows, and a
+// thread takes four values.
 SI_KERNEL(merge_latents, LatentArgs, kLatentSize / 4, 4) {
     constexpr uint32_t kBatch = 8;
     let_next_kernel_start();

@@ -4,7 +4,7 @@
 // the best of the groups' best tokens in turn, replacing each by the next one of its group.
 #pragma once
 
-#include "gpu/kernels/sample.cuh"
+#include "gpu/kernels/choice.cuh"
 
 namespace sparkinfer::gpu {
 

@@ -3,7 +3,7 @@
 // A block takes a row and reads it twice, four values to a thread.
 #pragma once
 
-#include "gpu/kernels/wave.cuh"
+#include "gpu/kernels/maths.cuh"
 
 namespace sparkinfer::gpu {
 

@@ -6,7 +6,7 @@
 
 #include <type_traits>
 
-#include "gpu/kernels/wave.cuh"
+#include "gpu/kernels/activations.cuh"
 
 namespace sparkinfer::gpu {
 

@@ -1,8 +1,10 @@
 // Every kernel of SI_GPU_KERNELS.
 #pragma once
 
+#include "gpu/kernels/append.cuh"
 #include "gpu/kernels/chain.cuh"
 #include "gpu/kernels/channel_delta_scan.cuh"
+#include "gpu/kernels/combine_experts.cuh"
 #include "gpu/kernels/delta_chunk_conv.cuh"
 #include "gpu/kernels/delta_chunk_norm.cuh"
 #include "gpu/kernels/delta_chunk_scan.cuh"
@@ -20,6 +22,7 @@
 #include "gpu/kernels/narrow_matmul.cuh"
 #include "gpu/kernels/panel_matmul.cuh"
 #include "gpu/kernels/panels.cuh"
+#include "gpu/kernels/pass.cuh"
 #include "gpu/kernels/prepared_experts.cuh"
 #include "gpu/kernels/quantise.cuh"
 #include "gpu/kernels/repack.cuh"

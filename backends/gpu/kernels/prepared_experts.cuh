@@ -1,6 +1,6 @@
 // One row's routed experts, from MXFP4 weights and MXFP8 activations:
-//     hidden[slot] = act(gate mx(x), up mx(x))      output = sum of weight * (down
-//     mx(hidden[slot]))
+//     hidden[slot] = act(gate mx(x), up mx(x))
+//     output = sum of weight * (down mx(hidden[slot]))
 //
 // The products are exact, on 8-bit matrix instructions: see PreparedTile.
 //

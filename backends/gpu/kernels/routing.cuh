@@ -5,7 +5,7 @@
 // count for each how many of the others beat it.
 #pragma once
 
-#include "gpu/kernels/wave.cuh"
+#include "gpu/kernels/maths.cuh"
 
 namespace sparkinfer::gpu {
 
@@ -50,7 +50,8 @@ SI_DEVICE_FN void store_biased_keys(const Routing& routing, uint32_t row, uint32
     }
 }
 
-// Fills the experts of shared.routes, and synchronises the block of kThreads.
+// Fills the experts of shared.routes, and synchronises the block of kThreads. Here and below,
+// kSoftmax leaves out the code for a bias and for sigmoid scores.
 template <uint32_t kThreads, bool kSoftmax = false>
 SI_DEVICE_FN void choose_experts(const Routing& routing, uint32_t row, RoutingShared& shared) {
     const uint32_t lane = lane_index(), experts = routing.logits.width,

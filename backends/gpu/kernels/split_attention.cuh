@@ -15,6 +15,18 @@
 
 namespace sparkinfer::gpu {
 
+template <uint32_t kValue>
+struct Constant {
+    static constexpr uint32_t value = kValue;
+};
+
+// Calls visit with the head size as a constant.
+template <uint32_t kSize = kMaxHeadSize, class Visit>
+SI_DEVICE_FN void with_head_size(uint32_t size, const Visit& visit) {
+    if (size == kSize) return visit(Constant<kSize>{});
+    if constexpr (kSize > kBlock) with_head_size<kSize - kBlock>(size, visit);
+}
+
 // Decode is bound by fetching this code, so a cache without a window has an instance of its own.
 template <si_kv_type kType, bool kMayHaveWindow, bool kSeesBlock = false>
 class SplitAttention {
@@ -347,6 +359,7 @@ SI_KERNEL(block_attention_q8, SplitAttentionArgs, (kSplitWarps * kLanes), 1) {
     SplitAttention<SI_KV_Q8, true, true>(args).run();
 }
 
+// output = gate * (sum of weight * partial) / total, over the splits.
 // One warp per row and 32 outputs.
 SI_KERNEL(merge_attention, SplitAttentionArgs, (kMergeWarps * kLanes), 2) {
     let_next_kernel_start();

@@ -1,10 +1,11 @@
 // Y^T = W X^T for many vectors, on 16-bit matrix instructions. Tiles are widened in registers.
 //
 // A block takes 8 strips, two per warp, and up to 64 vectors: consecutive rows of a dense product,
-// or one tile of an expert's pairs. Vectors pass through shared memory, 256 columns at a time.
+// or half a tile of an expert's pairs. Vectors pass through shared memory, 256 columns at a time.
 #pragma once
 
 #include "gpu/kernels/formats.cuh"
+#include "gpu/kernels/maths.cuh"
 
 namespace sparkinfer::gpu {
 

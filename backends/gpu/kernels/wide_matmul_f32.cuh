@@ -107,10 +107,7 @@ SI_DEVICE_FN void run_precise_matmul(const WideMatmulArgs& args) {
     for (uint32_t i = warp; i < strips * kGroups; i += kPreciseWarps) {
         float4 total{};
         SI_UNROLL
-        for (uint32_t from = 0; from < kPreciseWarps; ++from) {
-            const float4 four = part(from, i);
-            total = {total.x + four.x, total.y + four.y, total.z + four.z, total.w + four.w};
-        }
+        for (uint32_t from = 0; from < kPreciseWarps; ++from) total = total + part(from, i);
         store_accumulator(args, run, first_strip + i / kGroups, i % kGroups * 8,
                           {total.x, total.y, total.z, total.w});
     }

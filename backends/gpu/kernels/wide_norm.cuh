@@ -4,7 +4,7 @@
 // to a thread, and writes whole lines.
 #pragma once
 
-#include "gpu/kernels/wave.cuh"
+#include "gpu/kernels/activations.cuh"
 
 namespace sparkinfer::gpu {
 

@@ -260,6 +260,7 @@ SI_LAYOUT float code_unit(uint32_t half) {
     return 1.0F / static_cast<float>(half == 0 ? Codes::kTopStep : Codes::kBottomStep);
 }
 
+// The file's blocks that hold a pair, indexed [row / 8][block of the pair].
 using PairBlocks = const uint8_t* [2][2];
 
 }  // namespace sparkinfer::gpu

@@ -46,6 +46,7 @@ SI_DEVICE_FN Piece piece_of(uint2 first, uint2 second, float scale, float offset
             offset};
 }
 
+// In all of these, piece j is columns 16j onwards of the block.
 SI_DEVICE_FN Piece q2_k_piece(FileBlock block, uint32_t j) {
     const auto codes = [&](uint32_t i) {
         return block.word(16 + j / 8 * 32 + j % 2 * 16 + 4 * i) >> (j / 2 % 4 * 2) & 0x03030303;

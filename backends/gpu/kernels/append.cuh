@@ -1,0 +1,74 @@
+// Appends rope(rms(k, norm)) and v to the cache. A wide pass also stores rope(rms(q, norm)), for
+// the attention that follows. A block takes a row, and a warp a head at a time.
+#pragma once
+
+#include "gpu/kernels/heads.cuh"
+
+namespace sparkinfer::gpu {
+
+// A block appends one row's keys and values, or zeros if it is not `real`. It waits for the
+// kernel's inputs, and leaves the position's turns in shared memory.
+SI_DEVICE_FN void append_row(const Header& header, const Attention& attention, uint8_t* sequence,
+                             uint32_t row, uint32_t position, bool real) {
+    float2* turns = shared_at<float2>(0);
+    if (thread_index() < attention.rope_size / 2) {
+        turns[thread_index()] = rope_turn(attention, position, thread_index());
+    }
+    sync_block();
+    wait_for_inputs(header);
+
+    for (uint32_t i = warp_index(); i < 2 * attention.kv_heads; i += kAppendWarps) {
+        const uint32_t kv_head = i / 2, half = i % 2;
+        Head head{};
+        if (real) {
+            head.load(attention, (half == 0 ? attention.key : attention.value).at<float>(row) +
+                                     kv_head * attention.head_size);
+        }
+        if (half == 0 && attention.key_norm != nullptr) {
+            head.normalise(attention, attention.key_norm);
+        }
+        if (half == 0) head.turn(attention, turns);
+        head.append(attention,
+                    attention.cache.page(sequence, kv_head, position / kPageKeys) +
+                        half * attention.cache.half_bytes,
+                    position % kPageKeys);
+    }
+}
+
+// A drafter's context, in a pass of any width.
+SI_KERNEL(append_context, AppendArgs, (kAppendWarps * kLanes), 2) {
+    let_next_kernel_start();
+    const uint32_t row = block_index().x;
+    const Span& span = args.header.pass->spans[args.wide != 0 ? 0 : row];
+    append_row(args.header, args.attention, span.sequence, row,
+               span.position + row - span.first_row, true);
+}
+
+// Rows past the pass's end, up to a whole step of keys, append zeros: a masked key
+// still multiplies its value.
+SI_KERNEL(append_cache, WideAttentionArgs, (kAppendWarps * kLanes), 2) {
+    let_next_kernel_start();
+    const Attention& attention = args.attention;
+    const Span& span = args.header.pass->spans[0];
+    const uint32_t row = block_index().x, position = span.position + row,
+                   size = attention.head_size;
+    if (position >= round_up(span.position + span.rows, kCacheKeyMultiple)) return;
+    const bool real = row < span.rows;
+    append_row(args.header, attention, span.sequence, row, position, real);
+
+    const float2* turns = shared_at<float2>(0);
+    const uint32_t group = attention.heads / attention.kv_heads;
+    for (uint32_t i = kAppendWarps - 1 - warp_index(); real && i < attention.heads;
+         i += kAppendWarps) {
+        Head head;
+        head.load(attention, query_head(attention, row, i));
+        if (attention.query_norm != nullptr) head.normalise(attention, attention.query_norm);
+        head.turn(attention, turns);
+        const uint32_t query = row * group + i % group;
+        uint8_t* page = args.queries + i / group * args.query_head_bytes +
+                        uint64_t{query / kPageKeys} * half_page_bytes(SI_KV_F16, size);
+        head.store_halves(attention, page + query % kPageKeys * 16, kPageKeys);
+    }
+}
+
+}  // namespace sparkinfer::gpu
