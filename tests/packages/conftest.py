@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from e2e.conftest import build_dir, real_model  # noqa: F401
+from e2e.conftest import build_dir, real_model, synth  # noqa: F401
 from outside import HERE, MODULES, QUESTION, ROOT, run
 
 
@@ -42,8 +42,8 @@ def libdir(prefix, settings):
 
 @pytest.fixture(scope="session")
 def repository(tmp_path_factory):
-    """A Git repository of the working tree, with uncommitted changes."""
-    folder = tmp_path_factory.mktemp("repository")
+    """A Git repository of the working tree, with uncommitted changes, alone in its parent."""
+    folder = tmp_path_factory.mktemp("project") / "libsparkinfer"
     listed = run("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=ROOT)
     for name in listed.split("\0"):
         if (ROOT / name).is_file():

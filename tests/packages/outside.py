@@ -3,11 +3,14 @@
 import os
 import re
 import subprocess
+import zlib
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
 QUESTION = "What is the capital of France?"
+GREEDY_RUN = ["run", "--temperature", "0", "--max-tokens", "16"]
+BINDING = "sparkinfer.invalid/sparkinfer"
 MODULES = "libsparkinfer-*.so"
 SEARCH_PATHS = re.compile(
     r"SPARKINFER_.*|(LD_LIBRARY|LIBRARY|PKG_CONFIG|CMAKE_PREFIX)_PATH|(C|PYTHON)PATH|VIRTUAL_ENV"
@@ -32,6 +35,16 @@ def run(*command, env=None, cwd=None):
 def cmake_build(source, build, *options, env=None):
     run("cmake", "-S", source, "-B", build, "-G", "Ninja", *options, env=env)
     run("cmake", "--build", build, env=env)
+
+
+def go_environment(libdir):
+    return {
+        "PKG_CONFIG_PATH": libdir / "pkgconfig",
+        # Go's cache would otherwise keep what pkg-config said of an earlier run's prefix.
+        "CGO_CPPFLAGS": f"-DPREFIX={zlib.crc32(bytes(libdir))}",
+        "GOPROXY": "off",
+        "GOWORK": "off",
+    }
 
 
 def needed_libraries(binary):

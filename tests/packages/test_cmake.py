@@ -1,14 +1,28 @@
-"""The installed prefix, and the library as part of another CMake project."""
+"""The installed prefix, and the library as part of another CMake project, as the docs have it."""
 
 import json
 import shlex
 import shutil
 
-from outside import HERE, ROOT, cmake_build, files_in, needed_libraries, run
+from outside import GREEDY_RUN, HERE, ROOT, cmake_build, files_in, needed_libraries, run
+from pages import blocks
+
+FINDING, ADDING, SHIPPING = blocks("cmake")
+APP = """
+cmake_minimum_required(VERSION 3.22)
+project(app VERSION 7 LANGUAGES C)
+add_executable(app ask.c)
+"""
+
+
+def write_app(folder, lines):
+    shutil.copy(HERE / "app/ask.c", folder)
+    (folder / "CMakeLists.txt").write_text(APP + lines)
+    return folder
 
 
 def test_the_program_runs_from_a_moved_prefix(prefix, libdir, check_answer):
-    command = [prefix / "bin/sparkinfer", "run", "--temperature", "0", "--max-tokens", "16"]
+    command = [prefix / "bin/sparkinfer", *GREEDY_RUN]
     check_answer(*command, library=libdir, before_question=["--prompt"])
 
 
@@ -21,13 +35,13 @@ def test_no_installed_file_points_back_at_the_build(prefix, libdir, build_dir):
 
 
 def test_find_package_and_bundling(prefix, libdir, check_answer, tmp_path):
-    source = shutil.copytree(HERE / "app", tmp_path / "app")
+    source = write_app(tmp_path, FINDING + SHIPPING)
     cmake_build(source, tmp_path / "build", f"-DCMAKE_PREFIX_PATH={prefix}")
-    check_answer(tmp_path / "build/ask", library=libdir)
+    check_answer(tmp_path / "build/app", library=libdir)
 
     bundle = tmp_path / "my bundle"
     run("cmake", "--install", tmp_path / "build", "--prefix", bundle)
-    check_answer(bundle / "bin/ask", library=bundle / "lib")
+    check_answer(bundle / "bin/app", library=bundle / "lib")
 
 
 def test_pkg_config_and_a_linked_library(libdir, version, check_answer, tmp_path):
@@ -54,13 +68,12 @@ def compile_flags(build, file_name):
 def test_add_subdirectory(repository, rebuild, check_answer, tmp_path):
     options, env = rebuild
     build = repository / "build-app"
-    options = [*options, f"-DLIBRARY_SOURCE={repository}", "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON"]
-    options.append("-DSPARKINFER_VULKAN=OFF")
-    source = shutil.copytree(HERE / "app", tmp_path / "app")
+    options = [*options, "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON", "-DSPARKINFER_VULKAN=OFF"]
+    source = write_app(repository.parent, ADDING + "install(TARGETS app)")
     cmake_build(source, build, *options, "-DCMAKE_BUILD_TYPE=Release", env=env)
-    check_answer(build / "ask", library=build / "sparkinfer/lib", without=["hip", "vulkan"])
+    check_answer(build / "app", library=build / "libsparkinfer/lib", without=["hip", "vulkan"])
     run("cmake", "--install", build, "--prefix", tmp_path / "installed")
-    assert files_in(tmp_path / "installed") == {"bin/ask"}
+    assert files_in(tmp_path / "installed") == {"bin/app"}
 
     # Neither side's flags harm the other, in a project with no build type and with fast maths.
     run("cmake", build, "-DCMAKE_BUILD_TYPE=", "-DCMAKE_CXX_FLAGS=-ffast-math", env=env)

@@ -5,9 +5,7 @@ import re
 import shutil
 
 import pytest
-from outside import files_in, needed_libraries, run
-
-GREEDY_RUN = ["run", "--temperature", "0", "--max-tokens", "16"]
+from outside import GREEDY_RUN, files_in, needed_libraries, run
 
 
 def pack(generator, build_dir, folder):

@@ -1,13 +1,12 @@
-"""Runs each C, Python and Go example of the README and the docs, with the names it assumes."""
+"""Runs the README's and the docs' C, Python, Go and JSON examples, with the names they assume."""
 
+import json
 import re
 import sys
 
 import pytest
-from outside import ROOT, run
-
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-BINDING = "sparkinfer.invalid/sparkinfer"
+from outside import BINDING, ROOT, go_environment, run
+from pages import PAGES, examples, fences
 
 C = """
 #include <sparkinfer.h>
@@ -52,16 +51,6 @@ func main() {{
 """
 
 
-def examples(language):
-    return [
-        pytest.param(code, id=f"{page.stem}-{number}")
-        for page in PAGES
-        for number, code in enumerate(
-            re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.S)
-        )
-    ]
-
-
 @pytest.fixture
 def folder(tmp_path, real_model):
     (tmp_path / "model.gguf").symlink_to(real_model)
@@ -99,9 +88,25 @@ def test_go(code, folder, libdir):
         f"module example\ngo 1.24\nrequire {BINDING} v0.0.0\n"
         f"replace {BINDING} => {ROOT}/bindings/go\n"
     )
-    env = {"PKG_CONFIG_PATH": libdir / "pkgconfig", "GOPROXY": "off", "GOWORK": "off"}
+    env = go_environment(libdir)
     run("go", "build", "-mod=mod", "-ldflags", f"-r {libdir}", env=env, cwd=folder)
     check_printed(code, run("./example", cwd=folder))
+
+
+@pytest.mark.parametrize("message", examples("json"))
+def test_json_is_a_message(message, folder, prefix):
+    (folder / "messages").write_text(f"[{message}]")
+    (folder / "template").write_text("{{ messages[0] | tojson }}")
+    files = ["--messages", "messages", "--template", "template"]
+    seen = run(prefix / "bin/sparkinfer", "prompt", "model.gguf", *files, cwd=folder)
+    assert json.loads(seen).keys() == json.loads(message).keys()
+
+
+def test_no_kind_of_block_is_left_out():
+    """test_docs_shell.py has the shell's blocks, and test_cmake.py has CMake's."""
+    tested = {"c", "python", "go", "json", "sh", "cmake"}
+    others = [(page.stem, kind) for page in PAGES for kind, _ in fences(page) if kind not in tested]
+    assert others == [("architecture", ""), ("models", "")]  # a diagram, and formulas
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)

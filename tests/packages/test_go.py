@@ -2,14 +2,12 @@
 
 import shutil
 
-from outside import HERE, run
-
-BINDING = "sparkinfer.invalid/sparkinfer"
+from outside import BINDING, HERE, go_environment, run
 
 
 def test_a_go_module(repository, libdir, check_answer, tmp_path):
     shutil.copy(HERE / "app/ask.go", tmp_path)
-    env = {"PKG_CONFIG_PATH": libdir / "pkgconfig", "GOPROXY": "off", "GOWORK": "off"}
+    env = go_environment(libdir)
     replacement = f"{BINDING}={repository}/bindings/go"
     for arguments in (
         ["mod", "init", "ask"],
