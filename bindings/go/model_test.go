@@ -112,7 +112,12 @@ func TestDevices(t *testing.T) {
 
 func TestSelftest(t *testing.T) {
 	checks := must(si.Selftest(&si.Config{Backend: si.BackendCPU}))
-	equal(t, checks[0].Passed && checks[0].Name != "", true)
+	equal(t, len(checks) > 0, true)
+	for _, check := range checks {
+		if !check.Passed || check.Name == "" {
+			t.Errorf("%+v", check)
+		}
+	}
 }
 
 func TestBadInput(t *testing.T) {

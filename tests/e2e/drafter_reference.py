@@ -5,7 +5,7 @@ Models are GGUF files of synth_gguf.py and synth_drafter.py, read with the gguf 
 
 import gguf
 import numpy as np
-from hand_made import cached, feed_forward, sigmoid, softmax
+from hand_made import cached, feed_forward, sigmoid, silu, softmax, swiglu
 from hand_made import rms as rms_with
 
 
@@ -33,14 +33,6 @@ class File:
 
 def rms(x, weight):
     return rms_with(x, weight, 1e-6)
-
-
-def silu(x):
-    return x * sigmoid(x)
-
-
-def swiglu(gate, up):
-    return silu(gate) * up
 
 
 def softplus(x):

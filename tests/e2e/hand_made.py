@@ -52,6 +52,14 @@ def sigmoid(x):
     return 1 / (1 + np.exp(-x))
 
 
+def silu(x):
+    return x * sigmoid(x)
+
+
+def swiglu(gate, up):
+    return silu(gate) * up
+
+
 def rms(x, weight=1, epsilon=1e-5):
     return weight * x / np.sqrt((x * x).mean(-1, keepdims=True) + epsilon)
 

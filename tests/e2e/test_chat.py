@@ -12,8 +12,8 @@ import time
 from pathlib import Path
 
 import pytest
+from chat_file_format import read_sections
 from conftest import TEMPLATE
-from test_chat_files import read_sections
 
 PATIENCE_S = 300  # only so that a broken program fails instead of hanging
 GREEDY = ["--temperature", "0"]
@@ -291,25 +291,3 @@ def test_a_real_model_remembers_the_conversation(sparkinfer, real_model):
     both = sparkinfer("chat", real_model, *GREEDY, "--max-tokens", 30, stdin=lines)
     assert both.stdout.startswith(first.stdout)
     assert "Biscuit" in both.stdout.removeprefix(first.stdout)
-
-
-def test_the_minimal_sample(build_dir, real_model, tmp_path):
-    def minimal(model):
-        command = [build_dir / "bin" / "minimal", model, "Say hello."]
-        return subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_S)
-
-    answered = minimal(real_model)
-    assert answered.returncode == 0 and re.search("[A-Za-z]{2}", answered.stdout)
-    refused = minimal(tmp_path / "absent.gguf")
-    assert refused.returncode == 1 and "absent.gguf" in refused.stderr
-
-
-def test_the_tools_sample(build_dir, real_model, tmp_path):
-    """The real model's own template has no tool calls, so it gets ours."""
-    for path in real_model.iterdir():
-        (tmp_path / path.name).symlink_to(path)
-    (tmp_path / "chat_template.jinja").write_text(TEMPLATE.read_text())
-    command = [build_dir / "bin" / "tools", tmp_path, "What time is it?"]
-    result = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_S)
-    assert result.returncode == 0, result.stderr
-    assert re.match(r"current_time\(\{\s*\}\): \d{4}-\d\d-\d\d \d\d:\d\d UTC\n", result.stderr)

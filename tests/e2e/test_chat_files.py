@@ -1,6 +1,6 @@
 """Saved chats, through `run --load` and `--save`, so that each turn is a new process.
 
-The models have random weights. The format is read and written here from docs/chat-files.md alone.
+The models have random weights.
 """
 
 import json
@@ -9,12 +9,11 @@ import shutil
 import signal
 import stat
 import struct
-import subprocess
 from dataclasses import dataclass
 
 import pytest
-import xxhash
 from backend_checks import sized
+from chat_file_format import read_sections, write_sections
 from conftest import TEMPLATE
 from test_bad_input import limit_memory
 from test_gpu import target  # noqa: F401
@@ -22,8 +21,6 @@ from test_vulkan import lavapipe  # noqa: F401
 
 FILES = TEMPLATE.parent
 GENERATION_PROMPT = "<|im_start|>assistant\n<think>\n"
-MAGIC = b"\x89SICHAT\n"
-ENTRY = "<4sIQQQ"
 # With float weights, a reply does not hinge on how a prompt was cut into passes.
 HYBRID = ["tiny-qwen35", "--type", "F32", *sized(layers=4, embd=64, ff=64, state=16)]
 HYBRID += sized(heads=1, kv_heads=1, head_dim=64, k_heads=1, v_heads=2)
@@ -46,38 +43,6 @@ def user(text):
 
 def assistant(reply):
     return {"role": "assistant", "reasoning_content": reply.text, "content": reply.text}
-
-
-def zstd(data, *flags):
-    return subprocess.run(["zstd", *flags], input=data, capture_output=True, check=True).stdout
-
-
-def read_sections(data):
-    magic, version, count = struct.unpack_from("<8sII", data)
-    table_end = 16 + 32 * count
-    assert (magic, version) == (MAGIC, 1)
-    assert struct.unpack_from("<Q", data, table_end)[0] == xxhash.xxh3_64_intdigest(
-        data[:table_end]
-    )
-    sections, rest = [], data[table_end + 8 :]
-    for tag, flags, size, stored_size, checksum in struct.iter_unpack(ENTRY, data[16:table_end]):
-        stored, rest = rest[:stored_size], rest[stored_size:]
-        content = zstd(stored, "-d")
-        assert (len(content), xxhash.xxh3_64_intdigest(stored)) == (size, checksum)
-        sections.append({"tag": tag, "flags": flags, "content": content})
-    assert rest == b""
-    return sections
-
-
-def write_sections(sections, version=1):
-    table, body = struct.pack("<8sII", MAGIC, version, len(sections)), b""
-    for section in sections:
-        stored = section.get("stored") or zstd(section["content"])
-        size = section.get("size", len(section["content"]))
-        checksum = xxhash.xxh3_64_intdigest(stored)
-        table += struct.pack(ENTRY, section["tag"], section["flags"], size, len(stored), checksum)
-        body += stored
-    return table + struct.pack("<Q", xxhash.xxh3_64_intdigest(table)) + body
 
 
 @pytest.fixture(scope="module")

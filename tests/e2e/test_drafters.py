@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 import synth_drafter
 import synth_gguf
+from backend_checks import devices_of
 from safetensors.numpy import load_file, save_file
 
 TARGET, DRAFTER = 0, 1
@@ -114,8 +115,7 @@ def gpu_emulator(build_dir):
 
 @pytest.fixture(scope="session")
 def gpu_device(sparkinfer, build_dir):
-    devices = json.loads(sparkinfer("devices", "--json").stdout)
-    if not any(device["backend"] == "cuda" and device["available"] for device in devices):
+    if not any(device["available"] for device in devices_of(sparkinfer, "cuda")):
         pytest.skip("there is no CUDA device, so only the CPU and the emulator run")
     return [build_dir / "lib"]
 

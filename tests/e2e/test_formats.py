@@ -9,6 +9,7 @@ import subprocess
 import gguf
 import numpy as np
 import pytest
+from backend_checks import row_errors
 from checkpoints import (
     VOCABULARY,
     Checkpoint,
@@ -99,7 +100,7 @@ def expect_twin(logits, tmp_path):
         assert expected.shape[1] == VOCABULARY
         for batch in batches:
             actual = logits(model, "--batch", batch, *flags)
-            errors = np.linalg.norm(actual - expected, axis=1) / np.linalg.norm(expected, axis=1)
+            errors = row_errors(actual, expected)
             assert np.median(errors) < bound and errors.max() < 3 * bound
 
     return check

@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from backend_checks import sized
+from backend_checks import row_errors, sized
 from hand_made import (
     TOKENS,
     VOCABULARY,
@@ -317,8 +317,7 @@ def test_prepared_experts_serve_narrow_passes_alone(sparkinfer, synth, tmp_path)
         for batch, flags in ((16, []), (1, PREPARED), (16, PREPARED))
     )
     assert alone.tobytes() == together.tobytes() != general.tobytes()
-    errors = np.linalg.norm(alone - general, axis=1) / np.linalg.norm(general, axis=1)
-    assert np.median(errors) < 0.1
+    assert np.median(row_errors(alone, general)) < 0.1
 
 
 @pytest.mark.parametrize(

@@ -13,8 +13,8 @@ from hand_made import (
     feed_forward,
     rms,
     routed_experts,
-    sigmoid,
     softmax,
+    swiglu,
     without_none,
     write_folder,
     write_gguf,
@@ -154,10 +154,6 @@ def attention(w, x, slides):
     shares = softmax(np.where(seen, np.einsum("thd,shd->hts", q, k) / HEAD**0.5, -np.inf))
     gates = np.logaddexp(0, x @ w["attn_gate"].T).reshape(*q.shape[:2], -1)
     return (np.einsum("hts,shd->thd", shares, v) * gates).reshape(len(x), -1) @ w["attn_output"].T
-
-
-def swiglu(gate, up):
-    return gate * sigmoid(gate) * up
 
 
 def reference(tensors, keys=KEYS):

@@ -13,6 +13,7 @@ import safetensors
 import sparkinfer as binding
 from checkpoints import Checkpoint, floats
 from synth_gguf import gguf_string
+from test_bad_input import ADDRESS_SPACE, limit_memory
 from vocabularies import save_folder
 
 MOST_BYTES, MOST_SECONDS = 1 << 30, 20
@@ -87,12 +88,9 @@ def test_a_shard_of_many_names_is_read_once(sparkinfer, sound_folder, tmp_path):
         places = {name: "./" * count + "shard" for count, name in enumerate(file.keys())}
     (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": places}))
     os.truncate(shard, 64 << 20)
-    assert len(places) * (64 << 20) > MOST_BYTES
+    assert len(places) * (64 << 20) > ADDRESS_SPACE
 
-    def cap_address_space():
-        resource.setrlimit(resource.RLIMIT_AS, (MOST_BYTES, MOST_BYTES))
-
-    sparkinfer("info", folder, "--plan", "--backend", "cpu", preexec_fn=cap_address_space)
+    sparkinfer("info", folder, "--plan", "--backend", "cpu", preexec_fn=limit_memory)
 
 
 def test_layers(refusal, sound_folder, tmp_path):
@@ -183,7 +181,7 @@ def test_a_text_beyond_a_gibibyte(tiny_model):
         ("{% for a in range(99999) %}{{ 'x' * 9999 }}{% endfor %}", "grew past 64 MiB"),
         ("{{ [1] * 2**40 }}", "grew past"),
         ("{% include '/etc/passwd' %}", "include"),
-        ("{{ messages.__class__.__init__.__globals__.os.environ }}", "__"),
+        ("{{ messages.__class__.__init__.__globals__.os.environ }}", "no attribute '__class__'"),
     ],
     ids=["source", "steps", "output", "items", "files", "environment"],
 )
@@ -203,7 +201,7 @@ def test_a_template(refusal, tiny_model, tmp_path, template, words):
             lambda: {
                 "allOf": [{"anyOf": [{"required": [f"{i}{c}"]} for c in "ab"]} for i in range(40)]
             },
-            "too",
+            "too complex",
         ),
     ],
     ids=["size", "states", "combinations"],

@@ -182,7 +182,9 @@ def test_required_calls_validate_in_the_publishers_forms(models, public):
         {"type": "function", "function": {"name": name, "parameters": schema}}
         for name, schema in schemas.items()
     ]
-    for template in public.glob("*.jinja"):
+    templates = list(public.glob("*.jinja"))
+    assert templates
+    for template in templates:
         options = {"chat_template": template.read_text(), "tools": tools, "think": False}
         replies = sample(models[0], 12, tool_choice="required", **options)
         calls = [call for reply in replies for call in reply.tool_calls]

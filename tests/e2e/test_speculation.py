@@ -33,8 +33,7 @@ def run(sparkinfer):
 
 
 @pytest.mark.parametrize("draft", ["ngram", "mtp", "model"])
-def test_a_drafter_changes_no_event(hybrid, build_dir, monkeypatch, draft):
-    monkeypatch.setenv("SPARKINFER_LIBRARY", str(build_dir / "lib" / "libsparkinfer.so"))
+def test_a_drafter_changes_no_event(hybrid, draft):
     requests = [
         {"logit_bias": {97: 40, 98: 40, 99: 40}, "presence_penalty": 0.5, "stop": ["abcab"]},
         {"schema": SCHEMA, "logprobs": True, "top_logprobs": 2},

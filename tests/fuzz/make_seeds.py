@@ -61,20 +61,19 @@ def small_checkpoint(encoder, **options):
     return checkpoints.Checkpoint(choose, key_heads=1, value_heads=2, **options)
 
 
-def folder_seeds():
-    for encoder, experts in [(checkpoints.floats, None), (checkpoints.floats, "fused")]:
-        checkpoint = small_checkpoint(encoder, experts=experts)
-        with tempfile.TemporaryDirectory() as folder:
-            data = (checkpoint.save(Path(folder)) / "model.safetensors").read_bytes()
-        header = data[8 : 8 + struct.unpack_from("<Q", data)[0]].decode()
-        index = {"weight_map": dict.fromkeys(checkpoint.tensors, "shard")}
-        yield b"\0" + joined(checkpoint.config, header, index if experts else "")
-    checkpoint = small_checkpoint(checkpoints.fp8((None, None)))
+def safetensors_header(checkpoint):
     with tempfile.TemporaryDirectory() as folder:
         data = (checkpoint.save(Path(folder)) / "model.safetensors").read_bytes()
-    yield b"\0" + joined(
-        checkpoint.config, data[8 : 8 + struct.unpack_from("<Q", data)[0]].decode()
-    )
+    return data[8 : 8 + struct.unpack_from("<Q", data)[0]].decode()
+
+
+def folder_seeds():
+    for experts in [None, "fused"]:
+        checkpoint = small_checkpoint(checkpoints.floats, experts=experts)
+        index = {"weight_map": dict.fromkeys(checkpoint.tensors, "shard")} if experts else ""
+        yield b"\0" + joined(checkpoint.config, safetensors_header(checkpoint), index)
+    checkpoint = small_checkpoint(checkpoints.fp8((None, None)))
+    yield b"\0" + joined(checkpoint.config, safetensors_header(checkpoint))
 
 
 def tokenizer_description(normalizer=None, pre_tokenizer=None, **model):

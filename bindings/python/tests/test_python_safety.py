@@ -64,7 +64,9 @@ def test_dropping_in_any_order_frees_everything(tiny_model, in_cycle):
             held[index] = box = None
             gc.collect(1)
     gc.collect()
+    deadline = time.monotonic() + 300  # only so that a leak fails instead of hanging
     while _handle._open - before:
+        assert time.monotonic() < deadline
         time.sleep(0.01)
 
 
