@@ -35,6 +35,13 @@ set(candidates clang++-22)
 if(DEFINED ENV{ROCM_PATH})
   list(APPEND candidates $ENV{ROCM_PATH}/llvm/bin/clang++)
 endif()
+# A distribution's ROCm keeps its clang wherever that distribution does.
+find_program(hipconfig hipconfig NO_CACHE)
+if(hipconfig)
+  execute_process(COMMAND ${hipconfig} --hipclangpath OUTPUT_VARIABLE folder
+                  OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+  list(APPEND candidates ${folder}/clang++)
+endif()
 foreach(candidate IN LISTS candidates ITEMS /opt/rocm/llvm/bin/clang++ amdclang++ clang++)
   unset(clang)
   find_program(clang ${candidate} NO_CACHE)

@@ -19,8 +19,7 @@ using jinja::List;
 using jinja::Text;
 using jinja::Value;
 
-[[noreturn]] void wrong_shape(const std::string& path, std::string_view wanted,
-                              const Value* found) {
+[[noreturn]] void wrong_shape(std::string_view path, std::string_view wanted, const Value* found) {
     if (found == nullptr) fail(SI_INVALID_ARGUMENT, path, " is missing; it must be ", wanted);
     const char* kind = found->is(Kind::kNone)   ? "null"
                        : found->is(Kind::kBool) ? "a boolean"
@@ -36,12 +35,12 @@ const Dict& expect_object(const Value* value, const std::string& path) {
     return value->as_dict();
 }
 
-const List& expect_array(const Value* value, const std::string& path) {
+const List& expect_array(const Value* value, std::string_view path) {
     if (value == nullptr || !value->has_items()) wrong_shape(path, "an array", value);
     return value->as_list();
 }
 
-const Text& expect_string(const Value* value, const std::string& path) {
+const Text& expect_string(const Value* value, std::string_view path) {
     if (value == nullptr || !value->is_string()) wrong_shape(path, "a string", value);
     return value->as_text();
 }
@@ -142,7 +141,7 @@ Value read_message(const Value& item, const std::string& path) {
 }
 
 // The array that is the whole document, or its member `name`.
-const List& array_in(const Value& root, const std::string& name) {
+const List& array_in(const Value& root, std::string_view name) {
     return expect_array(root.is(Kind::kDict) ? root.as_dict().find(name) : &root, name);
 }
 
