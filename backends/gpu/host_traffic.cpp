@@ -3,21 +3,12 @@
 #include <utility>
 
 #include "common/peer.h"
-#include "common/plan_walk.h"
 
 namespace sparkinfer::gpu {
 namespace {
 
 using Values = std::span<const int32_t>;
 using Places = std::vector<float*>;
-
-Values inputs_of(const si_op& op) {
-    return {op.exchange.inputs, op.exchange.input_count};
-}
-
-Values outputs_of(const si_op& op) {
-    return {op.exchange.outputs, op.exchange.output_count};
-}
 
 Places places_on_device(const Operands& operands, Values values) {
     Places places;
@@ -53,18 +44,6 @@ void add_host_step(const si_op& op, const char* reason, std::function<void(Drive
     schedule.steps.push_back({op.name, reason, std::nullopt, std::move(work)});
 }
 
-// The op that follows the last writer of the exchange's inputs, and is not before `begin`.
-uint32_t earliest_send(const si_plan& plan, uint32_t begin, uint32_t exchange) {
-    for (uint32_t place = exchange; place > begin; --place) {
-        bool writes = false;
-        for_each_output(plan.ops[place - 1], [&](int32_t value) {
-            writes = writes || std::ranges::count(inputs_of(plan.ops[exchange]), value) != 0;
-        });
-        if (writes) return place;
-    }
-    return begin;
-}
-
 }  // namespace
 
 HostTraffic::HostTraffic(Driver& driver, const MemoryPlan& memory, SendWeight send_weight)
@@ -90,8 +69,9 @@ void HostTraffic::schedule(const Operands& operands, uint32_t begin, uint32_t en
         if (stream_ != nullptr && peer != nullptr && peer->takes_stream != 0) {
             add_launches(operands, begin, i, rows, schedule);
             const auto queue = [&plan, &op, rows, stream = stream_,
-                                inputs = places_on_device(operands, inputs_of(op)),
-                                outputs = places_on_device(operands, outputs_of(op))](Driver&) {
+                                inputs = places_on_device(operands, inputs_of(op.exchange)),
+                                outputs =
+                                    places_on_device(operands, outputs_of(op.exchange))](Driver&) {
                 call_peer({&plan, &op.exchange, rows, inputs.data(), outputs.data(), stream});
             };
             add_host_step(op, "a collective library queues it", queue, schedule);
@@ -129,7 +109,7 @@ void HostTraffic::add_streaming(const Operands& operands, uint32_t begin, uint32
     schedule_wide(operands, begin, end, rows, schedule);
     for (uint32_t i = end; i-- > begin;) {
         const si_op& op = operands.plan().ops[i];
-        const std::vector<uint32_t> weights = streamed_weights(operands.desc, op);
+        const std::vector<uint32_t> weights = streamed_weights(operands.desc, operands.plan(), op);
         if (weights.empty()) continue;
         Schedule earlier;
         schedule_wide(operands, begin, i, rows, earlier);
@@ -146,7 +126,7 @@ void HostTraffic::add_streaming(const Operands& operands, uint32_t begin, uint32
 void HostTraffic::add_send(const Operands& operands, const si_op& op, uint32_t rows,
                            Schedule& schedule) const {
     const Mailbox& mailbox = mailboxes_[operands.plan_index];
-    const Values values = inputs_of(op);
+    const Values values = inputs_of(op.exchange);
     add_copies(operands, op, values, places_on_device(operands, values),
                places_in(mailbox.inputs, operands, values, rows), rows, schedule);
     add_host_step(
@@ -157,14 +137,14 @@ void HostTraffic::add_send(const Operands& operands, const si_op& op, uint32_t r
 void HostTraffic::add_receive(const Operands& operands, const si_op& op, uint32_t rows,
                               Schedule& schedule) const {
     const Mailbox& mailbox = mailboxes_[operands.plan_index];
-    const Values values = outputs_of(op);
+    const Values values = outputs_of(op.exchange);
     const Places outputs = places_in(mailbox.outputs, operands, values, rows);
-    const auto serve =
-        [&mailbox, &plan = operands.plan(), &op, rows, outputs,
-         inputs = places_in(mailbox.inputs, operands, inputs_of(op), rows)](Driver& driver) {
-            driver.wait(mailbox.sent);
-            call_peer({&plan, &op.exchange, rows, inputs.data(), outputs.data(), nullptr});
-        };
+    const auto serve = [&mailbox, &plan = operands.plan(), &op, rows, outputs,
+                        inputs = places_in(mailbox.inputs, operands, inputs_of(op.exchange), rows)](
+                           Driver& driver) {
+        driver.wait(mailbox.sent);
+        call_peer({&plan, &op.exchange, rows, inputs.data(), outputs.data(), nullptr});
+    };
     add_host_step(op, "another device or rank computes it", serve, schedule);
     add_copies(operands, op, values, outputs, places_on_device(operands, values), rows, schedule);
 }

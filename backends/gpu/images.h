@@ -2,6 +2,7 @@
 #pragma once
 
 #include <zstd.h>
+#include <zstd_errors.h>
 
 #include <cstdint>
 #include <span>
@@ -20,9 +21,9 @@ struct Image {
     [[nodiscard]] std::vector<char> unpack() const {
         const size_t size = ZSTD_getFrameContentSize(packed.data(), packed.size());
         std::vector<char> code(size + 1);
-        if (ZSTD_decompress(code.data(), size, packed.data(), packed.size()) != size) {
-            fail(SI_INTERNAL, "the embedded kernels are damaged");
-        }
+        const size_t result = ZSTD_decompress(code.data(), size, packed.data(), packed.size());
+        if (ZSTD_getErrorCode(result) == ZSTD_error_memory_allocation) throw std::bad_alloc();
+        if (result != size) fail(SI_INTERNAL, "the embedded kernels are damaged");
         return code;
     }
 };

@@ -169,29 +169,11 @@ SequencePlan plan_sequence(const si_model_desc& desc) {
     return sequence;
 }
 
-MailboxPlan plan_mailbox(const si_plan& plan) {
-    MailboxPlan mailbox;
-    for (uint32_t i = 0; i < plan.op_count; ++i) {
-        if (plan.ops[i].kind != SI_OP_EXCHANGE) continue;
-        const uint64_t column_bytes =
-            sizeof(float) * (i < plan.head_begin ? plan.max_rows : SI_NARROW_ROWS);
-        uint64_t inputs = 0, outputs = 0;
-        for_each_input(plan.ops[i], [&](int32_t value) { inputs += plan.values[value].width; });
-        for_each_output(plan.ops[i], [&](int32_t value) { outputs += plan.values[value].width; });
-        mailbox.input_bytes = std::max(mailbox.input_bytes, inputs * column_bytes);
-        mailbox.output_bytes = std::max(mailbox.output_bytes, outputs * column_bytes);
-    }
-    return mailbox;
-}
-
 void place_streamed_weights(const si_model_desc& desc, const si_plan& plan, MemoryPlan& memory) {
     for (const si_op& op : std::span(plan.ops, plan.op_count)) {
         Arena room;
-        for (const uint32_t index : streamed_weights(desc, op)) {
+        for (const uint32_t index : streamed_weights(desc, plan, op)) {
             const si_weight& weight = desc.weights[index];
-            if (!is_wide(plan) || &op >= plan.ops + plan.head_begin) {
-                fail(SI_INVALID_ARGUMENT, weight.name, " is streamed, but not by a wide trunk");
-            }
             memory.weights[index] = room.take(matrix_shape(weight).slab_bytes() * weight.slabs);
             memory.weights[index].offset += memory.weight_bytes;
         }
@@ -200,16 +182,6 @@ void place_streamed_weights(const si_model_desc& desc, const si_plan& plan, Memo
 }
 
 }  // namespace
-
-std::vector<uint32_t> streamed_weights(const si_model_desc& desc, const si_op& op) {
-    std::vector<uint32_t> weights;
-    for_each_product(op, [&](const si_product& product) {
-        if (desc.weights[product.weight].role == SI_WEIGHT_STREAMED) {
-            weights.push_back(product.weight);
-        }
-    });
-    return weights;
-}
 
 Matrix matrix_shape(const si_weight& weight) {
     const TileShape tile = tile_shape(weight.type);

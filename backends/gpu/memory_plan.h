@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "common/host_traffic.h"
 #include "common/pass_rules.h"
 #include "gpu/kernel_args.h"
 
@@ -37,11 +38,6 @@ struct SequencePlan {
     bool is_recurrent = false;
 };
 
-// Pinned memory for the largest of a plan's exchanges.
-struct MailboxPlan {
-    uint64_t input_bytes = 0, output_bytes = 0;
-};
-
 struct MemoryPlan {
     std::vector<Extent> weights;
     std::vector<std::vector<uint64_t>> values;  // offsets in scratch, by plan
@@ -53,8 +49,6 @@ struct MemoryPlan {
 };
 
 MemoryPlan plan_memory(const si_model_desc& desc);
-
-std::vector<uint32_t> streamed_weights(const si_model_desc& desc, const si_op& op);
 
 // Without its address.
 Matrix matrix_shape(const si_weight& weight);

@@ -52,17 +52,20 @@ const char* four_bits_decline(const si_model_desc& desc, const Limits& limits) {
 }  // namespace
 
 PathDeclines::PathDeclines(const si_model_desc& desc, const Limits& limits) {
-    const bool has_exact_shape = any_op(
-        desc, [&](const si_plan&, const si_op& op) { return exact_gate_up_takes(desc, op); });
-    reasons_ = {
-        {SI_PATH_MOE_DEVICE_TILEMAP,
-         has_wide_routes(desc) ? nullptr : "the model's prefill has no routed experts"},
-        {SI_PATH_EXACT_SHAPE_GATEUP,
-         has_exact_shape ? nullptr : "the model has no quantised gate/up of 17408 x 5120"},
-        {SI_PATH_PREFILL_INT8, eight_bits_decline(desc, limits, PanelType::kInt8)},
-        {SI_PATH_PREFILL_FP8, eight_bits_decline(desc, limits, PanelType::kFp8)},
-        {SI_PATH_PREFILL_FP4, four_bits_decline(desc, limits)},
+    const auto ask = [&](uint64_t path, const auto& decline) {
+        if ((desc.paths & path) != 0) reasons_[path] = decline();
     };
+    ask(SI_PATH_MOE_DEVICE_TILEMAP, [&] {
+        return has_wide_routes(desc) ? nullptr : "the model's prefill has no routed experts";
+    });
+    ask(SI_PATH_EXACT_SHAPE_GATEUP, [&] {
+        const bool takes = any_op(
+            desc, [&](const si_plan&, const si_op& op) { return exact_gate_up_takes(desc, op); });
+        return takes ? nullptr : "the model has no quantised gate/up of 17408 x 5120";
+    });
+    ask(SI_PATH_PREFILL_INT8, [&] { return eight_bits_decline(desc, limits, PanelType::kInt8); });
+    ask(SI_PATH_PREFILL_FP8, [&] { return eight_bits_decline(desc, limits, PanelType::kFp8); });
+    ask(SI_PATH_PREFILL_FP4, [&] { return four_bits_decline(desc, limits); });
 }
 
 const char* PathDeclines::reason(uint64_t path) const {

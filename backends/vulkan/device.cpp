@@ -9,7 +9,6 @@
 namespace sparkinfer::vulkan {
 namespace {
 
-constexpr uint64_t kAlignment = 256;
 constexpr uint64_t kArenaBufferBytes = uint64_t{1} << 30;
 // Anything above half of this gets memory of its own, so little is taken beyond what was measured.
 constexpr uint64_t kSharedBlockBytes = 16 << 20;
@@ -79,15 +78,18 @@ void Device::create_device() {
 void Device::create_allocator() {
     const VmaVulkanFunctions calls{.vkGetInstanceProcAddr = instance_.vkGetInstanceProcAddr,
                                    .vkGetDeviceProcAddr = instance_.vkGetDeviceProcAddr};
+    const VkAllocationCallbacks callbacks = reserve_.callbacks();
     VmaAllocatorCreateInfo info{.flags = VMA_ALLOCATOR_CREATE_BUFFER_DEVICE_ADDRESS_BIT,
                                 .physicalDevice = adapter_.handle,
                                 .device = handle(),
                                 .preferredLargeHeapBlockSize = kSharedBlockBytes,
+                                .pAllocationCallbacks = &callbacks,
                                 .pVulkanFunctions = &calls,
                                 .instance = instance_.handle(),
                                 .vulkanApiVersion = VK_API_VERSION_1_3};
     if (adapter_.has_budget) info.flags |= VMA_ALLOCATOR_CREATE_EXT_MEMORY_BUDGET_BIT;
     VmaAllocator created = nullptr;
+    reserve_.refill();
     check(vmaCreateAllocator(&info, &created), "make an allocator");
     allocator_ = {created, vmaDestroyAllocator};
 }
@@ -117,9 +119,14 @@ Buffer Device::allocate(uint64_t bytes, Memory memory) {
     VkBuffer made = nullptr;
     VmaAllocation allocation = nullptr;
     VmaAllocationInfo result{};
-    check(vmaCreateBufferWithAlignment(allocator_.get(), &info, &wish, kAlignment, &made,
-                                       &allocation, &result),
-          concat("allocate ", bytes, " bytes").c_str());
+    const std::string action = concat("allocate ", bytes, " bytes");
+    {
+        const std::lock_guard lock(buffers_mutex_);
+        reserve_.refill();
+        check(vmaCreateBufferWithAlignment(allocator_.get(), &info, &wish, Arena::kAlignment, &made,
+                                           &allocation, &result),
+              action.c_str());
+    }
     const VkBufferDeviceAddressInfo query{.sType = VK_STRUCTURE_TYPE_BUFFER_DEVICE_ADDRESS_INFO,
                                           .buffer = made};
     const Address address = vkGetBufferDeviceAddress(handle(), &query);

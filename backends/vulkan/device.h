@@ -12,6 +12,7 @@
 #include <string>
 
 #include "vulkan/adapter.h"
+#include "vulkan/host_reserve.h"
 #include "vulkan/shaders/args.h"
 
 #define SI_DEVICE_CALLS(X)        \
@@ -107,6 +108,7 @@ private:
     Instance instance_;
     Adapter adapter_;
     Owned<VkDevice> handle_;
+    HostReserve reserve_;  // under buffers_mutex_
     Owned<VmaAllocator> allocator_;
     VkQueue queue_ = nullptr;
     std::mutex queue_mutex_, buffers_mutex_, done_mutex_;
@@ -119,7 +121,8 @@ private:
 // Regions of device memory, packed into few buffers.
 class Arena {
 public:
-    Arena() = default;
+    static constexpr uint64_t kAlignment = 256;
+
     Arena(Device& device, std::span<const uint64_t> sizes);
 
     static uint64_t bytes(std::span<const uint64_t> sizes);

@@ -42,9 +42,13 @@ void list_devices(si_device* devices, uint32_t capacity, uint32_t* count) {
 
 void measure(const si_model_desc* desc, si_memory* memory) {
     const Footprint footprint(*desc);
-    *memory = {Weights::measure(*desc), Arena::bytes(footprint.sizes),
+    const WeightLayout weights(*desc, UINT64_MAX);
+    *memory = {Arena::bytes(weights.sizes),
+               Arena::bytes(footprint.sizes) + Arena::bytes(weights.room_sizes),
                Arena::bytes(footprint.state.sizes),
-               footprint.state.exported_bytes(SI_STATE_RECURRENT, 0), 2 * Queue::kMostStagedBytes};
+               footprint.state.exported_bytes(SI_STATE_RECURRENT, 0),
+               2 * Queue::kMostStagedBytes + footprint.mailbox.input_bytes +
+                   footprint.mailbox.output_bytes};
 }
 
 void create_model(const si_model_desc* desc, si_model** model) {

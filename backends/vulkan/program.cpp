@@ -25,13 +25,17 @@ Footprint::Footprint(const si_model_desc& desc) : state(desc), sizes(kReplayPass
     }
     sizes.push_back(sizeof(Pass));
     const std::vector<Matrix> weights(desc.weight_count);
+    Mailbox nowhere;
     for (const si_plan& plan : std::span(desc.plans, desc.plan_count)) {
         const std::vector<Address> buffers(plan.buffer_count);
-        Schedule schedule(desc, state, {}, plan, {weights, buffers});
+        Schedule schedule(desc, state, {}, plan, {weights, buffers, &nowhere});
         add_whole_pass(schedule, plan, plan.max_rows, desc.capacity);
         for (size_t i = 0; i < kReplayPass; ++i) {
             sizes[i] = std::max(sizes[i], schedule.scratch_needed[i]);
         }
+        const auto [input_bytes, output_bytes] = plan_mailbox(plan);
+        mailbox = {std::max(mailbox.input_bytes, input_bytes),
+                   std::max(mailbox.output_bytes, output_bytes)};
         plan_starts.push_back(sizes.size());
         sizes.push_back(sizeof(Pass) + plan.max_rows * sizeof(int32_t));
         std::ranges::copy(buffer_sizes(plan), std::back_inserter(sizes));
@@ -44,6 +48,10 @@ Program::Program(Queue& queue, const si_model_desc& desc, const Program* target)
       footprint_(desc),
       weights_(queue, desc, target != nullptr ? &target->weights_ : nullptr),
       memory_(queue.device(), footprint_.sizes) {
+    if (const auto [input_bytes, output_bytes] = footprint_.mailbox; input_bytes != 0) {
+        mailbox_ = {queue.device().allocate(input_bytes, Memory::kHost),
+                    queue.device().allocate(output_bytes, Memory::kHost)};
+    }
     compile();
 }
 
@@ -72,7 +80,8 @@ const si_plan& Program::plan(uint32_t index) const {
 
 Places Program::places(uint32_t plan) const {
     const auto own = memory_.places().subspan(footprint_.plan_starts[plan]);
-    Places result{weights_.matrices(), own.subspan(1), {}, own[0], own[0] + sizeof(Pass)};
+    Places result{weights_.matrices(),  own.subspan(1), &mailbox_, &weights_, {}, own[0],
+                  own[0] + sizeof(Pass)};
     std::copy_n(memory_.places().begin(), result.scratch.size(), result.scratch.begin());
     return result;
 }

@@ -15,6 +15,7 @@ struct Footprint {
     // pass with its tokens, and its buffers.
     std::vector<uint64_t> sizes;
     std::vector<size_t> plan_starts;
+    MailboxPlan mailbox;  // which the plans share
 };
 
 class Program {
@@ -55,7 +56,9 @@ private:
     Queue& queue_;
     const si_model_desc& desc_;
     Footprint footprint_;
-    Weights weights_;
+    // Steps that are scheduled without changing the program change these two as they run.
+    mutable Weights weights_;
+    mutable Mailbox mailbox_;
     Arena memory_;
     // By plan, first op, end and rows. Narrow shapes are few, and serve every position.
     std::map<std::array<uint32_t, 4>, Replayable> recordings_;

@@ -86,7 +86,21 @@ void Schedule::add_ops(uint32_t begin, uint32_t end, uint32_t rows, uint32_t len
     rows_ = rows;
     length_ = length;
     is_wide_ = is_wide(plan_) && begin < plan_.head_begin;
-    for (op_ = plan_.ops + begin; op_ < plan_.ops + end; ++op_) add_op();
+    const auto add_up_to = [&](uint32_t stop) {
+        for (; begin < stop; ++begin) {
+            op_ = plan_.ops + begin;
+            add_streaming();
+            add_op();
+        }
+    };
+    for (uint32_t i = begin; i < end; ++i) {
+        if (plan_.ops[i].kind != SI_OP_EXCHANGE) continue;
+        add_up_to(earliest_send(plan_, begin, i));
+        op_ = plan_.ops + i;
+        add_send(op_->exchange);
+        add_up_to(i + 1);
+    }
+    add_up_to(end);
 }
 
 void Schedule::add_op() {
@@ -111,7 +125,7 @@ void Schedule::add_op() {
         case SI_OP_CHANNEL_DELTA: return add_channel_delta(op.channel_delta);
         case SI_OP_JOIN: return add_join(op.join);
         case SI_OP_CHAIN: return add_chain(op.chain);
-        case SI_OP_EXCHANGE: return add_exchange(op.exchange);
+        case SI_OP_EXCHANGE: return add_receive(op.exchange);
     }
     require(false, "its kind is unknown");
 }

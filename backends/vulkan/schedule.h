@@ -4,8 +4,9 @@
 #include <functional>
 #include <span>
 
-#include "common/pass_rules.h"
+#include "common/host_traffic.h"
 #include "vulkan/arithmetic.h"
+#include "vulkan/device.h"
 #include "vulkan/dispatch.h"
 #include "vulkan/state_layout.h"
 #include "vulkan/tuning.h"
@@ -13,6 +14,7 @@
 namespace sparkinfer::vulkan {
 
 class Queue;
+class Weights;
 
 struct Step {
     const si_op* op;
@@ -26,10 +28,18 @@ struct Step {
 // Regions that serve one op at a time, so that nothing in them outlasts a pause.
 using Scratch = std::array<uint64_t, SI_MAX_PROJECTIONS>;
 
+// Host memory for a plan's exchanges. One of them ends before the next begins.
+struct Mailbox {
+    Buffer inputs, outputs;
+    uint64_t sent = 0;  // the ticket after which the inputs are there
+};
+
 // Where a plan's operands lie. A model that is only measured has zeros.
 struct Places {
     std::span<const Matrix> weights;
     std::span<const Address> buffers;
+    Mailbox* mailbox = nullptr;
+    Weights* sender = nullptr;  // of the streamed ones
     Scratch scratch{};
     Address pass = 0, tokens = 0;
 };
@@ -136,8 +146,11 @@ private:
     void add_delta_rule(const si_delta_rule& op);
     void add_channel_delta(const si_channel_delta& op);
 
-    // schedule_exchange.cpp
-    void add_exchange(const si_exchange& op);
+    // schedule_traffic.cpp
+    void add_copies(std::span<const int32_t> values, bool to_host);
+    void add_send(const si_exchange& op);
+    void add_receive(const si_exchange& op);
+    void add_streaming();
 
     // schedule_head.cpp
     void add_chain(const si_chain& op);

@@ -56,6 +56,46 @@ void pair_as_q4_0(std::span<std::byte> codes) {
     }
 }
 
+using Part = std::array<std::byte, kMostPartBytes>;
+
+// `held` is the start of a row's part of `size` bytes, and zeros follow it.
+Part sort_fields(si_type type, std::span<const std::byte> held, uint64_t size) {
+    Part part{};
+    if (!has_blocks(type)) {
+        std::ranges::copy(held, part.begin());
+        return part;
+    }
+    const auto [first_cut, second_cut] = field_cuts(type);
+    const uint64_t unit = block_bytes(type), ends[] = {unit, second_cut, first_cut, 0};
+    std::byte* field = part.data();
+    for (size_t i = 0; i < 3 && ends[i] != 0; ++i) {
+        const uint64_t bytes = ends[i] - ends[i + 1];
+        for (uint64_t block = 0; block < size; block += unit, field += bytes) {
+            if (block < held.size()) std::memcpy(field, &held[block + ends[i + 1]], bytes);
+        }
+    }
+    if (type == SI_TYPE_MQ4V2) pair_as_q4_0(std::span(part).first(kLargeBlock / 2));
+    return part;
+}
+
+// Zeros fill the part's last word.
+void interleave(std::span<const std::byte> part, size_t row, std::byte* tile) {
+    const size_t words = divide_up(part.size(), kWordBytes), quads = words / 4;
+    const auto word_place = [&](size_t i) {
+        return tile +
+               kWordBytes * (i < 4 * quads ? (i / 4 * kOctet + row) * 4 + i % 4 : i * kOctet + row);
+    };
+    size_t at = 0;
+    for (; at + kQuadBytes <= part.size(); at += kQuadBytes) {
+        std::memcpy(tile + at * kOctet + row * kQuadBytes, &part[at], kQuadBytes);
+    }
+    for (; at < part.size(); at += kWordBytes) {
+        std::array<std::byte, kWordBytes> word{};
+        for (size_t i = 0; i < kWordBytes && at + i < part.size(); ++i) word[i] = part[at + i];
+        std::memcpy(word_place(at / kWordBytes), word.data(), kWordBytes);
+    }
+}
+
 // Each entry's levels, of which it lists `count` by indices of 16 / count bits.
 std::vector<int8_t> expand(std::span<const uint16_t> grid, std::span<const int8_t> levels,
                            uint32_t count) {
@@ -86,37 +126,25 @@ void make_strip(const si_weight& weight, const std::byte* data, uint64_t strip, 
     const TileShape shape(weight);
     const uint64_t file_row = row_bytes(weight.type, weight.columns);
     const uint64_t file_part = row_bytes(weight.type, shape.blocks * kBlock);
-    const uint64_t unit = has_blocks(weight.type) ? block_bytes(weight.type) : file_part;
-    const auto [first_cut, second_cut] = field_cuts(weight.type);
-    const uint64_t ends[] = {unit, second_cut, first_cut, 0};
     const uint64_t first_row = strip % shape.strips * kOctet;
     data += (strip / shape.strips * weight.rows + first_row) * file_row;
-    const size_t quads = shape.words / 4;
+    const bool has_fields = field_cuts(weight.type)[1] != 0;
 
-    for (uint64_t start = 0; start < file_row; start += file_part) {
-        for (size_t row = 0; row < kOctet; ++row) {
-            const uint64_t held =
-                first_row + row < weight.rows ? std::min(file_part, file_row - start) : 0;
-            std::array<std::byte, kMostPartBytes> part{};
-            std::byte* field = part.data();
-            for (size_t i = 0; i < 3 && ends[i] != 0; ++i) {
-                const uint64_t size = ends[i] - ends[i + 1];
-                for (uint64_t block = 0; block < file_part; block += unit, field += size) {
-                    if (block >= held) continue;
-                    std::memcpy(field, data + row * file_row + start + block + ends[i + 1], size);
-                }
+    for (size_t row = 0; row < kOctet; ++row) {
+        std::byte* tile = tiles;
+        for (uint64_t start = 0; start < file_row; start += file_part) {
+            const bool exists = first_row + row < weight.rows;
+            const std::span held = exists ? std::span(data + row * file_row + start,
+                                                      std::min(file_part, file_row - start))
+                                          : std::span<const std::byte>();
+            if (has_fields || held.size() < file_part) {
+                const Part part = sort_fields(weight.type, held, file_part);
+                interleave(std::span(part).first(file_part), row, tile);
+            } else {
+                interleave(held, row, tile);
             }
-            if (weight.type == SI_TYPE_MQ4V2) pair_as_q4_0(std::span(part).first(kLargeBlock / 2));
-            for (size_t i = 0; i < quads; ++i) {
-                std::memcpy(tiles + (i * kOctet + row) * kQuadBytes, &part[i * kQuadBytes],
-                            kQuadBytes);
-            }
-            for (size_t i = 4 * quads; i < shape.words; ++i) {
-                std::memcpy(tiles + (i * kOctet + row) * kWordBytes, &part[i * kWordBytes],
-                            kWordBytes);
-            }
+            tile += size_t{shape.words} * kWordBytes * kOctet;
         }
-        tiles += size_t{shape.words} * kWordBytes * kOctet;
     }
 }
 

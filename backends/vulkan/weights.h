@@ -1,7 +1,9 @@
 // A model's weights on the device.
 #pragma once
 
+#include "platform/thread_pool.h"
 #include "vulkan/queue.h"
+#include "vulkan/weight_layout.h"
 
 namespace sparkinfer::vulkan {
 
@@ -10,22 +12,26 @@ public:
     // `lender` is the target's, if the model is a companion.
     Weights(Queue& queue, const si_model_desc& desc, const Weights* lender);
 
-    static uint64_t measure(const si_model_desc& desc);
-
     void load(uint32_t index, const void* data);
+    // Queues a streamed weight's upload, over those of the op before.
+    void send(uint32_t index) { send_tiles(index, streamed_.at(index)); }
     void require_loaded() const;
     // A vector lies at `tiles`. None has a bias.
     [[nodiscard]] std::span<const Matrix> matrices() const { return matrices_; }
 
 private:
-    void load_slabs(uint32_t index, const std::byte* data);
+    [[nodiscard]] Address strip_place(uint32_t index, uint64_t strip) const;
+    void send_tiles(uint32_t index, const std::byte* data);
+    void send_table(uint32_t index);
 
     Queue& queue_;
     const si_model_desc& desc_;
-    Arena arena_;
+    WeightLayout layout_;
+    Arena arena_, room_;
     std::vector<Matrix> matrices_;
-    std::vector<std::vector<Address>> pieces_;  // of each weight that is yet to be loaded
-    uint32_t missing_ = 0;
+    std::set<uint32_t> missing_;
+    std::map<uint32_t, const std::byte*> streamed_;  // by weight
+    std::optional<ThreadPool> pool_;                 // for as long as there are tiles to make
 };
 
 // For the work of loading.

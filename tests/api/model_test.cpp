@@ -247,6 +247,11 @@ TEST_CASE("null handles are errors, and freeing them does nothing") {
     refused(sparkinfer_chat_set_wake, nullptr, nullptr);
     refused(sparkinfer_chat_send, nullptr);
     refused(sparkinfer_chat_next, 0, nullptr);
+    refused(sparkinfer_chat_messages, nullptr, 0, nullptr);
+    refused(sparkinfer_chat_fork, &chat);
+    refused(sparkinfer_chat_save, "chat", kNul);
+    refused(sparkinfer_chat_load, "chat", kNul);
+    CHECK(sparkinfer_chat_stop(nullptr) == SPARKINFER_ERROR_INVALID_ARGUMENT);
     CHECK(sparkinfer_context_cancel(nullptr) == SPARKINFER_ERROR_INVALID_ARGUMENT);
     CHECK(sparkinfer_chat_cancel(nullptr) == SPARKINFER_ERROR_INVALID_ARGUMENT);
     CHECK(sparkinfer_config_init(nullptr, 8) == SPARKINFER_ERROR_INVALID_ARGUMENT);

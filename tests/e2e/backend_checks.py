@@ -1,5 +1,6 @@
 """Checks that each backend's tests run, given its flags and its environment."""
 
+import itertools
 import json
 import os
 import subprocess
@@ -62,12 +63,16 @@ def check_selftest(sparkinfer, *flags, env=None):
     return result.stderr
 
 
+def info_of(sparkinfer, model, *flags, env=None):
+    return json.loads(sparkinfer("info", model, "--json", *flags, env=env).stdout)
+
+
 def check_offload(sparkinfer, model, folder, *flags, env):
     """A byte less than the model needs must move experts to the CPU, which rounds a little."""
     flags = (*flags, "--context", 16)
-    planned = json.loads(sparkinfer("info", model, "--plan", "--json", *flags, env=env).stdout)
+    planned = info_of(sparkinfer, model, "--plan", *flags, env=env)
     tight = (*flags, "--memory", planned["device_bytes"] - 1)
-    described = json.loads(sparkinfer("info", model, "--json", *tight, env=env).stdout)
+    described = info_of(sparkinfer, model, *tight, env=env)
     assert "experts" in described["placement"][-1]["holds"]
     offloaded, resident = (
         logit_bits(sparkinfer, model, folder, 8, 3, *each, env=env).view(np.float32)
@@ -76,13 +81,38 @@ def check_offload(sparkinfer, model, folder, *flags, env):
     assert np.median(row_errors(offloaded, resident)) < 0.02
 
 
+def check_overlap(sparkinfer, synth, *flags, env=None):
+    """The shared expert must be queued after the inputs have left, and before the host's turn."""
+    model = synth("tiny-qwen35moe", *sized(**SMALL_HYBRID | {"layers": 1, "experts": 16}))
+    flags = (*flags, "--context", 16)
+    planned = info_of(sparkinfer, model, "--plan", *flags, env=env)["device_bytes"]
+    steps = info_of(sparkinfer, model, *flags, "--memory", planned - 1, env=env)["kernels"]
+    stages = [stage for stage, _ in itertools.groupby(step["stage"] for step in steps)]
+    assert stages[stages.index("cpu_experts") :][1:3] == ["shared_gate_up", "cpu_experts"], stages
+
+
+def check_streaming(sparkinfer, synth, folder, *flags, env=None):
+    sizes = sized(layers=3, embd=256, heads=1, kv_heads=1, experts=128, top_k=1, vocab=VOCABULARY)
+    model, flags = synth("tiny-qwen3moe", *sizes), (*flags, "--context", 640)
+    planned = info_of(sparkinfer, model, "--plan", *flags, env=env)["device_bytes"]
+    tight = (*flags, "--memory", planned - model.stat().st_size * 2 // 7)
+    assert "streamed" in info_of(sparkinfer, model, *tight, env=env)["placement"][-1]["holds"]
+    offloaded, resident = (
+        logit_bits(sparkinfer, model, folder, 640, 512, *each, env=env).view(np.float32)
+        for each in (tight, flags)
+    )
+    # The first pass has 512 rows. The second is short, so the CPU has its experts.
+    np.testing.assert_array_equal(offloaded[:512], resident[:512])
+    assert 0 < np.median(row_errors(offloaded[512:], resident[512:])) < 0.05
+
+
 def check_refusal(sparkinfer, model, backend, env, reason):
     """The backend must be listed with the reason, refuse with it, and be passed over by `auto`."""
     [device] = devices_of(sparkinfer, backend, env)
     assert not device["available"] and reason in device["reason"]
     refusal = sparkinfer("info", model, "--backend", backend, env=env, status=1)
     assert f"cannot use the {backend} backend: {device['reason']}" in refusal.stderr
-    assert json.loads(sparkinfer("info", model, "--json", env=env).stdout)["backend"] != backend
+    assert info_of(sparkinfer, model, env=env)["backend"] != backend
 
 
 def make_empty_library(path, *flags):

@@ -5,6 +5,7 @@ SPARKINFER_BUILD names the build folder; the default is build/.
 
 import functools
 import os
+import resource
 import subprocess
 import sys
 from pathlib import Path
@@ -17,6 +18,11 @@ ROOT = Path(__file__).resolve().parents[2]
 TOOLS = ROOT / "tests" / "tools"
 TEMPLATE = ROOT / "tests" / "chat_files" / "drops_thinking.jinja"
 REAL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+ADDRESS_SPACE = 1 << 30
+
+
+def limit_memory():
+    resource.setrlimit(resource.RLIMIT_AS, (ADDRESS_SPACE, ADDRESS_SPACE))
 
 
 @pytest.hookimpl(trylast=True)
@@ -89,6 +95,18 @@ def synth(tmp_path_factory):
 @pytest.fixture(scope="session")
 def tiny_model(synth):
     return synth("tiny-llama")
+
+
+@pytest.fixture(scope="session")
+def dense(synth):
+    return synth("tiny-llama", "--set", "layers=1")
+
+
+@pytest.fixture(scope="session")
+def hybrid(synth):
+    from backend_checks import SMALL_HYBRID, sized  # which imports this module
+
+    return synth("tiny-qwen35moe", *sized(**SMALL_HYBRID))
 
 
 @pytest.fixture(scope="session")

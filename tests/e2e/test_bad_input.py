@@ -7,9 +7,7 @@ import signal
 import struct
 
 import pytest
-from conftest import TEMPLATE
-
-ADDRESS_SPACE = 1 << 30
+from conftest import TEMPLATE, limit_memory
 
 
 @pytest.fixture
@@ -49,10 +47,6 @@ DAMAGE = {
     "unknown type": (lambda data: patch_after(data, TENSOR, 20, "<I", 999), "type 999"),
     "unknown architecture": (lambda data: data.replace(b"llama", b"okapi"), "okapi"),
 }
-
-
-def limit_memory():
-    resource.setrlimit(resource.RLIMIT_AS, (ADDRESS_SPACE, ADDRESS_SPACE))
 
 
 @pytest.mark.parametrize("name", DAMAGE)

@@ -14,8 +14,7 @@ from dataclasses import dataclass
 import pytest
 from backend_checks import sized
 from chat_file_format import read_sections, write_sections
-from conftest import TEMPLATE
-from test_bad_input import limit_memory
+from conftest import TEMPLATE, limit_memory
 from test_gpu import target  # noqa: F401
 from test_vulkan import lavapipe  # noqa: F401
 

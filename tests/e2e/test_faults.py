@@ -1,11 +1,12 @@
 """Fails each allocation, file call and device call of a load, chat, save and unload in turn."""
 
+import os
 import re
 import subprocess
 
 import pytest
 from backend_checks import sized
-from fuzz.make_seeds import MODELS, gguf_bytes
+from fuzz.make_seeds import DRAFTING, ROUTED_HYBRID, gguf_bytes
 from hand_made import VOCABULARY, Tensors, write_folder
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 from vocabularies import save_folder
@@ -14,14 +15,14 @@ from vocabularies import save_folder
 @pytest.fixture
 def hybrid(tmp_path):
     path = tmp_path / "model.gguf"
-    path.write_bytes(gguf_bytes(*MODELS[5]))
+    path.write_bytes(gguf_bytes(*ROUTED_HYBRID))
     return path
 
 
 @pytest.fixture
 def drafting(tmp_path):
     path = tmp_path / "model.gguf"
-    path.write_bytes(gguf_bytes(*MODELS[4]))
+    path.write_bytes(gguf_bytes(*DRAFTING))
     return path
 
 
@@ -34,7 +35,7 @@ def dense(synth):
 @pytest.fixture
 def routed(synth):
     return synth(
-        "tiny-qwen3moe", *sized(layers=1, vocab=300, heads=1, kv_heads=1, experts=2, top_k=1)
+        "tiny-qwen3moe", *sized(layers=1, vocab=300, heads=1, kv_heads=1, experts=8, top_k=1)
     )
 
 
@@ -81,6 +82,10 @@ def folder(tmp_path):
         ("routed", "device", "once", "gpu"),
         ("routed", "device", "lasting", "gpu"),
         ("routed", "device", "once", "offload"),
+        ("routed", "memory", "once", "vulkan"),
+        ("routed", "device", "once", "vulkan"),
+        ("routed", "device", "lasting", "vulkan_offload"),
+        ("routed", "file", "once", "vulkan"),
     ],
 )
 def test_a_fault_is_a_status_and_leaves_nothing_behind(
@@ -88,12 +93,16 @@ def test_a_fault_is_a_status_and_leaves_nothing_behind(
 ):
     chat = tmp_path / "saved" / "chat"
     chat.parent.mkdir()
-    idle = build_dir / "tests" / "faults" / "idle" / "libsparkinfer-cuda.so"
-    places = {"gpu": [idle], "offload": [idle, "offload"]}.get(place, [place])
+    idle = build_dir / "tests" / "faults" / "idle"
+    cuda, vulkan = idle / "libsparkinfer-cuda.so", build_dir / "lib" / "libsparkinfer-vulkan.so"
+    if "vulkan" in place and not vulkan.exists():
+        pytest.skip("this build has no Vulkan module")
+    modules = {"gpu": [cuda], "offload": [cuda, "offload"]}
+    modules |= {"vulkan": [vulkan], "vulkan_offload": [vulkan, "offload"]}
     command = [build_dir / "bin" / "test_faults", request.getfixturevalue(model), chat]
-    result = subprocess.run(
-        [*command, kind, duration, *places], capture_output=True, text=True, timeout=1200
-    )
+    command += [kind, duration, *modules.get(place, [place])]
+    env = os.environ | {"LD_LIBRARY_PATH": str(idle)}
+    result = subprocess.run(command, env=env, capture_output=True, text=True, timeout=1200)
     assert result.returncode == 0, result.stdout + result.stderr
     failed, reported = map(
         int, re.search(r"(\d+) calls failed, (\d+) reported", result.stdout).groups()

@@ -14,7 +14,6 @@ import numpy as np
 import pytest
 from backend_checks import (
     ARCHITECTURES,
-    SMALL_HYBRID,
     check_golden_case,
     check_offload,
     check_refusal,
@@ -23,7 +22,6 @@ from backend_checks import (
     logit_bits,
     make_empty_library,
     row_errors,
-    sized,
 )
 from test_golden import CASES
 
@@ -69,16 +67,6 @@ def card(request, stand_in, devices):
     if not any(device["available"] for device in found):
         pytest.skip(f"there is no AMD card, so only the emulator runs: {found[0]['reason']}")
     return Card({}, emulated=False)
-
-
-@pytest.fixture(scope="session")
-def dense(synth):
-    return synth("tiny-llama", *sized(layers=1))
-
-
-@pytest.fixture(scope="session")
-def hybrid(synth):
-    return synth("tiny-qwen35moe", *sized(**SMALL_HYBRID))
 
 
 @pytest.fixture

@@ -12,8 +12,8 @@ import pytest
 import safetensors
 import sparkinfer as binding
 from checkpoints import Checkpoint, floats
+from conftest import ADDRESS_SPACE, limit_memory
 from synth_gguf import gguf_string
-from test_bad_input import ADDRESS_SPACE, limit_memory
 from vocabularies import save_folder
 
 MOST_BYTES, MOST_SECONDS = 1 << 30, 20

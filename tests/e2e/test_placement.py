@@ -15,7 +15,7 @@ import check_golden
 import numpy as np
 import pytest
 import synth_gguf
-from backend_checks import row_errors
+from backend_checks import check_overlap, check_streaming
 from conftest import ROOT
 
 GOLDEN = ROOT / "tests" / "golden"
@@ -170,23 +170,12 @@ def test_goldens_with_offload(golden_logits, golden_model, budget_for, plan, inf
     assert on_cpu[0] > on_cpu[1] > on_cpu[2] > (0, 0)
 
 
-def test_long_prompts_stream_the_experts_to_the_gpu(sparkinfer, synth, plan, info, gpu, tmp_path):
-    sizes = ["layers=3", "embd=256", "heads=1", "kv_heads=1", "experts=128", "top_k=1", "vocab=512"]
-    model = synth("tiny-qwen3moe", *(f"--set={size}" for size in sizes))
-    flags = (*gpu, "--context", 640)
-    tight = (*flags, "--memory", plan(model, *flags, "--offload", "none")["device_bytes"] * 3 // 4)
-    assert "streamed" in info(model, *tight)["placement"][-1]["holds"]
+def test_the_gpu_works_while_the_cpu_has_the_experts(sparkinfer, synth, gpu):
+    check_overlap(sparkinfer, synth, *gpu)
 
-    def logits(*more):
-        tokens = " ".join(str(index % 500) for index in range(640))
-        out = tmp_path / "logits"
-        sparkinfer("logits", model, "--tokens", "-", "--out", out, *more, stdin=tokens)
-        return np.fromfile(out, np.float32).reshape(640, -1)
 
-    # The first pass has 512 rows. The second is short, so the CPU has its experts.
-    offloaded, resident = logits(*tight), logits(*flags)
-    np.testing.assert_array_equal(offloaded[:512], resident[:512])
-    assert 0 < np.median(row_errors(offloaded[512:], resident[512:])) < 0.05
+def test_long_prompts_stream_the_experts_to_the_gpu(sparkinfer, synth, gpu, tmp_path):
+    check_streaming(sparkinfer, synth, tmp_path, *gpu)
 
 
 # Several devices

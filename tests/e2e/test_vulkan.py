@@ -16,13 +16,15 @@ import pytest
 from backend_checks import (
     ARCHITECTURES,
     DEFAULT_PATHS,
-    SMALL_HYBRID,
     check_golden_case,
     check_offload,
+    check_overlap,
     check_refusal,
     check_selftest,
+    check_streaming,
     devices_of,
     disabling,
+    info_of,
     logit_bits,
     make_empty_library,
     row_errors,
@@ -90,16 +92,6 @@ def device(request, sparkinfer):
     return Device({}, is_software=False)
 
 
-@pytest.fixture(scope="session")
-def dense(synth):
-    return synth("tiny-llama", *sized(layers=1))
-
-
-@pytest.fixture(scope="session")
-def hybrid(synth):
-    return synth("tiny-qwen35moe", *sized(**SMALL_HYBRID))
-
-
 @pytest.fixture
 def logits(sparkinfer, tmp_path):
     def run(env, model, count, batch, *flags):
@@ -111,7 +103,7 @@ def logits(sparkinfer, tmp_path):
 @pytest.fixture(scope="session")
 def info(sparkinfer):
     def run(env, model, *flags):
-        return json.loads(sparkinfer("info", model, "--json", *flags, env=env).stdout)
+        return info_of(sparkinfer, model, *flags, env=env)
 
     return run
 
@@ -201,6 +193,14 @@ def test_experts_move_to_the_cpu(sparkinfer, device, hybrid, tmp_path):
     check_offload(sparkinfer, hybrid, tmp_path, *VULKAN, env=device.env)
 
 
+def test_the_device_works_while_the_cpu_has_the_experts(sparkinfer, synth, device):
+    check_overlap(sparkinfer, synth, *VULKAN, env=device.env)
+
+
+def test_long_prompts_stream_the_experts(sparkinfer, synth, device, tmp_path):
+    check_streaming(sparkinfer, synth, tmp_path, *VULKAN, env=device.env)
+
+
 # Other devices
 
 
@@ -209,13 +209,13 @@ def test_the_layers_end_a_run_that_breaks_a_rule(sparkinfer, lavapipe, dense):
     assert result.returncode != 0 and "Validation Error" in result.stdout + result.stderr
 
 
-def test_auto_takes_a_gpu_and_never_a_software_device(sparkinfer, lavapipe, info, dense):
+def test_auto_takes_a_gpu_and_never_a_software_device(lavapipe, info, dense):
     assert info(lavapipe(), dense)["backend"] == "cpu"
     for kind in ["discrete", "integrated"]:
         assert info(lavapipe(kind), dense)["backend"] == "vulkan"
 
 
-def test_a_device_without_matrices_says_so(sparkinfer, lavapipe, info, logits, dense):
+def test_a_device_without_matrices_says_so(lavapipe, info, logits, dense):
     assert "kernel_notice" not in info(lavapipe(), dense, *VULKAN)
     plain = lavapipe("no_matrices")
     assert "no cooperative matrices" in info(plain, dense, *VULKAN)["kernel_notice"]
@@ -248,6 +248,14 @@ def test_experts_are_cut_to_fit_the_largest_buffer(sparkinfer, synth, lavapipe, 
         np.testing.assert_array_equal(logits(small, model, batch + 2, batch, *flags), whole)
     refusal = sparkinfer("info", model, *VULKAN, "--context", 8192, env=small, status=1)
     assert "in one piece" in refusal.stderr
+
+
+@pytest.mark.parametrize("kind", ["F32", "F16"])
+def test_matrices_are_cut_to_fit_the_largest_buffer(synth, lavapipe, logits, kind):
+    model = synth("tiny-llama", "--type", kind, *sized(layers=1, embd=1024, ff=1312))
+    small, flags = lavapipe("small_buffers"), ("--context", 24)
+    whole = logits(lavapipe(), model, 22, 20, *flags)
+    np.testing.assert_array_equal(logits(small, model, 22, 20, *flags), whole)
 
 
 def test_pipelines_are_cached_and_a_damaged_cache_is_replaced(lavapipe, logits, dense, tmp_path):
@@ -289,12 +297,11 @@ def test_a_device_that_lacks_something(sparkinfer, lavapipe, dense, quirk, reaso
 
 
 @pytest.fixture
-def in_one_process(build_dir, lavapipe):
+def in_one_process(lavapipe):
     """Runs a function of vulkan_scenes.py, which changes the quirks as it goes."""
 
     def run(name, *arguments):
-        library, package = build_dir / "lib" / "libsparkinfer.so", ROOT / "bindings" / "python"
-        settings = lavapipe() | {"SPARKINFER_LIBRARY": library, "PYTHONPATH": package}
+        settings = lavapipe() | {"PYTHONPATH": ROOT / "bindings" / "python"}
         env = os.environ | {key: str(value) for key, value in settings.items()}
         command = [sys.executable, ROOT / "tests" / "e2e" / "vulkan_scenes.py", name, *arguments]
         result = subprocess.run(command, env=env, capture_output=True, text=True, timeout=600)

@@ -14,3 +14,13 @@ target_link_libraries(test_faults PRIVATE sparkinfer ${CMAKE_DL_LIBS})
 target_compile_options(test_faults PRIVATE -O1 -U_FORTIFY_SOURCE)
 set_target_properties(test_faults PROPERTIES ENABLE_EXPORTS ON)
 add_dependencies(test_faults idle_module)
+
+if(TARGET sparkinfer_vulkan)
+  add_library(idle_loader SHARED idle_loader.cpp)
+  target_include_directories(idle_loader PRIVATE ..)
+  target_link_libraries(idle_loader PRIVATE sparkinfer_vulkan_headers ${CMAKE_DL_LIBS})
+  target_compile_options(idle_loader PRIVATE -Wno-missing-field-initializers)
+  set_target_properties(idle_loader PROPERTIES OUTPUT_NAME vulkan SOVERSION 1
+    LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/idle)
+  add_dependencies(test_faults idle_loader sparkinfer_vulkan)
+endif()

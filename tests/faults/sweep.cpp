@@ -3,6 +3,8 @@
 //   test_faults MODEL CHAT_FILE memory|file|device once|lasting cpu|mtp|layers|ranks|MODULE
 //   [offload]
 //
+// Vulkan's module needs the idle loader on the library path.
+//
 // It allocates nothing itself while a fault is armed.
 #include <dlfcn.h>
 #include <unistd.h>
@@ -171,6 +173,7 @@ int main(int count, char** arguments) {
     setup.config.context_length = 48;
     if (kind == faults::Kind::kFile) setup.config.file_access = SPARKINFER_FILE_ACCESS_COPY;
     const std::string modules = std::filesystem::path(place).parent_path();
+    const std::string cache = std::filesystem::path(setup.chat_file).parent_path() += "-cache";
     const std::array<uint32_t, 2> devices{};
     if (place == "layers" || place == "ranks") {
         setup.config.devices = devices.data();
@@ -183,6 +186,11 @@ int main(int count, char** arguments) {
         // It stays loaded, since the dynamic loader's own faults are not the library's.
         if (dlopen(arguments[5], RTLD_NOW) == nullptr) return 2;
         setup.config.backend = SPARKINFER_BACKEND_CUDA;
+        if (place.ends_with("vulkan.so")) {
+            if (dlopen("libvulkan.so.1", RTLD_NOW) == nullptr) return 2;
+            setup.config.backend = SPARKINFER_BACKEND_VULKAN;
+            setup.config.cache_directory = cache.c_str();
+        }
         setup.config.module_directory = modules.c_str();
         if (count == 7 && !limit_until_offloaded(setup)) return 2;
     }

@@ -20,13 +20,15 @@ SMALL = ["vocab=300", "heads=2", "kv_heads=1", "ff=256"]
 HYBRID = ["layers=4", "k_heads=1", "v_heads=1", "head_dim=64", "state=32"]
 ROUTED = ["experts=3", "top_k=2"]
 NARROW = ["embd=32", "ff=32", "expert_ff=32"]
+DRAFTING = ("tiny-qwen35", "Q8_0", [*HYBRID, *NARROW, "mtp=1"])
+ROUTED_HYBRID = ("tiny-qwen35moe", "Q4_0", [*HYBRID, *ROUTED, *NARROW])
 MODELS = [
     ("tiny-llama", None, ["layers=1"]),
     ("tiny-llama", "F16", ["layers=1", *NARROW]),
     ("tiny-qwen3", "IQ2_XS", ["layers=1"]),
     ("tiny-qwen3moe", "MXFP4", ["layers=1", *ROUTED, *NARROW]),
-    ("tiny-qwen35", "Q8_0", [*HYBRID, *NARROW, "mtp=1"]),
-    ("tiny-qwen35moe", "Q4_0", [*HYBRID, *ROUTED, *NARROW]),
+    DRAFTING,
+    ROUTED_HYBRID,
     ("tiny-laguna", "Q8_0", ["layers=2", "window_heads=2", *ROUTED, *NARROW]),
     ("tiny-kimi-k3", "Q8_0", ["layers=4", "q_rank=32", "latent=32", *ROUTED, *NARROW]),
 ]
@@ -196,7 +198,7 @@ SEEDS = {
 
 def write_seeds(folder):
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / "model.gguf").write_bytes(gguf_bytes(*MODELS[4]))
+    (folder / "model.gguf").write_bytes(gguf_bytes(*DRAFTING))
     for target, seeds in SEEDS.items():
         (folder / target).mkdir(exist_ok=True)
         for number, seed in enumerate(seeds()):

@@ -79,11 +79,13 @@ struct Slab {
     uint padding;
 };
 
-// `slabs` lists them if they have factors or lie apart.
+// Slabs that have factors or lie apart are listed in a table. A single slab that no buffer holds
+// has an entry for each band of 2^`band_bits` rows instead, with the address that row 0 would have.
+// Without a table `slabs` is still readable, since lavapipe runs both sides of a uniform branch.
 struct Matrix {
     Address tiles, slabs, codebook, bias;
     uint64_t slab_bytes;
-    uint strip_tiles, blocks;
+    uint strip_tiles, blocks, band_bits, has_table;
 };
 
 struct Product {
@@ -153,6 +155,11 @@ struct NormArgs {
     Address weight, pass;
     uint first_column;
     float epsilon;
+};
+
+struct CopyArgs {
+    Address source, target;
+    uint width;
 };
 
 struct QuantiseArgs {

@@ -15,8 +15,8 @@ const uint kF32 = 0, kF16 = 1, kQ4_0 = 2, kQ4_1 = 3, kQ5_0 = 6, kQ5_1 = 7, kQ8_0
 
 ARRAY(Slabs, Slab, 16);
 
-Slab find_slab(Matrix matrix, uint index) {
-    if (matrix.slabs != kNull) return Slabs(matrix.slabs).at[index];
+Slab find_slab(Matrix matrix, uint index, uint row) {
+    if (matrix.has_table != 0) return Slabs(matrix.slabs).at[index + (row >> matrix.band_bits)];
     return Slab(matrix.tiles + index * matrix.slab_bytes, 1, 0);
 }
 

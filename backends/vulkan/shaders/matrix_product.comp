@@ -131,8 +131,9 @@ void store_round(uint round, uint rows, vec2 factors) {
 void main() {
     const ExpertTile rows = find_rows();
     if (rows.count == 0) return;
-    const Slab slab = find_slab(args.product.matrix, rows.expert), up = kSides == 2 ? find_slab(args.up, rows.expert) : slab;
     const uint thread = thread_index(), matrix_row = min(gl_WorkGroupID.x * kTileOutputs + thread % kTileOutputs, args.outputs - 1);
+    const Slab slab = find_slab(args.product.matrix, rows.expert, matrix_row);
+    const Slab up = kSides == 2 ? find_slab(args.up, rows.expert, matrix_row) : slab;
     const Address own_slab = thread < kTileOutputs ? slab.tiles : up.tiles;
     [[unroll]] for (uint i = 0; i < kFetches; ++i) {
         input_rows[i] = uint((vector_in_tile(args.product.source, (i * kThreads + thread) / kStepQuads) - args.product.source.at) / 16);

@@ -89,7 +89,7 @@ void multiply(uint format, uint kind, Product product, bool is_routed, bool adds
         const uint slot = adds_slots ? step / tiles : gl_WorkGroupID.z;
         const uint tile_index = adds_slots ? step % tiles : step;
         const Route route = is_routed ? Routes(args.routes).at[row_of(0) * args.slots + slot] : Route(slot, 1);
-        const Slab slab = find_slab(product.matrix, route.expert);
+        const Slab slab = find_slab(product.matrix, route.expert, output_index);
         const Tile tile = find_tile(format, product.matrix, slab.tiles, output_index, tile_index);
         float parts[kRows];
         [[unroll]] for (uint i = 0; i < kRows; ++i) parts[i] = 0;

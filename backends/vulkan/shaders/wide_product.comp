@@ -33,12 +33,12 @@ void main() {
     const ExpertTile rows = find_rows();
     if (rows.count == 0) return;
     const Matrix matrix = args.product.matrix;
-    const Slab slab = find_slab(matrix, rows.expert);
     const uint thread = thread_index(), own = thread % kPlainTile;
     const uint first_output = gl_WorkGroupID.x * kPlainTile;
     const uint first_row = thread / 16 * 8, quad_index = thread % 16;
     // Output 4q + j lies at place 16j + q, so that adjacent lanes read adjacent places.
     const uint matrix_row = min(first_output + own % 16 * 4 + own / 16, args.outputs - 1);
+    const Slab slab = find_slab(matrix, rows.expert, matrix_row);
     const Address vector = vector_in_tile(args.product.source, own);
 
     vec4 sums[8];
