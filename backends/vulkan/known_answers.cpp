@@ -46,7 +46,8 @@ void add_cases(const si_model_desc& desc, const si_op& op, Cases& cases) {
             cases["prepared_experts/small"] = check_prepared_experts;
             break;
         case SI_OP_SAMPLE: cases["sample/500/everything"] = check_sampling; break;
-        default: break;  // the others are parts of those cases, serve drafters, or run on the host
+        case SI_OP_EXCHANGE: cases["exchange/narrow"] = check_exchange; break;
+        default: break;  // the others are parts of those cases, or serve drafters
     }
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "common/host_traffic.h"
 #include "common/pass_rules.h"
 
 namespace sparkinfer::vulkan {
@@ -32,6 +33,15 @@ void report(const Step& step, uint32_t length, double seconds, si_stage_callback
                          step.reason, step.bytes + uint64_t{keys} * step.cache.entry_bytes,
                          seconds};
     callback(user, &stage);
+}
+
+// A part is one op, or all from where an exchange can start to its end, which then overlap.
+uint32_t end_of_part(const si_plan& plan, uint32_t begin) {
+    for (uint32_t i = begin; i < plan.head_begin; ++i) {
+        if (plan.ops[i].kind != SI_OP_EXCHANGE) continue;
+        return (earliest_send(plan, begin, i) == begin ? i : begin) + 1;
+    }
+    return begin + 1;
 }
 
 template <class Result>
@@ -189,13 +199,13 @@ bool Model::advance(bool drain) {
     static_cast<void>(free_results());
     // A failure drops the pass.
     Work work = *std::exchange(in_parts_, std::nullopt);
-    const bool is_last = work.next_op == program_.plan(work.request.plan).head_begin;
+    const si_plan& plan = program_.plan(work.request.plan);
+    const bool is_last = work.next_op == plan.head_begin;
     if (is_last) {
         queue_rest(std::move(work));
     } else {
-        program_.run(work.request.plan, work.next_op, work.next_op + 1, work.request.row_count,
-                     work.length);
-        ++work.next_op;
+        const uint32_t begin = std::exchange(work.next_op, end_of_part(plan, work.next_op));
+        program_.run(work.request.plan, begin, work.next_op, work.request.row_count, work.length);
         queue_->catch_up();
         in_parts_ = std::move(work);
     }

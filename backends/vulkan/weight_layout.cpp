@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <bit>
 
-#include <utility>
 #include "common/host_traffic.h"
 #include "vulkan/arithmetic.h"
 #include "vulkan/device.h"
@@ -63,14 +62,20 @@ WeightLayout::WeightLayout(const si_model_desc& desc, uint64_t largest_buffer)
     for (uint32_t i = 0; i < desc.weight_count; ++i) {
         if (!is_borrowed(desc, i)) shares[i] = add_weight(*this, desc.weights[i], largest_buffer);
     }
+    // The k-th streamed weight of every op shares a room, so that cutting adds little to its size.
+    std::vector<std::vector<uint32_t>> lodgers;
     for (const si_plan& plan : std::span(desc.plans, desc.plan_count)) {
         for (const si_op& op : std::span(plan.ops, plan.op_count)) {
-            size_t taken = 0;
-            for (const uint32_t index : streamed_weights(desc, plan, op)) {
-                Share& share = shares[index];
-                share.first = std::exchange(taken, taken + share.pieces);
-                fit_pieces(desc.weights[index], share, room_sizes);
-            }
+            const std::vector<uint32_t> streamed = streamed_weights(desc, plan, op);
+            lodgers.resize(std::max(lodgers.size(), streamed.size()));
+            for (size_t k = 0; k < streamed.size(); ++k) lodgers[k].push_back(streamed[k]);
+        }
+    }
+    for (const std::vector<uint32_t>& room : lodgers) {
+        const size_t first = room_sizes.size();
+        for (const uint32_t index : room) {
+            shares[index].first = first;
+            fit_pieces(desc.weights[index], shares[index], room_sizes);
         }
     }
 }

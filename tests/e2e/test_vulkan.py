@@ -250,9 +250,13 @@ def test_experts_are_cut_to_fit_the_largest_buffer(sparkinfer, synth, lavapipe, 
     assert "in one piece" in refusal.stderr
 
 
-@pytest.mark.parametrize("kind", ["F32", "F16"])
-def test_matrices_are_cut_to_fit_the_largest_buffer(synth, lavapipe, logits, kind):
-    model = synth("tiny-llama", "--type", kind, *sized(layers=1, embd=1024, ff=1312))
+def test_streamed_experts_are_cut_too(sparkinfer, synth, lavapipe, tmp_path):
+    check_streaming(sparkinfer, synth, tmp_path, *VULKAN, env=lavapipe("small_buffers"))
+
+
+@pytest.mark.parametrize("kind, width", [("F32", 1312), ("F16", 1312), ("Q4_K", 2304)])
+def test_matrices_are_cut_to_fit_the_largest_buffer(synth, lavapipe, logits, kind, width):
+    model = synth("tiny-llama", "--type", kind, *sized(layers=1, embd=1024, ff=width))
     small, flags = lavapipe("small_buffers"), ("--context", 24)
     whole = logits(lavapipe(), model, 22, 20, *flags)
     np.testing.assert_array_equal(logits(small, model, 22, 20, *flags), whole)
