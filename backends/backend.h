@@ -10,7 +10,7 @@
 extern "C" {
 #endif
 
-#define SI_BACKEND_VERSION 2 /* raised with every change of this file */
+#define SI_BACKEND_VERSION 3 /* raised with every change of this file */
 #define SI_BACKEND_ENTRY "sparkinfer_backend"
 
 typedef struct si_error {
@@ -32,6 +32,8 @@ typedef struct si_device {
     /* An upper estimate of what the driver takes for a process: its context, code and graphs. */
     uint64_t driver_bytes;
     uint64_t taken_bytes; /* the part of those that it had when `free_bytes` was measured */
+    /* The same estimate for the host's memory, where the driver has its libraries and compiler. */
+    uint64_t driver_host_bytes;
 } si_device;
 
 typedef struct si_traits {

@@ -244,7 +244,7 @@ typedef struct sparkinfer_memory_plan {
     uint32_t cpu_layers;             /* that the CPU has whole */
     uint32_t reserved;
     uint64_t device_bytes; /* of all devices, with what their drivers take */
-    uint64_t host_bytes;   /* besides: the CPU's share, and checkpoints */
+    uint64_t host_bytes;   /* besides: the CPU's share, checkpoints, tokenizer and drivers */
     /* Of the one memory that falls short; zero if the model fits. */
     uint64_t needed_bytes;
     uint64_t available_bytes;

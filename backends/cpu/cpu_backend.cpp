@@ -17,7 +17,10 @@ si_status list_devices(si_device* devices, uint32_t capacity, uint32_t* count, s
         *count = 1;
         if (capacity == 0) return;
         const HostMemory memory = host_memory();
-        *devices = {{}, {}, memory.total_bytes, memory.available_bytes, SI_DEVICE_INTEGRATED, 0, 0};
+        *devices = {};
+        devices->total_bytes = memory.total_bytes;
+        devices->free_bytes = memory.available_bytes;
+        devices->kind = SI_DEVICE_INTEGRATED;
         copy_text(devices->name, cpu_name());
     });
 }

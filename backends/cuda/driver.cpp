@@ -18,6 +18,7 @@ using gpu::Resource;
 constexpr int kPortableFrom = 80;
 // A context has a stack for each thread that the card can hold. The rest is as measured on Hopper.
 constexpr uint64_t kThreadStackBytes = 1024, kContextBytes = 256 << 20, kCodeBytes = 64 << 20;
+constexpr uint64_t kHostBytes = 200 << 20;
 
 class Device {
 public:
@@ -281,6 +282,7 @@ void describe(const Api& api, uint32_t index, si_device& description) {
                             device.attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT) *
                             device.attribute(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR);
     description.driver_bytes = description.taken_bytes + kCodeBytes;
+    description.driver_host_bytes = kHostBytes;
 }
 
 }  // namespace

@@ -187,6 +187,7 @@ void describe(const Api& api, uint32_t index, si_device& description) {
     // Guesses: no AMD card was measured.
     description.driver_bytes = 512 << 20;
     description.taken_bytes = 256 << 20;
+    description.driver_host_bytes = 512 << 20;
 }
 
 }  // namespace

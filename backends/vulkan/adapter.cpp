@@ -10,7 +10,8 @@ namespace {
 
 constexpr uint32_t kLeastThreads = 256;
 constexpr uint32_t kLeastSharedBytes = 32 << 10;
-constexpr uint64_t kDriverBytes = 128 << 20;  // NVIDIA's takes 74 MiB on an H200
+constexpr uint64_t kDriverBytes = 128 << 20;      // NVIDIA's takes 74 MiB on an H200
+constexpr uint64_t kDriverHostBytes = 352 << 20;  // NVIDIA's, as it compiles pipelines
 
 struct NeededFeature {
     VkBool32* flag;
@@ -71,6 +72,7 @@ void measure_memory(const Instance& instance, Adapter& adapter) {
     instance.vkGetPhysicalDeviceMemoryProperties2(adapter.handle, &memory);
     si_device& device = adapter.description;
     if (device.kind != SI_DEVICE_SOFTWARE) device.driver_bytes = kDriverBytes;
+    device.driver_host_bytes = kDriverHostBytes;
     for (uint32_t i = 0; i < memory.memoryProperties.memoryHeapCount; ++i) {
         const VkMemoryHeap& heap = memory.memoryProperties.memoryHeaps[i];
         // Without a budget, the allocator allows four fifths.

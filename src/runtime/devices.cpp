@@ -54,6 +54,7 @@ std::vector<Device> siblings_of(Device device) {
         device.free_bytes = found.free_bytes;
         device.driver_bytes = found.driver_bytes;
         device.taken_bytes = found.taken_bytes;
+        device.driver_host_bytes = found.driver_host_bytes;
         device.kind = found.kind;
         devices.push_back(device);
     }
@@ -182,7 +183,8 @@ std::vector<Device> with_other_devices(const Device& first, Settings settings) {
     for (const uint32_t index : wanted) {
         settings.devices = {index};
         Device& device = devices.emplace_back(pick(siblings, settings));
-        for (uint64_t* shared : {&device.free_bytes, &device.driver_bytes, &device.taken_bytes}) {
+        for (uint64_t* shared : {&device.free_bytes, &device.driver_bytes, &device.taken_bytes,
+                                 &device.driver_host_bytes}) {
             *shared /= std::ranges::count(wanted, index);
         }
         if (settings.split == SplitKind::kTensor && device.name != devices[0].name) {

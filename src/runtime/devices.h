@@ -20,7 +20,7 @@ struct Device {
     std::string name;
     std::string unusable;  // the reason, or empty
     uint64_t total_bytes = 0, free_bytes = 0;
-    uint64_t driver_bytes = 0, taken_bytes = 0;  // see si_device
+    uint64_t driver_bytes = 0, taken_bytes = 0, driver_host_bytes = 0;  // see si_device
     si_device_kind kind = SI_DEVICE_DISCRETE;
 
     [[nodiscard]] bool shares_host_memory() const {

@@ -105,7 +105,6 @@ void Engine::load_weights(const Settings& settings) {
         if (!settings.progress(done, total)) fail(SI_CANCELLED, "loading was cancelled");
     };
     report_progress();
-    const bool uses_host = device().shares_host_memory() || placement_.is_split();
     for (const auto& [owner, table, index] : wanted) {
         const si_weight& weight = (*table)[index];
         const WeightData data = table->load(index, threads);
@@ -114,7 +113,7 @@ void Engine::load_weights(const Settings& settings) {
         // A drafter changes no state, so a chat file does not depend on it.
         if (owner == &device_model_) fingerprint_ += fingerprint_weight(weight, data.bytes);
         // The backend has its own copy by now, or reads the pages again when it needs them.
-        if (uses_host && data.lasting() && weight.slabs == 1) release_mapped_pages(data.bytes);
+        if (data.lasting()) release_mapped_pages(data.bytes);
         done += weight_bytes(weight);
         report_progress();
     }

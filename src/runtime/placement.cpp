@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/pass_rules.h"
+#include "formats/blocks.h"
 #include "platform/byte_count.h"
 #include "platform/error.h"
 #include "runtime/checkpoints.h"
@@ -120,7 +121,13 @@ uint64_t Placement::host_bytes(uint64_t sequences) const {
         desc().capacity * sizeof(int32_t) +
         count_checkpoints(checkpoint, checkpoint_budget_, desc().capacity) * checkpoint +
         kDrafterCheckpoints * drafter_checkpoint;
-    return arrangement().host_bytes(sequences) + sequences * each;
+    // Before there is any sequence, each weight passes through the host on its way to a GPU.
+    uint64_t passing = 0;
+    if (target().device.backend != BackendKind::kCpu) {
+        for (const si_weight& weight : model().weights.entries())
+            passing = std::max(passing, weight_bytes(weight));
+    }
+    return arrangement().host_bytes(sequences) + std::max(sequences * each, passing);
 }
 
 std::string Placement::state_layout() const {

@@ -39,7 +39,7 @@ public:
     [[nodiscard]] si_memory memory() const;
     [[nodiscard]] uint64_t device_bytes(uint64_t sequences) const;
     [[nodiscard]] uint64_t fullest_device_bytes(uint64_t sequences) const;
-    // With each sequence's tokens and all the checkpoints that it may keep.
+    // At the peak of loading, or with each sequence's tokens and all the checkpoints it may keep.
     [[nodiscard]] uint64_t host_bytes(uint64_t sequences) const;
     [[nodiscard]] const PassEffects& effects() const { return arrangement().effects; }
     // Empty unless moe_prepared_a8w4 is on and declines.

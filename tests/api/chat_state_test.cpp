@@ -32,8 +32,10 @@ Model load_with_checkpoints(uint64_t count, std::string* warnings = nullptr) {
             *static_cast<std::string*>(user) += text;
     };
     Model model = load("qwen35", config);
-    CHECK(describe(model).at("host_bytes") ==
-          count * bytes + config.context_length * sizeof(int32_t));
+    config.checkpoint_budget = bytes - 1;
+    config.log = nullptr;
+    const uint64_t without = describe(load("qwen35", config)).at("host_bytes");
+    CHECK(describe(model).at("host_bytes") == without + count * bytes);
     return model;
 }
 

@@ -9,6 +9,7 @@ import os
 import re
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import check_golden
@@ -16,7 +17,7 @@ import numpy as np
 import pytest
 import synth_gguf
 from backend_checks import check_overlap, check_streaming
-from conftest import ROOT
+from conftest import ROOT, TOOLS
 
 GOLDEN = ROOT / "tests" / "golden"
 CASES = json.loads((GOLDEN / "cases.json").read_text())
@@ -129,6 +130,15 @@ def test_a_plan_needs_only_the_header_and_follows_the_budget(plan, hollow_model,
         assert found["device_bytes"] + found["host_bytes"] > model.stat().st_size
     counts = [found["cpu_expert_layers"] for found in plans]
     assert 0 < counts[0] < counts[1] <= 40
+
+
+def test_a_plan_covers_the_resident_memory(real_model):
+    command = [sys.executable, TOOLS / "measure_plan.py", real_model]
+    command += ['{"backend": "cpu", "context_length": 256}', "--tokens", "256"]
+    env = os.environ | {"PYTHONPATH": str(ROOT / "bindings" / "python")}
+    report = subprocess.run(command, env=env, capture_output=True, text=True, check=True).stdout
+    planned, peak = map(int, re.findall(r"\d+", report))
+    assert (real_model / "model.safetensors").stat().st_size >> 20 < peak <= planned
 
 
 def test_a_plan_is_what_loading_takes(plan, info, golden_model, gpu):

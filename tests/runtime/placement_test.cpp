@@ -68,7 +68,7 @@ TEST_CASE("further sequences count against the budget until they close") {
 TEST_CASE("a sequence needs free memory on the device") {
     si_backend table = round_sized_backend();
     table.list_devices = [](si_device* devices, uint32_t, uint32_t* count, si_error*) {
-        devices[0] = {"full", "", 2000, 99, SI_DEVICE_INTEGRATED, 0, 0};
+        devices[0] = {"full", "", 2000, 99, SI_DEVICE_INTEGRATED, 0, 0, 0};
         *count = 1;
         return SI_OK;
     };

@@ -14,6 +14,11 @@
 namespace sparkinfer {
 namespace {
 
+// Code, stacks, plans and heap.
+constexpr uint64_t kLibraryBytes = 8 << 20;
+// A token's spelling and bytes, and up to two merges. A plan does not read the tokenizer.
+constexpr uint64_t kBytesPerToken = 160;
+
 std::string name_layers(LayerRange range) {
     if (range.begin == range.end) return "no layer";
     if (range.begin + 1 == range.end) return concat("layer ", range.begin);
@@ -92,10 +97,10 @@ bool Layout::offloads() const {
 }
 
 uint64_t Arrangement::host_bytes(uint64_t sequences) const {
-    uint64_t bytes = 0;
+    uint64_t bytes = overhead_bytes;
     for (size_t i = 0; i < parts.size(); ++i) {
-        bytes +=
-            i < devices ? parts[i].memory.host_bytes : parts[i].bytes(i < holders ? sequences : 1);
+        bytes += i < devices ? parts[i].memory.host_bytes + parts[i].device.driver_host_bytes
+                             : parts[i].bytes(i < holders ? sequences : 1);
     }
     return bytes;
 }
@@ -262,6 +267,7 @@ Arrangement Arranger::arrange_devices(const Layout& layout) const {
     arrangement.layout = layout;
     arrangement.devices = devices_.size();
     arrangement.has_ranks = has_ranks();
+    arrangement.overhead_bytes = kLibraryBytes + kBytesPerToken * model_.vocabulary_size;
     for (const Device& device : devices_) add_layers(arrangement, device);
     add_drafter(arrangement);
     return arrangement;

@@ -60,6 +60,7 @@ struct Arrangement {
     std::map<uint32_t, split::Link> links;
     PlannedModel drafter;  // beside the first part, or every rank; empty if it has no weights
     PassEffects effects;
+    uint64_t overhead_bytes = 0;  // on the host: the library itself and the tokenizer
 
     [[nodiscard]] bool has_drafter(size_t part) const { return part == 0 || has_ranks; }
     [[nodiscard]] uint64_t bytes_on(size_t part, uint64_t sequences) const {

@@ -104,7 +104,7 @@ private:
 }  // namespace
 
 std::vector<si_device> find_devices() {
-    si_device device{{}, {}, kMemoryBytes, kMemoryBytes, SI_DEVICE_DISCRETE, 0, 0};
+    si_device device{{}, {}, kMemoryBytes, kMemoryBytes, SI_DEVICE_DISCRETE, 0, 0, 0};
     copy_text(device.name, "emulated GPU");
     return {device};
 }
