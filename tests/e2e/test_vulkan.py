@@ -240,6 +240,13 @@ def test_a_driver_that_miscompiles_is_refused_at_load(sparkinfer, lavapipe, dens
     sparkinfer("info", dense, *VULKAN, "--kernels", "portable", env=env)
 
 
+def test_a_split_model_has_its_copies_checked_at_load(sparkinfer, lavapipe, synth):
+    model = synth("tiny-llama", "--type", "F32", *sized(layers=2))
+    flags = (*VULKAN, "--device", "0,0", "--kernels", "portable")
+    refusal = sparkinfer("info", model, *flags, env=lavapipe("discrete", "wrong_copies"), status=1)
+    assert "failed the check exchange/narrow" in refusal.stderr
+
+
 def test_experts_are_cut_to_fit_the_largest_buffer(sparkinfer, synth, lavapipe, logits):
     model = synth("tiny-qwen3moe", "--type", "Q8_0", *sized(layers=1, experts=48))
     small, flags = lavapipe("small_buffers"), ("--context", 24)

@@ -94,16 +94,21 @@ void destroy_device(VkDevice device, const VkAllocationCallbacks* callbacks) {
     REAL(vkDestroyDevice)(device, callbacks);
 }
 
-// Miscompiles: a dot product squares its first operand, and a matrix product forgets to multiply.
+// Miscompiles: a dot product squares its first operand, a matrix product forgets to multiply, and a
+// copy takes every column to be past the end.
 VkResult create_shader(VkDevice device, const VkShaderModuleCreateInfo* info,
                        const VkAllocationCallbacks* callbacks, VkShaderModule* shader) {
-    constexpr uint32_t kHeaderWords = 5, kFAdd = 129, kSignedDot = 4450, kMatrixMulAdd = 4459;
+    constexpr uint32_t kHeaderWords = 5, kFAdd = 129, kSignedDot = 4450, kMatrixMulAdd = 4459,
+                       kAtLeast = 174;
+    const std::string_view text(reinterpret_cast<const char*>(info->pCode), info->codeSize);
+    const bool spoils_copy = has("wrong_copies") && text.find("CopyArgs") != std::string_view::npos;
     const std::vector source(info->pCode, info->pCode + info->codeSize / sizeof(uint32_t));
     std::vector code(source.begin(), source.begin() + kHeaderWords);
     for (auto at = source.begin() + kHeaderWords; at != source.end(); at += *at >> 16) {
         std::vector words(at, at + (*at >> 16));
         const uint32_t op = *at & 0xffff;
         if (op == kSignedDot && has("wrong_dots")) words[4] = words[3];
+        if (op == kAtLeast && spoils_copy) words[4] = words[3];
         if (op == kMatrixMulAdd && has("wrong_matrices")) {
             words = {5 << 16 | kFAdd, at[1], at[2], at[5], at[5]};
         }

@@ -121,7 +121,7 @@ int draw(uvec2 best) {
     keep_groups(floor_key, floor_score);
     // The best token stays in every draw, and most others lose to it whatever their noise.
     uvec2 winner = uvec2(ordered(best_score + gumbel_noise(sampled, best.y)), best.y);
-    const float kMostNoise = 29;
+    const float kMostNoise = 29;  // -log(2^-41), of the least uniform value
     for (uint job = thread_index(); job < live_count * kGroupQuads; job += kThreads) {
         const uint token = first_token(job);
         const vec4 logits = four_logits(token);
