@@ -8,12 +8,17 @@
 #include "formats/blocks.h"
 #include "models/weight_recipe.h"
 #include "platform/error.h"
+#include "platform/pages.h"
 #include "platform/parallel.h"
 
 namespace sparkinfer {
 namespace {
 
 using Axis = ValueHeadOrder::Axis;
+
+constexpr uint64_t kLargeBytes = 1 << 20;  // the heap would keep such a buffer once it is freed
+constexpr uint64_t kValuesPerTask = 1 << 17;
+constexpr uint64_t kTasksPerThread = 8;  // between two releases of the file's pages
 
 bool keeps_blocks(const si_weight& weight, const WeightRecipe& recipe) {
     return weight.type == recipe.slabs[0].type && recipe.change == ValueChange::kNone;
@@ -63,6 +68,23 @@ private:
     std::vector<uint8_t> unordered_;
 };
 
+void make_rows(const si_weight& weight, const WeightRecipe& recipe, uint64_t begin, uint64_t end,
+               uint8_t* bytes, uint32_t threads) {
+    const uint64_t task_rows = kValuesPerTask / weight.columns + 1;
+    const uint64_t stride = row_bytes(weight.type, weight.columns);
+    try {
+        parallel_for(threads, (end - begin + task_rows - 1) / task_rows, [&](size_t task) {
+            RowMaker maker(weight, recipe);
+            const uint64_t first = begin + task * task_rows;
+            for (uint64_t row = first; row < std::min(end, first + task_rows); ++row) {
+                maker.make(row, bytes + row * stride);
+            }
+        });
+    } catch (const Error& error) {
+        fail(error.status(), "tensor '", weight.name, "': ", error.what());
+    }
+}
+
 }  // namespace
 
 WeightTable::WeightTable(std::shared_ptr<const void> files) : files_(std::move(files)) {}
@@ -107,32 +129,33 @@ bool WeightTable::is_mapped(int32_t index) const {
     return first % (weight.type == SI_TYPE_F32 ? 4 : 2) == 0;
 }
 
-WeightData WeightTable::load(int32_t index, uint32_t threads) const {
+WeightData WeightTable::load(int32_t index, uint32_t threads,
+                             void (*release)(std::span<const uint8_t>)) const {
     const si_weight& weight = entries_[index];
     const WeightRecipe& recipe = recipes_[index];
     const uint64_t size = weight_bytes(weight);
     if (is_mapped(index)) return {{recipe.slabs[0].address(0), size}, nullptr};
 
-    auto buffer = std::make_unique_for_overwrite<uint8_t[]>(size);
-    uint8_t* bytes = buffer.get();
+    std::shared_ptr<std::byte[]> buffer = size < kLargeBytes
+                                              ? std::make_unique_for_overwrite<std::byte[]>(size)
+                                              : reserve_huge_pages(size);
+    auto* bytes = reinterpret_cast<uint8_t*>(buffer.get());
     WeightData data = {{bytes, size}, std::move(buffer)};
     if (!recipe.computed.empty()) {
         std::memcpy(bytes, recipe.computed.data(), size);
         return data;
     }
-    constexpr uint64_t kValuesPerTask = 1 << 17;
     const uint64_t rows = uint64_t{weight.rows} * weight.slabs;
-    const uint64_t task_rows = kValuesPerTask / weight.columns + 1;
-    try {
-        parallel_for(threads, (rows + task_rows - 1) / task_rows, [&](size_t task) {
-            RowMaker maker(weight, recipe);
-            for (uint64_t row = task * task_rows; row < std::min(rows, (task + 1) * task_rows);
-                 ++row) {
-                maker.make(row, bytes + row * (size / rows));
-            }
-        });
-    } catch (const Error& error) {
-        fail(error.status(), "tensor '", weight.name, "': ", error.what());
+    const uint64_t round_rows = threads * kTasksPerThread * kValuesPerTask / weight.columns + 1;
+    for (uint64_t begin = 0; begin < rows; begin += round_rows) {
+        const uint64_t end = std::min(rows, begin + round_rows);
+        make_rows(weight, recipe, begin, end, bytes, threads);
+        if (release == nullptr) continue;
+        for (uint64_t slab = begin / weight.rows; slab * weight.rows < end; ++slab) {
+            const StoredMatrix& stored = recipe.slabs[slab];
+            release(
+                {stored.address(0), stored.address(weight.rows - recipe.order.added(Axis::kRows))});
+        }
     }
     return data;
 }

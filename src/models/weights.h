@@ -1,6 +1,7 @@
 // A model's weights: what backends are told about each, and its bytes on demand.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <list>
 #include <map>
@@ -16,7 +17,7 @@ namespace sparkinfer {
 // A whole weight in its block layout, at an even address (a multiple of 4 if it is F32).
 struct WeightData {
     std::span<const uint8_t> bytes;
-    std::unique_ptr<uint8_t[]> owned;  // holds `bytes`, unless they are lasting
+    std::shared_ptr<std::byte[]> owned;  // holds `bytes`, unless they are lasting
 
     // Lasting bytes live as long as the weight table.
     [[nodiscard]] bool lasting() const { return owned == nullptr; }
@@ -51,8 +52,10 @@ public:
 
     // Whether `load` gives the file's own bytes, rather than a buffer that it fills.
     [[nodiscard]] bool is_mapped(int32_t index) const;
-    // Converts, stacks or quantises now, if the weight needs it. Thread-safe.
-    [[nodiscard]] WeightData load(int32_t index, uint32_t threads) const;
+    // Converts, stacks or quantises now, if the weight needs it, and as it goes passes what it has
+    // read of the files to any `release`. Thread-safe.
+    [[nodiscard]] WeightData load(int32_t index, uint32_t threads,
+                                  void (*release)(std::span<const uint8_t>) = nullptr) const;
 
     // Returns the index. The entry's name is replaced by `name`, and its factors by the recipe's.
     int32_t add(std::string name, si_weight entry, WeightRecipe recipe);

@@ -107,7 +107,7 @@ void Engine::load_weights(const Settings& settings) {
     report_progress();
     for (const auto& [owner, table, index] : wanted) {
         const si_weight& weight = (*table)[index];
-        const WeightData data = table->load(index, threads);
+        const WeightData data = table->load(index, threads, release_mapped_pages);
         call_backend(device_model_.table().load_weight, owner->handle(),
                      static_cast<uint32_t>(index), data.bytes.data(), data.lasting() ? 1U : 0U);
         // A drafter changes no state, so a chat file does not depend on it.

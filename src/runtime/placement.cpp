@@ -24,6 +24,26 @@ uint32_t context_length(const ModelDescription& model, const Settings& settings)
     return settings.context_length;
 }
 
+// What loading needs on the host beyond the weights' final places. Each passes through whole, the
+// largest first, and on the CPU it can use the room of those that are still to come.
+uint64_t passing_bytes(const WeightTable& table, const Device& device) {
+    std::vector<std::pair<uint64_t, bool>> weights;
+    for (int32_t i = 0; i < std::ssize(table.entries()); ++i) {
+        weights.emplace_back(weight_bytes(table[i]), table.is_mapped(i));
+    }
+    std::ranges::sort(weights);
+    if (device.backend != BackendKind::kCpu) return weights.back().first;
+    uint64_t most = 0, to_come = 0;
+    for (const auto& each : weights) {
+        const auto [bytes, is_mapped] = each;
+        // A mapped one that follows a larger one is an embedding, which stays in the file.
+        if (!is_mapped || &each == &weights.back())
+            most = std::max(most, bytes - std::min(bytes, to_come));
+        to_come += bytes;
+    }
+    return most;
+}
+
 }  // namespace
 
 Placement::Placement(const ModelDescription& model, const DraftWeights& drafter,
@@ -121,12 +141,7 @@ uint64_t Placement::host_bytes(uint64_t sequences) const {
         desc().capacity * sizeof(int32_t) +
         count_checkpoints(checkpoint, checkpoint_budget_, desc().capacity) * checkpoint +
         kDrafterCheckpoints * drafter_checkpoint;
-    // Before there is any sequence, each weight passes through the host on its way to a GPU.
-    uint64_t passing = 0;
-    if (target().device.backend != BackendKind::kCpu) {
-        for (const si_weight& weight : model().weights.entries())
-            passing = std::max(passing, weight_bytes(weight));
-    }
+    const uint64_t passing = passing_bytes(model().weights, target().device);
     return arrangement().host_bytes(sequences) + std::max(sequences * each, passing);
 }
 

@@ -132,13 +132,15 @@ def test_a_plan_needs_only_the_header_and_follows_the_budget(plan, hollow_model,
     assert 0 < counts[0] < counts[1] <= 40
 
 
-def test_a_plan_covers_the_resident_memory(real_model):
-    command = [sys.executable, TOOLS / "measure_plan.py", real_model]
-    command += ['{"backend": "cpu", "context_length": 256}', "--tokens", "256"]
+@pytest.mark.parametrize("quantize", ["none", "q8_0"])
+def test_a_plan_is_a_little_over_the_resident_memory(real_model, quantize):
+    options = {"backend": "cpu", "context_length": 2048, "threads": 2, "quantize": quantize}
+    command = [sys.executable, TOOLS / "measure_plan.py", real_model, json.dumps(options)]
     env = os.environ | {"PYTHONPATH": str(ROOT / "bindings" / "python")}
-    report = subprocess.run(command, env=env, capture_output=True, text=True, check=True).stdout
+    report = subprocess.check_output([*command, "--tokens", "1"], env=env, text=True)
     planned, peak = map(int, re.findall(r"\d+", report))
-    assert (real_model / "model.safetensors").stat().st_size >> 20 < peak <= planned
+    # A kernel that maps files in smaller runs of pages has a lower peak.
+    assert peak <= planned <= 1.1 * peak
 
 
 def test_a_plan_is_what_loading_takes(plan, info, golden_model, gpu):
