@@ -138,7 +138,9 @@ void main() {
     const vec2 biases = vec2(load_if_given(args.first.matrix.bias, ended), kForm == kGated ? load_if_given(args.second.matrix.bias, ended) : 0);
     float residuals[kRows], sums[kRows];
     [[unroll]] for (uint i = 0; i < kRows; ++i) residuals[i] = load_if_given(args.residual, row_of(i) * args.outputs + ended);
-    const float shared_gate = kForm == kSummed ? load_if_given(args.shared_gate, row_of(0)) : 0;
+    // Lavapipe loads from a uniform address even under a false condition, so this one is never null.
+    const Address gate_at = args.shared_gate != kNull ? args.shared_gate + 4 * row_of(0) : args.first.source.at;
+    const float shared_gate = kForm == kSummed ? Floats(gate_at).at[0] : 0;
 
     if (kForm == kGated && kFirstFormat == kSecondFormat && kFirstKind == kSecondKind) {
         multiply(kFirstFormat, kFirstKind, is_first ? args.first : args.second, is_routed, false, own, slice, sums);
