@@ -36,6 +36,8 @@ Model load_with_checkpoints(uint64_t count, std::string* warnings = nullptr) {
     config.log = nullptr;
     const uint64_t without = describe(load("qwen35", config)).at("host_bytes");
     CHECK(describe(model).at("host_bytes") == without + count * bytes);
+    config.context_length -= 16;
+    CHECK(describe(load("qwen35", config)).at("host_bytes") == without - 16 * sizeof(int32_t));
     return model;
 }
 

@@ -5,6 +5,7 @@
 
 #include "formats/blocks.h"
 #include "platform/cpu_features.h"
+#include "platform/pages.h"
 #include "runtime/fingerprint.h"
 #include "split/mpi_team.h"
 #include "split/thread_team.h"
@@ -59,21 +60,23 @@ void require_agreement(const Placement& placement, split::Mpi& mpi) {
 }
 
 split::ReadWeight weight_reader(const Placement& placement) {
-    return [&placement](uint32_t model, uint32_t weight, const split::Local& known,
-                        const auto& use) {
-        const WeightTable& table =
-            (model == split::kTarget ? placement.model() : *placement.draft_model()).weights;
-        const auto index = static_cast<int32_t>(weight);
-        const uint32_t threads = placement.desc().threads;
-        const WeightData data =
-            known.weight == nullptr ? table.load(index, threads_or_cores(threads)) : WeightData{};
-        const split::Local local =
-            known.weight == nullptr
-                ? split::Local{.weight = data.bytes.data(), .lasting = data.lasting()}
-                : known;
-        use(local);
-        return fingerprint_weight(table[index], {local.weight, weight_bytes(table[index])});
-    };
+    return
+        [&placement](uint32_t model, uint32_t weight, const split::Local& known, const auto& use) {
+            const WeightTable& table =
+                (model == split::kTarget ? placement.model() : *placement.draft_model()).weights;
+            const auto index = static_cast<int32_t>(weight);
+            const uint32_t threads = placement.desc().threads;
+            const WeightData data =
+                known.weight == nullptr
+                    ? table.load(index, threads_or_cores(threads), release_mapped_pages)
+                    : WeightData{};
+            const split::Local local =
+                known.weight == nullptr
+                    ? split::Local{.weight = data.bytes.data(), .lasting = data.lasting()}
+                    : known;
+            use(local);
+            return fingerprint_weight(table[index], {local.weight, weight_bytes(table[index])});
+        };
 }
 
 }  // namespace
