@@ -181,3 +181,10 @@ constexpr si_backend kBackend = {
 const si_backend& sparkinfer::cpu_backend() {
     return cpu::kBackend;
 }
+
+std::vector<bool> sparkinfer::cpu_reads_in_place(const si_model_desc& desc) {
+    const cpu::Program program(desc, cpu::Purpose::kMeasure);
+    std::vector<bool> in_place(desc.weight_count);
+    for (uint32_t i = 0; i < desc.weight_count; ++i) in_place[i] = program.reads_in_place(i);
+    return in_place;
+}

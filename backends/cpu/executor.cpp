@@ -90,8 +90,7 @@ void Executor::load_weight(uint32_t index, const void* data, bool lasting) {
         weights_[index] = interleave(weight, bytes);
         return;
     }
-    // Vectors are read as floats, which an even address need not suit.
-    if (!lasting || weight.role == SI_WEIGHT_VECTOR) {
+    if (!lasting || !program_.reads_in_place(index)) {
         std::byte* copy = copied_weights_.emplace_back(weight_bytes(weight)).data();
         std::copy_n(bytes, weight_bytes(weight), copy);
         bytes = copy;

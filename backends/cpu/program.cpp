@@ -49,6 +49,11 @@ Program::Program(const si_model_desc& description, Purpose purpose)
     }
 }
 
+bool Program::reads_in_place(uint32_t weight) const {
+    // Vectors are read as floats, which an even address need not suit.
+    return !interleaved[weight] && desc.weights[weight].role != SI_WEIGHT_VECTOR;
+}
+
 si_memory Program::memory() const {
     si_memory memory{0, value_bytes + shared_bytes + workers * worker_bytes, state.sequence_bytes(),
                      state.exported_bytes(SI_STATE_RECURRENT, 0), 0};

@@ -22,6 +22,8 @@ struct Program {
     Program(const si_model_desc& description, Purpose purpose);
 
     [[nodiscard]] si_memory memory() const;
+    // If the weight's data is lasting.
+    [[nodiscard]] bool reads_in_place(uint32_t weight) const;
     [[nodiscard]] const CompiledPlan& plan(uint32_t index) const;
     [[nodiscard]] const char* path_declined(uint64_t path) const;
 

@@ -25,6 +25,8 @@ struct Share {
 // Without factors, if it cuts slabs.
 si_weight shape_of(const Share& share);
 
+bool is_one_piece(const Share& share);
+
 // Points into `whole` if the share is in one piece there, and otherwise fills `copy`.
 const uint8_t* bytes_of(const Share& share, const uint8_t* whole, std::vector<uint8_t>& copy);
 

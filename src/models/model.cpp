@@ -163,6 +163,16 @@ void ModelSource::open_tensors(Checkpoint& checkpoint) const {
     add_folder_tensors(checkpoint, folder_);
 }
 
+WeightFiles ModelSource::files() const {
+    std::span<const MappedFile> open;
+    if (gguf_) open = gguf_->files;
+    if (hfq_) open = {&hfq_->file, 1};
+    if (folder_) open = folder_->files;
+    uint64_t bytes = 0;
+    for (const MappedFile& file : open) bytes += file.bytes().size();
+    return {bytes, access_};
+}
+
 std::string ModelSource::architecture() const {
     if (gguf_) return std::string(gguf_->metadata.string("general.architecture", ""));
     if (!hfq_ && !is_file(join_path(path_, "config.json"))) return "";
@@ -190,7 +200,9 @@ ModelDescription ModelSource::describe(std::optional<si_type> quantise) const {
         fail(SI_BAD_MODEL, "'", path_, "' holds no tensors, so it can serve as a vocabulary only");
     }
     refuse_if(is_mtp_sidecar(checkpoint));
-    return describe_model(checkpoint, architecture, quantise);
+    ModelDescription model = describe_model(checkpoint, architecture, quantise);
+    model.files = files();
+    return model;
 }
 
 }  // namespace sparkinfer

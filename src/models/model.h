@@ -104,6 +104,11 @@ struct Taps {
     std::vector<uint32_t> layers = {};
 };
 
+struct WeightFiles {
+    uint64_t bytes = 0;  // none for a drafter inside its target's files
+    FileAccess access = FileAccess::kMap;
+};
+
 struct ModelDescription {
     std::string architecture;  // as GGUF spells it, whatever the container
     std::string name;
@@ -116,6 +121,7 @@ struct ModelDescription {
     std::vector<Layer> layers;
     Taps taps;  // none unless a drafter asks
     WeightTable weights;
+    WeightFiles files = {};
 };
 
 struct Checkpoint;
@@ -142,6 +148,8 @@ public:
     // A folder's has no tensors until they are opened too.
     [[nodiscard]] Checkpoint open_checkpoint() const;
     void open_tensors(Checkpoint& checkpoint) const;
+    // Those that are open.
+    [[nodiscard]] WeightFiles files() const;
 
 private:
     std::string path_;

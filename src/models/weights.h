@@ -31,6 +31,8 @@ struct WeightNote {
 
 struct WeightRecipe;
 
+using ReleasePages = void (*)(std::span<const uint8_t>);
+
 class WeightTable {
 public:
     // `files` owns the memory that recipes point into.
@@ -55,7 +57,7 @@ public:
     // Converts, stacks or quantises now, if the weight needs it, and as it goes passes what it has
     // read of the files to any `release`. Thread-safe.
     [[nodiscard]] WeightData load(int32_t index, uint32_t threads,
-                                  void (*release)(std::span<const uint8_t>) = nullptr) const;
+                                  ReleasePages release = nullptr) const;
 
     // Returns the index. The entry's name is replaced by `name`, and its factors by the recipe's.
     int32_t add(std::string name, si_weight entry, WeightRecipe recipe);

@@ -7,8 +7,8 @@
 #include "formats/blocks.h"
 #include "platform/byte_count.h"
 #include "platform/cpu_features.h"
-#include "platform/pages.h"
 #include "runtime/fingerprint.h"
+#include "runtime/placement/weight_staging.h"
 
 namespace sparkinfer {
 namespace {
@@ -101,19 +101,20 @@ void Engine::load_weights(const Settings& settings) {
     });
 
     const uint32_t threads = threads_or_cores(settings.threads);
+    const ReleasePages release = page_releaser(model_.files);
     const auto report_progress = [&] {
         if (!settings.progress(done, total)) fail(SI_CANCELLED, "loading was cancelled");
     };
     report_progress();
     for (const auto& [owner, table, index] : wanted) {
         const si_weight& weight = (*table)[index];
-        const WeightData data = table->load(index, threads, release_mapped_pages);
+        const WeightData data = table->load(index, threads, release);
         call_backend(device_model_.table().load_weight, owner->handle(),
                      static_cast<uint32_t>(index), data.bytes.data(), data.lasting() ? 1U : 0U);
         // A drafter changes no state, so a chat file does not depend on it.
         if (owner == &device_model_) fingerprint_ += fingerprint_weight(weight, data.bytes);
         // The backend has its own copy by now, or reads the pages again when it needs them.
-        if (data.lasting()) release_mapped_pages(data.bytes);
+        if (data.lasting() && release != nullptr) release(data.bytes);
         done += weight_bytes(weight);
         report_progress();
     }

@@ -3,11 +3,11 @@
 #include <algorithm>
 
 #include "common/pass_rules.h"
-#include "formats/blocks.h"
 #include "platform/byte_count.h"
 #include "platform/error.h"
 #include "runtime/checkpoints.h"
 #include "runtime/drafting/companion_drafter.h"
+#include "runtime/placement/weight_staging.h"
 
 namespace sparkinfer {
 namespace {
@@ -24,26 +24,6 @@ uint32_t context_length(const ModelDescription& model, const Settings& settings)
     return settings.context_length;
 }
 
-// What loading needs on the host beyond the weights' final places. Each passes through whole, the
-// largest first, and on the CPU it can use the room of those that are still to come.
-uint64_t passing_bytes(const WeightTable& table, const Device& device) {
-    std::vector<std::pair<uint64_t, bool>> weights;
-    for (int32_t i = 0; i < std::ssize(table.entries()); ++i) {
-        weights.emplace_back(weight_bytes(table[i]), table.is_mapped(i));
-    }
-    std::ranges::sort(weights);
-    if (device.backend != BackendKind::kCpu) return weights.back().first;
-    uint64_t most = 0, to_come = 0;
-    for (const auto& each : weights) {
-        const auto [bytes, is_mapped] = each;
-        // A mapped one that follows a larger one is an embedding, which stays in the file.
-        if (!is_mapped || &each == &weights.back())
-            most = std::max(most, bytes - std::min(bytes, to_come));
-        to_come += bytes;
-    }
-    return most;
-}
-
 }  // namespace
 
 Placement::Placement(const ModelDescription& model, const DraftWeights& drafter,
@@ -52,7 +32,8 @@ Placement::Placement(const ModelDescription& model, const DraftWeights& drafter,
       checkpoint_budget_(settings.checkpoint_budget),
       chats_(settings.chats),
       arranger_(model, drafter, std::move(devices), settings),
-      found_(find_layout(arranger_, settings, context_length(model, settings))) {
+      found_(find_layout(arranger_, settings, context_length(model, settings))),
+      passing_bytes_(passing_bytes(model.weights, target().device.backend, settings.file_access)) {
     if (shortage()) {
         fitting_context_ = longest_context(arranger_, settings, desc().capacity);
     } else {
@@ -94,7 +75,9 @@ void Placement::require_fit() const {
             sizes += concat("; the driver takes ", describe_bytes(part.device.driver_bytes));
         }
     } else {
-        need += " of host memory for what the device cannot hold";
+        need += " of host memory";
+        if (arrangement().layout.offloads()) need += " for what the device cannot hold";
+        if (arrangement().copy_bytes != 0) sizes = "; mapping its files would spare their copies";
         have = concat("the host has only ", have, " free");
     }
     fail(SI_OUT_OF_MEMORY, "too little memory: the model ",
@@ -141,8 +124,7 @@ uint64_t Placement::host_bytes(uint64_t sequences) const {
         desc().capacity * sizeof(int32_t) +
         count_checkpoints(checkpoint, checkpoint_budget_, desc().capacity) * checkpoint +
         kDrafterCheckpoints * drafter_checkpoint;
-    const uint64_t passing = passing_bytes(model().weights, target().device);
-    return arrangement().host_bytes(sequences) + std::max(sequences * each, passing);
+    return arrangement().host_bytes(sequences) + std::max(sequences * each, passing_bytes_);
 }
 
 std::string Placement::state_layout() const {

@@ -57,6 +57,7 @@ private:
     uint32_t chats_;
     Arranger arranger_;
     Found found_;
+    uint64_t passing_bytes_;
     uint32_t fitting_context_ = 0;
 };
 

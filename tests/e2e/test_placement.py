@@ -7,6 +7,7 @@ import functools
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -132,15 +133,38 @@ def test_a_plan_needs_only_the_header_and_follows_the_budget(plan, hollow_model,
     assert 0 < counts[0] < counts[1] <= 40
 
 
+@pytest.mark.parametrize("file_access", ["map", "copy"])
 @pytest.mark.parametrize("quantize", ["none", "q8_0"])
-def test_a_plan_is_a_little_over_the_resident_memory(real_model, quantize):
-    options = {"backend": "cpu", "context_length": 2048, "threads": 2, "quantize": quantize}
+def test_a_plan_is_a_little_over_the_resident_memory(real_model, quantize, file_access):
+    options = {"backend": "cpu", "context_length": 2048, "threads": 2}
+    options |= {"quantize": quantize, "file_access": file_access}
     command = [sys.executable, TOOLS / "measure_plan.py", real_model, json.dumps(options)]
     env = os.environ | {"PYTHONPATH": str(ROOT / "bindings" / "python")}
     report = subprocess.check_output([*command, "--tokens", "1"], env=env, text=True)
     planned, peak = map(int, re.findall(r"\d+", report))
     # A kernel that maps files in smaller runs of pages has a lower peak.
     assert peak <= planned <= 1.1 * peak
+
+
+def test_a_plan_counts_copies_of_the_files(plan, info, golden_model, gpu, tmp_path):
+    model = shutil.copy(golden_model("llama"), tmp_path)
+    size, copy = os.path.getsize(model), ("--file-access", "copy")
+
+    def added(*flags):
+        return plan(model, *flags, *copy)["host_bytes"] - plan(model, *flags)["host_bytes"]
+
+    assert size / 2 < added(*gpu) <= size
+    assert added(*gpu, "--draft", model) == added(*gpu) + size
+    # The CPU reads its embedding in the copy, and has counted it already.
+    assert added(*CPU) < size
+    assert info(model, *CPU, *copy)["host_bytes"] == plan(model, *CPU, *copy)["host_bytes"]
+
+    os.truncate(model, 1 << 42)
+    for flags in (gpu, CPU):
+        assert plan(model, *flags)["fits"]
+        found = plan(model, *flags, *copy)
+        assert not found["fits"]
+        assert found["available_bytes"] < 1 << 42 < found["needed_bytes"]
 
 
 def test_a_plan_is_what_loading_takes(plan, info, golden_model, gpu):

@@ -159,6 +159,17 @@ TEST_CASE("a rank that fails in the middle of a pass frees the ranks that wait f
                       doctest::Contains("cannot be used since rank"));
 }
 
+TEST_CASE("the CPU's weights that lie in a copied file need no free memory") {
+    TestDevice cpu;
+    const Pairing pairing{"llama", "none"};
+    Settings settings = tiny_settings();
+    const uint64_t bytes = cpu.load(pairing, 0, settings)->placement().device_bytes(1);
+    cpu.device.free_bytes = bytes - 1;
+    CHECK(cpu.load(pairing, 0, settings)->placement().device_bytes(1) < bytes);
+    settings.file_access = FileAccess::kCopy;
+    CHECK(cpu.load(pairing, 0, settings)->placement().device_bytes(1) == bytes);
+}
+
 TEST_CASE("what the device cannot hold must fit on the host") {
     TestDevice gpu;
     as_gpu(gpu);

@@ -52,8 +52,11 @@ DraftWeights read_drafter(const Settings& settings, const ModelSource& target_so
     if (settings.draft != DraftKind::kModel) return {};
     try {
         const ModelSource source(settings.draft_path, settings.file_access);
-        if (holds_drafter(source)) return read_tapping(source, settings, target);
-        return read_smaller_model(source, settings, target_source, target);
+        if (!holds_drafter(source))
+            return read_smaller_model(source, settings, target_source, target);
+        DrafterDescription drafter = read_tapping(source, settings, target);
+        drafter.model.files = source.files();
+        return drafter;
     } catch (const Error& failure) {
         fail(failure.status(), "cannot draft with '", settings.draft_path, "': ", failure.what());
     }

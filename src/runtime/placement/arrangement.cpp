@@ -9,6 +9,7 @@
 #include "plan/lower_drafter.h"
 #include "platform/cpu_features.h"
 #include "runtime/drafting/tap_drafter.h"
+#include "runtime/placement/weight_staging.h"
 #include "runtime/prepared_path.h"
 
 namespace sparkinfer {
@@ -97,7 +98,7 @@ bool Layout::offloads() const {
 }
 
 uint64_t Arrangement::host_bytes(uint64_t sequences) const {
-    uint64_t bytes = overhead_bytes;
+    uint64_t bytes = overhead_bytes + copy_bytes;
     for (size_t i = 0; i < parts.size(); ++i) {
         bytes += i < devices ? parts[i].memory.host_bytes + parts[i].device.driver_host_bytes
                              : parts[i].bytes(i < holders ? sequences : 1);
@@ -117,7 +118,8 @@ Arranger::Arranger(const ModelDescription& model, const DraftWeights& drafter,
       base_{},
       passes_{.activation_memo = (settings.paths & kPathActivationMemo) != 0,
               .epilogue_q8 = (settings.paths & kPathEpilogueQ8) != 0},
-      cache_directory_(settings.cache_directory) {
+      cache_directory_(settings.cache_directory),
+      file_access_(settings.file_access) {
     base_.threads = settings.threads;
     base_.kernels = settings.kernels;
     base_.kv_type = settings.kv_type;
@@ -240,7 +242,7 @@ void Arranger::add_drafter(Arrangement& arrangement) const {
     const ModelDescription* model = model_of(drafter_);
     if (model == nullptr) return;
     PlannedModel& part = arrangement.drafter = open_part(devices_[0], arrangement.layout);
-    part.weights.assign(model->weights.entries().begin(), model->weights.entries().end());
+    take_weights(part, *model, nullptr, true);
     const auto* tapping = std::get_if<DrafterDescription>(&drafter_);
     if (tapping != nullptr) {
         part.lenders.assign(part.weights.size(), SI_NONE);
@@ -274,11 +276,32 @@ Arrangement Arranger::arrange_devices(const Layout& layout) const {
 }
 
 void Arranger::add_host_parts(Arrangement& arrangement) const {
-    if (!arrangement.layout.offloads()) return;
-    const Device cpu = cpu_device();
-    const auto [begin, end] = arrangement.layout.layers_of(devices_.size());
-    if (begin != end) add_layers(arrangement, cpu);
-    add_hosted(arrangement, cpu);
+    if (arrangement.layout.offloads()) {
+        const Device cpu = cpu_device();
+        const auto [begin, end] = arrangement.layout.layers_of(devices_.size());
+        if (begin != end) add_layers(arrangement, cpu);
+        add_hosted(arrangement, cpu);
+    }
+    if (file_access_ == FileAccess::kCopy) add_copies(arrangement);
+}
+
+void Arranger::add_copies(Arrangement& arrangement) const {
+    uint64_t counted = 0;
+    for (const PlannedModel& part : arrangement.parts)
+        counted += bytes_left_in_files(part, model_.weights);
+    if (const ModelDescription* drafter = model_of(drafter_))
+        counted += bytes_left_in_files(arrangement.drafter, drafter->weights);
+    // Ranks each count a weight that they all read.
+    arrangement.copy_bytes = file_bytes() - std::min(counted, file_bytes());
+}
+
+uint64_t Arranger::file_bytes() const {
+    const ModelDescription* drafter = model_of(drafter_);
+    return model_.files.bytes + (drafter != nullptr ? drafter->files.bytes : 0);
+}
+
+uint64_t Arranger::bytes_already_copied() const {
+    return model_.files.access == FileAccess::kCopy ? file_bytes() : 0;
 }
 
 }  // namespace sparkinfer

@@ -61,6 +61,7 @@ struct Arrangement {
     PlannedModel drafter;  // beside the first part, or every rank; empty if it has no weights
     PassEffects effects;
     uint64_t overhead_bytes = 0;  // on the host: the library itself and the tokenizer
+    uint64_t copy_bytes = 0;      // copies of the files, less the weights that the CPU reads there
 
     [[nodiscard]] bool has_drafter(size_t part) const { return part == 0 || has_ranks; }
     [[nodiscard]] uint64_t bytes_on(size_t part, uint64_t sequences) const {
@@ -90,13 +91,18 @@ public:
 
     // Only the devices' parts.
     [[nodiscard]] Arrangement arrange_devices(const Layout& layout) const;
+    // And any copies of the files.
     void add_host_parts(Arrangement& arrangement) const;
+    // Of the model's and the drafter's files, if they are in memory by now.
+    [[nodiscard]] uint64_t bytes_already_copied() const;
 
 private:
     [[nodiscard]] PlannedModel open_part(const Device& device, const Layout& layout) const;
     void add_layers(Arrangement& arrangement, const Device& device) const;
     void add_hosted(Arrangement& arrangement, const Device& cpu) const;
     void add_drafter(Arrangement& arrangement) const;
+    void add_copies(Arrangement& arrangement) const;
+    [[nodiscard]] uint64_t file_bytes() const;
     void run_passes_over(PlannedModel& part, PassEffects& effects) const;
 
     const ModelDescription& model_;
@@ -105,6 +111,7 @@ private:
     si_model_desc base_;  // without the device, the weights and the plans
     PassOptions passes_;
     std::string cache_directory_;
+    FileAccess file_access_;  // a plan maps the files whatever this says
     std::vector<RankModel> ranks_;
     std::string prepared_objection_;
 };

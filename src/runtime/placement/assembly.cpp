@@ -5,8 +5,8 @@
 
 #include "formats/blocks.h"
 #include "platform/cpu_features.h"
-#include "platform/pages.h"
 #include "runtime/fingerprint.h"
+#include "runtime/placement/weight_staging.h"
 #include "split/mpi_team.h"
 #include "split/thread_team.h"
 
@@ -66,10 +66,10 @@ split::ReadWeight weight_reader(const Placement& placement) {
                 (model == split::kTarget ? placement.model() : *placement.draft_model()).weights;
             const auto index = static_cast<int32_t>(weight);
             const uint32_t threads = placement.desc().threads;
-            const WeightData data =
-                known.weight == nullptr
-                    ? table.load(index, threads_or_cores(threads), release_mapped_pages)
-                    : WeightData{};
+            const WeightData data = known.weight == nullptr
+                                        ? table.load(index, threads_or_cores(threads),
+                                                     page_releaser(placement.model().files))
+                                        : WeightData{};
             const split::Local local =
                 known.weight == nullptr
                     ? split::Local{.weight = data.bytes.data(), .lasting = data.lasting()}

@@ -30,6 +30,10 @@ public:
           devices_(arranger.devices()),
           layers_(static_cast<uint32_t>(arranger.model().layers.size())),
           preferred_(std::min(devices_[0].table->traits.max_rows, capacity)),
+          // MPI's ranks do not share one host's memory, or one copy.
+          checks_copies_(settings.file_access == FileAccess::kCopy &&
+                         settings.split != SplitKind::kMpi),
+          already_copied_(checks_copies_ ? arranger.bytes_already_copied() : 0),
           base_{.capacity = capacity, .hosted = std::vector<bool>(layers_)} {
         const auto count = static_cast<uint32_t>(arranger.has_ranks() ? 1 : devices_.size());
         if (count > layers_) {
@@ -58,6 +62,7 @@ public:
 private:
     [[nodiscard]] uint64_t limit(size_t device, const Layout& layout) const {
         uint64_t bytes = devices_[device].free_bytes;
+        if (devices_[device].backend == BackendKind::kCpu) bytes += already_copied_;
         if (layout.offloads()) bytes -= std::min(kSpareBytes, bytes / 16);
         bytes += devices_[device].taken_bytes;  // the plan counts them too
         return settings_.memory_budget != 0 ? std::min(settings_.memory_budget, bytes) : bytes;
@@ -92,13 +97,13 @@ private:
             return Shortage{arrangement.bytes_on(device, settings_.chats), available, device,
                             settings_.memory_budget != 0 && available == settings_.memory_budget};
         }
-        if (!arrangement.layout.offloads()) return std::nullopt;
+        if (!arrangement.layout.offloads() && !checks_copies_) return std::nullopt;
         uint64_t needed = arrangement.host_bytes(settings_.chats);
         for (size_t i = 0; i < devices_.size(); ++i) {
             if (devices_[i].shares_host_memory())
                 needed += arrangement.bytes_on(i, settings_.chats);
         }
-        const uint64_t available = arrangement.parts.back().device.free_bytes;
+        const uint64_t available = cpu_device().free_bytes + already_copied_;
         if (needed <= available) return std::nullopt;
         return Shortage{needed, available, std::nullopt, false};
     }
@@ -193,7 +198,9 @@ private:
     const Settings& settings_;
     const std::vector<Device>& devices_;
     uint32_t layers_, preferred_;
-    Layout base_;  // with nothing on the CPU
+    bool checks_copies_;
+    uint64_t already_copied_;  // so no longer free, though the plan counts them
+    Layout base_;              // with nothing on the CPU
 };
 
 }  // namespace
