@@ -115,7 +115,7 @@ enum {
 enum { SPARKINFER_OFFLOAD_AUTO = 0, SPARKINFER_OFFLOAD_NONE = 1 };
 
 /* How a model's files are read. A mapped file must not be changed in place while its model lives:
- * see docs/limits.md. A copy takes as much host memory as the files, beyond the memory plan. */
+ * see docs/limits.md. A copy takes as much host memory as the files. */
 enum { SPARKINFER_FILE_ACCESS_MAP = 0, SPARKINFER_FILE_ACCESS_COPY = 1 };
 
 /* Kernel paths: bits of `enable_paths` and `disable_paths`. */
@@ -244,7 +244,7 @@ typedef struct sparkinfer_memory_plan {
     uint32_t cpu_layers;             /* that the CPU has whole */
     uint32_t reserved;
     uint64_t device_bytes; /* of all devices, with what their drivers take */
-    uint64_t host_bytes;   /* besides: the CPU's share, checkpoints, tokenizer and drivers */
+    uint64_t host_bytes;   /* besides: the CPU's share, checkpoints, copied files, drivers */
     /* Of the one memory that falls short; zero if the model fits. */
     uint64_t needed_bytes;
     uint64_t available_bytes;

@@ -168,9 +168,9 @@ WeightFiles ModelSource::files() const {
     if (gguf_) open = gguf_->files;
     if (hfq_) open = {&hfq_->file, 1};
     if (folder_) open = folder_->files;
-    uint64_t bytes = 0;
-    for (const MappedFile& file : open) bytes += file.bytes().size();
-    return {bytes, access_};
+    WeightFiles files{.access = access_};
+    for (const MappedFile& file : open) files.contents.push_back(file.bytes());
+    return files;
 }
 
 std::string ModelSource::architecture() const {

@@ -105,7 +105,8 @@ struct Taps {
 };
 
 struct WeightFiles {
-    uint64_t bytes = 0;  // none for a drafter inside its target's files
+    // Live as long as the weight table. None for a drafter inside its target's files.
+    std::vector<std::span<const uint8_t>> contents = {};
     FileAccess access = FileAccess::kMap;
 };
 

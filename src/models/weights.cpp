@@ -129,7 +129,7 @@ bool WeightTable::is_mapped(int32_t index) const {
     return first % (weight.type == SI_TYPE_F32 ? 4 : 2) == 0;
 }
 
-WeightData WeightTable::load(int32_t index, uint32_t threads, ReleasePages release) const {
+WeightData WeightTable::load(int32_t index, uint32_t threads, const ReleasePages& release) const {
     const si_weight& weight = entries_[index];
     const WeightRecipe& recipe = recipes_[index];
     const uint64_t size = weight_bytes(weight);

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <list>
 #include <map>
 #include <memory>
@@ -31,7 +32,7 @@ struct WeightNote {
 
 struct WeightRecipe;
 
-using ReleasePages = void (*)(std::span<const uint8_t>);
+using ReleasePages = std::function<void(std::span<const uint8_t>)>;
 
 class WeightTable {
 public:
@@ -57,7 +58,7 @@ public:
     // Converts, stacks or quantises now, if the weight needs it, and as it goes passes what it has
     // read of the files to any `release`. Thread-safe.
     [[nodiscard]] WeightData load(int32_t index, uint32_t threads,
-                                  ReleasePages release = nullptr) const;
+                                  const ReleasePages& release = nullptr) const;
 
     // Returns the index. The entry's name is replaced by `name`, and its factors by the recipe's.
     int32_t add(std::string name, si_weight entry, WeightRecipe recipe);

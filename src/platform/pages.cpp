@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <new>
 
 namespace sparkinfer {
@@ -24,12 +25,16 @@ std::shared_ptr<std::byte[]> allocate_resident(size_t bytes) {
     return buffer;
 }
 
-void release_mapped_pages(std::span<const uint8_t> bytes) {
-    void* start = const_cast<uint8_t*>(bytes.data());
-    size_t size = bytes.size();
-    const auto page_bytes = static_cast<size_t>(sysconf(_SC_PAGESIZE));
-    if (std::align(page_bytes, page_bytes, start, size) == nullptr) return;
-    madvise(start, size - size % page_bytes, MADV_DONTNEED);  // locked pages stay
+void release_mapped_pages(std::span<const uint8_t> mapping, std::span<const uint8_t> part) {
+    constexpr uintptr_t kHugePage = 2 << 20;  // one fault may map so much of a cached file
+    const auto first = reinterpret_cast<uintptr_t>(mapping.data());
+    const auto at = reinterpret_cast<uintptr_t>(part.data());
+    if (at < first || at >= first + mapping.size()) return;
+    const uintptr_t begin = std::max(first, at / kHugePage * kHugePage);
+    const uintptr_t end = std::min(first + mapping.size(),
+                                   (at + part.size() + kHugePage - 1) / kHugePage * kHugePage);
+    // Locked pages stay.
+    madvise(const_cast<uint8_t*>(mapping.data()) + (begin - first), end - begin, MADV_DONTNEED);
 }
 
 }  // namespace sparkinfer

@@ -101,7 +101,7 @@ void Engine::load_weights(const Settings& settings) {
     });
 
     const uint32_t threads = threads_or_cores(settings.threads);
-    const ReleasePages release = page_releaser(model_.files);
+    const ReleasePages release = page_releaser(model_, model_of(draft_weights_));
     const auto report_progress = [&] {
         if (!settings.progress(done, total)) fail(SI_CANCELLED, "loading was cancelled");
     };
@@ -114,7 +114,7 @@ void Engine::load_weights(const Settings& settings) {
         // A drafter changes no state, so a chat file does not depend on it.
         if (owner == &device_model_) fingerprint_ += fingerprint_weight(weight, data.bytes);
         // The backend has its own copy by now, or reads the pages again when it needs them.
-        if (data.lasting() && release != nullptr) release(data.bytes);
+        if (data.lasting()) release(data.bytes);
         done += weight_bytes(weight);
         report_progress();
     }

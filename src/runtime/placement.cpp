@@ -33,7 +33,7 @@ Placement::Placement(const ModelDescription& model, const DraftWeights& drafter,
       chats_(settings.chats),
       arranger_(model, drafter, std::move(devices), settings),
       found_(find_layout(arranger_, settings, context_length(model, settings))),
-      passing_bytes_(passing_bytes(model.weights, target().device.backend, settings.file_access)) {
+      passing_bytes_(passing_bytes(arrangement(), model, draft_model_, settings.file_access)) {
     if (shortage()) {
         fitting_context_ = longest_context(arranger_, settings, desc().capacity);
     } else {
@@ -77,7 +77,7 @@ void Placement::require_fit() const {
     } else {
         need += " of host memory";
         if (arrangement().layout.offloads()) need += " for what the device cannot hold";
-        if (arrangement().copy_bytes != 0) sizes = "; mapping its files would spare their copies";
+        if (arrangement().copy_bytes != 0) need += ", with the copies of its files";
         have = concat("the host has only ", have, " free");
     }
     fail(SI_OUT_OF_MEMORY, "too little memory: the model ",

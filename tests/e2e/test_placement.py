@@ -133,17 +133,36 @@ def test_a_plan_needs_only_the_header_and_follows_the_budget(plan, hollow_model,
     assert 0 < counts[0] < counts[1] <= 40
 
 
+def plan_and_peak(model, **options):
+    options |= {"backend": "cpu", "context_length": 2048, "threads": 2}
+    command = [sys.executable, TOOLS / "measure_plan.py", model, json.dumps(options)]
+    env = os.environ | {"PYTHONPATH": str(ROOT / "bindings" / "python")}
+    report = subprocess.check_output([*command, "--tokens", "1"], env=env, text=True)
+    return map(int, re.findall(r"\d+", report))
+
+
 @pytest.mark.parametrize("file_access", ["map", "copy"])
 @pytest.mark.parametrize("quantize", ["none", "q8_0"])
 def test_a_plan_is_a_little_over_the_resident_memory(real_model, quantize, file_access):
-    options = {"backend": "cpu", "context_length": 2048, "threads": 2}
-    options |= {"quantize": quantize, "file_access": file_access}
-    command = [sys.executable, TOOLS / "measure_plan.py", real_model, json.dumps(options)]
-    env = os.environ | {"PYTHONPATH": str(ROOT / "bindings" / "python")}
-    report = subprocess.check_output([*command, "--tokens", "1"], env=env, text=True)
-    planned, peak = map(int, re.findall(r"\d+", report))
+    planned, peak = plan_and_peak(real_model, quantize=quantize, file_access=file_access)
     # A kernel that maps files in smaller runs of pages has a lower peak.
     assert peak <= planned <= 1.1 * peak
+
+
+def test_a_plan_covers_the_shares_that_ranks_cut_from_a_weight(hollow_model):
+    model = hollow_model("qwen3-30b-a3b", "layers=1", "vocab=2048", "expert_ff=1024")
+    # The peak depends on whether the ranks' copies overlap in time.
+    planned, peak = plan_and_peak(model, devices=[0, 0], split="tensor")
+    assert peak <= planned
+
+
+def test_a_plan_covers_converting_a_drafter(plan, golden_model, gpu):
+    drafter = ("--draft", golden_model("type-F16"), "--file-access", "copy")
+    sizes = [
+        plan(golden_model("type-Q8_0"), *gpu, *drafter, *flags)["host_bytes"]
+        for flags in [(), ("--quantize", "q8_0")]
+    ]
+    assert sizes[0] < sizes[1]
 
 
 def test_a_plan_counts_copies_of_the_files(plan, info, golden_model, gpu, tmp_path):

@@ -1,8 +1,10 @@
+#include <algorithm>
 #include <atomic>
 #include <latch>
 
 #include "platform/dynamic_library.h"
 #include "platform/file.h"
+#include "platform/pages.h"
 #include "platform/parallel.h"
 #include "platform/scratch.h"
 
@@ -75,4 +77,26 @@ TEST_CASE("parallel_for runs on several threads at once, and rethrows") {
         if (index > 0) fail(SI_NUMERIC, "from a helper");
     };
     check_error([&] { parallel_for(3, 3, body); }, SI_NUMERIC, {"from a helper"});
+}
+
+TEST_CASE("a release takes the huge pages around a part, and nothing beyond its mapping") {
+    constexpr size_t kHuge = 2 << 20, kEdge = 1 << 16;
+    // Private pages come back as zeros, which shows the released ones.
+    const auto pages = reserve_huge_pages(5 * kHuge);
+    void* aligned = pages.get();
+    size_t room = 5 * kHuge;
+    const std::span all(static_cast<uint8_t*>(std::align(kHuge, 4 * kHuge, aligned, room)),
+                        4 * kHuge);
+    const auto mapping = all.subspan(kEdge, all.size() - 2 * kEdge);
+    const auto released = [&](size_t at, size_t size) {
+        std::ranges::fill(all, 1);
+        release_mapped_pages(mapping, all.subspan(at, size));
+        return std::pair<size_t, size_t>(std::ranges::find(all, 0) - all.begin(),
+                                         std::ranges::count(all, 0));
+    };
+    CHECK(released(2 * kHuge - 1, 2) == std::pair{kHuge, 2 * kHuge});
+    CHECK(released(kEdge, 1) == std::pair{kEdge, kHuge - kEdge});
+    CHECK(released(3 * kHuge + 5, 1) == std::pair{3 * kHuge, kHuge - kEdge});
+    CHECK(released(0, 1).second == 0);
+    CHECK(released(all.size() - kEdge, 1).second == 0);
 }

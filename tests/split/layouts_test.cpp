@@ -1,5 +1,7 @@
 // Split models under the scheduler. The CPU's table stands for a GPU, so that a layout which moves
 // whole ops gives the very bits of the model in one piece.
+#include <filesystem>
+
 #include "formats/blocks.h"
 #include "runtime/context.h"
 #include "speculation/fixtures.h"
@@ -159,15 +161,22 @@ TEST_CASE("a rank that fails in the middle of a pass frees the ranks that wait f
                       doctest::Contains("cannot be used since rank"));
 }
 
-TEST_CASE("the CPU's weights that lie in a copied file need no free memory") {
+TEST_CASE("a load counts its copy of the file once, and narrows its passes to make room for it") {
     TestDevice cpu;
-    const Pairing pairing{"llama", "none"};
     Settings settings = tiny_settings();
-    const uint64_t bytes = cpu.load(pairing, 0, settings)->placement().device_bytes(1);
-    cpu.device.free_bytes = bytes - 1;
-    CHECK(cpu.load(pairing, 0, settings)->placement().device_bytes(1) < bytes);
     settings.file_access = FileAccess::kCopy;
-    CHECK(cpu.load(pairing, 0, settings)->placement().device_bytes(1) == bytes);
+    const auto needed = [&] {
+        const auto engine = cpu.load({"llama", "none"}, 0, settings);
+        const Placement& placement = engine->placement();
+        return placement.device_bytes(1) + placement.arrangement().host_bytes(1);
+    };
+    const uint64_t bytes = needed();
+    cpu.device.free_bytes = bytes - std::filesystem::file_size(TINY_MODELS "llama.gguf");
+    CHECK(needed() == bytes);
+    --cpu.device.free_bytes;
+    CHECK(needed() < bytes);
+    cpu.device.free_bytes = 1 << 20;
+    CHECK_THROWS_WITH(needed(), doctest::Contains("too little memory"));
 }
 
 TEST_CASE("what the device cannot hold must fit on the host") {

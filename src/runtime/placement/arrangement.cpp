@@ -272,36 +272,22 @@ Arrangement Arranger::arrange_devices(const Layout& layout) const {
     arrangement.overhead_bytes = kLibraryBytes + kBytesPerToken * model_.vocabulary_size;
     for (const Device& device : devices_) add_layers(arrangement, device);
     add_drafter(arrangement);
+    count_copies(arrangement);
     return arrangement;
 }
 
 void Arranger::add_host_parts(Arrangement& arrangement) const {
-    if (arrangement.layout.offloads()) {
-        const Device cpu = cpu_device();
-        const auto [begin, end] = arrangement.layout.layers_of(devices_.size());
-        if (begin != end) add_layers(arrangement, cpu);
-        add_hosted(arrangement, cpu);
-    }
-    if (file_access_ == FileAccess::kCopy) add_copies(arrangement);
+    if (!arrangement.layout.offloads()) return;
+    const Device cpu = cpu_device();
+    const auto [begin, end] = arrangement.layout.layers_of(devices_.size());
+    if (begin != end) add_layers(arrangement, cpu);
+    add_hosted(arrangement, cpu);
+    count_copies(arrangement);
 }
 
-void Arranger::add_copies(Arrangement& arrangement) const {
-    uint64_t counted = 0;
-    for (const PlannedModel& part : arrangement.parts)
-        counted += bytes_left_in_files(part, model_.weights);
-    if (const ModelDescription* drafter = model_of(drafter_))
-        counted += bytes_left_in_files(arrangement.drafter, drafter->weights);
-    // Ranks each count a weight that they all read.
-    arrangement.copy_bytes = file_bytes() - std::min(counted, file_bytes());
-}
-
-uint64_t Arranger::file_bytes() const {
-    const ModelDescription* drafter = model_of(drafter_);
-    return model_.files.bytes + (drafter != nullptr ? drafter->files.bytes : 0);
-}
-
-uint64_t Arranger::bytes_already_copied() const {
-    return model_.files.access == FileAccess::kCopy ? file_bytes() : 0;
+void Arranger::count_copies(Arrangement& arrangement) const {
+    if (file_access_ == FileAccess::kCopy)
+        arrangement.copy_bytes = copy_bytes(arrangement, model_, draft_model());
 }
 
 }  // namespace sparkinfer

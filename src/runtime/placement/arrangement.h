@@ -84,6 +84,7 @@ public:
     Arranger& operator=(const Arranger&) = delete;
 
     [[nodiscard]] const ModelDescription& model() const { return model_; }
+    [[nodiscard]] const ModelDescription* draft_model() const { return model_of(drafter_); }
     [[nodiscard]] const std::vector<Device>& devices() const { return devices_; }
     [[nodiscard]] bool has_ranks() const { return !ranks_.empty(); }
     // Empty unless moe_prepared_a8w4 is on and declines.
@@ -91,18 +92,14 @@ public:
 
     // Only the devices' parts.
     [[nodiscard]] Arrangement arrange_devices(const Layout& layout) const;
-    // And any copies of the files.
     void add_host_parts(Arrangement& arrangement) const;
-    // Of the model's and the drafter's files, if they are in memory by now.
-    [[nodiscard]] uint64_t bytes_already_copied() const;
 
 private:
     [[nodiscard]] PlannedModel open_part(const Device& device, const Layout& layout) const;
     void add_layers(Arrangement& arrangement, const Device& device) const;
     void add_hosted(Arrangement& arrangement, const Device& cpu) const;
     void add_drafter(Arrangement& arrangement) const;
-    void add_copies(Arrangement& arrangement) const;
-    [[nodiscard]] uint64_t file_bytes() const;
+    void count_copies(Arrangement& arrangement) const;
     void run_passes_over(PlannedModel& part, PassEffects& effects) const;
 
     const ModelDescription& model_;

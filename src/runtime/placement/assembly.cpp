@@ -60,23 +60,26 @@ void require_agreement(const Placement& placement, split::Mpi& mpi) {
 }
 
 split::ReadWeight weight_reader(const Placement& placement) {
-    return
-        [&placement](uint32_t model, uint32_t weight, const split::Local& known, const auto& use) {
-            const WeightTable& table =
-                (model == split::kTarget ? placement.model() : *placement.draft_model()).weights;
-            const auto index = static_cast<int32_t>(weight);
-            const uint32_t threads = placement.desc().threads;
-            const WeightData data = known.weight == nullptr
-                                        ? table.load(index, threads_or_cores(threads),
-                                                     page_releaser(placement.model().files))
-                                        : WeightData{};
-            const split::Local local =
-                known.weight == nullptr
-                    ? split::Local{.weight = data.bytes.data(), .lasting = data.lasting()}
-                    : known;
-            use(local);
-            return fingerprint_weight(table[index], {local.weight, weight_bytes(table[index])});
-        };
+    const ReleasePages release = page_releaser(placement.model(), placement.draft_model());
+    return [&placement, release](uint32_t model, uint32_t weight, const split::Local& known,
+                                 const auto& use) {
+        const WeightTable& table =
+            (model == split::kTarget ? placement.model() : *placement.draft_model()).weights;
+        const auto index = static_cast<int32_t>(weight);
+        const uint32_t threads = placement.desc().threads;
+        const WeightData data = known.weight == nullptr
+                                    ? table.load(index, threads_or_cores(threads), release)
+                                    : WeightData{};
+        const split::Local local =
+            known.weight == nullptr
+                ? split::Local{.weight = data.bytes.data(), .lasting = data.lasting()}
+                : known;
+        use(local);
+        const auto print =
+            fingerprint_weight(table[index], {local.weight, weight_bytes(table[index])});
+        if (data.lasting()) release(data.bytes);
+        return print;
+    };
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "platform/error.h"
+#include "runtime/placement/weight_staging.h"
 
 namespace sparkinfer {
 namespace {
@@ -22,6 +23,23 @@ uint32_t least(uint32_t low, uint32_t high, const Test& passes) {
     return low;
 }
 
+struct HostRoom {
+    uint64_t free_bytes = 0;  // before the files are copied, so that a plan and a load agree
+    uint64_t copied_bytes = 0;
+};
+
+HostRoom host_room(const Arranger& arranger, const Settings& settings) {
+    HostRoom room;
+    for (const Device& device : arranger.devices()) room.free_bytes += device.free_bytes;
+    if (arranger.devices()[0].backend != BackendKind::kCpu)
+        room.free_bytes = cpu_device().free_bytes;
+    // MPI's ranks share neither one host nor one copy.
+    if (settings.file_access == FileAccess::kMap || settings.split == SplitKind::kMpi) return room;
+    room.copied_bytes = file_bytes(arranger.model(), arranger.draft_model());
+    if (arranger.model().files.access == FileAccess::kCopy) room.free_bytes += room.copied_bytes;
+    return room;
+}
+
 class Search {
 public:
     Search(const Arranger& arranger, const Settings& settings, uint32_t capacity)
@@ -30,10 +48,7 @@ public:
           devices_(arranger.devices()),
           layers_(static_cast<uint32_t>(arranger.model().layers.size())),
           preferred_(std::min(devices_[0].table->traits.max_rows, capacity)),
-          // MPI's ranks do not share one host's memory, or one copy.
-          checks_copies_(settings.file_access == FileAccess::kCopy &&
-                         settings.split != SplitKind::kMpi),
-          already_copied_(checks_copies_ ? arranger.bytes_already_copied() : 0),
+          host_(host_room(arranger, settings)),
           base_{.capacity = capacity, .hosted = std::vector<bool>(layers_)} {
         const auto count = static_cast<uint32_t>(arranger.has_ranks() ? 1 : devices_.size());
         if (count > layers_) {
@@ -62,7 +77,14 @@ public:
 private:
     [[nodiscard]] uint64_t limit(size_t device, const Layout& layout) const {
         uint64_t bytes = devices_[device].free_bytes;
-        if (devices_[device].backend == BackendKind::kCpu) bytes += already_copied_;
+        if (host_.copied_bytes != 0 && devices_[device].shares_host_memory()) {
+            // The CPU reads some weights from the copies, and a GPU none.
+            const uint64_t beside =
+                host_.free_bytes - std::min(host_.free_bytes, host_.copied_bytes);
+            bytes = devices_[device].backend == BackendKind::kCpu
+                        ? host_.free_bytes / devices_.size()
+                        : std::min(bytes, beside);
+        }
         if (layout.offloads()) bytes -= std::min(kSpareBytes, bytes / 16);
         bytes += devices_[device].taken_bytes;  // the plan counts them too
         return settings_.memory_budget != 0 ? std::min(settings_.memory_budget, bytes) : bytes;
@@ -97,15 +119,14 @@ private:
             return Shortage{arrangement.bytes_on(device, settings_.chats), available, device,
                             settings_.memory_budget != 0 && available == settings_.memory_budget};
         }
-        if (!arrangement.layout.offloads() && !checks_copies_) return std::nullopt;
+        if (!arrangement.layout.offloads() && host_.copied_bytes == 0) return std::nullopt;
         uint64_t needed = arrangement.host_bytes(settings_.chats);
         for (size_t i = 0; i < devices_.size(); ++i) {
             if (devices_[i].shares_host_memory())
                 needed += arrangement.bytes_on(i, settings_.chats);
         }
-        const uint64_t available = cpu_device().free_bytes + already_copied_;
-        if (needed <= available) return std::nullopt;
-        return Shortage{needed, available, std::nullopt, false};
+        if (needed <= host_.free_bytes) return std::nullopt;
+        return Shortage{needed, host_.free_bytes, std::nullopt, false};
     }
 
     // Moves layers from the fullest device to the emptiest for as long as that helps.
@@ -128,7 +149,7 @@ private:
         for (base_.widest = preferred_;; base_.widest /= 2) {
             Arrangement arrangement = balanced(base_);
             base_.layer_counts = arrangement.layout.layer_counts;
-            if (fits(arrangement) || base_.widest <= SI_NARROW_ROWS) return arrangement;
+            if (!shortage_of(arrangement) || base_.widest <= SI_NARROW_ROWS) return arrangement;
         }
     }
 
@@ -198,9 +219,8 @@ private:
     const Settings& settings_;
     const std::vector<Device>& devices_;
     uint32_t layers_, preferred_;
-    bool checks_copies_;
-    uint64_t already_copied_;  // so no longer free, though the plan counts them
-    Layout base_;              // with nothing on the CPU
+    HostRoom host_;
+    Layout base_;  // with nothing on the CPU
 };
 
 }  // namespace

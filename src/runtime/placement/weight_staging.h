@@ -5,13 +5,19 @@
 
 namespace sparkinfer {
 
-// What a part counts among its weights but leaves in the files.
-uint64_t bytes_left_in_files(const PlannedModel& part, const WeightTable& table);
+// In all of these, `drafter` is null unless there is one with weights.
+
+uint64_t file_bytes(const ModelDescription& model, const ModelDescription* drafter);
+
+// What copies of the files add to an arrangement, whose CPU parts read some weights from them.
+uint64_t copy_bytes(const Arrangement& arrangement, const ModelDescription& model,
+                    const ModelDescription* drafter);
 
 // What loading needs for a while, beyond the weights' final places and any copies of the files.
-uint64_t passing_bytes(const WeightTable& table, BackendKind backend, FileAccess access);
+uint64_t passing_bytes(const Arrangement& arrangement, const ModelDescription& model,
+                       const ModelDescription* drafter, FileAccess access);
 
-// Null for a copy: its pages would be released from the process's count, but not from memory.
-ReleasePages page_releaser(const WeightFiles& files);
+// It leaves copies alone: their pages would leave the process's count, but not memory.
+ReleasePages page_releaser(const ModelDescription& model, const ModelDescription* drafter);
 
 }  // namespace sparkinfer
