@@ -69,11 +69,13 @@ void limit_cores(GroupLimits& limits, std::optional<uint64_t> quota,
     tighten(limits.cores, static_cast<uint32_t>(std::max<uint64_t>(*quota / *period, 1)));
 }
 
-// Cached files count as available: the kernel drops them under pressure.
+// Cached files count as available, since the kernel drops them under pressure. Shared memory is
+// listed among them, but stays.
 void limit_memory(GroupLimits& limits, std::optional<uint64_t> limit, const path& statistics,
-                  std::string_view anonymous_key) {
+                  std::initializer_list<std::string_view> used_keys) {
     if (!limit) return;
-    const uint64_t used = read_number(statistics, anonymous_key).value_or(0);
+    uint64_t used = 0;
+    for (const std::string_view key : used_keys) used += read_number(statistics, key).value_or(0);
     tighten(limits.memory_bytes, *limit);
     tighten(limits.available_bytes, *limit - std::min(*limit, used));
 }
@@ -104,7 +106,8 @@ GroupLimits group_limits(const path& root) {
         const std::string quota_and_period = read_field(folder / "cpu.max");
         limit_cores(limits, leading_number(quota_and_period),
                     leading_number(quota_and_period.substr(quota_and_period.find(' ') + 1)));
-        limit_memory(limits, read_number(folder / "memory.max"), folder / "memory.stat", "anon ");
+        limit_memory(limits, read_number(folder / "memory.max"), folder / "memory.stat",
+                     {"anon ", "shmem "});
     }
     for (const path& folder : group_folders(root, "cpu")) {
         limit_cores(limits, read_number(folder / "cpu.cfs_quota_us"),
@@ -112,7 +115,7 @@ GroupLimits group_limits(const path& root) {
     }
     for (const path& folder : group_folders(root, "memory")) {
         limit_memory(limits, read_number(folder / "memory.limit_in_bytes"), folder / "memory.stat",
-                     "total_rss ");
+                     {"total_rss ", "total_shmem "});
     }
     return limits;
 }

@@ -20,17 +20,17 @@ struct FakeRoot : testing::Scratch {
 }  // namespace
 
 TEST_CASE("version 2 control groups give their tightest limits") {
-    const FakeRoot root{
-        {"proc/self/cgroup", "0::/outer/inner\n"},
-        {"sys/fs/cgroup/outer/cpu.max", "350000 100000\n"},
-        {"sys/fs/cgroup/outer/memory.max", "max\n"},
-        {"sys/fs/cgroup/outer/inner/cpu.max", "max 100000\n"},
-        {"sys/fs/cgroup/outer/inner/memory.max", "5000\n"},
-        {"sys/fs/cgroup/outer/inner/memory.stat", "anon_thp 7\nanon 1200\nfile 3000\n"}};
+    const FakeRoot root{{"proc/self/cgroup", "0::/outer/inner\n"},
+                        {"sys/fs/cgroup/outer/cpu.max", "350000 100000\n"},
+                        {"sys/fs/cgroup/outer/memory.max", "max\n"},
+                        {"sys/fs/cgroup/outer/inner/cpu.max", "max 100000\n"},
+                        {"sys/fs/cgroup/outer/inner/memory.max", "5000\n"},
+                        {"sys/fs/cgroup/outer/inner/memory.stat",
+                         "anon_thp 7\nanon 1200\nfile 3000\nshmem_thp 9\nshmem 500\n"}};
     const GroupLimits limits = group_limits(root.path());
     CHECK(limits.cores == 3);
     CHECK(limits.memory_bytes == 5000);
-    CHECK(limits.available_bytes == 3800);
+    CHECK(limits.available_bytes == 3300);
 }
 
 TEST_CASE("version 1 control groups give their limits, and at least one core") {
@@ -40,7 +40,7 @@ TEST_CASE("version 1 control groups give their limits, and at least one core") {
                         {"sys/fs/cgroup/cpu/job/cpu.cfs_quota_us", "20000\n"},
                         {"sys/fs/cgroup/cpu/job/cpu.cfs_period_us", "100000\n"},
                         {"sys/fs/cgroup/memory/memory.limit_in_bytes", "900\n"},
-                        {"sys/fs/cgroup/memory/memory.stat", "total_rss 1000\n"}};
+                        {"sys/fs/cgroup/memory/memory.stat", "total_rss 600\ntotal_shmem 400\n"}};
     const GroupLimits limits = group_limits(root.path());
     CHECK(limits.cores == 1);
     CHECK(limits.available_bytes == 0);

@@ -77,7 +77,8 @@ uint64_t copy_bytes(const Arrangement& arrangement, const ModelDescription& mode
 uint64_t passing_bytes(const Arrangement& arrangement, const ModelDescription& model,
                        const ModelDescription* drafter, FileAccess access) {
     std::vector<Passing> weights = list_passing(arrangement, model, drafter);
-    std::ranges::stable_sort(weights, {}, &Passing::bytes);
+    std::ranges::stable_sort(weights, std::greater{}, &Passing::bytes);
+    std::ranges::reverse(weights);  // the last to load comes first, also among equals
     const bool on_cpu = arrangement.parts[0].device.backend == BackendKind::kCpu;
     const bool copies = access == FileAccess::kCopy;
     uint64_t most = 0, to_come = 0;
