@@ -7,8 +7,9 @@ namespace sparkinfer::conformance {
 namespace {
 
 // A plain projection shares the op, and must be left alone.
-void add_gated(Plan& plan, si_type type, si_activation activation, float size, int32_t output) {
-    const int32_t x = plan.input("x", 256, fill_between(-size, size));
+void add_gated(Plan& plan, si_type type, si_activation activation, float size, int32_t output,
+               uint32_t columns = 256) {
+    const int32_t x = plan.input("x", columns, fill_between(-size, size));
     const si_product gate = plan.product("gate", type, x, plan.width(output));
     const si_product up = plan.product("up", type, gate.input, plan.width(output));
     const si_product plain = plan.product("plain", SI_TYPE_F32, x, 24);
@@ -17,8 +18,10 @@ void add_gated(Plan& plan, si_type type, si_activation activation, float size, i
         activation);
 }
 
-Recipe shown(si_type type, si_activation activation = kSitu, float size = 8) {
-    return [=](Plan& plan) { add_gated(plan, type, activation, size, plan.output("y", 96)); };
+Recipe shown(si_type type, si_activation activation = kSitu, float size = 8,
+             uint32_t columns = 256) {
+    return
+        [=](Plan& plan) { add_gated(plan, type, activation, size, plan.output("y", 96), columns); };
 }
 
 }  // namespace
@@ -27,6 +30,8 @@ void check_activation(Suite& suite) {
     for (const si_type type : {SI_TYPE_F32, SI_TYPE_BF16, SI_TYPE_Q8_0, SI_TYPE_Q4_K}) {
         suite.check_both_plans(concat("situ/", type_name(type)), shown(type), kF32Sums);
     }
+    // A thread takes several parts of a row, and not all threads take equally many.
+    suite.check_both_plans("situ/Q8_0/long_rows", shown(SI_TYPE_Q8_0, kSitu, 8, 2432), kF32Sums);
     suite.check_both_plans("situ/large", shown(SI_TYPE_F32, kSitu, 60), kF32Sums);
     suite.check_both_plans("situ/small", shown(SI_TYPE_Q8_0, kSitu, 0.1F), kF32Sums);
     suite.check_both_plans("situ/gate_limit_alone", shown(SI_TYPE_Q8_0, {4, 0}), kF32Sums);
