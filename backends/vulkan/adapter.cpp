@@ -107,8 +107,10 @@ void choose_queue(const Instance& instance, Adapter& adapter) {
 
 void check_limits(const Instance& instance, Adapter& adapter) {
     VkPhysicalDeviceVulkan13Properties v13{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_3_PROPERTIES};
-    VkPhysicalDeviceVulkan11Properties v11{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_PROPERTIES,
+    VkPhysicalDeviceVulkan12Properties v12{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_PROPERTIES,
                                            &v13};
+    VkPhysicalDeviceVulkan11Properties v11{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_PROPERTIES,
+                                           &v12};
     VkPhysicalDeviceProperties2 all{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2, &v11};
     instance.vkGetPhysicalDeviceProperties2(adapter.handle, &all);
     const VkPhysicalDeviceLimits& limits = all.properties.limits;
@@ -132,6 +134,7 @@ void check_limits(const Instance& instance, Adapter& adapter) {
     require(threads >= kLeastThreads, "its workgroups have fewer than ", kLeastThreads, " threads");
     adapter.most_threads = threads >= 2 * kLeastThreads ? 2 * kLeastThreads : kLeastThreads;
     adapter.largest_buffer = std::min(v11.maxMemoryAllocationSize, v13.maxBufferSize);
+    adapter.is_lavapipe = v12.driverID == VK_DRIVER_ID_MESA_LLVMPIPE;
 }
 
 // Whether matrix_product and matrix_attend can be cut into matrices of this shape.

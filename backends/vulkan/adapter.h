@@ -38,6 +38,7 @@ struct Adapter {
     uint32_t lanes = 0, most_threads = 0;
     bool pins_lanes = false;  // a pipeline can be given its subgroup size
     bool has_budget = false;  // VK_EXT_memory_budget
+    bool is_lavapipe = false;
     MatrixShape matrices;
     bool reduces_matrices = false;
     uint64_t largest_buffer = 0;

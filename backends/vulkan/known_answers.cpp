@@ -27,7 +27,9 @@ void add_cases(const si_model_desc& desc, const si_op& op, Cases& cases) {
     });
     switch (op.kind) {
         case SI_OP_EMBED: cases[concat("embed/", type_of(op.embed.weight))] = check_rowwise; break;
-        case SI_OP_NORM: cases["norm/both/narrow"] = check_rowwise; break;
+        case SI_OP_NORM:
+            cases["norm/both/narrow"] = cases["norm/4352/floats/narrow"] = check_rowwise;
+            break;
         case SI_OP_MATMUL:
             if (op.matmul.projections[0].up.weight == SI_NONE) break;
             cases["situ/Q8_0/"] = check_activation;
@@ -35,11 +37,14 @@ void add_cases(const si_model_desc& desc, const si_op& op, Cases& cases) {
         case SI_OP_ATTENTION:
             cases[concat("attention/", desc.kv_type == SI_KV_Q8 ? "q8" : "f16",
                          "/size128_group8/wide")] = check_attention;
+            cases["attention/size64/fold"] = check_attention;
             break;
         case SI_OP_LATENT_ATTENTION:
             cases["latent_attention/Q8_0/wide"] = check_latent_attention;
             break;
-        case SI_OP_DELTA_RULE: cases["delta_rule/ratio1/wide"] = check_delta_rule; break;
+        case SI_OP_DELTA_RULE:
+            cases["delta_rule/ratio1/wide"] = cases["delta_rule/fold"] = check_delta_rule;
+            break;
         case SI_OP_CHANNEL_DELTA: cases["channel_delta/floor/wide"] = check_delta_rule; break;
         case SI_OP_MIX: cases["mix/2/narrow"] = check_mix; break;
         case SI_OP_PREPARED_EXPERTS:

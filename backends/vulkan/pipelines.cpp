@@ -2,55 +2,12 @@
 
 #include <algorithm>
 
-#include "gpu/images.h"
+#include "platform/error.h"
 #include "platform/parallel.h"
 #include "vulkan/pipeline_cache.h"
+#include "vulkan/shader_code.h"
 
 namespace sparkinfer::vulkan {
-namespace {
-
-constexpr uint32_t kHeaderWords = 5;
-
-// Marks all floating-point arithmetic as exact, which GLSL can say only of single variables. A
-// driver may then neither fuse nor reorder it, so equal expressions give equal bits in all kernels.
-std::vector<uint32_t> forbid_contraction(std::vector<uint32_t> code) {
-    constexpr uint32_t kNoContraction = 42, kFma = 50;
-    constexpr uint32_t kExtInst = 12, kDecorate = 71, kFAdd = 129, kFSub = 131, kFMul = 133,
-                       kFDiv = 136, kVectorTimesScalar = 142;
-    std::vector<uint32_t> marks;
-    size_t decorations = 0;
-    for (size_t at = kHeaderWords; at < code.size(); at += code[at] >> 16) {
-        const uint32_t op = code[at] & 0xffff;
-        if (op == kDecorate && decorations == 0) decorations = at;
-        if (op == kFAdd || op == kFSub || op == kFMul || op == kFDiv || op == kVectorTimesScalar ||
-            (op == kExtInst && code[at + 4] == kFma)) {
-            marks.insert(marks.end(), {3 << 16 | kDecorate, code[at + 2], kNoContraction});
-        }
-    }
-    code.insert(code.begin() + static_cast<ptrdiff_t>(decorations), marks.begin(), marks.end());
-    return code;
-}
-
-// Mesa's software driver would take many seconds to compile the unrolled kernels.
-void keep_loops(std::vector<uint32_t>& code) {
-    constexpr uint32_t kLoopMerge = 246, kUnroll = 1, kDontUnroll = 2;
-    for (size_t at = kHeaderWords; at < code.size(); at += code[at] >> 16) {
-        if ((code[at] & 0xffff) == kLoopMerge && code[at + 3] == kUnroll)
-            code[at + 3] = kDontUnroll;
-    }
-}
-
-std::vector<uint32_t> code_of(std::string_view shader) {
-    const std::vector<gpu::Image> images = gpu::embedded_images();
-    const auto image = std::ranges::find(images, shader, &gpu::Image::target);
-    if (image == images.end()) fail(SI_INTERNAL, "there is no shader ", shader);
-    const std::vector<char> bytes = image->unpack();
-    std::vector<uint32_t> words(bytes.size() / sizeof(uint32_t));
-    std::memcpy(words.data(), bytes.data(), words.size() * sizeof(uint32_t));
-    return forbid_contraction(std::move(words));
-}
-
-}  // namespace
 
 Pipelines::Pipelines(Device& device) : device_(device) {
     const VkPushConstantRange range{VK_SHADER_STAGE_COMPUTE_BIT, 0, kArgumentBytes};
@@ -87,8 +44,7 @@ VkPipeline Pipelines::find(const Kernel& kernel) {
 
 Owned<VkPipeline> Pipelines::compile_one(const Kernel& kernel, VkPipelineCache cache) {
     const std::string action = concat("compile the kernel ", kernel.shader);
-    std::vector<uint32_t> code = code_of(kernel.shader);
-    if (device_.adapter().properties.vendorID == VK_VENDOR_ID_MESA) keep_loops(code);
+    const std::vector<uint32_t> code = shader_code(kernel.shader, device_.adapter().is_lavapipe);
     const VkShaderModuleCreateInfo source{.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
                                           .codeSize = code.size() * sizeof(uint32_t),
                                           .pCode = code.data()};

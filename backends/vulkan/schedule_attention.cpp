@@ -84,7 +84,8 @@ void Schedule::add_wide_attend(const AttendArgs& args, const Heads& heads) {
 void Schedule::add_merge(const AttentionMergeArgs& args, const char* reason) {
     const Kernel kernel{"attention_merge",
                         is_wide_ ? kFewThreads : kMergeWays * kOctet,
-                        {is_wide_ ? 1 : kMergeWays}};
+                        {is_wide_ ? 1 : kMergeWays, args.target.kind, args.sigmoid_gates.width != 0,
+                         args.softplus_gates.width != 0}};
     add({kernel, is_wide_ ? by_columns(args.target.width) : Grid{args.target.width / kBlock, rows_},
          args},
         reason);

@@ -19,8 +19,12 @@ void Schedule::add_embed(int32_t table, Address tokens, const Vectors& target) {
 }
 
 Dispatch Schedule::norm(const NormArgs& args) const {
-    const uint32_t threads = is_wide_ ? kManyThreads : tuning_.most_threads;
-    return {{"norm", threads, {divide_up(args.source.width, 4 * threads)}}, {1, rows_}, args};
+    const uint32_t quads = divide_up(args.source.width, 4 * kManyThreads);
+    // A few rows would leave most of the device idle, so workgroups share each of them.
+    const uint32_t groups = is_wide_ ? 1 : quads;
+    return {{"norm", kManyThreads, {quads, quads / groups, args.target.kind, args.packed.kind}},
+            {groups, rows_},
+            args};
 }
 
 void Schedule::add_norm(const si_norm& op) {

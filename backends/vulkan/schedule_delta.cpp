@@ -27,7 +27,7 @@ void Schedule::add_recurrence(const RecurrentShape& shape, DeltaPrepareArgs inpu
     };
     if (!is_wide_ && shape.size <= kMostStepSize && std::has_single_bit(shape.size)) {
         const uint32_t threads = std::min(tuning_.most_threads, shape.size * kOctet);
-        add({{"delta_step", threads, {shape.size, shape.by_channel}},
+        add({{"delta_step", threads, {shape.size, shape.by_channel, outputs.target.kind}},
              {state.value_heads, rows_},
              DeltaStepArgs{inputs, outputs}},
             "up to 16 rows, with a head's state in one workgroup")

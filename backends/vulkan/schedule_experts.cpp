@@ -50,10 +50,11 @@ void Schedule::add_route(const si_route& op, Address routes, uint32_t slots) {
     require(logits.width <= kMostExperts, "it has more than 1,024 experts");
     require(slots <= std::min(kMostSlots, logits.width),
             "it picks more than 16 experts, or more than there are");
-    add({{"route", kManyThreads},
-         {1, rows_},
-         RouteArgs{logits.at, vector(op.bias), routes, logits.width, slots,
-                   op.scoring == SI_SCORING_SIGMOID, op.normalise, op.scale}});
+    const Kernel kernel{"route",
+                        kManyThreads,
+                        {logits.width, slots, op.scoring == SI_SCORING_SIGMOID, op.normalise != 0,
+                         op.bias != SI_NONE}};
+    add({kernel, {1, rows_}, RouteArgs{logits.at, vector(op.bias), routes, op.scale}});
 }
 
 void Schedule::add_tile_map(const si_route& op) {

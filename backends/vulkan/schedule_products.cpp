@@ -15,9 +15,11 @@ constexpr uint32_t kNarrowBatch = 4;
 constexpr uint32_t kSmallMatrixRows = 256, kSmallPairRows = 4096;
 
 // The other types' decoding is too long to stand once for each block of a tile.
-bool decodes_by_masks(si_type type) {
-    return type <= SI_TYPE_Q6_K || type == SI_TYPE_MXFP4 || type == SI_TYPE_NVFP4 ||
-           type == SI_TYPE_MQ4V2;
+bool can_take_whole_tiles(const si_weight& weight) {
+    const si_type type = weight.type;
+    const bool decodes_by_masks = type <= SI_TYPE_Q6_K || type == SI_TYPE_MXFP4 ||
+                                  type == SI_TYPE_NVFP4 || type == SI_TYPE_MQ4V2;
+    return decodes_by_masks && TileShape(weight).words <= kMostHeldWords;
 }
 
 }  // namespace
@@ -73,19 +75,20 @@ void Schedule::add_narrow_product(const Multiplication& job) {
     const Grid grid{divide_up(rows_, batch), divide_up(weight.rows, threads / sides / slices),
                     sums ? 1 : job.slots};
 
-    bool unrolls = tuning_.integer_dots && batch == 1;
+    bool takes_whole_tiles = tuning_.integer_dots && batch == 1;
     uint64_t bytes = 0;
     for (const Factor* each : {&job.first, &job.second}) {
         if (each->weight == SI_NONE) continue;
         const si_weight& matrix = desc_.weights[each->weight];
-        unrolls = unrolls && each->source.kind == kQ8 && decodes_by_masks(matrix.type);
+        takes_whole_tiles =
+            takes_whole_tiles && each->source.kind == kQ8 && can_take_whole_tiles(matrix);
         bytes += TileShape(matrix).slab_bytes() * (sums && each == &job.second ? 1 : job.slots);
     }
     const Kernel kernel{
         "narrow_product",
         threads,
         {job.form, batch, format(job.first), job.first.source.kind, format(job.second),
-         job.second.source.kind, tuning_.integer_dots, unrolls}};
+         job.second.source.kind, tuning_.integer_dots, takes_whole_tiles, job.target.kind}};
     const NarrowProductArgs args{bind(job.first),
                                  bind(job.second),
                                  job.target,

@@ -18,11 +18,12 @@ const uint kNarrowRows = 16;
 const uint kMostExperts = 1024;
 const uint kMostSlots = 16;
 const uint kMostHeadSize = 256;
-const uint kSplitKeys = 32;     // that attention deals to a split at a time
-const uint kQueryPadding = 64;  // a cache head's queries are padded to a multiple of this
-const uint kConvHistory = 3;    // earlier inputs that the delta rule's convolution reads
-const uint kScanRows = 32;      // of a state matrix, in one workgroup
-const uint kTokenGroup = 256;   // logits that share a maximum
+const uint kMostHeldWords = 56;  // of a row's part of a tile, in a lane's registers
+const uint kSplitKeys = 32;      // that attention deals to a split at a time
+const uint kQueryPadding = 64;   // a cache head's queries are padded to a multiple of this
+const uint kConvHistory = 3;     // earlier inputs that the delta rule's convolution reads
+const uint kScanRows = 32;       // of a state matrix, in one workgroup
+const uint kTokenGroup = 256;    // logits that share a maximum
 const uint kMostTokenGroups = 4095;
 const uint kPlainTile = 64;  // rows and outputs of a wide product without matrix instructions
 
@@ -138,7 +139,6 @@ struct CombineArgs {
 
 struct RouteArgs {
     Address logits, bias, routes;
-    uint experts, slots, by_sigmoid, normalises;
     float scale;
 };
 

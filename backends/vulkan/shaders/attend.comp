@@ -18,17 +18,33 @@ layout(constant_id = 5) const uint kQueries = 8;
 ARGUMENTS(AttendArgs);
 
 const uint kKeyQuads = kKeySize / 4, kKeyBlocks = kKeySize / kBlock;
+const uint kValueBlocks = kValueSize / kBlock;
 const uint kColumns = kValueSize / 4, kGroups = kThreads / kColumns, kOwnQueries = (kQueries + kGroups - 1) / kGroups;
-const uint kBatch = 8;  // of values, whose loads are in flight together
+const uint kBatch = 8;  // of values, whose reads are in flight together
 
+// Values are requested with their keys, where shared memory has the room.
+const bool kStagesValues = kKeySize <= kMostHeadSize;
+
+shared uvec2 values[kStagesValues ? kSplitKeys : 1][kColumns];
 shared vec4 queries[kQueries][kKeyQuads];
 shared float weights[kSplitKeys][kQueries], fades[kQueries];
+
+uvec2 read_values(Address vector, uint column) {
+    return read_cached(kIsQ8, vector + args.cache.values_offset, kValueSize, column);
+}
 
 void score_key(Address vector) {
     const uint lane = thread_index() % kOctet;
     vec4 key[kKeyBlocks];
     [[unroll]] for (uint i = 0; i < kKeyBlocks; ++i) key[i] = load_cached(kIsQ8, vector, kKeySize, i * kBlock + 4 * lane);
+    uvec2 value[kValueBlocks];
+    [[unroll]] for (uint i = 0; kStagesValues && i < kValueBlocks; ++i) {
+        value[i] = read_values(vector, i * kBlock + 4 * lane);
+    }
     barrier();
+    [[unroll]] for (uint i = 0; kStagesValues && i < kValueBlocks; ++i) {
+        values[thread_index() / kOctet][i * kOctet + lane] = value[i];
+    }
     [[dont_unroll]] for (uint query = 0; query < kQueries; ++query) {
         vec4 sums = vec4(0);
         [[unroll]] for (uint i = 0; i < kKeyBlocks; ++i) sums = fma(key[i], queries[query][i * kOctet + lane], sums);
@@ -88,9 +104,13 @@ void main() {
         [[unroll]] for (uint i = 0; i < kOwnQueries; ++i) sums[i] *= fades[min(group * kOwnQueries + i, kQueries - 1)];
         [[dont_unroll]] for (uint batch = 0; batch < min(kSplitKeys, end - first_key); batch += kBatch) {
             [[unroll]] for (uint j = 0; j < kBatch; ++j) {
-                const vec4 four = load_cached(kIsQ8, entry_in(cache, chunk, batch + j) + cache.values_offset, kValueSize, 4 * column);
+                const uint key = batch + j;
+                const uvec2 words = kStagesValues
+                                        ? values[key][column]
+                                        : read_values(entry_in(cache, chunk, key), 4 * column);
+                const vec4 four = from_cached(kIsQ8, words, 4 * column);
                 [[unroll]] for (uint i = 0; i < kOwnQueries; ++i) {
-                    sums[i] = fma(vec4(weights[batch + j][min(group * kOwnQueries + i, kQueries - 1)]), four, sums[i]);
+                    sums[i] = fma(vec4(weights[key][min(group * kOwnQueries + i, kQueries - 1)]), four, sums[i]);
                 }
             }
         }

@@ -38,8 +38,17 @@ uint query_index(Cache cache, uint row, uint head) {
     return head / cache.group * cache.head_queries + row * cache.group + head % cache.group;
 }
 
+// Four halves, or four codes and the word that has their scale.
+uvec2 read_cached(bool is_q8, Address vector, uint size, uint column) {
+    if (!is_q8) return WordPairs(vector).at[column / 4];
+    return uvec2(Words(vector).at[column / 4], Words(vector + size).at[column / (2 * kBlock)]);
+}
+
+vec4 from_cached(bool is_q8, uvec2 words, uint column) {
+    if (!is_q8) return from_halves(words);
+    return unpackHalf2x16(words.y >> column / kBlock % 2 * 16).x * from_codes(words.x);
+}
+
 vec4 load_cached(bool is_q8, Address vector, uint size, uint column) {
-    if (!is_q8) return from_halves(WordPairs(vector).at[column / 4]);
-    const uint scales = Words(vector + size).at[column / (2 * kBlock)];
-    return unpackHalf2x16(scales >> column / kBlock % 2 * 16).x * from_codes(Words(vector).at[column / 4]);
+    return from_cached(is_q8, read_cached(is_q8, vector, size, column), column);
 }

@@ -17,6 +17,8 @@ layout(local_size_x_id = 1) in;
 #define ARGUMENTS(Type) layout(push_constant, scalar) uniform Arguments { Type args; }
 #define ARRAY(Name, Type, alignment) \
     layout(buffer_reference, scalar, buffer_reference_align = alignment) buffer Name { Type at[]; }
+#define READ_ONLY_ARRAY(Name, Type, alignment) \
+    layout(buffer_reference, scalar, buffer_reference_align = alignment) readonly restrict buffer Name { Type at[]; }
 
 ARRAY(Words, uint, 4);
 ARRAY(Ints, int, 4);

@@ -7,6 +7,7 @@
 #include "common.glsl"
 #include "delta_inputs.glsl"
 
+layout(constant_id = 4) const uint kTargetKind = kFloats;
 ARGUMENTS(DeltaStepArgs);
 
 const uint kOctets = kThreads / kOctet, kOwnRows = kSize / kOctets;
@@ -53,7 +54,6 @@ void main() {
         const uint row = run.first + index;
         const bool finishes = thread >= kThreads - kHeadQuads;
         const vec4 factors = finishes ? output_factors(args.outputs, row, place) : vec4(0);
-        barrier();
         prepare(run, index);
         barrier();
         Step step;
@@ -69,13 +69,16 @@ void main() {
             const uint own = j * kOctets + octet;
             const float result = advance(memory[j], step, vectors[2][own / 4][own % 4]);
             if (lane == 0) results[own] = result;
+            if (index + 1 < run.count) continue;
+            [[unroll]] for (uint i = 0; i < kQuads; ++i) {
+                staged.at[first_quad + j * kOctets * kHeadQuads + i * kOctet] = memory[j][i];
+            }
         }
         barrier();
         const vec4 four = vec4(results[column], results[column + 1], results[column + 2], results[column + 3]);
         const float inverse = inverse_rms(head_squares(four, kSize), kSize, args.inputs.epsilon);
-        if (finishes) store(args.outputs.target, vector_at(args.outputs.target, row, 0), place, (four * inverse) * factors);
-    }
-    [[unroll]] for (uint j = 0; j < kOwnRows; ++j) {
-        [[unroll]] for (uint i = 0; i < kQuads; ++i) staged.at[first_quad + j * kOctets * kHeadQuads + i * kOctet] = memory[j][i];
+        const Vectors target = of_kind(args.outputs.target, kTargetKind);
+        store_if(finishes, target, vector_at(target, row, 0), place, (four * inverse) * factors);
+        barrier();
     }
 }

@@ -14,6 +14,8 @@ const uint kF32 = 0, kF16 = 1, kQ4_0 = 2, kQ4_1 = 3, kQ5_0 = 6, kQ5_1 = 7, kQ8_0
 #define TILE_WORDS(format) ((format) >> 16)
 
 ARRAY(Slabs, Slab, 16);
+READ_ONLY_ARRAY(TileWords, uint, 4);
+READ_ONLY_ARRAY(TileQuads, uvec4, 16);
 
 Slab find_slab(Matrix matrix, uint index, uint row) {
     if (matrix.has_table != 0) return Slabs(matrix.slabs).at[index + (row >> matrix.band_bits)];
@@ -24,21 +26,34 @@ Slab find_slab(Matrix matrix, uint index, uint row) {
 struct Tile {
     Address at;
     uint row, words;
+    bool is_held;  // in held_words, and not read from memory
 };
+
+uvec4 held_words[kMostHeldWords / 4];  // of one tile at a time
 
 Tile find_tile(uint format, Matrix matrix, Address slab, uint row, uint tile) {
     const uint index = row / kOctet * matrix.strip_tiles + tile;
-    return Tile(slab + uint64_t(index) * (TILE_WORDS(format) * 4 * kOctet), row % kOctet, TILE_WORDS(format));
+    return Tile(slab + uint64_t(index) * (TILE_WORDS(format) * 4 * kOctet), row % kOctet, TILE_WORDS(format), false);
 }
 
 uvec4 quad(Tile tile, uint index) {
-    return WordQuads(tile.at).at[index * kOctet + tile.row];
+    if (tile.is_held) return held_words[index];
+    return TileQuads(tile.at).at[index * kOctet + tile.row];
 }
 
 uint word(Tile tile, uint index) {
+    if (tile.is_held) return held_words[index / 4][index % 4];
     const uint place = index < tile.words / 4 * 4 ? (index / 4 * kOctet + tile.row) * 4 + index % 4
                                                   : index * kOctet + tile.row;
-    return Words(tile.at).at[place];
+    return TileWords(tile.at).at[place];
+}
+
+// Requests all of its words. They stay in registers if its blocks are decoded in an unrolled loop.
+void hold(inout Tile tile) {
+    const uint quads = tile.words / 4;
+    [[unroll]] for (uint i = 0; i < quads; ++i) held_words[i] = quad(tile, i);
+    [[unroll]] for (uint i = 4 * quads; i < tile.words; ++i) held_words[quads][i % 4] = word(tile, i);
+    tile.is_held = true;
 }
 
 // An index that is not a constant would send the quad to memory.

@@ -26,7 +26,8 @@ float log_one_plus(float x) {
 }
 
 float sigmoid(float x) {
-    return x < -80 ? 0 : 1 / (1 + exp(-x));
+    const float value = 1 / (1 + exp(-x));
+    return x < -80 ? 0 : value;
 }
 
 vec4 sigmoid(vec4 x) {

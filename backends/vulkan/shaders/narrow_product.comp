@@ -17,14 +17,25 @@ layout(constant_id = 5) const uint kFirstKind = kQ8;
 layout(constant_id = 6) const uint kSecondFormat = 0;  // or 0 for none
 layout(constant_id = 7) const uint kSecondKind = kQ8;
 layout(constant_id = 8) const bool kIntegerDots = true;
-layout(constant_id = 9) const bool kUnrolled = false;  // a tile's loads are then all issued at once
+layout(constant_id = 9) const bool kWholeTiles = false;  // for one Q8 row: see multiply_whole_tile
+layout(constant_id = 10) const uint kTargetKind = kFloats;
 
 ARGUMENTS(NarrowProductArgs);
 
-const uint kMostTileBlocks = 8;
 const uint kSideThreads = kSecondFormat != 0 ? kThreads / 2 : kThreads;
 
 shared float partial_sums[kRows][kThreads], results[kRows][kSideThreads];
+
+// A block of a Q8 vector.
+struct Inputs {
+    uvec4 low, high;
+    uvec2 header;
+};
+
+// The inputs of each octet's tile. The spare place puts neighbours in different banks.
+const uint kSharingOctets = kWholeTiles ? kThreads / kOctet : 1;
+shared uvec4 shared_low[kSharingOctets][kOctet + 1], shared_high[kSharingOctets][kOctet + 1];
+shared uvec2 shared_headers[kSharingOctets][kOctet + 1];
 
 int dot_codes(uvec4 left, uvec4 right) {
     int sum = 0;
@@ -38,11 +49,10 @@ int dot_codes(uvec4 left, uvec4 right) {
     return sum;
 }
 
-float add_q8_block(uint format, Block weights, Vectors source, Address vector, uint block, float sum) {
-    const uvec2 header = WordPairs(vector + source.width).at[block];
-    const ivec2 sums = ivec2(bitfieldExtract(int(header.y), 0, 16), int(header.y) >> 16);
-    const ivec2 dots = ivec2(dot_codes(weights.low, WordQuads(vector).at[2 * block]),
-                             dot_codes(weights.high, WordQuads(vector).at[2 * block + 1])) - weights.zero * sums;
+float add_q8_block(uint format, Block weights, Inputs inputs, float sum) {
+    const ivec2 sums = ivec2(bitfieldExtract(int(inputs.header.y), 0, 16), int(inputs.header.y) >> 16);
+    const ivec2 dots = ivec2(dot_codes(weights.low, inputs.low), dot_codes(weights.high, inputs.high)) -
+                       weights.zero * sums;
     float product;
     if (has_two_scales(format)) {
         product = fma(weights.scale.x, float(dots.x), weights.scale.y * float(dots.y));
@@ -53,21 +63,51 @@ float add_q8_block(uint format, Block weights, Vectors source, Address vector, u
         product = weights.scale.x * float(dots.x + dots.y);
         if (has_offset(format)) product = fma(weights.offset.x, float(sums.x + sums.y), product);
     }
-    return fma(uintBitsToFloat(header.x), product, sum);
+    return fma(uintBitsToFloat(inputs.header.x), product, sum);
 }
 
 uint row_of(uint index) {
     return min(gl_WorkGroupID.x * kRows + index, args.rows - 1);
 }
 
-void add_block(uint format, uint kind, Product product, Tile tile, Block weights, uint tile_index,
-               uint in_tile, uint slot, inout float sums[kRows]) {
-    // A tile's padding is zeros, and may meet any input.
-    const uint block = min(tile_index * TILE_BLOCKS(format) + in_tile, product.matrix.blocks - 1);
+Inputs load_inputs(Vectors source, uint row, uint slot, uint block) {
+    const Address vector = vector_at(source, row, slot);
+    return Inputs(WordQuads(vector).at[2 * block], WordQuads(vector).at[2 * block + 1],
+                  WordPairs(vector + source.width).at[block]);
+}
+
+// A tile's padding is zeros, and may meet any input.
+uint input_block(uint format, Matrix matrix, uint tile_index, uint in_tile) {
+    return min(tile_index * TILE_BLOCKS(format) + in_tile, matrix.blocks - 1);
+}
+
+// It waits for memory once: each lane requests its weights and one block of the octet's inputs.
+float multiply_whole_tile(uint format, Product product, Tile tile, uint tile_index, uint slot) {
+    const uint octet = thread_index() / kOctet, lane = thread_index() % kOctet;
+    const uint own_block = input_block(format, product.matrix, tile_index, lane % TILE_BLOCKS(format));
+    const Inputs own = load_inputs(product.source, row_of(0), slot, own_block);
+    hold(tile);
+    subgroupBarrier();
+    shared_low[octet][lane] = own.low;
+    shared_high[octet][lane] = own.high;
+    shared_headers[octet][lane] = own.header;
+    subgroupBarrier();
+    float sum = 0;
+    [[unroll]] for (uint i = 0; i < TILE_BLOCKS(format); ++i) {
+        const Inputs inputs = Inputs(shared_low[octet][i], shared_high[octet][i], shared_headers[octet][i]);
+        sum = add_q8_block(format, decode(format, tile, i, product.matrix.codebook), inputs, sum);
+    }
+    return sum;
+}
+
+void add_block(uint format, uint kind, Product product, Tile tile, uint tile_index, uint in_tile,
+               uint slot, inout float sums[kRows]) {
+    const Block weights = decode(format, tile, in_tile, product.matrix.codebook);
+    const uint block = input_block(format, product.matrix, tile_index, in_tile);
     if (kind == kQ8) {
         [[unroll]] for (uint i = 0; i < kRows; ++i) {
-            const Address vector = vector_at(product.source, row_of(i), slot);
-            sums[i] = add_q8_block(format, weights, product.source, vector, block, sums[i]);
+            const Inputs inputs = load_inputs(product.source, row_of(i), slot, block);
+            sums[i] = add_q8_block(format, weights, inputs, sums[i]);
         }
         return;
     }
@@ -93,20 +133,11 @@ void multiply(uint format, uint kind, Product product, bool is_routed, bool adds
         const Tile tile = find_tile(format, product.matrix, slab.tiles, output_index, tile_index);
         float parts[kRows];
         [[unroll]] for (uint i = 0; i < kRows; ++i) parts[i] = 0;
-        if (kUnrolled) {
-            Block blocks[kMostTileBlocks];
-            [[unroll]] for (uint block = 0; block < TILE_BLOCKS(format); ++block) {
-                blocks[block] = decode(format, tile, block, product.matrix.codebook);
-            }
-            // Compilers would otherwise save registers by putting loads off.
-            subgroupMemoryBarrierBuffer();
-            [[unroll]] for (uint block = 0; block < TILE_BLOCKS(format); ++block) {
-                add_block(format, kind, product, tile, blocks[block], tile_index, block, slot, parts);
-            }
+        if (kWholeTiles) {
+            parts[0] = multiply_whole_tile(format, product, tile, tile_index, slot);
         } else {
             [[dont_unroll]] for (uint block = 0; block < TILE_BLOCKS(format); ++block) {
-                const Block weights = decode(format, tile, block, product.matrix.codebook);
-                add_block(format, kind, product, tile, weights, tile_index, block, slot, parts);
+                add_block(format, kind, product, tile, tile_index, block, slot, parts);
             }
         }
         const float factor = adds_slots ? route.weight * slab.factor : slab.factor;
@@ -168,16 +199,19 @@ void main() {
                                      : result + (args.shared_gate != kNull ? sigmoid(shared_gate) * second : second);
         }
         result += residuals[i];
-        if (args.target.kind == kFloats) {
+        if (kTargetKind == kFloats) {
             Floats(vector_at(args.target, row_of(i), gl_WorkGroupID.z)).at[ended] = result;
         } else {
             results[i][thread] = result;
         }
     }
-    if (args.target.kind == kFloats) return;
+    if (kTargetKind == kFloats) return;
     barrier();
-    [[dont_unroll]] for (uint i = 0, at = 4 * thread; i < rows && at < outputs; ++i) {
-        store(args.target, vector_at(args.target, row_of(i), gl_WorkGroupID.z), first_output + at,
-              vec4(results[i][at], results[i][at + 1], results[i][at + 2], results[i][at + 3]));
+    if (4 * kLanes * gl_SubgroupID >= outputs) return;
+    const uint at = min(4 * thread, outputs - 4);
+    [[dont_unroll]] for (uint i = 0; i < rows; ++i) {
+        const vec4 four = vec4(results[i][at], results[i][at + 1], results[i][at + 2], results[i][at + 3]);
+        const Address vector = vector_at(args.target, row_of(i), gl_WorkGroupID.z);
+        store_if(4 * thread < outputs, of_kind(args.target, kTargetKind), vector, first_output + at, four);
     }
 }

@@ -5,6 +5,12 @@ Address vector_at(Vectors vectors, uint row, uint slot) {
     return vectors.at + uint64_t(row) * vectors.row_stride + slot * vectors.slot_stride;
 }
 
+// A kind that is a constant leaves out the others' code.
+Vectors of_kind(Vectors vectors, uint kind) {
+    vectors.kind = kind;
+    return vectors;
+}
+
 vec4 load_floats(Address vector, uint column) {
     return FloatQuads(vector).at[column / 4];
 }
@@ -51,12 +57,13 @@ uint pack_codes(ivec4 codes) {
     return bytes.x | bytes.y << 8 | bytes.z << 16 | bytes.w << 24;
 }
 
-// An octet stores a block together.
-void store(Vectors target, Address vector, uint column, vec4 values) {
+// An octet stores a block together. Shuffles are slow in a part of a subgroup, so octets that have
+// nothing to store may come along.
+void store_if(bool is_wanted, Vectors target, Address vector, uint column, vec4 values) {
     if (target.kind == kFloats) {
-        FloatQuads(vector).at[column / 4] = values;
+        if (is_wanted) FloatQuads(vector).at[column / 4] = values;
     } else if (target.kind == kHalves) {
-        WordPairs(vector).at[column / 4] = to_halves(values);
+        if (is_wanted) WordPairs(vector).at[column / 4] = to_halves(values);
     } else {
         float scale;
         const ivec4 codes = quantise_block(values, scale);
@@ -64,9 +71,13 @@ void store(Vectors target, Address vector, uint column, vec4 values) {
         sum += subgroupShuffleXor(sum, 1);
         sum += subgroupShuffleXor(sum, 2);
         const uint sums = uint(sum) & 0xffffu | uint(subgroupShuffleXor(sum, 4)) << 16;
-        Words(vector).at[column / 4] = pack_codes(codes);
-        if (column % kBlock == 0) {
+        if (is_wanted) Words(vector).at[column / 4] = pack_codes(codes);
+        if (is_wanted && column % kBlock == 0) {
             WordPairs(vector + target.width).at[column / kBlock] = uvec2(floatBitsToUint(scale), sums);
         }
     }
+}
+
+void store(Vectors target, Address vector, uint column, vec4 values) {
+    store_if(true, target, vector, column, values);
 }
