@@ -10,7 +10,7 @@
 namespace sparkinfer::vulkan {
 namespace {
 
-constexpr uint32_t kLeastTileRows = 32;
+constexpr uint32_t kLeastTileRows = 32, kMostSlots = 16;
 
 // Each expert may leave one tile partly filled.
 uint64_t most_tiles(uint64_t pairs, uint32_t tile_rows, uint32_t experts) {

@@ -16,7 +16,6 @@ const uint kBlock = 32;  // values that share an 8-bit scale
 const uint kOctet = 8;   // lanes that take a block, four values each, or a strip, a row each
 const uint kNarrowRows = 16;
 const uint kMostExperts = 1024;
-const uint kMostSlots = 16;
 const uint kMostHeadSize = 256;
 const uint kMostHeldWords = 56;  // of a row's part of a tile, in a lane's registers
 const uint kSplitKeys = 32;      // that attention deals to a split at a time

@@ -12,7 +12,7 @@ layout(constant_id = 5) const bool kBySoftplus = false;
 ARGUMENTS(AttentionMergeArgs);
 
 shared vec4 way_sums[kThreads];
-shared vec2 way_weights[kThreads / kOctet];
+shared vec2 way_weights[kOctets];
 
 void main() {
     const uint thread = thread_index(), way = thread / kOctet % kWays, row = gl_WorkGroupID.y;

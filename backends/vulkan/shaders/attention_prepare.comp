@@ -9,7 +9,7 @@ layout(constant_id = 2) const uint kSize = 128;
 ARGUMENTS(AttentionPrepareArgs);
 
 shared vec2 turns[kSize / 2];
-shared float scales[kThreads / kOctet + 1];
+shared float scales[kOctets + 1];
 
 // The cosine and sine of position * frequency. The angle is kept in 2^-64 of a circle, where whole
 // circles drop out exactly, since not every device has doubles.

@@ -13,6 +13,7 @@
 layout(constant_id = 0) const uint kLanes = 32;
 layout(constant_id = 1) const uint kThreads = 256;
 layout(local_size_x_id = 1) in;
+const uint kOctets = kThreads / kOctet;
 
 #define ARGUMENTS(Type) layout(push_constant, scalar) uniform Arguments { Type args; }
 #define ARRAY(Name, Type, alignment) \

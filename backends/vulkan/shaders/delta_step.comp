@@ -10,7 +10,7 @@
 layout(constant_id = 4) const uint kTargetKind = kFloats;
 ARGUMENTS(DeltaStepArgs);
 
-const uint kOctets = kThreads / kOctet, kOwnRows = kSize / kOctets;
+const uint kOwnRows = kSize / kOctets;
 
 shared vec4 vectors[3][kHeadQuads];  // q, k and v
 shared float decays[kSize], strength, results[kSize];

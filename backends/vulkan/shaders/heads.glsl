@@ -1,6 +1,6 @@
 // Kernels in which adjacent threads take a head of `size` values, four to each.
 
-shared float octet_results[kThreads / kOctet];
+shared float octet_results[kOctets];
 
 // Threads beyond a workgroup's last whole head get none.
 uint own_head(uint size) {
@@ -19,6 +19,6 @@ float head_squares(vec4 values, uint size) {
     if (thread_index() % kOctet == 0) octet_results[octet] = own;
     barrier();
     float sum = 0;
-    [[unroll]] for (uint i = 0; i < blocks; ++i) sum += octet_results[min(octet / blocks * blocks + i, kThreads / kOctet - 1)];
+    [[unroll]] for (uint i = 0; i < blocks; ++i) sum += octet_results[min(octet / blocks * blocks + i, kOctets - 1)];
     return sum;
 }

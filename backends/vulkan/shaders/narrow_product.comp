@@ -33,7 +33,7 @@ struct Inputs {
 };
 
 // The inputs of each octet's tile. The spare place puts neighbours in different banks.
-const uint kSharingOctets = kWholeTiles ? kThreads / kOctet : 1;
+const uint kSharingOctets = kWholeTiles ? kOctets : 1;
 shared uvec4 shared_low[kSharingOctets][kOctet + 1], shared_high[kSharingOctets][kOctet + 1];
 shared uvec2 shared_headers[kSharingOctets][kOctet + 1];
 

@@ -14,8 +14,6 @@ layout(constant_id = 6) const bool kHasBias = false;
 
 ARGUMENTS(RouteArgs);
 
-const uint kOctets = kThreads / kOctet;
-
 shared float logits[kExperts];
 shared uint ranks[kExperts], octet_ranks[kOctets];
 shared uint finalists[kExperts], finalist_count, chosen[kSlots];
