@@ -14,6 +14,8 @@ InterruptCatcher::InterruptCatcher() {
     interrupted = false;
     struct sigaction action {};
     action.sa_handler = [](int) { interrupted = true; };
+    // A write to a slow terminal must go on. The editor has its own handler, which ends its read.
+    action.sa_flags = SA_RESTART;
     sigaction(SIGINT, &action, &previous_);
 }
 

@@ -254,6 +254,31 @@ def test_line_editing_in_utf8(program, tiny_model, tmp_path):
         assert terminal.process.wait(PATIENCE_S) == 0
 
 
+def test_ctrl_c_during_a_write_is_not_an_error(program, tiny_model):
+    reading, writing = os.pipe()
+    capacity = fcntl.fcntl(writing, fcntl.F_SETPIPE_SZ, 1)
+    os.write(writing, b"." * capacity)
+    with subprocess.Popen(
+        [program, "run", tiny_model, "--prompt", "#" * 40, *ENDLESS],
+        stdout=writing,
+        stderr=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        os.close(writing)
+        proc = Path(f"/proc/{process.pid}")
+        # The second word is the first argument of the system call that it is blocked in.
+        while (proc / "syscall").read_text().split()[1:2] != ["0x1"]:
+            assert process.poll() is None
+            time.sleep(0.01)
+        process.send_signal(signal.SIGINT)
+        while not re.search(r"ShdPnd:\s+0+\n", (proc / "status").read_text()):
+            assert process.poll() is None
+            time.sleep(0.01)
+        with open(reading, "rb") as output:
+            assert output.read()[capacity:].startswith(b"#")
+        assert (process.wait(PATIENCE_S), process.stderr.read()) == (130, b"")
+
+
 def test_ctrl_c_stops_the_reply_and_not_the_chat(program, tiny_model, tmp_path):
     with Terminal(program, "chat", tiny_model, *ENDLESS) as terminal:
         terminal.wait_for_prompt()
