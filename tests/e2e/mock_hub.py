@@ -56,6 +56,8 @@ class Handler(BaseHTTPRequestHandler):
             return self.answer(200, body=json.dumps(listing).encode())
         if not path.startswith(f"/{REPOSITORY}/resolve/"):
             return self.answer(404, {"X-Error-Code": "RepoNotFound"})
+        if name not in hub.files and hub.is_mirror:
+            return self.answer(404)
         if name not in hub.files:
             return self.answer(404, {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": hub.commit})
         return self.serve(name, start if hub.ranges else 0)
@@ -93,6 +95,7 @@ class MockHub(ThreadingHTTPServer):
         self.token = None  # required of every request
         self.status = None  # the answer to every request
         self.etag = None  # given for every file
+        self.is_mirror = False  # which gives no error code for a file that is absent
         self.lists = True
         self.ranges = True
         self.spoil = lambda data: data

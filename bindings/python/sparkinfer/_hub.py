@@ -45,7 +45,10 @@ class _Repository:
             unanswered = isinstance(error, errors.LocalEntryNotFoundError)
             if unanswered and not self._online:
                 return None
-            if not unanswered and (isinstance(error, errors.EntryNotFoundError) or _is_404(error)):
+            if not unanswered and isinstance(error, errors.EntryNotFoundError):
+                return None
+            # The client reports a mirror's 404 as a miss in the cache, with the 404 as its cause.
+            if _is_404(error) or _is_404(error.__cause__):
                 return None
             raise _Unreachable(str(error.__cause__ or error)) from error
         self._commit = Path(path).parents[file.count("/")].name
@@ -73,7 +76,7 @@ class _Repository:
         return [path.relative_to(snapshot).as_posix() for path in snapshot.rglob("*")]
 
 
-def _is_404(error: Exception) -> bool:
+def _is_404(error: BaseException | None) -> bool:
     """A mirror may say that a file is absent without the hub's error code."""
     response = getattr(error, "response", None)
     return (

@@ -64,6 +64,13 @@ def test_only_the_needed_files_are_fetched_and_then_cached(run, hub):
     assert run(FETCH, REPO) == [""]
 
 
+def test_a_mirror_may_say_that_a_file_is_absent_with_a_plain_404(run, hub):
+    hub.is_mirror = True
+    folder, absent = run(FETCH, REPO, f"{REPO}/none.gguf")
+    assert folder == "" and downloaded(hub) == {*FOLDER, *SHARDS}
+    assert "has no file none.gguf" in absent
+
+
 def test_choosing_a_gguf_and_wrong_names(run):
     expected = {
         f"{REPO}/split/": f"/{PARTS[0]}",
