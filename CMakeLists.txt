@@ -5,6 +5,7 @@ project(sparkinfer VERSION 0.1.0 LANGUAGES C CXX
 option(SPARKINFER_BUILD_PROGRAM "Build the sparkinfer program and the samples" ${PROJECT_IS_TOP_LEVEL})
 option(SPARKINFER_BUILD_TESTS "Build the tests" OFF)
 option(SPARKINFER_INSTALL "Add the install rules" ${PROJECT_IS_TOP_LEVEL})
+option(SPARKINFER_REQUIRE_MODULES "Fail if a GPU module that is on cannot be built in full" OFF)
 option(SPARKINFER_WERROR "Treat warnings as errors" OFF)
 
 if(NOT PROJECT_IS_TOP_LEVEL)

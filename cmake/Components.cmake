@@ -26,3 +26,12 @@ function(sparkinfer_component name)
     PUBLIC ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/backends)
   target_link_libraries(sparkinfer_${name} PUBLIC ${ARG_LINK})
 endfunction()
+
+# Reports that a GPU module, or one of its images, is left out for want of a tool.
+function(sparkinfer_leave_out reason)
+  if(SPARKINFER_REQUIRE_MODULES)
+    message(SEND_ERROR "SPARKINFER_REQUIRE_MODULES is on, but ${reason}")
+  else()
+    message(STATUS "Going on, although ${reason}")
+  endif()
+endfunction()

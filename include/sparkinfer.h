@@ -228,6 +228,15 @@ SPARKINFER_API sparkinfer_status sparkinfer_selftest(const sparkinfer_config* co
                                                      sparkinfer_check_callback callback, void* user,
                                                      sparkinfer_error** error);
 
+/* The same for the checks whose names, such as "matmul/Q4_K/narrow", contain a match of `pattern`,
+ * a Perl-compatible regular expression. An empty pattern takes every check. Returns
+ * SPARKINFER_ERROR_INVALID_ARGUMENT if the pattern is not valid or matches no name. */
+SPARKINFER_API sparkinfer_status sparkinfer_selftest_only(const sparkinfer_config* config,
+                                                          const char* pattern,
+                                                          uint64_t pattern_length,
+                                                          sparkinfer_check_callback callback,
+                                                          void* user, sparkinfer_error** error);
+
 /* ---- Models. Every call on a model is thread-safe. ---- */
 
 typedef struct sparkinfer_model sparkinfer_model;

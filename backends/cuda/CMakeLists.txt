@@ -8,7 +8,7 @@ endif()
 find_program(SPARKINFER_NVCC nvcc HINTS ENV CUDA_HOME ENV CUDA_PATH PATH_SUFFIXES bin
              PATHS /usr/local/cuda ${PROJECT_SOURCE_DIR}/.venv/cuda)
 if(NOT SPARKINFER_NVCC)
-  message(STATUS "No nvcc: building without the CUDA module")
+  sparkinfer_leave_out("the CUDA module cannot be built: there is no nvcc")
   return()
 endif()
 
@@ -19,39 +19,48 @@ find_path(SPARKINFER_CUDA_INCLUDE cuda.h REQUIRED
           PATH_SUFFIXES include targets/${CMAKE_SYSTEM_PROCESSOR}-linux/include)
 execute_process(COMMAND ${SPARKINFER_NVCC} --list-gpu-arch OUTPUT_VARIABLE known_targets)
 
-set(images "")
+# sparkinfer_compile_cuda(FILE SOURCE FLAG...) compiles one family into FILE of the current folder.
+function(sparkinfer_compile_cuda file source)
+  set(check ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/run_nvcc.cmake)
+  # Without contraction, equal expressions give equal bits in every kernel that inlines them.
+  # -cubin and -ptx override -c, but ccache keeps the result only of a command that has it.
+  add_custom_command(OUTPUT ${file}
+    COMMAND ${CMAKE_COMMAND} -DSTRICT=${SPARKINFER_WERROR} -P ${check} --
+            ${CMAKE_CUDA_COMPILER_LAUNCHER} ${SPARKINFER_NVCC} -std=c++20 -O3 -fmad=false ${ARGN}
+            -I${PROJECT_SOURCE_DIR}/backends $<$<BOOL:${SPARKINFER_WERROR}>:--Werror=all-warnings>
+            -DSI_WAVE_HEADER="cuda/wave_cuda.cuh" -DSI_BLACKWELL_HEADER="cuda/blackwell.cuh"
+            -MD -MF ${file}.d -c ${source} -o ${file}
+    DEPENDS ${source} ${check} DEPFILE ${CMAKE_CURRENT_BINARY_DIR}/${file}.d
+    COMMENT "Compiling CUDA ${file}" COMMAND_EXPAND_LISTS VERBATIM)
+endfunction()
+
+# Limits::has in gpu/launch.h expects these families of each target, beside the portable ones.
+set(families_of_90a warpgroup_attention warpgroup_matmul warpgroup_panels)
+set(families_of_100a tensor_panels_fp4)
+set(families_of_120a warp_panels_fp4)
+sparkinfer_portable_families(portable)
+
+set(units "")
 foreach(target IN LISTS SPARKINFER_CUDA_TARGETS)
-  string(REGEX REPLACE "a$" "" family ${target})
+  string(REGEX REPLACE "a$" "" capability ${target})
   if(target STREQUAL "ptx")
     set(code -ptx -arch=compute_80)
-  elseif(known_targets MATCHES "compute_${family}")
+  elseif(known_targets MATCHES "compute_${capability}")
     set(code -cubin -gencode arch=compute_${target},code=sm_${target})
   else()
-    message(STATUS "This nvcc lacks sm_${target}: such cards will run the portable build")
+    sparkinfer_leave_out("this nvcc lacks sm_${target}, whose cards would run the portable build")
     continue()
   endif()
-  set(image ${CMAKE_CURRENT_BINARY_DIR}/kernels-${target})
-  # The tests read the PTX that the image was assembled from.
-  set(keep "")
-  if(SPARKINFER_BUILD_TESTS AND target MATCHES "^1[02]0a$")
-    file(MAKE_DIRECTORY ${image}-steps)
-    set(keep --keep --keep-dir ${image}-steps)
-    set_property(GLOBAL APPEND PROPERTY SPARKINFER_BLACKWELL_IMAGES ${image})
-  endif()
-  # Without contraction, equal expressions give equal bits in every kernel that inlines them.
-  add_custom_command(OUTPUT ${image}
-    COMMAND ${CMAKE_COMMAND} -DSTRICT=${SPARKINFER_WERROR}
-            -P ${CMAKE_CURRENT_SOURCE_DIR}/run_nvcc.cmake --
-            ${SPARKINFER_NVCC} -std=c++20 -O3 -fmad=false ${code} -I${PROJECT_SOURCE_DIR}/backends
-            $<$<BOOL:${SPARKINFER_WERROR}>:--Werror=all-warnings> -MD -MF ${image}.d -MT ${image}
-            ${keep} ${CMAKE_CURRENT_SOURCE_DIR}/kernels.cu -o ${image}
-    DEPENDS kernels.cu run_nvcc.cmake DEPFILE ${image}.d
-    COMMENT "Compiling CUDA kernels for ${target}"
-    COMMAND_EXPAND_LISTS VERBATIM)
-  list(APPEND images ${target})
+  set(own ${families_of_${target}})
+  list(TRANSFORM own REPLACE ".+" ${CMAKE_CURRENT_SOURCE_DIR}/families/\\0.cu)
+  foreach(source IN LISTS portable own)
+    cmake_path(GET source STEM family)
+    sparkinfer_compile_cuda(kernels-${target}_${family} ${source} ${code})
+    list(APPEND units ${target}_${family})
+  endforeach()
 endforeach()
 
 sparkinfer_gpu_module(sparkinfer_cuda sparkinfer-cuda api.cpp driver.cpp)
 target_include_directories(sparkinfer_cuda SYSTEM PRIVATE ${SPARKINFER_CUDA_INCLUDE})
 include(../gpu/Images.cmake)
-sparkinfer_embed_images(sparkinfer_cuda ${images})
+sparkinfer_embed_images(sparkinfer_cuda ${units})

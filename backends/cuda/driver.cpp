@@ -3,16 +3,15 @@
 #include "gpu/driver.h"
 
 #include <algorithm>
-#include <optional>
+#include <string>
 
 #include "common/guard.h"
 #include "cuda/api.h"
-#include "gpu/images.h"
+#include "gpu/units.h"
 
 namespace sparkinfer::cuda {
 namespace {
 
-using gpu::Image;
 using gpu::Resource;
 
 constexpr int kPortableFrom = 80;
@@ -34,20 +33,15 @@ public:
         return value;
     }
 
-    [[nodiscard]] Image image(si_kernels kernels) const {
+    [[nodiscard]] std::string image(si_kernels kernels) const {
         if (kernels != SI_KERNELS_BEST && kernels != SI_KERNELS_PORTABLE) {
             fail(SI_UNSUPPORTED, "CUDA has only the best and the portable kernels");
         }
         const uint32_t capability = 10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
                                     attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
-        std::optional<Image> portable;
-        for (const Image& candidate : gpu::embedded_images()) {
-            if (kernels == SI_KERNELS_BEST && candidate.target == concat(capability, 'a')) {
-                return candidate;
-            }
-            if (candidate.target == "ptx" && capability >= kPortableFrom) portable = candidate;
-        }
-        if (!portable) {
+        std::string best = concat(capability, 'a');
+        if (kernels == SI_KERNELS_BEST && gpu::has_image(best)) return best;
+        if (capability < kPortableFrom || !gpu::has_image("ptx")) {
             fail(SI_DEVICE, "this module has no kernels for sm_", capability,
                  capability < kPortableFrom ? "; they need sm_80 or later" : "");
         }
@@ -56,7 +50,7 @@ public:
                  " runs the portable kernels, which need a driver for CUDA ", CUDA_VERSION / 1000,
                  '.', CUDA_VERSION % 1000 / 10);
         }
-        return *portable;
+        return "ptx";
     }
 
 private:
@@ -107,19 +101,19 @@ CUdeviceptr address(const void* pointer) {
 class CudaDriver final : public gpu::Driver {
 public:
     CudaDriver(uint32_t index, si_kernels kernels) : device_(api_, index), context_(api_, device_) {
-        const Image image = device_.image(kernels);
+        const std::string image = device_.image(kernels);
         // The portable build never waits for a predecessor, so it must not overlap one.
-        overlaps_ = image.target != "ptx";
+        overlaps_ = image != "ptx";
         limits_.processors = device_.attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
         limits_.block_shared_bytes =
             device_.attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
         limits_.half_shared_bytes =
             device_.attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR) / 2 -
             device_.attribute(CU_DEVICE_ATTRIBUTE_RESERVED_SHARED_MEMORY_PER_BLOCK);
-        limits_.has_hopper_kernels = image.target == "90a";
-        limits_.has_fp8 = image.target != "ptx";
-        if (image.target == "120a") limits_.fp4_products = gpu::Fp4Products::kInWarps;
-        if (image.target == "100a") limits_.fp4_products = gpu::Fp4Products::kInTensorMemory;
+        limits_.has_hopper_kernels = image == "90a";
+        limits_.has_fp8 = image != "ptx";
+        if (image == "120a") limits_.fp4_products = gpu::Fp4Products::kInWarps;
+        if (image == "100a") limits_.fp4_products = gpu::Fp4Products::kInTensorMemory;
         load_kernels(image);
         CUstream stream = nullptr;
         context_.call("creating a stream", api_.cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING);
@@ -235,24 +229,28 @@ public:
 private:
     [[nodiscard]] CUstream stream() const { return static_cast<CUstream>(stream_.get()); }
 
-    void load_kernels(const Image& image) {
-        CUmodule module = nullptr;
-        context_.call("loading the kernels", api_.cuModuleLoadData, &module, image.unpack().data());
-        module_ = context_.own(module, api_.cuModuleUnload);
-        for (size_t i = 0; i < functions_.size(); ++i) {
-            if (!limits_.has(static_cast<gpu::Kernel>(i))) continue;
+    void load_kernels(std::string_view image) {
+        const auto load = [this](const std::vector<char>& code) {
+            CUmodule unit = nullptr;
+            context_.call("loading the kernels", api_.cuModuleLoadData, &unit, code.data());
+            units_.push_back(context_.own(unit, api_.cuModuleUnload));
+            return unit;
+        };
+        const auto find = [this](CUmodule unit, const char* symbol) {
             const char* const doing = "preparing a kernel";
-            context_.call(doing, api_.cuModuleGetFunction, &functions_[i], module,
-                          concat("si_", gpu::kKernelNames[i]).c_str());
-            context_.call(doing, api_.cuFuncSetAttribute, functions_[i],
+            CUfunction function = nullptr;
+            context_.call(doing, api_.cuModuleGetFunction, &function, unit, symbol);
+            context_.call(doing, api_.cuFuncSetAttribute, function,
                           CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
                           static_cast<int>(limits_.block_shared_bytes));
             // Kernels can share a processor only if they agree on its split of L1 and shared
             // memory.
-            context_.call(doing, api_.cuFuncSetAttribute, functions_[i],
+            context_.call(doing, api_.cuFuncSetAttribute, function,
                           CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT,
                           CU_SHAREDMEM_CARVEOUT_MAX_SHARED);
-        }
+            return function;
+        };
+        functions_ = gpu::load_image<CUfunction>(image, limits_, load, find);
     }
 
     [[nodiscard]] CUfunction function(const gpu::Launch& launch) const {
@@ -262,7 +260,8 @@ private:
     Api api_;
     Device device_;
     Context context_;
-    Resource module_, stream_;
+    std::vector<Resource> units_;
+    Resource stream_;
     std::array<CUfunction, gpu::kKernelNames.size()> functions_{};
     gpu::Limits limits_{};
     bool overlaps_ = false;

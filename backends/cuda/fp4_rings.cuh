@@ -2,7 +2,9 @@
 // step of one of the two panels of weights.
 #pragma once
 
-#include "gpu/kernels/fp4_panels.cuh"
+// blackwell.cuh, or the emulator's model of it.
+#include SI_BLACKWELL_HEADER
+
 #include "gpu/kernels/panel_matmul.cuh"
 
 namespace sparkinfer::gpu {

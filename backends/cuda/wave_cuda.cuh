@@ -17,6 +17,7 @@
 #define SI_BLOCKS(threads, blocks) (blocks)
 #endif
 #define SI_KERNEL(name, Args, threads, blocks) \
+    SI_CHECK_FAMILY(name);                     \
     extern "C" __global__ __launch_bounds__(   \
         threads, SI_BLOCKS(threads, blocks)) void si_##name(const __grid_constant__ Args args)
 

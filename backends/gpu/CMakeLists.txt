@@ -6,6 +6,12 @@ sparkinfer_component(gpu
   LINK sparkinfer_platform)
 set_target_properties(sparkinfer_gpu PROPERTIES EXCLUDE_FROM_ALL ON)
 
+# sparkinfer_portable_families(VARIABLE) lists the sources of the families that every image has.
+function(sparkinfer_portable_families variable)
+  file(GLOB sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/families/*.cu)
+  set(${variable} ${sources} PARENT_SCOPE)
+endfunction()
+
 # sparkinfer_gpu_module(TARGET FILE_NAME SOURCES...) joins the executor and a vendor's driver.
 function(sparkinfer_gpu_module target file_name)
   add_library(${target} MODULE ${ARGN})

@@ -1,5 +1,5 @@
 # sparkinfer_embed_images(MODULE NAME...) packs each file kernels-NAME of the current build folder,
-# and gives them to MODULE as gpu::embedded_images().
+# and gives them to MODULE as gpu::embedded_code().
 function(sparkinfer_embed_images module)
   find_program(SPARKINFER_ZSTD zstd REQUIRED)
   set(packed "")

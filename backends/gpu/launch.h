@@ -11,31 +11,22 @@
 
 namespace sparkinfer::gpu {
 
-#define SI_ALL_KERNELS(X)    \
-    SI_GPU_KERNELS(X)        \
-    SI_HOPPER_KERNELS(X)     \
-    SI_WARP_FP4_KERNELS(X)   \
-    SI_TENSOR_FP4_KERNELS(X) \
-    SI_AMD_MATRIX_KERNELS(X) SI_SCALED_EXPERT_KERNELS(X) SI_ROTATED_KERNELS(X)
+#define SI_NAME(family) #family,
+inline constexpr std::array kFamilyNames = {SI_FAMILIES(SI_NAME)};
+#undef SI_NAME
 
-enum class Kernel : uint8_t {
-#define SI_ENUMERATOR(name, Args) name,
-    SI_ALL_KERNELS(SI_ENUMERATOR)
-#undef SI_ENUMERATOR
-};
-
-#define SI_NAME(name, Args) #name,
-inline constexpr std::array kKernelNames = {SI_ALL_KERNELS(SI_NAME)};
+#define SI_NAME(family, name, Args) #name,
+inline constexpr std::array kKernelNames = {SI_KERNELS(SI_NAME)};
 #undef SI_NAME
 
 template <Kernel>
 struct KernelArgs;
-#define SI_ARGS(name, Args)           \
+#define SI_ARGS(family, name, Args)   \
     template <>                       \
     struct KernelArgs<Kernel::name> { \
         using Type = Args;            \
     };
-SI_ALL_KERNELS(SI_ARGS)
+SI_KERNELS(SI_ARGS)
 #undef SI_ARGS
 
 struct Grid {
@@ -76,18 +67,20 @@ struct Limits {
     bool spreads_blocks = true;  // a single row's kernels share out each processor, to overlap
     bool has_amd_matrices = false, has_scaled_experts = false, has_rotated_kernels = false;
 
-    [[nodiscard]] bool has(Kernel kernel) const {
-#define SI_MATCH(name, Args) || kernel == Kernel::name
-        if (false SI_HOPPER_KERNELS(SI_MATCH)) return has_hopper_kernels;
-        if (false SI_WARP_FP4_KERNELS(SI_MATCH)) return fp4_products == Fp4Products::kInWarps;
-        if (false SI_TENSOR_FP4_KERNELS(SI_MATCH))
-            return fp4_products == Fp4Products::kInTensorMemory;
-        if (false SI_AMD_MATRIX_KERNELS(SI_MATCH)) return has_amd_matrices;
-        if (false SI_SCALED_EXPERT_KERNELS(SI_MATCH)) return has_scaled_experts;
-        if (false SI_ROTATED_KERNELS(SI_MATCH)) return has_rotated_kernels;
-#undef SI_MATCH
-        return true;
+    [[nodiscard]] bool has(Family family) const {
+        switch (family) {
+            case Family::warpgroup_matmul:
+            case Family::warpgroup_panels:
+            case Family::warpgroup_attention: return has_hopper_kernels;
+            case Family::tensor_panels_fp4: return fp4_products == Fp4Products::kInTensorMemory;
+            case Family::warp_panels_fp4: return fp4_products == Fp4Products::kInWarps;
+            case Family::check_matrices: return has_amd_matrices;
+            case Family::scaled_experts: return has_scaled_experts;
+            case Family::rotated_gate_up: return has_rotated_kernels;
+            default: return true;
+        }
     }
+    [[nodiscard]] bool has(Kernel kernel) const { return has(family_of(kernel)); }
 };
 
 }  // namespace sparkinfer::gpu

@@ -14,32 +14,44 @@ endforeach()
 
 include(Compiler.cmake)
 if(NOT SPARKINFER_HIP_CLANG)
-  message(STATUS "No clang with lld for gfx950 and gfx1201: building without the HIP module")
+  sparkinfer_leave_out("the HIP module cannot be built: no clang with lld knows gfx950 and gfx1201")
   return()
 endif()
 
 # Without contraction, equal expressions give equal bits in every kernel that inlines them. Loops
 # with a break must unroll too, or the arrays that they index go to scratch memory.
 set(kernel_flags -std=c++20 -O3 -ffp-contract=off -mllvm -unroll-max-upperbound=32
-    -mllvm -sink-insts-to-avoid-spills)
+    -mllvm -sink-insts-to-avoid-spills -I${PROJECT_SOURCE_DIR}/backends
+    $<$<BOOL:${SPARKINFER_WERROR}>:-Werror> -DSI_WAVE_HEADER="hip/wave_amd.cuh"
+    -DSI_AMD_INSTRUCTIONS="hip/instructions.cuh" -include hip/language.cuh)
 
+# Limits::has in gpu/launch.h expects these families of each image, beside the portable ones.
+set(families_of_gfx950 check_matrices scaled_experts)
+set(families_of_gfx1201 check_matrices rotated_gate_up)
+set(families_of_gfx1201_plain rotated_gate_up)
+sparkinfer_portable_families(portable)
+
+set(units "")
 foreach(name IN LISTS SPARKINFER_HIP_IMAGES)
   string(REGEX REPLACE "_plain$" "" target ${name})
-  set(image ${CMAKE_CURRENT_BINARY_DIR}/kernels-${name})
-  set(compile ${SPARKINFER_HIP_CLANG} ${hip_flags} ${kernel_flags} --offload-arch=${target}
-      -I${PROJECT_SOURCE_DIR}/backends $<$<BOOL:${SPARKINFER_WERROR}>:-Werror>
-      $<$<NOT:$<STREQUAL:${name},${target}>>:-DSI_PLAIN_MATRICES>
-      ${CMAKE_CURRENT_SOURCE_DIR}/kernels.hip)
-  # clang ignores -MD for device code alone, so a run of the preprocessor lists the headers.
-  add_custom_command(OUTPUT ${image}
-    COMMAND ${compile} -E -o /dev/null
-            -Xclang -dependency-file -Xclang ${image}.d -Xclang -MT -Xclang ${image}
-    COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} ${compile} -c -o ${image}
-    DEPENDS kernels.hip DEPFILE ${image}.d
-    COMMENT "Compiling HIP kernels for ${name}"
-    COMMAND_EXPAND_LISTS VERBATIM)
+  set(own ${families_of_${name}})
+  list(TRANSFORM own REPLACE ".+" ${CMAKE_CURRENT_SOURCE_DIR}/families/\\0.hip)
+  foreach(source IN LISTS portable own)
+    cmake_path(GET source STEM family)
+    set(file kernels-${name}_${family})
+    set(compile ${SPARKINFER_HIP_CLANG} ${hip_flags} ${kernel_flags} --offload-arch=${target}
+        $<$<NOT:$<STREQUAL:${name},${target}>>:-DSI_PLAIN_MATRICES> ${source})
+    # clang ignores -MD for device code alone, so a run of the preprocessor lists the headers.
+    add_custom_command(OUTPUT ${file}
+      COMMAND ${compile} -E -o /dev/null -Xclang -dependency-file -Xclang ${file}.d
+              -Xclang -MT -Xclang ${file}
+      COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} ${compile} -c -o ${file}
+      DEPENDS ${source} DEPFILE ${CMAKE_CURRENT_BINARY_DIR}/${file}.d
+      COMMENT "Compiling HIP ${file}" COMMAND_EXPAND_LISTS VERBATIM)
+    list(APPEND units ${name}_${family})
+  endforeach()
 endforeach()
 
 sparkinfer_gpu_module(sparkinfer_hip sparkinfer-hip api.cpp card.cpp driver.cpp matrix_check.cpp)
 include(../gpu/Images.cmake)
-sparkinfer_embed_images(sparkinfer_hip ${SPARKINFER_HIP_IMAGES})
+sparkinfer_embed_images(sparkinfer_hip ${units})

@@ -1,5 +1,7 @@
 #include "hip/card.h"
 
+#include "gpu/units.h"
+
 namespace sparkinfer::hip {
 
 Card::Card(const Api& api, uint32_t index) : api_(api), index_(static_cast<int>(index)) {
@@ -11,7 +13,10 @@ const gpu::AmdTarget& Card::target() const {
     const std::string_view name = with_features.substr(0, with_features.find(':'));
     std::string others;
     for (const gpu::AmdTarget& target : gpu::kAmdTargets) {
-        if (!find_image(target, true) && !find_image(target, false)) continue;
+        if (!gpu::has_image(image_name(target, true)) &&
+            !gpu::has_image(image_name(target, false))) {
+            continue;
+        }
         if (name != target.name) {
             others += concat(others.empty() ? "" : " and ", target.name);
             continue;
@@ -27,11 +32,8 @@ const gpu::AmdTarget& Card::target() const {
     fail(SI_DEVICE, "this module has no kernels for ", name, ", only for ", others);
 }
 
-std::optional<gpu::Image> find_image(const gpu::AmdTarget& target, bool matrices) {
-    for (const gpu::Image& image : gpu::embedded_images()) {
-        if (image.target == concat(target.name, matrices ? "" : "_plain")) return image;
-    }
-    return std::nullopt;
+std::string image_name(const gpu::AmdTarget& target, bool matrices) {
+    return concat(target.name, matrices ? "" : "_plain");
 }
 
 }  // namespace sparkinfer::hip

@@ -1,10 +1,9 @@
 // One of AMD's cards: what it is, the images that it can run, and calls made on it.
 #pragma once
 
-#include <optional>
+#include <string>
 
 #include "gpu/driver.h"
-#include "gpu/images.h"
 #include "hip/api.h"
 #include "hip/targets.h"
 
@@ -41,7 +40,7 @@ private:
     Properties properties_{};
 };
 
-// With matrix instructions or without, if the module was built with that image.
-std::optional<gpu::Image> find_image(const gpu::AmdTarget& target, bool matrices);
+// The name of a target's image with matrix instructions, or of the one without.
+std::string image_name(const gpu::AmdTarget& target, bool matrices);
 
 }  // namespace sparkinfer::hip

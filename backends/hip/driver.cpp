@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "common/guard.h"
+#include "gpu/units.h"
 #include "hip/card.h"
 #include "hip/matrix_check.h"
 
@@ -130,6 +131,11 @@ public:
     void finish() override { card_.call("running kernels", api_.hipStreamSynchronize, stream()); }
 
 private:
+    struct Unit {
+        std::vector<char> code;  // the runtime points into it while the module is loaded
+        Resource module;
+    };
+
     [[nodiscard]] Stream* stream() const { return static_cast<Stream*>(stream_.get()); }
 
     // Gives why they cannot serve, or nothing.
@@ -142,20 +148,24 @@ private:
 
     // In place of those loaded, with nothing queued. False if the module lacks that image.
     bool load_kernels(bool matrices) {
-        const std::optional<gpu::Image> image = find_image(target_, matrices);
-        if (!image) return false;
-        module_.reset();
+        const std::string image = image_name(target_, matrices);
+        if (!gpu::has_image(image)) return false;
+        units_.clear();
         functions_ = {};
-        code_ = image->unpack();
         limits_ = gpu::amd_limits(target_, card_.properties().processors, matrices);
-        Module* module = nullptr;
-        card_.call("loading the kernels", api_.hipModuleLoadData, &module, code_.data());
-        module_ = card_.own(module, api_.hipModuleUnload);
-        for (size_t i = 0; i < functions_.size(); ++i) {
-            if (!limits_.has(static_cast<gpu::Kernel>(i))) continue;
-            card_.call("preparing a kernel", api_.hipModuleGetFunction, &functions_[i], module,
-                       concat("si_", gpu::kKernelNames[i]).c_str());
-        }
+        const auto load = [this](std::vector<char> code) {
+            Unit& unit = units_.emplace_back(Unit{std::move(code), nullptr});
+            Module* module = nullptr;
+            card_.call("loading the kernels", api_.hipModuleLoadData, &module, unit.code.data());
+            unit.module = card_.own(module, api_.hipModuleUnload);
+            return module;
+        };
+        const auto find = [this](Module* module, const char* symbol) {
+            Function* function = nullptr;
+            card_.call("preparing a kernel", api_.hipModuleGetFunction, &function, module, symbol);
+            return function;
+        };
+        functions_ = gpu::load_image<Function*>(image, limits_, load, find);
         return true;
     }
 
@@ -166,8 +176,8 @@ private:
     Api api_;
     Card card_;
     const gpu::AmdTarget& target_;
-    std::vector<char> code_;  // the runtime points into it while the module is loaded
-    Resource module_, stream_;
+    std::vector<Unit> units_;
+    Resource stream_;
     std::array<Function*, gpu::kKernelNames.size()> functions_{};
     gpu::Limits limits_{};
     std::string notice_;

@@ -18,6 +18,7 @@
 
 // The body reads the arguments where they lie. A copy of them would go to scratch memory.
 #define SI_KERNEL(name, Args, threads, blocks)                                                     \
+    SI_CHECK_FAMILY(name);                                                                         \
     SI_DEVICE_FN void body_of_##name(const Args& args);                                            \
     extern "C" __attribute__((global, amdgpu_flat_work_group_size(                                 \
                                           (threads) / 32 * SI_WAVE_LANES,                          \

@@ -4,7 +4,8 @@
 
 #include "hip/matrices.cuh"
 
-#define SI_HAS_OWN_WIDE_SUMS  // see wide_sums.cuh
+// AMD has its own version of the kernel wide_matmul, in this header.
+#define SI_OWN_WIDE_MATMUL "hip/wide_sums.cuh"
 
 namespace sparkinfer::gpu {
 

@@ -24,7 +24,7 @@ else()
   endif()
 endif()
 if(obstacle)
-  message(STATUS "Building without the Vulkan module: ${obstacle}")
+  sparkinfer_leave_out("the Vulkan module cannot be built: ${obstacle}")
   # The next run looks again, since scripts/deps may have installed newer ones.
   unset(SPARKINFER_GLSLC CACHE)
   unset(SPARKINFER_VULKAN_INCLUDE CACHE)

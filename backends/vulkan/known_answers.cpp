@@ -72,7 +72,7 @@ void require_known_answers(const si_backend& unchecked, Device& device, const si
     const Target target{&unchecked, desc.device, desc.kernels, desc.threads, desc.cache_directory};
     for (const auto& each : cases) {
         device.once(concat(each.first, ' ', static_cast<int>(desc.kernels)), [&] {
-            Suite suite(target, each.first, require_passed);
+            Suite suite(target, names_containing(each.first), require_passed);
             each.second(suite);
             if (suite.totals.passed == 0) fail(SI_INTERNAL, "there is no check ", each.first);
         });

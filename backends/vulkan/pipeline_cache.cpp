@@ -18,7 +18,7 @@ constexpr size_t kSumBytes = sizeof(uint64_t);
 uint64_t seed_of(const VkPhysicalDeviceProperties& properties) {
     uint64_t seed =
         XXH3_64bits_withSeed(properties.pipelineCacheUUID, VK_UUID_SIZE, properties.driverVersion);
-    for (const gpu::Image& image : gpu::embedded_images()) {
+    for (const gpu::PackedCode& image : gpu::embedded_code()) {
         seed = XXH3_64bits_withSeed(image.packed.data(), image.packed.size(), seed);
     }
     return seed;

@@ -66,10 +66,7 @@ void drop_subgroup_barriers(std::vector<uint32_t>& code) {
 }  // namespace
 
 std::vector<uint32_t> shader_code(std::string_view shader, bool is_for_lavapipe) {
-    const std::vector<gpu::Image> images = gpu::embedded_images();
-    const auto image = std::ranges::find(images, shader, &gpu::Image::target);
-    if (image == images.end()) fail(SI_INTERNAL, "there is no shader ", shader);
-    const std::vector<char> bytes = image->unpack();
+    const std::vector<char> bytes = gpu::unpack_code(shader);
     std::vector<uint32_t> code(bytes.size() / sizeof(uint32_t));
     std::memcpy(code.data(), bytes.data(), code.size() * sizeof(uint32_t));
     forbid_contraction(code);

@@ -57,9 +57,16 @@ func readCheck(check *C.sparkinfer_check) Check {
 // Selftest runs every op on the configured device against the scalar reference. If any check
 // fails, it gives them all together with ErrNumeric.
 func Selftest(config *Config) (checks []Check, err error) {
+	return SelftestOnly(config, "")
+}
+
+// SelftestOnly is [Selftest] for the checks whose names contain a match of a Perl-compatible
+// regular expression. A pattern that matches no name is ErrInvalidArgument.
+func SelftestOnly(config *Config, pattern string) (checks []Check, err error) {
+	text, length := cText(pattern)
 	err = config.with(func(config *C.sparkinfer_config, _ *logSink) (err error) {
 		checks, err = collect(readCheck, func(user unsafe.Pointer, stored failure) C.sparkinfer_status {
-			return C.sparkinfer_selftest(config, checkCallback, user, stored)
+			return C.sparkinfer_selftest_only(config, text, length, checkCallback, user, stored)
 		})
 		return err
 	})

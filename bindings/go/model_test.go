@@ -111,10 +111,12 @@ func TestDevices(t *testing.T) {
 }
 
 func TestSelftest(t *testing.T) {
-	checks := must(si.Selftest(&si.Config{Backend: si.BackendCPU}))
+	config := &si.Config{Backend: si.BackendCPU}
+	equal(t, errors.Is(errOf(si.SelftestOnly(config, "nothing")), si.ErrInvalidArgument), true)
+	checks := must(si.SelftestOnly(config, "^norm/"))
 	equal(t, len(checks) > 0, true)
 	for _, check := range checks {
-		if !check.Passed || check.Name == "" {
+		if !check.Passed || !strings.HasPrefix(check.Name, "norm/") {
 			t.Errorf("%+v", check)
 		}
 	}

@@ -59,7 +59,8 @@ int selftest_command(const Options& options) {
         std::fflush(stdout);
     };
     try {
-        call(sparkinfer_selftest, &config, report, &tally);
+        call(sparkinfer_selftest_only, &config, options.only.data(), options.only.size(), report,
+             &tally);
     } catch (const LibraryError& error) {
         if (error.status != SPARKINFER_ERROR_NUMERIC || tally.failed == 0) throw;
     }

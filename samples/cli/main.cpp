@@ -292,7 +292,11 @@ void add_commands(CLI::App& app, Options& options, int (*&chosen)(const Options&
 
     CLI::App& devices =
         add("devices", devices_command, kNone, "List the devices, and why a backend has none");
-    add("selftest", selftest_command, kNone, "Check every op on a device against the reference");
+    CLI::App& selftest = add("selftest", selftest_command, kNone,
+                             "Check every op on a device against the reference");
+    Flags(selftest, "Options")
+        .text("--only", "PATTERN", options.only,
+              "Run only the checks whose names match this regular expression");
 
     for (CLI::App* command : {&bench, &info, &devices}) {
         Flags(*command, "Options").toggle("--json", options.json, "Print JSON");

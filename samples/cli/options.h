@@ -76,6 +76,7 @@ struct Options {
     std::optional<std::string> load_file;
     std::optional<std::string> save_file;
     std::string text_file;
+    std::string only;  // the self-test's pattern
     uint32_t width = 1;
     bool plan = false;
     bool json = false;

@@ -1,9 +1,25 @@
 #include "api/boundary.h"
 #include "api/inputs.h"
 #include "conformance/conformance.h"
+#include "text/pattern.h"
 
 using namespace sparkinfer;
 using namespace sparkinfer::api;
+
+namespace {
+
+conformance::Filter read_pattern(std::string_view source) {
+    if (source.empty()) return conformance::names_containing("");
+    try {
+        return [pattern = Pattern::regex(source)](const std::string& name) {
+            return !pattern.find_all(name).empty();
+        };
+    } catch (const Error&) {
+        fail(SI_INVALID_ARGUMENT, "the pattern '", source, "' is not a valid regular expression");
+    }
+}
+
+}  // namespace
 
 sparkinfer_status sparkinfer_list_devices(const sparkinfer_config* config,
                                           sparkinfer_device_callback callback, void* user,
@@ -29,8 +45,17 @@ sparkinfer_status sparkinfer_list_devices(const sparkinfer_config* config,
 sparkinfer_status sparkinfer_selftest(const sparkinfer_config* config,
                                       sparkinfer_check_callback callback, void* user,
                                       sparkinfer_error** error) {
+    return sparkinfer_selftest_only(config, "", 0, callback, user, error);
+}
+
+sparkinfer_status sparkinfer_selftest_only(const sparkinfer_config* config, const char* pattern,
+                                           uint64_t pattern_length,
+                                           sparkinfer_check_callback callback, void* user,
+                                           sparkinfer_error** error) {
     return guard(error, [&] {
         const Settings settings = read_config(config);
+        const std::string_view source = text_argument(pattern, pattern_length, "the pattern");
+        const conformance::Filter filter = read_pattern(source);
         const Device device = choose_device(settings);
         settings.log(LogLevel::kInfo, concat("testing ", backend_name(device.backend), " device ",
                                              device.index, ", ", device.name, ", with the ",
@@ -52,7 +77,10 @@ sparkinfer_status sparkinfer_selftest(const sparkinfer_config* config,
         const conformance::Totals totals = conformance::run(
             {device.table, device.index, settings.kernels, settings.threads,
              cache.empty() ? nullptr : cache.c_str()},
-            "", report, [&](const char* notice) { settings.log(LogLevel::kWarning, notice); });
+            filter, report, [&](const char* notice) { settings.log(LogLevel::kWarning, notice); });
+        if (totals.passed + totals.failed == 0) {
+            fail(SI_INVALID_ARGUMENT, "no check has a name that matches '", source, '\'');
+        }
         if (totals.failed > 0) {
             fail(SI_NUMERIC, totals.failed, " of ", totals.passed + totals.failed,
                  " checks failed on ", device.name, "; the first was ", first_failure);

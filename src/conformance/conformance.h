@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <string>
-#include <string_view>
+#include <utility>
 
 #include "backend.h"
 
@@ -28,9 +28,18 @@ struct Totals {
     uint32_t passed = 0, failed = 0;
 };
 
-// Runs the cases whose names contain `filter`. An error from the backend fails its case alone.
+// Says, from its name, whether a case is to run.
+using Filter = std::function<bool(const std::string& name)>;
+
+inline Filter names_containing(std::string text) {
+    return [text = std::move(text)](const std::string& name) {
+        return name.find(text) != std::string::npos;
+    };
+}
+
+// Runs the cases that the filter takes. An error from the backend fails its case alone.
 // Before them, `notice` hears the backend's kernel notice if it has one.
-Totals run(const Target& target, std::string_view filter,
+Totals run(const Target& target, const Filter& filter,
            const std::function<void(const Result&)>& report,
            const std::function<void(const char*)>& notice = {});
 

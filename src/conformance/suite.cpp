@@ -8,7 +8,7 @@
 namespace sparkinfer::conformance {
 
 void Suite::check(const std::string& name, const std::function<std::string()>& body) {
-    if (name.find(filter_) == std::string::npos) return;
+    if (!filter_(name)) return;
     Result result{name, false, {}};
     try {
         result.detail = body();
@@ -108,7 +108,7 @@ void Suite::check_fold(const std::string& name,
     });
 }
 
-Totals run(const Target& target, std::string_view filter,
+Totals run(const Target& target, const Filter& filter,
            const std::function<void(const Result&)>& report,
            const std::function<void(const char*)>& notice) {
     Suite suite(target, filter, report);

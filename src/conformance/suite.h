@@ -9,9 +9,11 @@ using Script = std::function<void(Runner&)>;
 
 class Suite {
 public:
-    Suite(const Target& under_test, std::string_view filter,
-          const std::function<void(const Result&)>& report)
-        : target(under_test), traits(target.backend->traits), filter_(filter), report_(report) {}
+    Suite(const Target& under_test, Filter filter, const std::function<void(const Result&)>& report)
+        : target(under_test),
+          traits(target.backend->traits),
+          filter_(std::move(filter)),
+          report_(report) {}
 
     // Runs the case if the filter takes it. `body` returns its detail, or throws to fail.
     void check(const std::string& name, const std::function<std::string()>& body);
@@ -44,7 +46,7 @@ public:
     Totals totals;
 
 private:
-    std::string_view filter_;
+    Filter filter_;
     const std::function<void(const Result&)>& report_;
 };
 

@@ -1,5 +1,4 @@
 include(Dialogue.cmake)
-include(../runtime/TinyModels.cmake)
 
 add_library(stand_in_module MODULE stand_in_module.cpp)
 target_link_libraries(stand_in_module PRIVATE sparkinfer_cpu)
@@ -22,10 +21,10 @@ target_compile_definitions(test_api PRIVATE STAND_IN_FOLDER="$<TARGET_FILE_DIR:s
 
 add_executable(exit_mid_stream exit_mid_stream.c)
 target_link_libraries(exit_mid_stream PRIVATE sparkinfer)
+add_dependencies(exit_mid_stream model_qwen35)
 foreach(way exit return free-at-exit)
-  add_test(NAME mid_stream_${way}
-    COMMAND exit_mid_stream ${PROJECT_BINARY_DIR}/tests/tiny-models/qwen35.gguf ${way})
-  set_tests_properties(mid_stream_${way} PROPERTIES FIXTURES_REQUIRED tiny_models TIMEOUT 60)
+  add_test(NAME mid_stream_${way} COMMAND exit_mid_stream ${tiny_models}/qwen35.gguf ${way})
+  set_tests_properties(mid_stream_${way} PROPERTIES TIMEOUT 60)
 endforeach()
 
 sparkinfer_test(chat_state SOURCES chat_state_test.cpp

@@ -7,6 +7,7 @@
 #include "chat/scripted.h"
 #include "chat/transcript.h"
 #include "platform/file.h"
+#include "skip.h"
 
 using namespace sparkinfer;
 using Json = nlohmann::ordered_json;
@@ -88,13 +89,15 @@ private:
 template <class Check>
 void for_each_template(const Check& check) {
     std::vector<std::pair<std::string, std::string>> templates;
-    for (const char* form : kForms) templates.emplace_back(form, template_of(form));
-    for (const std::string name : {"Qwen-Qwen3-0.6B", "Qwen3.5-4B", "poolside-Laguna-XS-2.1",
-                                   "meta-llama-Llama-3.1-8B-Instruct", "Kimi-K3"}) {
-        if (const char* folder = std::getenv("SPARKINFER_PUBLIC_FILES")) {
+    SUBCASE("own templates") {
+        for (const char* form : kForms) templates.emplace_back(form, template_of(form));
+    }
+    SUBCASE("published templates") {
+        const char* folder = std::getenv("SPARKINFER_PUBLIC_FILES");
+        if (folder == nullptr) return skip_because("there are no public files");
+        for (const std::string name : {"Qwen-Qwen3-0.6B", "Qwen3.5-4B", "poolside-Laguna-XS-2.1",
+                                       "meta-llama-Llama-3.1-8B-Instruct", "Kimi-K3"}) {
             templates.emplace_back(name, read_file(join_path(folder, name + ".jinja")));
-        } else {
-            MESSAGE("skipped, as SPARKINFER_PUBLIC_FILES is not set: ", name);
         }
     }
     for (const auto& named : templates) {

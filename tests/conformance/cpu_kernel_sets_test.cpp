@@ -3,6 +3,7 @@
 #include "conformance/conformance.h"
 #include "cpu/cpu_backend.h"
 #include "platform/cpu_features.h"
+#include "skip.h"
 
 using namespace sparkinfer;
 
@@ -10,10 +11,11 @@ namespace {
 
 // Three threads divide few task counts evenly. The reference has one.
 void expect_conformance(si_kernels kernels) {
-    const conformance::Totals totals = conformance::run(
-        {&cpu_backend(), 0, kernels, 3}, "", [](const conformance::Result& result) {
-            CHECK_MESSAGE(result.passed, result.name, ": ", result.detail);
-        });
+    const conformance::Totals totals =
+        conformance::run({&cpu_backend(), 0, kernels, 3}, conformance::names_containing(""),
+                         [](const conformance::Result& result) {
+                             CHECK_MESSAGE(result.passed, result.name, ": ", result.detail);
+                         });
     CHECK(totals.passed > 200);
 }
 
@@ -24,17 +26,11 @@ TEST_CASE("the portable kernels conform") {
 }
 
 TEST_CASE("the AVX2 kernels conform") {
-    if (!cpu_has_avx2()) {
-        MESSAGE("not tested: this CPU lacks AVX2");
-        return;
-    }
+    if (!cpu_has_avx2()) return skip_because("this CPU lacks AVX2");
     expect_conformance(SI_KERNELS_AVX2);
 }
 
 TEST_CASE("the AVX-512 kernels conform") {
-    if (!cpu_has_avx512()) {
-        MESSAGE("not tested: this CPU lacks AVX-512");
-        return;
-    }
+    if (!cpu_has_avx512()) return skip_because("this CPU lacks AVX-512");
     expect_conformance(SI_KERNELS_AVX512);
 }

@@ -11,7 +11,8 @@ using namespace sparkinfer;
 namespace {
 
 conformance::Totals run(const si_backend& backend, const char* filter) {
-    return conformance::run({&backend, 0, SI_KERNELS_BEST, 1}, filter, nullptr);
+    return conformance::run({&backend, 0, SI_KERNELS_BEST, 1},
+                            conformance::names_containing(filter), nullptr);
 }
 
 void expect_caught(const si_backend& backend, const char* filter) {

@@ -20,19 +20,14 @@ if(NOT TARGET sparkinfer_cpu_avx512)
   return()
 endif()
 
-# The sets that this machine may lack. ctest lists a test whose tools are missing as not run.
-function(sparkinfer_disabled_test name)
-  add_test(NAME ${name} COMMAND ${CMAKE_COMMAND} -E false)
-  set_tests_properties(${name} PROPERTIES DISABLED ON)
-endfunction()
-
+# The sets that this machine may lack.
 include(CheckCXXSourceRuns)
 check_cxx_source_runs("int main() { return !__builtin_cpu_supports(\"avx2\"); }" HOST_HAS_AVX2)
 find_path(SIMDE_FOLDER simde/x86/avx512.h)
 if(HOST_HAS_AVX2 AND SIMDE_FOLDER)
   add_subdirectory(emulated)
 else()
-  sparkinfer_disabled_test(cpu_emulated)
+  sparkinfer_skipped_test(cpu_emulated "emulating AVX-512 needs AVX2 and SIMDe")
 endif()
 
 # Never built: it gives clang-tidy the file's flags.
@@ -57,6 +52,8 @@ if(ARM_CXX AND ARM_EMULATOR)
     COMMAND ${ARM_EMULATOR} -cpu cortex-a72 ${arm}/bin/test_cpu_arm "--test-case=older:*")
   set_tests_properties(cpu_arm_build PROPERTIES FIXTURES_SETUP arm COST 1000)
   set_tests_properties(cpu_arm cpu_arm_older PROPERTIES FIXTURES_REQUIRED arm)
+  set_tests_properties(cpu_arm_build cpu_arm_older PROPERTIES LABELS cpu)
 else()
-  sparkinfer_disabled_test(cpu_arm)
+  sparkinfer_skipped_test(cpu_arm "there is no compiler for Arm, or no QEMU")
 endif()
+set_tests_properties(cpu_arm PROPERTIES LABELS cpu)

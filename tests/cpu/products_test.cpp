@@ -14,6 +14,7 @@
 #include "cpu/known_answers.h"
 #include "cpu/scalar_maths.h"
 #include "platform/cpu_features.h"
+#include "skip.h"
 
 using namespace sparkinfer;
 using namespace sparkinfer::cpu;
@@ -31,7 +32,7 @@ std::vector<Kernels> vector_kernels() {
         REQUIRE(best.notice == "");
         sets.push_back(best.kernels);
     }
-    if (sets.empty()) MESSAGE("not tested: this CPU has no vector set");
+    if (sets.empty()) skip_because("this CPU has no vector set");
     return sets;
 }
 

@@ -7,7 +7,7 @@ import subprocess
 import sys
 
 import numpy as np
-from conftest import TOOLS
+from conftest import MODELS, TOOLS
 
 VOCABULARY = 512
 ARCHITECTURES = ["llama", "qwen3", "qwen3moe", "qwen35", "qwen35moe", "laguna", "kimi-k3"]
@@ -44,8 +44,9 @@ def row_errors(actual, expected):
     return np.linalg.norm(actual - expected, axis=1) / np.linalg.norm(expected, axis=1)
 
 
-def check_golden_case(program, case, batches, *flags, env=None):
+def check_golden_case(program, case, batches, *flags, env=None, tokens=None):
     check = [sys.executable, TOOLS / "check_golden.py", program, "--only", f"^{case}$"]
+    check += ["--models", MODELS, *([f"--tokens={tokens}"] if tokens else [])]
     environment = os.environ | {name: str(value) for name, value in (env or {}).items()}
     result = subprocess.run(
         [*check, "--batch", batches, "--", *flags], capture_output=True, text=True, env=environment
@@ -54,13 +55,12 @@ def check_golden_case(program, case, batches, *flags, env=None):
     assert result.stdout.endswith(summary), result.stdout + result.stderr
 
 
-def check_selftest(sparkinfer, *flags, env=None):
-    """Gives what the self-test logged."""
-    result = sparkinfer("selftest", *flags, env=env, timeout=1800, status=None)
-    *checks, summary = result.stdout.splitlines() or [result.stderr]
-    assert checks and summary == f"{len(checks)} passed, 0 failed", result.stdout + result.stderr
-    assert result.returncode == 0, result.stderr
-    return result.stderr
+def check_sharp_golden(program, architecture, *flags, env=None):
+    """A short run for slow devices, with a wide pass and a narrow one.
+
+    The wide pass is longer than a chunk of the delta rule, and than the tiny models' window.
+    """
+    check_golden_case(program, f"{architecture}-f32", "66", *flags, env=env, tokens=72)
 
 
 def info_of(sparkinfer, model, *flags, env=None):

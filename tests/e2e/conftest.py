@@ -1,20 +1,23 @@
 """Fixtures for the tests that drive the built program.
 
-SPARKINFER_BUILD names the build folder; the default is build/.
+SPARKINFER_BUILD names the build folder; the default is build-test/.
 """
 
 import functools
 import os
 import resource
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
+from model_cache import synthetic_model
+from parts import pytest_addoption, pytest_collection_modifyitems  # noqa: F401
 
 pytest.register_assert_rewrite("backend_checks")
 
 ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("SPARKINFER_BUILD", ROOT / "build-test")).resolve()
+MODELS = BUILD / "tests" / "model-cache"
 TOOLS = ROOT / "tests" / "tools"
 TEMPLATE = ROOT / "tests" / "chat_files" / "drops_thinking.jinja"
 REAL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -25,15 +28,9 @@ def limit_memory():
     resource.setrlimit(resource.RLIMIT_AS, (ADDRESS_SPACE, ADDRESS_SPACE))
 
 
-@pytest.hookimpl(trylast=True)
-def pytest_collection_modifyitems(items):
-    """The longest tests go first, so that no worker ends alone with one."""
-    items.sort(key=lambda item: not item.name.startswith(("test_selftest", "test_a_fault_is")))
-
-
 @pytest.fixture(scope="session")
 def build_dir():
-    return Path(os.environ.get("SPARKINFER_BUILD", ROOT / "build")).resolve()
+    return BUILD
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -80,16 +77,28 @@ def sparkinfer(program):
 
 
 @pytest.fixture(scope="session")
-def synth(tmp_path_factory):
-    """Gives the path of a model with random weights, for arguments of synth_gguf.py."""
+def synth():
+    """Gives the path of a model with random weights, for arguments of synth_gguf.py.
 
-    @functools.cache
-    def make(preset, *args):
-        path = tmp_path_factory.mktemp("model") / f"{preset}.gguf"
-        subprocess.run([sys.executable, TOOLS / "synth_gguf.py", preset, path, *args], check=True)
-        return path
+    All tests and runs share the file, so a test that changes it needs a copy.
+    """
+    return functools.partial(synthetic_model, MODELS)
 
-    return make
+
+@pytest.fixture(scope="session")
+def selftest(request, sparkinfer):
+    """Runs the self-test with these flags, and gives what it logged."""
+
+    def run(*flags, env=None):
+        flags += ("--only", request.config.getoption("selftest_only"))
+        result = sparkinfer("selftest", *flags, env=env, timeout=1800, status=None)
+        *checks, summary = result.stdout.splitlines() or [result.stderr]
+        failures = [check for check in checks if not check.startswith("ok")]
+        assert not failures and result.returncode == 0, "\n".join([*failures, result.stderr])
+        assert checks and summary == f"{len(checks)} passed, 0 failed"
+        return result.stderr
+
+    return run
 
 
 @pytest.fixture(scope="session")
@@ -122,5 +131,5 @@ def real_model():
 def public():
     """Publishers' vocabularies and templates, which are kept outside the project."""
     if "SPARKINFER_PUBLIC_FILES" not in os.environ:
-        pytest.skip("SPARKINFER_PUBLIC_FILES names no folder of vocabularies and templates")
+        pytest.skip("there are no public files: SPARKINFER_PUBLIC_FILES is not set")
     return Path(os.environ["SPARKINFER_PUBLIC_FILES"])

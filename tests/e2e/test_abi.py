@@ -35,7 +35,7 @@ def find_breaks(baseline, current):
     return [line for line in result.stdout.splitlines() if not GROWTH.fullmatch(line.strip())]
 
 
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="the baselines are of x86-64")
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="this CPU is not x86-64")
 def test_abidiff_finds_no_break(release, library, tmp_path):
     baseline = ABI / release / "libsparkinfer.abi"
     current = dump(library, tmp_path / "current.abi")

@@ -15,6 +15,7 @@ import pytest
 from backend_checks import sized
 from chat_file_format import read_sections, write_sections
 from conftest import TEMPLATE, limit_memory
+from parts import part
 from test_gpu import target  # noqa: F401
 from test_vulkan import lavapipe  # noqa: F401
 
@@ -149,6 +150,7 @@ def test_a_cuda_file_of_version_1_opens(answer, synth, target):  # noqa: F811
     check_version_1(answer, "version-1-cuda.chat", model=synth(*DENSE), device=target.flags)
 
 
+@part("slow")
 def test_a_vulkan_file_of_version_1_opens(answer, synth, lavapipe):  # noqa: F811
     where = {"model": synth(*TWO_HEADS), "device": ["--backend", "vulkan"], "env": lavapipe()}
     check_version_1(answer, "version-1-vulkan.chat", **where)

@@ -1,11 +1,13 @@
 """What each command prints, and how it treats its flags. The models have random weights."""
 
+import ctypes
 import json
 import shutil
 
 import numpy as np
 import pytest
 from conftest import TEMPLATE
+from parts import part
 
 COMMANDS = ["chat", "run", "prompt", "tokenize", "logits", "bench", "info", "devices", "selftest"]
 COMMON_FLAGS = "--backend --threads --context --memory --kv --quantize --draft --enable --disable"
@@ -280,11 +282,33 @@ def test_devices_and_selftest(sparkinfer):
     devices = json.loads(sparkinfer("devices", "--json").stdout)
     assert any(device["backend"] == "cpu" and device["available"] for device in devices)
     assert all(device["available"] or device["reason"] for device in devices)
-    result = sparkinfer("selftest", "--backend", "cpu")
+    result = sparkinfer("selftest", "--backend", "cpu", "--only", "^matmul/Q4_[0K]/(narrow|wide)$")
     assert sparkinfer("--version").stdout.split()[1] in result.stderr
     assert f"cpu device 0, {devices[0]['name']}, with the best kernels" in result.stderr
     *checks, summary = result.stdout.splitlines()
-    assert checks and summary == f"{len(checks)} passed, 0 failed"
+    names = [f"matmul/{kind}/{plan}" for kind in ["Q4_0", "Q4_K"] for plan in ["narrow", "wide"]]
+    assert [check.split()[1] for check in checks] == names and summary == "4 passed, 0 failed"
+
+
+@part("cpu")
+def test_selftest(selftest):
+    selftest("--backend", "cpu")
+
+
+@part("cpu")
+def test_the_selftest_without_a_pattern_runs_every_check(library):
+    checks = []
+    report = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)(lambda *_: checks.append(1))
+    assert ctypes.CDLL(library).sparkinfer_selftest(None, report, None, None) == 0
+    assert len(checks) > 500
+
+
+@pytest.mark.parametrize(
+    "pattern, words", [("no such check", "no check has a name"), ("mat(mul", "not a valid regular")]
+)
+def test_a_selftest_of_nothing_is_an_error(sparkinfer, pattern, words):
+    result = sparkinfer("selftest", "--backend", "cpu", "--only", pattern, status=1)
+    assert words in result.stderr and pattern in result.stderr and not result.stdout
 
 
 @pytest.mark.parametrize("preset", ["tiny-llama", "tiny-qwen35moe"])
@@ -292,9 +316,9 @@ def test_devices_and_selftest(sparkinfer):
 def test_bench_reports_medians(sparkinfer, synth, preset, chats):
     flags = ["--prompt", 40, "--generate", 8, "--depth", 20, "--chats", chats, "--json"]
     report = json.loads(sparkinfer("bench", synth(preset), *flags).stdout)
-    for part in ("prefill", "decode"):
-        assert len(report[f"{part}_runs"]) == 3
-        assert report[f"{part}_tok_s"] == np.median(report[f"{part}_runs"]) > 0
+    for phase in ("prefill", "decode"):
+        assert len(report[f"{phase}_runs"]) == 3
+        assert report[f"{phase}_tok_s"] == np.median(report[f"{phase}_runs"]) > 0
     assert report["round_ms"] == pytest.approx(1000 * chats / report["decode_tok_s"])
     assert report["load_s"] > 0 and report["device_bytes"] > 0 and report["device"]
     assert list(report)[:4] == ["library", "backend", "device", "kernel_set"]
@@ -308,11 +332,11 @@ def test_bench_makes_all_its_steps_under_a_schema_and_verifies_them(sparkinfer, 
     assert report["replies"] >= 8 * 2 and report["decode_tok_s"] > 0
 
 
-@pytest.mark.parametrize(("skip", "part"), [("--prompt", "prefill"), ("--generate", "decode")])
-def test_bench_stages(sparkinfer, tiny_model, skip, part):
+@pytest.mark.parametrize(("skip", "phase"), [("--prompt", "prefill"), ("--generate", "decode")])
+def test_bench_stages(sparkinfer, tiny_model, skip, phase):
     flags = ["bench", tiny_model, "--prompt", 32, skip, 0, "--stages", "--bandwidth", 20]
     report = json.loads(sparkinfer(*flags, "--json").stdout)
-    assert report[f"{part}_tok_s"] is None
+    assert report[f"{phase}_tok_s"] is None
     read = sum(stage["bytes"] for stage in report["stages"])
     assert read == pytest.approx(tiny_model.stat().st_size, rel=0.2)
     for stage in report["stages"]:

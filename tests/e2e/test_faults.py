@@ -1,4 +1,7 @@
-"""Fails each allocation, file call and device call of a load, chat, save and unload in turn."""
+"""Fails each allocation, file call and device call of a load, chat, save and unload in turn.
+
+CI takes a sample of each sweep, spread evenly over it.
+"""
 
 import os
 import re
@@ -8,6 +11,7 @@ import pytest
 from backend_checks import sized
 from fuzz.make_seeds import DRAFTING, ROUTED_HYBRID, gguf_bytes
 from hand_made import VOCABULARY, Tensors, write_folder
+from parts import part
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 from vocabularies import save_folder
 
@@ -68,6 +72,10 @@ def folder(tmp_path):
 
 
 @pytest.mark.parametrize(
+    "most_calls",
+    [pytest.param("150", marks=part("slow")), pytest.param("all", marks=part("faults"))],
+)
+@pytest.mark.parametrize(
     "model, kind, duration, place",
     [
         ("hybrid", "memory", "once", "cpu"),
@@ -89,7 +97,7 @@ def folder(tmp_path):
     ],
 )
 def test_a_fault_is_a_status_and_leaves_nothing_behind(
-    request, build_dir, tmp_path, model, kind, duration, place
+    request, build_dir, tmp_path, model, kind, duration, place, most_calls
 ):
     chat = tmp_path / "saved" / "chat"
     chat.parent.mkdir()
@@ -100,7 +108,7 @@ def test_a_fault_is_a_status_and_leaves_nothing_behind(
     modules = {"gpu": [cuda], "offload": [cuda, "offload"]}
     modules |= {"vulkan": [vulkan], "vulkan_offload": [vulkan, "offload"]}
     command = [build_dir / "bin" / "test_faults", request.getfixturevalue(model), chat]
-    command += [kind, duration, *modules.get(place, [place])]
+    command += [most_calls, kind, duration, *modules.get(place, [place])]
     env = os.environ | {"LD_LIBRARY_PATH": str(idle)}
     result = subprocess.run(command, env=env, capture_output=True, text=True, timeout=1200)
     assert result.returncode == 0, result.stdout + result.stderr

@@ -24,6 +24,7 @@ from checkpoints import (
     rotation,
     tokenizer,
 )
+from parts import part
 from test_golden import TYPES
 from test_gpu import target  # noqa: F401
 
@@ -239,11 +240,15 @@ def test_logits_on_the_cpu(expect_twin, tmp_path, kind, experts):
     expect_twin(*saved(kind, experts, tmp_path))
 
 
-@pytest.mark.parametrize("kind", MODELS)
+# The emulator is slow, and takes the two kinds that have all three types.
+@part("slow")
+@pytest.mark.parametrize(
+    "target, kind",
+    [("emulator", "mixed"), ("emulator", "mq4v2"), *(("device", kind) for kind in MODELS)],
+    indirect=["target"],
+)
 @pytest.mark.parametrize("experts", [None, "apart"])
 def test_logits_on_cuda(target, expect_twin, tmp_path, kind, experts):  # noqa: F811
-    if target.emulated and kind not in ("mixed", "mq4v2"):
-        pytest.skip("the emulator is slow, and takes the two kinds that have all three types")
     expect_twin(*saved(kind, experts, tmp_path), target.flags)
 
 

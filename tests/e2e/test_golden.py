@@ -1,8 +1,16 @@
 """The CPU's logits against the reference logits in tests/golden."""
 
+import json
+
+import check_golden
+import numpy as np
 import pytest
 from backend_checks import ARCHITECTURES, check_golden_case
+from compare_transformers import agreement, read_reference, run_program
+from conftest import ROOT
+from parts import part
 
+GOLDEN = ROOT / "tests" / "golden"
 TYPES = ["F16", "BF16", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q8_0", "Q4_K", "Q5_K", "Q6_K"]
 TYPES += ["Q2_K", "Q3_K", "IQ1_S", "IQ1_M", "IQ2_XXS", "IQ2_XS", "IQ2_S", "IQ3_XXS", "IQ3_S"]
 TYPES += ["IQ4_NL", "IQ4_XS", "MXFP4", "NVFP4"]
@@ -16,6 +24,30 @@ CASES = [
 ]
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize(
+    "case",
+    [case if case.endswith("-f32") else pytest.param(case, marks=part("slow")) for case in CASES],
+)
 def test_logits_match_the_reference_at_every_batch_size(program, case):
     check_golden_case(program, case, "1,7,1024", "--backend", "cpu")
+
+
+@pytest.mark.parametrize(
+    "name, passes", [("llama", False), ("qwen35-f32", False), ("laguna", True)]
+)
+def test_one_wrong_row_fails_a_case_in_which_no_expert_can_flip(name, passes):
+    case = json.loads((GOLDEN / "cases.json").read_text())[name]
+    reference = np.load(GOLDEN / f"{name}.npy").astype(np.float32)
+    logits = reference.copy()
+    assert check_golden.judge(case, reference, logits)[0]
+    logits[77] *= 1.1
+    assert check_golden.judge(case, reference, logits)[0] == passes
+
+
+@part("slow")
+def test_a_trained_model_matches_transformers(program, real_model):
+    tokens, positions, expected = read_reference(GOLDEN / "smollm2-135m-instruct.npz")
+    actual = run_program(program, real_model, tokens, ["--backend", "cpu"])[positions]
+    divergence, same_top = agreement(expected, actual)
+    # Storing the reference in F16 alone gives about 5e-6.
+    assert divergence < 5e-5 and same_top == 1

@@ -10,17 +10,21 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 from backend_checks import (
+    ARCHITECTURES,
     DEFAULT_PATHS,
     SMALL_HYBRID,
     check_golden_case,
-    check_selftest,
+    check_sharp_golden,
     devices_of,
     disabling,
     logit_bits,
     row_errors,
     sized,
 )
+from parts import part
 from test_golden import CASES
+
+pytestmark = part("cuda")
 
 WIDE = 1024
 # The self-test covers each type and op. These take narrow and wide passes through whole models.
@@ -92,9 +96,15 @@ def kernels(description):
     return {stage["kernel"] for stage in description["kernels"]}
 
 
-@pytest.mark.parametrize("build", ["best", "portable"])
-def test_selftest(target, sparkinfer, build):
-    check_selftest(sparkinfer, *target.flags, "--kernels", build)
+@pytest.mark.parametrize("build", [pytest.param("best", marks=part("slow")), "portable"])
+def test_selftest(target, selftest, build):
+    selftest(*target.flags, "--kernels", build)
+
+
+@part("slow")
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_f32_logits_match_the_reference(program, target, architecture):
+    check_sharp_golden(program, architecture, *target.flags)
 
 
 @pytest.mark.parametrize(
@@ -174,9 +184,7 @@ def test_an_8_bit_path_says_where_it_runs(info, bits):
 
 # Rounding both operands of a product changes it by about 1% in int8, and by 4% in FP8.
 @pytest.mark.parametrize("path, bound", [("prefill_int8", 0.04), ("prefill_fp8", 0.12)])
-def test_an_8_bit_path_rounds_a_little(target, logits, path, bound):
-    if target.emulated:
-        pytest.skip("256 tokens take too long under the emulator, whose self-test has these paths")
+def test_an_8_bit_path_rounds_a_little(logits, path, bound):
     plain = logits("dense", WIDE, count=300).view(np.float32)
     rounded = logits("dense", WIDE, "--enable", path, count=300)
     error = row_errors(rounded.view(np.float32), plain)

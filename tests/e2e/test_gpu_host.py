@@ -4,11 +4,14 @@ import ctypes
 import threading
 
 import pytest
+from parts import part
 from sparkinfer import Model, plan_memory
 
 OPTIONS = {"backend": "cuda", "context_length": 16384}
 TEMPLATE = "{% for m in messages %}{{ m.content }};{% endfor %}{{ '>' if add_generation_prompt }}"
 REQUEST = {"chat_template": TEMPLATE, "ignore_end": True, "seed": 1}
+
+pytestmark = part("gpu")
 
 
 class Cuda:

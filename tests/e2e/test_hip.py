@@ -17,13 +17,16 @@ from backend_checks import (
     check_golden_case,
     check_offload,
     check_refusal,
-    check_selftest,
+    check_sharp_golden,
     devices_of,
     logit_bits,
     make_empty_library,
     row_errors,
 )
+from parts import part
 from test_golden import CASES
+
+pytestmark = part("hip")
 
 TARGETS = ["gfx950", "gfx1201"]
 RUNTIME = "libamdhip64.so.7"
@@ -85,7 +88,7 @@ def has_runtime():
     return False
 
 
-without_rocm = pytest.mark.skipif(has_runtime(), reason="this machine's own ROCm would be found")
+without_rocm = pytest.mark.skipif(has_runtime(), reason="this machine has ROCm")
 
 
 @pytest.fixture
@@ -161,12 +164,21 @@ def test_the_plain_kernels_agree_with_the_best(request, card, logits, kind, batc
 
 @pytest.mark.parametrize(
     "card, build",
-    [*((target, "best") for target in TARGETS), ("device", "best"), ("device", "portable")],
+    [("gfx950", "best"), pytest.param("gfx1201", "best", marks=part("slow"))]
+    + [("device", "best"), ("device", "portable")],
     indirect=["card"],
 )
-def test_selftest(card, sparkinfer, build):
-    logged = check_selftest(sparkinfer, *HIP, "--kernels", build, env=card.env)
+def test_selftest(card, selftest, build):
+    logged = selftest(*HIP, "--kernels", build, env=card.env)
     assert "without matrix instructions" not in logged
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+@pytest.mark.parametrize(
+    "card", ["gfx950", pytest.param("gfx1201", marks=part("slow"))], indirect=True
+)
+def test_f32_logits_match_the_reference(program, card, architecture):
+    check_sharp_golden(program, architecture, *HIP, env=card.env)
 
 
 @pytest.mark.parametrize(

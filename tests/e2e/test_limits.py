@@ -13,6 +13,7 @@ import safetensors
 import sparkinfer as binding
 from checkpoints import Checkpoint, floats
 from conftest import ADDRESS_SPACE, limit_memory
+from parts import part
 from synth_gguf import gguf_string
 from vocabularies import save_folder
 
@@ -162,6 +163,7 @@ def test_an_end_token_beyond_32_bits(refusal, tmp_path):
     assert "eos_token_id" in refusal("tokenize", folder, "--file", folder / "config.json")
 
 
+@part("slow")
 def test_a_text_beyond_a_gibibyte(tiny_model):
     with (
         binding.Model(tiny_model, vocabulary_only=True) as model,

@@ -18,7 +18,10 @@ import numpy as np
 import pytest
 import synth_gguf
 from backend_checks import check_overlap, check_streaming
-from conftest import ROOT, TOOLS
+from conftest import MODELS, ROOT, TOOLS
+from parts import part
+
+pytestmark = part("slow")
 
 GOLDEN = ROOT / "tests" / "golden"
 CASES = json.loads((GOLDEN / "cases.json").read_text())
@@ -49,14 +52,8 @@ def gpu(build_dir):
 
 
 @pytest.fixture(scope="session")
-def golden_model(tmp_path_factory):
-    @functools.cache
-    def make(case):
-        path = tmp_path_factory.mktemp("golden") / f"{case}.gguf"
-        check_golden.make_model(CASES[case], path)
-        return path
-
-    return make
+def golden_model():
+    return functools.cache(lambda case: check_golden.model_of(CASES[case], MODELS))
 
 
 @pytest.fixture(scope="session")
@@ -143,12 +140,14 @@ def plan_and_peak(model, **options):
 
 @pytest.mark.parametrize("file_access", ["map", "copy"])
 @pytest.mark.parametrize("quantize", ["none", "q8_0"])
+@part("ranks")
 def test_a_plan_is_a_little_over_the_resident_memory(real_model, quantize, file_access):
     planned, peak = plan_and_peak(real_model, quantize=quantize, file_access=file_access)
     # A kernel that maps files in smaller runs of pages has a lower peak.
     assert peak <= planned <= 1.1 * peak
 
 
+@part("ranks")
 def test_a_plan_covers_the_shares_that_ranks_cut_from_a_weight(hollow_model):
     model = hollow_model("qwen3-30b-a3b", "layers=1", "vocab=2048", "expert_ff=1024")
     # The peak depends on whether the ranks' copies overlap in time.
@@ -213,6 +212,7 @@ def test_a_refusal_names_the_bytes_and_a_context_that_fits(sparkinfer, plan, gol
 
 
 @pytest.mark.parametrize("case", ["llama", "qwen35moe", "laguna", "kimi-k3"])
+@part("cuda")
 def test_goldens_with_offload(golden_logits, golden_model, budget_for, plan, info, gpu, case):
     model, flags = golden_model(case), (*gpu, "--context", 16)
     on_cpu = []
@@ -229,6 +229,7 @@ def test_the_gpu_works_while_the_cpu_has_the_experts(sparkinfer, synth, gpu):
     check_overlap(sparkinfer, synth, *gpu)
 
 
+@part("cuda")
 def test_long_prompts_stream_the_experts_to_the_gpu(sparkinfer, synth, gpu, tmp_path):
     check_streaming(sparkinfer, synth, tmp_path, *gpu)
 
@@ -248,6 +249,7 @@ def test_layers_across_devices_change_no_bit(golden_logits, case):
     [(f"split-{name}", ranks) for name in ["llama", "qwen35moe", "kimi-k3"] for ranks in [2, 4]]
     + [("split-kimi-k3", 8)],
 )
+@part("ranks")
 def test_goldens_with_ranks_as_threads(golden_logits, gpu, case, ranks):
     alone, together = (golden_logits(case, batch, *CPU, *tensor_ranks(ranks)) for batch in [1, 7])
     np.testing.assert_array_equal(alone, together)
@@ -284,6 +286,7 @@ def test_ranks_that_do_not_divide_are_refused_with_counts_that_do(sparkinfer, go
 @pytest.mark.parametrize(
     "case, ranks", [("split-llama", 2), ("split-qwen35moe", 4), ("split-kimi-k3", 8)]
 )
+@part("ranks")
 def test_goldens_with_ranks_as_processes(golden_logits, case, ranks):
     mpi, launcher = (*CPU, "--split", "mpi"), [*MPIRUN, "-n", ranks]
     threads = golden_logits(case, 7, *CPU, *tensor_ranks(ranks))
@@ -309,6 +312,7 @@ def process_of_rank(launcher, rank):
     "fate, message",
     [(signal.SIGKILL, "rank 1 .* exited on signal 9"), (signal.SIGSTOP, "has waited 3000 ms")],
 )
+@part("ranks")
 def test_a_rank_that_dies_or_stalls_ends_the_job(program, golden_model, fate, message):
     run = [program, "run", golden_model("split-llama"), "--raw", "--prompt", "a", *CPU]
     run += [

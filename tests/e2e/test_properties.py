@@ -8,6 +8,7 @@ import pytest
 import sparkinfer as binding
 from backend_checks import logit_bits, row_errors, sized
 from jinja2.sandbox import ImmutableSandboxedEnvironment
+from parts import part
 from tokenizers import pre_tokenizers
 from vocabularies import save_folder, train
 
@@ -95,6 +96,7 @@ def test_templates_render_as_in_jinja2(tiny_model):
 
 
 @pytest.mark.parametrize("seed", range(16))
+@part("slow")
 def test_a_model_of_any_shape_agrees_with_the_scalar_ops(sparkinfer, synth, tmp_path, seed):
     rng = random.Random(seed)
     preset = ["llama", "qwen3", "qwen3moe", "qwen35"][seed % 4]

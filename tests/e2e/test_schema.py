@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 import pytest
 from jsonschema import Draft202012Validator
+from parts import part
 from pydantic import BaseModel, ConfigDict, Field
 from sparkinfer import Error, Model
 
@@ -136,6 +137,7 @@ def sample(model, count, **options):
         ]
 
 
+@part("slow")
 def test_a_thousand_replies_validate(models):
     total = cut_short = 0
     for name, schema in SCHEMAS.items():
@@ -175,6 +177,11 @@ def test_send_names_a_keyword_that_cannot_be_enforced(models):
         chat.send(MESSAGES, schema=Code)
 
 
+# One published template for each form of calls.
+PUBLISHED_FORMS = ["Qwen-Qwen3-0.6B", "Qwen3.5-4B", "poolside-Laguna-XS-2.1", "Kimi-K3"]
+PUBLISHED_FORMS += ["meta-llama-Llama-3.1-8B-Instruct"]
+
+
 def test_required_calls_validate_in_the_publishers_forms(models, public):
     # Random weights never spell the tag that ends a bare string, so those here have length limits.
     schemas = {name: SCHEMAS[name] for name in ["Address", "Reading", "Shelter"]}
@@ -182,9 +189,7 @@ def test_required_calls_validate_in_the_publishers_forms(models, public):
         {"type": "function", "function": {"name": name, "parameters": schema}}
         for name, schema in schemas.items()
     ]
-    templates = list(public.glob("*.jinja"))
-    assert templates
-    for template in templates:
+    for template in (public / f"{name}.jinja" for name in PUBLISHED_FORMS):
         options = {"chat_template": template.read_text(), "tools": tools, "think": False}
         replies = sample(models[0], 12, tool_choice="required", **options)
         calls = [call for reply in replies for call in reply.tool_calls]

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from parts import part
 from tokenizers import AddedToken, Regex, Tokenizer
 from tokenizers import normalizers as norm
 from tokenizers import pre_tokenizers as pre
@@ -176,6 +177,7 @@ def test_sentencepiece_folders(compare, tmp_path, name):
     [*(("qwen35", run) for run in RUNS.values()), ("kimi-k2", "A")],
     ids=[*RUNS, "capital"],
 )
+@part("slow")
 def test_a_mebibyte_of_one_character(tokenize, tmp_path, family, character):
     text = character * (2**20 // len(character.encode()))
     model, reference = family_gguf(tmp_path / "vocabulary.gguf", family)

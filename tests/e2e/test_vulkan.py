@@ -20,7 +20,7 @@ from backend_checks import (
     check_offload,
     check_overlap,
     check_refusal,
-    check_selftest,
+    check_sharp_golden,
     check_streaming,
     devices_of,
     disabling,
@@ -31,7 +31,10 @@ from backend_checks import (
     sized,
 )
 from conftest import ROOT
+from parts import part
 from test_golden import CASES
+
+pytestmark = part("vulkan")
 
 KIT = ROOT / ".venv" / "vulkan"
 LOG_AND_BREAK = "VK_DBG_LAYER_ACTION_LOG_MSG,VK_DBG_LAYER_ACTION_BREAK"
@@ -111,9 +114,15 @@ def info(sparkinfer):
 # Results
 
 
-@pytest.mark.parametrize("build", ["best", "portable"])
-def test_selftest(device, sparkinfer, build):
-    check_selftest(sparkinfer, *VULKAN, "--kernels", build, env=device.env)
+@pytest.mark.parametrize("build", [pytest.param("best", marks=part("slow")), "portable"])
+def test_selftest(device, selftest, build):
+    selftest(*VULKAN, "--kernels", build, env=device.env)
+
+
+@part("slow")
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_f32_logits_match_the_reference(program, device, architecture):
+    check_sharp_golden(program, architecture, *VULKAN, env=device.env)
 
 
 @pytest.mark.parametrize(
@@ -178,9 +187,8 @@ def test_drafts_are_turned_down_in_a_model_without_wide_passes(device, sparkinfe
     assert reply.strip() and sparkinfer(*command, "--draft", dense, env=device.env).stdout == reply
 
 
+@pytest.mark.parametrize("device", ["gpu"], indirect=True)  # lavapipe is too slow for it
 def test_a_real_model_chats(device, sparkinfer, real_model):
-    if device.is_software:
-        pytest.skip("lavapipe is too slow for it")
     turns = "My name is Ada. What is the capital of France?\nWhat is my name?\n"
     command = ["chat", real_model, "--temperature", 0, "--max-tokens", 24]
     reply = sparkinfer(*command, *VULKAN, stdin=turns).stdout
@@ -204,6 +212,7 @@ def test_long_prompts_stream_the_experts(sparkinfer, synth, device, tmp_path):
 # Other devices
 
 
+@part("slow")
 def test_the_layers_end_a_run_that_breaks_a_rule(sparkinfer, lavapipe, dense):
     result = sparkinfer("info", dense, *VULKAN, env=lavapipe("leaks_shaders"), status=None)
     assert result.returncode != 0 and "Validation Error" in result.stdout + result.stderr

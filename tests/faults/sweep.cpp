@@ -1,8 +1,9 @@
 // Loads a model, chats, saves and unloads, once for each call of a kind, with that call failing.
 //
-//   test_faults MODEL CHAT_FILE memory|file|device once|lasting cpu|mtp|layers|ranks|MODULE
+//   test_faults MODEL CHAT_FILE MOST memory|file|device once|lasting cpu|mtp|layers|ranks|MODULE
 //   [offload]
 //
+// MOST is `all`, or the most calls to fail, which are then spread evenly over the session.
 // Vulkan's module needs the idle loader on the library path.
 //
 // It allocates nothing itself while a fault is armed.
@@ -144,6 +145,12 @@ const char* judge(const Setup& setup, faults::Kind kind, const Outcome& outcome,
                                                              : "the next load does not work";
 }
 
+uint64_t count_calls(const Setup& setup, faults::Kind kind) {
+    faults::arm(kind, UINT64_MAX, false);
+    static_cast<void>(Session(setup));
+    return faults::disarm();
+}
+
 bool limit_until_offloaded(Setup& setup) {
     setup.config.chats = 2;
     sparkinfer_memory_plan plan{};
@@ -160,12 +167,12 @@ bool limit_until_offloaded(Setup& setup) {
 }  // namespace
 
 int main(int count, char** arguments) {
-    if (count != 6 && count != 7) return 2;
-    const std::string name = arguments[3], place = arguments[5];
+    if (count != 7 && count != 8) return 2;
+    const std::string most = arguments[3], name = arguments[4], place = arguments[6];
     const faults::Kind kind = name == "memory" ? faults::Kind::kMemory
                               : name == "file" ? faults::Kind::kFile
                                                : faults::Kind::kDevice;
-    const bool lasts = std::string(arguments[4]) == "lasting";
+    const bool lasts = std::string(arguments[5]) == "lasting";
     Setup setup{arguments[1], arguments[2], {}};
     sparkinfer_config_init(&setup.config, sizeof setup.config);
     setup.config.backend = SPARKINFER_BACKEND_CPU;
@@ -184,7 +191,7 @@ int main(int count, char** arguments) {
         setup.config.draft_width = 3;
     } else if (place != "cpu") {
         // It stays loaded, since the dynamic loader's own faults are not the library's.
-        if (dlopen(arguments[5], RTLD_NOW) == nullptr) return 2;
+        if (dlopen(arguments[6], RTLD_NOW) == nullptr) return 2;
         setup.config.backend = SPARKINFER_BACKEND_CUDA;
         if (place.ends_with("vulkan.so")) {
             if (dlopen("libvulkan.so.1", RTLD_NOW) == nullptr) return 2;
@@ -192,20 +199,22 @@ int main(int count, char** arguments) {
             setup.config.cache_directory = cache.c_str();
         }
         setup.config.module_directory = modules.c_str();
-        if (count == 7 && !limit_until_offloaded(setup)) return 2;
+        if (count == 8 && !limit_until_offloaded(setup)) return 2;
     }
 
     const Outcome sound = Session(setup).outcome;
     std::printf("without a fault: %d %s%s\n", sound.status, sound.message.data(),
                 sound.messages.data());
     if (sound.status != SPARKINFER_OK) return 1;
-    uint64_t number = 1, reported = 0, wrong = 0;
-    for (;; ++number) {
+    const uint64_t stride = most == "all" ? 1 : count_calls(setup, kind) / std::stoul(most) + 1;
+    uint64_t failed = 0, reported = 0, wrong = 0;
+    for (uint64_t number = 1;; number += stride) {
         alarm(kHangSeconds);
         const int64_t held = faults::held_resources();
         faults::arm(kind, number, lasts);
         const Outcome outcome = Session(setup).outcome;
         if (faults::disarm() < number) break;
+        ++failed;
         reported += outcome.status != SPARKINFER_OK || outcome.was_retried ? 1 : 0;
         const char* fault = judge(setup, kind, outcome, sound);
         // The C library keeps a few blocks for itself, but only the first time.
@@ -222,7 +231,7 @@ int main(int count, char** arguments) {
         std::fflush(stdout);
         if (++wrong == 40) break;
     }
-    std::printf("%s calls failed, %s reported\n", std::to_string(number - 1).c_str(),
+    std::printf("%s calls failed, %s reported\n", std::to_string(failed).c_str(),
                 std::to_string(reported).c_str());
     return wrong == 0 ? 0 : 1;
 }

@@ -1,65 +1,69 @@
-# The CUDA module's executor and kernels over the emulator: use it with --modules build/emulator.
-sparkinfer_gpu_module(sparkinfer_emulator sparkinfer-cuda emulator/driver.cpp emulator/fibres.cpp)
-target_include_directories(sparkinfer_emulator PRIVATE emulator)
-target_link_libraries(sparkinfer_emulator PRIVATE sparkinfer_formats)
-target_compile_options(sparkinfer_emulator PRIVATE -O2 -fno-strict-aliasing -fcf-protection=none
-  -fsanitize=alignment -fsanitize-undefined-trap-on-error
-  $<$<STREQUAL:${CMAKE_SYSTEM_PROCESSOR},x86_64>:-mtls-dialect=gnu2>)
+# The CUDA module's executor and kernels over the emulator: use it with --modules build-test/emulator.
+include(emulator/Emulator.cmake)
+set(own ${PROJECT_SOURCE_DIR}/backends/cuda/families)
+sparkinfer_emulated_kernels(cuda_emulated_kernels ${own}/tensor_panels_fp4.cu ${own}/warp_panels_fp4.cu)
+target_compile_definitions(cuda_emulated_kernels
+  PRIVATE SI_WAVE_HEADER="wave_host.h" SI_BLACKWELL_HEADER="blackwell_host.h")
+sparkinfer_gpu_module(sparkinfer_emulator sparkinfer-cuda emulator/driver.cpp)
+target_link_libraries(sparkinfer_emulator PRIVATE cuda_emulated_kernels)
 set_target_properties(sparkinfer_emulator PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/emulator)
 
 sparkinfer_test(gpu_exact_gate_up SOURCES exact_gate_up_test.cpp LINK sparkinfer_conformance)
 set(environment SPARKINFER_TEST_MODULE=$<TARGET_FILE:sparkinfer_emulator>
                 SPARKINFER_TEST_EXACT_KERNEL=row_exact_gate_up)
-set_tests_properties(gpu_exact_gate_up PROPERTIES ENVIRONMENT "${environment}")
+set_tests_properties(gpu_exact_gate_up PROPERTIES ENVIRONMENT "${environment}" LABELS slow)
 
 # On the machine's own device. The shared handles name a stand-in module, which is not used here.
 include(../api/Dialogue.cmake)
-include(../runtime/TinyModels.cmake)
 sparkinfer_test(gpu_replay SOURCES chat_state_test.cpp replay_test.cpp
-  LINK sparkinfer sparkinfer_platform nlohmann_json::nlohmann_json Threads::Threads)
+  LINK sparkinfer sparkinfer_platform nlohmann_json::nlohmann_json Threads::Threads
+  ARGUMENTS --test-case-exclude=cancelling*)
 sparkinfer_use_tiny_models(gpu_replay)
-add_dependencies(test_gpu_replay sparkinfer_emulator)
 target_compile_definitions(test_gpu_replay PRIVATE STAND_IN_FOLDER=nullptr)
 sparkinfer_use_dialogue(gpu_replay)
-set_tests_properties(gpu_replay PROPERTIES
-  ENVIRONMENT SPARKINFER_TEST_MODEL=${PROJECT_BINARY_DIR}/tests/tiny-models/qwen35moe.gguf
-  SKIP_REGULAR_EXPRESSION "there is no CUDA device")
+set_tests_properties(gpu_replay PROPERTIES LABELS gpu
+  ENVIRONMENT SPARKINFER_TEST_MODEL=${tiny_models}/qwen35moe.gguf)
 
 # Only a device shows races, and these models have kernels that the hybrid one lacks.
 foreach(model laguna kimi-k3)
-  add_test(NAME gpu_replay_${model} COMMAND test_gpu_replay --test-case=replays*,contexts*,prompts*)
-  set_tests_properties(gpu_replay_${model} PROPERTIES FIXTURES_REQUIRED tiny_models
-    ENVIRONMENT SPARKINFER_TEST_MODEL=${PROJECT_BINARY_DIR}/tests/tiny-models/${model}.gguf
-    SKIP_REGULAR_EXPRESSION "there is no CUDA device" FAIL_REGULAR_EXPRESSION "test cases: +0 ")
+  sparkinfer_test_run(gpu_replay_${model} gpu_replay --test-case=replays*,contexts*,prompts*)
+  set_tests_properties(gpu_replay_${model} PROPERTIES LABELS gpu
+    ENVIRONMENT SPARKINFER_TEST_MODEL=${tiny_models}/${model}.gguf)
 endforeach()
 
-# Runs the test case that starts with `case` under the emulator, on a smaller hybrid model.
-function(sparkinfer_emulated_test case layers top_k steps)
-  set(model ${CMAKE_CURRENT_BINARY_DIR}/${case}.gguf)
-  set(sizes layers=${layers} heads=2 kv_heads=1 k_heads=1 v_heads=1 experts=4 top_k=${top_k})
-  list(TRANSFORM sizes PREPEND --set=)
-  add_test(NAME write_${case}_model
-    COMMAND ${Python3_EXECUTABLE} ${PROJECT_SOURCE_DIR}/tests/tools/synth_gguf.py tiny-qwen35moe
-            ${model} ${sizes})
-  set_tests_properties(write_${case}_model PROPERTIES FIXTURES_SETUP ${case}_model)
-  add_test(NAME emulated_${case} COMMAND test_gpu_replay --test-case=${case}*)
+# 2,000 emulated steps are affordable for one layer only. The fourth is the first with attention.
+set(small heads=2 kv_heads=1 k_heads=1 v_heads=1 experts=4)
+list(TRANSFORM small PREPEND --set=)
+sparkinfer_model(hybrid-1 synth_gguf ${small} --set=layers=1 --set=top_k=1 tiny-qwen35moe)
+sparkinfer_model(hybrid-4 synth_gguf ${small} --set=layers=4 --set=top_k=2 tiny-qwen35moe)
+add_dependencies(test_gpu_replay model_hybrid-1 model_hybrid-4)
+
+# Runs the test case that starts with `case` under the emulator.
+function(sparkinfer_emulated_test case model steps)
+  sparkinfer_test_run(emulated_${case} gpu_replay --test-case=${case}*)
   set(environment SPARKINFER_TEST_MODULES=$<TARGET_FILE_DIR:sparkinfer_emulator>
-                  SPARKINFER_TEST_MODEL=${model} SPARKINFER_TEST_STEPS=${steps})
-  set_tests_properties(emulated_${case} PROPERTIES FIXTURES_REQUIRED ${case}_model
-    ENVIRONMENT "${environment}" FAIL_REGULAR_EXPRESSION "test cases: +0 ")
+                  SPARKINFER_TEST_MODEL=${tiny_models}/${model}.gguf SPARKINFER_TEST_STEPS=${steps})
+  set_tests_properties(emulated_${case} PROPERTIES ENVIRONMENT "${environment}" LABELS slow)
 endfunction()
 
-# 2,000 emulated steps are affordable for one layer only. The fourth is the first with attention.
-sparkinfer_emulated_test(replays 1 1 1)
-sparkinfer_emulated_test(contexts 4 2 3)
-sparkinfer_emulated_test(cancelling 4 2 1)
-sparkinfer_emulated_test(copies 4 2 4)
+sparkinfer_emulated_test(replays hybrid-1 1)
+sparkinfer_emulated_test(contexts hybrid-4 3)
+sparkinfer_emulated_test(cancelling hybrid-4 1)
+sparkinfer_emulated_test(copies hybrid-4 4)
+set_tests_properties(emulated_replays PROPERTIES COST 100)
 
-get_property(images GLOBAL PROPERTY SPARKINFER_BLACKWELL_IMAGES)
-foreach(image IN LISTS images)
-  string(REGEX MATCH "[0-9]+a$" target ${image})
-  add_test(NAME fp4_opcodes_${target}
-    COMMAND ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/check_fp4_opcodes.py ${target}
-            ${image} ${image}-steps/kernels.ptx)
+# Blackwell's FP4 kernels have run on no card, so their PTX is read instead.
+set(fp4_family_of_100a tensor_panels_fp4)
+set(fp4_family_of_120a warp_panels_fp4)
+foreach(target 100a 120a)
+  if(TARGET sparkinfer_cuda AND target IN_LIST SPARKINFER_CUDA_TARGETS)
+    set(family ${fp4_family_of_${target}})
+    sparkinfer_compile_cuda(${family}.ptx ${own}/${family}.cu -ptx -arch=compute_${target})
+    add_custom_target(fp4_ptx_${target} ALL DEPENDS ${family}.ptx)
+    add_test(NAME fp4_opcodes_${target}
+      COMMAND ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/check_fp4_opcodes.py ${target}
+              ${PROJECT_BINARY_DIR}/backends/cuda/kernels-${target}_${family} ${family}.ptx)
+    set_tests_properties(fp4_opcodes_${target} PROPERTIES LABELS images)
+  endif()
 endforeach()

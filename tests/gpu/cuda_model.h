@@ -7,6 +7,7 @@
 #include <cstdlib>
 
 #include "api/handles.h"
+#include "skip.h"
 
 // No thread changes the environment.
 inline const char* setting(const char* name) {
@@ -27,7 +28,7 @@ inline sparkinfer_config cuda_config() {
     return config;
 }
 
-// Only a machine's own device may be absent. CTest takes the message as a skip.
+// Only a machine's own device may be absent.
 inline bool lacks_device() {
     const sparkinfer_config config = cuda_config();
     if (config.module_directory != nullptr) return false;
@@ -38,7 +39,7 @@ inline bool lacks_device() {
         }
     };
     must(sparkinfer_list_devices, &config, note, &found);
-    if (!found) MESSAGE("skipped: there is no CUDA device");
+    if (!found) skip_because("there is no CUDA device");
     return !found;
 }
 

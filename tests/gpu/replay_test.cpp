@@ -130,10 +130,8 @@ TEST_CASE("prompts paused for a decoding context give the logits that they give 
 
 TEST_CASE("cancelling a wide pass midway keeps the earlier state") {
     // A real device would finish this pass before the cancel.
-    if (cuda_config().module_directory == nullptr) {
-        MESSAGE("not tested: this case needs the emulator");
-        return;
-    }
+    if (cuda_config().module_directory == nullptr)
+        return skip_because("this case needs the emulator");
     const Model model = load_on_gpu(0, 0);
     const size_t vocabulary = info_of(model).vocabulary_size;
     const Tokens before = random_tokens(2, 1), dropped = random_tokens(96, 2), after = {7};

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
-"""Audits a code object for gfx950 or gfx1201, as its metadata and disassembly show it.
+"""Audits an image for gfx950 or gfx1201, as the metadata and disassembly of its units show it.
 
-    audit_images.py build/backends/hip/kernels-gfx950 [--table] [--list build/bin/hip_kernel_list]
+    audit_images.py build/backends/hip gfx950 [--table] [--list build/bin/hip_kernel_list]
 
 --list also holds it against the kernels that the host launches, and their argument structs.
 """
@@ -80,19 +80,24 @@ def llvm(tool: str, *arguments: object) -> str:
     return subprocess.run(command, check=True, capture_output=True, text=True).stdout
 
 
-def read_image(path: Path) -> Image:
-    notes = llvm("llvm-readelf", "--notes", path)
-    metadata = yaml.safe_load(notes[notes.index("amdhsa.kernels:") :])
-    _, *functions = re.split(r"(?m)^[0-9a-f]+ <(\S+)>:$", llvm("llvm-objdump", "-d", path))
-    return Image(
-        metadata["amdhsa.target"].rpartition("--")[2],
-        {kernel[".name"]: kernel for kernel in metadata["amdhsa.kernels"]},
-        {
-            name: set(MATRIX_OPCODE.findall(code))
-            for name, code in zip(functions[::2], functions[1::2], strict=True)
-        },
-        re.findall(r" UND (\S+)", llvm("llvm-readelf", "--dyn-syms", path)),
-    )
+def read_image(folder: Path, name: str) -> Image:
+    target = name.removesuffix("_plain")
+    image = Image(target, {}, {}, [])
+    # The build folder may keep the units of families that are gone, so the module's list decides.
+    for unit in re.findall(rf"X\(({name}_(?!plain_)\w+)\)", (folder / "images.cpp").read_text()):
+        path = folder / f"kernels-{unit}"
+        notes = llvm("llvm-readelf", "--notes", path)
+        metadata = yaml.safe_load(notes[notes.index("amdhsa.kernels:") :])
+        if not metadata["amdhsa.target"].endswith(f"--{target}"):
+            sys.exit(f"{path} is for {metadata['amdhsa.target']}")
+        image.kernels.update({kernel[".name"]: kernel for kernel in metadata["amdhsa.kernels"]})
+        _, *functions = re.split(r"(?m)^[0-9a-f]+ <(\S+)>:$", llvm("llvm-objdump", "-d", path))
+        for function, code in zip(functions[::2], functions[1::2], strict=True):
+            image.opcodes.setdefault(function, set()).update(MATRIX_OPCODE.findall(code))
+        image.undefined.extend(re.findall(r" UND (\S+)", llvm("llvm-readelf", "--dyn-syms", path)))
+    if not image.kernels:
+        sys.exit(f"the module in {folder} has no image {name}")
+    return image
 
 
 def round_up(value: int, multiple: int) -> int:
@@ -191,12 +196,13 @@ def main() -> int:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("image", type=Path, help="a plain one has 'plain' in its name")
+    parser.add_argument("folder", type=Path, help="where the HIP module was built")
+    parser.add_argument("image", help="a target, with _plain for its image without matrices")
     parser.add_argument("--list", help="the program that lists the host's kernels")
     parser.add_argument("--table", action="store_true", help="print each kernel's resources")
     args = parser.parse_args()
 
-    image, matrices = read_image(args.image), "plain" not in args.image.name
+    image, matrices = read_image(args.folder, args.image), not args.image.endswith("_plain")
     expected = None
     if args.list:
         command = [args.list, image.target, "matrices" if matrices else "plain"]

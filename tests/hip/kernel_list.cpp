@@ -11,9 +11,9 @@ int main(int argc, char** argv) {
         if (argc != 3 || std::string_view(argv[1]) != target.name) continue;
         const Limits limits = amd_limits(target, 1, std::string_view(argv[2]) == "matrices");
         nlohmann::json sizes;
-#define SI_SIZE(name, Args) \
+#define SI_SIZE(family, name, Args) \
     if (limits.has(Kernel::name)) sizes["si_" #name] = sizeof(Args);
-        SI_ALL_KERNELS(SI_SIZE)
+        SI_KERNELS(SI_SIZE)
         std::puts(sizes.dump().c_str());
         return 0;
     }

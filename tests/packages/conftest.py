@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 from e2e.conftest import build_dir, real_model, synth  # noqa: F401
-from outside import HERE, MODULES, QUESTION, ROOT, run
+from outside import MODULES, QUESTION, ROOT, run
+from parts import pytest_addoption, pytest_collection_modifyitems  # noqa: F401
 
 
 @pytest.fixture(scope="session")
@@ -57,30 +58,18 @@ def repository(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def rebuild(build_dir, settings, modules, tmp_path_factory):
+def rebuild(settings, tmp_path_factory):
     """CMake options and an environment with which another build reuses this one's compiled code.
 
     The cache sees relative paths, so that build's folder must also lie directly in its source.
     """
-    names = ["CMAKE_CXX_COMPILER", "CMAKE_CXX_COMPILER_LAUNCHER", "CMAKE_CXX_FLAGS_RELEASE"]
-    options = [f"-D{name}={settings.get(name, '')}" for name in [*names, "SPARKINFER_WERROR"]]
-    env = {"CCACHE_BASEDIR": tmp_path_factory.getbasetemp()}
-    # The HIP module is installed as the others are, and its kernels take long to compile.
-    options.append("-DSPARKINFER_HIP=OFF")
-    if "libsparkinfer-vulkan.so" in modules:
-        names = ["SPARKINFER_GLSLC", "SPARKINFER_VULKAN_INCLUDE", "SPARKINFER_VMA_INCLUDE"]
-        options += [f"-D{name}={settings[name]}" for name in names]
-    else:
-        options.append("-DSPARKINFER_VULKAN=OFF")
-    if "libsparkinfer-cuda.so" not in modules:
-        return [*options, "-DSPARKINFER_CUDA=OFF"], env
-    target = settings["SPARKINFER_CUDA_TARGETS"].split(";")[-1]
-    options += [
-        f"-DSPARKINFER_NVCC={HERE / 'replay_nvcc'}",
-        f"-DSPARKINFER_CUDA_INCLUDE={settings['SPARKINFER_CUDA_INCLUDE']}",
-        f"-DSPARKINFER_CUDA_TARGETS={target}",
-    ]
-    return options, env | {"REAL_NVCC": settings["SPARKINFER_NVCC"], "KERNELS_FROM": build_dir}
+    names = ["CMAKE_CXX_COMPILER", "CMAKE_CXX_FLAGS_RELEASE", "SPARKINFER_WERROR"]
+    names += ["CMAKE_CXX_COMPILER_LAUNCHER", "CMAKE_CUDA_COMPILER_LAUNCHER"]
+    # The copies have no .venv, where the tools may be.
+    names += ["SPARKINFER_NVCC", "SPARKINFER_CUDA_INCLUDE", "SPARKINFER_REQUIRE_MODULES"]
+    names += ["SPARKINFER_GLSLC", "SPARKINFER_VULKAN_INCLUDE", "SPARKINFER_VMA_INCLUDE"]
+    options = [f"-D{name}={settings[name]}" for name in names]
+    return options, {"CCACHE_BASEDIR": tmp_path_factory.getbasetemp()}
 
 
 @pytest.fixture

@@ -12,6 +12,7 @@ QUESTION = "What is the capital of France?"
 GREEDY_RUN = ["run", "--temperature", "0", "--max-tokens", "16"]
 BINDING = "sparkinfer.invalid/sparkinfer"
 MODULES = "libsparkinfer-*.so"
+IMAGES = {"90a", "100a", "120a", "ptx", "gfx950", "gfx950_plain", "gfx1201", "gfx1201_plain"}
 SEARCH_PATHS = re.compile(
     r"SPARKINFER_.*|(LD_LIBRARY|LIBRARY|PKG_CONFIG|CMAKE_PREFIX)_PATH|(C|PYTHON)PATH|VIRTUAL_ENV"
 )
@@ -53,3 +54,9 @@ def needed_libraries(binary):
 
 def files_in(folder):
     return {str(path.relative_to(folder)) for path in folder.rglob("*") if not path.is_dir()}
+
+
+def images_in(modules):
+    """The names of the device images in a folder's CUDA and HIP modules."""
+    code = b"".join((modules / f"libsparkinfer-{name}.so").read_bytes() for name in ["cuda", "hip"])
+    return {name.decode() for name in re.findall(rb"\0(\w+)_row_matmul(?=\0)", code)} & IMAGES

@@ -4,8 +4,12 @@ import re
 
 import pytest
 from outside import ROOT
+from parts import part
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [
+    *(ROOT / f"{name}.md" for name in ["README", "CONTRIBUTING", "CHANGELOG"]),
+    *sorted(ROOT.glob("docs/*.md")),
+]
 
 
 def fences(page):
@@ -18,8 +22,11 @@ def blocks(language, pages=PAGES):
 
 
 def examples(language):
+    """CI always runs the README's."""
     return [
-        pytest.param(text, id=f"{page.stem}-{number}")
+        pytest.param(
+            text, id=f"{page.stem}-{number}", marks=[] if page.stem == "README" else part("docs")
+        )
         for page in PAGES
         for number, text in enumerate(blocks(language, [page]))
     ]

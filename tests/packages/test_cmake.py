@@ -1,11 +1,25 @@
 """The installed prefix, and the library as part of another CMake project, as the docs have it."""
 
 import json
+import re
 import shlex
 import shutil
+import subprocess
 
-from outside import GREEDY_RUN, HERE, ROOT, cmake_build, files_in, needed_libraries, run
+import pytest
+from outside import (
+    GREEDY_RUN,
+    HERE,
+    IMAGES,
+    ROOT,
+    cmake_build,
+    files_in,
+    images_in,
+    needed_libraries,
+    run,
+)
 from pages import blocks
+from parts import part
 
 FINDING, ADDING, SHIPPING = blocks("cmake")
 APP = """
@@ -58,6 +72,34 @@ def test_pkg_config_and_a_linked_library(libdir, version, check_answer, tmp_path
     check_answer(tmp_path / "ask", library=libdir, env={"LD_LIBRARY_PATH": "links"})
 
 
+def test_a_plain_build_takes_every_image(repository, rebuild, tmp_path):
+    run("cmake", "-S", repository, "-B", tmp_path, *rebuild[0])
+    lists = "".join(path.read_text() for path in tmp_path.glob("backends/*/images.cpp"))
+    assert set(re.findall(r"X\((\w+)_row_matmul\)", lists)) == IMAGES
+
+
+@part("packages")
+def test_an_install_has_every_image(libdir):
+    assert images_in(libdir) == IMAGES
+
+
+@pytest.mark.parametrize("required", ["ON", "OFF"])
+def test_a_module_that_cannot_be_built_fails_where_it_is_required(repository, tmp_path, required):
+    (tmp_path / "vulkan").mkdir()
+    (tmp_path / "vulkan/vulkan_core.h").write_text("/* Too old. */")
+    options = [
+        f"-DSPARKINFER_VULKAN_INCLUDE={tmp_path}",
+        "-DSPARKINFER_CUDA=OFF",
+        "-DSPARKINFER_HIP=OFF",
+    ]
+    command = ["cmake", "-S", repository, "-B", tmp_path / "build", *options]
+    result = subprocess.run(
+        [*command, f"-DSPARKINFER_REQUIRE_MODULES={required}"], capture_output=True, text=True
+    )
+    assert (result.returncode != 0) == (required == "ON")
+    assert "the Vulkan module cannot be built" in " ".join((result.stdout + result.stderr).split())
+
+
 def compile_flags(build, file_name):
     commands = json.loads((build / "compile_commands.json").read_text())
     command = next(entry["command"] for entry in commands if entry["file"].endswith(file_name))
@@ -65,10 +107,13 @@ def compile_flags(build, file_name):
     return words[1 : words.index("-o")]
 
 
+@part("packages")
 def test_add_subdirectory(repository, rebuild, check_answer, tmp_path):
     options, env = rebuild
     build = repository / "build-app"
     options = [*options, "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON", "-DSPARKINFER_VULKAN=OFF"]
+    # The kernels lie deeper in this build folder, so the cache does not have them.
+    options += ["-DSPARKINFER_CUDA_TARGETS=ptx", "-DSPARKINFER_HIP=OFF"]
     source = write_app(repository.parent, ADDING + "install(TARGETS app)")
     cmake_build(source, build, *options, "-DCMAKE_BUILD_TYPE=Release", env=env)
     check_answer(build / "app", library=build / "libsparkinfer/lib", without=["hip", "vulkan"])

@@ -6,6 +6,9 @@ import shutil
 
 import pytest
 from outside import GREEDY_RUN, files_in, needed_libraries, run
+from parts import part
+
+pytestmark = part("packages")
 
 
 def pack(generator, build_dir, folder):

@@ -5,6 +5,9 @@ import os
 import shutil
 
 from outside import HERE, ROOT, cmake_build, run
+from parts import part
+
+pytestmark = part("packages")
 
 
 def thinking_copy(model, folder):

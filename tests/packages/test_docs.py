@@ -75,6 +75,7 @@ def test_python(code, folder, libdir):
     env = {
         "PYTHONPATH": ROOT / "bindings/python",
         "SPARKINFER_LIBRARY": libdir / "libsparkinfer.so",
+        "HF_HUB_CACHE": folder / "empty cache",
     }
     check_printed(
         code, run(sys.executable, "-c", PYTHON.replace("EXAMPLE", code), env=env, cwd=folder)

@@ -11,9 +11,7 @@ import shutil
 import sys
 from pathlib import Path
 
-import numpy as np
 import pytest
-from compare_transformers import run_program
 from e2e.mock_hub import REPOSITORY, MockHub
 from outside import HERE, QUESTION, ROOT, run
 from pages import blocks, examples
@@ -21,8 +19,10 @@ from pages import blocks, examples
 NOT_RUN = {
     "scripts/deps --all": "CI itself",
     "scripts/test": "CI itself",
+    "scripts/test quick": "a part of CI",
+    "scripts/test gpu": "a job of its own",
     "sudo apt-get install qt6-base-dev": "installs a system package",
-    "SPARKINFER_TEST_MODULES=$PWD/build/lib build/bin/test_speculation": "needs a GPU",
+    "SPARKINFER_TEST_MODULES=$PWD/build-test/lib build-test/bin/test_speculation": "needs a GPU",
 }
 PLACEHOLDERS = {
     r"\[MODEL\]|\bMODEL\b": "model.gguf",
@@ -34,28 +34,25 @@ PLACEHOLDERS = {
 # One layer of the delta rule, whose cost does not grow with the depth, and an MTP head.
 SIZES = "layers=1 mtp=1 embd=128 ff=128 heads=1 kv_heads=1 k_heads=1 v_heads=1"
 SMALL = [f"--set={size}" for size in SIZES.split()]
-STAND_IN = "LD_LIBRARY_PATH=build/hip-stand-in SPARKINFER_TEST_HIP_CARDS=gfx1201"
+STAND_IN = "LD_LIBRARY_PATH=build-test/hip-stand-in SPARKINFER_TEST_HIP_CARDS=gfx1201"
+REFERENCE = "tests/golden/smollm2-135m-instruct.npz"
 # Patterns and their replacements, in this order.
 ADAPTED = {
     # These need a GPU.
     r"^sparkinfer bench .* --backend hip": r"\g<0> --prompt 2 --generate 2 --repeat 1",
     r"^sparkinfer .* --backend hip": rf"{STAND_IN} \g<0>",
-    r"(bench_rounds .*) build/lib$": r"\1",
-    # Random weights need not pass the gate, so the figures only have to be printed.
-    r".*/compare_path.py .*": r"(\g<0> --modules build/emulator || true) | grep 'mean KL'",
-    # The emulator's self-tests take minutes, and tests/e2e has them. Here their flags load a model.
-    r"selftest (?=--backend (cuda|hip))": "info model.gguf ",
+    r"(bench_rounds .*) build-test/lib$": r"\1",
+    r"(compare_path.py .*) --backend cuda": r"\1 --backend cuda --modules build-test/emulator",
+    # A whole self-test under an emulator takes minutes, and tests/e2e has them.
+    r"selftest (?=--backend (cuda|hip)(?!.*--only))": "selftest --only ^norm/ ",
     # It would be 22 GB.
     r".*/synth_gguf.py .*": rf"\g<0> {' '.join(SMALL)} --set=experts=8 --set=vocab=512",
     # Without a saved reference it needs PyTorch.
-    r"(compare_transformers.py \S+) FOLDER": r"\1 folder --reference reference.npz",
-    # A build under ThreadSanitizer takes many minutes, so its target and test are only looked up.
-    r"^cmake --build build-threads .*": r"\g<0> -- -t query",
-    r"^ctest --test-dir build-threads .*": r"\g<0> --show-only | grep 'Test *#'",
+    r"(compare_transformers.py \S+) FOLDER": rf"\1 folder --reference {REFERENCE}",
     # The window must stay open until it is ended.
     r"^\S+/sparkinfer-desktop .*": r"timeout 1 \g<0> || test $? = 124",
 }
-BUILDS = re.compile(r"^(cmake -S \. |cmake --preset |scripts/run)", re.MULTILINE)
+BUILDS = re.compile(r"^(cmake -S \. |scripts/run)", re.MULTILINE)
 
 
 def commands(block):
@@ -80,7 +77,7 @@ def unbuilt(repository, rebuild, tmp_path_factory):
     """For the examples that build, which they do from the cache and without the GPU modules."""
     options, env = rebuild
     folder = clone(repository, tmp_path_factory.mktemp("unbuilt"))
-    options = [*options, "-DSPARKINFER_CUDA=OFF", "-DSPARKINFER_VULKAN=OFF"]
+    options = [*options, *(f"-DSPARKINFER_{name}=OFF" for name in ["CUDA", "HIP", "VULKAN"])]
     run("cmake", "-S", folder, "-B", folder / "build", "-G", "Ninja", *options, env=env)
     return folder
 
@@ -90,12 +87,13 @@ def built(repository, build_dir, prefix, tmp_path):
     """For the others, with the finished build and its installation in the home folder."""
     (tmp_path / "sparkinfer").symlink_to(prefix)
     folder = clone(repository, tmp_path / "checkout")
-    (folder / "build").symlink_to(build_dir)
+    for name in ["build", "build-test"]:
+        (folder / name).symlink_to(build_dir)
     return folder
 
 
 @pytest.fixture(scope="module")
-def inputs(synth, build_dir, real_model, tmp_path_factory):
+def inputs(synth, real_model, tmp_path_factory):
     """The files that the examples name."""
     folder = tmp_path_factory.mktemp("inputs")
     for name, source in {
@@ -111,12 +109,6 @@ def inputs(synth, build_dir, real_model, tmp_path_factory):
     (folder / "go.mod").write_text("module example\n")
     (folder / "tests/abi/VERSION").mkdir(parents=True)
     (folder / "folder").symlink_to(real_model)
-    # The program's own logits stand in for those of transformers.
-    program = build_dir / "bin/sparkinfer"
-    ids = run(program, "tokenize", real_model, "--file", folder / "notes.txt").split()
-    tokens = np.array(ids[:64], np.int64)
-    logits = run_program(program, real_model, tokens, ["--backend", "cpu"])
-    np.savez(folder / "reference.npz", tokens=tokens, logits=logits)
     return folder
 
 

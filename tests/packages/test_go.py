@@ -3,6 +3,9 @@
 import shutil
 
 from outside import BINDING, HERE, go_environment, run
+from parts import part
+
+pytestmark = part("packages")
 
 
 def test_a_go_module(repository, libdir, check_answer, tmp_path):

@@ -5,7 +5,10 @@ import shutil
 import sys
 
 import pytest
-from outside import HERE, needed_libraries, run
+from outside import HERE, IMAGES, images_in, needed_libraries, run
+from parts import part
+
+pytestmark = part("packages")
 
 RUNTIMES = re.compile(r"(lib(c|m|dl|pthread|gcc_s|stdc\+\+)|ld-linux.*)\.so\.\d+")
 # The test's own pip, and its cache, serve the new environments.
@@ -29,7 +32,8 @@ def install(pip_env, check_answer, tmp_path):
         run(*PIP, "--python", python, "install", "--no-compile", *arguments, env=env, cwd=tmp_path)
         [packages] = tmp_path.glob("venv/lib/*/site-packages")
         script = shutil.copy(HERE / "app/ask.py", tmp_path)
-        check_answer(python, script, library=packages / "sparkinfer/lib", without=["hip"])
+        check_answer(python, script, library=packages / "sparkinfer/lib")
+        assert images_in(packages / "sparkinfer/lib") == IMAGES
         return python, packages
 
     return install

@@ -1,5 +1,3 @@
-include(TinyModels.cmake)
-
 sparkinfer_test(runtime
   SOURCES checkpoints_test.cpp devices_test.cpp fairness_test.cpp placement_test.cpp
           scheduler_test.cpp steering_test.cpp

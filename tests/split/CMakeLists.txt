@@ -1,8 +1,6 @@
-include(../runtime/TinyModels.cmake)
-
 sparkinfer_test(split SOURCES layouts_test.cpp LINK sparkinfer_runtime)
-sparkinfer_use_tiny_models(split)
-set_tests_properties(split PROPERTIES FIXTURES_REQUIRED "tiny_models;speculation_models" TIMEOUT 300)
+sparkinfer_use_tiny_models(split ${speculation_models})
+set_tests_properties(split PROPERTIES TIMEOUT 300)
 
 # The program links it, so that the library finds it already loaded under NCCL's name.
 add_library(stand_in_nccl SHARED stand_in_nccl.cpp)

@@ -5,7 +5,8 @@
 
 Prints the mean KL divergence, in nats, of our next-token distributions from the reference's, and
 the share of positions whose likeliest token is the same. Needs torch and transformers, unless
---reference names a file that an earlier run with the same model and text wrote.
+--reference names a file that an earlier run with the same model and text wrote. With --rows, only
+so many positions count, spread evenly over the text, and the file keeps their logits in F16.
 """
 
 from __future__ import annotations
@@ -34,15 +35,29 @@ def run_transformers(folder: Path, text: str) -> tuple[Tokens, Logits]:
         return np.array(tokens), model(torch.tensor([tokens])).logits[0].numpy()
 
 
-def reference(folder: Path, text: str, saved: Path | None) -> tuple[Tokens, Logits]:
+def read_reference(path: Path) -> tuple[Tokens, Tokens, Logits]:
+    """Gives the tokens, the positions that have logits, and those logits."""
+    with np.load(path) as arrays:
+        return arrays["tokens"], arrays["positions"], arrays["logits"].astype(np.float32)
+
+
+def reference(
+    folder: Path, text: str, saved: Path | None, rows: int | None
+) -> tuple[Tokens, Tokens, Logits]:
     if saved and saved.exists():
-        with np.load(saved) as arrays:
-            return arrays["tokens"], arrays["logits"]
+        return read_reference(saved)
     tokens, logits = run_transformers(folder, text)
+    positions = np.linspace(0, len(tokens) - 1, rows or len(tokens)).round().astype(np.int64)
+    logits = logits[positions]
     if saved:
         with saved.open("wb") as file:
-            np.savez(file, tokens=tokens, logits=logits)
-    return tokens, logits
+            np.savez_compressed(
+                file,
+                tokens=tokens,
+                positions=positions,
+                logits=logits.astype(np.float16) if rows else logits,
+            )
+    return tokens, positions, logits
 
 
 def run_program(program: str, folder: Path, tokens: Tokens, flags: list[str]) -> Logits:
@@ -82,12 +97,14 @@ def main() -> int:
     parser.add_argument("folder", type=Path, help="a Hugging Face model folder")
     parser.add_argument("--text", type=Path, default=Path(__file__).with_name("compare_text.txt"))
     parser.add_argument("--reference", type=Path, help="read if it exists, and written if not")
+    parser.add_argument("--rows", type=int, help="the number of positions to compare")
     parser.add_argument("--max-kl", type=float, default=1e-3, help="fail above this mean")
     args = parser.parse_args(sys.argv[1:split])
 
-    tokens, expected = reference(args.folder, args.text.read_text("utf-8"), args.reference)
+    text = args.text.read_text("utf-8")
+    tokens, positions, expected = reference(args.folder, text, args.reference, args.rows)
     actual = run_program(args.program, args.folder, tokens, sys.argv[split + 1 :])
-    divergence, _ = agreement(expected, actual)
+    divergence, _ = agreement(expected, actual[positions])
     return 0 if divergence <= args.max_kl else 1
 
 

@@ -64,11 +64,4 @@ struct MatrixCheckArgs {
     MatrixProbe* probe;
 };
 
-// Of the builds with matrix instructions; of gfx950's among those; and of both of gfx1201's.
-#define SI_AMD_MATRIX_KERNELS(X) X(check_matrices, MatrixCheckArgs)
-#define SI_SCALED_EXPERT_KERNELS(X) \
-    X(scaled_expert_up, ScaledExpertArgs) X(scaled_expert_down, ScaledExpertArgs)
-#define SI_ROTATED_KERNELS(X) \
-    X(rotated_gate_up, RotatedGateUpArgs) X(rotated_exact_gate_up, RotatedGateUpArgs)
-
 }  // namespace sparkinfer::gpu

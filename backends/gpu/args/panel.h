@@ -25,6 +25,10 @@ constexpr uint32_t kFp4Runs = 4;
 constexpr uint32_t kFp4RunScaleBytes = kPanelRows * sizeof(uint32_t);
 constexpr uint32_t kFp4StepBytes = kPanelStepBytes + kFp4Runs * kFp4RunScaleBytes;
 
+SI_LAYOUT uint32_t fp4_scale_offset(uint32_t row, uint32_t run) {
+    return kPanelStepBytes + run * kFp4RunScaleBytes + row % 32 * 16 + row / 32 * 4;
+}
+
 struct Panels {
     uint8_t* data;
     float* scales;  // by panel and row
@@ -107,11 +111,5 @@ struct alignas(1024) Fp4Shared {
 constexpr uint32_t fp4_shared_bytes(Fp4Rings rings) {
     return sizeof(Fp4Shared) + (rings.vectors + rings.weights) * kFp4StepBytes;
 }
-
-// Only the sm_120a build has the first two, and only the sm_100a build the others.
-#define SI_WARP_FP4_KERNELS(X) \
-    X(warp_panels_mxfp4, PanelMatmulArgs) X(warp_panels_nvfp4, PanelMatmulArgs)
-#define SI_TENSOR_FP4_KERNELS(X) \
-    X(tensor_panels_mxfp4, PanelMatmulArgs) X(tensor_panels_nvfp4, PanelMatmulArgs)
 
 }  // namespace sparkinfer::gpu

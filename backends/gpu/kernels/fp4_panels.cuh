@@ -15,10 +15,6 @@ SI_DEVICE_FN void store_fp4_group(uint8_t* step, uint32_t row, uint32_t group, u
     element<uint2>(step + row * kPanelRowBytes, (group / 2 ^ row % 8) * 2 + group % 2) = codes;
 }
 
-SI_DEVICE_FN uint32_t fp4_scale_offset(uint32_t row, uint32_t run) {
-    return kPanelStepBytes + run * kFp4RunScaleBytes + row % 32 * 16 + row / 32 * 4;
-}
-
 // A block takes a strip, and deals its tiles to the warps.
 SI_KERNEL(expand_fp4, ExpandArgs, (kExpandWarps * kLanes), 4) {
     using Codes = FormatMXFP4::Codes;

@@ -206,29 +206,4 @@ SI_DEVICE_FN void run_expert_down(const NarrowExpertDownArgs& args) {
     args.output.at<float>(args.rows.first + row)[column] = residual + sum;
 }
 
-SI_KERNEL(row_expert_up, NarrowExpertUpArgs, kNarrowThreads, 2) {
-    run_expert_up<true>(args);
-}
-SI_KERNEL(row_expert_down, NarrowExpertDownArgs, kNarrowThreads, 2) {
-    run_expert_down<true>(args);
-}
-SI_KERNEL(common_row_expert_up, NarrowExpertUpArgs, kNarrowThreads, 2) {
-    run_expert_up<true, true>(args);
-}
-SI_KERNEL(common_row_expert_down, NarrowExpertDownArgs, kNarrowThreads, 2) {
-    run_expert_down<true, true>(args);
-}
-SI_KERNEL(narrow_expert_up, NarrowExpertUpArgs, kNarrowThreads, 2) {
-    run_expert_up<false>(args);
-}
-SI_KERNEL(narrow_expert_down, NarrowExpertDownArgs, kNarrowThreads, 1) {
-    run_expert_down<false>(args);
-}
-SI_KERNEL(common_narrow_expert_up, NarrowExpertUpArgs, kNarrowThreads, 2) {
-    run_expert_up<false, true>(args);
-}
-SI_KERNEL(common_narrow_expert_down, NarrowExpertDownArgs, kNarrowThreads, 1) {
-    run_expert_down<false, true>(args);
-}
-
 }  // namespace sparkinfer::gpu

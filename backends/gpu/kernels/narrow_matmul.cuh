@@ -167,20 +167,4 @@ SI_DEVICE_FN void run_narrow_matmul(const NarrowMatmulArgs& args) {
     }
 }
 
-SI_KERNEL(row_matmul, NarrowMatmulArgs, kNarrowThreads, 2) {
-    run_narrow_matmul<true>(args);
-}
-SI_KERNEL(common_row_matmul, NarrowMatmulArgs, kNarrowThreads, 2) {
-    run_narrow_matmul<true, true>(args);
-}
-SI_KERNEL(row_exact_gate_up, NarrowMatmulArgs, kNarrowThreads, 2) {
-    run_narrow_matmul<true, false, kExactGateUpColumns / kTileColumns>(args);
-}
-SI_KERNEL(narrow_matmul, NarrowMatmulArgs, kNarrowThreads, 1) {
-    run_narrow_matmul<false>(args);
-}
-SI_KERNEL(common_narrow_matmul, NarrowMatmulArgs, kNarrowThreads, 1) {
-    run_narrow_matmul<false, true>(args);
-}
-
 }  // namespace sparkinfer::gpu

@@ -162,11 +162,4 @@ SI_DEVICE_FN void run_panel_matmul(const PanelMatmulArgs& args) {
     item.store(sums);
 }
 
-SI_KERNEL(panel_matmul_int8, PanelMatmulArgs, (kPanelWarps * kLanes), 1) {
-    run_panel_matmul<PanelType::kInt8>(args);
-}
-SI_KERNEL(panel_matmul_fp8, PanelMatmulArgs, (kPanelWarps * kLanes), 1) {
-    run_panel_matmul<PanelType::kFp8>(args);
-}
-
 }  // namespace sparkinfer::gpu

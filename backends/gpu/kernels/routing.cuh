@@ -133,17 +133,4 @@ SI_DEVICE_FN Route load_route(const Route* route) {
     return {words.x, bits_float(words.y)};
 }
 
-// One block per row.
-SI_KERNEL(route, RouteArgs, kRouteThreads, 1) {
-    let_next_kernel_start();
-    wait_for_inputs(args.header);
-    RoutingShared& shared = *shared_at<RoutingShared>(0);
-    choose_experts<kRouteThreads>(args.routing, block_index().x, shared);
-    if (warp_index() != 0) return;
-    weigh_routes(args.routing, block_index().x, shared);
-    if (lane_index() < args.routing.routes.width) {
-        args.routing.routes.at<Route>(block_index().x)[lane_index()] = shared.routes[lane_index()];
-    }
-}
-
 }  // namespace sparkinfer::gpu

@@ -163,10 +163,4 @@ SI_DEVICE_FN void run_wide_matmul(const WideMatmulArgs& args) {
     sums.store(args, run, first_strip);
 }
 
-#ifndef SI_HAS_OWN_WIDE_SUMS
-SI_KERNEL(wide_matmul, WideMatmulArgs, (kWideWarps * kLanes), 3) {
-    run_wide_matmul<WarpSums>(args);
-}
-#endif
-
 }  // namespace sparkinfer::gpu

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar, Unpack
 
 from . import _header as h
+from ._arguments import utf8
 from ._config import LoadOptions, make_config
 from ._errors import NumericError
 from ._handle import process
@@ -33,10 +34,12 @@ class Check:
     detail: str
 
 
-def _report(function: Function, options: LoadOptions, kind: Any, add: Callable[[Any], T]) -> None:
-    config = make_config(options)
+def _report(
+    function: Function, options: LoadOptions, kind: Any, add: Callable[[Any], T], *inputs: object
+) -> None:
     callback = kind(lambda _user, item: add(item.contents))
-    run_aside(lambda _: process.run(lambda _: call(function, config, callback, None)), cancel=None)
+    arguments = (make_config(options), *inputs, callback, None)
+    run_aside(lambda _: process.run(lambda _: call(function, *arguments)), cancel=None)
 
 
 def list_devices(**options: Unpack[LoadOptions]) -> list[Device]:
@@ -60,8 +63,12 @@ def list_devices(**options: Unpack[LoadOptions]) -> list[Device]:
     return devices
 
 
-def selftest(**options: Unpack[LoadOptions]) -> list[Check]:
-    """Runs every op on the device against the scalar reference. A failure raises NumericError."""
+def selftest(*, only: str = "", **options: Unpack[LoadOptions]) -> list[Check]:
+    """Runs every op on the device against the scalar reference. A failure raises NumericError.
+
+    With `only`, a regular expression, it runs just the checks whose names contain a match.
+    """
+    pattern = utf8(only, "only")
     checks: list[Check] = []
 
     def add(check: h.Check) -> None:
@@ -69,7 +76,7 @@ def selftest(**options: Unpack[LoadOptions]) -> list[Check]:
         checks.append(Check(name, bool(check.passed), read_text(check.detail, check.detail_length)))
 
     try:
-        _report(lib.selftest, options, h.CheckCallback, add)
+        _report(lib.selftest_only, options, h.CheckCallback, add, pattern, len(pattern))
     except NumericError as error:
         for check in checks:
             if not check.passed:

@@ -378,6 +378,7 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "config_init": (_STATUS, POINTER(Config), c_uint32),
     "list_devices": (_STATUS, POINTER(Config), DeviceCallback, c_void_p, _ERROR),
     "selftest": (_STATUS, POINTER(Config), CheckCallback, c_void_p, _ERROR),
+    "selftest_only": (_STATUS, POINTER(Config), *_TEXT, CheckCallback, c_void_p, _ERROR),
     "plan_memory": (_STATUS, *_TEXT, POINTER(Config), POINTER(MemoryPlan), _ERROR),
     "model_load": (_STATUS, *_TEXT, POINTER(Config), _NEW, _ERROR),
     "model_free": (None, _HANDLE),

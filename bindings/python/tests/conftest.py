@@ -1,4 +1,4 @@
-"""SPARKINFER_BUILD names the build folder; the default is build/."""
+"""SPARKINFER_BUILD names the build folder; the default is build-test/."""
 
 import os
 import subprocess

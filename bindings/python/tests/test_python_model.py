@@ -95,8 +95,10 @@ def test_devices():
 
 
 def test_selftest():
-    checks = sparkinfer.selftest(backend="cpu")
-    assert checks and all(check.passed and check.name for check in checks)
+    checks = sparkinfer.selftest(backend="cpu", only="^norm/")
+    assert checks and all(check.passed and check.name.startswith("norm/") for check in checks)
+    with pytest.raises(InvalidArgumentError, match="no check has a name"):
+        sparkinfer.selftest(backend="cpu", only="nothing")
 
 
 @pytest.mark.parametrize(

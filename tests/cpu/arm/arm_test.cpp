@@ -18,7 +18,7 @@ void expect_best(const std::string& kernel, const std::string& notice) {
 }
 
 void expect_conformance(const char* filter, uint32_t least_cases) {
-    const Totals totals = run(cpu_target(), filter, [](const Result& result) {
+    const Totals totals = run(cpu_target(), names_containing(filter), [](const Result& result) {
         CHECK_MESSAGE(result.passed, result.name, ": ", result.detail);
     });
     CHECK(totals.passed >= least_cases);

@@ -13,10 +13,10 @@ target_compile_options(cpu_emulated_kernels PRIVATE
 set_target_properties(cpu_emulated_kernels PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 
 sparkinfer_test(cpu_emulated SOURCES emulated_test.cpp machine.cpp ../products_test.cpp
-  LINK cpu_emulated_kernels sparkinfer_conformance)
+  LINK cpu_emulated_kernels sparkinfer_conformance ARGUMENTS "--test-case-exclude=*kernels conform")
 foreach(case refusal wrong faulty only)
-  add_test(NAME cpu_emulated_${case}
-    COMMAND test_cpu_emulated --no-skip "--test-case=fresh:*${case}*")
-  set_tests_properties(cpu_emulated_${case} PROPERTIES PASS_REGULAR_EXPRESSION " 1 passed . 0 failed"
-                                                       FAIL_REGULAR_EXPRESSION "FAILURE")
+  sparkinfer_test_run(cpu_emulated_${case} cpu_emulated --no-skip "--test-case=fresh:*${case}*")
 endforeach()
+set_tests_properties(cpu_emulated PROPERTIES LABELS slow)
+sparkinfer_test_run(conformance_emulated cpu_emulated "--test-case=*kernels conform")
+set_tests_properties(conformance_emulated PROPERTIES LABELS cpu)

@@ -47,7 +47,7 @@ TEST_CASE("AMX serves wide passes alone, and changes no bit") {
 }
 
 TEST_CASE("the emulated kernels conform") {
-    const Totals totals = run(cpu_target(), "", [](const Result& result) {
+    const Totals totals = run(cpu_target(), names_containing(""), [](const Result& result) {
         CHECK_MESSAGE(result.passed, result.name, ": ", result.detail);
     });
     CHECK(totals.passed > 200);

@@ -1,17 +1,13 @@
 // A driver that runs the shipped kernel source on the host. The best kernels get an H100's shared
 // memory and the FP4 products of sm_100a. The portable ones get the memory of the smallest
 // supported card, and the FP4 products of sm_120a.
-#define SI_WAVE_HEADER "wave_host.h"
-
 #include "gpu/driver.h"
 
+#include <algorithm>
 #include <new>
 
-#include "blackwell_host.h"
 #include "common/guard.h"
-#include "cuda/tensor_panels_fp4.cuh"
-#include "cuda/warp_panels_fp4.cuh"
-#include "gpu/kernels/portable.cuh"
+#include "kernel_table.h"
 
 namespace sparkinfer::gpu {
 namespace {
@@ -19,14 +15,6 @@ namespace {
 constexpr uint32_t kProcessors = 6;
 constexpr uint64_t kMemoryBytes = uint64_t{8} << 30;
 constexpr std::align_val_t kAlignment{256};
-
-template <class Args>
-void run_kernel(const Launch& launch, void (*kernel)(const Args&), uint32_t threads) {
-    if (launch.geometry.threads != threads) fail(SI_DEVICE, "a launch has the wrong block size");
-    Args args;
-    std::memcpy(&args, launch.args.data(), sizeof args);
-    emulator::run_grid(launch.geometry, [&] { kernel(args); });
-}
 
 class EmulatedDriver final : public Driver {
 public:
@@ -68,15 +56,7 @@ public:
             fail(SI_DEVICE, "a launch of ", kKernelNames[static_cast<size_t>(launch.kernel)],
                  " exceeds the device's limits");
         }
-        switch (launch.kernel) {
-#define SI_CASE(name, Args) \
-    case Kernel::name: return run_kernel(launch, si_##name, si_##name##_threads);
-            SI_GPU_KERNELS(SI_CASE)
-            SI_WARP_FP4_KERNELS(SI_CASE)
-            SI_TENSOR_FP4_KERNELS(SI_CASE)
-#undef SI_CASE
-            default: fail(SI_DEVICE, "the emulator has none of Hopper's kernels");
-        }
+        emulator::run_kernel(launch.kernel, launch.geometry, launch.args);
     }
 
     Resource record_graph(std::span<const Launch> launches) override {
@@ -89,9 +69,7 @@ public:
     }
 
     // Work is done when its call returns.
-    Resource create_event() override {
-        return nullptr;
-    }
+    Resource create_event() override { return nullptr; }
     void signal(const Resource&) override {}
     void wait(const Resource&) override {}
     void finish() override {}

@@ -1,11 +1,9 @@
-// A fibre starts through setcontext and afterwards switches by _longjmp, which makes no system
-// call.
-#undef _FORTIFY_SOURCE
+// A fibre starts through setcontext. Afterwards it switches by the compiler's own setjmp and
+// longjmp, which save three words and call nothing, since switching is much of an emulator's time.
 #include "fibres.h"
 
 #include <ucontext.h>
 
-#include <csetjmp>
 #include <cstring>
 #include <map>
 #include <memory>
@@ -24,6 +22,8 @@ constexpr size_t kMostShared = 256 << 10;
 constexpr size_t kGuardBytes = 4096;
 constexpr uint8_t kPoison = 0xff;
 
+using JumpBuffer = void* [5];
+
 struct Copy {
     void* to;
     const void* from;
@@ -36,7 +36,7 @@ struct Gate {
 
 struct Fibre {
     std::unique_ptr<char[]> stack;
-    std::jmp_buf resume;
+    JumpBuffer resume;
     bool started = false, live = false;
     std::vector<Copy> copies;
 };
@@ -60,25 +60,27 @@ struct Machine {
     std::map<uint64_t*, FetchBarrier> barriers;
     Gate block_gate;
     uint32_t live = 0, idle_turns = 0;
-    std::jmp_buf host;
+    JumpBuffer host;
     const char* failure = nullptr;
     alignas(1024) uint8_t shared[kMostShared + kGuardBytes];
 };
 
 // Kernels find their thread without an argument, as they do on a device.
-thread_local Machine* machine = nullptr;
+constinit thread_local Machine* machine = nullptr;
+
+// The builtin must not be in the function that filled the buffer.
+[[noreturn, gnu::noinline]] void jump_to(JumpBuffer& buffer) {
+    __builtin_longjmp(buffer, 1);
+}
 
 [[noreturn]] void stop(const char* failure) {
     machine->failure = failure;
-    _longjmp(machine->host, 1);
+    jump_to(machine->host);
 }
 
 void fibre_main();
 
-[[noreturn]] void resume(Machine& m, uint32_t thread) {
-    m.place.thread = thread;
-    Fibre& fibre = m.fibres[thread];
-    if (fibre.started) _longjmp(fibre.resume, 1);
+[[noreturn, gnu::noinline]] void start(Fibre& fibre) {
     fibre.started = true;
     if (!fibre.stack) fibre.stack = std::make_unique_for_overwrite<char[]>(kStackBytes);
     ucontext_t context{};
@@ -87,6 +89,13 @@ void fibre_main();
     makecontext(&context, fibre_main, 0);
     setcontext(&context);
     stop("a fibre could not start");
+}
+
+[[noreturn]] inline void resume(Machine& m, uint32_t thread) {
+    m.place.thread = thread;
+    Fibre& fibre = m.fibres[thread];
+    if (fibre.started) jump_to(fibre.resume);
+    start(fibre);
 }
 
 // Gives the turn to the next live thread among the `count` from `first`.
@@ -98,7 +107,7 @@ void fibre_main();
     do {
         next = next + 1 == first + count ? first : next + 1;
     } while (!m.fibres[next].live);
-    if (_setjmp(m.fibres[m.place.thread].resume) == 0) resume(m, next);
+    if (__builtin_setjmp(m.fibres[m.place.thread].resume) == 0) resume(m, next);
 }
 
 void open_if_full(Gate& gate, uint32_t size) {
@@ -115,8 +124,8 @@ void fibre_main() {
         if (--m.live != 0) {
             open_if_full(m.block_gate, m.live);
             pass_turn(m, 0, m.place.geometry.threads);
-        } else if (_setjmp(fibre.resume) == 0) {
-            _longjmp(m.host, 1);
+        } else if (__builtin_setjmp(fibre.resume) == 0) {
+            jump_to(m.host);
         }
     }
 }
@@ -129,7 +138,7 @@ void run_block(Machine& m) {
     m.barriers.clear();
     m.block_gate = {};
     m.live = threads;
-    if (_setjmp(m.host) == 0) resume(m, 0);
+    if (__builtin_setjmp(m.host) == 0) resume(m, 0);
     if (m.failure != nullptr) return;
     for (size_t i = 0; i < kGuardBytes; ++i) {
         if (m.shared[shared_bytes + i] != kPoison) {
@@ -166,6 +175,7 @@ void run_grid(const gpu::Geometry& geometry, const std::function<void()>& kernel
     thread_local std::unique_ptr<Machine> owned;
     if (!owned) owned = std::make_unique<Machine>();
     Machine& m = *(machine = owned.get());
+    running_place = &m.place;
     m.kernel = &kernel;
     const gpu::Grid grid = geometry.grid;
     // Last block first: a kernel that counts on the order of blocks then fails.
@@ -179,16 +189,17 @@ void run_grid(const gpu::Geometry& geometry, const std::function<void()>& kernel
     }
 }
 
-const Place& place() {
-    return machine->place;
+Deposit& next_deposit() {
+    const uint32_t thread = machine->place.thread;
+    Warp& warp = machine->warps[thread / kLanes];
+    return warp.deposits[warp.gate.generation % 2][thread % kLanes];
 }
 
-const Deposit* join_warp(const void* mine, size_t bytes, void (*finish)(const Deposit*)) {
+const Deposit* wait_for_warp(void (*finish)(Deposit*)) {
     Machine& m = *machine;
     const uint32_t thread = m.place.thread;
     Warp& warp = m.warps[thread / kLanes];
     const uint32_t generation = warp.gate.generation;
-    std::memcpy(warp.deposits[generation % 2][thread % kLanes].words, mine, bytes);
     m.idle_turns = 0;
     if (++warp.gate.arrived == kLanes && finish != nullptr) finish(warp.deposits[generation % 2]);
     open_if_full(warp.gate, kLanes);

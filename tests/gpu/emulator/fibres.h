@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <cstring>
 #include <functional>
 
 #include "gpu/launch.h"
@@ -24,10 +25,22 @@ struct Place {
 void run_grid(const gpu::Geometry& geometry, const std::function<void()>& kernel);
 
 // The rest is called from inside a kernel.
-const Place& place();
+inline constinit thread_local const Place* running_place = nullptr;
+inline const Place& place() {
+    return *running_place;
+}
+
+// The two halves of join_warp, which is inline so that its copy has a known size.
+Deposit& next_deposit();
+const Deposit* wait_for_warp(void (*finish)(Deposit*));
+
 // Waits for the warp, and gives all 32 deposits. They last until its next call but one.
 // The last lane to arrive calls `finish` on them, while the others still wait.
-const Deposit* join_warp(const void* mine, size_t bytes, void (*finish)(const Deposit*) = nullptr);
+[[gnu::always_inline]] inline const Deposit* join_warp(const void* mine, size_t bytes,
+                                                       void (*finish)(Deposit*) = nullptr) {
+    std::memcpy(next_deposit().words, mine, bytes);
+    return wait_for_warp(finish);
+}
 void join_block();
 
 // Copies land only when they are waited for, and their destination is poisoned until then.

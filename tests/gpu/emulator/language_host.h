@@ -3,13 +3,19 @@
 
 #include <cstdint>
 
+#include "kernel_table.h"
+
 #define SI_DEVICE_FN inline
 #define SI_OUT_OF_LINE inline
 #define SI_INLINED_LAMBDA
 #define SI_UNROLL
 #define SI_NO_UNROLL
-#define SI_KERNEL(name, Args, threads, blocks)        \
-    constexpr uint32_t si_##name##_threads = threads; \
+#define SI_KERNEL(name, Args, threads, blocks)                                              \
+    SI_CHECK_FAMILY(name);                                                                  \
+    inline void si_##name(const Args& args);                                                \
+    inline const emulator::KernelEntry entry_of_##name(                                     \
+        Kernel::name, [](const void* args) { si_##name(*static_cast<const Args*>(args)); }, \
+        threads, sizeof(Args));                                                             \
     inline void si_##name(const Args& args)
 
 namespace sparkinfer::gpu {

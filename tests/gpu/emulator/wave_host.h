@@ -166,46 +166,67 @@ inline uint32_t pack_fp8(float low, float high) {
     return code(low) | code(high) << 8;
 }
 
-// `mine` is this lane's four words of A and two of B. Adds the dot products of the words that meet.
-template <class Sum, class Word, class Dot>
-void multiply_fragments(Sum (&c)[4], const Word (&mine)[6], const Dot& dot) {
-    const emulator::Deposit* lanes = emulator::join_warp(mine, sizeof mine);
-    const auto word = [&](uint32_t lane, uint32_t index) {
-        return reinterpret_cast<const Word*>(lanes[lane].words)[index];
-    };
-    const uint32_t g = thread_index() % kLanes / 4, t = thread_index() % 4;
-    for (uint32_t k = 0; k < 8; ++k) {
-        for (uint32_t i = 0; i < 4; ++i) {
-            c[i] += dot(word(4 * g + k % 4, i / 2 + k / 4 * 2),
-                        word(4 * (2 * t + i % 2) + k % 4, 4 + k / 4));
+// Replaces each lane's four words of A and two of B with its four sums of A B. A word holds kCount
+// codes, which `left` and `right` decode.
+template <class Sum, class Code, auto left, auto right>
+void multiply_deposits(emulator::Deposit* lanes) {
+    constexpr uint32_t kCount = sizeof(uint32_t) / sizeof(Code), kDepth = 8 * kCount;
+    Code a_codes[16][kDepth], b_codes[8][kDepth];
+    for (uint32_t lane = 0; lane < kLanes; ++lane) {
+        const uint32_t g = lane / 4, first = lane % 4 * kCount;
+        const uint32_t* words = lanes[lane].words;
+        for (uint32_t half = 0; half < 2; ++half) {
+            const uint32_t column = first + half * kDepth / 2;
+            std::memcpy(a_codes[g] + column, words + 2 * half, sizeof *words);
+            std::memcpy(a_codes[g + 8] + column, words + 2 * half + 1, sizeof *words);
+            std::memcpy(b_codes[g] + column, words + 4 + half, sizeof *words);
+        }
+    }
+    Sum a[16][kDepth], b[kDepth][8];
+    for (uint32_t row = 0; row < 16; ++row) {
+        for (uint32_t k = 0; k < kDepth; ++k) a[row][k] = left(a_codes[row][k]);
+    }
+    for (uint32_t k = 0; k < kDepth; ++k) {
+        for (uint32_t column = 0; column < 8; ++column) b[k][column] = right(b_codes[column][k]);
+    }
+    using Row [[gnu::vector_size(8 * sizeof(Sum))]] = Sum;
+    for (uint32_t row = 0; row < 16; ++row) {
+        Row sums{}, factors;
+        for (uint32_t k = 0; k < kDepth; ++k) {
+            std::memcpy(&factors, b[k], sizeof factors);
+            sums += a[row][k] * factors;
+        }
+        for (uint32_t column = 0; column < 8; ++column) {
+            const Sum sum = sums[column];
+            lanes[row % 8 * 4 + column / 2].words[row / 8 * 2 + column % 2] =
+                std::bit_cast<uint32_t>(sum);
         }
     }
 }
 
+template <class Code, auto left, auto right = left, class Sum>
+void multiply_fragments(Sum (&c)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
+    const uint32_t mine[6] = {a[0], a[1], a[2], a[3], b0, b1};
+    const emulator::Deposit* lanes =
+        emulator::join_warp(mine, sizeof mine, multiply_deposits<Sum, Code, left, right>);
+    for (uint32_t i = 0; i < 4; ++i)
+        c[i] += std::bit_cast<Sum>(lanes[thread_index() % kLanes].words[i]);
+}
+
+template <bool kSigned>
+int32_t byte_value(uint8_t code) {
+    return kSigned ? static_cast<int8_t>(code) : code;
+}
+
 template <bool kSignedA>
 void mma_int8(int32_t (&c)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
-    multiply_fragments(c, {a[0], a[1], a[2], a[3], b0, b1}, [](uint32_t x, uint32_t y) {
-        int32_t sum = 0;
-        for (; y != 0; x >>= 8, y >>= 8) {
-            sum += (kSignedA ? static_cast<int8_t>(x) : static_cast<uint8_t>(x)) *
-                   static_cast<int8_t>(y);
-        }
-        return sum;
-    });
+    multiply_fragments<uint8_t, byte_value<kSignedA>, byte_value<true>>(c, a, b0, b1);
 }
-
 inline void mma_fp8(float (&c)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
-    multiply_fragments(c, {a[0], a[1], a[2], a[3], b0, b1}, [](uint32_t x, uint32_t y) {
-        float sum = 0;
-        for (uint32_t i = 0; i < 4; ++i, x >>= 8, y >>= 8) sum += fp8_value(x) * fp8_value(y);
-        return sum;
-    });
+    multiply_fragments<uint8_t, fp8_value>(c, a, b0, b1);
 }
-
 inline void mma_f16(float (&c)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
-    const float2 pairs[6] = {unpack_halves(a[0]), unpack_halves(a[1]), unpack_halves(a[2]),
-                             unpack_halves(a[3]), unpack_halves(b0),   unpack_halves(b1)};
-    multiply_fragments(c, pairs, [](float2 x, float2 y) { return x.x * y.x + x.y * y.y; });
+    multiply_fragments<uint16_t, f16_to_f32>(c, a, b0, b1);
 }
 
 // half_at(rows of one matrix, g, column) gives one half of this lane's word. All lanes read before

@@ -1,7 +1,7 @@
 # The kernels of both AMD targets for the host, over a model of their instructions.
-sparkinfer_component(amd_emulator SOURCES emulated.cpp ../../gpu/emulator/fibres.cpp
-  LINK sparkinfer_platform)
-target_include_directories(sparkinfer_amd_emulator PUBLIC . PRIVATE ../../gpu/emulator)
-target_compile_options(sparkinfer_amd_emulator PRIVATE -O2 -fno-strict-aliasing -fcf-protection=none
-  -fsanitize=alignment -fsanitize-undefined-trap-on-error
-  $<$<STREQUAL:${CMAKE_SYSTEM_PROCESSOR},x86_64>:-mtls-dialect=gnu2>)
+include(../../gpu/emulator/Emulator.cmake)
+file(GLOB own CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/backends/hip/families/*.hip)
+sparkinfer_emulated_kernels(amd_emulated_kernels emulated.cpp ${own})
+target_include_directories(amd_emulated_kernels PRIVATE .)
+target_compile_definitions(amd_emulated_kernels
+  PRIVATE SI_WAVE_HEADER="hip/wave_amd.cuh" SI_AMD_INSTRUCTIONS="instructions_host.h")

@@ -21,7 +21,7 @@ struct Chip {
     bool wave64, matrices, wrong_layout;
 };
 // Kernels find it without an argument, as they find their thread.
-inline thread_local Chip chip{};
+inline constinit thread_local Chip chip{};
 
 inline bool is_wave64() {
     return chip.wave64;

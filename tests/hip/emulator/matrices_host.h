@@ -32,7 +32,7 @@ struct Instruction {
     Sums<Sum, kRows> sums[kOwnB];
 
     // Lane (i, h) gets rows kRows * h onwards of column i.
-    static void finish(const emulator::Deposit* deposits) {
+    static void finish(emulator::Deposit* deposits) {
         const auto holder = [&](uint32_t lane) -> Instruction& {
             void* address = nullptr;
             std::memcpy(static_cast<void*>(&address), deposits[fibre_of(lane)].words,
@@ -42,28 +42,35 @@ struct Instruction {
         Value left[16][kDepth], right[16][kDepth];
         for (uint32_t lane = 0; lane < kWaveLanes; ++lane) {
             const Instruction& from = holder(lane);
-            std::ranges::copy(from.a[lane / 2 % kOwnA], left[lane % 16] + lane / 16 * kHeld);
-            std::ranges::copy(from.b[lane / 2 % kOwnB], right[lane % 16] + lane / 16 * kHeld);
+            const uint32_t first = lane / 16 * kHeld;
+            std::memcpy(left[lane % 16] + first, &from.a[lane / 2 % kOwnA], kHeld * sizeof(Value));
+            std::memcpy(right[lane % 16] + first, &from.b[lane / 2 % kOwnB], kHeld * sizeof(Value));
         }
+        // The innermost loop runs down a column of the product, which the compiler vectorises.
+        Sum by_depth[kDepth][16], product[16][16];
+        for (uint32_t row = 0; row < 16; ++row) {
+            for (uint32_t k = 0; k < kDepth; ++k) by_depth[k][row] = left[row][k];
+        }
+        for (uint32_t column = 0; column < 16; ++column) {
+            Sum running[16] = {};
+            for (uint32_t k = 0; k < kDepth; ++k) {
+                const Sum factor = right[column][k];
+#pragma GCC unroll 16
+                for (uint32_t row = 0; row < 16; ++row) running[row] += by_depth[k][row] * factor;
+            }
+            std::ranges::copy(running, product[column]);
+        }
+        const bool wrong_layout = chip.wrong_layout;
         for (uint32_t lane = 0; lane < kWaveLanes; ++lane) {
             if (lane / 2 % kOwnA >= kOwnB) continue;
-            Sum* rows = holder(lane).sums[lane / 2 % kOwnB].rows;
-            for (uint32_t r = 0; r < kRows; ++r) {
-                const uint32_t row =
-                    chip.wrong_layout ? r * (16 / kRows) + lane / 16 : lane / 16 * kRows + r;
-                rows[r] += dot(left[row], right[lane % 16]);
+            Sums<Sum, kRows>& own = holder(lane).sums[lane / 2 % kOwnB];
+            Sums<Sum, kRows> added;
+            std::memcpy(&added, product[lane % 16] + lane / 16 * kRows, sizeof added);
+            for (uint32_t r = 0; wrong_layout && r < kRows; ++r) {
+                added.rows[r] = product[lane % 16][r * (16 / kRows) + lane / 16];
             }
+            for (uint32_t r = 0; r < kRows; ++r) own.rows[r] += added.rows[r];
         }
-    }
-
-    // In four running sums, which the compiler keeps in one register.
-    static Sum dot(const Value* left, const Value* right) {
-        constexpr uint32_t kParts = std::is_integral_v<Sum> ? 1 : 4;
-        Sum parts[4] = {};
-        for (uint32_t k = 0; k < kDepth; k += kParts) {
-            for (uint32_t i = 0; i < kParts; ++i) parts[i] += left[k + i] * right[k + i];
-        }
-        return (parts[0] + parts[1]) + (parts[2] + parts[3]);
     }
 
     Sums<Sum, kRows> run() {

@@ -1,8 +1,10 @@
 // HIP's calls for modules, launches and graphs.
 #include <elf.h>
 
+#include <algorithm>
 #include <cstring>
 
+#include "gpu/images.h"
 #include "hip/emulator/emulated.h"
 #include "machine.h"
 #include "platform/error.h"
@@ -12,6 +14,23 @@ namespace sparkinfer::hip {
 using namespace stand_in;
 
 namespace {
+
+// A code object does not say which image it belongs to, so it is compared with the plain one's
+// units. A unit that both images have runs no matrix instruction. Equal headers mean equal sizes.
+bool is_plain(const void* unit) {
+    static const auto embedded = [] {
+        std::vector<std::vector<char>> units;
+        for (const gpu::PackedCode& code : gpu::embedded_code()) {
+            if (code.name.find("_plain_") != std::string_view::npos)
+                units.push_back(gpu::unpack_code(code.name));
+        }
+        return units;
+    }();
+    return std::ranges::any_of(embedded, [&](const std::vector<char>& code) {
+        return std::memcmp(unit, code.data(), sizeof(Elf64_Ehdr)) == 0 &&
+               std::memcmp(unit, code.data(), code.size() - 1) == 0;
+    });
+}
 
 // Checks a launch against the card and the kernel's metadata, and copies its argument.
 std::function<void()> prepare(const Machine& m, const KernelNode& launch) {
@@ -36,8 +55,7 @@ std::function<void()> prepare(const Machine& m, const KernelNode& launch) {
 
     // HIP copies as many bytes as the metadata says, and the emulator demands the struct's size.
     const auto* const argument = static_cast<const std::byte*>(launch.parameters[0]);
-    const emulator::AmdImage image{card.target, module.code.kernels.contains("si_check_matrices"),
-                                   m.wrong_layout};
+    const emulator::AmdImage image{card.target, module.has_matrices, m.wrong_layout};
     return [image, function, grid, shared_bytes = launch.shared_bytes,
             bytes = std::vector(argument, argument + facts.argument_bytes)] {
         require(!function.module.expired(), "a module must stay loaded while its kernels run");
@@ -53,7 +71,8 @@ Status hipModuleLoadData(Module** module, const void* image) {
         std::optional<CodeObject> code = read_code_object(image);
         if (!code) return kInvalidImage;
         if (code->target != m.cards[current_device()].target) return kNoBinaryForGpu;
-        *module = m.modules.add({current_device(), image, std::move(*code)});
+        const bool has_matrices = !is_plain(image);
+        *module = m.modules.add({current_device(), image, has_matrices, std::move(*code)});
         return Status::kSuccess;
     });
 }

@@ -30,6 +30,7 @@ struct Event {
 struct Module {
     int device;
     const void* image;
+    bool has_matrices;
     stand_in::CodeObject code;
 };
 

@@ -5,7 +5,7 @@
 //     sum += d * (sum over blocks of scale * (codes . x)) + z * (sum of x)
 // A lane has a quarter of each block, for rows g and g + 8. Every row of a pass has its own blocks,
 // next to each other in the grid, so the width changes no bit and later rows find the tiles cached.
-#pragma once
+#define SI_FAMILY rotated_gate_up
 
 #include "gpu/kernels/activations.cuh"
 #include "gpu/kernels/formats.cuh"

@@ -1,5 +1,5 @@
 // One warp makes each kind of matrix call on the host's operands. matrix_check.cpp judges them.
-#pragma once
+#define SI_FAMILY check_matrices
 
 #include "hip/scaled_product.cuh"
 

@@ -1,9 +1,8 @@
 // Y = X W^T from FP4 panels on sm_100a, with the sums and the block scales in tensor memory.
 //
 // One warp feeds the rings, and one of its threads starts the products, a turn ahead of those that
-// it waits for. Then each warp takes 16 vectors' sums and stores them. The includer supplies the
-// calls of blackwell.cuh.
-#pragma once
+// it waits for. Then each warp takes 16 vectors' sums and stores them.
+#define SI_FAMILY tensor_panels_fp4
 
 #include "cuda/fp4_rings.cuh"
 

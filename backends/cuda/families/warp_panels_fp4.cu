@@ -1,8 +1,7 @@
 // Y = X W^T from FP4 panels on sm_120a, whose mma.sync applies both operands' block scales.
 //
-// Each warp takes 16 of an item's vectors by all 256 rows of weights. The includer supplies the
-// calls of blackwell.cuh.
-#pragma once
+// Each warp takes 16 of an item's vectors by all 256 rows of weights.
+#define SI_FAMILY warp_panels_fp4
 
 #include "cuda/fp4_rings.cuh"
 

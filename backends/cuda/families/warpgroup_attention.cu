@@ -3,10 +3,11 @@
 // A block takes 128 queries of one cache head, numbered as in flash_attention. One warpgroup
 // fetches. The other two take 64 queries each, so one's softmax runs beside the other's products.
 // Q and K are regrouped as [dimension / 8][row][8]; a page of V is an operand as it lies.
-#pragma once
+#define SI_FAMILY warpgroup_attention
 
 #include "cuda/hopper.cuh"
-#include "gpu/kernels/flash_attention.cuh"
+#include "gpu/kernels/online_softmax.cuh"
+#include "gpu/kernels/wide_attention.cuh"
 
 namespace sparkinfer::gpu {
 

@@ -6,7 +6,7 @@
 // its waves, which round their share of x, and routes for itself. In the second a block makes a
 // strip of outputs, a wave for each slot, and adds them in slot order. It reads no padding: 384
 // columns are three steps.
-#pragma once
+#define SI_FAMILY scaled_experts
 
 #include "common/mxfp8.h"
 #include "gpu/kernels/activations.cuh"

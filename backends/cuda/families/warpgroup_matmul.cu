@@ -8,7 +8,7 @@
 //
 // A run of up to 32 vectors is bound by reading the weights. Its stages hold a whole tile's
 // columns, so that the warps meet once a tile, and its tiles are called into L2 one ahead.
-#pragma once
+#define SI_FAMILY warpgroup_matmul
 
 #include "cuda/hopper.cuh"
 #include "gpu/kernels/activations.cuh"

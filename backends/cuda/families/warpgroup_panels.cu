@@ -3,7 +3,7 @@
 // A cluster of two blocks stays on its processors and takes pairs of items in turn, which share
 // their weights: each block fetches one of the two panels for both. One warp fetches ahead, across
 // items, and two warpgroups take 64 vectors each.
-#pragma once
+#define SI_FAMILY warpgroup_panels
 
 #include "cuda/hopper.cuh"
 #include "gpu/kernels/panel_matmul.cuh"
