@@ -6,9 +6,9 @@ function, and that overrides the file's. Without --part, pytest runs every test.
 """
 
 import pytest
-from runner.jobs import JOBS
+from runner.jobs import MARKED_JOBS
 
-PARTS = ["quick", "slow", *JOBS]
+PARTS = ["quick", "slow", *MARKED_JOBS]
 # The values of the backends' fixtures that ask for a real device.
 ON_A_GPU = [("target", "device"), ("card", "device"), ("probe", "device"), ("device", "gpu")]
 

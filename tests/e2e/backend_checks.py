@@ -61,6 +61,9 @@ def check_sharp_golden(program, architecture, *flags, env=None):
     The wide pass is longer than a chunk of the delta rule, and than the tiny models' window.
     """
     check_golden_case(program, f"{architecture}-f32", "66", *flags, env=env, tokens=72)
+    # A single row has kernels of its own, which a dense model and a routed one cover.
+    if architecture in ("llama", "qwen35moe"):
+        check_golden_case(program, f"{architecture}-f32", "1", *flags, env=env, tokens=3)
 
 
 def info_of(sparkinfer, model, *flags, env=None):

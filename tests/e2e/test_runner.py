@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from conftest import ROOT
-from runner import changes, skips, tidy
+from runner import changes, quick, skips, tidy
 from runner.changes import Changes, git, project_files
 from runner.jobs import JOBS, touched_jobs
 from runner.shell import Shell, StepFailed
@@ -38,6 +38,9 @@ def clone(tmp_path, monkeypatch):
 
 def test_a_fresh_clone_checks_what_has_not_passed_or_else_its_last_commit(clone):
     assert changes.unchecked_changes(clone).paths == {"c"}
+    (clone / "log").write_text("")
+    assert changes.unchecked_changes(clone).paths == {"c", "log"}
+    (clone / "log").unlink()
     changes.record_pass(git(clone, "rev-parse", "HEAD~2").strip())
     assert changes.unchecked_changes(clone).paths == {"b", "c"}
     changes.record_pass(changes.clean_commit(clone))
@@ -69,6 +72,20 @@ def test_local_work_counts_in_whole(clone, has_upstream):
 )
 def test_a_path_calls_for_its_jobs(path, jobs):
     assert set(touched_jobs(ROOT, changed(path))) == jobs
+
+
+@pytest.mark.parametrize(
+    "path, selftests, images",
+    [
+        ("src/chat/reply.cpp", [], {"cuda": [], "hip": []}),
+        ("backends/gpu/kernels/norm.cuh", ["emulator-best"], {"cuda": [], "hip": []}),
+        ("backends/cuda/hopper.cuh", ["emulator-best"], {"cuda": None, "hip": []}),
+        ("backends/hip/scaled_product.cuh", ["gfx950-best"], {"cuda": [], "hip": ["gfx950"]}),
+    ],
+)
+def test_the_quick_tier_takes_only_what_an_edit_needs(path, selftests, images):
+    assert quick.selftests_for(changed(path)) == selftests
+    assert quick.images_for(changed(path)) == images
 
 
 def test_each_path_of_a_job_exists():

@@ -112,7 +112,10 @@ def inputs(synth, real_model, tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("block", examples("sh"))
+RUNNABLE = [each for each in examples("sh") if set(commands(each.values[0])) - NOT_RUN.keys()]
+
+
+@pytest.mark.parametrize("block", RUNNABLE)
 def test_shell(block, request, inputs, rebuild, modules, tmp_path):
     if "--backend hip" in block and "libsparkinfer-hip.so" not in modules:
         pytest.skip("this build has no HIP module")

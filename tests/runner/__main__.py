@@ -3,7 +3,9 @@
     scripts/test quick       the inner loop: what is fast, and the self-test of an edited backend
     scripts/test             what CI runs, with the jobs that the changed paths call for
     scripts/test full        everything
-    scripts/test STEP...     only those steps or jobs, after `quick` or `full` in that tier's form
+    scripts/test STEP...     only those steps or jobs; a job builds first, and a step does not
+    scripts/test quick STEP  the step as the quick tier has it
+    scripts/test full tidy   clang-tidy on every source
 
 SPARKINFER_BUILD names the build folder (default: build-test).
 """
@@ -17,7 +19,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from typing import IO
 
-from . import changes
+from . import changes, quick
 from .jobs import JOBS, touched_jobs
 from .shell import BUILD, ROOT, Shell, StepFailed
 from .steps import STEPS, Request
@@ -26,13 +28,13 @@ from .steps import STEPS, Request
 Stages = list[list[str]]
 BUILDING = ["build", "format", "python", "shell"]
 CI_STAGES = [BUILDING, ["unit"], ["e2e"], ["install", "go", "binding"], ["tidy"]]
-KERNELS = ("backends/*.cu", "backends/*.cuh", "backends/*.hip", "backends/vulkan/shaders/*")
 
 
 def quick_stages(changed: changes.Changes) -> Stages:
     """No other quick test can notice a change to the GPU kernels alone."""
-    only_kernels = changed.paths == set(changed.matching(*KERNELS))
-    return [BUILDING, ["selftest"]] if only_kernels else [BUILDING, ["unit", "selftest"], ["e2e"]]
+    if quick.has_only_kernels(changed):
+        return [BUILDING, ["selftest"]]
+    return [BUILDING, ["unit", "selftest"], ["e2e"]]
 
 
 def run_step(name: str, request: Request, output: IO[str]) -> tuple[bool, float]:

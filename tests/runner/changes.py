@@ -45,13 +45,15 @@ def changes_since(root: Path, commit: str) -> Changes:
     return Changes(frozenset((edited + new).split("\0")) - {""}, name)
 
 
+def last_commit_and_later(root: Path) -> Changes:
+    has_parent = try_git(root, "rev-parse", "--verify", "HEAD~")
+    return changes_since(root, "HEAD~") if has_parent else everything(root)
+
+
 def latest_changes(root: Path) -> Changes:
     """The uncommitted ones, or else those of the last commit."""
     uncommitted = changes_since(root, "HEAD")
-    if uncommitted.paths:
-        return uncommitted
-    has_parent = try_git(root, "rev-parse", "--verify", "HEAD~")
-    return changes_since(root, "HEAD~") if has_parent else everything(root)
+    return uncommitted if uncommitted.paths else last_commit_and_later(root)
 
 
 def passes_folder() -> Path:
@@ -76,9 +78,12 @@ def unchecked_changes(root: Path) -> Changes:
     """
     upstream = try_git(root, "merge-base", "HEAD", "@{upstream}")
     cloned = try_git(root, "reflog", "--format=%H", "HEAD")[-1:]
-    good = {*upstream, *cloned} - {clean_commit(root)}
+    history = git(root, "rev-list", "--first-parent", "HEAD").split()
+    # CI clones the very commit that it is to test.
+    good = {*upstream, *cloned} - {history[0]}
     good |= {path.name for path in passes_folder().glob("*")}
-    for commit in git(root, "rev-list", "--first-parent", "HEAD").split():
+    for commit in history:
         if commit in good:
             return changes_since(root, commit)
-    return latest_changes(root)
+    guess = last_commit_and_later(root)
+    return Changes(guess.paths, f"{guess.since} (no commit is known to be good: see --since)")

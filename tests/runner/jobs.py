@@ -16,6 +16,13 @@ class Job:
     needs_every_image: bool = False
 
 
+# What runs every job.
+HARNESS = (
+    "tests/runner/steps.py",
+    "tests/runner/builds.py",
+    "tests/parts.py",
+    "tests/e2e/conftest.py",
+)
 BACKEND_INTERFACE = ("backends/backend.h", "backends/plan.h", "backends/common/*")
 # What decides the work that any backend is given, and how it is judged.
 BACKEND_WORK = (
@@ -58,7 +65,13 @@ JOBS = {
     ),
     "vulkan": Job(
         "the rest of the tests on lavapipe",
-        (*BACKEND_WORK, "backends/vulkan/*", "tests/vulkan/*", "tests/e2e/vulkan_scenes.py"),
+        (
+            *BACKEND_WORK,
+            "backends/vulkan/*",
+            "backends/gpu/[iI]mages*",
+            "tests/vulkan/*",
+            "tests/e2e/vulkan_scenes.py",
+        ),
     ),
     "cpu": Job(
         "the self-test of emulated AVX-512 and AMX, and of NEON under QEMU",
@@ -70,7 +83,7 @@ JOBS = {
     ),
     "faults": Job(
         "every call of each fault sweep",
-        ("src/*.cpp", "src/*.h", "backends/*.cpp", "tests/faults/*"),
+        ("src/*.cpp", "src/*.h", "backends/*.cpp", "backends/*.h", "tests/faults/*"),
     ),
     "packages": Job(
         "every way to package and link the library, and the desktop sample",
@@ -92,14 +105,7 @@ JOBS = {
     ),
     "sanitize": Job(
         "the unit tests and the fuzzers' inputs under AddressSanitizer and UBSan",
-        (
-            "src/formats/*",
-            "src/text/*",
-            "src/models/*",
-            "src/chat/*",
-            "backends/cpu/*",
-            "tests/fuzz/*",
-        ),
+        ("src/*.cpp", "src/*.h", "backends/cpu/*", "tests/fuzz/*", "CMakePresets.json"),
     ),
     "threads": Job(
         "the tests of concurrency under ThreadSanitizer",
@@ -110,9 +116,12 @@ JOBS = {
             "src/platform/*",
             "src/runtime/*",
             "backends/split/*",
+            "CMakePresets.json",
         ),
     ),
 }
+# The sanitizers' jobs run other parts' tests again, so no test belongs to them.
+MARKED_JOBS = [name for name in JOBS if name not in ("sanitize", "threads")]
 
 
 def files_with_tests_of(root: Path, job: str) -> list[str]:
@@ -124,7 +133,7 @@ def files_with_tests_of(root: Path, job: str) -> list[str]:
 def touched_jobs(root: Path, changes: Changes) -> dict[str, str]:
     """Gives each job that the changes call for, with one of the paths that do."""
     touched = {
-        name: changes.matching(*job.paths, *files_with_tests_of(root, name))
+        name: changes.matching(*job.paths, *HARNESS, *files_with_tests_of(root, name))
         for name, job in JOBS.items()
     }
     return {name: paths[0] for name, paths in touched.items() if paths}

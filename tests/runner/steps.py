@@ -7,9 +7,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import builds, skips
+from . import builds, quick, skips
 from .changes import Changes, project_files
-from .jobs import BACKEND_INTERFACE, JOBS, files_with_tests_of
+from .jobs import JOBS, MARKED_JOBS, files_with_tests_of
 from .shell import BUILD, ROOT, Shell, StepFailed
 from .tidy import tidy
 
@@ -24,16 +24,6 @@ class Request:
         """The files for a linter: in the quick tier, only those that have changed."""
         files = project_files(ROOT, *patterns)
         return [name for name in files if name in self.changes.paths] if self.is_quick else files
-
-    def backends(self) -> list[str]:
-        """Those whose own code has changed. The CUDA emulator stands for the shared GPU code."""
-        code = {
-            "cpu": ["backends/cpu/*", "src/conformance/*", *BACKEND_INTERFACE],
-            "cuda": ["backends/gpu/*", "backends/cuda/*", "tests/gpu/emulator/*"],
-            "hip": ["backends/hip/*", "tests/hip/emulator/*"],
-            "vulkan": ["backends/vulkan/*"],
-        }
-        return [name for name, paths in code.items() if self.changes.matching(*paths)]
 
 
 def check_format(shell: Shell, request: Request) -> None:
@@ -55,16 +45,11 @@ def check_shell(shell: Shell, request: Request) -> None:
 
 
 def build(shell: Shell, request: Request) -> None:
-    images = builds.CI_IMAGES
-    if request.is_quick:
-        # No emulator runs most of backends/cuda, so compiling it is its only quick check.
-        cuda = ["90a"] if request.changes.matching("backends/cuda/*") else []
-        images = {"cuda": cuda, "hip": images["hip"] if "hip" in request.backends() else []}
-    builds.build(shell, images)
+    builds.build(shell, quick.images_for(request.changes) if request.is_quick else builds.CI_IMAGES)
 
 
 def run_unit(shell: Shell, request: Request) -> None:
-    labels = [*JOBS, "slow"] if request.is_quick else [*JOBS]
+    labels = [*MARKED_JOBS, *(["slow"] if request.is_quick else [])]
     shell.ctest(BUILD, "--label-exclude", f"^({'|'.join(labels)})$")
 
 
@@ -74,15 +59,13 @@ def run_e2e(shell: Shell, request: Request) -> None:
 
 def run_selftests(shell: Shell, request: Request) -> None:
     """For the quick tier. In the others, `unit` and `e2e` have every backend's self-test."""
-    tests = {
-        "cpu": "test_commands.py::test_selftest",
-        "cuda": "test_gpu.py::test_selftest[emulator-best]",
-        "hip": "test_hip.py::test_selftest[gfx1201-best]",
-        "vulkan": "test_vulkan.py::test_selftest[lavapipe-best]",
-    }
-    if chosen := [f"tests/e2e/{tests[name]}" for name in request.backends()]:
+    if chosen := list(map(quick.node_of, quick.selftests_for(request.changes))):
         pattern = f"--selftest-only={request.selftest_pattern}"
         shell.pytest(*chosen, pattern, workers=min(len(chosen), 2))
+    elif request.selftest_pattern:
+        raise StepFailed("no backend has changed, so --only has no self-test to narrow")
+    else:
+        shell.say("no backend has changed")
 
 
 def run_binding(shell: Shell, _: Request) -> None:
@@ -124,8 +107,7 @@ def has_label(shell: Shell, label: str) -> bool:
 
 
 def run_marked_tests(shell: Shell, job: str) -> None:
-    if JOBS[job].needs_every_image:
-        builds.build(shell, builds.EVERY_IMAGE)
+    builds.build(shell, builds.EVERY_IMAGE if JOBS[job].needs_every_image else builds.CI_IMAGES)
     if has_label(shell, job):
         shell.ctest(BUILD, "--label-regex", f"^{job}$")
     suites = sorted({Path(name).parent for name in files_with_tests_of(ROOT, job)})
@@ -143,7 +125,7 @@ def run_sanitize(shell: Shell, _: Request) -> None:
     # AddressSanitizer cannot follow the emulators' fibres from stack to stack.
     excluded = [
         "--label-exclude",
-        f"^({'|'.join(JOBS)})$",
+        f"^({'|'.join(MARKED_JOBS)})$",
         "--exclude-regex",
         "^(emulated_|gpu_|hip)",
     ]
@@ -176,7 +158,7 @@ STEPS: dict[str, Step] = {
     "go": run_go,
     "install": run_install,
     "tidy": run_tidy,
-    **{job: marked_tests(job) for job in JOBS},
+    **{job: marked_tests(job) for job in MARKED_JOBS},
     "sanitize": run_sanitize,
     "threads": run_threads,
 }
