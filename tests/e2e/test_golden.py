@@ -5,7 +5,7 @@ import json
 import check_golden
 import numpy as np
 import pytest
-from backend_checks import ARCHITECTURES, check_golden_case
+from backend_checks import ARCHITECTURES, check_golden_case, logit_bits, sized
 from compare_transformers import agreement, read_reference, run_program
 from conftest import ROOT
 from parts import part
@@ -51,3 +51,28 @@ def test_a_trained_model_matches_transformers(program, real_model):
     divergence, same_top = agreement(expected, actual)
     # Storing the reference in F16 alone gives about 5e-6.
     assert divergence < 5e-5 and same_top == 1
+
+
+# Attention deals stretches of 256 positions to eight streams, so this length returns to the first.
+@part("slow")
+@pytest.mark.parametrize(
+    "architecture, kind, flags",
+    [(name, "Q8_0", []) for name in ARCHITECTURES]
+    + [
+        ("llama", "BF16", ["--kv", "q8"]),
+        ("qwen35", "F32", []),
+        ("llama", "IQ2_XS", ["--kernels", "portable"]),
+    ],
+)
+def test_no_bit_depends_on_how_a_prompt_is_cut(
+    sparkinfer, synth, tmp_path, architecture, kind, flags
+):
+    sizes = sized(
+        layers=1 if architecture in ("llama", "qwen3", "qwen3moe") else 4, heads=2, kv_heads=1
+    )
+    model = synth(f"tiny-{architecture}", "--type", kind, *sizes)
+    flags = ["--backend", "cpu", "--threads", 1, *flags]
+    narrow, wide = (
+        logit_bits(sparkinfer, model, tmp_path, 2100, batch, *flags) for batch in [13, 300]
+    )
+    np.testing.assert_array_equal(wide, narrow)

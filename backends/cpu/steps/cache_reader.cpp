@@ -12,7 +12,7 @@ namespace {
 
 // Long enough for reading ahead to pay.
 constexpr uint32_t kStretch = 4 * kCacheChunk;
-constexpr uint32_t kNarrowStreams = 8;
+constexpr uint32_t kStreams = 8;
 // The rows of a wide plan that share a chunk while it is in the nearest cache.
 constexpr uint32_t kWideRowsPerTask = 16;
 constexpr uint32_t kLargestGroup = 16;
@@ -43,12 +43,12 @@ CacheReader::CacheReader(const Site& site, const Kernels& kernels, const CacheSh
       heads_(heads),
       multiply_(kernels.find_multiply(cache.type, SI_VALUE_F32)),
       group_(group_size(heads.count / cache.heads)),
-      streams_(site.plan.max_rows <= SI_NARROW_ROWS ? kNarrowStreams : 1),
-      rows_per_task_(site.plan.max_rows <= SI_NARROW_ROWS ? 1 : kWideRowsPerTask) {
+      is_wide_(site.plan.max_rows > SI_NARROW_ROWS),
+      slots_(is_wide_ ? 2 : kStreams) {
     const size_t all_heads = size_t{site.max_rows} * heads.count;
     queries_ = step.shared.reserve<float>(all_heads * heads.key_size);
-    sums_ = step.shared.reserve<float>(all_heads * streams_ * heads.value_size);
-    softmaxes_ = step.shared.reserve<Softmax>(all_heads * streams_);
+    sums_ = step.shared.reserve<float>(all_heads * slots_ * heads.value_size);
+    softmaxes_ = step.shared.reserve<Softmax>(all_heads * slots_);
     scores_ = step.per_worker.reserve<float>(size_t{group_} * kCacheChunk);
     multiply_scratch_ = step.per_worker.reserve<std::byte>(heads.key_size * sizeof(float));
 }
@@ -58,17 +58,32 @@ uint32_t CacheReader::last_seen(const Row& row) const {
 }
 
 uint32_t CacheReader::streams_of(const Row& row) const {
-    return std::min(last_seen(row) / kStretch + 1, streams_);
+    return std::min(last_seen(row) / kStretch + 1, kStreams);
 }
 
 void CacheReader::attend(const Pass& pass) const {
     uint32_t streams = 0;
     for (const Row& row : pass.rows) streams = std::max(streams, streams_of(row));
-    const uint32_t blocks = divide_up(pass.row_count, rows_per_task_);
-    pass.pool.run(heads_.count / group_ * blocks * streams, [&](uint32_t task, uint32_t worker) {
-        const uint32_t first = task / streams % blocks * rows_per_task_;
-        run_stream(pass, first, std::min(first + rows_per_task_, pass.row_count),
-                   task / streams / blocks * group_, task % streams, pass.scratch(worker));
+    const uint32_t groups = heads_.count / group_;
+    if (!is_wide_) {
+        pass.pool.run(groups * pass.row_count * streams, [&](uint32_t task, uint32_t worker) {
+            const uint32_t row = task / streams % pass.row_count;
+            run_stream(pass, row, row + 1, task / streams / pass.row_count * group_, task % streams,
+                       pass.scratch(worker));
+        });
+        return;
+    }
+    const uint32_t blocks = divide_up(pass.row_count, kWideRowsPerTask);
+    pass.pool.run(groups * blocks, [&](uint32_t task, uint32_t worker) {
+        const uint32_t first = task % blocks * kWideRowsPerTask,
+                       first_head = task / blocks * group_;
+        const uint32_t end = std::min(first + kWideRowsPerTask, pass.row_count);
+        for (uint32_t stream = 0; stream < streams_of(pass.rows[end - 1]); ++stream) {
+            run_stream(pass, first, end, first_head, stream, pass.scratch(worker));
+            for (uint32_t row = first; stream > 0 && row < end; ++row) {
+                for (uint32_t i = 0; i < group_; ++i) fold(pass, row, stream, first_head + i);
+            }
+        }
     });
 }
 
@@ -84,7 +99,7 @@ void CacheReader::run_stream(const Pass& pass, uint32_t first_row, uint32_t end_
     const uint32_t oldest = cache_.oldest(pass.rows[first_row].position + 1);
     const uint32_t last = last_seen(pass.rows[end_row - 1]);
     for (uint32_t chunk = oldest - oldest % kCacheChunk; chunk <= last; chunk += kCacheChunk) {
-        if (chunk / kStretch % streams_ != stream) continue;
+        if (chunk / kStretch % kStreams != stream) continue;
         for (uint32_t row = first_row; row < end_row; ++row) {
             add_chunk(pass, row, first_head, chunk, scratch);
         }
@@ -109,7 +124,7 @@ void CacheReader::add_chunk(const Pass& pass, uint32_t row, uint32_t first_head,
                multiply_scratch_.in(scratch)});
 
     const size_t size = heads_.value_size;
-    const size_t first = partial(row, chunk / kStretch % streams_, first_head);
+    const size_t first = partial(row, chunk / kStretch % kStreams, first_head);
     float* sums = sums_.in(pass.shared_scratch) + first * size;
     for (size_t i = 0; i < group_; ++i) {
         Softmax& softmax = softmaxes_.in(pass.shared_scratch)[first + i];
@@ -126,24 +141,29 @@ void CacheReader::add_chunk(const Pass& pass, uint32_t row, uint32_t first_head,
                                kCacheChunk, sums, size});
 }
 
+void CacheReader::fold(const Pass& pass, uint32_t row, uint32_t stream, size_t head) const {
+    const size_t size = heads_.value_size, to = partial(row, 0, head),
+                 from = partial(row, stream, head);
+    Softmax& whole = softmaxes_.in(pass.shared_scratch)[to];
+    const Softmax part = softmaxes_.in(pass.shared_scratch)[from];
+    if (part.total == 0) return;  // the row sees none of this stream's positions
+    const float largest = std::max(whole.largest, part.largest);
+    const float kept = std::exp(whole.largest - largest), added = std::exp(part.largest - largest);
+    float* sums = sums_.in(pass.shared_scratch);
+    for (size_t i = 0; i < size; ++i) {
+        sums[to * size + i] = kept * sums[to * size + i] + added * sums[from * size + i];
+    }
+    whole = {largest, kept * whole.total + added * part.total};
+}
+
 void CacheReader::merge(const Pass& pass, uint32_t row, size_t head, float* result) const {
-    const size_t size = heads_.value_size;
-    const uint32_t streams = streams_of(pass.rows[row]);
-    const Softmax* softmaxes = softmaxes_.in(pass.shared_scratch);
-    float largest = softmaxes[partial(row, 0, head)].largest;
-    for (uint32_t stream = 1; stream < streams; ++stream) {
-        largest = std::max(largest, softmaxes[partial(row, stream, head)].largest);
+    for (uint32_t stream = 1; !is_wide_ && stream < streams_of(pass.rows[row]); ++stream) {
+        fold(pass, row, stream, head);
     }
-    std::fill_n(result, size, 0.0F);
-    float total = 0;
-    for (uint32_t stream = 0; stream < streams; ++stream) {
-        const size_t index = partial(row, stream, head);
-        const float fade = std::exp(softmaxes[index].largest - largest);
-        const float* sums = sums_.in(pass.shared_scratch) + index * size;
-        for (size_t i = 0; i < size; ++i) result[i] += fade * sums[i];
-        total += fade * softmaxes[index].total;
-    }
-    for (size_t i = 0; i < size; ++i) result[i] /= total;
+    const size_t size = heads_.value_size, first = partial(row, 0, head);
+    const float* sums = sums_.in(pass.shared_scratch) + first * size;
+    const float total = softmaxes_.in(pass.shared_scratch)[first].total;
+    for (size_t i = 0; i < size; ++i) result[i] = sums[i] / total;
 }
 
 }  // namespace sparkinfer::cpu

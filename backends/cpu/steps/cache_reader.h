@@ -1,9 +1,12 @@
 // softmax(query . keys) * values over the cached positions that each row sees.
 //
-// Positions are taken in chunks at fixed places, with a running softmax. A narrow plan deals
-// stretches of chunks to its streams in turn, so that one row can occupy many threads and its sums
-// still depend on its position alone. Each head then merges its streams in order.
+// Positions are taken in chunks at fixed places, with a running softmax. Stretches of chunks are
+// dealt to eight streams in turn, and each head merges its streams in order. A row's sums therefore
+// depend on its position alone. A narrow plan gives each stream to a thread, so that one row can
+// occupy many. A wide plan has rows enough, and merges each stream as it ends, which saves memory.
 #pragma once
+
+#include <algorithm>
 
 #include "cpu/steps/step.h"
 
@@ -38,9 +41,12 @@ private:
 
     [[nodiscard]] uint32_t last_seen(const Row& row) const;
     [[nodiscard]] uint32_t streams_of(const Row& row) const;
-    [[nodiscard]] size_t partial(size_t row, size_t stream, size_t head) const {
-        return (row * streams_ + stream) * heads_.count + head;
+    // Where a stream keeps its sums. In a wide plan, all but the first take turns in one slot.
+    [[nodiscard]] size_t partial(size_t row, uint32_t stream, size_t head) const {
+        return (row * slots_ + std::min(stream, slots_ - 1)) * heads_.count + head;
     }
+    // Adds a stream's sums to those of the first.
+    void fold(const Pass& pass, uint32_t row, uint32_t stream, size_t head) const;
     void run_stream(const Pass& pass, uint32_t first_row, uint32_t end_row, uint32_t first_head,
                     uint32_t stream, std::byte* scratch) const;
     void add_chunk(const Pass& pass, uint32_t row, uint32_t first_head, uint32_t chunk,
@@ -51,7 +57,8 @@ private:
     Heads heads_;
     Multiply multiply_;
     uint32_t group_;  // the query heads of one task, which share a cache head
-    uint32_t streams_, rows_per_task_;
+    bool is_wide_;
+    uint32_t slots_;
     Region<float> queries_, sums_, scores_;
     Region<Softmax> softmaxes_;
     Region<std::byte> multiply_scratch_;
