@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "common/call.h"
+#include "platform/threads.h"
 
 namespace sparkinfer::split {
 namespace {
@@ -34,7 +35,7 @@ Member::Member(const Part& part, const si_peer& peer)
 
 Member::Model Member::create(const si_model_desc& desc) const {
     si_model* handle = nullptr;
-    call_backend(table().create_model, &desc, &handle);
+    on_own_thread([&] { call_backend(table().create_model, &desc, &handle); });
     return {handle, table().destroy_model};
 }
 

@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "common/pass_rules.h"
+#include "platform/threads.h"
 #include "split/bind.h"
 #include "split/rank.h"
 
@@ -77,7 +78,7 @@ void Nccl::call_off() noexcept {
     std::vector<std::jthread> aborts;
     for (Communicator communicator : communicators_) {
         try {
-            aborts.emplace_back(abort_, communicator);
+            aborts.push_back(start_thread([this, communicator] { abort_(communicator); }));
         } catch (const std::exception&) {
             abort_(communicator);
         }

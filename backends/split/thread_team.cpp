@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "common/guard.h"
+#include "platform/threads.h"
 #include "split/rank.h"
 
 namespace sparkinfer::split {
@@ -69,9 +70,9 @@ public:
                 parts[i], si_peer{serve, &seats_[i], nccl_ ? 1U : 0U}, i == 0);
         }
         for (Seat& seat : std::span(seats_).subspan(1)) {
-            threads_.emplace_back([this, &seat] {
+            threads_.push_back(start_thread([this, &seat] {
                 while (commands_.attend()) work(seat);
-            });
+            }));
         }
     }
 

@@ -3,15 +3,13 @@
 #include <pthread.h>
 
 #include <cstdint>
-#include <exception>
-#include <system_error>
 
-#include "platform/error.h"
+#include "platform/threads.h"
 
 namespace sparkinfer {
 namespace {
 
-constexpr size_t kNeededBytes = size_t{2} << 20;
+constexpr size_t kNeededBytes = kOwnStackBytes / 2;
 
 struct Stack {
     uintptr_t lowest = 0;
@@ -36,37 +34,11 @@ bool has_room() {
     return left >= kNeededBytes && left <= stack.bytes;
 }
 
-struct Errand {
-    const std::function<void()>& body;
-    std::exception_ptr failure;
-};
-
-void* run_errand(void* argument) {
-    Errand& errand = *static_cast<Errand*>(argument);
-    try {
-        errand.body();
-    } catch (...) {
-        errand.failure = std::current_exception();
-    }
-    return nullptr;
-}
-
 }  // namespace
 
 void with_deep_stack(const std::function<void()>& body) {
     if (has_room()) return body();
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, 2 * kNeededBytes);
-    Errand errand{body, nullptr};
-    pthread_t thread{};
-    const int refusal = pthread_create(&thread, &attributes, run_errand, &errand);
-    pthread_attr_destroy(&attributes);
-    if (refusal != 0) {
-        fail(SI_OUT_OF_MEMORY, "cannot start a thread: ", std::generic_category().message(refusal));
-    }
-    pthread_join(thread, nullptr);
-    if (errand.failure) std::rethrow_exception(errand.failure);
+    on_own_thread(body);
 }
 
 }  // namespace sparkinfer

@@ -3,9 +3,10 @@
 #include <algorithm>
 #include <atomic>
 #include <exception>
-#include <system_error>
-#include <thread>
 #include <vector>
+
+#include "platform/error.h"
+#include "platform/threads.h"
 
 namespace sparkinfer {
 
@@ -24,8 +25,8 @@ void parallel_for(uint32_t threads, size_t count, const std::function<void(size_
         std::vector<std::jthread> helpers;
         try {
             while (helpers.size() + 1 < std::min<size_t>(threads, count))
-                helpers.emplace_back(work);
-        } catch (const std::system_error&) {
+                helpers.push_back(start_thread(work));
+        } catch (const Error&) {
             // The system has no more threads to give; those that started share the work.
         }
         work();

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <chrono>
 
-#include "platform/error.h"
+#include "platform/threads.h"
 
 namespace sparkinfer {
 namespace {
@@ -46,11 +46,11 @@ ThreadPool::ThreadPool(uint32_t workers) : runs_(std::max(workers, 1U)) {
     threads_.reserve(runs_.size() - 1);
     try {
         for (uint32_t worker = 1; worker < workers; ++worker) {
-            threads_.emplace_back([this, worker] { serve(worker); });
+            threads_.push_back(start_thread([this, worker] { serve(worker); }));
         }
-    } catch (const std::exception& failure) {
+    } catch (...) {
         stop();
-        fail(SI_OUT_OF_MEMORY, "cannot start ", workers, " threads: ", failure.what());
+        throw;
     }
 }
 
@@ -62,7 +62,7 @@ void ThreadPool::stop() {
     stopping_ = true;
     ++generation_;
     generation_.notify_all();
-    for (std::thread& thread : threads_) thread.join();
+    for (std::jthread& thread : threads_) thread.join();
 }
 
 void ThreadPool::dispatch(uint32_t tasks, Job job) {

@@ -48,7 +48,7 @@ private:
     void stop();
 
     std::vector<Run> runs_;
-    std::vector<std::thread> threads_;
+    std::vector<std::jthread> threads_;
     Job job_{};  // read only by a worker that holds one of its tasks
     std::atomic<bool> stopping_ = false;
     alignas(kCacheLine) std::atomic<uint32_t> generation_ = 0;

@@ -1,6 +1,7 @@
 #include "runtime/device_model.h"
 
 #include "common/pass_rules.h"
+#include "platform/threads.h"
 
 namespace sparkinfer {
 
@@ -10,7 +11,7 @@ DeviceModel::DeviceModel(const si_backend& table, const si_model_desc& desc, si_
       max_rows_(widest_rows(desc)),
       capacity_(desc.capacity),
       vocabulary_size_(vocabulary_of(desc.plans[kNarrowPlan])) {
-    if (made == nullptr) call_backend(table.create_model, &desc, &handle_);
+    if (made == nullptr) on_own_thread([&] { call_backend(table.create_model, &desc, &handle_); });
     is_recurrent_ = state_bytes(SI_STATE_RECURRENT, 0) != 0;
 }
 

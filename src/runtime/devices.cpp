@@ -7,6 +7,7 @@
 #include "cpu/cpu_backend.h"
 #include "platform/cpu_features.h"
 #include "platform/file.h"
+#include "platform/threads.h"
 #include "runtime/device_model.h"
 
 namespace sparkinfer {
@@ -65,8 +66,13 @@ std::vector<Device> devices_of(BackendKind backend, const Settings& settings) {
     Device device;
     device.backend = backend;
     try {
-        open_backend(device, settings);
-        return siblings_of(device);
+        // A GPU's driver starts its own threads as it opens.
+        std::vector<Device> found;
+        on_own_thread([&] {
+            open_backend(device, settings);
+            found = siblings_of(device);
+        });
+        return found;
     } catch (const Error& failure) {
         if (backend == BackendKind::kCpu) throw;
         device.table = nullptr;

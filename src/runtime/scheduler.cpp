@@ -2,10 +2,12 @@
 
 #include <utility>
 
+#include "platform/threads.h"
+
 namespace sparkinfer {
 
 Scheduler::Scheduler(const DeviceModel& model, uint32_t round_width)
-    : model_(model), batcher_(model, round_width), thread_([this] { serve(); }) {}
+    : model_(model), batcher_(model, round_width), thread_(start_thread([this] { serve(); })) {}
 
 Scheduler::~Scheduler() {
     {

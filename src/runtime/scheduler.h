@@ -47,7 +47,7 @@ private:
     bool poked_ = false;
     bool stopping_ = false;
 
-    std::thread thread_;
+    std::jthread thread_;
 };
 
 }  // namespace sparkinfer
