@@ -10,7 +10,7 @@
 extern "C" {
 #endif
 
-#define SI_BACKEND_VERSION 3 /* raised with every change of this file */
+#define SI_BACKEND_VERSION 4 /* raised with every change of this file */
 #define SI_BACKEND_ENTRY "sparkinfer_backend"
 
 typedef struct si_error {
@@ -144,7 +144,10 @@ typedef struct si_sampler {
     float temperature, top_p, min_p;
     float repetition_penalty, presence_penalty, frequency_penalty;
     uint32_t top_k;
-    uint32_t penalty_window; /* the sequence's latest tokens, the row's own included */
+    /* The repetition penalty is for the tokens among this many latest, the row's own included. */
+    uint32_t penalty_window;
+    /* The presence and frequency penalties count the tokens from this position to the row's. */
+    uint32_t reply_start;
 } si_sampler;
 
 typedef struct si_output {

@@ -10,7 +10,9 @@
  * - A call that fills a caller's buffer always stores the full count, and returns
  *   SPARKINFER_ERROR_BUFFER_TOO_SMALL if that exceeds the capacity. Text is not NUL-terminated.
  * - Handles can be freed in any order. Freeing null does nothing. No other call on a handle may be
- *   in progress while it is freed. */
+ *   in progress while it is freed.
+ * - After fork(), the child can free the handles that it inherited. Any other call on one returns
+ *   SPARKINFER_ERROR_INVALID_ARGUMENT. */
 #ifndef SPARKINFER_H
 #define SPARKINFER_H
 
@@ -338,18 +340,23 @@ SPARKINFER_API sparkinfer_status sparkinfer_detokenize(const sparkinfer_model* m
 
 #define SPARKINFER_RANDOM_SEED UINT64_MAX
 
-/* Applied in this order: logit bias, penalties, temperature, top-k, top-p, min-p. */
+/* A sampling setting with this value takes the model's default: what its publisher recommends, or
+ * else the value in parentheses below. Floats hold it exactly. */
+#define SPARKINFER_UNSET 0xffffff00U
+
+/* Applied in this order: logit bias, penalties, temperature, top-k, top-p, min-p.
+ * sparkinfer_sampling_init leaves every setting but the seed and the bias SPARKINFER_UNSET. */
 typedef struct sparkinfer_sampling {
     uint32_t size;
-    float temperature;        /* 0 takes the likeliest token; default 0.7 */
-    uint32_t top_k;           /* 0 is off; default 40 */
-    float top_p;              /* 1 is off; default 0.95 */
-    float min_p;              /* 0 is off, the default */
-    float repetition_penalty; /* 1 is off, the default */
-    float presence_penalty;   /* 0 is off, the default */
-    float frequency_penalty;  /* 0 is off, the default */
+    float temperature;        /* 0 takes the likeliest token (0.7) */
+    uint32_t top_k;           /* 0 is off (40) */
+    float top_p;              /* 1 is off (0.95) */
+    float min_p;              /* 0 is off (0) */
+    float repetition_penalty; /* for the tokens in penalty_window; 1 is off (1) */
+    float presence_penalty;   /* for each token that the reply has used; 0 is off (0) */
+    float frequency_penalty;  /* for each use of a token in the reply; 0 is off (0) */
     uint64_t seed;            /* default SPARKINFER_RANDOM_SEED */
-    uint64_t penalty_window;  /* the latest tokens, prompt included, that count; default 64 */
+    uint64_t penalty_window;  /* how many of the latest tokens, the prompt's included (64) */
     /* Each value is added to its token's logit. Minus infinity bans the token. */
     const int32_t* bias_tokens;
     const float* bias_values;

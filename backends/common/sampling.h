@@ -21,10 +21,25 @@ namespace sparkinfer::sampling {
 // Masses are integers so that their sums do not depend on order.
 constexpr float kMassOfBest = 1 << 24;
 
-SI_HOST_DEVICE float penalise(float logit, uint32_t occurrences, const si_sampler& sampler) {
-    if (occurrences == 0) return logit;
-    logit = logit > 0 ? logit / sampler.repetition_penalty : logit * sampler.repetition_penalty;
-    return logit - fmaf(static_cast<float>(occurrences), sampler.frequency_penalty,
+// How many of the latest tokens the repetition penalty looks at, for the row at `position`.
+SI_HOST_DEVICE uint32_t recent_tokens(const si_sampler& sampler, uint32_t position) {
+    if (sampler.repetition_penalty == 1) return 0;
+    return sampler.penalty_window <= position ? sampler.penalty_window : position + 1;
+}
+
+// The same for the presence and frequency penalties.
+SI_HOST_DEVICE uint32_t reply_tokens(const si_sampler& sampler, uint32_t position) {
+    const bool counts = sampler.presence_penalty != 0 || sampler.frequency_penalty != 0;
+    return counts && sampler.reply_start <= position ? position + 1 - sampler.reply_start : 0;
+}
+
+SI_HOST_DEVICE float penalise(float logit, bool is_recent, uint32_t uses_in_reply,
+                              const si_sampler& sampler) {
+    if (is_recent) {
+        logit = logit > 0 ? logit / sampler.repetition_penalty : logit * sampler.repetition_penalty;
+    }
+    if (uses_in_reply == 0) return logit;
+    return logit - fmaf(static_cast<float>(uses_in_reply), sampler.frequency_penalty,
                         sampler.presence_penalty);
 }
 

@@ -34,7 +34,7 @@ void add_sample(const Operands& operands, const si_op& op, uint32_t rows, Schedu
     schedule.add<Kernel::score_tokens>(op, "applies bias, mask, penalties and temperature",
                                        {{divide_up(groups, kScoreWarps), rows},
                                         kScoreWarps * kLanes,
-                                        kScoreWarps * kGroupTokens * 4},
+                                        2 * kScoreWarps * kGroupTokens * 4},
                                        args);
     schedule.add<Kernel::pick_token>(
         op, "filters and draws on the device",

@@ -5,6 +5,7 @@
 
 #include "common/host_traffic.h"
 #include "common/pass_rules.h"
+#include "common/sampling.h"
 
 namespace sparkinfer::vulkan {
 namespace {
@@ -23,7 +24,8 @@ Output output_of(const si_row& row, const si_output& output) {
             .presence_penalty = sampler.presence_penalty,
             .frequency_penalty = sampler.frequency_penalty,
             .top_k = sampler.top_k,
-            .penalty_window = sampler.penalty_window};
+            .recent_tokens = sampling::recent_tokens(sampler, row.position),
+            .reply_tokens = sampling::reply_tokens(sampler, row.position)};
 }
 
 void report(const Step& step, uint32_t length, double seconds, si_stage_callback callback,

@@ -19,29 +19,19 @@ type Sampling struct {
 	RepetitionPenalty float32
 	PresencePenalty   float32
 	FrequencyPenalty  float32
-	PenaltyWindow     int               // the latest tokens that count; 0 is the library's default
+	PenaltyWindow     int               // the latest tokens that RepetitionPenalty sees; 0 is the model's default
 	Seed              *uint64           // nil is random
 	LogitBias         map[int32]float32 // minus infinity bans a token
 }
 
-func newSampling() *C.sparkinfer_sampling {
-	sampling := new(C.sparkinfer_sampling)
-	C.sparkinfer_sampling_init(sampling, C.sizeof_sparkinfer_sampling)
-	return sampling
-}
+// Unset, as the value of a setting of [Sampling], takes the model's default.
+const Unset = C.SPARKINFER_UNSET
 
-// DefaultSampling gives the library's defaults, to be changed.
+// DefaultSampling gives a Sampling whose settings are all [Unset], to be changed.
 func DefaultSampling() *Sampling {
-	defaults := newSampling()
 	return &Sampling{
-		Temperature:       float32(defaults.temperature),
-		TopK:              int(defaults.top_k),
-		TopP:              float32(defaults.top_p),
-		MinP:              float32(defaults.min_p),
-		RepetitionPenalty: float32(defaults.repetition_penalty),
-		PresencePenalty:   float32(defaults.presence_penalty),
-		FrequencyPenalty:  float32(defaults.frequency_penalty),
-		PenaltyWindow:     int(defaults.penalty_window),
+		Temperature: Unset, TopK: Unset, TopP: Unset, MinP: Unset,
+		RepetitionPenalty: Unset, PresencePenalty: Unset, FrequencyPenalty: Unset,
 	}
 }
 
@@ -49,7 +39,8 @@ func (s *Sampling) toC(a *arguments) *C.sparkinfer_sampling {
 	if s == nil {
 		return nil
 	}
-	sampling := newSampling()
+	sampling := new(C.sparkinfer_sampling)
+	C.sparkinfer_sampling_init(sampling, C.sizeof_sparkinfer_sampling)
 	a.Pin(sampling)
 	sampling.temperature = C.float(s.Temperature)
 	sampling.top_k = a.uint32(s.TopK, "TopK")

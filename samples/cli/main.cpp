@@ -89,23 +89,21 @@ void add_model_flags(CLI::App& command, ModelOptions& model) {
 }
 
 void add_sampling_flags(CLI::App& command, sparkinfer_sampling& sampling) {
-    Flags flags(command, "Sampling");
+    Flags flags(command, "Sampling (`info` shows the model's defaults)");
     flags.number("--temperature", sampling.temperature, 0, 1000,
-                 with_default("0 takes the likeliest token", sampling.temperature));
-    flags.number("--top-k", sampling.top_k, 0, UINT32_MAX,
-                 with_default("Keep the N likeliest tokens; 0 is off", sampling.top_k));
-    flags.number("--top-p", sampling.top_p, 0, 1,
-                 with_default("Keep this much probability; 1 is off", sampling.top_p));
-    flags.number("--min-p", sampling.min_p, 0, 1,
-                 with_default("Drop tokens below this share of the likeliest", sampling.min_p));
+                 sampling.temperature == 0 ? "0, the default here, takes the likeliest token"
+                                           : "0 takes the likeliest token");
+    flags.number("--top-k", sampling.top_k, 0, UINT32_MAX, "Keep the N likeliest tokens; 0 is off");
+    flags.number("--top-p", sampling.top_p, 0, 1, "Keep this much probability; 1 is off");
+    flags.number("--min-p", sampling.min_p, 0, 1, "Drop tokens below this share of the likeliest");
     flags.number("--repetition-penalty", sampling.repetition_penalty, 0, 1000,
-                 with_default("Scale down recent tokens' logits", sampling.repetition_penalty));
-    flags.number("--presence-penalty", sampling.presence_penalty, -1000, 1000,
-                 with_default("Subtract from them once", sampling.presence_penalty));
-    flags.number("--frequency-penalty", sampling.frequency_penalty, -1000, 1000,
-                 with_default("Subtract from them for each use", sampling.frequency_penalty));
+                 "Scale down recent tokens' logits; 1 is off");
     flags.number("--penalty-window", sampling.penalty_window, 0, kMaxTokens,
-                 with_default("How many tokens count as recent", sampling.penalty_window));
+                 "How many tokens count as recent");
+    flags.number("--presence-penalty", sampling.presence_penalty, -1000, 1000,
+                 "Subtract from each token that the reply has used");
+    flags.number("--frequency-penalty", sampling.frequency_penalty, -1000, 1000,
+                 "Subtract from it again for each use");
     flags.number("--seed", sampling.seed, 0, UINT64_MAX,
                  "Makes sampling repeatable (default: random)");
 }

@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "platform/error.h"
+#include "platform/process.h"
 #include "sparkinfer.h"
 
 namespace sparkinfer::api {
@@ -17,6 +18,7 @@ sparkinfer_status report_current_exception(sparkinfer_error** error) noexcept;
 
 template <class Body>
 sparkinfer_status guard(sparkinfer_error** error, const Body& body) noexcept {
+    const DefaultArithmetic arithmetic;
     try {
         body();
         return SPARKINFER_OK;
@@ -28,7 +30,20 @@ sparkinfer_status guard(sparkinfer_error** error, const Body& body) noexcept {
 template <class T>
 T& require(T* pointer, const char* name) {
     if (pointer == nullptr) fail(SI_INVALID_ARGUMENT, name, " is null");
+    if constexpr (requires { pointer->origin.is_inherited(); }) {
+        if (pointer->origin.is_inherited()) {
+            fail(SI_INVALID_ARGUMENT, "this ", name,
+                 " belongs to the parent process: after fork(), load the model again");
+        }
+    }
     return *pointer;
+}
+
+// An inherited handle is abandoned, since its destructor would wait for threads that are not there.
+template <class Handle>
+void free_handle(Handle* handle) noexcept {
+    const DefaultArithmetic arithmetic;
+    if (handle != nullptr && !handle->origin.is_inherited()) delete handle;
 }
 
 // An empty array may be null.

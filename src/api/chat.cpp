@@ -40,12 +40,12 @@ sparkinfer_status sparkinfer_chat_create(sparkinfer_model* model, sparkinfer_cha
     return guard(error, [&] {
         require(chat, "the pointer for the chat") = nullptr;
         const auto& engine = require_engine(require(model, "model").loaded);
-        *chat = new sparkinfer_chat{Chat({engine, model->vocabulary})};
+        *chat = new sparkinfer_chat{Chat({engine, model->vocabulary}), model->loaded.sampling};
     });
 }
 
 void sparkinfer_chat_free(sparkinfer_chat* chat) {
-    delete chat;
+    free_handle(chat);
 }
 
 sparkinfer_status sparkinfer_chat_set_wake(sparkinfer_chat* chat, sparkinfer_wake_callback wake,
@@ -62,7 +62,7 @@ sparkinfer_status sparkinfer_chat_send(sparkinfer_chat* chat, const sparkinfer_r
     return guard(error, [&] {
         Chat& target = require(chat, "chat").chat;
         const auto& [engine, vocabulary] = target.model();
-        ReplyOptions options = read_reply_options(request, vocabulary.logit_count);
+        ReplyOptions options = read_reply_options(request, chat->sampling, vocabulary.logit_count);
         target.send(read_prompt(request, vocabulary.tokenizer, engine.get()), std::move(options));
     });
 }

@@ -29,7 +29,8 @@ sparkinfer_status sparkinfer_chat_fork(sparkinfer_chat* chat, sparkinfer_chat** 
         require(fork, "the pointer for the fork") = nullptr;
         Chat& source = require(chat, "chat").chat;
         source.require_idle();
-        std::unique_ptr<sparkinfer_chat> copy(new sparkinfer_chat{Chat(source.model())});
+        std::unique_ptr<sparkinfer_chat> copy(
+            new sparkinfer_chat{Chat(source.model()), chat->sampling});
         restore(copy->chat, copy_of(source, WhichCheckpoints::kAll));
         *fork = copy.release();
     });

@@ -26,19 +26,27 @@ constexpr sparkinfer_config default_config() {
     return config;
 }
 
+constexpr auto kUnset = static_cast<float>(SPARKINFER_UNSET);
+static_assert(static_cast<uint64_t>(kUnset) == SPARKINFER_UNSET);
+
 constexpr sparkinfer_sampling kDefaultSampling = {.size = sizeof(sparkinfer_sampling),
-                                                  .temperature = 0.7F,
-                                                  .top_k = 40,
-                                                  .top_p = 0.95F,
-                                                  .min_p = 0,
-                                                  .repetition_penalty = 1,
-                                                  .presence_penalty = 0,
-                                                  .frequency_penalty = 0,
+                                                  .temperature = kUnset,
+                                                  .top_k = SPARKINFER_UNSET,
+                                                  .top_p = kUnset,
+                                                  .min_p = kUnset,
+                                                  .repetition_penalty = kUnset,
+                                                  .presence_penalty = kUnset,
+                                                  .frequency_penalty = kUnset,
                                                   .seed = SPARKINFER_RANDOM_SEED,
-                                                  .penalty_window = 64,
+                                                  .penalty_window = SPARKINFER_UNSET,
                                                   .bias_tokens = nullptr,
                                                   .bias_values = nullptr,
                                                   .bias_count = 0};
+
+template <class Given, class Setting>
+void take_if_set(Given given, Setting& setting) {
+    if (given != static_cast<Given>(SPARKINFER_UNSET)) setting = static_cast<Setting>(given);
+}
 
 sparkinfer_sampling sampling_or_default(const sparkinfer_sampling* given) {
     return given != nullptr ? read_struct(given, kDefaultSampling, "sampling") : kDefaultSampling;
@@ -123,18 +131,19 @@ Settings read_config(const sparkinfer_config* given) {
     return settings;
 }
 
-si_sampler read_sampling(const sparkinfer_sampling* given) {
+si_sampler read_sampling(const sparkinfer_sampling* given, const SamplingDefaults& defaults) {
     const sparkinfer_sampling sampling = sampling_or_default(given);
-    const uint64_t window = std::min<uint64_t>(sampling.penalty_window, kLongestContext);
-    return checked_sampler({.seed = sampling.seed,
-                            .temperature = sampling.temperature,
-                            .top_p = sampling.top_p,
-                            .min_p = sampling.min_p,
-                            .repetition_penalty = sampling.repetition_penalty,
-                            .presence_penalty = sampling.presence_penalty,
-                            .frequency_penalty = sampling.frequency_penalty,
-                            .top_k = sampling.top_k,
-                            .penalty_window = static_cast<uint32_t>(window)});
+    si_sampler sampler = sampler_of(defaults);
+    sampler.seed = sampling.seed;
+    take_if_set(sampling.temperature, sampler.temperature);
+    take_if_set(sampling.top_k, sampler.top_k);
+    take_if_set(sampling.top_p, sampler.top_p);
+    take_if_set(sampling.min_p, sampler.min_p);
+    take_if_set(sampling.repetition_penalty, sampler.repetition_penalty);
+    take_if_set(sampling.presence_penalty, sampler.presence_penalty);
+    take_if_set(sampling.frequency_penalty, sampler.frequency_penalty);
+    take_if_set(std::min<uint64_t>(sampling.penalty_window, UINT32_MAX), sampler.penalty_window);
+    return checked_sampler(sampler);
 }
 
 std::vector<float> read_bias(const sparkinfer_sampling* given, uint32_t vocabulary_size) {

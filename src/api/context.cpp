@@ -5,6 +5,8 @@
 
 struct sparkinfer_context {
     sparkinfer::Context context;
+    sparkinfer::SamplingDefaults sampling;
+    sparkinfer::Origin origin = {};
 };
 
 using namespace sparkinfer;
@@ -14,12 +16,13 @@ sparkinfer_status sparkinfer_context_create(sparkinfer_model* model, sparkinfer_
                                             sparkinfer_error** error) {
     return guard(error, [&] {
         require(context, "the pointer for the context") = nullptr;
-        *context = new sparkinfer_context{Context(require_engine(require(model, "model").loaded))};
+        *context = new sparkinfer_context{Context(require_engine(require(model, "model").loaded)),
+                                          model->loaded.sampling};
     });
 }
 
 void sparkinfer_context_free(sparkinfer_context* context) {
-    delete context;
+    free_handle(context);
 }
 
 sparkinfer_status sparkinfer_context_eval(sparkinfer_context* context, const int32_t* tokens,
@@ -38,7 +41,8 @@ sparkinfer_status sparkinfer_context_generate(sparkinfer_context* context, const
                                               sparkinfer_error** error) {
     return guard(error, [&] {
         Context& target = require(context, "context").context;
-        target.generate(array_argument(tokens, count, "tokens"), read_sampling(sampling),
+        target.generate(array_argument(tokens, count, "tokens"),
+                        read_sampling(sampling, context->sampling),
                         array_argument(generated, generate, "generated"),
                         read_bias(sampling, target.vocabulary_size()));
     });

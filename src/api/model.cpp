@@ -40,7 +40,7 @@ sparkinfer_status sparkinfer_model_load(const char* path, uint64_t path_length,
 }
 
 void sparkinfer_model_free(sparkinfer_model* model) {
-    delete model;
+    free_handle(model);
 }
 
 sparkinfer_status sparkinfer_model_get_info(const sparkinfer_model* model,

@@ -141,9 +141,10 @@ Prompt read_prompt(const sparkinfer_request* given, const Tokenizer& tokenizer,
                : read_raw_prompt(request, tokenizer);
 }
 
-ReplyOptions read_reply_options(const sparkinfer_request* given, uint32_t vocabulary_size) {
+ReplyOptions read_reply_options(const sparkinfer_request* given, const SamplingDefaults& defaults,
+                                uint32_t vocabulary_size) {
     const sparkinfer_request request = read_request(given);
-    ReplyOptions options{.sampler = read_sampling(request.sampling),
+    ReplyOptions options{.sampler = read_sampling(request.sampling, defaults),
                          .bias = read_bias(request.sampling, vocabulary_size),
                          .max_tokens = request.max_tokens,
                          .ignore_end = has_flag(request, SPARKINFER_REQUEST_IGNORE_END),

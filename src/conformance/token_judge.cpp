@@ -27,14 +27,16 @@ std::vector<float> steered(std::span<const float> logits, const Steering& steeri
 
 std::vector<float> penalised(std::span<const float> logits, std::span<const int32_t> history,
                              const si_sampler& sampler) {
-    std::vector<uint32_t> occurrences(logits.size());
-    for (const int32_t token :
-         history.last(std::min<size_t>(history.size(), sampler.penalty_window))) {
-        ++occurrences[token];
+    std::vector<bool> is_recent(logits.size());
+    std::vector<uint32_t> uses_in_reply(logits.size());
+    for (size_t position = 0; position < history.size(); ++position) {
+        if (history.size() - position <= sampler.penalty_window)
+            is_recent[history[position]] = true;
+        if (position >= sampler.reply_start) ++uses_in_reply[history[position]];
     }
     std::vector<float> result(logits.size());
     for (size_t i = 0; i < logits.size(); ++i) {
-        result[i] = sampling::penalise(logits[i], occurrences[i], sampler);
+        result[i] = sampling::penalise(logits[i], is_recent[i], uses_in_reply[i], sampler);
     }
     return result;
 }

@@ -103,6 +103,17 @@ Json describe_parts(const Arrangement& arrangement) {
     return parts;
 }
 
+Json describe_sampling(const SamplingDefaults& defaults) {
+    return Json::object({{"temperature", defaults.temperature},
+                         {"top_k", defaults.top_k},
+                         {"top_p", defaults.top_p},
+                         {"min_p", defaults.min_p},
+                         {"repetition_penalty", defaults.repetition_penalty},
+                         {"presence_penalty", defaults.presence_penalty},
+                         {"frequency_penalty", defaults.frequency_penalty},
+                         {"penalty_window", defaults.penalty_window}});
+}
+
 void describe_engine(Json& json, Engine& engine, uint32_t width) {
     const ModelDescription& model = engine.model();
     const Placement& placement = engine.placement();
@@ -147,6 +158,7 @@ std::string describe_model(const LoadedModel& model, uint32_t width) {
     if (width == 0) fail(SI_INVALID_ARGUMENT, "the width must be at least 1");
     Json json = Json::object(
         {{"architecture", model.architecture}, {"vocabulary_size", model.vocabulary_size}});
+    json.add("sampling", describe_sampling(model.sampling));
     if (model.engine) {
         describe_engine(json, *model.engine, std::min(width, model.engine->max_rows()));
     }

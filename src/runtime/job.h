@@ -62,7 +62,8 @@ constexpr si_sampler kGreedySampler = {.seed = 0,
                                        .presence_penalty = 0,
                                        .frequency_penalty = 0,
                                        .top_k = 0,
-                                       .penalty_window = 0};
+                                       .penalty_window = 0,
+                                       .reply_start = 0};
 
 constexpr uint32_t kMostTopLogprobs = SI_MAX_TOP_LOGPROBS;
 
@@ -83,10 +84,10 @@ struct Job {
     size_t earlier_checkpoint_at = 0;   // a turn before; taken if the job starts far short of it
     size_t logit_rows = 0;              // the last tokens, whose logits go to `logits`
     float* logits = nullptr;
-    size_t generate = 0;  // tokens to sample; not together with logits
-    si_sampler sampler = kGreedySampler;
-    std::span<const float> bias = {};  // from checked_bias
-    bool steered = false;              // by the observer's allowed_tokens
+    size_t generate = 0;                  // tokens to sample; not together with logits
+    si_sampler sampler = kGreedySampler;  // the scheduler sets its reply_start
+    std::span<const float> bias = {};     // from checked_bias
+    bool steered = false;                 // by the observer's allowed_tokens
     bool logprobs = false;
     uint32_t top_logprobs = 0;  // with logprobs: at most kMostTopLogprobs
 };

@@ -45,10 +45,12 @@ LoadedModel load_model(const std::string& path, const Settings& settings) {
         const Tokenizer tokenizer = read_tokenizer(source);
         std::string architecture = source.architecture();
         require_utf8(architecture, "the model's architecture", SI_BAD_MODEL);
-        return {std::move(architecture), tokenizer.size(), tokenizer, nullptr};
+        return {std::move(architecture), tokenizer.size(), tokenizer,
+                read_sampling_defaults(source), nullptr};
     }
     ModelDescription model = source.describe(settings.quantise);
-    LoadedModel loaded{model.architecture, model.vocabulary_size, read_tokenizer(source), nullptr};
+    LoadedModel loaded{model.architecture, model.vocabulary_size, read_tokenizer(source),
+                       read_sampling_defaults(source), nullptr};
     DraftWeights drafter = read_drafter(settings, source, model);
     loaded.engine = start_engine(std::move(model), std::move(drafter), settings);
     return loaded;

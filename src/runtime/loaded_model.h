@@ -5,6 +5,7 @@
 #include <string>
 
 #include "runtime/engine.h"
+#include "runtime/sampling_defaults.h"
 #include "text/tokenizer.h"
 
 namespace sparkinfer {
@@ -13,6 +14,7 @@ struct LoadedModel {
     std::string architecture;
     uint32_t vocabulary_size = 0;
     Tokenizer tokenizer;
+    SamplingDefaults sampling;
     std::shared_ptr<Engine> engine;  // null if only the vocabulary was loaded
 };
 

@@ -19,6 +19,8 @@ size_t first_checkpoint(const Job& job, size_t reused) {
 
 RunningJob::RunningJob(const Job& job, const DeviceModel& model) : job_(job), model_(model) {
     if (job_.sampler.top_k >= model.vocabulary_size()) job_.sampler.top_k = 0;
+    const size_t kept = job.start == JobStart::kAppend ? job.sequence->length() : 0;
+    job_.sampler.reply_start = static_cast<uint32_t>(kept + job.tokens.size());
     job_.top_logprobs = std::min({job.top_logprobs, kMostTopLogprobs, model.vocabulary_size()});
 }
 

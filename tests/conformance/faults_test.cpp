@@ -81,6 +81,10 @@ TEST_CASE("the suite catches a sampler that ignores a setting") {
                   "window_edge");
     expect_caught(with_spoiled_samplers<[](si_sampler& sampler) { --sampler.penalty_window; }>(),
                   "window_edge");
+    expect_caught(with_spoiled_samplers<[](si_sampler& sampler) { ++sampler.reply_start; }>(),
+                  "reply_edge");
+    expect_caught(with_spoiled_samplers<[](si_sampler& sampler) { --sampler.reply_start; }>(),
+                  "reply_edge");
     expect_caught(
         with_spoiled_samplers<[](si_sampler& sampler) { sampler.frequency_penalty = 0; }>(),
         "500/greedy_presence");

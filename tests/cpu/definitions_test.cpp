@@ -137,7 +137,7 @@ TEST_CASE("tokens are drawn with the probabilities that the filters leave") {
         for (uint32_t row = 0; row < 100; ++row) {
             outputs.push_back({row,
                                {42, setting.temperature, setting.top_p, setting.min_p, 1, 0, 0,
-                                setting.top_k, 0}});
+                                setting.top_k, 0, 0}});
         }
         Vector counts(natural.size());
         while (runner.length(0) < kDraws) {

@@ -64,7 +64,7 @@ public:
 
     void answer() {
         uint32_t index = 0, position = 0, kept = 0, output_count = 0;
-        si_sampler sampler = {7, 0, 1, 0, 1, 0, 0, 0, 0};
+        si_sampler sampler = {7, 0, 1, 0, 1, 0, 0, 0, 0, 0};
         std::cin >> index >> position >> kept >> output_count >> sampler.temperature;
         std::vector<si_row> rows;
         for (const int32_t token : read_list<int32_t>()) {

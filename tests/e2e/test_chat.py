@@ -17,8 +17,8 @@ from conftest import TEMPLATE
 
 PATIENCE_S = 300  # only so that a broken program fails instead of hanging
 GREEDY = ["--temperature", "0"]
-# Penalties that reward the prompt's own tokens keep random weights from ever ending a reply.
-ENDLESS = ["--frequency-penalty", "-100", "--context", "200000"]
+# A bias for the token "#" keeps random weights from ever ending a reply.
+ENDLESS = ["--logit-bias", "35=1000", "--context", "200000"]
 
 
 class Terminal:

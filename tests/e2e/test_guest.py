@@ -5,9 +5,15 @@ Every host also has its own PCRE2, zstd, xxHash and utf8proc, which end it if th
 
 import json
 import os
+import re
+import signal
 import subprocess
+from pathlib import Path
 
 import pytest
+from parts import part
+from test_gpu import target  # noqa: F401
+from test_vulkan import device, lavapipe  # noqa: F401
 
 MESSAGES = [{"role": "user", "content": "Größe 1.5", "weight": 0.25}]
 TEMPLATE = "{{ messages[0].content }}"
@@ -69,7 +75,7 @@ def host(build_dir, synth, comma_locale, tmp_path):
     return run
 
 
-@pytest.mark.parametrize("way", ["locale", "small-stack"])
+@pytest.mark.parametrize("way", ["locale", "small-stack", "traps", "rounding"])
 @pytest.mark.parametrize("name", REQUESTS)
 def test_a_host_changes_no_result(host, name, way):
     request, expected = REQUESTS[name]
@@ -80,3 +86,44 @@ def test_a_host_changes_no_result(host, name, way):
 
 def test_the_library_can_be_closed_and_opened_again(host):
     assert host("reopen") == 10 * host("plain")
+
+
+def test_a_forked_child_gets_errors_and_the_parent_goes_on(host):
+    assert host("fork") == host("plain")
+
+
+def check_threads_block_signals(program, model, *flags, env=None):
+    command = [program, "chat", model, "--max-tokens=4", "--threads=3", "--context=64", *flags]
+    environment = os.environ | {name: str(value) for name, value in (env or {}).items()}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(command, env=environment, **pipes) as process:
+        process.stdin.write(b"a\n")
+        process.stdin.flush()
+        assert process.stdout.readline()
+        masks = {
+            int(task.name): int(re.search(r"SigBlk:\s+(\w+)", (task / "status").read_text())[1], 16)
+            for task in Path(f"/proc/{process.pid}/task").iterdir()
+        }
+        process.communicate()
+
+    def blocks(mask, name):
+        return bool(mask >> (signal.Signals[name] - 1) & 1)
+
+    assert not blocks(masks.pop(process.pid), "SIGTERM") and masks
+    for name in ["SIGINT", "SIGTERM", "SIGCHLD", "SIGALRM", "SIGUSR1"]:
+        assert all(blocks(mask, name) for mask in masks.values()), name
+    assert not any(blocks(mask, "SIGSEGV") for mask in masks.values())
+
+
+@pytest.mark.parametrize("flags", [[], ["--device=0,0", "--split=tensor"]])
+def test_the_threads_take_no_signal(program, tiny_model, flags):
+    check_threads_block_signals(program, tiny_model, "--backend=cpu", *flags)
+
+
+def test_cudas_threads_take_no_signal(program, dense, target):  # noqa: F811
+    check_threads_block_signals(program, dense, *target.flags)
+
+
+@part("vulkan")
+def test_vulkans_threads_take_no_signal(program, dense, device):  # noqa: F811
+    check_threads_block_signals(program, dense, "--backend=vulkan", env=device.env)

@@ -148,6 +148,10 @@ si_logprobs rank(std::span<const float> logits, int32_t sampled, size_t top_coun
     return result;
 }
 
+struct Uses {
+    uint32_t in_reply : 31, is_recent : 1;
+};
+
 class SampleStep : public Step {
 public:
     explicit SampleStep(const Site& site)
@@ -158,7 +162,8 @@ public:
           adjusted_(shared.reserve<float>(vocabulary_)),
           maxima_(shared.reserve<float>(blocks_)),
           ranked_maxima_(shared.reserve<float>(blocks_)),
-          candidates_(shared.reserve<Candidate>(vocabulary_)) {}
+          candidates_(shared.reserve<Candidate>(vocabulary_)),
+          uses_(shared.reserve<Uses>(vocabulary_)) {}
 
     void run(const Pass& pass) override {
         for (size_t i = 0; i < pass.row_count; ++i) {
@@ -186,10 +191,9 @@ private:
     const float* adjust(const Pass& pass, const float* logits, const Row& row,
                         const si_sampler& sampler, const uint32_t* mask) {
         const Sequence& sequence = *row.run.sequence;
-        const bool penalises = sampler.repetition_penalty != 1 || sampler.presence_penalty != 0 ||
-                               sampler.frequency_penalty != 0;
-        const uint32_t window = penalises ? std::min(sampler.penalty_window, row.position + 1) : 0;
-        if ((window == 0 && sequence.bias.empty() && mask == nullptr) ||
+        const uint32_t recent = sampling::recent_tokens(sampler, row.position),
+                       reply = sampling::reply_tokens(sampler, row.position);
+        if ((recent == 0 && reply == 0 && sequence.bias.empty() && mask == nullptr) ||
             std::isnan(pass.kernels.largest(logits, vocabulary_))) {
             return logits;
         }
@@ -198,18 +202,23 @@ private:
         add_bias(sequence.bias, adjusted);
         if (mask != nullptr) apply_mask(mask, {adjusted, vocabulary_});
 
-        const int32_t* end = sequence.tokens.data() + row.position + 1;
-        recent_.assign(end - window, end);
-        std::ranges::sort(recent_);
-        for (auto first = recent_.begin(); first != recent_.end();) {
-            const auto next = std::upper_bound(first, recent_.end(), *first);
-            const auto token = static_cast<uint32_t>(*first);
-            if (token < vocabulary_ && adjusted[token] != kBanned) {
-                adjusted[token] = sampling::penalise(adjusted[token],
-                                                     static_cast<uint32_t>(next - first), sampler);
+        // Each token is penalised where it comes first, once for both kinds of penalty.
+        const std::span<const int32_t> history(sequence.tokens.data(), row.position + 1);
+        const auto seen = history.last(std::max(recent, reply));
+        Uses* uses = uses_.in(pass.shared_scratch);
+        const auto each_token = [&](std::span<const int32_t> tokens, const auto& visit) {
+            for (const int32_t token : tokens) {
+                if (static_cast<uint32_t>(token) < vocabulary_) visit(uses[token], adjusted[token]);
             }
-            first = next;
-        }
+        };
+        each_token(seen, [](Uses& of_token, float&) { of_token = {}; });
+        each_token(history.last(recent), [](Uses& of_token, float&) { of_token.is_recent = true; });
+        each_token(history.last(reply), [](Uses& of_token, float&) { ++of_token.in_reply; });
+        each_token(seen, [&](Uses& of_token, float& logit) {
+            if (logit != kBanned)
+                logit = sampling::penalise(logit, of_token.is_recent, of_token.in_reply, sampler);
+            of_token = {};
+        });
         return adjusted;
     }
 
@@ -272,7 +281,7 @@ private:
     uint32_t vocabulary_, blocks_;
     Region<float> adjusted_, maxima_, ranked_maxima_;
     Region<Candidate> candidates_;
-    std::vector<int32_t> recent_;
+    Region<Uses> uses_;
 };
 
 }  // namespace

@@ -36,7 +36,8 @@ SI_KERNEL(score_tokens, SampleArgs, (kScoreWarps * kLanes), 1) {
         mask_word = load_result(output.mask + warp_first / 32 + lane_index() % (kGroupTokens / 32));
     }
     uint32_t* counts = shared_at<uint32_t>(0);
-    for (uint32_t i = thread_index(); i < kBlockTokens; i += block_threads()) counts[i] = 0;
+    uint32_t* is_recent = counts + kBlockTokens;
+    for (uint32_t i = thread_index(); i < 2 * kBlockTokens; i += block_threads()) counts[i] = 0;
     sync_block();
     wait_for_inputs(args.header);
 
@@ -47,11 +48,13 @@ SI_KERNEL(score_tokens, SampleArgs, (kScoreWarps * kLanes), 1) {
         const uint32_t token = first + local + i * kLanes;
         logits[i] = token < vocabulary ? load_result(args.logits.at<float>(index) + token) : 0;
     }
-    for (uint32_t age = thread_index(); age < lesser(sampler.penalty_window, output.position + 1);
-         age += block_threads()) {
+    const uint32_t recent = sampling::recent_tokens(sampler, output.position),
+                   reply = sampling::reply_tokens(sampler, output.position);
+    for (uint32_t age = thread_index(); age < recent || age < reply; age += block_threads()) {
         const uint32_t offset =
             load_result(sequence_tokens(output.sequence) + output.position - age) - first;
-        if (offset < kBlockTokens) atomic_add(counts + offset, 1);
+        if (offset < kBlockTokens && age < recent) atomic_add(is_recent + offset, 1);
+        if (offset < kBlockTokens && age < reply) atomic_add(counts + offset, 1);
     }
     sync_block();
     if (warp_first >= vocabulary) return;
@@ -82,7 +85,8 @@ SI_KERNEL(score_tokens, SampleArgs, (kScoreWarps * kLanes), 1) {
         const uint32_t token = first + local + i * kLanes;
         if (token >= vocabulary) continue;
         Choice choice = {
-            sampling::penalise(logits[i] + biases[i], counts[local + i * kLanes], sampler),
+            sampling::penalise(logits[i] + biases[i], is_recent[local + i * kLanes] != 0,
+                               counts[local + i * kLanes], sampler),
             biases[i] > -INFINITY ? static_cast<int32_t>(token) : kNoToken};
         if (draws) args.scores.at<float>(index)[token] = choice.score /= sampler.temperature;
         if (draws && !filters(sampler)) {

@@ -57,7 +57,7 @@ struct Output {
     uint64_t seed;
     uint row, position;
     float temperature, top_p, min_p, repetition_penalty, presence_penalty, frequency_penalty;
-    uint top_k, penalty_window;
+    uint top_k, recent_tokens, reply_tokens, padding;
 };
 
 // Entry i of `runs` is that of row i. A wide pass repeats its one run.

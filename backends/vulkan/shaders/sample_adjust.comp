@@ -6,23 +6,25 @@
 
 ARGUMENTS(SampleArgs);
 
-shared uint occurrences[kTokenGroup];
+shared uint recent_uses[kTokenGroup], reply_uses[kTokenGroup];
 
-float penalise(float logit, uint count, Output sampled) {
-    logit = logit > 0 ? divide_exactly(logit, sampled.repetition_penalty) : logit * sampled.repetition_penalty;
+float penalise(float logit, uint index, Output sampled) {
+    const float factor = sampled.repetition_penalty;
+    if (recent_uses[index] != 0) logit = logit > 0 ? divide_exactly(logit, factor) : logit * factor;
+    const uint count = reply_uses[index];
+    if (count == 0) return logit;
     return logit - fma(float(count), sampled.frequency_penalty, sampled.presence_penalty);
 }
 
 void main() {
     const Output sampled = PassAt(args.pass).pass.outputs[gl_WorkGroupID.y];
     const uint thread = thread_index(), first = gl_WorkGroupID.x * kTokenGroup;
-    const bool penalises = sampled.repetition_penalty != 1 || sampled.presence_penalty != 0 || sampled.frequency_penalty != 0;
-    const uint window = penalises ? min(sampled.penalty_window, sampled.position + 1) : 0;
-    for (uint i = thread; i < kTokenGroup; i += kThreads) occurrences[i] = 0;
+    for (uint i = thread; i < kTokenGroup; i += kThreads) recent_uses[i] = reply_uses[i] = 0;
     barrier();
-    for (uint age = thread; age < window; age += kThreads) {
+    for (uint age = thread; age < max(sampled.recent_tokens, sampled.reply_tokens); age += kThreads) {
         const uint index = Words(sampled.tokens).at[1 + sampled.position - age] - first;
-        if (index < kTokenGroup) atomicAdd(occurrences[index], 1);
+        if (index < kTokenGroup && age < sampled.recent_tokens) atomicAdd(recent_uses[index], 1);
+        if (index < kTokenGroup && age < sampled.reply_tokens) atomicAdd(reply_uses[index], 1);
     }
     barrier();
 
@@ -36,8 +38,7 @@ void main() {
             const float raw = Floats(args.logits).at[gl_WorkGroupID.y * args.vocabulary + token];
             const float bias = sampled.bias != kNull ? Floats(sampled.bias).at[token] : 0;
             if (is_finite(bias) && (mask >> token % 32 & 1u) != 0) {
-                const uint count = occurrences[token - first];
-                adjusted[i] = max(count != 0 ? penalise(raw + bias, count, sampled) : raw + bias, kBanned);
+                adjusted[i] = max(penalise(raw + bias, token - first, sampled), kBanned);
             }
             best = better(best, uvec2(is_finite(raw) && is_finite(adjusted[i]) ? ordered(adjusted[i]) : kDamaged, token));
         }

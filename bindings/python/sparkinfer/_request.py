@@ -39,7 +39,7 @@ class SchemaClass(Protocol):
 
 
 class SamplingOptions(TypedDict, total=False):
-    """The fields of sparkinfer_sampling. None, like absence, means the library's default."""
+    """The fields of sparkinfer_sampling. None, like absence, means the model's default."""
 
     temperature: float | None
     top_k: int | None

@@ -13,20 +13,21 @@ struct Setting {
     si_sampler sampler;
 };
 // Logits are flat enough that the winner of an unfiltered draw mostly lies outside each filter.
-// Fields: seed, temperature, top-p, min-p, the three penalties, top-k, penalty window.
+// Fields: seed, temperature, top-p, min-p, the three penalties, top-k, penalty window, and the
+// reply's start.
 constexpr Setting kSettings[] = {
-    {"greedy", {0, 0, 1, 0, 1, 0, 0, 0, 0}},
-    {"temperature", {0, 0.8F, 1, 0, 1, 0, 0, 0, 0}},
-    {"top_k_1", {0, 2, 1, 0, 1, 0, 0, 1, 0}},
-    {"top_k_40", {0, 3, 1, 0, 1, 0, 0, 40, 0}},
-    {"top_k_1500", {0, 3, 1, 0, 1, 0, 0, 1500, 0}},
-    {"top_p", {0, 1.5F, 0.4F, 0, 1, 0, 0, 0, 0}},
-    {"top_p_tiny", {0, 1, 1e-6F, 0, 1, 0, 0, 0, 0}},
-    {"min_p", {0, 1.5F, 1, 0.2F, 1, 0, 0, 0, 0}},
-    {"top_k_and_top_p", {0, 3, 0.5F, 0, 1, 0, 0, 20, 0}},
-    {"greedy_repetition", {0, 0, 1, 0, 1.6F, 0, 0, 0, 8}},
-    {"greedy_presence_frequency", {0, 0, 1, 0, 1, 0.4F, 0.5F, 0, 64}},
-    {"everything", {0, 0.7F, 0.9F, 0.02F, 1.2F, 0.3F, 0.2F, 30, 20}},
+    {"greedy", {0, 0, 1, 0, 1, 0, 0, 0, 0, 0}},
+    {"temperature", {0, 0.8F, 1, 0, 1, 0, 0, 0, 0, 0}},
+    {"top_k_1", {0, 2, 1, 0, 1, 0, 0, 1, 0, 0}},
+    {"top_k_40", {0, 3, 1, 0, 1, 0, 0, 40, 0, 0}},
+    {"top_k_1500", {0, 3, 1, 0, 1, 0, 0, 1500, 0, 0}},
+    {"top_p", {0, 1.5F, 0.4F, 0, 1, 0, 0, 0, 0, 0}},
+    {"top_p_tiny", {0, 1, 1e-6F, 0, 1, 0, 0, 0, 0, 0}},
+    {"min_p", {0, 1.5F, 1, 0.2F, 1, 0, 0, 0, 0, 0}},
+    {"top_k_and_top_p", {0, 3, 0.5F, 0, 1, 0, 0, 20, 0, 0}},
+    {"greedy_repetition", {0, 0, 1, 0, 1.6F, 0, 0, 0, 8, 0}},
+    {"greedy_presence_frequency", {0, 0, 1, 0, 1, 0.4F, 0.5F, 0, 0, 5}},
+    {"everything", {0, 0.7F, 0.9F, 0.02F, 1.2F, 0.3F, 0.2F, 30, 20, 9}},
 };
 
 si_sampler sampler_of(std::string_view name);

@@ -65,7 +65,7 @@ void check_not_finite(Suite& suite) {
 std::string expect_queued_decode(const Suite& suite, const Network& network) {
     constexpr uint32_t kSteps = 12;
     const si_backend& backend = *suite.target.backend;
-    const si_output output{0, {7, 1.5F, 1, 0, 1.3F, 0.5F, 0.5F, 40, 8}};
+    const si_output output{0, {7, 1.5F, 1, 0, 1.3F, 0.5F, 0.5F, 40, 8, 2}};
     const size_t vocabulary = Head{}.vocabulary;
     Runner runner(suite.target, network);
     const auto decode = [&](uint32_t sequence, bool queued) {
@@ -117,6 +117,14 @@ void check_sampling(Suite& suite) {
     check_head(suite, "window_edge", {}, [](Runner& runner) {
         const auto outputs = outputs_of(0, 1, 16, {sampler_of("greedy_repetition")});
         for (int pass = 0; pass < 8; ++pass) judged_pass(runner, kNarrowPlan, {{16}}, outputs);
+    });
+    check_head(suite, "reply_edge", {}, [](Runner& runner) {
+        si_sampler sampler = sampler_of("greedy_presence_frequency");
+        sampler.presence_penalty = 20;
+        for (uint32_t pass = 0; pass < 8; ++pass) {
+            sampler.reply_start = 16 * pass + 3;
+            judged_pass(runner, kNarrowPlan, {{16}}, outputs_of(0, 1, 16, {sampler}));
+        }
     });
     // Penalties count the tokens that were kept or imported, and no others.
     check_head(suite, "history", {}, [](Runner& runner) {
