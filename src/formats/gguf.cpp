@@ -28,9 +28,12 @@ struct TypeLayout {
 
 // Types that a file may hold, but that the library cannot compute with.
 constexpr TypeLayout kOtherTypes[] = {
-    {9, "Q8_1", 32, 36}, {15, "Q8_K", 256, 292}, {24, "I8", 1, 1},
-    {25, "I16", 1, 2},   {26, "I32", 1, 4},      {27, "I64", 1, 8},
-    {28, "F64", 1, 8},   {34, "TQ1_0", 256, 54}, {35, "TQ2_0", 256, 66},
+    {9, "Q8_1", 32, 36},        {15, "Q8_K", 256, 292},     {24, "I8", 1, 1},
+    {25, "I16", 1, 2},          {26, "I32", 1, 4},          {27, "I64", 1, 8},
+    {28, "F64", 1, 8},          {34, "TQ1_0", 256, 54},     {35, "TQ2_0", 256, 66},
+    {31, "Q4_0_4_4", 32, 18},   {32, "Q4_0_4_8", 32, 18},   {33, "Q4_0_8_8", 32, 18},
+    {36, "IQ4_NL_4_4", 32, 18}, {37, "IQ4_NL_4_8", 32, 18}, {38, "IQ4_NL_8_8", 32, 18},
+    {41, "Q1_0", 128, 18},      {42, "Q2_0", 64, 18},       {43, "F8_E4M3", 1, 1},
 };
 
 TypeLayout type_layout(uint32_t number, std::string_view tensor) {
@@ -122,8 +125,9 @@ private:
         take(4);
         const auto version = read<uint32_t>();
         if (version == 3U << 24) fail(SI_UNSUPPORTED, "big-endian GGUF is not supported");
-        if (version != 3) {
-            fail(SI_UNSUPPORTED, "GGUF version ", version, " is not supported; only version 3 is");
+        // Version 3 only added the other byte order.
+        if (version != 2 && version != 3) {
+            fail(SI_UNSUPPORTED, "GGUF version ", version, " is not supported; only 2 and 3 are");
         }
     }
 

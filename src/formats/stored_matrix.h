@@ -24,7 +24,7 @@ struct StoredMatrix {
     uint64_t first_row = 0;                 // of `data`: the one that the calls below count from
     TileScales scales = {};                 // of kE4m3Rows
     const uint8_t* group_scales = nullptr;  // of kE2m1Rows: E4M3, one for each 16 values of a row
-    std::optional<float> factor = {};       // of NVFP4, which its blocks leave out
+    std::optional<float> factor = {};       // which its blocks leave out
 
     // Whether the blocks of `type` can hold it.
     [[nodiscard]] bool fits_blocks() const;

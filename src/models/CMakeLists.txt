@@ -3,7 +3,7 @@ sparkinfer_component(models
           architectures/qwen35.cpp architectures/qwen35moe.cpp
           architectures/kimi_k3.cpp architectures/laguna.cpp channel_delta.cpp latent_attention.cpp
           attention.cpp delta_rule.cpp feed_forward.cpp folder_checkpoint.cpp gguf_checkpoint.cpp
-          model.cpp parts.cpp rope.cpp settings.cpp
-          tensor_reader.cpp weight_builder.cpp weights.cpp
+          gguf_spellings.cpp model.cpp parts.cpp rope.cpp settings.cpp
+          tensor_reader.cpp unread_settings.cpp weight_builder.cpp weights.cpp
           drafters/block.cpp drafters/drafters.cpp drafters/mtp.cpp
   LINK sparkinfer_formats)

@@ -69,7 +69,7 @@ Attention describe_attention(const LayerScope& layer, const AttentionStyle& styl
     const uint64_t query_rows = style.gated ? 2 * inner : inner;
     const uint64_t kv_rows = uint64_t{attention.kv_heads} * attention.head_size;
     const bool biased = settings.flag({"", "attention_bias"}, false);
-    if (const std::string fused = layer.tensor(kFused); !style.gated && layer.weights.has(fused)) {
+    if (const std::string fused = layer.tensor(kFused); layer.weights.has(fused)) {
         const uint64_t rows = query_rows + 2 * kv_rows;
         attention.query = fused_part(layer, fused, rows, {0, query_rows, "query"}, kQuery);
         attention.key = fused_part(layer, fused, rows, {query_rows, kv_rows, "key"}, kKey);

@@ -8,14 +8,15 @@ constexpr Name kScoring = {"expert_gating_func", ""};
 
 // Experts come as one tensor per projection, with or without gate and up fused, or as one each.
 DenseFeedForward describe_experts(const LayerScope& layer, uint64_t width, uint64_t count) {
-    const uint64_t hidden = layer.settings.count(kExpertLength);
+    const uint64_t hidden = layer.settings.layer_count(kExpertLength, layer.index);
     const MatrixShape in = {width, hidden, count};
     const MatrixShape out = {hidden, width, count};
     WeightBuilder& weights = layer.weights;
     const std::string fused =
         layer.tensor({"ffn_gate_up_exps.weight", "mlp.experts.gate_up_proj"}, "");
     const std::string down = layer.tensor({"ffn_down_exps.weight", "mlp.experts.down_proj"}, "");
-    if (!weights.has(fused) && layer.from_gguf()) {
+    const std::string experts = layer.prefix + "mlp.experts.";
+    if (!weights.has(fused) && layer.from_gguf() && !weights.has(experts + "0.gate_proj.weight")) {
         return {layer.unbiased({"ffn_gate_exps", ""}, in),
                 layer.unbiased({"ffn_up_exps", ""}, in),
                 {weights.matrix(down, out)}};
@@ -26,7 +27,6 @@ DenseFeedForward describe_experts(const LayerScope& layer, uint64_t width, uint6
                 {weights.matrix_slice(fused, whole, {hidden, hidden, "up"})},
                 {weights.matrix(down, out)}};
     }
-    const std::string experts = layer.prefix + "mlp.experts.";
     return {{weights.stacked_matrix(experts, ".gate_proj.weight", in)},
             {weights.stacked_matrix(experts, ".up_proj.weight", in)},
             {weights.stacked_matrix(experts, ".down_proj.weight", out)}};
@@ -65,7 +65,7 @@ RoutedFeedForward describe_routed(const LayerScope& layer, uint32_t latent_width
     const ModelSettings& settings = layer.settings;
     RoutedFeedForward routed;
     routed.expert_count = settings.count(kExpertCount);
-    routed.experts_used = settings.count(kExpertsUsed);
+    routed.experts_used = settings.layer_count(kExpertsUsed, layer.index);
     if (routed.experts_used > routed.expert_count) {
         fail(SI_BAD_MODEL, "setting ", settings.spell(kExpertsUsed), " (", routed.experts_used,
              ") exceeds ", settings.spell(kExpertCount), " (", routed.expert_count, ")");
@@ -84,7 +84,7 @@ void describe_scoring(const LayerScope& layer, std::optional<si_scoring> fallbac
     const ModelSettings& settings = layer.settings;
     if (!settings.is_zero(kGroups)) require_if_stated(settings, kGroups, 1, SI_UNSUPPORTED);
     routed.scoring = scoring_of(settings, fallback);
-    routed.normalise = settings.flag({"expert_weights_norm", "norm_topk_prob"}, !layer.from_gguf());
+    routed.normalise = settings.flag(kNormalise, !layer.from_gguf());
     routed.scale = settings.is_zero(kScale) && layer.from_gguf()
                        ? 1
                        : static_cast<float>(settings.positive(kScale, 1));

@@ -49,6 +49,7 @@ SettingMap text_settings(const json& config, const std::string& path) {
     constexpr std::pair<const char*, const char*> kAliases[] = {
         {"rope_theta", "rope_parameters.rope_theta"},
         {"partial_rotary_factor", "rope_parameters.partial_rotary_factor"},
+        {"original_max_position_embeddings", "rope_parameters.original_max_position_embeddings"},
         {"rope_parameters.type", "rope_parameters.rope_type"},
         {"rope_parameters.full_attention.type", "rope_parameters.full_attention.rope_type"},
         {"rope_parameters.sliding_attention.type", "rope_parameters.sliding_attention.rope_type"},
@@ -67,6 +68,9 @@ SettingMap text_settings(const json& config, const std::string& path) {
                 }
             }
         }
+    }
+    if (const json* sliding = find_object(config, "swa_rope_parameters", path)) {
+        add_members(*sliding, "rope_parameters.sliding_attention.", values);
     }
     for (const auto& [alias, key] : kAliases) {
         if (const auto found = values.find(alias); found != values.end()) {
@@ -138,8 +142,15 @@ Checkpoint from_config(const json& config, const std::string& path, std::string 
         preferred.merge(values);
         values = std::move(preferred);
     }
-    const auto tied = config.find("tie_word_embeddings");
-    if (tied != config.end() && *tied == true) values["tie_word_embeddings"] = 1.0;
+    // The settings around `text_config` count where it is silent. Either of the two can tie the
+    // head.
+    SettingMap outer;
+    if (nested != nullptr) add_members(config, "", outer);
+    if (const auto tied = outer.extract("tie_word_embeddings");
+        tied && tied.mapped() == Setting(1.0)) {
+        values[tied.key()] = 1.0;
+    }
+    values.merge(outer);
     add_quantisation(config, path, values);
     if (nested != nullptr) add_quantisation(*nested, path, values);
     return {architecture_name(config, path), std::move(name),
@@ -157,6 +168,12 @@ void set_tensors(Checkpoint& checkpoint, std::shared_ptr<const TensorMap> tensor
 }  // namespace
 
 Checkpoint read_folder_config(const std::string& directory) {
+    if (const std::string rotation = join_path(directory, "hadamard_packing.json");
+        is_file(rotation)) {
+        fail(SI_UNSUPPORTED, "'", rotation,
+             "' says that the weights are in a rotated basis, which ",
+             "is not supported; use a checkpoint without that rotation");
+    }
     const std::string path = join_path(directory, "config.json");
     return from_config(*read_json_object(path), path, model_name(directory));
 }

@@ -1,11 +1,15 @@
 #include <utility>
 
 #include "formats/blocks.h"
+#include "formats/diagnose.h"
 #include "models/checkpoint.h"
+#include "models/gguf_spellings.h"
 #include "platform/error.h"
 
 namespace sparkinfer {
 namespace {
+
+constexpr std::string_view kRotation = "prism.hadamard.version";
 
 Setting to_setting(const GgufMetadata& metadata, std::string_view key, const GgufValue& value) {
     constexpr size_t kLargestSetting = 1 << 16;
@@ -28,6 +32,10 @@ Checkpoint gguf_checkpoint(const std::shared_ptr<const Gguf>& gguf, const std::s
     for (const auto& [key, value] : metadata.entries()) {
         if (key.starts_with(prefix)) {
             values.emplace(key.substr(prefix.size()), to_setting(metadata, key, value));
+        } else if (key.starts_with("prism.hadamard.")) {
+            fail(SI_UNSUPPORTED, "'", path, "' has weights in a rotated basis (",
+                 quote_name(metadata.has(kRotation) ? kRotation : key),
+                 "), which are not supported; use a file without that rotation");
         }
     }
     // The tokenizer's list is what fixes the vocabulary.
@@ -41,10 +49,11 @@ Checkpoint gguf_checkpoint(const std::shared_ptr<const Gguf>& gguf, const std::s
     if (const std::string_view key = "tokenizer.ggml.mask_token_id"; metadata.has(key)) {
         values["mask_token_id"] = to_setting(metadata, key, metadata.entries().find(key)->second);
     }
+    Spellings spellings = respell_settings(architecture, gguf->tensors, values);
     return {architecture,
             std::string(metadata.string("general.name", file_name(path))),
-            ModelSettings(Container::kGguf, prefix, std::move(values)),
-            std::shared_ptr<const TensorMap>(gguf, &gguf->tensors),
+            ModelSettings(Container::kGguf, prefix, std::move(values), std::move(spellings)),
+            respell_tensors(architecture, {gguf, &gguf->tensors}),
             "",
             types};
 }

@@ -2,6 +2,40 @@
 #include "platform/error.h"
 
 namespace sparkinfer {
+namespace {
+
+// A file has the two projections apart, or as one matrix with each head's key rows and then its
+// value rows. There the keys' part is the transpose of what the op reads, so both become F32.
+void describe_up_projections(const LayerScope& layer, MatrixShape keys, MatrixShape values,
+                             LatentAttention& attention) {
+    constexpr Name kJoined = {"attn_kv_b", ""};
+    if (!layer.has(kJoined)) {
+        attention.key_up = layer.unbiased({"attn_k_b", ""}, keys, {.direct = true}).weight;
+        attention.value_up = layer.unbiased({"attn_v_b", ""}, values, {.direct = true}).weight;
+        return;
+    }
+    const std::string name = layer.tensor(kJoined);
+    const uint64_t rank = values.columns;
+    const uint64_t head_rows = keys.columns + values.rows;
+    const std::vector<float> joined =
+        layer.weights.read_values(name, {rank, keys.slabs * head_rows, 1, 1});
+    std::vector<float> key_up;
+    std::vector<float> value_up;
+    for (uint64_t head = 0; head < keys.slabs; ++head) {
+        const float* first = &joined[head * head_rows * rank];
+        for (uint64_t column = 0; column < rank; ++column) {
+            for (uint64_t row = 0; row < keys.columns; ++row) {
+                key_up.push_back(first[row * rank + column]);
+            }
+        }
+        value_up.insert(value_up.end(), first + keys.columns * rank, first + head_rows * rank);
+    }
+    attention.key_up = layer.weights.computed_matrix(name + " (key)", keys, std::move(key_up));
+    attention.value_up =
+        layer.weights.computed_matrix(name + " (value)", values, std::move(value_up));
+}
+
+}  // namespace
 
 LatentAttention describe_latent_attention(const LayerScope& layer, uint32_t heads) {
     constexpr Name kQuerySize = {"attention.key_length_mla", ""};
@@ -32,11 +66,8 @@ LatentAttention describe_latent_attention(const LayerScope& layer, uint32_t head
     }
     attention.latent = layer.unbiased({"attn_kv_a_mqa", ""}, {layer.width, rank + direct});
     attention.latent_norm = layer.norm({"attn_kv_a_norm", ""}, rank);
-    attention.key_up =
-        layer.unbiased({"attn_k_b", ""}, {query_size - direct, rank, heads}, {.direct = true})
-            .weight;
-    attention.value_up =
-        layer.unbiased({"attn_v_b", ""}, {rank, value_size, heads}, {.direct = true}).weight;
+    describe_up_projections(layer, {query_size - direct, rank, heads}, {rank, value_size, heads},
+                            attention);
     if (layer.has(kGate)) attention.gate = layer.unbiased(kGate, {layer.width, heads * value_size});
     attention.output = layer.unbiased({"attn_output", ""}, {heads * value_size, layer.width});
     return attention;

@@ -7,9 +7,11 @@
 #include "formats/blocks.h"
 #include "formats/diagnose.h"
 #include "formats/hfq.h"
+#include "formats/name_list.h"
 #include "formats/safetensors.h"
 #include "models/architectures/architectures.h"
 #include "models/drafters/drafters.h"
+#include "models/unread_settings.h"
 #include "platform/error.h"
 
 namespace sparkinfer {
@@ -67,7 +69,7 @@ int32_t describe_head(const Checkpoint& checkpoint, WeightBuilder& weights,
     return tied ? model.embedding : weights.matrix(name, shape);
 }
 
-// Vision towers, drafter blocks and cached RoPE tables play no part in a text model's logits.
+// Vision towers, drafter blocks, other heads and cached RoPE tables play no part in the logits.
 bool is_skipped(const Checkpoint& checkpoint, std::string_view name, uint32_t layers,
                 uint32_t blocks) {
     if (checkpoint.settings.container() == Container::kHuggingFace) {
@@ -75,7 +77,8 @@ bool is_skipped(const Checkpoint& checkpoint, std::string_view name, uint32_t la
                name.find(".visual.") != std::string_view::npos ||
                name.find(".mtp.") != std::string_view::npos || name.ends_with(".inv_freq");
     }
-    if (!name.starts_with(kLayers.gguf)) return name.starts_with("v.") || name.starts_with("mm.");
+    if (!name.starts_with(kLayers.gguf))
+        return is_listed(name, "v.* mm.* mtp.* cls.output.* dense_2.*");
     uint32_t block = 0;
     std::from_chars(name.data() + kLayers.gguf.size(), name.data() + name.size(), block);
     return block >= layers && block < blocks;
@@ -130,6 +133,7 @@ ModelDescription describe_model(const Checkpoint& checkpoint, const Architecture
                  architecture.name, " model of ", layers, " layers");
         }
     }
+    refuse_unread_settings(settings, model);
     return model;
 }
 

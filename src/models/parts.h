@@ -23,6 +23,7 @@ inline constexpr Name kExpertCount = {"expert_count", "num_experts"};
 inline constexpr Name kExpertLength = {"expert_feed_forward_length", "moe_intermediate_size"};
 inline constexpr Name kSharedLength = {"expert_shared_feed_forward_length",
                                        "shared_expert_intermediate_size"};
+inline constexpr Name kNormalise = {"expert_weights_norm", "norm_topk_prob"};
 inline constexpr Name kLeadingDense = {"leading_dense_block_count", ""};
 inline constexpr Name kHeads = {"attention.head_count", "num_attention_heads"};
 inline constexpr Name kKvHeads = {"attention.head_count_kv", "num_key_value_heads"};

@@ -12,7 +12,7 @@ namespace {
 
 constexpr Name kBase = {"rope.freq_base", "rope_parameters.rope_theta"};
 constexpr Name kSize = {"rope.dimension_count", ""};
-constexpr Name kShare = {"", "rope_parameters.partial_rotary_factor"};
+constexpr Name kShare = {"rope.partial_rotary_factor", "rope_parameters.partial_rotary_factor"};
 constexpr Name kType = {"rope.scaling.type", "rope_parameters.rope_type"};
 constexpr Name kFactor = {"rope.scaling.factor", "rope_parameters.factor"};
 constexpr Name kOriginalContext = {"rope.scaling.original_context_length",
@@ -58,7 +58,7 @@ void apply_yarn(const ModelSettings& settings, double base, double factor,
     };
     double low = pair_with_turns({"rope.scaling.yarn_beta_fast", "rope_parameters.beta_fast"}, 32);
     double high = pair_with_turns({"rope.scaling.yarn_beta_slow", "rope_parameters.beta_slow"}, 1);
-    if (settings.flag({"", "rope_parameters.truncate"}, true)) {
+    if (settings.flag({"rope.scaling.yarn_truncate", "rope_parameters.truncate"}, true)) {
         low = std::floor(low);
         high = std::ceil(high);
     }
@@ -81,7 +81,8 @@ double yarn_scale(const ModelSettings& settings, double factor) {
         is_set(kGrowth) && is_set(kDivisorGrowth)
             ? grown(settings.positive(kGrowth)) / grown(settings.positive(kDivisorGrowth))
             : grown(1);
-    return settings.positive({"", "rope_parameters.attention_factor"}, scale);
+    return settings.positive({"rope.scaling.yarn_scale", "rope_parameters.attention_factor"},
+                             scale);
 }
 
 // As YaRN, but blends by the number of turns.

@@ -5,6 +5,7 @@
 #include <limits>
 #include <utility>
 
+#include "formats/diagnose.h"
 #include "platform/error.h"
 
 namespace sparkinfer {
@@ -18,8 +19,12 @@ std::string number_text(double value) {
 
 }  // namespace
 
-ModelSettings::ModelSettings(Container container, std::string key_prefix, SettingMap values)
-    : container_(container), key_prefix_(std::move(key_prefix)), values_(std::move(values)) {}
+ModelSettings::ModelSettings(Container container, std::string key_prefix, SettingMap values,
+                             Spellings spellings)
+    : container_(container),
+      key_prefix_(std::move(key_prefix)),
+      values_(std::move(values)),
+      spellings_(std::move(spellings)) {}
 
 ModelSettings ModelSettings::redirected(std::string prefix, std::string replacement) const {
     ModelSettings result = *this;
@@ -39,8 +44,22 @@ bool ModelSettings::has_any_under(std::string_view prefix) const {
     return first != values_.end() && first->first.starts_with(prefix);
 }
 
+bool ModelSettings::is_list(Name name) const {
+    return std::get_if<std::vector<double>>(find(name)) != nullptr;
+}
+
+SettingMap ModelSettings::unread() const {
+    SettingMap result;
+    for (const auto& entry : values_) {
+        if (!read_->contains(entry.first)) result.insert(entry);
+    }
+    return result;
+}
+
 std::string ModelSettings::spell(Name name) const {
-    return concat("'", key_prefix_, key(name), "'");
+    const std::string usual = key(name);
+    const auto other = spellings_.find(usual);
+    return quote_name(concat(key_prefix_, other != spellings_.end() ? other->second : usual));
 }
 
 const Setting* ModelSettings::find(Name name) const {
@@ -54,6 +73,7 @@ const Kind& ModelSettings::get(Name name, const char* kind) const {
     if (setting == nullptr) fail(SI_BAD_MODEL, "setting ", spell(name), " is missing");
     const Kind* value = std::get_if<Kind>(setting);
     if (value == nullptr) fail(SI_BAD_MODEL, "setting ", spell(name), " must be ", kind);
+    read_->insert(key(name));
     return *value;
 }
 
@@ -82,8 +102,7 @@ uint32_t ModelSettings::count(Name name, std::optional<uint32_t> fallback, uint3
 
 uint32_t ModelSettings::layer_count(Name name, uint32_t layer, std::optional<uint32_t> fallback,
                                     uint32_t least) const {
-    if (std::get_if<std::vector<double>>(find(name)) == nullptr)
-        return count(name, fallback, least);
+    if (!is_list(name)) return count(name, fallback, least);
     return checked_count(name, entry<double>(name, layer, "a list of numbers"), least);
 }
 

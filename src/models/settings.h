@@ -4,7 +4,9 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -35,17 +37,23 @@ struct OtherValue {
 using Setting =
     std::variant<OtherValue, double, std::string, std::vector<double>, std::vector<std::string>>;
 using SettingMap = std::map<std::string, Setting, std::less<>>;
+// The source's own name for each key that it spells in another way.
+using Spellings = std::map<std::string, std::string_view, std::less<>>;
 
 // A value of the wrong kind or range, or a missing one that has no fallback, throws
-// Error(SI_BAD_MODEL) with the container's name for it.
+// Error(SI_BAD_MODEL) with the container's name for it. Asking for a value marks its key as read.
 class ModelSettings {
 public:
     // `key_prefix` is what the source puts before each key of `values`.
-    ModelSettings(Container container, std::string key_prefix, SettingMap values);
+    ModelSettings(Container container, std::string key_prefix, SettingMap values,
+                  Spellings spellings = {});
 
     [[nodiscard]] Container container() const { return container_; }
     [[nodiscard]] bool has(Name name) const { return find(name) != nullptr; }
     [[nodiscard]] bool has_any_under(std::string_view prefix) const;
+    [[nodiscard]] bool is_list(Name name) const;
+    // The settings whose values nothing has asked for, here or in a redirected copy.
+    [[nodiscard]] SettingMap unread() const;
     // The full key, in quotes.
     [[nodiscard]] std::string spell(Name name) const;
 
@@ -84,6 +92,8 @@ private:
     Container container_;
     std::string key_prefix_;
     SettingMap values_;
+    Spellings spellings_;
+    std::shared_ptr<std::set<std::string>> read_ = std::make_shared<std::set<std::string>>();
     std::string redirected_prefix_, replacement_;
 };
 

@@ -138,7 +138,7 @@ std::vector<StoredMatrix> TensorReader::matrices(const std::string& name, Matrix
         const std::string global = name + (packed ? "_global_scale" : "_scale_2");
         take_scales(global, stored_name);
         add_factors(global, packed, slabs);
-    } else if (type == SI_TYPE_NVFP4 && contains(sibling(name, ".scale"))) {
+    } else if (!is_rotated(type) && contains(sibling(name, ".scale"))) {
         add_factors(sibling(name, ".scale"), false, slabs);
     }
     return slabs;

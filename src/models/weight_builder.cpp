@@ -19,6 +19,16 @@ uint32_t checked_extent(uint64_t extent, const std::string& name) {
     return static_cast<uint32_t>(extent);
 }
 
+si_weight matrix_entry(const std::string& name, MatrixShape shape, si_type type) {
+    return {nullptr,
+            SI_WEIGHT_MATRIX,
+            type,
+            checked_extent(shape.columns, name),
+            checked_extent(shape.rows, name),
+            checked_extent(shape.slabs, name),
+            nullptr};
+}
+
 struct TypeChoice {
     si_type type;
     std::string note = {};
@@ -38,6 +48,7 @@ std::string misfit_of(const std::vector<StoredMatrix>& slabs, const MatrixOption
         return concat("its heads of ", options.order.run, " change places inside blocks of ",
                       block);
     }
+    if (first.factor && first.type != SI_TYPE_NVFP4) return "it has a separate scale";
     if (options.direct && (is_rotated(first.type) || first.factor)) {
         return "it is read without a product";
     }
@@ -92,14 +103,9 @@ int32_t WeightBuilder::add_matrix(const std::string& name, MatrixShape shape,
         for (const StoredMatrix& slab : recipe.slabs)
             recipe.factors.push_back(slab.factor.value_or(1));
     }
-    const si_weight entry = {nullptr,
-                             SI_WEIGHT_MATRIX,
-                             choice.type,
-                             checked_extent(shape.columns, name),
-                             checked_extent(shape.rows + options.order.added(Axis::kRows), name),
-                             checked_extent(shape.slabs, name),
-                             nullptr};
-    const int32_t index = table_.add(name, entry, std::move(recipe));
+    shape.rows += options.order.added(Axis::kRows);
+    const int32_t index =
+        table_.add(name, matrix_entry(name, shape, choice.type), std::move(recipe));
     if (!choice.note.empty()) table_.add_note(index, std::move(choice.note));
     if (!divisors.empty()) {
         const auto [known, is_new] = divisors_.try_emplace(std::move(divisors));
@@ -149,6 +155,12 @@ int32_t WeightBuilder::stacked_matrix(const std::string& before, const std::stri
         slabs.push_back(slab);
     }
     return add_matrix(concat(before, "*", after), shape, std::move(slabs), std::move(divisors));
+}
+
+int32_t WeightBuilder::computed_matrix(std::string name, MatrixShape shape,
+                                       std::vector<float> values) {
+    const si_weight entry = matrix_entry(name, shape, SI_TYPE_F32);
+    return table_.add(std::move(name), entry, {.computed = std::move(values)});
 }
 
 int32_t WeightBuilder::vector(const std::string& name, const Shape& shape,

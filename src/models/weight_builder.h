@@ -51,6 +51,7 @@ public:
     int32_t matrix_slice(const std::string& name, MatrixShape whole, Slice rows);
     // Each slab is the tensor `before` + its number + `after`.
     int32_t stacked_matrix(const std::string& before, const std::string& after, MatrixShape shape);
+    int32_t computed_matrix(std::string name, MatrixShape shape, std::vector<float> values);
 
     int32_t vector(const std::string& name, const Shape& shape, const VectorOptions& options = {});
     int32_t vector_slice(const std::string& name, uint64_t whole, Slice values);

@@ -21,7 +21,9 @@ constexpr uint64_t kValuesPerTask = 1 << 17;
 constexpr uint64_t kTasksPerThread = 8;  // between two releases of the file's pages
 
 bool keeps_blocks(const si_weight& weight, const WeightRecipe& recipe) {
-    return weight.type == recipe.slabs[0].type && recipe.change == ValueChange::kNone;
+    const StoredMatrix& first = recipe.slabs[0];
+    return weight.type == first.type && recipe.change == ValueChange::kNone &&
+           (!first.factor || !recipe.factors.empty());
 }
 
 // Makes the rows of one weight, counted across its slabs.

@@ -2,6 +2,7 @@ find_package(nlohmann_json 3.10 REQUIRED)
 
 sparkinfer_component(text
   SOURCES added_tokens.cpp bpe_tables.cpp byte_alphabet.cpp from_folder.cpp from_gguf.cpp
+          gguf_families.cpp
           merger.cpp pattern.cpp pipeline.cpp tokenizer.cpp tokenizer_json.cpp unicode.cpp utf8.cpp
           vocabulary.cpp
   LINK sparkinfer_formats sparkinfer_platform nlohmann_json::nlohmann_json)

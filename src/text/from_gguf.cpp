@@ -5,6 +5,7 @@
 #include "formats/gguf.h"
 #include "platform/error.h"
 #include "text/byte_alphabet.h"
+#include "text/gguf_families.h"
 #include "text/tokenizer.h"
 #include "text/tokenizer_spec.h"
 #include "text/utf8.h"
@@ -12,71 +13,22 @@
 namespace sparkinfer {
 namespace {
 
-constexpr std::string_view kQwen2Pattern =
-    R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N})"
-    R"(| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
-constexpr std::string_view kQwen35Pattern =
-    R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?[\p{L}\p{M}]+|\p{N})"
-    R"(| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
-constexpr std::string_view kLlama3Pattern =
-    R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3})"
-    R"(| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
-
-// Moonshot's own rule. Its two long classes are the letters and marks that are not Han, less the
-// lower-case ones in the first, and less the upper-case and title-case ones in the second.
-constexpr std::string_view kKimiPattern =
-    R"(\p{Han}+|[^\r\n\p{L}\p{N}]?)"
-    R"([^\p{Han}\p{N}\p{P}\p{S}\p{Z}\p{C}\p{Ll}]*[^\p{Han}\p{N}\p{P}\p{S}\p{Z}\p{C}\p{Lu}\p{Lt}]+)"
-    R"((?i:'s|'t|'re|'ve|'m|'ll|'d)?)"
-    R"(|[^\r\n\p{L}\p{N}]?[^\p{Han}\p{N}\p{P}\p{S}\p{Z}\p{C}\p{Ll}]+(?i:'s|'t|'re|'ve|'m|'ll|'d)?)"
-    R"(|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
-
-// One value of tokenizer.ggml.pre.
-struct Family {
-    std::string_view name;
-    std::array<std::string_view, 2> patterns;
-    bool whole_pieces = false;
-    bool adds_bos = false;                      // where the file does not say
-    std::array<std::string_view, 3> ends = {};  // which the file need not name
-};
-
-constexpr std::array kFamilies = {
-    Family{"gpt-2", {kGpt2Pattern}},
-    Family{"kimi-k2", {kKimiPattern}, true, false, {"[EOS]", "[EOT]", "<|end_of_msg|>"}},
-    Family{"laguna",
-           {R"([^\n]+|\n+)", kQwen2Pattern},
-           false,
-           true,
-           {"\u3008|EOS|\u3009", "</assistant>"}},
-    Family{"llama-bpe", {kLlama3Pattern}, true, true},
-    Family{"qwen2", {kQwen2Pattern}},
-    Family{"qwen35", {kQwen35Pattern}},
-    Family{"smollm", {R"(\p{N})", kGpt2Pattern}},
-};
-
-const Family& find_family(std::string_view name) {
-    std::string known;
-    for (const Family& family : kFamilies) {
-        if (family.name == name) return family;
-        known += concat(known.empty() ? "" : ", ", family.name);
-    }
-    fail(SI_UNSUPPORTED, "unknown pre-tokenizer \"", name,
-         "\" in tokenizer.ggml.pre; supported: ", known);
-}
-
+// Entries beyond the last token are padding.
 void require_one_per_token(const GgufMetadata& metadata, std::string_view key, size_t tokens) {
-    if (metadata.length(key) == tokens) return;
+    if (metadata.length(key) >= tokens) return;
     fail(SI_BAD_MODEL, key, " has ", metadata.length(key), " entries for ", tokens, " tokens");
 }
 
 TokenKind kind_of(int64_t type, size_t id) {
-    constexpr std::array kKinds = {TokenKind::kNormal, TokenKind::kControl, TokenKind::kControl,
-                                   TokenKind::kAdded,  TokenKind::kUnused,  TokenKind::kByte};
-    if (type < 1 || type > std::ssize(kKinds)) {
+    // Type 0 is "undefined", which merges make like any other token.
+    constexpr std::array kKinds = {TokenKind::kNormal,  TokenKind::kNormal, TokenKind::kControl,
+                                   TokenKind::kControl, TokenKind::kAdded,  TokenKind::kUnused,
+                                   TokenKind::kByte};
+    if (type < 0 || type >= std::ssize(kKinds)) {
         fail(SI_BAD_MODEL, "tokenizer.ggml.token_type gives token ", id, " the unknown type ",
              type);
     }
-    return kKinds[static_cast<size_t>(type - 1)];
+    return kKinds[static_cast<size_t>(type)];
 }
 
 std::vector<TokenSpec> read_tokens(const GgufMetadata& metadata) {
@@ -95,15 +47,50 @@ std::vector<TokenSpec> read_tokens(const GgufMetadata& metadata) {
     return tokens;
 }
 
-std::optional<int32_t> read_id(const GgufMetadata& metadata, std::string_view name,
-                               const TokenizerSpec& spec) {
-    const std::string key = concat("tokenizer.ggml.", name, "_token_id");
-    const int64_t id = metadata.integer(key, -1);
-    if (id == -1 || id == UINT32_MAX) return {};  // writers use both for "none"
-    if (id < 0 || id >= std::ssize(spec.tokens)) {
-        fail(SI_BAD_MODEL, key, " is ", id, ", but there are ", spec.tokens.size(), " tokens");
+// A SentencePiece file need not name its first three tokens.
+int64_t usual_id(std::string_view name, const TokenizerSpec& spec) {
+    constexpr std::pair<std::string_view, std::string_view> kFirst[] = {
+        {"unknown", "<unk>"}, {"bos", "<s>"}, {"eos", "</s>"}};
+    if (spec.rules.byte_level) return -1;
+    for (size_t id = 0; id < std::min(std::size(kFirst), spec.tokens.size()); ++id) {
+        if (kFirst[id].first == name && kFirst[id].second == spec.tokens[id].spelling) {
+            return static_cast<int64_t>(id);
+        }
     }
-    return static_cast<int32_t>(id);
+    return -1;
+}
+
+// Converters copy ids from configs that name tokens which the vocabulary lacks, for padding above
+// all. That is an error only for a token that the text `needs`.
+std::optional<int32_t> read_id(const GgufMetadata& metadata, std::string_view name,
+                               const TokenizerSpec& spec, bool needs = false) {
+    const std::string key = concat("tokenizer.ggml.", name, "_token_id");
+    const int64_t id = metadata.integer(key, usual_id(name, spec));
+    if (id >= 0 && id < std::ssize(spec.tokens)) return static_cast<int32_t>(id);
+    if (!needs || id == -1 || id == UINT32_MAX) return {};  // writers use both for "none"
+    fail(SI_BAD_MODEL, key, " is ", id, ", but there are ", spec.tokens.size(), " tokens");
+}
+
+void read_ends(const GgufMetadata& metadata, TokenizerSpec& spec) {
+    for (const std::string_view name : {"eos", "eot", "eom"}) {
+        if (const auto id = read_id(metadata, name, spec, name == "eos")) spec.ends.push_back(*id);
+    }
+    // Ollama lists them all.
+    constexpr std::string_view kAll = "tokenizer.ggml.eos_token_ids";
+    if (!metadata.has(kAll)) return;
+    for (const int64_t id : metadata.integers(kAll)) {
+        if (id >= 0 && id < std::ssize(spec.tokens)) spec.ends.push_back(static_cast<int32_t>(id));
+    }
+}
+
+void refuse_other_options(const GgufMetadata& metadata) {
+    for (const std::string_view option :
+         {"normalizer.lowercase", "normalizer.strip_accents", "dna_auto_tags", "suppress_tokens"}) {
+        const std::string key = concat("tokenizer.ggml.", option);
+        if (metadata.is_array(key) ? metadata.length(key) > 0 : metadata.boolean(key, false)) {
+            fail(SI_UNSUPPORTED, "the tokenizer's option ", key, " is not supported");
+        }
+    }
 }
 
 void read_bpe(const GgufMetadata& metadata, const Family& family, TokenizerSpec& spec) {
@@ -132,6 +119,7 @@ void read_bpe(const GgufMetadata& metadata, const Family& family, TokenizerSpec&
 void read_sentencepiece(const GgufMetadata& metadata, TokenizerSpec& spec) {
     require_one_per_token(metadata, "tokenizer.ggml.scores", spec.tokens.size());
     spec.rules.scores = metadata.floats("tokenizer.ggml.scores");
+    spec.rules.scores.resize(spec.tokens.size());
     spec.rules.byte_fallback = true;
     spec.rules.unknown = read_id(metadata, "unknown", spec);
     spec.adds_space = metadata.boolean("tokenizer.ggml.add_space_prefix", true);
@@ -159,27 +147,29 @@ ChatFormat read_chat_format(const GgufMetadata& metadata, const TokenizerSpec& s
 
 Tokenizer Tokenizer::from_gguf(const GgufMetadata& metadata) {
     const std::string_view model = metadata.string("tokenizer.ggml.model");
-    if (model == "no_vocab") return Tokenizer(TokenizerSpec{});
+    if (model == "no_vocab" || model == "none") return Tokenizer(TokenizerSpec{});
     if (model != "gpt2" && model != "llama") {
         fail(SI_UNSUPPORTED, "unknown tokenizer \"", model,
              "\" in tokenizer.ggml.model; supported: gpt2, llama");
     }
+    refuse_other_options(metadata);
     TokenizerSpec spec;
     spec.tokens = read_tokens(metadata);
+    if (metadata.boolean("tokenizer.ggml.normalizer.nfc", false)) {
+        spec.normalizers.emplace_back(NormalForm::kNfc);
+    }
     bool adds_bos = true;
     if (model == "gpt2") {
-        const Family& family = find_family(metadata.string("tokenizer.ggml.pre"));
+        const Family& family = find_family(metadata.string("tokenizer.ggml.pre", ""), spec.tokens);
         read_bpe(metadata, family, spec);
         adds_bos = family.adds_bos;
     } else {
         read_sentencepiece(metadata, spec);
     }
     if (metadata.boolean("tokenizer.ggml.add_bos_token", adds_bos)) {
-        spec.bos = read_id(metadata, "bos", spec);
+        spec.bos = read_id(metadata, "bos", spec, true);
     }
-    for (const char* name : {"eos", "eot", "eom"}) {
-        if (const auto id = read_id(metadata, name, spec)) spec.ends.push_back(*id);
-    }
+    read_ends(metadata, spec);
     spec.chat = read_chat_format(metadata, spec);
     return Tokenizer(std::move(spec));
 }

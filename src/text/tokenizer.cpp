@@ -41,14 +41,10 @@ struct Tokenizer::Impl {
 
     // Control tokens are always cut from the raw text, since literal ranges refer to it.
     void add(const TokenSpec& token, int32_t id) {
-        if (!token.normalized) return raw_tokens.add(token.spelling, id, token);
-        const std::string normalized = apply_normalizers(spec.normalizers, token.spelling);
-        if (token.kind == TokenKind::kAdded) return normalized_tokens.add(normalized, id, token);
-        if (normalized != token.spelling) {
-            fail(SI_UNSUPPORTED, "the tokenizer's normalizer changes the special token ",
-                 token.spelling, ", which is not supported unless its \"normalized\" is false");
+        if (!token.normalized || token.kind == TokenKind::kControl) {
+            return raw_tokens.add(token.spelling, id, token);
         }
-        raw_tokens.add(token.spelling, id, token);
+        normalized_tokens.add(apply_normalizers(spec.normalizers, token.spelling), id, token);
     }
 
     void encode_between_tokens(std::string_view raw, bool at_start, Merger::Scratch& scratch,

@@ -92,11 +92,12 @@ def without_none(mapping):
     return {key: value for key, value in mapping.items() if value is not None}
 
 
-def write_gguf(path, architecture, keys, tensors):
-    """It has no vocabulary."""
+def write_gguf(path, architecture, keys, tensors, general=None, version=3):
+    """It has no vocabulary. The keys of `general` do not get the architecture's prefix."""
     entries = {f"{architecture}.{key}": value for key, value in keys.items()}
     entries |= {"general.architecture": architecture, "tokenizer.ggml.model": "no_vocab"}
-    header = b"GGUF" + struct.pack("<IQQ", 3, len(tensors), len(entries))
+    entries |= general or {}
+    header = b"GGUF" + struct.pack("<IQQ", version, len(tensors), len(entries))
     for key, value in entries.items():
         header += gguf_string(key)
         header += gguf_value(np.array(value, np.int32) if isinstance(value, list) else value)

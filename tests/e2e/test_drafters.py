@@ -7,6 +7,7 @@ The hidden states are checked first, and the drafter's reference is then fed the
 import contextlib
 import functools
 import json
+import shutil
 import subprocess
 
 import drafter_reference as reference
@@ -15,6 +16,7 @@ import pytest
 import synth_drafter
 import synth_gguf
 from backend_checks import devices_of
+from hand_made import write_gguf
 from safetensors.numpy import load_file, save_file
 
 TARGET, DRAFTER = 0, 1
@@ -177,6 +179,26 @@ def whole_folder(model, folder):
     return folder
 
 
+def as_ollama_stores_it(model, folder):
+    """The head keeps a folder's outer names, separate experts, and norms that are stored less 1."""
+    preset, *settings = TARGETS[model]
+    trunk = synth_gguf.build(synth_gguf.preset(preset, settings), "F32")
+    prefix, tensors = f"{trunk.c.arch}.", {}
+    keys = {k.removeprefix(prefix): v for k, v in trunk.meta.items() if k.startswith(prefix)}
+    keys |= {"block_count": 4, "nextn_predict_layers": 0, "attention.head_count_kv": [0, 0, 0, 1]}
+    for name, values in synth_drafter.arrays(trunk, 1).items():
+        if not name.startswith("blk.4."):
+            tensors[name] = values
+        elif "_exps" in name:
+            pattern = synth_drafter.folder_name(name, True)
+            tensors |= {pattern.format(index): slab for index, slab in enumerate(values)}
+        else:
+            inner = name.replace("blk.4.", "mtp.layers.0.")
+            new = synth_drafter.folder_name(name, True) if "nextn" in name else inner
+            tensors[new] = values - 1 if "norm" in name else values
+    return write_gguf(folder / "model.gguf", trunk.c.arch, keys, tensors)
+
+
 # The target, and where its head is: in its own file, or in a sidecar of this form and these sizes.
 MTP = {
     "dense": ("dense", None, "F32", {}),
@@ -187,14 +209,16 @@ MTP = {
     "optional_tensors": ("headless", ".gguf", "F32", {"own_ends": True}),
     "whole_folder": ("one_head", None, "F32", {}),
     "sidecar_folder": ("routed", "", "F32", {}),
+    "ollama": ("routed", None, "F32", {}),
 }
+REWRITTEN = {"whole_folder": whole_folder, "ollama": as_ollama_stores_it}
 
 
 @on_backends(MTP, emulated=["quantised"])
 def test_mtp_agrees_with_numpy(probe, files, tmp_path, case):
     name, form, weights, sizes = MTP[case]
     model = files(name, weights=weights)
-    loaded = whole_folder(name, tmp_path) if case == "whole_folder" else model
+    loaded = REWRITTEN[case](name, tmp_path) if case in REWRITTEN else model
     probe = probe(loaded, loaded if form is None else files(name, "mtp", form, **sizes), weights)
     trunk = reference.File(model)
     head = trunk if form is None else reference.File(files(name, "mtp", **sizes))
@@ -235,20 +259,38 @@ BLOCKS = {
     "dflash_causal": ("headless", "dflash", {"causal": True}, False),
     "laguna": ("laguna", "laguna", {}, False),
     "laguna_full": ("laguna", "laguna", {"window": 0, "causal": False}, False),
+    "laguna_two_way": ("laguna", "laguna", {"causal": False}, False),
+}
+# Other keys for what some of these say. They replace `causal` in the folder's config.
+RESPELLED = {
+    "dflash_causal": {"is_causal": True},
+    "laguna": {"layer_types": None, "sliding_window": 4096, "use_swa": True, "swa_window_size": 12},
+    "laguna_two_way": {"sliding_window_non_causal": True},
 }
 BLOCK_CASES = [f"{name}-{form}" for name in BLOCKS for form in ("gguf", "folder")]
 
 
 @on_backends(
-    [*BLOCK_CASES, "dspark-quantised", "laguna-quantised"],
+    [
+        *BLOCK_CASES,
+        *(f"{name}-respelled" for name in RESPELLED),
+        "dspark-quantised",
+        "laguna-quantised",
+    ],
     emulated=["dspark_reduced-gguf", "laguna-quantised"],
 )
-def test_block_drafter_agrees_with_numpy(probe, files, case):
+def test_block_drafter_agrees_with_numpy(probe, files, tmp_path, case):
     variant, form = case.split("-")
     name, kind, sizes, from_anchor = BLOCKS[variant]
     weights = "Q8_0" if form == "quantised" else "F32"
     model, path = files(name, weights=weights), files(name, kind, weights=weights, **sizes)
-    probe = probe(model, files(name, kind, "", **sizes) if form == "folder" else path, weights)
+    loaded = files(name, kind, "", **sizes) if form in ("folder", "respelled") else path
+    if form == "respelled":
+        loaded = shutil.copytree(loaded, tmp_path / "drafter")
+        config = json.loads((loaded / "config.json").read_text()) | RESPELLED[variant]
+        config["dflash_config"].pop("causal", None)
+        (loaded / "config.json").write_text(json.dumps(config))
+    probe = probe(model, loaded, weights)
     trunk, drafter = reference.File(model), reference.File(path)
     lead = 0 if from_anchor else 1
     assert (probe.mask, probe.from_anchor) == (510, from_anchor)
@@ -320,6 +362,8 @@ def test_drafter_is_refused_as_a_model(refusal, files, kind, form):
         ({"dflash.decoder_arch": "other"}, "layers of 'other'"),
         ({"dflash.target_layers": np.zeros(17, np.int32)}, "17 taps"),
         ({"dflash.target_layers": np.zeros(0, np.int32)}, "'dflash.target_layers' is empty"),
+        ({"dflash.logit_scale": 0.5}, "'dflash.logit_scale' is not supported"),
+        ({"dflash.hidden_activation": "gelu"}, "'dflash.hidden_activation' is not supported"),
         ({"dflash.block_size": 1}, "'dflash.block_size' is 1"),
         ({"tokenizer.ggml.mask_token_id": 512}, "mask token is 512"),
     ],
@@ -351,6 +395,8 @@ def edited(files, tmp_path):
     "settings, tensors, message",
     [
         ({"architectures": ["DFlash2DraftModel"]}, {}, "'DFlash2DraftModel' is not supported"),
+        ({"markov_head_type": "gated"}, {}, "'markov_head_type' is not supported"),
+        ({"input_embedding_scale": 8}, {}, "'input_embedding_scale' is not supported"),
         ({}, {"candidate_selector.weight": np.zeros(4, np.float32)}, "DFlash2"),
         ({"dflash_config": {"mask_token_id": 1}}, {}, "'target_layer_ids' is missing"),
         (

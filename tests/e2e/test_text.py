@@ -23,6 +23,11 @@ KIMI_WORDS = [
     for word in (f"{CAPITAL}*{SMALL}+", f"{CAPITAL}+{SMALL}*")
 ]
 KIMI = "|".join([r"\p{Han}+", *KIMI_WORDS, r"\p{N}{1,3}", QWEN2.split(r"|\p{N}|")[1]])
+UPPER, LOWER = (rf"[{kinds}\p{{Lm}}\p{{Lo}}\p{{M}}]" for kinds in (r"\p{Lu}\p{Lt}", r"\p{Ll}"))
+TEKKEN = (
+    rf"[^\r\n\p{{L}}\p{{N}}]?{UPPER}*{LOWER}+|[^\r\n\p{{L}}\p{{N}}]?{UPPER}+{LOWER}*"
+    r"|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
 FAMILIES = {
     "kimi-k2": [KIMI],
     "gpt-2": [GPT2],
@@ -31,6 +36,21 @@ FAMILIES = {
     "qwen35": [QWEN2.replace(r"\p{L}+", r"[\p{L}\p{M}]+").replace(r"\s\p{L}", r"\s\p{L}\p{M}")],
     "llama-bpe": [QWEN2.replace(r"|\p{N}|", r"|\p{N}{1,3}|")],
     "laguna": [r"[^\n]+|\n+", QWEN2],
+    "smaug-bpe": [QWEN2.replace(r"|\p{N}|", r"|\p{N}{1,3}|")],
+    "minicpm5": [r"\p{N}{1,3}", QWEN2.replace(r"|\p{N}|", r"|\p{N}+|")],
+    "seed-coder": [QWEN2.replace(r"]+[\r\n]*", r"\r\n]+")],
+    "deepseek-coder": [r"[\r\n]", r"\s?\p{L}+", r"\s?\p{P}+", "[一-龥ࠀ-一가-\ud7ff]+", r"\p{N}"],
+    "tekken": [TEKKEN],
+}
+WHOLE_PIECES = ("llama-bpe", "kimi-k2", "minicpm5", "tekken")
+ALIASES = {
+    "llama3": "llama-bpe",
+    "llama-v3": "llama-bpe",
+    "falcon3": "llama-bpe",
+    "deepseek-r1-qwen": "qwen2",
+    "pixtral": "tekken",
+    "refact": "smollm",
+    "olmo": "gpt-2",
 }
 RUNS = {"letter": "a", "space": " ", "newline": "\n", "digit": "7", "emoji": "🙂"}
 
@@ -68,7 +88,7 @@ def compare(tokenize):
     return run
 
 
-@pytest.mark.parametrize("name", ["gpt-2", "llama-spm"])
+@pytest.mark.parametrize("name", ["gpt-2", "llama-spm", "refact"])
 def test_published_vectors(tokenize, public, name):
     model = public / f"ggml-vocab-{name}.gguf"
     texts = model.with_suffix(".gguf.inp").read_bytes().split(b"\n__ggml_vocab_test__\n")[:-1]
@@ -82,10 +102,10 @@ def test_real_model(compare, real_model):
     compare(real_model, Tokenizer.from_file(str(real_model / "tokenizer.json")))
 
 
-def family_gguf(path, name):
-    reference = train(
-        None, splitting(*FAMILIES[name]), ignore_merges=name in ("llama-bpe", "kimi-k2")
-    )
+def family_gguf(path, name, landmark=None):
+    """A `landmark` is an id, its control token, and the keys that replace the family's name."""
+    family = ALIASES.get(name, name)
+    reference = train(None, splitting(*FAMILIES[family]), ignore_merges=family in WHOLE_PIECES)
     description = json.loads(reference.to_str())
     # Some tokens lose their merge, so that only a whole piece can become them.
     del description["model"]["merges"][40::7]
@@ -95,13 +115,53 @@ def family_gguf(path, name):
     tokens = [reference.id_to_token(i) for i in range(reference.get_vocab_size())]
     merges = [" ".join(pair) for pair in description["model"]["merges"]]
     types = [1] * (len(tokens) - 4) + [4, 4, 4, 3]
-    save_gguf(path, model="gpt2", pre=name, tokens=tokens, merges=merges, token_type=types)
+    named = {"pre": name}
+    if landmark:
+        index, spelling, named = landmark
+        types += [5] * (index - len(tokens)) + [3]
+        tokens += [f"[PAD{i}]" for i in range(len(tokens), index)] + [spelling]
+    save_gguf(path, model="gpt2", tokens=tokens, merges=merges, token_type=types, **named)
     return path, reference
 
 
-@pytest.mark.parametrize("name", FAMILIES)
+@pytest.mark.parametrize("name", [*FAMILIES, *ALIASES])
 def test_gguf_families(compare, tmp_path, name):
     compare(*family_gguf(tmp_path / "vocabulary.gguf", name))
+
+
+@pytest.mark.parametrize(
+    "name, landmark",
+    [
+        ("llama-bpe", (128009, "<|eot_id|>", {})),
+        ("llama-bpe", (128009, "<|eot_id|>", {"pre": "default"})),
+        ("qwen2", (151645, "<|im_end|>", {"pre": ""})),
+        ("qwen35", (248046, "<|im_end|>", {})),
+    ],
+)
+def test_an_unnamed_family_is_recognised(tokenize, tmp_path, name, landmark):
+    model, reference = family_gguf(tmp_path / "vocabulary.gguf", name, landmark)
+    assert tokenize(model, mixed_text(1)) == expected_ids(reference, mixed_text(1))
+
+
+SMALL_GGUF = {"model": "gpt2", "pre": "gpt-2", "tokens": ["a", "b", "ab"], "merges": ["a b"]}
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"padding_token_id": 3},
+        {"unknown_token_id": 99, "bos_token_id": 99, "eot_token_id": 99, "eos_token_ids": [99]},
+        {"token_type": [1, 0, 0, 5, 5]},
+    ],
+)
+def test_leftovers_in_a_gguf_vocabulary_change_nothing(tokenize, tmp_path, fields):
+    assert tokenize(save_gguf(tmp_path / "model.gguf", **SMALL_GGUF, **fields), "aab") == [0, 2]
+
+
+def test_a_gguf_can_ask_for_nfc(tokenize, tmp_path):
+    fields = SMALL_GGUF | {"tokens": ["K"], "merges": ["K K"], "normalizer.nfc": True}
+    fields["tokens"] += ["KK"]
+    assert tokenize(save_gguf(tmp_path / "model.gguf", **fields), "\u212aK") == [1]
 
 
 BYTE_PIPELINES = {
@@ -170,6 +230,33 @@ def test_sentencepiece_folders(compare, tmp_path, name):
     reference = Tokenizer.from_str(json.dumps(description))
     add_tokens(reference)
     compare(save_folder(tmp_path / "model", reference), reference)
+
+
+def prompt_ids(sparkinfer, model, *flags):
+    return [int(word) for word in sparkinfer("prompt", model, "--ids", *flags).stdout.split()]
+
+
+def test_normalized_special_tokens_act_as_llama_2_defines_them(sparkinfer, tmp_path):
+    """Early folders mark them as normalized by mistake, and later ones do not."""
+    reference = train(MARKING, byte_level=False, specials=["<unk>", "<s>", "</s>"])
+    reference.add_tokens([AddedToken("<|im_end|>", normalized=False)])
+    description = json.loads(reference.to_str())
+    for token in description["added_tokens"]:
+        token["normalized"] = True
+    template = {"chat_template": "<s>line {{ messages[0].content }}</s>two<|im_end|>"}
+    folder = save_folder(tmp_path / "model", description, tokenizer_config=template)
+    wanted = reference.encode("<s>line here</s>two<|im_end|>").ids
+    assert prompt_ids(sparkinfer, folder, "--prompt", "here") == wanted
+
+
+def test_sentencepiece_ids_have_defaults(sparkinfer, tmp_path):
+    tokens = ["<unk>", "<s>", "</s>", "▁", "a"]
+    fields = {"tokens": tokens, "scores": [0.0] * 6, "token_type": [2, 3, 3, 1, 1]}
+    model = save_gguf(tmp_path / "model.gguf", model="llama", **fields)
+    template = tmp_path / "template.jinja"
+    template.write_text("{{ messages[0].content }}{{ eos_token }}")
+    flags = ["--prompt", "ab", "--template", template]
+    assert prompt_ids(sparkinfer, model, *flags) == [1, 3, 4, 0, 2]
 
 
 @pytest.mark.parametrize(
@@ -253,6 +340,10 @@ def test_damaged_tokenizer_json(tokenize, tmp_path):
     ("fields", "words"),
     [
         ({"pre": "novel"}, 'unknown pre-tokenizer "novel"'),
+        ({"pre": "default"}, "convert the model again"),
+        ({"normalizer.lowercase": True}, "normalizer.lowercase is not supported"),
+        ({"suppress_tokens": [1]}, "suppress_tokens is not supported"),
+        ({"add_bos_token": True, "bos_token_id": 3}, "bos_token_id is 3"),
         ({"model": "bert"}, 'unknown tokenizer "bert"'),
         ({"token_type": [1]}, "1 entries for 3 tokens"),
         ({"token_type": [1, 1, 9]}, "unknown type 9"),
@@ -262,7 +353,6 @@ def test_damaged_tokenizer_json(tokenize, tmp_path):
     ],
 )
 def test_what_a_gguf_vocabulary_cannot_have(tokenize, tmp_path, fields, words):
-    sound = {"model": "gpt2", "pre": "gpt-2", "tokens": ["a", "b", "ab"], "merges": ["a b"]}
-    assert tokenize(save_gguf(tmp_path / "good.gguf", **sound), "aab") == [0, 2]
-    model = save_gguf(tmp_path / "bad.gguf", **{**sound, **fields})
+    assert tokenize(save_gguf(tmp_path / "good.gguf", **SMALL_GGUF), "aab") == [0, 2]
+    model = save_gguf(tmp_path / "bad.gguf", **SMALL_GGUF | fields)
     assert words in tokenize(model, AWKWARD[0], status=1)

@@ -1,4 +1,5 @@
 #include <cmath>
+#include <tuple>
 
 #include "models/twins.h"
 
@@ -127,6 +128,12 @@ TEST_CASE("an unsupported architecture or type is named") {
     Twins twins("llama");
     twins.gguf.tensors["output.weight"] = {{256}, 35, std::string(66, '\0')};
     check_gguf(twins, SI_UNSUPPORTED, {"'output.weight'", "'TQ2_0'"});
+    const std::tuple<uint32_t, const char*, size_t> newer[] = {
+        {31, "'Q4_0_4_4'", 144}, {41, "'Q1_0'", 36}, {42, "'Q2_0'", 72}, {43, "'F8_E4M3'", 256}};
+    for (const auto& [number, name, bytes] : newer) {
+        twins.gguf.tensors["output.weight"] = {{256}, number, std::string(bytes, '\0')};
+        check_gguf(twins, SI_UNSUPPORTED, {"'output.weight'", name});
+    }
     twins.safetensors.tensors["lm_head.weight"].type = "F8_E5M2";
     check_folder(twins, SI_UNSUPPORTED, {"'lm_head.weight'", "'F8_E5M2'"});
     twins.set("expert_count", u32_value(8));
@@ -139,8 +146,8 @@ TEST_CASE("an unsupported architecture or type is named") {
 
 TEST_CASE("a tensor that the architecture would ignore is an error") {
     Twins twins("llama");
-    twins.gguf.tensors["blk.0.attn_q.scale"] = {{1}, SI_TYPE_F32, raw(2.0F)};
-    check_gguf(twins, SI_UNSUPPORTED, {"'blk.0.attn_q.scale'"});
+    twins.gguf.tensors["blk.0.attn_sinks.weight"] = {{1}, SI_TYPE_F32, raw(2.0F)};
+    check_gguf(twins, SI_UNSUPPORTED, {"'blk.0.attn_sinks.weight'"});
     twins.safetensors.tensors["lm_head.bias"] = {{1}, "F32", raw(2.0F)};
     check_folder(twins, SI_UNSUPPORTED, {"'lm_head.bias'"});
 }

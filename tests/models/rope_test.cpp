@@ -71,6 +71,14 @@ TEST_CASE_FIXTURE(DefaultBase, "RoPE as YaRN scales it") {
     check_rope(from_folder(), expected, 1.1386294);
     config["rope_parameters"] =
         yarn + R"(, "beta_fast": 8, "beta_slow": 2, "truncate": false, "attention_factor": 1.5})";
-    check_rope(from_folder(),
-               {1, 0.3162278, 0.1, 0.01224132, 0.0025, 0.0007905695, 0.00025, 7.905695e-05}, 1.5);
+    const std::vector<float> uncut = {1,      0.3162278,    0.1,     0.01224132,
+                                      0.0025, 0.0007905695, 0.00025, 7.905695e-05};
+    check_rope(from_folder(), uncut, 1.5);
+    set("rope.scaling.yarn_beta_fast", f32_value(8));
+    set("rope.scaling.yarn_beta_slow", f32_value(2));
+    set("rope.scaling.yarn_truncate", u32_value(0));
+    check_rope(from_gguf(), uncut, 1.1386294);
+    config["rope_parameters"] = R"({"rope_type": "yarn", "factor": 4})";
+    config["original_max_position_embeddings"] = "512";
+    check_rope(from_folder(), expected, 1.1386294);
 }

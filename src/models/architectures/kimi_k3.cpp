@@ -52,7 +52,8 @@ RoutedFeedForward describe_experts(const LayerScope& layer, si_activation situ) 
     if (layer.has({"ffn_gate_shexp", ""}) || layer.has({"ffn_up_shexp", ""}) ||
         layer.has({"ffn_down_shexp", ""})) {
         const uint64_t count = settings.count({"expert_shared_count", ""});
-        routed.shared = describe_shared_expert(layer, count * settings.count(kExpertLength));
+        routed.shared =
+            describe_shared_expert(layer, count * settings.layer_count(kExpertLength, layer.index));
         routed.shared->activation = situ;
     }
     return routed;

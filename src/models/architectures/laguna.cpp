@@ -6,16 +6,6 @@
 namespace sparkinfer {
 namespace {
 
-void refuse_unknown_options(const ModelSettings& settings) {
-    for (const char* option : {"moe_router_logit_softcapping", "swa_attention_sink_enabled",
-                               "moe_apply_router_weight_on_input"}) {
-        if (settings.flag({option, option}, false)) {
-            fail(SI_UNSUPPORTED, "the option ", settings.spell({option, option}),
-                 " is not supported");
-        }
-    }
-}
-
 // Whether the layer's entry in a folder's list is `wanted` rather than `other`.
 bool is_listed_as(const LayerScope& layer, Name list, std::string_view wanted,
                   std::string_view other) {
@@ -30,8 +20,13 @@ bool is_listed_as(const LayerScope& layer, Name list, std::string_view wanted,
 uint32_t window_of(const LayerScope& layer) {
     const ModelSettings& settings = layer.settings;
     if (!layer.from_gguf()) return listed_window(layer);
-    const uint32_t period = settings.count({"attention.sliding_window_pattern", ""}, 4);
-    return layer.index % period != 0 ? settings.count(kWindow, 0, 0) : 0;
+    // The pattern is a flag for each layer, or a period that starts with a full layer.
+    constexpr Name kPattern = {"attention.sliding_window_pattern", ""};
+    const uint32_t window = settings.count(kWindow, 0, 0);
+    const uint32_t entry = settings.layer_count(kPattern, layer.index, 4, 0);
+    const bool slides =
+        settings.is_list(kPattern) ? entry != 0 : entry == 0 || layer.index % entry != 0;
+    return slides ? window : 0;
 }
 
 bool is_dense(const LayerScope& layer) {
@@ -41,7 +36,6 @@ bool is_dense(const LayerScope& layer) {
 }
 
 Layer describe_layer(const LayerScope& layer) {
-    refuse_unknown_options(layer.settings);
     Layer result;
     result.mixer_norm = layer.norm(kMixerNorm, layer.width);
     Attention attention = describe_attention(

@@ -18,6 +18,7 @@ Layer describe_layer(const LayerScope& layer) {
 
 }  // namespace
 
-constexpr Architecture kLlama = {"llama", {"LlamaForCausalLM", "llama"}, describe_layer};
+constexpr Architecture kLlama = {
+    "llama", {"LlamaForCausalLM", "LLaMAForCausalLM", "llama"}, describe_layer};
 
 }  // namespace sparkinfer

@@ -6,7 +6,7 @@ namespace {
 
 RoutedFeedForward describe_feed_forward(const LayerScope& layer) {
     RoutedFeedForward routed = describe_routed(layer);
-    routed.normalise = layer.from_gguf() || layer.settings.flag({"", "norm_topk_prob"}, false);
+    routed.normalise = layer.settings.flag(kNormalise, layer.from_gguf());
     return routed;
 }
 

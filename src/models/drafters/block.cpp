@@ -77,10 +77,23 @@ std::vector<int32_t> describe_tap_norms(const LayerScope& root, uint32_t taps) {
 
 uint32_t window_of(const LayerScope& layer) {
     const ModelSettings& settings = layer.settings;
+    if (settings.flag({"", "use_swa"}, false)) {
+        constexpr Name kOwnWindow = {"", "swa_window_size"};
+        const uint32_t usual = settings.count(kWindow, 0, 0);
+        return settings.count(kOwnWindow, usual != 0 ? std::optional(usual) : std::nullopt);
+    }
     if (!layer.from_gguf()) return listed_window(layer);
+    const uint32_t window = settings.count(kWindow, 0, 0);
     const bool slides =
         settings.layer_count({"attention.sliding_window_pattern", ""}, layer.index, 1, 0) != 0;
-    return slides ? settings.count(kWindow, 0, 0) : 0;
+    return slides ? window : 0;
+}
+
+// Publishers have three keys for this. The later ones here override the earlier.
+bool is_causal(const ModelSettings& settings, bool slides, bool is_laguna) {
+    const bool usual =
+        slides ? !settings.flag({"", "sliding_window_non_causal"}, !is_laguna) : is_laguna;
+    return settings.flag({"", "is_causal"}, settings.flag({"attention.causal", "causal"}, usual));
 }
 
 Layer describe_layer(const LayerScope& layer, bool is_laguna) {
@@ -91,7 +104,7 @@ Layer describe_layer(const LayerScope& layer, bool is_laguna) {
     Attention attention = describe_attention(
         layer, {.head_norms = true, .window = own_rope ? window : 0, .default_head_size = 128});
     attention.window = window;
-    attention.sees_block = !settings.flag({"attention.causal", "causal"}, is_laguna);
+    attention.sees_block = !is_causal(settings, window != 0, is_laguna);
     if (is_laguna) attention.gate = describe_laguna_gate(layer, attention);
     return {layer.norm(kMixerNorm, layer.width), attention,
             layer.norm(kFeedForwardNorm, layer.width), describe_dense(layer)};

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "formats/diagnose.h"
+#include "models/unread_settings.h"
 #include "platform/error.h"
 
 namespace sparkinfer {
@@ -80,6 +81,7 @@ DrafterDescription describe_drafter(const ModelSource& source, const ModelDescri
     DrafterDescription drafter;
     DrafterScope scope(checkpoint, target, quantise, drafter);
     is_block ? describe_block_drafter(scope) : describe_mtp(scope);
+    refuse_unread_settings(checkpoint.settings, drafter.model);
     return drafter;
 }
 

@@ -15,6 +15,7 @@ constexpr Name kHead = {"nextn.shared_head_head", ""};
 struct HeadPlace {
     std::string prefix, layer_prefix;
     uint32_t index = 0;
+    bool is_converted = false;  // otherwise its norms are stored as in a folder, even in a GGUF
 };
 
 std::optional<HeadPlace> find_head(const Checkpoint& checkpoint) {
@@ -23,13 +24,10 @@ std::optional<HeadPlace> find_head(const Checkpoint& checkpoint) {
         return TensorReader(checkpoint)
             .has(concat(prefix, kFusion.in(settings.container()), ".weight"));
     };
-    if (settings.container() == Container::kGguf) {
-        const uint32_t heads = settings.count(kDraftBlocks, 0, 0);
-        if (heads == 0) return {};
+    if (const uint32_t heads = settings.count(kDraftBlocks, 0, 0); heads != 0) {
         const uint32_t index = settings.count(kBlockCount, {}, heads) - heads;
         const std::string prefix = concat("blk.", index, ".");
-        if (holds(prefix)) return {{prefix, prefix, index}};
-        return {};
+        if (holds(prefix)) return {{prefix, prefix, index, true}};
     }
     for (const std::string& prefix : {std::string("mtp."), checkpoint.tensor_prefix + "mtp."}) {
         if (holds(prefix)) return {{prefix, prefix + "layers.0."}};
@@ -66,8 +64,9 @@ void describe_mtp(DrafterScope& scope) {
         fail(SI_UNSUPPORTED, "the MTP head of a ", target.architecture, " model is not supported");
     }
     const Architecture& architecture = target.architecture == kQwen35.name ? kQwen35 : kQwen35Moe;
-    const ValueChange norm_change = architecture.norm_change(scope.settings.container());
     const HeadPlace place = find_head(scope.checkpoint).value_or(HeadPlace());
+    const ValueChange norm_change =
+        architecture.norm_change(place.is_converted ? Container::kGguf : Container::kHuggingFace);
     const LayerScope head = scope.part(place.prefix, place.index, norm_change);
     const uint32_t width = target.width;
 
