@@ -13,31 +13,30 @@ namespace {
 // In these lists a GGUF key lacks its architecture's prefix, and a key of `rope_parameters` or of
 // one of its sections is written "rope_parameters.KEY".
 
-constexpr std::string_view kHarmlessInGguf[] = {
+constexpr std::string_view kHarmlessInGguf =
     // The tensors' names and shapes would show a difference in these.
     "vocab_size context_length feed_forward_length leading_dense_block_count dense_layers "
     "decoder_sparse_step expert_shared_count expert_shared_feed_forward_length "
     "full_attention_interval attention.recurrent_layers attention.head_dim attention.key_length* "
     "attention.value_length* attention.q_lora_rank attention.kv_lora_rank attention.gating_type "
     "ssm.conv_kernel ssm.inner_size ssm.state_size ssm.time_step_rank ssm.group_count block_count "
-    "attention.head_count* nextn_predict_layers target_hidden_size",
+    "attention.head_count* nextn_predict_layers target_hidden_size "
     // These belong to a kind of layer, or to a RoPE rule, that reads them wherever it is in use.
     "attention.sliding_window_pattern attention.layer_norm_epsilon kda.head_dim "
     "kda.gate_lower_bound rope.freq_base rope.freq_base_swa rope.dimension_count "
     "rope.dimension_count_swa rope.swa.partial_rotary_factor rope.scale_linear "
     "rope.scaling.factor rope.scaling.original_context_length rope.scaling.yarn_beta_* "
     "rope.scaling.yarn_truncate rope.scaling.yarn_scale rope.scaling.type "
-    "rope.partial_rotary_factor",
+    "rope.partial_rotary_factor "
     // It copies a folder's key that has had two meanings, so llama.cpp does not apply it either.
-    "rope.scaling.yarn_attn_factor",
+    "rope.scaling.yarn_attn_factor "
     // These serve images, whose three RoPE positions are equal for text, or heads other than ours.
     "vision.* audio.* mm.* *_token_id *mrope* rope.dimension_sections rope.section_order "
-    "pooling_type embedding_length_out classifier.* decision.* has_confidence_head",
+    "pooling_type embedding_length_out classifier.* decision.* has_confidence_head "
     // These describe the file.
-    "tensor_data_layout rope.scaling.finetuned",
-};
+    "tensor_data_layout rope.scaling.finetuned";
 
-constexpr std::string_view kHarmlessInConfig[] = {
+constexpr std::string_view kHarmlessInConfig =
     // The tensors' names and shapes would show a difference in these.
     "max_position_embeddings intermediate_size shared_expert_intermediate_size num_local_experts "
     "num_hidden_layers num_attention_heads* num_key_value_heads head_dim layer_types "
@@ -45,7 +44,7 @@ constexpr std::string_view kHarmlessInConfig[] = {
     "linear_value_head_dim linear_conv_kernel_dim *vocab_size* ffn_dim_multiplier multiple_of "
     "decoder_sparse_step attn_output_gate gating gating_types qkv_bias mlp_bias "
     "tie_word_embeddings quantization_config* compression_config mtp_* num_nextn_predict_layers "
-    "markov_rank target_hidden_size num_target_layers *_layer_ids",
+    "markov_rank target_hidden_size num_target_layers *_layer_ids "
     // These are read under another name, or by the kind of layer or RoPE rule that uses them.
     "rope_theta rope_scaling rope_parameters partial_rotary_factor max_window_layers "
     "original_max_position_embeddings swa_rope_parameters swa_window_size "
@@ -54,15 +53,15 @@ constexpr std::string_view kHarmlessInConfig[] = {
     "rope_parameters.partial_rotary_factor rope_parameters.factor "
     "rope_parameters.original_max_position_embeddings rope_parameters.beta_* "
     "rope_parameters.truncate rope_parameters.mscale* rope_parameters.attention_factor "
-    "*_freq_factor",
+    "*_freq_factor "
     // Transformers does not apply these either.
-    "rope_parameters.attn_factor rope_parameters.finetuned layer_norm_eps*",
+    "rope_parameters.attn_factor rope_parameters.finetuned layer_norm_eps* "
     // These serve images and sound, or heads other than ours.
     "*vision* *image* *video* *audio* mm_* *mrope* *confidence* *label2id id2label num_labels "
-    "problem_type language_model_only",
+    "problem_type language_model_only "
     // These steer training.
     "*drop* *loss* *initializer* init_* *checkpoint* *train* *_anchors *decay_gamma *_coef "
-    "*jitter* *lora* freeze_* *learning_rate* neftune* seed",
+    "*jitter* *lora* freeze_* *learning_rate* neftune* seed "
     // These steer generation, or say how another program should run the model.
     "*_token_id* *_token_index *dtype* *cache* *flash* *_implementation *_plan *parallel_size "
     "tp_size ep_size *max_length *seq_len* *sequence_length n_positions n_ctx *liger* fuse* "
@@ -70,10 +69,9 @@ constexpr std::string_view kHarmlessInConfig[] = {
     "output_hidden_states output_router_logits output_past return_dict* torchscript use_bfloat16 "
     "bf16 fp16 chunk_size_feed_forward is_decoder do_sample temperature top_k top_p typical_p "
     "min_p *_penalty min_length num_beam* num_return_sequences *ngram_size early_stopping "
-    "bad_words_ids remove_invalid_values",
+    "bad_words_ids remove_invalid_values "
     // These describe the files.
-    "_* *version* unsloth* is_llama_config is_qwen2_config *name_or_path *.js_config",
-};
+    "_* *version* unsloth* is_llama_config is_qwen2_config *name_or_path *.js_config";
 
 // Tools leave notes of all kinds in config.json. Text or an object under an unknown key counts as a
 // note, unless the key has one of these words.
@@ -184,13 +182,10 @@ public:
             if (is_listed(key, rule.keys)) return is_neutral(rule, value);
         }
         if (is_off(value)) return true;
-        const auto lists_key = [&](std::string_view list) { return is_listed(key, list); };
-        if (settings_.container() == Container::kGguf) {
-            return std::ranges::any_of(kHarmlessInGguf, lists_key);
-        }
+        if (settings_.container() == Container::kGguf) return is_listed(key, kHarmlessInGguf);
         const bool is_numeric = all_numbers(value, [](double) { return true; });
-        return std::ranges::any_of(kHarmlessInConfig, lists_key) ||
-               (!is_numeric && !lists_key(kWordsOfComputation));
+        return is_listed(key, kHarmlessInConfig) ||
+               (!is_numeric && !is_listed(key, kWordsOfComputation));
     }
 
 private:

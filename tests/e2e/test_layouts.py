@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+import synth_gguf
 from editable import Editable
 
 
@@ -153,3 +154,16 @@ def test_an_error_spells_a_key_as_the_file_does(sparkinfer, tmp_path):
     model.keys["rope.swa.freq_base"] = -1.0
     result = sparkinfer("info", model.save(tmp_path / "model.gguf"), "--backend", "cpu", status=1)
     assert "'laguna.rope.swa.freq_base' is -1" in result.stderr
+
+
+def test_a_reply_ends_at_each_token_of_ollamas_list(sparkinfer, tmp_path):
+    def reply():
+        with open(tmp_path / "model.gguf", "wb") as out:
+            synth_gguf.write(model, out, 1)
+        flags = ["--prompt", "a", "--max-tokens", 3, "--logit-bias=120=100", "--backend", "cpu"]
+        return sparkinfer("run", tmp_path / "model.gguf", *flags).stdout.strip()
+
+    model = synth_gguf.build(synth_gguf.preset("tiny-llama", ["layers=1"]), "F32")
+    assert reply() == "xxx"
+    model.meta["tokenizer.ggml.eos_token_ids"] = np.array([511, ord("x")], np.int32)
+    assert reply() == ""
