@@ -88,9 +88,19 @@ std::string read_start(const InputFile& file, size_t most_bytes) {
     return bytes;
 }
 
+// Only the signature counts, as far as the file reaches, so an empty file and a chat that is
+// damaged, cut off or of a later version may all be replaced.
+void require_chat_or_nothing(const std::string& path) {
+    if (is_file(path) && !kMagic.starts_with(read_start(InputFile(path), kMagic.size()))) {
+        fail(SI_BAD_CHAT_FILE, "cannot save over '", path,
+             "': it is not a chat file; choose another name, or remove it first");
+    }
+}
+
 }  // namespace
 
 void write_section_file(const std::string& path, std::span<const SectionContent> sections) {
+    require_chat_or_nothing(path);
     ReplacingFile file(path);
     std::string table(kMagic);
     append_number(table, kVersion);

@@ -18,7 +18,8 @@ struct SectionContent {
     std::span<const std::byte> bytes;
 };
 
-// Every section is written as essential. The file is replaced whole or not at all.
+// Every section is written as essential. The file is replaced whole or not at all. One that holds
+// anything but a chat is kept, and the call fails with SI_BAD_CHAT_FILE.
 void write_section_file(const std::string& path, std::span<const SectionContent> sections);
 
 struct Section {

@@ -60,12 +60,32 @@ void require_regular(mode_t mode, const char* action, const std::string& path) {
          S_ISDIR(mode) ? "a folder" : "not a regular file");
 }
 
+// With its last separator.
+std::string folder_of(const std::string& path) {
+    const size_t separator = path.rfind('/');
+    return separator == std::string::npos ? "./" : path.substr(0, separator + 1);
+}
+
+// The name that a chain of dangling links ends in, which realpath does not give.
+std::string end_of_links(std::string path) {
+    constexpr int kMostLinks = 40;  // the system's own limit
+    std::array<char, PATH_MAX> text{};
+    for (int links = 0; links <= kMostLinks; ++links) {
+        const ssize_t length = readlink(path.c_str(), text.data(), text.size());
+        if (length <= 0) return path;
+        const std::string_view next(text.data(), static_cast<size_t>(length));
+        path = concat(next.starts_with('/') ? "" : folder_of(path), next);
+    }
+    errno = ELOOP;
+    fail_system("write", path);
+}
+
 // Renaming would also replace a link, a device or a read-only file, which writing would not.
 std::string resolve_writable(const std::string& path) {
     struct stat status {};
     if (stat(system_path(path), &status) != 0) {
         if (errno != ENOENT || path.empty()) fail_system("write", path);
-        return path;
+        return end_of_links(path);
     }
     require_regular(status.st_mode, "write", path);
     std::array<char, PATH_MAX> resolved{};
@@ -75,11 +95,9 @@ std::string resolve_writable(const std::string& path) {
     return resolved.data();
 }
 
-// With its last separator.
-std::string folder_of(const std::string& path) {
-    const size_t separator = path.rfind('/');
-    return separator == std::string::npos ? "./" : path.substr(0, separator + 1);
-}
+constexpr const char* kTemporaryPrefix = ".sparkinfer-";
+// Without privileges, a file that has no name can be given one only through this folder.
+constexpr const char* kOwnDescriptors = "/proc/thread-self/fd/";
 
 }  // namespace
 
@@ -116,8 +134,19 @@ size_t InputFile::read_at(uint64_t offset, std::span<std::byte> target) const {
 ReplacingFile::ReplacingFile(std::string path)
     : path_(std::move(path)),
       target_(resolve_writable(path_)),
-      temporary_(folder_of(target_) + ".sparkinfer-XXXXXX"),
-      descriptor_(mkostemp(temporary_.data(), O_CLOEXEC), "write", path_) {}
+      descriptor_(create(), "write", path_) {}
+
+int ReplacingFile::create() {
+    const std::string folder = folder_of(target_);
+    if (access(kOwnDescriptors, X_OK) == 0) {
+        const int unnamed =
+            open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, S_IRUSR | S_IWUSR);
+        // These two mean that the file system, or the kernel, has no files without names.
+        if (unnamed >= 0 || (errno != EOPNOTSUPP && errno != EISDIR)) return unnamed;
+    }
+    temporary_ = concat(folder, kTemporaryPrefix, "XXXXXX");
+    return mkostemp(temporary_.data(), O_CLOEXEC);
+}
 
 ReplacingFile::~ReplacingFile() {
     if (!temporary_.empty()) unlink(temporary_.c_str());
@@ -132,15 +161,47 @@ void ReplacingFile::write_at(uint64_t offset, std::span<const std::byte> bytes) 
     }
 }
 
+void ReplacingFile::copy_owner_and_mode() const {
+    const struct stat old = status_of(target_);
+    if (!S_ISREG(old.st_mode)) return;
+    const int file = descriptor_.number();
+    struct stat created {};
+    if (fstat(file, &created) != 0) fail_system("write", path_);
+    mode_t mode = old.st_mode & ACCESSPERMS;
+    if (created.st_gid != old.st_gid && fchown(file, created.st_uid, old.st_gid) != 0) {
+        // The file now has another group, which must get no more rights than everyone has.
+        mode &= ~S_IRWXG | (mode & S_IRWXO) << 3;
+    }
+    fchmod(file, mode);  // some file systems have no permissions
+    if (created.st_uid != old.st_uid && fchown(file, old.st_uid, static_cast<gid_t>(-1)) != 0) {
+        fail_system("keep the owner of", path_);
+    }
+}
+
+// A link cannot replace a file, so in that case the new one gets a temporary name first.
+void ReplacingFile::link_into_folder() {
+    const std::string source = concat(kOwnDescriptors, descriptor_.number());
+    const auto link_as = [&](const std::string& name) {
+        return linkat(AT_FDCWD, source.c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) == 0;
+    };
+    if (link_as(target_)) return;
+    if (errno != EEXIST) fail_system("write", path_);
+    // No other file in the folder has this one's inode number, so the name is free.
+    std::string name = concat(folder_of(target_), kTemporaryPrefix, status_of(source).st_ino);
+    if (!link_as(name)) fail_system("write", path_);
+    temporary_ = std::move(name);
+}
+
 void ReplacingFile::commit() {
-    // Some file systems have no permissions, and some cannot flush a folder. Neither loses data.
-    struct stat old {};
-    if (stat(target_.c_str(), &old) == 0) fchmod(descriptor_.number(), old.st_mode & ACCESSPERMS);
     const std::string folder = folder_of(target_);
-    if (fsync(descriptor_.number()) != 0 || rename(temporary_.c_str(), target_.c_str()) != 0) {
+    copy_owner_and_mode();
+    if (fsync(descriptor_.number()) != 0) fail_system("write", path_);
+    if (temporary_.empty()) link_into_folder();
+    if (!temporary_.empty() && rename(temporary_.c_str(), target_.c_str()) != 0) {
         fail_system("write", path_);
     }
     temporary_.clear();
+    // Some file systems cannot flush a folder, which loses no data.
     const int entries = open(folder.c_str(), O_RDONLY | O_CLOEXEC | O_DIRECTORY);
     if (entries >= 0) fsync(Descriptor(entries, "open", folder).number());
 }

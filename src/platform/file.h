@@ -43,7 +43,9 @@ private:
 };
 
 // A new file that takes the place of `path` on commit; until then the old one stays as it was.
-// It keeps the old one's permissions, or else is its owner's alone. Symbolic links are followed.
+// It keeps the old one's owner and permissions, or else is its owner's alone. Symbolic links are
+// followed, even to a file that does not exist yet. Where the file system allows, the new file has
+// no name until it is whole, so a process that is killed leaves nothing behind.
 class ReplacingFile {
 public:
     explicit ReplacingFile(std::string path);
@@ -55,9 +57,13 @@ public:
     void commit();
 
 private:
+    int create();
+    void copy_owner_and_mode() const;
+    void link_into_folder();
+
     std::string path_;       // as it was given, for errors
     std::string target_;     // with links resolved
-    std::string temporary_;  // empty once committed
+    std::string temporary_;  // the new file's name while that is not the target's, or empty
     Descriptor descriptor_;
 };
 

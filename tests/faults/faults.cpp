@@ -120,9 +120,9 @@ int munmap(void* at, size_t bytes) {
     return static_cast<int>(syscall(SYS_munmap, at, bytes));
 }
 
-// The library opens nothing that it creates, so there is no mode to pass on.
+// The only files that the library creates with this call are its owner's alone.
 int open(const char* path, int flags, ...) {
-    return fails(Kind::kFile, EIO) ? -1 : next(open, "open")(path, flags);
+    return fails(Kind::kFile, EIO) ? -1 : next(open, "open")(path, flags, 0600);
 }
 
 #define FILE_CALL(Result, name, code, parameters, ...)                         \
@@ -136,6 +136,8 @@ FILE_CALL(ssize_t, pwrite, ENOSPC, (int file, const void* from, size_t bytes, of
           bytes, at)
 FILE_CALL(int, mkostemp, ENOSPC, (char* name, int flags), name, flags)
 FILE_CALL(int, fsync, ENOSPC, (int file), file)
+FILE_CALL(int, linkat, ENOSPC, (int at, const char* from, int to_at, const char* to, int flags), at,
+          from, to_at, to, flags)
 FILE_CALL(int, rename, EIO, (const char* from, const char* to), from, to)
 }
 #pragma GCC visibility pop

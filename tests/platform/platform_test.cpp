@@ -1,3 +1,6 @@
+#include <sys/stat.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <atomic>
 #include <latch>
@@ -34,6 +37,93 @@ TEST_CASE("a path that is not a readable file is named, with the reason") {
     CHECK(!is_file(folder.path()));
     CHECK(is_directory(folder.path()));
     CHECK(!is_directory(absent));
+}
+
+namespace {
+
+namespace fs = std::filesystem;
+
+void replace(const std::string& path, std::string_view text) {
+    ReplacingFile file(path);
+    file.write_at(0, std::as_bytes(std::span(text)));
+    file.commit();
+}
+
+struct Ownership {
+    uid_t user;
+    gid_t group;
+    mode_t mode;
+
+    bool operator==(const Ownership&) const = default;
+};
+
+Ownership ownership_of(const std::string& path) {
+    struct stat status {};
+    REQUIRE(stat(path.c_str(), &status) == 0);
+    return {status.st_uid, status.st_gid, status.st_mode & ALLPERMS};
+}
+
+void set_ownership(const std::string& path, const Ownership& ownership) {
+    REQUIRE(chown(path.c_str(), ownership.user, ownership.group) == 0);
+    REQUIRE(chmod(path.c_str(), ownership.mode) == 0);
+}
+
+// Lets root act as an ordinary user for a while.
+struct ActingAs {
+    explicit ActingAs(uid_t user) { REQUIRE(seteuid(user) == 0); }
+    ActingAs(const ActingAs&) = delete;
+    ActingAs& operator=(const ActingAs&) = delete;
+    ~ActingAs() { CHECK(seteuid(0) == 0); }
+};
+
+}  // namespace
+
+TEST_CASE("a replacement follows a chain of dangling links, each from its own folder") {
+    const Scratch folder;
+    const fs::path root = folder.path();
+    fs::create_directory(root / "inner");
+    fs::create_symlink("inner/second", root / "first");
+    fs::create_symlink("third", root / "inner/second");
+    fs::create_symlink(root / "target", root / "inner/third");
+    replace(root / "first", "new");
+    CHECK(read_file(root / "target") == "new");
+    CHECK(ownership_of(root / "target").mode == 0600);
+    for (const char* link : {"first", "inner/second", "inner/third"}) {
+        CHECK(fs::is_symlink(root / link));
+    }
+
+    fs::create_symlink("loop", root / "loop");
+    check_error([&] { replace(root / "loop", "new"); }, SI_IO, {"loop", "symbolic links"});
+    fs::create_symlink("absent/target", root / "astray");
+    check_error([&] { replace(root / "astray", "new"); }, SI_IO, {"astray", "No such file"});
+    CHECK(fs::is_symlink(root / "astray"));
+}
+
+TEST_CASE("a replacement keeps the owner, the group and the mode") {
+    constexpr unsigned kUser = 12345, kOther = 23456;
+    const Scratch folder;
+    const std::string path = folder.write("file", "old");
+    // Only root can set up a file of another user.
+    const bool is_root = geteuid() == 0;
+    const Ownership given{is_root ? kUser : geteuid(), is_root ? kOther : getegid(), 0664};
+    set_ownership(path, given);
+    replace(path, "new");
+    CHECK(read_file(path) == "new");
+    CHECK(ownership_of(path) == given);
+    if (!is_root) return;
+
+    fs::permissions(folder.path(), fs::perms::all);
+    {
+        const ActingAs owner_outside_the_group(kUser);
+        replace(path, "newer");
+    }
+    CHECK(ownership_of(path) == Ownership{kUser, getegid(), 0644});
+    {
+        const ActingAs another_user(kOther);
+        check_error([&] { replace(path, "taken"); }, SI_IO, {"keep the owner", path});
+    }
+    CHECK(read_file(path) == "newer");
+    CHECK(std::distance(fs::directory_iterator(folder.path()), {}) == 1);
 }
 
 TEST_CASE("paths are joined and split") {
