@@ -9,6 +9,8 @@
 #include <cstdlib>
 #include <system_error>
 
+#include "visible_text.h"
+
 namespace cli {
 namespace {
 
@@ -16,6 +18,10 @@ constexpr std::string_view kEraseLine = "\r\033[K";
 
 void write_stderr(std::string_view text) {
     std::fwrite(text.data(), 1, text.size(), stderr);
+}
+
+std::string safe_for(int descriptor, std::string_view text) {
+    return isatty(descriptor) != 0 ? with_visible_controls(text) : std::string(text);
 }
 
 size_t terminal_columns() {
@@ -53,7 +59,8 @@ std::string line_up(const Table& rows, std::string_view indent, bool numbers_rig
 }  // namespace
 
 void print(std::string_view text) {
-    if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout)) {
+    const std::string safe = safe_for(STDOUT_FILENO, text);
+    if (std::fwrite(safe.data(), 1, safe.size(), stdout) != safe.size() || std::fflush(stdout)) {
         throw std::system_error(errno, std::generic_category(), "cannot write the output");
     }
 }
@@ -65,12 +72,13 @@ bool stderr_is_terminal() {
 
 void notice(std::string_view text) {
     if (stderr_is_terminal()) write_stderr(kEraseLine);
-    write_stderr("sparkinfer: " + std::string(text) + "\n");
+    write_stderr("sparkinfer: " + safe_for(STDERR_FILENO, text) + "\n");
 }
 
 void print_aside(std::string_view text) {
     const bool dim = stderr_is_terminal() && !std::getenv("NO_COLOR");
-    write_stderr(dim ? "\033[2m" + std::string(text) + "\033[0m" : std::string(text));
+    const std::string safe = safe_for(STDERR_FILENO, text);
+    write_stderr(dim ? "\033[2m" + safe + "\033[0m" : safe);
 }
 
 std::string format(const char* pattern, ...) {

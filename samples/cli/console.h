@@ -1,4 +1,5 @@
-// Results on standard output; notices and progress on standard error.
+// Results on standard output; notices and progress on standard error. A terminal is shown the
+// control characters in a text instead of obeying them, while a pipe or a file gets the exact text.
 #pragma once
 
 #include <chrono>
@@ -13,7 +14,7 @@ namespace cli {
 void print(std::string_view text);
 // One line on standard error, after the program's name.
 void notice(std::string_view text);
-// Text on standard error as it is, dimmed on a terminal.
+// Text on standard error with nothing added, dimmed on a terminal.
 void print_aside(std::string_view text);
 bool stderr_is_terminal();
 

@@ -91,6 +91,10 @@ void ReplacingFile::commit() {
     }
 }
 
+bool ReplacingFile::is_terminal() const {
+    return isatty(file_.descriptor()) != 0;
+}
+
 std::string read_bytes(const std::string& path) {
     File file(path == "-" ? "/dev/stdin" : path, "rb");
     std::string bytes;

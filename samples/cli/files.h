@@ -42,6 +42,7 @@ public:
 
     void write(std::string_view bytes) { file_.write(bytes); }
     void commit();
+    bool is_terminal() const;
 
 private:
     std::string path_;

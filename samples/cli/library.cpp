@@ -52,36 +52,33 @@ sparkinfer_config make_config(const ModelOptions& options) {
         config.cache_directory = options.cache_directory.data();
         config.cache_directory_length = options.cache_directory.size();
     }
+    if (config.draft == SPARKINFER_DRAFT_MODEL) {
+        config.draft_path = options.draft_name.data();
+        config.draft_path_length = options.draft_name.size();
+    }
     config.log = [](void*, int32_t level, const char* text, uint64_t length) {
         if (level >= SPARKINFER_LOG_WARNING) notice({text, length});
     };
     return config;
 }
 
-namespace {
-
-// Returns the model's path. `config` then points to `draft_path`.
-std::string locate_files(const ModelOptions& options, sparkinfer_config& config,
-                         std::string& draft_path) {
-    const auto locate = [&](const std::string& name) {
-        return hub::is_reference(name) ? hub::fetch_model(name, config.vocabulary_only) : name;
+ModelOptions with_local_files(ModelOptions options) {
+    const bool vocabulary_only = options.config.vocabulary_only != 0;
+    const auto locate = [&](std::string& name) {
+        if (hub::is_reference(name)) name = hub::fetch_model(name, vocabulary_only);
     };
-    std::string path = locate(options.name);
-    if (config.draft == SPARKINFER_DRAFT_MODEL) {
-        draft_path = config.vocabulary_only ? options.draft_name : locate(options.draft_name);
-        config.draft_path = draft_path.data();
-        config.draft_path_length = draft_path.size();
+    locate(options.name);
+    if (options.config.draft == SPARKINFER_DRAFT_MODEL && !vocabulary_only) {
+        locate(options.draft_name);
     }
-    return path;
+    return options;
 }
 
-}  // namespace
-
 sparkinfer_memory_plan plan_memory(const ModelOptions& options) {
-    sparkinfer_config config = make_config(options);
+    const ModelOptions local = with_local_files(options);
+    const std::string& path = local.name;
+    sparkinfer_config config = make_config(local);
     config.log = nullptr;
-    std::string draft_path;
-    const std::string path = locate_files(options, config, draft_path);
     sparkinfer_memory_plan plan{};
     plan.size = sizeof plan;
     call(sparkinfer_plan_memory, path.data(), path.size(), &config, &plan);
@@ -89,9 +86,9 @@ sparkinfer_memory_plan plan_memory(const ModelOptions& options) {
 }
 
 Model load_model(const ModelOptions& options, double* load_seconds) {
-    sparkinfer_config config = make_config(options);
-    std::string draft_path;
-    const std::string path = locate_files(options, config, draft_path);
+    const ModelOptions local = with_local_files(options);
+    const std::string& path = local.name;
+    sparkinfer_config config = make_config(local);
     ProgressBar bar("Loading");
     config.progress_user = &bar;
     config.progress = [](void* user, uint64_t done_bytes, uint64_t total_bytes) {

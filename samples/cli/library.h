@@ -68,6 +68,9 @@ std::string library_version();
 // The result points into `options`.
 sparkinfer_config make_config(const ModelOptions& options);
 
+// The same options with a path for each "hf:" name, whose files are downloaded if need be.
+ModelOptions with_local_files(ModelOptions options);
+
 // These download the model first if its name starts with "hf:".
 sparkinfer_memory_plan plan_memory(const ModelOptions& options);
 Model load_model(const ModelOptions& options, double* load_seconds = nullptr);

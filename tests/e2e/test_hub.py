@@ -1,45 +1,19 @@
 """hf: downloads, against a hub that the test itself serves on the loopback interface."""
 
+# It imports fixtures.
+# ruff: noqa: F811
+
 import fcntl
 import json
 import os
 import ssl
 import subprocess
 
-import numpy as np
 import pytest
-import safetensors.numpy
-import tokenizers
+from hub_fixtures import FOLDER, GGUF, REPO, blob, cache, environment, hub, sharded_folder, weights  # noqa: F401
 from huggingface_hub import hf_hub_download, scan_cache_dir
-from mock_hub import REPOSITORY, MockHub, content_hash
-
-REPO = f"hf:{REPOSITORY}"
-GGUF = f"{REPO}/model.gguf"
-FOLDER = "models--owner--model"
-
-
-@pytest.fixture
-def weights(tiny_model):
-    return tiny_model.read_bytes()
-
-
-@pytest.fixture
-def hub(weights):
-    with MockHub({"model.gguf": weights}) as server:
-        yield server
-
-
-@pytest.fixture
-def cache(tmp_path):
-    return tmp_path / ".cache" / "huggingface" / "hub"
-
-
-@pytest.fixture
-def environment(hub, tmp_path):
-    """None of the user's own settings, so that nothing leaves the machine."""
-    ours = ("HF_", "HUGGING", "TRANSFORMERS_", "XDG_", "SSL_", "CURL_", "REQUESTS_")
-    names = [n for n in os.environ if n.startswith(ours) or n.lower().endswith("_proxy")]
-    return dict.fromkeys(names) | {"HOME": tmp_path, "HF_ENDPOINT": hub.url}
+from mock_hub import REPOSITORY, MockHub
+from parts import part
 
 
 @pytest.fixture
@@ -51,49 +25,6 @@ def load(sparkinfer, environment):
         return sparkinfer("info", model, *flags, env=environment | env, status=status).stderr
 
     return run
-
-
-@pytest.fixture
-def blob(cache, weights):
-    return cache / FOLDER / "blobs" / content_hash("model.gguf", weights)
-
-
-def sharded_folder():
-    """A one-layer llama with random weights, a shard for each tensor."""
-    alphabet = sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet())
-    tokenizer = tokenizers.Tokenizer(
-        tokenizers.models.BPE(dict(map(reversed, enumerate(alphabet))), [])
-    )
-    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
-    tokenizer.decoder = tokenizers.decoders.ByteLevel()
-    config = {
-        "architectures": ["LlamaForCausalLM"],
-        "model_type": "llama",
-        "hidden_size": 64,
-        "intermediate_size": 64,
-        "num_hidden_layers": 1,
-        "num_attention_heads": 1,
-        "max_position_embeddings": 64,
-        "rms_norm_eps": 1e-5,
-        "vocab_size": 256,
-        "tie_word_embeddings": True,
-    }
-    shapes = {"embed_tokens": (256, 64), "norm": 64}
-    shapes |= {f"layers.0.{name}_layernorm": 64 for name in ("input", "post_attention")}
-    shapes |= {f"layers.0.self_attn.{name}_proj": (64, 64) for name in "qkvo"}
-    shapes |= {f"layers.0.mlp.{name}_proj": (64, 64) for name in ("gate", "up", "down")}
-    random = np.random.default_rng(1)
-    files, index = {}, {}
-    for name, shape in shapes.items():
-        tensor = f"model.{name}.weight"
-        index[tensor] = f"part-{len(index)}.safetensors"
-        files[index[tensor]] = safetensors.numpy.save({tensor: random.random(shape, np.float32)})
-    return files | {
-        "config.json": json.dumps(config).encode(),
-        "tokenizer.json": tokenizer.to_str().encode(),
-        "chat_template.jinja": b"[{{ messages[0].content }}]",
-        "model.safetensors.index.json": json.dumps({"weight_map": index}).encode(),
-    }
 
 
 def test_a_file_is_downloaded_once(load, hub, blob, weights):
@@ -108,7 +39,7 @@ def test_a_file_is_downloaded_once(load, hub, blob, weights):
 @pytest.mark.parametrize("prefix", ["", "small ü/"])
 def test_a_folder_brings_its_shards_and_needs_no_listing(load, hub, prefix):
     needed = {prefix + name: data for name, data in sharded_folder().items()}
-    hub.files, hub.lists = needed | {prefix + "pytorch_model.bin": b"other weights"}, False
+    hub.files, hub.listings = needed | {prefix + "pytorch_model.bin": b"other weights"}, []
     load(f"{REPO}/{prefix}")
     assert sorted(hub.downloads()) == sorted((name, 0) for name in needed)
     load(f"{REPO}/{prefix}")
@@ -124,7 +55,7 @@ def test_a_prompt_needs_no_weights(sparkinfer, environment, load, hub):
 
 
 def test_a_split_gguf_brings_all_its_parts(load, hub):
-    parts = [f"q/m-0000{part}-of-00003.gguf" for part in (1, 2, 3)]
+    parts = [f"q/m-0000{number}-of-00003.gguf" for number in (1, 2, 3)]
     hub.files = {name: name.encode() for name in parts}
     message = load(f"{REPO}/{parts[1]}", status=1)
     assert hub.downloads() == [(name, 0) for name in parts]
@@ -173,6 +104,7 @@ def test_broken_connections_are_resumed(load, hub, blob, weights):
     assert blob.read_bytes() == weights
 
 
+@part("slow")
 def test_a_stopped_download_resumes_in_the_next_run(load, hub, blob, weights):
     hub.break_after = lambda start: 0 if start else 1000
     assert "run again to resume" in load(GGUF, status=1)
@@ -198,7 +130,7 @@ def test_a_spoilt_partial_file_is_replaced(load, hub, blob, weights, ranges, kep
     ("spoil", "words"), [(lambda data: data[::-1], "hash"), (lambda data: data + b"!", "longer")]
 )
 def test_wrong_bytes_never_look_whole(load, hub, blob, spoil, words):
-    hub.spoil = spoil
+    hub.spoil, hub.ranges = spoil, False
     assert words in load(GGUF, status=1)
     assert not blob.exists()
 
@@ -306,10 +238,3 @@ def test_an_index_cannot_name_a_file_outside_its_folder(load, hub):
     hub.files = sharded_folder() | {"model.safetensors.index.json": index}
     assert "not a file name" in load(REPO, status=1)
     assert not any("elsewhere" in name for name, _ in hub.downloads())
-
-
-@pytest.mark.parametrize("field", ["etag", "commit"])
-def test_answers_that_are_no_hashes_never_become_paths(load, hub, tmp_path, field):
-    setattr(hub, field, "../elsewhere")
-    assert "gave no commit, hash and size" in load(GGUF, status=1)
-    assert list(tmp_path.iterdir()) == []

@@ -7,6 +7,9 @@ from pathlib import Path
 
 from ._config import logger
 from ._errors import FileError, InvalidArgumentError, UnsupportedError
+from ._hub_repository import Repository, cached_commits, remembered_commit
+from ._hub_requests import Hub, Unreachable
+from ._hub_support import check_folder, check_headers
 
 _REFERENCE = re.compile(r"hf:([\w-][\w.-]*/[\w-][\w.-]*)(?:/(.*?))?/*", re.ASCII)
 _MODEL_FILE = re.compile(r"\.(gguf|hfq|mq[^./]*)$")
@@ -17,73 +20,8 @@ _OPTIONAL_FILES = (
     "generation_config.json",
     "chat_template.jinja",
     "chat_template.json",
+    "additional_chat_templates/tool_use.jinja",
 )
-
-
-class _Unreachable(Exception):
-    """The hub gave no answer about a file: neither the file, nor that it is absent."""
-
-
-class _Repository:
-    """One commit of a repository: the first that the hub, or else the cache, gives."""
-
-    def __init__(self, name: str, online: bool) -> None:
-        self.name = name
-        self._online = online
-        self._commit: str | None = None
-
-    def find(self, file: str) -> Path | None:
-        from huggingface_hub import errors, hf_hub_download
-
-        if {"", ".", ".."} & set(file.split("/")) or "\0" in file:
-            raise InvalidArgumentError(f"{file!r} is not a file name inside a repository")
-        try:
-            path = hf_hub_download(
-                self.name, file, revision=self._commit, local_files_only=not self._online
-            )
-        except Exception as error:  # its HTTP client's exceptions share no base with its own
-            unanswered = isinstance(error, errors.LocalEntryNotFoundError)
-            if unanswered and not self._online:
-                return None
-            if not unanswered and isinstance(error, errors.EntryNotFoundError):
-                return None
-            # The client reports a mirror's 404 as a miss in the cache, with the 404 as its cause.
-            if _is_404(error) or _is_404(error.__cause__):
-                return None
-            raise _Unreachable(str(error.__cause__ or error)) from error
-        self._commit = Path(path).parents[file.count("/")].name
-        return Path(path)
-
-    def require(self, file: str) -> Path:
-        if path := self.find(file):
-            return path
-        raise FileError(f"{self.name} has no file {file}")
-
-    def files(self) -> list[str]:
-        from huggingface_hub import constants, model_info
-
-        if self._online:
-            try:
-                info = model_info(self.name, revision=self._commit or "main")
-            except Exception as error:
-                raise _Unreachable(str(error)) from error
-            return [file.rfilename for file in info.siblings or ()]
-        cache = Path(constants.HF_HUB_CACHE, "models--" + self.name.replace("/", "--"))
-        main = cache / "refs" / "main"
-        if not main.exists():
-            return []
-        snapshot = cache / "snapshots" / main.read_text().strip()
-        return [path.relative_to(snapshot).as_posix() for path in snapshot.rglob("*")]
-
-
-def _is_404(error: BaseException | None) -> bool:
-    """A mirror may say that a file is absent without the hub's error code."""
-    response = getattr(error, "response", None)
-    return (
-        response is not None
-        and response.status_code == 404
-        and response.headers.get("x-error-code") != "RepoNotFound"
-    )
 
 
 def _gguf_parts(name: str) -> list[str]:
@@ -104,23 +42,31 @@ def _shards(index: Path) -> list[str]:
     return shards
 
 
-def _fetch_folder(repository: _Repository, folder: str, vocabulary_only: bool) -> Path | None:
+def _fetch_folder(repository: Repository, folder: str, vocabulary_only: bool) -> Path | None:
     """Asks for files by name, since mirrors often cannot list them."""
     config = repository.find(folder + "config.json")
-    if not config or not repository.find(folder + "tokenizer.json"):
+    if not config or not repository.has(folder + "tokenizer.json"):
         return None
     for name in _OPTIONAL_FILES:
         repository.find(folder + name)
-    if not vocabulary_only and not repository.find(folder + "model.safetensors"):
+    # It comes last, so that a cached folder with a tokenizer has its templates too.
+    repository.require(folder + "tokenizer.json")
+    if vocabulary_only:
+        return config.parent
+    shards = ["model.safetensors"]
+    if not repository.has(folder + shards[0]):
         index = repository.find(folder + "model.safetensors.index.json")
         if not index:
             return None
-        for shard in _shards(index):
-            repository.require(folder + shard)
+        shards = _shards(index)
+    if any(repository.bytes_to_download(folder + shard) for shard in shards):
+        check_folder(repository, config.parent)
+    for shard in shards:
+        repository.require(folder + shard)
     return config.parent
 
 
-def _only_gguf(repository: _Repository, folder: str) -> str:
+def _only_gguf(repository: Repository, folder: str) -> str:
     models = {
         _gguf_parts(name)[0]
         for name in repository.files()
@@ -137,7 +83,7 @@ def _only_gguf(repository: _Repository, folder: str) -> str:
     return models.pop()
 
 
-def _fetch(repository: _Repository, path: str, vocabulary_only: bool) -> Path:
+def _fetch(repository: Repository, path: str, vocabulary_only: bool) -> Path:
     if not _MODEL_FILE.search(path):
         if path.endswith((".safetensors", ".json")):  # a folder's files only make sense together
             path = posixpath.dirname(path)
@@ -145,11 +91,49 @@ def _fetch(repository: _Repository, path: str, vocabulary_only: bool) -> Path:
         if found := _fetch_folder(repository, folder, vocabulary_only):
             return found
         path = _only_gguf(repository, folder)
-    return [repository.require(part) for part in _gguf_parts(path)][0]
+    parts = _gguf_parts(path)
+    # The vocabulary of any architecture can be used, and whether an HFQ file is supported also
+    # depends on its scales, which are not in its header.
+    if not vocabulary_only and path.endswith(".gguf"):
+        check_headers(repository, parts)
+    return [repository.require(part) for part in parts][0]
+
+
+def _fetch_from_hub(name: str, path: str, vocabulary_only: bool, waits: bool) -> Path:
+    repository = Repository(name, Hub(waits))
+    try:
+        model = _fetch(repository, path, vocabulary_only)
+    except FileError as error:
+        # A mirror that never named a commit may not know the repository at all.
+        if repository.commit is None:
+            raise Unreachable(str(error)) from error
+        raise
+    repository.remember_commit()
+    return model
+
+
+def _find_in_cache(name: str, path: str, vocabulary_only: bool) -> tuple[Path, str] | str:
+    """The model and its commit, or else why there is none.
+
+    Fetching one file of a new commit leaves the others behind in older ones, so all are searched.
+    """
+    from huggingface_hub import constants
+
+    for commit in cached_commits(name):
+        try:
+            return _fetch(Repository(name, commit=commit), path, vocabulary_only), commit
+        except FileError:
+            continue
+        except InvalidArgumentError as error:
+            return f"In the cache, {error}"
+    return f"The cache in {constants.HF_HUB_CACHE} has no whole copy"
 
 
 def fetch_model(reference: str, vocabulary_only: bool = False) -> Path:
-    """Downloads "hf:owner/repo[/file]" to the Hugging Face cache, and gives its path there."""
+    """Downloads "hf:owner/repo[/file]" to the Hugging Face cache, and gives its path there.
+
+    Raises UnsupportedError, before the weights are fetched, for a model that the library lacks.
+    """
     parsed = _REFERENCE.fullmatch(reference)
     if not parsed:
         raise InvalidArgumentError(f"{reference!r} is not of the form hf:owner/repo[/file]")
@@ -158,18 +142,16 @@ def fetch_model(reference: str, vocabulary_only: bool = False) -> Path:
     except ImportError as error:
         raise UnsupportedError("hf: names need the package huggingface_hub") from error
     name, path = parsed[1], parsed[2] or ""
+    cached = _find_in_cache(name, path, vocabulary_only)
     why_cache = "HF_HUB_OFFLINE is set"
     if not constants.HF_HUB_OFFLINE:
         try:
-            return _fetch(_Repository(name, online=True), path, vocabulary_only)
-        except _Unreachable as error:
+            return _fetch_from_hub(name, path, vocabulary_only, waits=isinstance(cached, str))
+        except Unreachable as error:
             why_cache = str(error)
-    try:
-        model = _fetch(_Repository(name, online=False), path, vocabulary_only)
-    except (FileError, _Unreachable):
-        raise FileError(
-            f"cannot get {reference}, and {constants.HF_HUB_CACHE} has no whole copy: {why_cache}"
-        ) from None
-    if not constants.HF_HUB_OFFLINE:
-        logger.warning("using the cached copy of %s: %s", reference, why_cache)
+    if isinstance(cached, str):
+        raise FileError(f"cannot get {reference}: {why_cache}. {cached}")
+    model, commit = cached
+    if not constants.HF_HUB_OFFLINE or commit != remembered_commit(name):
+        logger.warning("using the cached copy of %s at %s: %s", reference, commit, why_cache)
     return model

@@ -49,7 +49,7 @@ def downloaded(hub):
 
 
 def test_only_the_needed_files_are_fetched_and_then_cached(run, hub):
-    hub.lists = False
+    hub.listings = []
     assert run(FETCH, f"{REPO}?") == [""]
     assert downloaded(hub) == set(FOLDER[:3])
     names = [REPO, f"{REPO}/{SHARDS[0]}", f"{REPO}/{PARTS[1]}"]

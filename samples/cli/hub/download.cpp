@@ -9,13 +9,15 @@
 
 #include "console.h"
 #include "files.h"
+#include "hub/retry.h"
 
 namespace cli::hub {
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int kTriesWithoutProgress = 3;
+// The hub's storage refuses a request for all of a huge file, or for all the rest of it.
+constexpr uint64_t kLongestRange = uint64_t{1} << 30;
 
 bool has_hash(const fs::path& path, const RemoteFile& remote) {
     const bool git_blob = remote.hash.size() == 40;
@@ -44,60 +46,79 @@ bool has_hash(const fs::path& path, const RemoteFile& remote) {
     return hex == remote.hash;
 }
 
-// One request for the bytes that `partial` lacks.
-void append_rest(HttpClient& http, const RemoteFile& remote, const fs::path& partial) {
+// Ends a transfer that has brought all that is wanted.
+struct EnoughBytes : std::exception {};
+
+// One request for bytes that `partial` lacks of the file's first `wanted`.
+void append_range(HttpClient& http, const RemoteFile& remote, const fs::path& partial,
+                  uint64_t wanted, ProgressBar& bar) {
     File file(partial, "ab");
-    uint64_t done = fs::file_size(partial);
-    ProgressBar bar("Downloading");
-    bool first_piece = true;
+    const uint64_t first = fs::file_size(partial);
+    if (first >= wanted) return;
+    uint64_t done = first;
+    bool first_piece = true, is_whole_file = false;
     const auto append = [&](const Response& response, std::string_view bytes) {
-        // A server without ranges sends the whole file.
-        if (std::exchange(first_piece, false) && response.status != 206) {
-            fs::resize_file(partial, done = 0);
+        if (std::exchange(first_piece, false)) {
+            is_whole_file = response.status != 206;  // from a server without ranges
+            if (is_whole_file) {
+                fs::resize_file(partial, done = 0);
+            } else if (!response.header("content-range")
+                            .starts_with("bytes " + std::to_string(first) + "-")) {
+                throw std::runtime_error("the server sent the wrong part of " + remote.name);
+            }
         }
         if (bytes.size() > remote.size - done) {
             throw std::runtime_error(remote.name + " is longer than the hub announced");
         }
         file.write(bytes);
-        bar.update(done += bytes.size(), remote.size);
+        bar.update(done += bytes.size(), wanted);
+        if (done > wanted) throw EnoughBytes();
     };
-    if (done < remote.size) {
-        const long status = http.get(remote.url, done, append).status;
-        if (status / 100 != 2) {
-            throw std::runtime_error(
-                format("cannot download %s: HTTP %ld", remote.name.c_str(), status));
+    const uint64_t last = std::min(wanted, first + kLongestRange) - 1;
+    try {
+        const std::string range = std::to_string(first) + "-" + std::to_string(last);
+        if (const long status = http.get(remote.url, range, append).status; status / 100 != 2) {
+            throw HubUnavailable(
+                format("the download of %s got HTTP %ld", remote.name.c_str(), status));
         }
+    } catch (const EnoughBytes&) {
+        return file.flush();
     }
     file.flush();
-    if (done < remote.size) throw HubUnavailable("the server sent too few bytes");
-    // Or a power cut could leave the final name on unwritten blocks.
-    file.sync();
+    // A server may shorten a range, but a whole file that ends early is a broken transfer.
+    if (is_whole_file ? done < wanted : done == first)
+        throw ConnectionLost("the server sent too few bytes");
 }
 
 uint64_t size_or_zero(const fs::path& path) {
     return fs::exists(path) ? fs::file_size(path) : 0;
 }
 
-void complete(HttpClient& http, const RemoteFile& remote, const fs::path& partial) {
-    uint64_t furthest = size_or_zero(partial);
-    for (int failures = 0;;) {
-        try {
-            return append_rest(http, remote, partial);
-        } catch (const HubUnavailable& error) {
-            const uint64_t done = fs::file_size(partial);
-            failures = done > furthest ? 0 : failures + 1;
-            furthest = std::max(furthest, done);
-            if (failures == kTriesWithoutProgress) {
-                throw std::runtime_error("the download of " + remote.name + " stopped at " +
-                                         format_bytes(done) + " of " + format_bytes(remote.size) +
-                                         " (" + error.what() + "); run again to resume it");
-            }
-            std::this_thread::sleep_for(std::chrono::milliseconds(500) * failures);
-        }
-    }
-}
-
 }  // namespace
+
+void download_start(HttpClient& http, const RemoteFile& remote, const fs::path& partial,
+                    uint64_t bytes) {
+    ProgressBar bar("Downloading");
+    uint64_t furthest = size_or_zero(partial);
+    int retry = 0;
+    do {
+        try {
+            append_range(http, remote, partial, bytes, bar);
+        } catch (const ConnectionLost& error) {
+            const uint64_t done = fs::file_size(partial);
+            if (done <= furthest && retry == kMostRetries) {
+                throw HubUnavailable("the download of " + remote.name + " stopped at " +
+                                     format_bytes(done) + " of " + format_bytes(remote.size) +
+                                     " (" + error.what() + "); run again to resume it");
+            }
+            if (done <= furthest) std::this_thread::sleep_for(backoff(retry++));
+        }
+        if (fs::file_size(partial) > furthest) {
+            furthest = fs::file_size(partial);
+            retry = 0;
+        }
+    } while (fs::file_size(partial) < bytes);
+}
 
 void download(HttpClient& http, const RemoteFile& remote, const fs::path& target) {
     const fs::path partial = target.string() + ".incomplete";
@@ -111,7 +132,9 @@ void download(HttpClient& http, const RemoteFile& remote, const fs::path& target
     }
     notice((kept > 0 ? "resuming " : "downloading ") + remote.name + " (" +
            format_bytes(remote.size) + ")");
-    complete(http, remote, partial);
+    download_start(http, remote, partial, remote.size);
+    // Or a power cut could leave the final name on unwritten blocks.
+    File(partial, "ab").sync();
     if (has_hash(partial, remote)) return fs::rename(partial, target);
     fs::remove(partial);
     // The fault may lie in the part kept from an earlier run.

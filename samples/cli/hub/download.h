@@ -18,4 +18,8 @@ struct RemoteFile {
 // The caller holds the file's lock.
 void download(HttpClient& http, const RemoteFile& remote, const std::filesystem::path& target);
 
+// Extends `partial` to the file's first `bytes` bytes, which no hash covers.
+void download_start(HttpClient& http, const RemoteFile& remote,
+                    const std::filesystem::path& partial, uint64_t bytes);
+
 }  // namespace cli::hub

@@ -4,9 +4,11 @@
 
 #include <algorithm>
 #include <cctype>
+#include <thread>
 
 #include "console.h"
 #include "files.h"
+#include "hub/retry.h"
 #include "hub/settings.h"
 
 namespace cli::hub {
@@ -96,10 +98,11 @@ std::string Response::header(const std::string& name) const {
     return found == headers.end() ? "" : found->second;
 }
 
-HttpClient::HttpClient(const std::string& endpoint, std::string token)
+HttpClient::HttpClient(const std::string& endpoint, std::string token, bool waits)
     : curl_(curl_easy_init(), curl_easy_cleanup),
       origin_(origin_of(endpoint)),
-      token_(std::move(token)) {
+      token_(std::move(token)),
+      waits_(waits) {
     CURL* curl = curl_.get();
     if (!curl) throw std::runtime_error("libcurl failed to start");
     curl_easy_setopt(curl, CURLOPT_USERAGENT, "sparkinfer");
@@ -112,23 +115,24 @@ HttpClient::HttpClient(const std::string& endpoint, std::string token)
     set_certificates(curl);
 }
 
-Response HttpClient::request(const std::string& url, uint64_t offset, const Sink* sink) {
-    const std::string origin = origin_of(url);
+bool HttpClient::sends_token_to(const std::string& url) const {
+    return !token_.empty() && origin_of(url) == origin_;
+}
+
+Response HttpClient::request(const std::string& url, const std::string& range, const Sink* sink) {
     if (!url.starts_with("https://") && !url.starts_with("http://")) {
         throw std::runtime_error("'" + url + "' is not an http:// or https:// address");
     }
     CURL* curl = curl_.get();
     const std::string authorization = "Authorization: Bearer " + token_;
     const std::unique_ptr<curl_slist, void (*)(curl_slist*)> headers(
-        origin == origin_ && !token_.empty() ? curl_slist_append(nullptr, authorization.c_str())
-                                             : nullptr,
+        sends_token_to(url) ? curl_slist_append(nullptr, authorization.c_str()) : nullptr,
         curl_slist_free_all);
-    const std::string range = std::to_string(offset) + "-";
     Transfer transfer{curl, sink};
     char detail[CURL_ERROR_SIZE] = "";
     curl_easy_setopt(curl, CURLOPT_URL, url.c_str());
     curl_easy_setopt(curl, sink ? CURLOPT_HTTPGET : CURLOPT_NOBODY, 1L);
-    curl_easy_setopt(curl, CURLOPT_RANGE, offset > 0 ? range.c_str() : nullptr);
+    curl_easy_setopt(curl, CURLOPT_RANGE, range.empty() ? nullptr : range.c_str());
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers.get());
     curl_easy_setopt(curl, CURLOPT_HEADERDATA, &transfer);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, &transfer);
@@ -139,23 +143,47 @@ Response HttpClient::request(const std::string& url, uint64_t offset, const Sink
 
     if (transfer.failure) std::rethrow_exception(transfer.failure);
     if (result != CURLE_OK) {
-        throw HubUnavailable(origin + ": " + (*detail ? detail : curl_easy_strerror(result)));
+        throw ConnectionLost(origin_of(url) + ": " +
+                             (*detail ? detail : curl_easy_strerror(result)));
     }
     Response& response = transfer.response;
     curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &response.status);
-    if (response.status == 429 || response.status >= 500) {
-        throw HubUnavailable(origin + " answered HTTP " + std::to_string(response.status));
-    }
     const char* redirect = nullptr;
     curl_easy_getinfo(curl, CURLINFO_REDIRECT_URL, &redirect);
     if (redirect) response.redirect = redirect;
     return response;
 }
 
-Response HttpClient::follow(std::string url, uint64_t offset, const Sink* sink,
+Response HttpClient::request_with_retries(const std::string& url, const std::string& range,
+                                          const Sink* sink) {
+    for (int retry = 0;; ++retry) {
+        Response response = request(url, range, sink);
+        // The hub refuses a bad token even for a public model.
+        if (response.status == 401 && sends_token_to(url)) {
+            notice(origin_ +
+                   " refused the access token, which may have expired; trying without it");
+            token_.clear();
+            response = request(url, range, sink);
+        }
+        if (!is_busy(response)) return response;
+
+        const auto requested = requested_wait(response);
+        std::string answer = origin_of(url) + " answered HTTP " + std::to_string(response.status);
+        if (!waits_ || retry == kMostRetries || requested > kLongestWait) {
+            if (requested)
+                answer += " and asks to wait " + std::to_string(requested->count()) + " s";
+            throw HubUnavailable(answer);
+        }
+        const std::chrono::duration<double> wait = requested ? *requested : backoff(retry);
+        notice(answer + format("; trying again in %g s", wait.count()));
+        std::this_thread::sleep_for(wait);
+    }
+}
+
+Response HttpClient::follow(std::string url, const std::string& range, const Sink* sink,
                             const Test& enough) {
     for (int hop = 0; hop < kMaxRedirects; ++hop) {
-        Response response = request(url, offset, sink);
+        Response response = request_with_retries(url, range, sink);
         if ((enough && enough(response)) || response.redirect.empty()) return response;
         url = response.redirect;
     }

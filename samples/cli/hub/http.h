@@ -16,6 +16,11 @@ struct HubUnavailable : std::runtime_error {
     using std::runtime_error::runtime_error;
 };
 
+// A connection failed or broke off, so a download may go on where it stopped.
+struct ConnectionLost : HubUnavailable {
+    using HubUnavailable::HubUnavailable;
+};
+
 struct Response {
     long status = 0;
     std::map<std::string, std::string> headers;  // names in lower case
@@ -30,25 +35,31 @@ public:
     using Sink = std::function<void(const Response& response, std::string_view bytes)>;
     using Test = std::function<bool(const Response& response)>;
 
-    // `token` goes to the scheme, host and port of `endpoint`, and nowhere else.
-    HttpClient(const std::string& endpoint, std::string token);
+    // `token` goes to the scheme, host and port of `endpoint`, and nowhere else. Unless `waits`, a
+    // hub that is busy counts as unavailable at once.
+    HttpClient(const std::string& endpoint, std::string token, bool waits);
 
     // Follows redirects until `enough` accepts a response.
     Response head(const std::string& url, const Test& enough) {
-        return follow(url, 0, nullptr, enough);
+        return follow(url, "", nullptr, enough);
     }
-    // Follows redirects, and asks for the bytes from `offset` on.
-    Response get(const std::string& url, uint64_t offset, const Sink& sink) {
-        return follow(url, offset, &sink, nullptr);
+    // Follows redirects. `range` is "FIRST-LAST" in bytes, or empty for the whole body.
+    Response get(const std::string& url, const std::string& range, const Sink& sink) {
+        return follow(url, range, &sink, nullptr);
     }
 
 private:
-    Response follow(std::string url, uint64_t offset, const Sink* sink, const Test& enough);
-    Response request(const std::string& url, uint64_t offset, const Sink* sink);
+    Response follow(std::string url, const std::string& range, const Sink* sink,
+                    const Test& enough);
+    Response request_with_retries(const std::string& url, const std::string& range,
+                                  const Sink* sink);
+    Response request(const std::string& url, const std::string& range, const Sink* sink);
+    bool sends_token_to(const std::string& url) const;
 
     std::unique_ptr<void, void (*)(void*)> curl_;
     std::string origin_;
-    std::string token_;
+    std::string token_;  // emptied once the hub has refused it
+    bool waits_;
 };
 
 // Percent-encodes all but the slashes.

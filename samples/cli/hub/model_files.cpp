@@ -1,5 +1,6 @@
 #include "hub/model_files.h"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 #include <set>
 
@@ -7,6 +8,7 @@
 #include "files.h"
 #include "hub/repository.h"
 #include "hub/settings.h"
+#include "hub/support_check.h"
 
 namespace cli::hub {
 namespace {
@@ -44,26 +46,11 @@ Reference parse_reference(const std::string& text) {
     return {rest.substr(0, start - 1), path};
 }
 
-// All the parts of NAME-00002-of-00003.gguf, or the file alone if it is not split.
-std::vector<std::string> gguf_parts(const std::string& name) {
-    constexpr std::string_view kShape = "-00000-of-00000.gguf";
-    const auto fits = [](char shape, char c) {
-        return shape == '0' ? c >= '0' && c <= '9' : shape == c;
-    };
-    if (name.size() < kShape.size()) return {name};
-    const std::string stem = name.substr(0, name.size() - kShape.size());
-    const std::string suffix = name.substr(stem.size());
-    if (!std::ranges::equal(kShape, suffix, fits)) return {name};
-    const int count = std::stoi(suffix.substr(kShape.rfind('-') + 1));
-    std::vector<std::string> parts;
-    for (int part = 1; part <= std::max(count, 1); ++part) {
-        parts.push_back(stem + format("-%05d-of-%05d.gguf", part, count));
-    }
-    return parts;
-}
-
-fs::path fetch_gguf(Repository& repository, const std::string& name) {
+fs::path fetch_gguf(Repository& repository, const std::string& name, bool vocabulary_only) {
     const std::vector<std::string> parts = gguf_parts(name);
+    // The vocabulary of any architecture can be used, and whether an HFQ file is supported also
+    // depends on its scales, which are not in its header.
+    if (!vocabulary_only && name.ends_with(".gguf")) check_headers(repository, parts);
     for (const std::string& part : parts) repository.require(part);
     return repository.require(parts.front());
 }
@@ -84,18 +71,26 @@ std::set<std::string> shards_in(const fs::path& index_path) {
 std::optional<fs::path> fetch_folder(Repository& repository, const std::string& folder,
                                      bool vocabulary_only) {
     const std::optional<fs::path> config = repository.find(folder + "config.json");
-    if (!config || !repository.find(folder + "tokenizer.json")) return std::nullopt;
-    for (const char* name :
-         {"tokenizer_config.json", "special_tokens_map.json", "generation_config.json",
-          "chat_template.jinja", "chat_template.json"}) {
+    if (!config || !repository.has(folder + "tokenizer.json")) return std::nullopt;
+    for (const char* name : {"tokenizer_config.json", "special_tokens_map.json",
+                             "generation_config.json", "chat_template.jinja", "chat_template.json",
+                             "additional_chat_templates/tool_use.jinja"}) {
         repository.find(folder + name);
     }
+    // It comes last, so that a cached folder with a tokenizer has its templates too.
+    repository.require(folder + "tokenizer.json");
     if (vocabulary_only) return config->parent_path();
-    if (!repository.find(folder + "model.safetensors")) {
+    std::set<std::string> shards = {"model.safetensors"};
+    if (!repository.has(folder + "model.safetensors")) {
         const auto index = repository.find(folder + "model.safetensors.index.json");
         if (!index) return std::nullopt;
-        for (const std::string& shard : shards_in(*index)) repository.require(folder + shard);
+        shards = shards_in(*index);
     }
+    const auto is_missing = [&](const std::string& shard) {
+        return repository.bytes_to_download(folder + shard) > 0;
+    };
+    if (std::ranges::any_of(shards, is_missing)) check_folder(repository, config->parent_path());
+    for (const std::string& shard : shards) repository.require(folder + shard);
     return config->parent_path();
 }
 
@@ -118,38 +113,90 @@ std::string only_gguf(Repository& repository, const std::string& folder) {
     throw std::runtime_error(message);
 }
 
-fs::path fetch_from(const Reference& reference, HttpClient* http, bool vocabulary_only) {
+fs::path fetch_from(Repository& repository, const std::string& path, bool vocabulary_only) {
+    if (is_model_file(path)) return fetch_gguf(repository, path, vocabulary_only);
+    if (const auto folder = fetch_folder(repository, path, vocabulary_only)) return *folder;
+    return fetch_gguf(repository, only_gguf(repository, path), vocabulary_only);
+}
+
+fs::path fetch_from_hub(const Reference& reference, bool vocabulary_only, bool waits) {
+    HttpClient http(endpoint(), access_token(), waits);
     Repository repository(reference.repository, http);
-    const std::string& path = reference.path;
-    std::optional<fs::path> model = is_model_file(path)
-                                        ? fetch_gguf(repository, path)
-                                        : fetch_folder(repository, path, vocabulary_only);
-    if (!model) model = fetch_gguf(repository, only_gguf(repository, path));
-    repository.remember_commit();
-    return *model;
+    try {
+        fs::path model = fetch_from(repository, reference.path, vocabulary_only);
+        repository.remember_commit();
+        return model;
+    } catch (const NotFound& error) {
+        // A mirror that never named a commit may not know the repository at all.
+        if (repository.commit().empty()) throw HubUnavailable(error.what());
+        throw;
+    }
+}
+
+struct CachedCopy {
+    std::optional<fs::path> model;
+    std::string commit;
+    std::string objection;  // why there is no model, if that is more than a missing file
+};
+
+// Fetching one file of a new commit leaves the others behind in older ones, so all are searched.
+CachedCopy find_in_cache(const Reference& reference, bool vocabulary_only) {
+    for (const std::string& commit : cached_commits(reference.repository)) {
+        Repository repository(reference.repository, commit);
+        try {
+            return {fetch_from(repository, reference.path, vocabulary_only), commit, ""};
+        } catch (const NotFound&) {
+            continue;
+        } catch (const std::runtime_error& error) {
+            return {std::nullopt, commit, error.what()};
+        }
+    }
+    return {};
 }
 
 }  // namespace
 
+std::vector<std::string> gguf_parts(const std::string& name) {
+    constexpr std::string_view kShape = "-00000-of-00000.gguf";
+    const auto fits = [](char shape, char c) {
+        return shape == '0' ? c >= '0' && c <= '9' : shape == c;
+    };
+    if (name.size() < kShape.size()) return {name};
+    const std::string stem = name.substr(0, name.size() - kShape.size());
+    const std::string suffix = name.substr(stem.size());
+    if (!std::ranges::equal(kShape, suffix, fits)) return {name};
+    const int count = std::stoi(suffix.substr(kShape.rfind('-') + 1));
+    std::vector<std::string> parts;
+    for (int part = 1; part <= std::max(count, 1); ++part) {
+        parts.push_back(stem + format("-%05d-of-%05d.gguf", part, count));
+    }
+    return parts;
+}
+
 std::string fetch_model(const std::string& reference, bool vocabulary_only) {
     const Reference parsed = parse_reference(reference);
+    const CachedCopy cached = find_in_cache(parsed, vocabulary_only);
     std::string why_cache = "HF_HUB_OFFLINE is set";
     if (!offline()) {
         try {
-            HttpClient http(endpoint(), access_token());
-            return fetch_from(parsed, &http, vocabulary_only);
+            return fetch_from_hub(parsed, vocabulary_only, /*waits=*/!cached.model);
         } catch (const HubUnavailable& error) {
             why_cache = error.what();
         }
     }
-    try {
-        const fs::path model = fetch_from(parsed, nullptr, vocabulary_only);
-        if (!offline()) notice("using the cached copy, since " + why_cache);
-        return model;
-    } catch (const NotFound&) {
-        throw std::runtime_error("cannot get " + reference + ": " + why_cache + ". The cache in " +
-                                 cache_folder().string() + " has no whole copy");
+    if (!cached.model) {
+        throw std::runtime_error(
+            "cannot get " + reference + ": " + why_cache + ". " +
+            (cached.objection.empty()
+                 ? "The cache in " + cache_folder().string() + " has no whole copy"
+                 : "In the cache, " + cached.objection));
     }
+    if (cached.commit != remembered_commit(parsed.repository)) {
+        notice("using the cached copy from the commit " + cached.commit + ", since " + why_cache);
+    } else if (!offline()) {
+        notice("using the cached copy, since " + why_cache);
+    }
+    return *cached.model;
 }
 
 }  // namespace cli::hub

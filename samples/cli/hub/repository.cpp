@@ -2,12 +2,14 @@
 
 #include <sys/file.h>
 
+#include <algorithm>
 #include <charconv>
 #include <fstream>
-#include <nlohmann/json.hpp>
+#include <set>
 
 #include "console.h"
 #include "files.h"
+#include "hub/listing.h"
 #include "hub/settings.h"
 
 namespace cli::hub {
@@ -75,22 +77,57 @@ void link(const fs::path& blob, const fs::path& path) {
     if (no_links) fs::rename(blob, path);
 }
 
-}  // namespace
-
-Repository::Repository(std::string id, HttpClient* http) : id_(std::move(id)), http_(http) {
-    std::string name = "models--" + id_;
-    folder_ = cache_folder() / name.replace(name.find('/'), 1, "--");
-    if (!http_) commit_ = remembered_commit();
+fs::path folder_of(const std::string& id) {
+    std::string name = "models--" + id;
+    return cache_folder() / name.replace(name.find('/'), 1, "--");
 }
 
-std::string Repository::remembered_commit() const {
+std::string commit_in(const fs::path& reference) {
     std::string commit;
-    std::ifstream(folder_ / "refs" / "main") >> commit;
+    std::ifstream(reference) >> commit;
     return is_hex(commit, 40) ? commit : "";
 }
 
+bool has_size(const fs::path& path, uint64_t size) {
+    std::error_code absent;
+    return fs::file_size(path, absent) == size;
+}
+
+}  // namespace
+
+std::string remembered_commit(const std::string& id) {
+    return commit_in(folder_of(id) / "refs" / "main");
+}
+
+std::vector<std::string> cached_commits(const std::string& id) {
+    const fs::path folder = folder_of(id);
+    std::error_code absent;
+    std::set<std::string> named;
+    for (const auto& entry : fs::recursive_directory_iterator(folder / "refs", absent)) {
+        named.insert(commit_in(entry));
+    }
+    std::vector<std::string> commits;
+    for (const auto& entry : fs::directory_iterator(folder / "snapshots", absent)) {
+        const std::string commit = entry.path().filename();
+        if (is_hex(commit, 40) && !named.contains(commit)) commits.push_back(commit);
+    }
+    std::ranges::sort(commits, std::greater{}, [&](const std::string& commit) {
+        return fs::last_write_time(folder / "snapshots" / commit, absent);
+    });
+    if (const std::string latest = remembered_commit(id); !latest.empty()) {
+        commits.insert(commits.begin(), latest);
+    }
+    return commits;
+}
+
+Repository::Repository(std::string id, HttpClient& http)
+    : id_(std::move(id)), http_(&http), folder_(folder_of(id_)) {}
+
+Repository::Repository(std::string id, std::string commit)
+    : id_(std::move(id)), folder_(folder_of(id_)), commit_(std::move(commit)) {}
+
 void Repository::remember_commit() const {
-    if (commit_ == remembered_commit()) return;
+    if (commit_ == remembered_commit(id_)) return;
     fs::create_directories(folder_ / "refs");
     ReplacingFile file(folder_ / "refs" / "main");
     file.write(commit_);
@@ -98,15 +135,25 @@ void Repository::remember_commit() const {
 }
 
 std::optional<RemoteFile> Repository::look_up(const std::string& name) {
+    const auto absence_mark = [&] { return folder_ / ".no_exist" / commit_ / name; };
+    if (http_ == nullptr || (!commit_.empty() && fs::exists(absence_mark()))) return std::nullopt;
     const auto url = [&] {
-        return endpoint() + "/" + id_ + "/resolve/" + (commit_.empty() ? "main" : commit_) + "/" +
-               escape_path(name);
+        return endpoint() + "/" + id_ + "/resolve/" + revision() + "/" + escape_path(name);
     };
     FileHeaders headers;
     const Response response =
         http_->head(url(), [&](const Response& hop) { return headers.add(hop); });
     if (commit_.empty() && is_hex(headers.commit, 40)) commit_ = headers.commit;
-    if (response.status == 404 && response.header("x-error-code") != "RepoNotFound") {
+    const std::string error_code = response.header("x-error-code");
+    // A mirror's plain 404 may only mean that it lacks the file for now, so it leaves no mark.
+    if (response.status == 404 && error_code.empty()) return std::nullopt;
+    if (response.status == 404 && error_code == "EntryNotFound") {
+        // The mark only saves a request, so a read-only cache can do without.
+        std::error_code ignored;
+        if (!commit_.empty()) {
+            fs::create_directories(absence_mark().parent_path(), ignored);
+            const std::ofstream mark(absence_mark());
+        }
         return std::nullopt;
     }
     if (response.status >= 400) {
@@ -129,33 +176,44 @@ void Repository::store(const RemoteFile& remote) {
     const fs::path locks = folder_.parent_path() / ".locks" / folder_.filename();
     const File held = lock(locks / (remote.hash + ".lock"), remote.name);
     const fs::path path = snapshot() / remote.name;
-    std::error_code absent;
-    if (fs::file_size(path, absent) == remote.size) return;
-    const fs::path blob = folder_ / "blobs" / remote.hash;
+    if (has_size(path, remote.size)) return;
+    const fs::path blob = blob_of(remote);
     fs::create_directories(blob.parent_path());
-    if (fs::file_size(blob, absent) != remote.size) download(*http_, remote, blob);
+    if (!has_size(blob, remote.size)) download(*http_, remote, blob);
     link(blob, path);
 }
 
-std::optional<fs::path> Repository::find(const std::string& name) {
+bool Repository::is_cached(const std::string& name) const {
     check_name(name);
-    const auto absence_mark = [&] { return folder_ / ".no_exist" / commit_ / name; };
-    if (!commit_.empty() && fs::exists(snapshot() / name)) return snapshot() / name;
-    if (!http_ || (!commit_.empty() && fs::exists(absence_mark()))) return std::nullopt;
+    return !commit_.empty() && fs::exists(snapshot() / name);
+}
 
-    const std::optional<RemoteFile> remote = look_up(name);
-    if (!remote) {
-        // The mark only saves a request, so a read-only cache can do without.
-        std::error_code ignored;
-        if (!commit_.empty()) {
-            fs::create_directories(absence_mark().parent_path(), ignored);
-            const std::ofstream mark(absence_mark());
-        }
-        return std::nullopt;
-    }
-    std::error_code absent;
-    if (fs::file_size(snapshot() / name, absent) != remote->size) store(*remote);
+const std::optional<RemoteFile>& Repository::remote_file(const std::string& name) {
+    const auto known = looked_up_.find(name);
+    return known != looked_up_.end() ? known->second : looked_up_[name] = look_up(name);
+}
+
+bool Repository::has(const std::string& name) {
+    return is_cached(name) || remote_file(name).has_value();
+}
+
+uint64_t Repository::bytes_to_download(const std::string& name) {
+    if (is_cached(name)) return 0;
+    const std::optional<RemoteFile>& remote = remote_file(name);
+    if (!remote || has_size(snapshot() / name, remote->size)) return 0;
+    return has_size(blob_of(*remote), remote->size) ? 0 : remote->size;
+}
+
+std::optional<fs::path> Repository::find(const std::string& name) {
+    if (is_cached(name)) return snapshot() / name;
+    const std::optional<RemoteFile>& remote = remote_file(name);
+    if (!remote) return std::nullopt;
+    if (!has_size(snapshot() / name, remote->size)) store(*remote);
     return snapshot() / name;
+}
+
+void Repository::fetch_start(const std::string& name, const fs::path& partial, uint64_t bytes) {
+    if (const auto& remote = remote_file(name)) download_start(*http_, *remote, partial, bytes);
 }
 
 fs::path Repository::require(const std::string& name) {
@@ -164,20 +222,12 @@ fs::path Repository::require(const std::string& name) {
 }
 
 std::vector<std::string> Repository::list() {
+    if (http_ != nullptr) return list_files(*http_, id_, revision());
     std::vector<std::string> names;
-    if (!http_) {
-        if (commit_.empty() || !fs::exists(snapshot())) return names;
-        for (const fs::directory_entry& entry : fs::recursive_directory_iterator(snapshot())) {
-            names.push_back(entry.path().lexically_relative(snapshot()));
-        }
-        return names;
+    std::error_code absent;
+    for (const auto& entry : fs::recursive_directory_iterator(snapshot(), absent)) {
+        names.push_back(entry.path().lexically_relative(snapshot()));
     }
-    std::string body;
-    http_->get(endpoint() + "/api/models/" + id_ + "/revision/main", 0,
-               [&](const Response&, std::string_view bytes) { body += bytes; });
-    const auto listing = nlohmann::json::parse(body, nullptr, false);
-    if (!listing.contains("siblings")) return names;
-    for (const auto& file : listing["siblings"]) names.push_back(file.value("rfilename", ""));
     return names;
 }
 

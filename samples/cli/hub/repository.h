@@ -7,6 +7,7 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -16,33 +17,55 @@
 
 namespace cli::hub {
 
+// `id` is "owner/repo" throughout.
 class Repository {
 public:
-    // `id` is "owner/repo". Without `http`, the cache alone answers.
-    Repository(std::string id, HttpClient* http);
+    // The hub's latest commit.
+    Repository(std::string id, HttpClient& http);
+    // One commit, for which the cache alone answers.
+    Repository(std::string id, std::string commit);
 
+    // Whether the file exists. It is not downloaded.
+    bool has(const std::string& name);
+    // The bytes that `find` would download; 0 if the cache has the file, or there is none.
+    uint64_t bytes_to_download(const std::string& name);
     // The file's path in the cache, downloaded if need be; nothing if there is no such file.
     std::optional<std::filesystem::path> find(const std::string& name);
     // The same, for a file that must exist.
     std::filesystem::path require(const std::string& name);
-    // Every file's name; empty if the hub gives no list.
+    // Extends `partial`, which is outside the cache, to the first `bytes` of a file to download.
+    void fetch_start(const std::string& name, const std::filesystem::path& partial, uint64_t bytes);
+    // Every file's name.
     std::vector<std::string> list();
-    // Makes this commit the one that offline runs use. Call it once all its files are there.
+    // Makes this commit the one that offline runs try first. Call it once all its files are there.
     void remember_commit() const;
 
     const std::string& id() const { return id_; }
+    // Empty until an answer of the hub has given it.
+    const std::string& commit() const { return commit_; }
 
 private:
+    bool is_cached(const std::string& name) const;
+    const std::optional<RemoteFile>& remote_file(const std::string& name);
     std::optional<RemoteFile> look_up(const std::string& name);
+    std::string revision() const { return commit_.empty() ? "main" : commit_; }
     std::filesystem::path snapshot() const { return folder_ / "snapshots" / commit_; }
-    std::string remembered_commit() const;
+    std::filesystem::path blob_of(const RemoteFile& remote) const {
+        return folder_ / "blobs" / remote.hash;
+    }
     void store(const RemoteFile& remote);
 
     std::string id_;
-    HttpClient* http_;
+    HttpClient* http_ = nullptr;
     std::filesystem::path folder_;
-    std::string commit_;  // online, the hub's first answer gives it
+    std::string commit_;
+    std::map<std::string, std::optional<RemoteFile>> looked_up_;
 };
+
+// The commit that the cache takes for the latest; empty if there is none.
+std::string remembered_commit(const std::string& id);
+// That commit, and then the cache's others from new to old, but for those of other branches.
+std::vector<std::string> cached_commits(const std::string& id);
 
 struct NotFound : std::runtime_error {
     using std::runtime_error::runtime_error;

@@ -39,6 +39,12 @@ fs::path hub_home() {
     return (cache.empty() ? user_home() / ".cache" : cache) / "huggingface";
 }
 
+bool is_true(const std::string& value) {
+    return std::ranges::any_of(
+        std::initializer_list{"1", "true", "yes", "on"},
+        [&](const char* yes) { return strcasecmp(value.c_str(), yes) == 0; });
+}
+
 }  // namespace
 
 std::string environment(const char* name) {
@@ -58,6 +64,7 @@ fs::path cache_folder() {
 }
 
 std::string access_token() {
+    if (is_true(environment("HF_HUB_DISABLE_IMPLICIT_TOKEN"))) return "";
     std::string token = first_of({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"});
     if (token.empty()) {
         fs::path file = path_from({"HF_TOKEN_PATH"});
@@ -74,10 +81,7 @@ long stall_seconds() {
 }
 
 bool offline() {
-    const std::string value = first_of({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"});
-    return std::ranges::any_of(
-        std::initializer_list{"1", "true", "yes", "on"},
-        [&](const char* yes) { return strcasecmp(value.c_str(), yes) == 0; });
+    return is_true(first_of({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"}));
 }
 
 }  // namespace cli::hub
