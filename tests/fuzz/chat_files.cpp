@@ -59,6 +59,7 @@ bool chat_file(Input input) {
     for (const auto& [tag, bytes] : sections)
         contents.push_back({tag, sparkinfer::bytes_of(bytes)});
     const std::string path = scratch_path("edited.chat");
+    write_scratch("edited.chat", "");  // the last input may have left something that is no chat
     sparkinfer::write_section_file(path, contents);
     if (input.byte() >= 192) {
         std::string bytes = sparkinfer::read_file(path);
