@@ -9,6 +9,7 @@ using namespace sparkinfer::api;
 namespace {
 
 SavedChat copy_of(Chat& chat, WhichCheckpoints which) {
+    chat.forget_discarded_reply();
     return {chat.messages_json(), chat.model().engine->export_state(chat.sequence(), which)};
 }
 

@@ -38,37 +38,30 @@ ParsedCall call_with_object(std::string name, Value arguments, const Tool* tool)
     return {State::kWhole, std::move(name), write_json(typed)};
 }
 
-struct JsonEnd {
-    bool is_in_string = false;
-    bool is_broken = false;  // by a line break in a string
-    int depth = 0;
-};
-
-JsonEnd scan_json(std::string_view text) {
-    JsonEnd end;
-    for (size_t i = 0; i < text.size(); ++i) {
-        if (text[i] == '"') {
-            end.is_in_string = !end.is_in_string;
-        } else if (!end.is_in_string) {
-            end.depth += static_cast<int>(text[i] == '{') - static_cast<int>(text[i] == '}');
-        } else if (text[i] == '\\') {
-            ++i;
-        } else if (text[i] == '\n') {
-            end.is_broken = true;
+void scan_json(std::string_view text, JsonScan& scan) {
+    for (; scan.offset < text.size() && !scan.is_broken; ++scan.offset) {
+        const char byte = text[scan.offset];
+        if (byte == '"') {
+            scan.is_in_string = !scan.is_in_string;
+        } else if (!scan.is_in_string) {
+            scan.depth += static_cast<int>(byte == '{') - static_cast<int>(byte == '}');
+        } else if (byte == '\\') {
+            ++scan.offset;
+        } else if (byte == '\n') {
+            scan.is_broken = true;
         }
     }
-    return end;
 }
 
 ParsedCall parse_json_call(std::string_view text, const ReplyFormat& format,
-                           std::span<const Tool> tools) {
+                           std::span<const Tool> tools, JsonScan& scan) {
     if (!format.calls_are_bare) {
         text.remove_prefix(format.call_start.size());
         text.remove_suffix(format.call_end.size());
     }
-    const JsonEnd end = scan_json(text);
-    if (end.is_broken) return {};
-    if (end.is_in_string || (format.calls_are_bare && end.depth > 0)) return {State::kUnfinished};
+    scan_json(text, scan);
+    if (scan.is_broken) return {};
+    if (scan.is_in_string || (format.calls_are_bare && scan.depth > 0)) return {State::kUnfinished};
 
     const Value call = try_parse_json(spell_controls(text));
     if (!call.is(Kind::kDict)) return {};
@@ -214,10 +207,16 @@ private:
 
 }  // namespace
 
-ParsedCall parse_call(std::string_view text, const ReplyFormat& format,
-                      std::span<const Tool> tools) {
-    return format.call.key_open.empty() ? parse_json_call(text, format, tools)
+ParsedCall parse_call(std::string_view text, const ReplyFormat& format, std::span<const Tool> tools,
+                      JsonScan& scan) {
+    return format.call.key_open.empty() ? parse_json_call(text, format, tools, scan)
                                         : TaggedCall(text, format).parse(tools);
+}
+
+std::string add_outer_markers(std::string_view text, const ReplyFormat& format) {
+    text.remove_prefix(format.inner_start.size());
+    text.remove_suffix(format.inner_end.size());
+    return format.call.call_open + std::string(text) + format.call.call_close;
 }
 
 }  // namespace sparkinfer

@@ -22,8 +22,19 @@ struct ParsedCall {
     std::string arguments = {};  // a JSON object
 };
 
+// How far the JSON of a call has been read, so that a longer text of it is not read from its start.
+struct JsonScan {
+    size_t offset = 0;
+    int depth = 0;
+    bool is_in_string = false;
+    bool is_broken = false;  // by a line break in a string
+};
+
 // `text` runs from the format's `call_start` through a `call_end`. Both have marked controls.
 ParsedCall parse_call(std::string_view text, const ReplyFormat& format,
-                      std::span<const constraint::Tool> tools);
+                      std::span<const constraint::Tool> tools, JsonScan& scan);
+
+// Completes a call that runs from the format's `inner_start` through its `inner_end`.
+std::string add_outer_markers(std::string_view text, const ReplyFormat& format);
 
 }  // namespace sparkinfer

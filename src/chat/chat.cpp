@@ -28,9 +28,11 @@ void Chat::send(Prompt prompt, ReplyOptions options) {
     // A prompt that fills the context still has logits for one token.
     const uint32_t room = std::max(model_.engine->context_length() - length, 1U);
     Transcript transcript(prompt.messages_json);
+    std::vector<int32_t> tokens = prompt.tokens;
     reply_ =
         std::make_unique<Reply>(std::move(prompt), std::move(options), model_.vocabulary, room);
     transcript_ = std::move(transcript);
+    unanswered_prompt_ = std::move(tokens);
 
     Job job = reply_->job();
     job.sequence = sequence_.get();
@@ -61,6 +63,7 @@ Event Chat::next(std::optional<std::chrono::milliseconds> timeout) {
         (events_.partial_reply() == PartialReply::kKeep && transcript_.has_recorded())) {
         transcript_.keep_reply();
     }
+    if (!is_cancelled) unanswered_prompt_.clear();
     return event;
 }
 
@@ -77,11 +80,26 @@ const std::string& Chat::messages_json() const {
 void Chat::set_messages_json(std::string json) {
     require_idle();
     transcript_ = Transcript(std::move(json));
+    unanswered_prompt_.clear();
 }
 
 Sequence& Chat::sequence() {
     require_idle();
     return *sequence_;
+}
+
+void Chat::forget_discarded_reply() {
+    require_idle();
+    if (unanswered_prompt_.empty()) return;
+    model_.engine->scheduler().call([this] {
+        try {
+            sequence_->keep_prefix_of(unanswered_prompt_);
+        } catch (...) {
+            sequence_->discard();
+            throw;
+        }
+    });
+    unanswered_prompt_.clear();
 }
 
 void Chat::require_fit(std::span<const int32_t> prompt) const {

@@ -38,6 +38,9 @@ public:
     [[nodiscard]] const std::string& messages_json() const;
     void set_messages_json(std::string json);
     [[nodiscard]] Sequence& sequence();  // to be used on the scheduler's thread
+    // Takes the sequence back to the last prompt, unless its reply was read to the end. Otherwise a
+    // copy of the state would hold text that the messages lack.
+    void forget_discarded_reply();
 
 private:
     void require_fit(std::span<const int32_t> prompt) const;
@@ -51,6 +54,7 @@ private:
 
     ChatModel model_;
     Transcript transcript_;
+    std::vector<int32_t> unanswered_prompt_;  // empty once its reply has been kept whole
     std::unique_ptr<Reply> reply_;  // from send to on_finish it belongs to the scheduler's thread
     EventQueue events_;
     OpenSequence sequence_;

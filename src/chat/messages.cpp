@@ -195,9 +195,9 @@ void Conversation::set_tools(std::string_view json) {
 }
 
 Conversation Conversation::without(size_t begin, size_t end) const {
-    List kept = messages_->as_list();
-    kept.erase(kept.begin() + static_cast<ptrdiff_t>(begin),
-               kept.begin() + static_cast<ptrdiff_t>(end));
+    const List& all = messages_->as_list();
+    List kept(all.begin(), all.begin() + static_cast<ptrdiff_t>(begin));
+    kept.insert(kept.end(), all.begin() + static_cast<ptrdiff_t>(end), all.end());
     Conversation shorter = *this;
     shorter.messages_ = finish_messages(std::move(kept));
     return shorter;

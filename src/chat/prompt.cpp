@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "chat/jinja/template.h"
+#include "chat/message_markers.h"
 #include "platform/error.h"
 
 namespace sparkinfer {
@@ -20,13 +21,14 @@ std::string_view choose_template(const ChatFormat& format, const Conversation& c
     return format.source;
 }
 
-jinja::Dict make_variables(const ChatFormat& format, const Conversation& conversation,
+jinja::Dict make_variables(const Tokenizer& tokenizer, const Conversation& conversation,
                            const PromptOptions& options) {
     jinja::Dict variables;
-    for (const auto& [name, spelling] : format.token_variables) {
+    for (const auto& [name, spelling] : tokenizer.chat_format().token_variables) {
         variables.set(name, jinja::Text(spelling));
     }
-    variables.set("messages", conversation.messages());
+    variables.set("messages", admit_markers(conversation.messages(), tokenizer));
+    variables.set("add_generation_prompt", Value::boolean(true));
     variables.set("tools", conversation.tools() != nullptr ? *conversation.tools() : Value::none());
     variables.set("documents", Value::none());
     if (options.think != Think::kDefault) {
@@ -41,17 +43,54 @@ jinja::Dict make_variables(const ChatFormat& format, const Conversation& convers
     return variables;
 }
 
+const jinja::Dict& function_of(const Value& tool) {
+    const Value* inner = tool.as_dict().find("function");
+    return (inner != nullptr ? *inner : tool).as_dict();
+}
+
 std::vector<constraint::Tool> list_tools(const Conversation& conversation) {
     std::vector<constraint::Tool> tools;
     if (conversation.tools() == nullptr) return tools;
     for (const Value& tool : conversation.tools()->as_list()) {
-        const Value* inner = tool.as_dict().find("function");
-        const jinja::Dict& function = (inner != nullptr ? *inner : tool).as_dict();
+        const jinja::Dict& function = function_of(tool);
         const Value* parameters = function.find("parameters");
         tools.push_back({std::string(function.find("name")->as_view()),
                          parameters != nullptr ? *parameters : Value()});
     }
     return tools;
+}
+
+Value with_name_suffix(const Value& tool, std::string_view suffix) {
+    jinja::Dict function = function_of(tool);
+    function.set("name", jinja::Text(concat(function.find("name")->as_view(), suffix)));
+    if (tool.as_dict().find("function") == nullptr) return function;
+    jinja::Dict outer = tool.as_dict();
+    outer.set("function", std::move(function));
+    return outer;
+}
+
+// A tool's name may also stand in a message or in the template's own words. So this rendering gives
+// each name a number, which no change of case or escaping alters.
+void require_tools_shown(const jinja::Template& chat_template, jinja::Dict variables,
+                         const jinja::List& tools) {
+    constexpr size_t kFirstNumber = 7'391'846'200'000;
+    jinja::List numbered;
+    for (const Value& tool : tools) {
+        numbered.push_back(with_name_suffix(tool, concat(kFirstNumber + numbered.size())));
+    }
+    variables.set("tools", std::move(numbered));
+    const jinja::Text text = chat_template.render(variables);
+    size_t found = 0;
+    for (size_t i = 0; i < tools.size(); ++i) {
+        // Templates mostly keep the order, so the search starts at the tool before.
+        const std::string number = concat(kFirstNumber + i);
+        found = text.view().find(number, found);
+        if (found == std::string_view::npos) found = text.view().find(number);
+        if (found != std::string_view::npos) continue;
+        fail(SI_UNSUPPORTED, "the chat template does not show the tool \"",
+             function_of(tools[i]).find("name")->as_view(),
+             "\" to the model; give a template that writes its tools, or send no tools");
+    }
 }
 
 std::vector<int32_t> encode(const Tokenizer& tokenizer, const jinja::Text& text) {
@@ -75,18 +114,19 @@ size_t count_shared_tokens(const Tokenizer& tokenizer, const Prompt& prompt,
 
 Prompt build_prompt(const Tokenizer& tokenizer, const Conversation& conversation,
                     const PromptOptions& options) {
-    const ChatFormat& format = tokenizer.chat_format();
-    const std::string_view source = choose_template(format, conversation, options);
+    const std::string_view source = choose_template(tokenizer.chat_format(), conversation, options);
     const jinja::Template chat_template(source);
-    jinja::Dict variables = make_variables(format, conversation, options);
-    variables.set("add_generation_prompt", Value::boolean(true));
+    jinja::Dict variables = make_variables(tokenizer, conversation, options);
     const jinja::Text text = chat_template.render(variables);
     if (text.empty()) fail(SI_TEMPLATE, "the chat template wrote nothing");
+    if (conversation.tools() != nullptr && options.tool_choice != ToolChoice::kNone) {
+        require_tools_shown(chat_template, variables, conversation.tools()->as_list());
+    }
     Prompt prompt{std::string(text.view()), encode(tokenizer, text)};
 
     // These renderings only place checkpoints, and a template may refuse to end unanswered.
     const auto render_history = [&](const Conversation& past) -> std::optional<jinja::Text> {
-        variables.set("messages", past.messages());
+        variables.set("messages", admit_markers(past.messages(), tokenizer));
         variables.set("add_generation_prompt", Value::boolean(false));
         try {
             return chat_template.render(variables);
@@ -112,6 +152,14 @@ Prompt build_prompt(const Tokenizer& tokenizer, const Conversation& conversation
     prompt.tools = list_tools(conversation);
     prompt.tool_choice = options.tool_choice;
     return prompt;
+}
+
+size_t count_prompt_tokens(const Tokenizer& tokenizer, const Conversation& conversation,
+                           const PromptOptions& options) {
+    const jinja::Template chat_template(
+        choose_template(tokenizer.chat_format(), conversation, options));
+    return encode(tokenizer, chat_template.render(make_variables(tokenizer, conversation, options)))
+        .size();
 }
 
 }  // namespace sparkinfer

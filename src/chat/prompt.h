@@ -41,9 +41,14 @@ struct Prompt {
     ToolChoice tool_choice = ToolChoice::kAuto;
 };
 
-// Thread-safe. Spellings of control tokens in messages and tools stay text. Fails with SI_TEMPLATE
-// if there is no template, or it is wrong, or it raises.
+// Thread-safe. Spellings of control tokens in messages and tools stay text, and so do markers,
+// unless the system or the assistant wrote them. Fails with SI_TEMPLATE if there is no template, or
+// it is wrong, or it raises, and with SI_UNSUPPORTED if it leaves out a tool that may be called.
 Prompt build_prompt(const Tokenizer& tokenizer, const Conversation& conversation,
                     const PromptOptions& options = {});
+
+// The length of that prompt, for less work.
+size_t count_prompt_tokens(const Tokenizer& tokenizer, const Conversation& conversation,
+                           const PromptOptions& options);
 
 }  // namespace sparkinfer

@@ -20,6 +20,12 @@ std::vector<Tool> callable_tools(const Prompt& prompt) {
     return is_callable ? prompt.tools : std::vector<Tool>();
 }
 
+ReplyFormat format_to_parse(const Prompt& prompt, const ReplyOptions& options) {
+    ReplyFormat format = prompt.format;
+    if (options.ignore_end) format.spelled_end.clear();
+    return format;
+}
+
 std::span<const Tool> required_tools(const Prompt& prompt, const std::optional<std::string>& name) {
     if (prompt.tools.empty()) {
         fail(SI_INVALID_ARGUMENT, "a tool call is required, but the request has no tools");
@@ -94,13 +100,22 @@ Reply::Reply(Prompt prompt, ReplyOptions options, const ReplyVocabulary& vocabul
               .think_budget = options_.think_budget,
               .answers = compile_answers(prompt_, options_, vocabulary.index),
               .mask_words = mask_words(vocabulary.logit_count)}),
-      parser_(prompt_.format, tokenizer_,
-              {prompt_.start, callable_tools(prompt_), guide_.is_constrained()}),
+      parser_(format_to_parse(prompt_, options_), tokenizer_,
+              {prompt_.start, callable_tools(prompt_), guide_.is_constrained(),
+               [this](std::string_view text) { return admits_calls(text); }}),
       answer_(options_.stops),
       counts_{.prompt = static_cast<uint32_t>(prompt_.tokens.size()),
               .dropped_messages = prompt_.dropped_messages},
       limit_(options_.max_tokens != 0 ? std::min(options_.max_tokens, room) : room) {
     if (prompt_.tool_choice == ToolChoice::kNone) ban_calls(vocabulary.logit_count);
+}
+
+// Thinking is free, so a call that was written there has not been held to the constraint yet.
+bool Reply::admits_calls(std::string_view text) const {
+    if (!guide_.is_constrained()) return true;
+    const ReplyFormat& format = prompt_.format;
+    return guide_.admits(tokenizer_.encode(concat(format.before_calls, text, format.after_calls),
+                                           {.parse_control = true}));
 }
 
 // A model that sees tools tends to call them, and the call would be the answer's text.
@@ -148,14 +163,15 @@ std::vector<Event> Reply::take(const SampledToken& token) {
     } else {
         add_parts(parser_.push_control(bytes), events);
     }
-    guide_.advance(token.id, parser_.is_reasoning());
+    guide_.advance(token.id, parser_.is_reasoning(), parser_.has_opened_answer());
 
+    if (parser_.has_ended()) end_reason_ = EndReason::kEndOfTurn;
     if (end_reason_ == EndReason::kNone && counts_.generated == limit_) {
         end_reason_ =
             limit_ == options_.max_tokens ? EndReason::kTokenLimit : EndReason::kContextFull;
     }
     if (end_reason_ != EndReason::kNone) {
-        add_parts(parser_.finish(), events);
+        add_parts(parser_.finish(end_reason_ == EndReason::kEndOfTurn), events);
         add_text(answer_.finish(), events);
     }
     if (answer_.is_stopped()) end_reason_ = EndReason::kStopString;

@@ -59,6 +59,7 @@ public:
     [[nodiscard]] bool is_cut_short() const;
 
 private:
+    [[nodiscard]] bool admits_calls(std::string_view text) const;
     void ban_calls(uint32_t logit_count);
     void add_parts(std::vector<Event> parts, std::vector<Event>& events);
 

@@ -20,6 +20,8 @@ ReplyFormat json_in_tags() {
 // Qwen3.5.
 ReplyFormat function_tags() {
     ReplyFormat format = json_in_tags();
+    format.inner_start = "<function=";
+    format.inner_end = "</function>";
     format.call.call_open = "<tool_call>\n<function=";
     format.call.name_close = ">\n";
     format.call.call_close = "</function>\n</tool_call>";
@@ -99,6 +101,7 @@ ReplyFormat detect_reply_format(std::string_view template_source) {
         format.think_close = "</think>";
         format.pads_markers = true;
     }
+    if (has("</assistant>")) format.spelled_end = "</assistant>";
     return format;
 }
 

@@ -16,11 +16,14 @@ struct ReplyFormat {
     std::string answer_open;          // follows think_close
     std::vector<std::string> frames;  // in the answer, but no part of its text
 
-    std::string call_start, call_end;  // the outermost markers of one call
+    std::string call_start, call_end;    // the outermost markers of one call
+    std::string inner_start, inner_end;  // within those; models sometimes write only these
     constraint::CallForm call;
     std::string json_open, json_close;      // around an object that replaces tagged arguments
     std::string before_calls, after_calls;  // the frames of a reply that has calls and no text
     bool calls_are_bare = false;            // a call is a JSON object in place of the answer
+
+    std::string spelled_end;  // an end token that the model also writes with ordinary tokens
 
     bool pads_markers = false;  // line breaks next to a marker are the template's, not the text's
     bool pads_end = false;      // and so are those at the end of the turn

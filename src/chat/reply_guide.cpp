@@ -31,6 +31,13 @@ bool ReplyGuide::is_met() const {
     return !is_constrained() || std::ranges::any_of(answers_, &constraint::Matcher::is_complete);
 }
 
+bool ReplyGuide::admits(std::span<const int32_t> tokens) const {
+    return std::ranges::any_of(options_.answers, [&](constraint::Matcher answer) {
+        const auto accept = [&](int32_t token) { return answer.accept(token); };
+        return std::ranges::all_of(tokens, accept) && answer.is_complete();
+    });
+}
+
 TokenMask ReplyGuide::allowed_tokens() {
     if (forced_.empty() && (is_reasoning_ || !is_constrained())) return {};
     if (!forced_.empty() || answers_.empty()) {
@@ -48,7 +55,7 @@ TokenMask ReplyGuide::allowed_tokens() {
     return mask_;
 }
 
-void ReplyGuide::advance(int32_t token, bool is_reasoning) {
+void ReplyGuide::advance(int32_t token, bool is_reasoning, bool has_opened_answer) {
     if (!forced_.empty()) {
         forced_ = forced_.subspan(1);
     } else if (is_reasoning_) {
@@ -59,7 +66,7 @@ void ReplyGuide::advance(int32_t token, bool is_reasoning) {
     if (is_reasoning != std::exchange(is_reasoning_, is_reasoning)) {
         think_open_.clear();
         answers_ = options_.answers;
-        forced_ = is_reasoning ? std::span<const int32_t>() : answer_open_;
+        forced_ = is_reasoning || has_opened_answer ? std::span<const int32_t>() : answer_open_;
     }
     close_spent_thinking();
 }

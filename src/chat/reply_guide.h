@@ -28,11 +28,13 @@ public:
     // False if every mask would be empty.
     [[nodiscard]] bool steers() const;
     [[nodiscard]] bool is_met() const;
+    // Whether the constraint would have allowed these tokens as the whole answer.
+    [[nodiscard]] bool admits(std::span<const int32_t> tokens) const;
 
     // Valid until the next call.
     TokenMask allowed_tokens();
-    // `is_reasoning` is the reply's state after the token.
-    void advance(int32_t token, bool is_reasoning);
+    // The two flags are the reply's state after the token.
+    void advance(int32_t token, bool is_reasoning, bool has_opened_answer);
 
 private:
     void close_spent_thinking();

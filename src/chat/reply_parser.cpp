@@ -1,50 +1,94 @@
 #include "chat/reply_parser.h"
 
+#include <algorithm>
+#include <iterator>
 #include <utility>
 
 #include "chat/blanks.h"
-#include "chat/call_parser.h"
 #include "chat/control_marks.h"
 
 namespace sparkinfer {
 namespace {
 
+using Verdict = CallHeads::Verdict;
+
 constexpr std::string_view kPadding = "\n";
 constexpr std::string_view kBareSeparators = " \t\r\n;";
+
+// Less those that the format lacks.
+std::vector<std::string> present(std::vector<std::string> markers) {
+    std::erase(markers, "");
+    return markers;
+}
+
+std::vector<std::string> joined(std::vector<std::string> first, std::span<const std::string> more) {
+    first.insert(first.end(), more.begin(), more.end());
+    return first;
+}
+
+bool is_among(const std::string& marker, std::span<const std::string> markers) {
+    return std::ranges::find(markers, marker) != markers.end();
+}
 
 }  // namespace
 
 ReplyParser::ReplyParser(const ReplyFormat& format, const Tokenizer& tokenizer, Options options)
     : format_(mark_controls(format, tokenizer)),
       options_(std::move(options)),
-      answer_markers_(format_.frames),
-      part_(options_.start == ReplyStart::kEither      ? Part::kStart
-            : options_.start == ReplyStart::kReasoning ? Part::kReasoning
-                                                       : Part::kGap),
+      heads_(format_, options_.tools),
+      think_ends_(present({format_.think_close, format_.answer_open})),
+      answer_markers_(
+          options_.tools.empty()
+              ? format_.frames
+              : joined(present({format_.call_start, format_.inner_start}), format_.frames)),
+      reasoning_markers_(joined(think_ends_, answer_markers_)),
+      input_(present({format_.spelled_end})),
+      part_(options_.start == ReplyStart::kEither ? Part::kStart : Part::kReasoning),
+      is_thinking_(options_.start == ReplyStart::kReasoning),
       drops_padding_(format.pads_markers && !format.think_close.empty()) {
-    if (!options_.tools.empty() && !format_.call_start.empty()) {
-        answer_markers_.push_back(format_.call_start);
-    }
+    if (options_.start == ReplyStart::kAnswer) begin_answer();
 }
 
 std::vector<Event> ReplyParser::push(std::string_view bytes) {
-    held_ += decoder_.push(bytes);
-    return parse();
+    const std::string text = input_.push(bytes);
+    held_ += text;
+    // Reading a run of white space again for each of its tokens would take quadratic time.
+    if (!waits_past_blanks_ || !trim_left(text, held_blanks()).empty()) parse();
+    return std::exchange(events_, {});
 }
 
 std::vector<Event> ReplyParser::push_control(std::string_view spelling) {
+    if (spelling == format_.spelled_end) return push(spelling);
     if (!uses_control(format_, spelling)) return {};
-    held_ += decoder_.finish() + mark_control(spelling);
-    return parse();
+    held_ += input_.finish() + mark_control(spelling);
+    parse();
+    return std::exchange(events_, {});
 }
 
-std::vector<Event> ReplyParser::finish() {
-    held_ += decoder_.finish();
+std::vector<Event> ReplyParser::finish(bool ends_turn) {
+    held_ += input_.finish();
     is_finished_ = true;
-    return parse();
+    parse();
+    if (!doubt_.written.empty()) {
+        const bool needs_check = options_.admits_calls && !doubt_.calls.empty();
+        if (ends_turn && (!needs_check || options_.admits_calls(doubt_.call_text))) {
+            confirm_doubt();
+        } else {
+            has_cut_call_ = !is_thinking_;
+            reject_doubt();
+            parse();
+        }
+    }
+    return std::exchange(events_, {});
 }
 
-std::vector<Event> ReplyParser::parse() {
+bool ReplyParser::has_cut_call() const {
+    if (part_ != Part::kCall || is_thinking_) return has_cut_call_;
+    if (call_.lacks_opener) return has_cut_call_ || call_.verdict == Verdict::kCall;
+    return !format_.calls_are_bare || held_.find("\"name\"") != std::string::npos;
+}
+
+void ReplyParser::parse() {
     for (bool has_more = true; has_more;) {
         if (drops_padding_) held_ = trim_left(held_, kPadding);
         if (held_.empty()) break;
@@ -57,7 +101,8 @@ std::vector<Event> ReplyParser::parse() {
             case Part::kCall: has_more = read_call(); break;
         }
     }
-    return std::exchange(events_, {});
+    waits_past_blanks_ =
+        !held_.empty() && (part_ == Part::kCall || trim_left(held_, held_blanks()).empty());
 }
 
 bool ReplyParser::read_start() {
@@ -65,43 +110,52 @@ bool ReplyParser::read_start() {
     if (text.starts_with(format_.think_open)) {
         held_ = text.substr(format_.think_open.size());
         part_ = Part::kReasoning;
+        is_thinking_ = true;
         drops_padding_ = format_.pads_markers;
         return true;
     }
     if (!is_finished_ && format_.think_open.starts_with(text)) return false;
-    part_ = Part::kGap;
+    begin_answer();
     return true;
 }
 
 bool ReplyParser::read_reasoning() {
-    const Found found = find_marker({&format_.think_close, 1});
+    const Found found = find_marker(reasoning_markers_);
     release(EventKind::kReasoning, found, format_.pads_markers && (found.marker || !is_finished_));
     if (found.marker == nullptr) return false;
-    held_.erase(0, held_.find(*found.marker) + found.marker->size());
+    const size_t begin = held_.find(*found.marker);
+    if (!is_among(*found.marker, think_ends_)) {
+        enter_marker({begin, found.marker});
+        return true;
+    }
+    held_.erase(0, begin + found.marker->size());
+    has_opened_answer_ = *found.marker == format_.answer_open;
+    begin_answer();
+    // The constraint has not seen the rest of this token, so it cannot join the answer.
     if (options_.is_constrained) {
-        // The constraint has not seen the rest of this token, so it cannot join the answer.
-        held_ += decoder_.finish();
         emit(EventKind::kReasoning, std::string(trim(std::exchange(held_, {}))));
     }
-    part_ = Part::kGap;
     drops_padding_ = format_.pads_markers;
     return true;
 }
 
 // White space here is text only if text follows it.
 bool ReplyParser::read_gap() {
-    const bool parts_bare_calls = follows_call_ && format_.calls_are_bare;
-    const size_t blanks =
-        held_.size() - trim_left(held_, parts_bare_calls ? kBareSeparators : kBlanks).size();
-    const Found found = find_marker(answer_markers_);
-    if (found.begin == blanks && !answer_markers_.empty()) {
+    const bool has_doubt = !doubt_.written.empty();
+    std::vector<std::string> markers = answer_markers_;
+    if (is_thinking_) std::erase(markers, format_.answer_open);
+    if (doubt_.awaits_closer) markers.push_back(format_.call_end);
+
+    const size_t blanks = held_.size() - trim_left(held_, held_blanks()).size();
+    const Found found = find_marker(markers, blanks);
+    if (found.begin == blanks && !markers.empty()) {
         if (found.marker != nullptr) {
             enter_marker(found);
             return true;
         }
-        if (!is_finished_ || (follows_call_ && blanks == held_.size())) return false;
+        if (!is_finished_ || ((follows_call_ || has_doubt) && blanks == held_.size())) return false;
     }
-    part_ = Part::kText;
+    reject_doubt();
     return true;
 }
 
@@ -117,35 +171,36 @@ bool ReplyParser::read_text() {
 }
 
 bool ReplyParser::read_call() {
-    const std::string& end = format_.call_end;
-    for (size_t at = 0; (at = held_.find(end, call_searched_)) != std::string::npos;) {
-        const size_t length = call_searched_ = at + end.size();
-        ParsedCall call =
-            parse_call(std::string_view(held_).substr(0, length), format_, options_.tools);
-        if (call.state == ParsedCall::State::kUnfinished) continue;
-        has_cut_call_ = false;
-        if (call.state == ParsedCall::State::kMalformed) {
-            give_up_call(length);
-            return true;
+    if (call_.verdict == Verdict::kUndecided) call_.verdict = heads_.judge(held_);
+    // In the answer, an opener may also begin a call of a tool that the model has invented.
+    bool is_call = call_.verdict != Verdict::kMention || !is_call_in_doubt();
+    while (is_call) {
+        const Found found = find_marker(call_.ends, call_.searched);
+        call_.searched = found.begin;
+        if (found.marker == nullptr) {
+            if (!is_finished_) return false;
+            has_cut_call_ = has_cut_call();
+            break;
         }
-        events_.push_back({.kind = EventKind::kToolCall,
-                           .text = std::move(call.arguments),
-                           .tool_name = std::move(call.name)});
-        held_.erase(0, length);
-        part_ = Part::kGap;
-        follows_call_ = true;
-        return true;
+        is_call = found.marker == &call_.ends.front();
+        call_.searched += found.marker->size();
+        if (is_call && end_call(call_.searched)) return true;
     }
-    if (held_.size() > call_searched_ + end.size()) call_searched_ = held_.size() - end.size();
-    if (!has_cut_call_) {
-        has_cut_call_ = !format_.calls_are_bare || held_.find("\"name\"") != std::string::npos;
-    }
-    if (is_finished_) give_up_call(held_.size());
-    return false;
+    give_up_call(held_.size());
+    return true;
 }
 
-ReplyParser::Found ReplyParser::find_marker(std::span<const std::string> markers) const {
-    for (size_t begin = 0; begin < held_.size(); ++begin) {
+// The bytes that the present part holds back until it sees what follows them.
+std::string_view ReplyParser::held_blanks() const {
+    if (part_ == Part::kReasoning || part_ == Part::kText) return kPadding;
+    const bool parts_bare_calls =
+        part_ == Part::kGap && format_.calls_are_bare && (follows_call_ || is_thinking_);
+    return parts_bare_calls ? kBareSeparators : kBlanks;
+}
+
+ReplyParser::Found ReplyParser::find_marker(std::span<const std::string> markers,
+                                            size_t from) const {
+    for (size_t begin = from; begin < held_.size(); ++begin) {
         const std::string_view rest = std::string_view(held_).substr(begin);
         for (const std::string& marker : markers) {
             if (rest.starts_with(marker)) return {begin, &marker};
@@ -160,14 +215,32 @@ ReplyParser::Found ReplyParser::find_marker(std::span<const std::string> markers
 }
 
 void ReplyParser::enter_marker(const Found& found) {
-    if (*found.marker != format_.call_start) {
-        held_.erase(0, found.begin + found.marker->size());
+    const std::string& marker = *found.marker;
+    doubt_.awaits_closer = false;
+    if (marker == format_.call_start || marker == format_.inner_start) {
+        const bool lacks_opener = marker == format_.inner_start;
+        call_ = {.padding = take_held(found.begin),
+                 .lacks_opener = lacks_opener,
+                 .ends = {lacks_opener ? format_.inner_end : format_.call_end},
+                 .searched = marker.size()};
+        if (is_thinking_) call_.ends = joined(std::move(call_.ends), think_ends_);
+        part_ = Part::kCall;
         return;
     }
-    call_padding_ = held_.substr(0, found.begin);
-    held_.erase(0, found.begin);
-    call_searched_ = format_.call_start.size();
-    part_ = Part::kCall;
+    const std::string frame = take_held(found.begin + marker.size());
+    if (is_thinking_) {
+        doubt_.written += frame;
+        part_ = Part::kGap;
+    } else {
+        confirm_doubt();  // A closer shows that the call before it was meant.
+    }
+}
+
+void ReplyParser::begin_answer() {
+    part_ = Part::kGap;
+    is_thinking_ = false;
+    // A constrained value may spell the end of the turn, and only the constraint ends it.
+    if (options_.is_constrained) held_ += std::exchange(input_, ReplyText()).finish();
 }
 
 // Gives the text before `found`, less the line breaks at its end if they may be padding.
@@ -178,10 +251,61 @@ void ReplyParser::release(EventKind kind, const Found& found, bool holds_padding
     held_.erase(0, text.size());
 }
 
+// False if the end marker that `length` reaches through lies inside a value.
+bool ReplyParser::end_call(size_t length) {
+    std::string completed;
+    std::string_view text = std::string_view(held_).substr(0, length);
+    if (call_.lacks_opener) text = completed = add_outer_markers(text, format_);
+    ParsedCall call = parse_call(text, format_, options_.tools, call_.scan);
+    if (call.state == ParsedCall::State::kUnfinished) return false;
+    const bool is_known = std::ranges::find(options_.tools, call.name, &constraint::Tool::name) !=
+                          options_.tools.end();
+    if (call.state == ParsedCall::State::kMalformed || (is_call_in_doubt() && !is_known)) {
+        give_up_call(length);
+        return true;
+    }
+    doubt_.call_text += spell_controls(text);
+    doubt_.written += call_.padding + take_held(length);
+    doubt_.calls.push_back({.kind = EventKind::kToolCall,
+                            .text = std::move(call.arguments),
+                            .tool_name = std::move(call.name)});
+    doubt_.awaits_closer = call_.lacks_opener;
+    has_cut_call_ = false;
+    part_ = Part::kGap;
+    if (!is_call_in_doubt()) confirm_doubt();
+    return true;
+}
+
+// After a mention or a call in doubt, a real call may start within `length`.
 void ReplyParser::give_up_call(size_t length) {
-    emit(EventKind::kText, call_padding_ + spell_controls(held_.substr(0, length)));
+    if (is_call_in_doubt()) {
+        length = (call_.lacks_opener ? format_.inner_start : format_.call_start).size();
+    } else if (call_.verdict == Verdict::kMention && !format_.calls_are_bare) {
+        const std::string_view text = std::string_view(held_).substr(0, length);
+        const size_t next = text.find(format_.call_start, 1);
+        if (next != std::string_view::npos)
+            length = trim_right(text.substr(0, next), kPadding).size();
+    }
+    doubt_.written += call_.padding + take_held(length);
+    reject_doubt();
+}
+
+void ReplyParser::confirm_doubt() {
+    follows_call_ = follows_call_ || !doubt_.calls.empty();
+    std::ranges::move(doubt_.calls, std::back_inserter(events_));
+    doubt_ = {};
+}
+
+void ReplyParser::reject_doubt() {
+    emit(is_thinking_ ? EventKind::kReasoning : EventKind::kText, spell_controls(doubt_.written));
+    doubt_ = {};
+    part_ = is_thinking_ ? Part::kReasoning : Part::kText;
+}
+
+std::string ReplyParser::take_held(size_t length) {
+    std::string taken = held_.substr(0, length);
     held_.erase(0, length);
-    part_ = Part::kText;
+    return taken;
 }
 
 void ReplyParser::emit(EventKind kind, std::string text) {

@@ -1,19 +1,26 @@
 // Divides a reply's text into reasoning, answer and tool calls.
 #pragma once
 
+#include <functional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "chat/call_heads.h"
+#include "chat/call_parser.h"
 #include "chat/event.h"
 #include "chat/reply_format.h"
+#include "chat/reply_text.h"
 #include "text/tokenizer.h"
-#include "text/utf8.h"
 
 namespace sparkinfer {
 
 // How the bytes are split between tokens does not change the joined result.
+//
+// Models muse about calls, and also write real ones in the wrong place. So a call in open thinking,
+// or one without its outer markers, is in doubt: it counts if only more calls follow it before the
+// turn ends, and is otherwise given as the reasoning or text that it stands in.
 class ReplyParser {
 public:
     struct Options {
@@ -21,6 +28,8 @@ public:
         std::vector<constraint::Tool> tools = {};  // with none, calls are not looked for
         // The answer is one value or call, which starts at a token and holds no markers.
         bool is_constrained = false;
+        // If set, calls in doubt count only if it accepts their text.
+        std::function<bool(std::string_view)> admits_calls = {};
     };
 
     ReplyParser(const ReplyFormat& format, const Tokenizer& tokenizer, Options options);
@@ -28,11 +37,16 @@ public:
     // Each gives the text, reasoning and calls that are now certain. Calls have no ids yet.
     std::vector<Event> push(std::string_view bytes);
     std::vector<Event> push_control(std::string_view spelling);
-    std::vector<Event> finish();
+    // `ends_turn` is false if the reply was cut off.
+    std::vector<Event> finish(bool ends_turn);
 
-    [[nodiscard]] bool is_reasoning() const { return part_ == Part::kReasoning; }
+    [[nodiscard]] bool is_reasoning() const { return is_thinking_; }
+    // The model has opened its answer in place of closing its thinking.
+    [[nodiscard]] bool has_opened_answer() const { return has_opened_answer_; }
+    // The text has had the format's `spelled_end`, and what follows that is ignored.
+    [[nodiscard]] bool has_ended() const { return input_.is_stopped(); }
     // The text so far stops inside a call. Finishing gives that call as text.
-    [[nodiscard]] bool has_cut_call() const { return has_cut_call_; }
+    [[nodiscard]] bool has_cut_call() const;
 
 private:
     enum class Part : uint8_t {
@@ -46,8 +60,23 @@ private:
         size_t begin;  // of a marker, or of what may become one; else the end of the text
         const std::string* marker = nullptr;  // if it is whole
     };
+    // The call that held_ starts with.
+    struct OpenCall {
+        std::string padding;  // what came before it, in case it turns out to be text
+        bool lacks_opener = false;
+        CallHeads::Verdict verdict = CallHeads::Verdict::kUndecided;
+        std::vector<std::string> ends = {};  // its own end marker first
+        size_t searched = 0;                 // the offset in held_ from which those are looked for
+        JsonScan scan = {};
+    };
+    struct Doubt {
+        std::string written;    // all of it, with the padding and frames around the calls
+        std::string call_text;  // the calls alone, each with its outer markers
+        std::vector<Event> calls;
+        bool awaits_closer = false;  // the last call lacked its opener
+    };
 
-    std::vector<Event> parse();
+    void parse();
     // Each returns whether there is more to do.
     bool read_start();
     bool read_reasoning();
@@ -55,23 +84,35 @@ private:
     bool read_text();
     bool read_call();
 
-    [[nodiscard]] Found find_marker(std::span<const std::string> markers) const;
+    [[nodiscard]] std::string_view held_blanks() const;
+    [[nodiscard]] Found find_marker(std::span<const std::string> markers, size_t from = 0) const;
     void enter_marker(const Found& found);
+    void begin_answer();
     void release(EventKind kind, const Found& found, bool holds_padding);
+
+    [[nodiscard]] bool is_call_in_doubt() const { return is_thinking_ || call_.lacks_opener; }
+    bool end_call(size_t length);
     void give_up_call(size_t length);
+    void confirm_doubt();
+    void reject_doubt();
+    std::string take_held(size_t length);
     void emit(EventKind kind, std::string text);
 
     ReplyFormat format_;
     Options options_;
-    std::vector<std::string> answer_markers_;
-    Utf8Decoder decoder_;
+    CallHeads heads_;
+    std::vector<std::string> think_ends_, answer_markers_, reasoning_markers_;
+    ReplyText input_;
     std::string held_;
     std::vector<Event> events_;
     Part part_;
-    bool drops_padding_;  // at the start of the reasoning or the answer
+    OpenCall call_;
+    Doubt doubt_;
+    bool is_thinking_;
+    bool drops_padding_;              // at the start of the reasoning or the answer
+    bool waits_past_blanks_ = false;  // more of held_blanks() would decide nothing
+    bool has_opened_answer_ = false;
     bool follows_call_ = false;
-    std::string call_padding_;  // what came before the call, in case that turns out to be text
-    size_t call_searched_ = 0;  // the offset in held_ from which the call's end is looked for
     bool is_finished_ = false;
     bool has_cut_call_ = false;
 };

@@ -1,64 +1,69 @@
 #include "chat/reply_text.h"
 
 #include <algorithm>
-#include <optional>
 #include <utility>
 
 #include "platform/error.h"
 
 namespace sparkinfer {
-namespace {
 
-// Where the stop string that ends first begins: a later end could not have been seen in time.
-std::optional<size_t> find_stop(std::string_view text, const std::vector<std::string>& stops) {
-    std::optional<std::pair<size_t, size_t>> first;
-    for (const std::string& stop : stops) {
-        const size_t begin = text.find(stop);
-        if (begin == std::string_view::npos) continue;
-        const std::pair end_and_begin(begin + stop.size(), begin);
-        if (!first || end_and_begin < *first) first = end_and_begin;
+ReplyText::Stop::Stop(std::string spelling) : text(std::move(spelling)), shorter(text.size()) {
+    for (size_t length = 2; length < text.size(); ++length) {
+        shorter[length] = after(shorter[length - 1], text[length - 1]);
     }
-    return first ? std::optional(first->second) : std::nullopt;
 }
 
-size_t find_unfinished_stop(std::string_view text, const std::vector<std::string>& stops) {
-    for (size_t begin = 0; begin < text.size(); ++begin) {
-        for (const std::string& stop : stops) {
-            if (stop.starts_with(text.substr(begin))) return begin;
-        }
-    }
-    return text.size();
+// The length of the match once `byte` has followed one of `length`, which is not whole.
+size_t ReplyText::Stop::after(size_t length, char byte) const {
+    while (length > 0 && text[length] != byte) length = shorter[length];
+    return text[length] == byte ? length + 1 : 0;
 }
 
-}  // namespace
-
-ReplyText::ReplyText(std::vector<std::string> stops) : stops_(std::move(stops)) {
-    for (size_t i = 0; i < stops_.size(); ++i) {
-        if (stops_[i].empty()) fail(SI_INVALID_ARGUMENT, "stop string ", i, " is empty");
-        require_utf8(stops_[i], concat("stop string ", i));
+ReplyText::ReplyText(std::vector<std::string> stops) {
+    for (size_t i = 0; i < stops.size(); ++i) {
+        if (stops[i].empty()) fail(SI_INVALID_ARGUMENT, "stop string ", i, " is empty");
+        require_utf8(stops[i], concat("stop string ", i));
+        stops_.emplace_back(std::move(stops[i]));
     }
 }
 
 std::string ReplyText::push(std::string_view bytes) {
-    held_ += decoder_.push(bytes);
-    return release();
+    return release(decoder_.push(bytes));
 }
 
 std::string ReplyText::finish() {
-    held_ += decoder_.finish();
-    const std::string certain = release();
-    return certain + std::exchange(held_, {});
+    std::string text = release(decoder_.finish());
+    text.append(held_.begin(), held_.end());
+    held_.clear();
+    for (Stop& stop : stops_) stop.matched = 0;
+    return text;
 }
 
 bool ReplyText::is_stop_string(std::string_view text) const {
-    return std::ranges::find(stops_, text) != stops_.end();
+    return std::ranges::find(stops_, text, &Stop::text) != stops_.end();
 }
 
-std::string ReplyText::release() {
-    const std::optional<size_t> stop = stopped_ ? 0 : find_stop(held_, stops_);
-    stopped_ = stop.has_value();
-    std::string certain = held_.substr(0, stop ? *stop : find_unfinished_stop(held_, stops_));
-    held_.erase(0, stopped_ ? held_.size() : certain.size());
+// The stop string that ends first wins, since a later end could not have been seen in time.
+std::string ReplyText::release(std::string_view text) {
+    std::string certain;
+    for (const char byte : text) {
+        if (stopped_) break;
+        size_t longest = 0;
+        size_t longest_whole = 0;
+        for (Stop& stop : stops_) {
+            stop.matched = stop.after(stop.matched, byte);
+            longest = std::max(longest, stop.matched);
+            if (stop.matched == stop.text.size()) {
+                longest_whole = std::max(longest_whole, stop.matched);
+            }
+        }
+        stopped_ = longest_whole > 0;
+        held_.push_back(byte);
+        for (; held_.size() > (stopped_ ? longest_whole : longest); held_.pop_front()) {
+            certain += held_.front();
+        }
+    }
+    if (stopped_) held_.clear();
     return certain;
 }
 

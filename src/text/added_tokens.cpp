@@ -1,6 +1,7 @@
 #include "text/added_tokens.h"
 
 #include "platform/error.h"
+#include "text/markers.h"
 #include "text/unicode.h"
 #include "text/utf8.h"
 
@@ -35,7 +36,8 @@ size_t skip_space_back(std::string_view text, size_t offset, size_t floor) {
 
 }  // namespace
 
-void AddedTokens::add(std::string_view spelling, int32_t id, const TokenSpec& token) {
+void AddedTokens::add(std::string_view spelling, int32_t id, const TokenSpec& token,
+                      bool needs_literal) {
     // A spelling that is not whole characters would leave half of one beside it.
     if (spelling.empty() || find_invalid_utf8(spelling) != std::string_view::npos) return;
     if (spelling.size() > kLongestSpelling) {
@@ -53,21 +55,29 @@ void AddedTokens::add(std::string_view spelling, int32_t id, const TokenSpec& to
         node = child->second;
     }
     if (nodes_[node].id) return;
-    nodes_[node] = {id, token.kind == TokenKind::kControl, token.strip_left, token.strip_right};
+    nodes_[node] = {.id = id,
+                    .control = token.kind == TokenKind::kControl,
+                    .marker = is_marker(token.spelling),
+                    .needs_literal = needs_literal,
+                    .strip_left = token.strip_left,
+                    .strip_right = token.strip_right};
 }
 
-// A control token must end by `control_end`.
+// A control token or a marker must end by `literal_begin`.
 AddedTokens::Match AddedTokens::longest_at(std::string_view text, size_t begin,
-                                           size_t control_end) const {
+                                           size_t literal_begin,
+                                           const EncodeOptions& options) const {
     Match longest;
     size_t node = 0;
     for (size_t end = begin; end < text.size();) {
         const auto child = children_.find(edge(node, text[end++]));
         if (child == children_.end()) break;
         node = child->second;
-        if (nodes_[node].id && (!nodes_[node].control || end <= control_end)) {
-            longest = {&nodes_[node], end};
-        }
+        const Node& token = nodes_[node];
+        const bool stays_text = (token.control && !options.parse_control) ||
+                                ((token.control || token.marker) && end > literal_begin) ||
+                                (token.needs_literal && options.literal.empty());
+        if (token.id && !stays_text) longest = {&token, end};
     }
     return longest;
 }
@@ -80,7 +90,7 @@ std::vector<Segment> AddedTokens::cut(std::string_view text, const EncodeOptions
         if (begin < done || !first_bytes_[static_cast<uint8_t>(text[begin])]) continue;
         while (!literal.empty() && literal.front().end <= begin) literal = literal.subspan(1);
         const size_t next_literal = literal.empty() ? text.size() : literal.front().begin;
-        const Match match = longest_at(text, begin, options.parse_control ? next_literal : 0);
+        const Match match = longest_at(text, begin, next_literal, options);
         if (match.node == nullptr) continue;
         const ByteRange range{
             match.node->strip_left ? skip_space_back(text, begin, done) : begin,

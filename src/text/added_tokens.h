@@ -22,7 +22,9 @@ struct Segment {
 class AddedTokens {
 public:
     // `spelling` is the token as it appears in the texts that will be cut.
-    void add(std::string_view spelling, int32_t id, const TokenSpec& token);
+    // With `needs_literal`, it is looked for only in a text that has literal ranges.
+    void add(std::string_view spelling, int32_t id, const TokenSpec& token,
+             bool needs_literal = false);
 
     // Takes the leftmost spelling that `options` allows, and the longest one there.
     [[nodiscard]] std::vector<Segment> cut(std::string_view text,
@@ -32,6 +34,8 @@ private:
     struct Node {
         std::optional<int32_t> id;
         bool control = false;
+        bool marker = false;
+        bool needs_literal = false;
         bool strip_left = false;
         bool strip_right = false;
     };
@@ -40,7 +44,8 @@ private:
         size_t end = 0;
     };
 
-    [[nodiscard]] Match longest_at(std::string_view text, size_t begin, size_t control_end) const;
+    [[nodiscard]] Match longest_at(std::string_view text, size_t begin, size_t literal_begin,
+                                   const EncodeOptions& options) const;
 
     std::vector<Node> nodes_{1};                   // a trie, with its root first
     std::unordered_map<size_t, size_t> children_;  // by 256 * node + byte

@@ -1,8 +1,11 @@
 #include "text/merger.h"
 
 #include <algorithm>
+#include <array>
+#include <cstdio>
 #include <string>
 
+#include "platform/error.h"
 #include "text/byte_alphabet.h"
 #include "text/utf8.h"
 
@@ -13,6 +16,16 @@ constexpr int32_t kNone = -1;
 
 uint64_t pair_key(int32_t left, int32_t right) {
     return (uint64_t{static_cast<uint32_t>(left)} << 32U) | static_cast<uint32_t>(right);
+}
+
+// `offset` may lie inside the character.
+[[noreturn]] void fail_unspellable(std::string_view piece, size_t offset) {
+    while (offset > 0 && is_continuation_byte(piece[offset])) --offset;
+    std::array<char, sizeof("U+FFFFFFFF")> name{};
+    std::snprintf(name.data(), name.size(), "U+%04X",
+                  static_cast<unsigned>(next_code_point(piece, offset)));
+    fail(SI_INVALID_ARGUMENT, "the model's vocabulary cannot spell the character ", name.data(),
+         "; remove it from the text, or replace it");
 }
 
 }  // namespace
@@ -59,7 +72,6 @@ void Merger::start_symbols(std::string_view piece, std::vector<Symbol>& symbols)
             next_code_point(piece, end);
             id = vocabulary_.find_mergeable(piece.substr(begin, end - begin)).value_or(kNone);
         }
-        if (id == kNone && rules_.merge_across_missing) continue;
         const auto index = static_cast<int32_t>(symbols.size());
         symbols.push_back(
             {static_cast<uint32_t>(begin), static_cast<uint32_t>(end), id, index - 1, index + 1});
@@ -138,7 +150,8 @@ void Merger::encode(std::string_view piece, Scratch& scratch, std::vector<int32_
         } else {
             unknown = !append_bytes(piece.substr(symbol.begin, symbol.end - symbol.begin), ids);
         }
-        if (unknown && rules_.unknown && !(rules_.fuse_unknown && after_unknown)) {
+        if (unknown && !(rules_.fuse_unknown && after_unknown)) {
+            if (!rules_.unknown) fail_unspellable(piece, symbol.begin);
             ids.push_back(*rules_.unknown);
         }
         after_unknown = unknown;

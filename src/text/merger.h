@@ -41,7 +41,8 @@ public:
     // `vocabulary` must outlive the merger.
     Merger(const Vocabulary& vocabulary, MergeRules rules);
 
-    // Appends the piece's tokens, in time n log n.
+    // Appends the piece's tokens, in time n log n. Fails if a character has no token, not even the
+    // unknown one.
     void encode(std::string_view piece, Scratch& scratch, std::vector<int32_t>& ids) const;
 
 private:

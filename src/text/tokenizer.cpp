@@ -2,6 +2,7 @@
 
 #include "platform/error.h"
 #include "text/added_tokens.h"
+#include "text/markers.h"
 #include "text/merger.h"
 #include "text/pipeline.h"
 #include "text/tokenizer_spec.h"
@@ -39,22 +40,26 @@ struct Tokenizer::Impl {
         }
     }
 
-    // Control tokens are always cut from the raw text, since literal ranges refer to it.
+    // Literal ranges refer to the raw text. So control tokens are always cut from that, and markers
+    // are whenever there are such ranges.
     void add(const TokenSpec& token, int32_t id) {
         if (!token.normalized || token.kind == TokenKind::kControl) {
             return raw_tokens.add(token.spelling, id, token);
         }
+        if (is_marker(token.spelling)) raw_tokens.add(token.spelling, id, token, true);
         normalized_tokens.add(apply_normalizers(spec.normalizers, token.spelling), id, token);
     }
 
-    void encode_between_tokens(std::string_view raw, bool at_start, Merger::Scratch& scratch,
-                               std::vector<int32_t>& ids) const {
+    void encode_between_tokens(std::string_view raw, bool at_start, bool has_literal,
+                               Merger::Scratch& scratch, std::vector<int32_t>& ids) const {
         const std::string text = apply_normalizers(spec.normalizers, raw);
         const auto merge = [&](std::string_view piece) {
             require_short(piece);
             merger.encode(piece, scratch, ids);
         };
-        for (const Segment& segment : normalized_tokens.cut(text, {})) {
+        const ByteRange whole{0, text.size()};
+        const EncodeOptions options{.literal = {&whole, has_literal ? 1U : 0U}};
+        for (const Segment& segment : normalized_tokens.cut(text, options)) {
             if (segment.id) {
                 ids.push_back(*segment.id);
             } else {
@@ -85,7 +90,7 @@ std::vector<int32_t> Tokenizer::encode(std::string_view text, const EncodeOption
             ids.push_back(*segment.id);
         } else {
             impl_->encode_between_tokens(slice(text, segment.range), segment.range.begin == 0,
-                                         scratch, ids);
+                                         !options.literal.empty(), scratch, ids);
         }
     }
     const auto bos = impl_->spec.bos;

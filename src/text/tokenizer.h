@@ -21,7 +21,7 @@ struct TokenizerSpec;
 struct EncodeOptions {
     bool add_bos = false;        // if the model uses one, and the ids do not already start with it
     bool parse_control = false;  // spellings of control tokens become those tokens
-    // Ascending, disjoint ranges. A control token's spelling that touches one stays text.
+    // Ascending, disjoint ranges. A control token or a marker that touches one stays text.
     std::span<const ByteRange> literal = {};
 };
 
@@ -42,7 +42,7 @@ public:
     static Tokenizer from_hfq(const Hfq& hfq);
     explicit Tokenizer(TokenizerSpec spec);
 
-    // Fails if the text is not UTF-8.
+    // Fails if the text is not UTF-8, or has a character that the vocabulary cannot spell.
     [[nodiscard]] std::vector<int32_t> encode(std::string_view text,
                                               const EncodeOptions& options = {}) const;
 

@@ -154,7 +154,6 @@ void read_model(const json& model, BpeTables tables, TokenizerSpec& spec) {
         token_at(id, tables.vocabulary.size(), spec) = {
             std::move(spelling), byte ? TokenKind::kByte : TokenKind::kNormal};
     }
-    rules.merge_across_missing = !rules.unknown && !rules.byte_fallback;
 }
 
 // The only addition that a language model's template may make is one token at the start.

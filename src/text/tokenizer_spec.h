@@ -40,11 +40,11 @@ struct MergeRules {
     std::vector<std::pair<std::string, std::string>> merges;
     std::vector<float> scores;
     bool whole_pieces = false;  // a piece that is already a token is not merged
-    // A character that the vocabulary lacks becomes the first of these that applies.
+    // A character that the vocabulary lacks becomes the first of these that applies, or is an
+    // error.
     bool byte_fallback = false;
     std::optional<int32_t> unknown;
     bool fuse_unknown = false;
-    bool merge_across_missing = false;  // otherwise it is dropped only after merging
 };
 
 struct TokenizerSpec {

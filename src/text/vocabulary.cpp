@@ -5,6 +5,7 @@
 #include <bit>
 
 #include "text/byte_alphabet.h"
+#include "text/markers.h"
 
 namespace sparkinfer {
 namespace {
@@ -105,8 +106,8 @@ std::optional<int32_t> Vocabulary::find(std::string_view spelling) const {
 
 std::optional<int32_t> Vocabulary::find_mergeable(std::string_view spelling) const {
     const auto id = find(spelling);
-    const bool mergeable =
-        id && (kind(*id) == TokenKind::kNormal || kind(*id) == TokenKind::kAdded);
+    const bool mergeable = id && (kind(*id) == TokenKind::kNormal ||
+                                  (kind(*id) == TokenKind::kAdded && !is_marker(spelling)));
     return mergeable ? id : std::nullopt;
 }
 

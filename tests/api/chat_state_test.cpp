@@ -126,6 +126,41 @@ TEST_CASE("an edit of the first message keeps a long system message") {
     CHECK(edited.text == expected.text);
 }
 
+TEST_CASE("a file is the same whichever reply was discarded or left unread") {
+    for (const char* name : {"qwen35", "llama"}) {
+        on_both_backends(name, [](const Model& model) {
+            const Scratch scratch;
+            const std::string path = scratch.path() + "/chat";
+            const auto file_after = [&](uint64_t seed, auto end_reply) {
+                const Chat chat = new_chat(model);
+                const sparkinfer_sampling sampling = seeded_sampling(seed);
+                sparkinfer_request request = limited_request(30);
+                request.messages_json = R"([{"role": "user", "content": "Hi"}])";
+                request.sampling = &sampling;
+                request.flags |= SPARKINFER_REQUEST_LOGPROBS;
+                must(sparkinfer_chat_send, chat.get(), &request);
+                while (next_event(chat).generated_tokens < 8) continue;
+                end_reply(chat.get());
+                read_reply(chat);
+                const std::string messages = messages_of(chat);
+                must(sparkinfer_chat_save, chat.get(), path.c_str(), kNul);
+                const std::string file = read_file(path);
+                must(sparkinfer_chat_load, chat.get(), path.c_str(), kNul);
+                CHECK(messages_of(chat) == messages);
+                CHECK(ask(chat, request).end.reused_tokens > 0);
+                return file;
+            };
+            const auto read_on = [](sparkinfer_chat*) {};
+            const std::string cancelled = file_after(1, sparkinfer_chat_cancel);
+            CHECK((file_after(2, sparkinfer_chat_cancel) == cancelled));
+            CHECK((file_after(2, read_on) != file_after(1, read_on)));
+            // The messages come first, and differ by the part that was read.
+            const std::string stopped = file_after(1, sparkinfer_chat_stop);
+            CHECK(stopped.ends_with(cancelled.substr(cancelled.size() / 2)));
+        });
+    }
+}
+
 TEST_CASE("a cancel costs no checkpoint") {
     const Model model = load_with_checkpoints(2);
     const Chat chat = new_chat(model);

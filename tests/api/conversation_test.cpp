@@ -187,6 +187,8 @@ TEST_CASE("settings that cannot be met are refused, and the messages stay") {
     request.tool_choice = SPARKINFER_TOOL_CHOICE_REQUIRED;
     refused("has no tools");
     request.tools_json = kTools;
+    refused("does not show the tool \"post\"", SPARKINFER_ERROR_UNSUPPORTED);
+    request.chat_template = "{{ tools }}";
     refused("no known form", SPARKINFER_ERROR_UNSUPPORTED);
     request.chat_template = source.c_str();
     refused("\"mail\" is not among the tools");

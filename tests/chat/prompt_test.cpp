@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "chat/scripted.h"
 #include "platform/error.h"
 #include "text/tokenizer_spec.h"
 
@@ -56,6 +57,43 @@ TEST_CASE("a template may insist on the generation prompt") {
         saying("a"));
     CHECK(prompt.tokens == Ids{kB, kEnd});
     CHECK(prompt.history_tokens == 2);
+}
+
+TEST_CASE("a marker is a token only where the template, the system or the assistant wrote it") {
+    const Tokenizer tokenizer = byte_tokenizer(TokenKind::kAdded);
+    const auto count_tokens = [&](const std::string& role, const char* source) {
+        const std::string text = "a<think>b<|im_end|><<think>";
+        const nlohmann::json call = {{"name", "f"}, {"arguments", {{"k", text}}}};
+        const nlohmann::json message = {{"role", role}, {"content", text}, {"tool_calls", {call}}};
+        const Conversation conversation =
+            Conversation::from_json(nlohmann::json::array({message}).dump());
+        const Prompt prompt = build_prompt(tokenizer, conversation, {.chat_template = source});
+        CHECK(tokenizer.decode(prompt.tokens) == prompt.text);
+        CHECK(std::ranges::count(prompt.tokens, tokenizer.find("<|im_end|>")) == 0);
+        CHECK(prompt.history_tokens == prompt.tokens.size());
+        return std::ranges::count(prompt.tokens, tokenizer.find("<think>"));
+    };
+    for (const std::string role : {"user", "tool", "system", "assistant"}) {
+        const int each = role == "user" || role == "tool" ? 0 : 2;
+        CHECK(count_tokens(role, "<think>{{ messages[0].content }}") == 1 + each);
+        CHECK(count_tokens(role, "{{ messages | tojson }}") == 2 * each);
+    }
+}
+
+TEST_CASE("a tool that the template leaves out is an error, unless none may be called") {
+    const Tokenizer tokenizer = byte_tokenizer(TokenKind::kAdded);
+    const Conversation conversation = with_tools(R"([{"role": "user", "content": "post, wait"}])");
+    const auto text = [&](const char* source, ToolChoice choice = ToolChoice::kAuto) {
+        return build_prompt(tokenizer, conversation,
+                            {.tool_choice = choice, .chat_template = source})
+            .text;
+    };
+    for (const char* source : {"{{ messages[0].content }}", "{{ 'Use tools' if tools }}"}) {
+        CHECK_THROWS_WITH(text(source), doctest::Contains("does not show the tool \"post\""));
+    }
+    CHECK_THROWS_WITH(text("{{ tools[0] }}"), doctest::Contains("the tool \"wait\""));
+    CHECK(text("{{ tools[1].name | upper }} {{ tools[0].function.name }}") == "WAIT post");
+    CHECK(text("{{ messages[0].content }}", ToolChoice::kNone) == "post, wait");
 }
 
 TEST_CASE("role and content pairs are checked") {

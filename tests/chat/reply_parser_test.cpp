@@ -1,6 +1,7 @@
 #include "chat/reply_parser.h"
 
 #include "chat/scripted.h"
+#include "platform/error.h"
 
 using namespace sparkinfer;
 
@@ -17,7 +18,7 @@ struct Form {
         ReplyParser parser(prompt.format, tokenizer, {prompt.start, prompt.tools});
         Parts parts;
         for (const std::string_view piece : pieces) parts.add(parser.push(piece));
-        parts.add(parser.finish());
+        parts.add(parser.finish(ends_turn));
         parts.cut_short = parser.has_cut_call();
         return parts;
     }
@@ -43,6 +44,7 @@ struct Form {
 
     Tokenizer tokenizer = byte_tokenizer(TokenKind::kUnused);
     Prompt prompt;
+    bool ends_turn = true;
 };
 
 }  // namespace
@@ -159,6 +161,98 @@ TEST_CASE("calls as nested elements") {
                R"(<|open|>json type="object"<|sep|>{"count":2}<|close|>json<|sep|>)"
                R"(<|close|>call<|sep|><|close|>tools<|sep|><|close|>message<|sep|>)",
                {"", "", R"(a&b{"\"": "7", "n": 7}post{"count": 2})"});
+}
+
+TEST_CASE("a call in open thinking counts if it ends the turn") {
+    const std::vector<std::array<std::string, 4>> cases = {
+        {"json_in_tags", "<think>\n", "<tool_call>", "\n{\"name\": \"wait\"}\n</tool_call>"},
+        {"function_tags", "", "<tool_call>", "\n<function=wait>\n</function>\n</tool_call>"},
+        {"function_tags", "", "<function=", "wait>\n</function>\n</tool_call>"},
+        {"function_tags", "", "<function=", "wait></function>"},
+        {"key_value_tags", "", "<tool_call>", "wait\n</tool_call>"}};
+    for (const auto& [name, think, marker, rest] : cases) {
+        Form form(name, Think::kOn);
+        const std::string call = marker + rest;
+        const auto check = [&form, &opening = think](const std::string& text, const Parts& parts) {
+            form.check(opening + text, parts);
+        };
+        const auto check_reasoning = [&](const std::string& text) { check(text, {text}); };
+        check("So.\n\n" + call, {"So.", "", "wait{}"});
+        check(call + "\n" + call + " \n", {"", "", "wait{}wait{}"});
+        check(concat("Use ", marker, " now.\n", call), {"Use " + marker + " now.", "", "wait{}"});
+        check(concat(call, "\nYes.\n", call), {call + "\nYes.", "", "wait{}"});
+
+        check_reasoning("So.\n" + call + "\nOr not.");
+        check_reasoning(concat(call, "\n", marker, rest.substr(0, 6)));
+        check_reasoning("Between " + marker + " and </tool_call>");
+        check_reasoning(std::string(call).replace(call.find("wait"), 4, "other"));
+        check("So.\n" + call + "\n</think>\n\nNo.", {"So.\n" + call, "No."});
+        const std::string begun = marker + rest.substr(0, rest.rfind('<'));
+        check(concat(begun, "?</think>", call), {begun + "?", "", "wait{}"});
+        form.ends_turn = false;
+        check_reasoning("So.\n" + call + "\n");
+    }
+}
+
+TEST_CASE("a mention of a marker holds up no reasoning, and hides no call") {
+    const Form form("function_tags");
+    ReplyParser parser(form.prompt.format, form.tokenizer, {form.prompt.start, form.prompt.tools});
+    Parts parts;
+    const std::string mention = "With <tool_call> or <function=post> I can";
+    parts.add(parser.push(mention));
+    CHECK(parts == Parts{mention});
+    Form("json_in_tags")
+        .check("I use <tool_call> so:\n<tool_call>{\"name\": \"wait\"}</tool_call>",
+               {"", "I use <tool_call> so:", "wait{}"});
+}
+
+TEST_CASE("a call may lack its opener") {
+    Form form("function_tags", Think::kOff);
+    const std::string inner =
+        "<function=post>\n<parameter=note>\n</function>\n</parameter>\n</function>";
+    const std::string call = R"(post{"note": "</function>"})";
+    const std::string opened = "<tool_call>\n" + inner + "\n</tool_call>";
+    form.check("Sure.\n\n" + inner + "\n</tool_call>", {"", "Sure.", call});
+    form.check(inner + "\n</tool_call>Done", {"", "Done", call});
+    form.check(inner + "\n" + inner + "\n", {"", "", call + call});
+    form.check(inner + opened + inner, {"", "", call + call + call});
+    form.check_text("Write\n" + inner + "\nto post.");
+    form.check_text("Write <function=post> or <function=NAME></function></tool_call>");
+    form.check_text(inner.substr(0, inner.size() - 3), true);
+    form.ends_turn = false;
+    form.check_text(inner, true);
+}
+
+TEST_CASE("an answer or a call may open before the element of thinking is closed") {
+    const Form form("nested_elements");
+    const std::string end = "<|close|>message<|sep|>";
+    const std::string calls = R"(<|open|>tools<|sep|><|open|>call tool="wait" index="1"<|sep|>)"
+                              "<|close|>call<|sep|><|close|>tools<|sep|>";
+    const std::string answer = "<|open|>response<|sep|>Hi<|close|>response<|sep|>";
+    form.check("Hm" + answer + end, {"Hm", "Hi"});
+    form.check("Hm" + answer + calls + end, {"Hm", "Hi", "wait{}"});
+    form.check("Hm" + calls + end, {"Hm", "", "wait{}"});
+    form.check("Hm" + calls + "No" + answer, {"Hm" + calls + "No", "Hi"});
+}
+
+TEST_CASE("the end of the turn may be spelled out") {
+    const Form form("key_value_tags", Think::kOn);
+    const std::string call = "<tool_call>wait</tool_call>\n";
+    const std::string end = "</assistant>\n<user>" + call;
+    form.check("Hm</think>Done.\n" + end, {"Hm", "Done."});
+    form.check("Hm</think>" + call + end, {"Hm", "", "wait{}"});
+    form.check("Hm\n" + call + end, {"Hm", "", "wait{}"});
+    form.check("Hm" + end, {"Hm"});
+    form.check("</think></assist", {"", "</assist"});
+    Form("json_in_tags").check_text("a</assistant>b");
+}
+
+TEST_CASE("held white space is given whole, in its place") {
+    const std::string lines(40, '\n');
+    const Form form("json_in_tags");
+    form.check_text(" " + lines + " a" + lines + " " + lines + "b" + lines);
+    form.check(concat(lines, "<think>a", lines, "b", lines, "</think>", lines, "c"),
+               {"a" + lines + "b", "c"});
 }
 
 TEST_CASE("under a constraint, no text escapes it and none of its text is a marker") {

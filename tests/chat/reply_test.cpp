@@ -144,6 +144,65 @@ TEST_CASE("a reply with calls, sent back with their results, gives the tokens th
     });
 }
 
+TEST_CASE("a reply that never closes its thinking is sent back as a well-formed one") {
+    for_each_template([](Script& script, bool is_bare) {
+        if (is_bare) return;
+        const ReplyFormat format = script.prompt_for(Json::parse(kQuestion)).format;
+        const Tokens close = script.tokenizer.encode(format.think_close, {.parse_control = true});
+        const Tokens whole = script.tokens_of(reply_of("", {"post", "wait"}));
+        const Parts expected = script.play(whole);
+        const std::string messages = script.transcript.json();
+
+        Tokens open = whole;
+        const auto marker = std::ranges::search(open, close);
+        REQUIRE(!marker.empty());
+        open.erase(marker.begin(), marker.end());
+        CHECK(script.play(open) == expected);
+        CHECK(script.end_reason == EndReason::kToolCalls);
+        CHECK(script.transcript.json() == messages);
+    });
+}
+
+TEST_CASE("a call in open thinking counts under a constraint only if it fits") {
+    for (const TokenKind markers : kMarkerKinds) {
+        Script script(template_of("function_tags"), markers);
+        script.prompt_options.tool_choice = ToolChoice::kRequired;
+        const std::string wait = "<function=wait>\n</function>\n</tool_call>";
+        CHECK(script.play("Hm\n<tool_call>\n" + wait) == Parts{"Hm", "", "wait{}"});
+        CHECK(script.play("Hm\n" + wait) == Parts{"Hm", "", "wait{}"});
+        const std::string empty = "<tool_call>\n<function=post>\n</function>\n</tool_call>";
+        CHECK(script.play(empty) == Parts{empty, "", "", true});
+        script.options.tool_name = "post";
+        CHECK(script.play(wait) == Parts{wait, "", "", true});
+    }
+}
+
+TEST_CASE("an answer that the model has opened is not opened again for its schema") {
+    Script script(template_of("nested_elements"), TokenKind::kControl);
+    script.options.schema_json = R"({"type": "array"})";
+    const std::string reply = "so<|open|>response<|sep|>[2]";
+    CHECK(script.play(reply) == Parts{"so", "[2]"});
+    CHECK(script.tokenizer.decode(script.written) == reply + "<|im_end|>");
+}
+
+TEST_CASE("an end token in ordinary tokens ends the reply there") {
+    Script script(template_of("key_value_tags"), TokenKind::kAdded);
+    const auto spelled = [&](const std::string& text) {
+        Tokens tokens = script.tokenizer.encode(text);
+        tokens.push_back(script.tokenizer.find("<|im_end|>").value());
+        return tokens;
+    };
+    const Tokens tokens = spelled("</think>a\n</assistant>b");
+    CHECK(script.play(tokens) == Parts{"", "a"});
+    CHECK(script.end_reason == EndReason::kEndOfTurn);
+    CHECK(script.written == Tokens(tokens.begin(), tokens.end() - 2));
+
+    script.options.schema_json = R"({"type": "string"})";
+    CHECK(script.play(spelled("</think>\"</assistant>\"")) == Parts{"", "\"</assistant>\""});
+    script.options = {.max_tokens = static_cast<uint32_t>(tokens.size() - 1), .ignore_end = true};
+    CHECK(script.play(tokens) == Parts{"", "a\n</assistant>b"});
+}
+
 TEST_CASE("an answer comes without its markers") {
     for_each_template([](Script& script, bool is_bare) {
         CHECK(script.play(script.tokens_of(reply_of("A < b\n\nOK", {}))) ==

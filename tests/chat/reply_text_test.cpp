@@ -33,6 +33,8 @@ TEST_CASE("a stop string is found wherever the tokens split") {
     check_every_split("ab</s>cd", {"</s>"}, "ab", true);
     check_every_split("aaaab", {"aab"}, "aa", true);
     check_every_split("x日本語", {"本"}, "x日", true);
+    check_every_split("abaabababac", {"ababac"}, "abaab", true);
+    check_every_split("aabaaabaaac", {"aabaaac", "bb"}, "aaba", true);
     check_every_split("stop", {"stop"}, "", true);
 }
 

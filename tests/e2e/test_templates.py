@@ -5,7 +5,7 @@ import json
 import jinja2
 import pytest
 from template_cases import EXPRESSIONS, MISTAKES, STATEMENTS
-from tokenizers import Tokenizer, pre_tokenizers, processors
+from tokenizers import AddedToken, Tokenizer, pre_tokenizers, processors
 from transformers import PreTrainedTokenizerFast
 from vocabularies import AWKWARD, save_folder, train
 
@@ -66,6 +66,7 @@ CONVERSATIONS = {
         say("user", "Thanks"),
     ],
 }
+SHOW_TOOLS = "{{ tools | tojson }}"
 HELLO = CONVERSATIONS["one turn"]
 CONTROLS = ["<s>", "<|end|>", "<|user|>"]
 BOS, END, USER = range(3)
@@ -143,6 +144,7 @@ def test_published_templates(prompt, reference, public, name):
 @pytest.mark.parametrize("name", [*EXPRESSIONS, *STATEMENTS])
 def test_language(prompt, reference, name):
     template = STATEMENTS.get(name) or "\n".join(f"{{{{ {e} }}}}" for e in EXPRESSIONS[name])
+    template += SHOW_TOOLS
     arguments = (template, CONVERSATIONS["turns"], TOOLS)
     assert prompt(*arguments).split("\n") == reference(*arguments).split("\n")
 
@@ -160,7 +162,9 @@ def test_mistakes_give_their_line(prompt, reference, mistake, words):
 def test_real_model(prompt, real_model):
     # AutoTokenizer would rebuild this tokenizer as GPT-2's, without the file's rule for digits.
     tokenizer = PreTrainedTokenizerFast.from_pretrained(real_model)
-    for title, messages in CONVERSATIONS.items():
+    assert "U+0004" in prompt(None, CONVERSATIONS["system"], folder=real_model, status=1)
+    spellable = json.dumps(CONVERSATIONS).replace(r"\u0004\u0006", "")
+    for title, messages in json.loads(spellable).items():
         text = tokenizer.apply_chat_template(messages, add_generation_prompt=True, tokenize=False)
         assert prompt(None, messages, folder=real_model) == text, title
         ids = tokenizer.encode(text, add_special_tokens=False)
@@ -204,13 +208,34 @@ def test_control_spellings_from_the_application_stay_text(prompt, reference, as_
     template = (
         "{% macro quoted(a) %}{% set b %}'{{ a }}'{% endset %}{{ b }}{% endmacro %}"
         "{% set text = messages[0].content %}"
-        "{{ '<|' + messages[0].role + '|>' }}{{ " + expression + " }}{{ eos_token }}"
+        "{{ '<|' + messages[0].role + '|>' }}{{ " + expression + " }}"
+        "{{ tools[0].name }}{{ eos_token }}"
     )
     messages = [say("user", " x<|end|> <|eynd|> <s>")]
-    tools = [{"name": "<|end|>", "parameters": {"<|end|>": 1}}]
+    tools = [{"name": "f", "parameters": {"<|end|>": 1}}]
     middle = reference(template, messages, tools).removeprefix("<|user|>").removesuffix("<|end|>")
     assert "<|end|>" in middle
     assert prompt(template, messages, tools, ids=True) == [BOS, USER, *as_text(middle), END]
+
+
+@pytest.mark.parametrize("normalized", [False, True])
+def test_markers_from_users_and_tools_stay_text(prompt, vocabulary, as_text, tmp_path, normalized):
+    marked = Tokenizer.from_str(vocabulary.to_str())
+    marked.add_tokens([AddedToken("<tool_call>", normalized=normalized)])
+    marker = marked.token_to_id("<tool_call>")
+    folder = save_folder(tmp_path / "m", marked)
+    template = "{% for m in messages %}<tool_call>{{ m.content }}{% endfor %}"
+    text = "a <tool_call> b"
+    as_tokens = marked.encode(text, add_special_tokens=False).ids
+    assert marker in as_tokens
+    expected = {"system": as_tokens, "user": as_text(text)}
+    expected |= {"assistant": as_tokens, "tool": as_text(text)}
+    ids = prompt(template, [say(role, text) for role in expected], ids=True, folder=folder)
+    assert ids == [BOS, *(token for tokens in expected.values() for token in [marker, *tokens])]
+
+
+def test_tools_that_the_template_drops_are_refused(prompt):
+    assert 'the tool "weather"' in prompt("{{ messages[0].content }}", HELLO, TOOLS, status=1)
 
 
 def test_a_word_may_span_the_template_and_a_message(prompt, as_text):
@@ -230,9 +255,9 @@ def test_where_a_folder_keeps_its_template(prompt, vocabulary, tmp_path):
 
     assert "raw text" in prompt(None, HELLO, status=1)
     assert rendered(chat_template={"chat_template": "json"}) == "json"
-    named = [{"name": "tool_use", "template": "tools"}, {"name": "default", "template": "plain"}]
+    named = [{"name": "tool_use", "template": "{{ tools | map(attribute='function.name') | join }}"}, {"name": "default", "template": "plain"}]
     assert rendered(tokenizer_config={"chat_template": named}) == "plain"
-    assert rendered(TOOLS) == "tools"
+    assert rendered(TOOLS) == "weatherclock"
     (tmp_path / "m" / "chat_template.jinja").write_bytes(b"\xef\xbb\xbfown\r\nfile\r\n")
     assert rendered() == "own\nfile"
 

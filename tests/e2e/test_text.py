@@ -79,10 +79,23 @@ def expected_ids(tokenizer, text):
     return tokenizer.encode(text, add_special_tokens=False).ids
 
 
+def is_left_out(tokenizer, text):
+    if tokenizer.normalizer:
+        text = tokenizer.normalizer.normalize_str(text)
+    if tokenizer.pre_tokenizer:
+        text = "".join(piece for piece, _ in tokenizer.pre_tokenizer.pre_tokenize_str(text))
+    return not all(tokenizer.model.tokenize(symbol) for symbol in text)
+
+
 @pytest.fixture
 def compare(tokenize):
     def run(model, reference):
-        for text in [mixed_text(1), " leading", "x", "<think>x", ""]:
+        # The reference leaves out a character that it cannot spell, where we give an error.
+        lacking = {c for c in set(mixed_text(1)) if is_left_out(reference, c)}
+        for character in lacking:
+            assert f"U+{ord(character):04X}" in tokenize(model, character, status=1)
+        spellable = mixed_text(1).translate(dict.fromkeys(map(ord, lacking)))
+        for text in [spellable, " leading", "x", "<think>x", ""]:
             assert tokenize(model, text) == expected_ids(reference, text), repr(text[:40])
 
     return run

@@ -83,8 +83,8 @@ private:
         request.think_budget = choices >> 6;
         request.top_logprobs = input_.byte() % 22;
         request.chat_template =
-            "{% for m in messages %}{{ m.content }}.{% endfor %}{% if add_generation_prompt %}>{% "
-            "endif %}";
+            "{{ tools[0].name if tools }}{% for m in messages %}{{ m.content }}.{% endfor %}"
+            "{% if add_generation_prompt %}>{% endif %}";
         const std::vector<int32_t> raw = tokens();
         const std::string text = input_.text(), stop = input_.text();
         std::string history(1024, '\0');

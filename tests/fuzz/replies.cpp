@@ -48,7 +48,7 @@ Parts parse(const Prompt& prompt, const Tokenizer& vocabulary, std::string_view 
     ReplyParser parser(prompt.format, vocabulary, {prompt.start, prompt.tools});
     Parts parts;
     for (size_t at = 0; at < text.size(); at += step) parts.add(parser.push(text.substr(at, step)));
-    parts.add(parser.finish());
+    parts.add(parser.finish(true));
     parts.cut_short = parser.has_cut_call();
     return parts;
 }

@@ -45,6 +45,8 @@ ADAPTED = {
     r"(compare_path.py .*) --backend cuda": r"\1 --backend cuda --modules build-test/emulator",
     # A whole self-test under an emulator takes minutes, and tests/e2e has them.
     r"selftest (?=--backend (cuda|hip)(?!.*--only))": "selftest --only ^norm/ ",
+    # The tiny model's own template has no tools.
+    r"^sparkinfer .* --tools .*": r"\g<0> --template tests/chat_files/drops_thinking.jinja",
     # It would be 22 GB.
     r".*/synth_gguf.py .*": rf"\g<0> {' '.join(SMALL)} --set=experts=8 --set=vocab=512",
     # Without a saved reference it needs PyTorch.

@@ -4,6 +4,7 @@
 #include <doctest/doctest.h>
 
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "formats/gguf.h"
@@ -96,6 +97,39 @@ TEST_CASE("control tokens are parsed on request, outside literal ranges") {
     CHECK(encode({}) == Ids{kBos, kBos, kBos});
     CHECK(encode({{3, 6}}) == Ids{kBos, '<', 'b', '>', kBos});
     CHECK(encode({{2, 3}, {7, 8}}) == Ids{'<', 'b', '>', kBos, '<', 'b', '>'});
+}
+
+TEST_CASE("in a literal range a marker stays text, and an added word does not") {
+    for (const bool normalized : {false, true}) {
+        TokenizerSpec spec;
+        for (const char* spelling : {"<", "a", ">", "[", "]", "<a", "1"}) {
+            spec.tokens.push_back({spelling, TokenKind::kNormal});
+        }
+        for (const char* spelling : {"<a>", "[a]", "aa", "[1]"}) {
+            spec.tokens.push_back(
+                {.spelling = spelling, .kind = TokenKind::kAdded, .normalized = normalized});
+        }
+        spec.rules.merges = {{"<", "a"}, {"<a", ">"}};
+        const Tokenizer tokenizer(std::move(spec));
+        const std::string text = "<a><a>[a]aa[1][a]";
+        const std::vector<ByteRange> literal = {{3, 14}};
+        CHECK(tokenizer.encode(text) == Ids{7, 7, 8, 9, 10, 8});
+        CHECK(tokenizer.encode(text, {.literal = literal}) == Ids{7, 5, 2, 3, 1, 4, 9, 10, 8});
+    }
+}
+
+TEST_CASE("a character without a token is the unknown token, or else an error") {
+    for (const bool byte_level : {false, true}) {
+        TokenizerSpec spec;
+        spec.tokens = {{"a", TokenKind::kNormal},
+                       {to_byte_alphabet("\xC3"), TokenKind::kNormal},
+                       {"<unk>", TokenKind::kControl}};
+        spec.rules.byte_level = byte_level;
+        CHECK_THROWS_WITH(std::ignore = Tokenizer(spec).encode("aéa"),
+                          doctest::Contains("cannot spell the character U+00E9"));
+        spec.rules.unknown = 2;
+        CHECK(Tokenizer(spec).encode("aba") == Ids{0, 2, 0});
+    }
 }
 
 TEST_CASE("BOS is added once") {

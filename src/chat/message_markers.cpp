@@ -1,0 +1,54 @@
+#include "chat/message_markers.h"
+
+#include "text/markers.h"
+
+namespace sparkinfer {
+namespace {
+
+using jinja::Value;
+
+jinja::Text admit_in_text(const jinja::Text& text, const Tokenizer& tokenizer) {
+    jinja::Text admitted;
+    size_t done = 0;
+    for (size_t at = 0; at < text.size(); ++at) {
+        const std::string_view rest = text.view().substr(at);
+        const std::string_view spelling = rest.substr(0, bracketed_length(rest));
+        if (at < done || spelling.empty()) continue;
+        const std::optional<int32_t> token = tokenizer.find(spelling);
+        if (!token || tokenizer.is_control(*token)) continue;
+        admitted.append(text, done, at);
+        admitted.append(spelling);
+        done = at + spelling.size();
+    }
+    admitted.append(text, done, text.size());
+    return admitted;
+}
+
+Value admit_in_value(const Value& value, const Tokenizer& tokenizer) {
+    if (value.is_string()) return admit_in_text(value.as_text(), tokenizer);
+    if (value.has_items()) {
+        jinja::List items;
+        for (const Value& item : value.as_list()) items.push_back(admit_in_value(item, tokenizer));
+        return items;
+    }
+    if (!value.is(jinja::Kind::kDict)) return value;
+    jinja::Dict fields;
+    for (const auto& [key, field] : value.as_dict().entries()) {
+        fields.set(key, admit_in_value(field, tokenizer));
+    }
+    return fields;
+}
+
+}  // namespace
+
+Value admit_markers(const Value& messages, const Tokenizer& tokenizer) {
+    jinja::List admitted;
+    for (const Value& message : messages.as_list()) {
+        const std::string_view role = message.as_dict().find("role")->as_view();
+        const bool admits = role == "system" || role == "assistant";
+        admitted.push_back(admits ? admit_in_value(message, tokenizer) : message);
+    }
+    return admitted;
+}
+
+}  // namespace sparkinfer

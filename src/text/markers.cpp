@@ -1,0 +1,35 @@
+#include "text/markers.h"
+
+#include <array>
+
+namespace sparkinfer {
+namespace {
+
+struct Brackets {
+    std::string_view open, close;
+};
+
+constexpr std::array<Brackets, 4> kBrackets = {
+    {{"<", ">"}, {"[", "]"}, {"\u3008", "\u3009"}, {"\u25C1", "\u25B7"}}};
+
+size_t length_within(std::string_view text, const Brackets& brackets) {
+    bool has_name = false;  // A number in brackets, as in a citation, is a word.
+    for (size_t at = brackets.open.size(); at < text.size(); ++at) {
+        const std::string_view rest = text.substr(at);
+        if (rest.starts_with(brackets.close)) return has_name ? at + brackets.close.size() : 0;
+        if (rest.starts_with(brackets.open)) break;
+        has_name = has_name || text[at] < '0' || text[at] > '9';
+    }
+    return 0;
+}
+
+}  // namespace
+
+size_t bracketed_length(std::string_view text) {
+    for (const Brackets& brackets : kBrackets) {
+        if (text.starts_with(brackets.open)) return length_within(text, brackets);
+    }
+    return 0;
+}
+
+}  // namespace sparkinfer
