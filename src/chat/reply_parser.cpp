@@ -69,6 +69,9 @@ std::vector<Event> ReplyParser::finish(bool ends_turn) {
     held_ += input_.finish();
     is_finished_ = true;
     parse();
+    if (ends_turn)
+        std::ranges::move(std::exchange(closed_doubt_, {}).calls, std::back_inserter(events_));
+    reject_closed_doubt();
     if (!doubt_.written.empty()) {
         const bool needs_check = options_.admits_calls && !doubt_.calls.empty();
         if (ends_turn && (!needs_check || options_.admits_calls(doubt_.call_text))) {
@@ -141,10 +144,14 @@ bool ReplyParser::read_reasoning() {
 
 // White space here is text only if text follows it.
 bool ReplyParser::read_gap() {
-    const bool has_doubt = !doubt_.written.empty();
+    const bool has_doubt = !doubt_.written.empty() || !closed_doubt_.written.empty();
     std::vector<std::string> markers = answer_markers_;
     if (is_thinking_) std::erase(markers, format_.answer_open);
     if (doubt_.awaits_closer) markers.push_back(format_.call_end);
+    // A constraint has the model write an answer, so under one the closing marker settles it.
+    if (is_thinking_ && !doubt_.calls.empty() && !options_.is_constrained) {
+        markers.push_back(format_.think_close);
+    }
 
     const size_t blanks = held_.size() - trim_left(held_, held_blanks()).size();
     const Found found = find_marker(markers, blanks);
@@ -217,7 +224,14 @@ ReplyParser::Found ReplyParser::find_marker(std::span<const std::string> markers
 void ReplyParser::enter_marker(const Found& found) {
     const std::string& marker = *found.marker;
     doubt_.awaits_closer = false;
+    if (marker == format_.think_close) {
+        doubt_.written += trim_right(take_held(found.begin), format_.pads_markers ? kPadding : "");
+        closed_doubt_ = std::exchange(doubt_, {});
+        part_ = Part::kReasoning;
+        return;
+    }
     if (marker == format_.call_start || marker == format_.inner_start) {
+        reject_closed_doubt();
         const bool lacks_opener = marker == format_.inner_start;
         call_ = {.padding = take_held(found.begin),
                  .lacks_opener = lacks_opener,
@@ -297,9 +311,14 @@ void ReplyParser::confirm_doubt() {
 }
 
 void ReplyParser::reject_doubt() {
+    reject_closed_doubt();
     emit(is_thinking_ ? EventKind::kReasoning : EventKind::kText, spell_controls(doubt_.written));
     doubt_ = {};
     part_ = is_thinking_ ? Part::kReasoning : Part::kText;
+}
+
+void ReplyParser::reject_closed_doubt() {
+    emit(EventKind::kReasoning, spell_controls(std::exchange(closed_doubt_, {}).written));
 }
 
 std::string ReplyParser::take_held(size_t length) {

@@ -95,6 +95,7 @@ private:
     void give_up_call(size_t length);
     void confirm_doubt();
     void reject_doubt();
+    void reject_closed_doubt();
     std::string take_held(size_t length);
     void emit(EventKind kind, std::string text);
 
@@ -108,6 +109,7 @@ private:
     Part part_;
     OpenCall call_;
     Doubt doubt_;
+    Doubt closed_doubt_;  // of calls that ended the thinking, while the answer is empty
     bool is_thinking_;
     bool drops_padding_;              // at the start of the reasoning or the answer
     bool waits_past_blanks_ = false;  // more of held_blanks() would decide nothing

@@ -19,7 +19,7 @@ void measure(const char* name, size_t usual, const Work& work) {
         const std::clock_t start = std::clock();
         work(size);
         const double seconds = static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC;
-        std::printf("%9zu %-42s %7.3f s\n", size, name, seconds);
+        std::printf("%9zu %-46s %8.4f s\n", size, name, seconds);
     }
 }
 
@@ -46,14 +46,14 @@ int main(int count, char** arguments) {
     if (count != 2) return std::fputs("usage: bench_chat_text FOLDER\n", stderr), 2;
     const Tokenizer tokenizer = Tokenizer::from_folder(arguments[1]);
     const std::string lines(16, '\n');
-    measure("bytes of line breaks after text", 100'000,
+    measure("bytes of line breaks after text", 20'000,
             [&](size_t size) { parse_repeated(tokenizer, "json_in_tags", "a", lines, size); });
-    measure("bytes of line breaks before text", 100'000,
+    measure("bytes of line breaks before text", 20'000,
             [&](size_t size) { parse_repeated(tokenizer, "json_in_tags", " ", lines, size); });
     measure("bytes of JSON that may be a bare call", 30'000, [&](size_t size) {
         parse_repeated(tokenizer, "bare_json", R"({"a": [)", R"({"b": 1}, )", size);
     });
-    measure("bytes of near misses of a tenth as long a stop", 20'000, [](size_t size) {
+    measure("bytes of near misses of a long stop string", 100'000, [](size_t size) {
         ReplyText text({std::string(size / 20, 'a') + 'b' + std::string(size / 20, 'a')});
         for (size_t pushed = 0; pushed < size; pushed += 4) text.push("aaaa");
     });

@@ -187,10 +187,13 @@ TEST_CASE("a call in open thinking counts if it ends the turn") {
         check_reasoning("Between " + marker + " and </tool_call>");
         check_reasoning(std::string(call).replace(call.find("wait"), 4, "other"));
         check("So.\n" + call + "\n</think>\n\nNo.", {"So.\n" + call, "No."});
+        check("So.\n" + call + "\n</think>\n\n ", {"So.", "", "wait{}"});
+        check(concat(call, "</think>", call), {call, "", "wait{}"});
         const std::string begun = marker + rest.substr(0, rest.rfind('<'));
         check(concat(begun, "?</think>", call), {begun + "?", "", "wait{}"});
         form.ends_turn = false;
         check_reasoning("So.\n" + call + "\n");
+        check(call + "\n</think>", {call});
     }
 }
 

@@ -255,7 +255,10 @@ def test_where_a_folder_keeps_its_template(prompt, vocabulary, tmp_path):
 
     assert "raw text" in prompt(None, HELLO, status=1)
     assert rendered(chat_template={"chat_template": "json"}) == "json"
-    named = [{"name": "tool_use", "template": "{{ tools | map(attribute='function.name') | join }}"}, {"name": "default", "template": "plain"}]
+    named = [
+        {"name": "tool_use", "template": "{{ tools | map(attribute='function.name') | join }}"},
+        {"name": "default", "template": "plain"},
+    ]
     assert rendered(tokenizer_config={"chat_template": named}) == "plain"
     assert rendered(TOOLS) == "weatherclock"
     (tmp_path / "m" / "chat_template.jinja").write_bytes(b"\xef\xbb\xbfown\r\nfile\r\n")
