@@ -605,7 +605,8 @@ SPARKINFER_API sparkinfer_status sparkinfer_chat_messages(const sparkinfer_chat*
 SPARKINFER_API sparkinfer_status sparkinfer_chat_fork(sparkinfer_chat* chat, sparkinfer_chat** fork,
                                                       sparkinfer_error** error);
 
-/* Writes the messages and the warm state. The file is replaced whole or not at all. */
+/* Writes the messages and the warm state. The file is replaced whole or not at all. A file that
+ * holds anything but a chat is kept, and the result is SPARKINFER_ERROR_BAD_CHAT_FILE. */
 SPARKINFER_API sparkinfer_status sparkinfer_chat_save(sparkinfer_chat* chat, const char* path,
                                                       uint64_t path_length,
                                                       sparkinfer_error** error);
