@@ -308,6 +308,8 @@ int parse_and_run(int argc, char** argv) {
     sparkinfer_sampling_init(&options.reply.sampling, sizeof options.reply.sampling);
     options.bench.sampling = options.reply.sampling;
     options.bench.sampling.temperature = 0;
+    options.bench.sampling.repetition_penalty = 1;
+    options.bench.sampling.presence_penalty = options.bench.sampling.frequency_penalty = 0;
 
     CLI::App app("Runs language models with libsparkinfer.", "sparkinfer");
     app.set_version_flag("--version", "sparkinfer " + library_version());

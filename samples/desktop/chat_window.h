@@ -10,7 +10,7 @@
 
 class ChatWindow : public QWidget {
 public:
-    explicit ChatWindow(const QString& modelPath, float temperature = 0.7f);
+    explicit ChatWindow(const QString& modelPath, float temperature = SPARKINFER_UNSET);
 
 private:
     enum class State { Loading, NoModel, Ready, Replying };

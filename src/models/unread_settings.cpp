@@ -44,7 +44,7 @@ constexpr std::string_view kHarmlessInConfig =
     "linear_value_head_dim linear_conv_kernel_dim *vocab_size* ffn_dim_multiplier multiple_of "
     "decoder_sparse_step attn_output_gate gating gating_types qkv_bias mlp_bias "
     "tie_word_embeddings quantization_config* compression_config mtp_* num_nextn_predict_layers "
-    "markov_rank target_hidden_size num_target_layers *_layer_ids "
+    "markov_rank target_hidden_size num_target_layers target_num_hidden_layers *_layer_ids "
     // These are read under another name, or by the kind of layer or RoPE rule that uses them.
     "rope_theta rope_scaling rope_parameters partial_rotary_factor max_window_layers "
     "original_max_position_embeddings swa_rope_parameters swa_window_size "
@@ -119,7 +119,7 @@ constexpr Rule kRules[] = {
      "rope.scaling.yarn_ext_factor rope_parameters.extrapolation_factor scale_attn_weights "
      "embedding_multiplier residual_multiplier output_multiplier "
      "*routed_scaling_factor logits_scaling scale_emb input_embedding_scale "
-     "attention_value_scale",
+     "attention_value_scale use_aux_hidden_state",
      Neutral::kOne},
     {"hidden_act hidden_activation output_gate_type", Neutral::kText, "silu swish"},
     {"rope.swa.scaling.type", Neutral::kText, "none default linear"},

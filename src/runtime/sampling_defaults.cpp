@@ -78,7 +78,9 @@ SamplingDefaults read_sampling_defaults(const ModelSource& source) {
     try {
         checked_sampler(sampler_of(defaults));
     } catch (const Error& failure) {
-        fail(SI_BAD_MODEL, "the model's default ", failure.what());
+        fail(SI_BAD_MODEL,
+             source.metadata() != nullptr ? "in general.sampling" : "in generation_config.json",
+             ", the default ", failure.what());
     }
     return defaults;
 }

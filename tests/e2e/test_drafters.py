@@ -263,9 +263,17 @@ BLOCKS = {
 }
 # Other keys for what some of these say. They replace `causal` in the folder's config.
 RESPELLED = {
-    "dflash_causal": {"is_causal": True},
+    "dflash_causal": {
+        "is_causal": True,
+        "use_aux_hidden_state": True,
+        "target_num_hidden_layers": 4,
+    },
     "laguna": {"layer_types": None, "sliding_window": 4096, "use_swa": True, "swa_window_size": 12},
-    "laguna_two_way": {"sliding_window_non_causal": True},
+    "laguna_two_way": {
+        "sliding_window_non_causal": True,
+        "sliding_window": 4096,
+        "sliding_windows": [12, 12],
+    },
 }
 BLOCK_CASES = [f"{name}-{form}" for name in BLOCKS for form in ("gguf", "folder")]
 

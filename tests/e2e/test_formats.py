@@ -343,7 +343,7 @@ def test_equal_awq_scales_share_a_rotation_and_paths_change_no_bit(sparkinfer, l
 def test_hfq_carries_its_tokenizer_and_template(sparkinfer, tmp_path):
     config = {"chat_template": '{{ bos_token }}"}{{ messages[0].content }}\\', "bos_token": "<s>"}
     model = Checkpoint(as_published(mq())).save_hfq(tmp_path / "model", tokenizer_config=config)
-    text = "Hello, naïve world"
+    text = "Hello,naïve"  # this vocabulary has no space
     ids = sparkinfer("tokenize", model, "--file", "-", stdin=text).stdout.split()
     assert list(map(int, ids)) == tokenizer().encode(text).ids
     messages = json.dumps([{"role": "user", "content": "Hi"}])

@@ -116,8 +116,10 @@ def check_threads_block_signals(program, model, *flags, env=None):
 
 
 @pytest.mark.parametrize("flags", [[], ["--device=0,0", "--split=tensor"]])
-def test_the_threads_take_no_signal(program, tiny_model, flags):
-    check_threads_block_signals(program, tiny_model, "--backend=cpu", *flags)
+def test_the_threads_take_no_signal(program, synth, flags):
+    check_threads_block_signals(
+        program, synth("tiny-llama", "--type", "Q8_0"), "--backend=cpu", *flags
+    )
 
 
 def test_cudas_threads_take_no_signal(program, dense, target):  # noqa: F811

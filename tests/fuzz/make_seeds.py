@@ -117,7 +117,9 @@ def tokenizer_seeds():
     changes = [{"type": "NFKC"}, {"type": "Prepend", "prepend": "▁"}, replace]
     config = {"eos_token": "<s>", "added_tokens_decoder": {"12": {"content": "ba", "rstrip": True}}}
     for description in [
-        tokenizer_description({"type": "NFC"}, {"type": "Sequence", "pretokenizers": steps}),
+        tokenizer_description(
+            {"type": "NFC"}, {"type": "Sequence", "pretokenizers": steps}, unk_token="<unk>"
+        ),
         tokenizer_description({"type": "Sequence", "normalizers": changes}, byte_fallback=True),
         tokenizer_description(None, {"type": "Metaspace", "replacement": "▁"}, unk_token="<unk>"),
     ]:

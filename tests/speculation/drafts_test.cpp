@@ -155,6 +155,7 @@ void check_against_hand_fed(const Pairing& pairing, size_t prompt_length, size_t
     talker.run(client);
     REQUIRE(own.size() > 1);
 
+    client.job.sampler.reply_start = prompt.size();
     HandFed fed(engine, client.job.sampler);
     for (size_t first = 0; first < prompt.size(); first += kWideRows) {
         fed.append(

@@ -82,7 +82,10 @@ uint32_t window_of(const LayerScope& layer) {
         const uint32_t usual = settings.count(kWindow, 0, 0);
         return settings.count(kOwnWindow, usual != 0 ? std::optional(usual) : std::nullopt);
     }
-    if (!layer.from_gguf()) return listed_window(layer);
+    if (!layer.from_gguf()) {
+        const uint32_t listed = listed_window(layer);
+        return listed != 0 ? settings.layer_count({"", "sliding_windows"}, layer.index, listed) : 0;
+    }
     const uint32_t window = settings.count(kWindow, 0, 0);
     const bool slides =
         settings.layer_count({"attention.sliding_window_pattern", ""}, layer.index, 1, 0) != 0;
