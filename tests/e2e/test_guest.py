@@ -128,4 +128,6 @@ def test_cudas_threads_take_no_signal(program, dense, target):  # noqa: F811
 
 @part("vulkan")
 def test_vulkans_threads_take_no_signal(program, dense, device):  # noqa: F811
-    check_threads_block_signals(program, dense, "--backend=vulkan", env=device.env)
+    # The validation layers start a thread of their own at the first submission.
+    env = {name: value for name, value in device.env.items() if name != "VK_INSTANCE_LAYERS"}
+    check_threads_block_signals(program, dense, "--backend=vulkan", env=env)
