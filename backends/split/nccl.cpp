@@ -78,6 +78,7 @@ void Nccl::call_off() noexcept {
     std::vector<std::jthread> aborts;
     for (Communicator communicator : communicators_) {
         try {
+            aborts.reserve(communicators_.size());
             aborts.push_back(start_thread([this, communicator] { abort_(communicator); }));
         } catch (const std::exception&) {
             abort_(communicator);

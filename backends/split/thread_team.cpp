@@ -69,6 +69,8 @@ public:
             seats_[i].rank = std::make_unique<Rank>(
                 parts[i], si_peer{serve, &seats_[i], nccl_ ? 1U : 0U}, i == 0);
         }
+        // If the list had to grow and could not, the new thread would be joined while it waits.
+        threads_.reserve(seats_.size());
         for (Seat& seat : std::span(seats_).subspan(1)) {
             threads_.push_back(start_thread([this, &seat] {
                 while (commands_.attend()) work(seat);
