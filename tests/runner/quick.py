@@ -4,8 +4,8 @@ from .builds import Images
 from .changes import Changes
 from .jobs import BACKEND_INTERFACE
 
-# By a name for each, the pytest test in tests/e2e and the code that it runs. The CUDA emulator
-# stands for all the shared GPU code. Where code has a self-test of its own, the later row is it.
+# Each self-test's file in tests/e2e, and the code that it checks. The CUDA emulator stands for all
+# the shared GPU code. A path that matches two rows takes the later one.
 SELFTESTS = {
     "cpu": ("test_commands.py", ["backends/cpu/*", "src/conformance/*", *BACKEND_INTERFACE]),
     "emulator-best": ("test_gpu.py", ["backends/gpu/*", "backends/cuda/*", "tests/gpu/emulator/*"]),

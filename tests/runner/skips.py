@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from xml.etree import ElementTree
 
-# A skip's reason must start with one of these, each of which no installation can remove.
+# A skip's reason must start with one of these. Installing something would cure none of them.
 ALLOWED = (
     "there is no CUDA device",
     "there is no AMD card",
