@@ -27,9 +27,18 @@ inline float softplus(float x) {
     return x > 20 ? x : std::log1p(std::exp(x));
 }
 
-inline uint16_t saturate_to_f16(float value) {
-    constexpr float kLargest = 65504;
-    return f32_to_f16(std::clamp(value, -kLargest, kLargest));
+// For a cache. What F16 cannot hold becomes a NaN, which reaches the logits; an infinite key could
+// instead drop out of the softmax unnoticed.
+inline uint16_t checked_f16(float value) {
+    const uint16_t half = f32_to_f16(value);
+    return (half & 0x7fff) == 0x7c00 ? 0x7e00 : half;
+}
+
+// The rule of SI_VALUE_F16: the precision of F16, in the range of F32.
+inline float round_as_f16(float value) {
+    const auto bits = std::bit_cast<uint32_t>(value);
+    if (!std::isfinite(value)) return value;
+    return std::bit_cast<float>((bits + 0xfff + (bits >> 13 & 1)) & ~0x1fffU);
 }
 
 // The rule of SI_VALUE_Q8; returns the scale, which a NaN among the values makes NaN.

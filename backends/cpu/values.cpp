@@ -29,7 +29,7 @@ void Value::store(const Kernels& kernels, std::byte* vector, uint32_t first, uin
     }
     float* target = reinterpret_cast<float*>(vector) + first;
     if (kind == SI_VALUE_F16) {
-        for (uint32_t i = 0; i < count; ++i) target[i] = f16_to_f32(saturate_to_f16(source[i]));
+        std::transform(source, source + count, target, round_as_f16);
     } else {
         std::copy_n(source, count, target);
     }

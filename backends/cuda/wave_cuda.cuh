@@ -120,7 +120,7 @@ SI_DEVICE_FN float2 unpack_halves(uint32_t pair) {
 }
 SI_DEVICE_FN uint32_t pack_halves(float low, float high) {
     uint32_t pair;
-    asm("cvt.rn.satfinite.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
     return pair;
 }
 SI_DEVICE_FN uint32_t fma_halves(uint32_t a, uint32_t b, uint32_t c) {

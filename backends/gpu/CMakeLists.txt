@@ -3,6 +3,7 @@ sparkinfer_component(gpu
           path_declines.cpp schedule_amd.cpp schedule_by_row.cpp schedule_delta.cpp
           schedule_draft.cpp schedule_latent.cpp schedule_narrow.cpp schedule_wide.cpp sequence.cpp
           support.cpp value_places.cpp weight_loader.cpp wide_products.cpp
+          ../common/weight_range.cpp
   LINK sparkinfer_platform)
 set_target_properties(sparkinfer_gpu PROPERTIES EXCLUDE_FROM_ALL ON)
 

@@ -121,8 +121,10 @@ struct Matrix {
 // ---- Activations
 // A Q8 vector is a list of tiles: 8 blocks of codes in the weights' column order, then each block's
 // scale and its scale times the sum of its codes. Q8 and F16 vectors are padded with zeros to a
-// whole tile.
+// whole tile. An F16 vector goes on with as many spare words of 16 bits and then its F32 scale:
+// kernels/scaled_halves.cuh has their use.
 
+constexpr uint32_t kScaleRoomBytes = 128;  // a whole line, so that every vector starts on one
 constexpr uint32_t kQ8TileBytes = kTileColumns + kTileColumns / kBlock * 2 * sizeof(float);
 
 struct Route {
@@ -133,7 +135,7 @@ struct Route {
 SI_LAYOUT uint32_t vector_bytes(si_value_kind kind, uint32_t width) {
     switch (kind) {
         case SI_VALUE_Q8: return divide_up(width, kTileColumns) * kQ8TileBytes;
-        case SI_VALUE_F16: return round_up(width, kTileColumns) * 2;
+        case SI_VALUE_F16: return round_up(width, kTileColumns) * 4 + kScaleRoomBytes;
         case SI_VALUE_ROUTES: return width * sizeof(Route);
         case SI_VALUE_F32: break;
     }

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "common/pass_rules.h"
+#include "platform/cpu_features.h"
 #include "platform/error.h"
 
 namespace sparkinfer::gpu {
@@ -84,10 +85,10 @@ void Model::place_weights() {
     for (uint32_t i = 0; i < desc_.weight_count; ++i) {
         if (is_borrowed(desc_, i)) {
             const Model& target = *desc_.companion.target;
-            weight_places_.push_back(target.weight_places_[checked_lender(desc_, i, target.desc_)]);
+            placed_.push_back(target.placed_[checked_lender(desc_, i, target.desc_)]);
         } else {
-            weight_places_.push_back(static_cast<uint8_t*>(weights_.get()) +
-                                     memory_.weights[i].offset);
+            placed_.push_back(std::make_shared<PlacedWeight>(
+                PlacedWeight{static_cast<uint8_t*>(weights_.get()) + memory_.weights[i].offset}));
             ++missing_weights_;
         }
     }
@@ -95,12 +96,9 @@ void Model::place_weights() {
 
 Operands Model::operands(uint32_t plan) const {
     if (plan >= desc_.plan_count) fail(SI_INVALID_ARGUMENT, "there is no plan ", plan);
-    return {desc_,
-            memory_,
-            driver_->limits(),
-            weight_places_.data(),
-            static_cast<uint8_t*>(scratch_.get()),
-            plan};
+    return {
+        desc_, memory_, driver_->limits(), placed_.data(), static_cast<uint8_t*>(scratch_.get()),
+        plan};
 }
 
 Pass* Model::device_pass(uint32_t plan) const {
@@ -112,10 +110,14 @@ void Model::load_weight(uint32_t index, const void* data) {
         fail(SI_INVALID_ARGUMENT, "there is no weight ", index, " to load");
     }
     if (!loader_) loader_.emplace(*driver_, operands(0));
-    if (desc_.weights[index].role == SI_WEIGHT_STREAMED) {
+    const si_weight& weight = desc_.weights[index];
+    if (weight.role == SI_WEIGHT_STREAMED) {
         streamed_data_[index] = static_cast<const uint8_t*>(data);
+        placed_[index]->half_factor = half_factor(weight, data, threads_or_cores(desc_.threads));
     } else {
-        loader_->load(index, static_cast<const uint8_t*>(data));
+        WeightRange range(weight);
+        loader_->load(index, static_cast<const uint8_t*>(data), &range);
+        placed_[index]->half_factor = range.factor();
     }
     if (--missing_weights_ != 0) return;
     driver_->finish();

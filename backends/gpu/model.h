@@ -118,7 +118,7 @@ private:
     std::shared_ptr<Queue> queue_;
     Driver* driver_;
     Resource weights_, scratch_;
-    std::vector<uint8_t*> weight_places_;
+    std::vector<std::shared_ptr<PlacedWeight>> placed_;  // shared with companions that borrow
     std::optional<WeightLoader> loader_;
     uint32_t missing_weights_ = 0;
     std::map<uint32_t, const uint8_t*> streamed_data_;  // by weight

@@ -8,11 +8,16 @@
 
 namespace sparkinfer::gpu {
 
+struct PlacedWeight {
+    uint8_t* data;
+    float half_factor = 1;  // see common/half_range.h; it is known once the weight is loaded
+};
+
 struct Operands {
     const si_model_desc& desc;
     const MemoryPlan& memory;
     Limits limits;
-    uint8_t* const* weights;
+    const std::shared_ptr<PlacedWeight>* weights;
     uint8_t* scratch;
     uint32_t plan_index;
 
@@ -35,13 +40,17 @@ struct Operands {
     }
 
     [[nodiscard]] const float* vector(int32_t weight) const {
-        return weight == SI_NONE ? nullptr : reinterpret_cast<const float*>(weights[weight]);
+        return weight == SI_NONE ? nullptr : reinterpret_cast<const float*>(weights[weight]->data);
     }
 
     [[nodiscard]] Matrix matrix(int32_t weight) const {
         Matrix matrix = matrix_shape(desc.weights[weight]);
-        matrix.tiles = weights[weight];
+        matrix.tiles = weights[weight]->data;
         return matrix;
+    }
+
+    [[nodiscard]] float half_factor(int32_t weight) const {
+        return weight == SI_NONE ? 1 : weights[weight]->half_factor;
     }
 
     [[nodiscard]] Product product(const si_product& product) const {

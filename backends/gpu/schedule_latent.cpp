@@ -30,6 +30,8 @@ void schedule_latent_attention(const Operands& operands, const si_op& op, uint32
         operands.vector(from.latent_norm),
         operands.matrix(from.key_up),
         operands.matrix(from.value_up),
+        operands.half_factor(from.key_up),
+        operands.half_factor(from.value_up),
         operands.memory.sequence.latent_caches[from.cache].cache,
         {operands.workspace(&Workspace::absorbed), SI_VALUE_F16, kEntrySize, kEntrySize * 2},
         operands.workspace<float>(&Workspace::split_partials),

@@ -1,6 +1,7 @@
 // Launches for more than 16 rows of one sequence.
 #include <algorithm>
 
+#include "common/plan_walk.h"
 #include "common/tile_map.h"
 #include "gpu/wide_products.h"
 
@@ -31,6 +32,16 @@ public:
         : operands_(operands), rows_(rows), schedule_(schedule) {}
 
     void add(const si_op& op) {
+        add_kernels(op);
+        // The norm's blocks have whole rows, and find their scales themselves.
+        if (op.kind == SI_OP_NORM) return;
+        for_each_output(op, [&](int32_t value) {
+            if (operands_.plan().values[value].kind == SI_VALUE_F16) add_scaling(op, value);
+        });
+    }
+
+private:
+    void add_kernels(const si_op& op) {
         switch (op.kind) {
             case SI_OP_NORM: return add_norm(op);
             case SI_OP_MATMUL: return products_of(op).add_matmul();
@@ -44,7 +55,15 @@ public:
         }
     }
 
-private:
+    void add_scaling(const si_op& op, int32_t value) {
+        const Vectors vectors = operands_.value(value);
+        const uint32_t count = rows_ * operands_.plan().values[value].slots,
+                       per_block = vectors.width > kMostWarpHalves ? 1 : kElementThreads / kLanes;
+        schedule_.add<Kernel::scale_halves>(
+            op, "brings each vector into F16's range",
+            {{divide_up(count, per_block)}, kElementThreads, kLanes * 4}, {{}, vectors, count});
+    }
+
     [[nodiscard]] WideProducts products_of(const si_op& op) const {
         return {operands_, op, rows_, map_, schedule_};
     }

@@ -3,44 +3,43 @@
 #include <algorithm>
 
 #include "platform/cpu_features.h"
-#include "platform/parallel.h"
 
 namespace sparkinfer::gpu {
 
 WeightLoader::WeightLoader(Driver& driver, const Operands& operands)
-    : driver_(driver), operands_(operands), threads_(threads_or_cores(operands.desc.threads)) {
-    if (operands.memory.streamed_bytes != 0) pool_.emplace(std::min(threads_, 16U));
+    : driver_(driver),
+      operands_(operands),
+      pool_(std::min(threads_or_cores(operands.desc.threads),
+                     operands.memory.streamed_bytes != 0 ? 16U : 8U)) {
     for (Buffer& buffer : buffers_) {
         buffer = {driver.allocate_pinned(operands.memory.workspace.upload.bytes),
                   driver.create_event()};
     }
 }
 
-void WeightLoader::send(const uint8_t* data, uint64_t bytes) {
-    // One thread cannot fault in and copy a mapped file as fast as the bus takes it.
-    constexpr uint64_t kPieceBytes = 2 << 20;
+void WeightLoader::send(const uint8_t* data, uint64_t bytes, uint32_t block_bytes,
+                        WeightRange* range) {
+    // One thread cannot copy as fast as the bus takes it. A piece stays in cache for the range.
+    const uint64_t piece_bytes = uint64_t{512 << 10} / block_bytes * block_bytes;
 
     const Buffer& buffer = buffers_[turn_++ % buffers_.size()];
     driver_.wait(buffer.sent);
     auto* pinned = static_cast<uint8_t*>(buffer.memory.get());
-    const auto pieces = static_cast<uint32_t>((bytes + kPieceBytes - 1) / kPieceBytes);
-    const auto copy = [&](size_t piece) {
-        const uint64_t offset = piece * kPieceBytes;
-        std::memcpy(pinned + offset, data + offset, std::min(kPieceBytes, bytes - offset));
-    };
-    if (pool_) {
-        pool_->run(pieces, [&](uint32_t piece, uint32_t) { copy(piece); });
-    } else {
-        parallel_for(std::min(threads_, 8U), pieces, copy);
-    }
+    const auto pieces = static_cast<uint32_t>((bytes + piece_bytes - 1) / piece_bytes);
+    pool_.run(pieces, [&](uint32_t index, uint32_t) {
+        const uint64_t offset = index * piece_bytes;
+        const std::span piece(data + offset, std::min(piece_bytes, bytes - offset));
+        std::ranges::copy(piece, pinned + offset);
+        if (range != nullptr) range->include(piece);
+    });
     driver_.upload(operands_.workspace(&Workspace::upload), pinned, bytes);
     driver_.signal(buffer.sent);
 }
 
-void WeightLoader::load(uint32_t index, const uint8_t* data) {
+void WeightLoader::load(uint32_t index, const uint8_t* data, WeightRange* range) {
     const si_weight& weight = operands_.desc.weights[index];
     const Extent extent = operands_.memory.weights[index];
-    uint8_t* const target = operands_.weights[index];
+    uint8_t* const target = operands_.weights[index]->data;
     if (weight.role == SI_WEIGHT_VECTOR) return driver_.upload(target, data, extent.bytes);
 
     // A piece is some whole slabs, or some whole strips of one.
@@ -55,7 +54,8 @@ void WeightLoader::load(uint32_t index, const uint8_t* data) {
         for (uint32_t row = 0; row < weight.rows; row += piece_rows) {
             const uint32_t slabs = std::min(piece_slabs, weight.slabs - slab),
                            rows = std::min(piece_rows, weight.rows - row);
-            send(data + (uint64_t{slab} * weight.rows + row) * row_bytes, row_bytes * slabs * rows);
+            send(data + (uint64_t{slab} * weight.rows + row) * row_bytes, row_bytes * slabs * rows,
+                 tile_shape(weight.type).block_bytes, range);
             // Slabs with factors of their own are repacked one at a time.
             const uint32_t batch = weight.factors != nullptr ? 1 : slabs;
             for (uint32_t i = 0; i < slabs; i += batch) {

@@ -1,8 +1,7 @@
 // Sends weights to the device and repacks them there.
 #pragma once
 
-#include <optional>
-
+#include "common/weight_range.h"
 #include "gpu/operands.h"
 #include "platform/thread_pool.h"
 
@@ -13,19 +12,19 @@ class WeightLoader {
 public:
     WeightLoader(Driver& driver, const Operands& operands);
 
-    void load(uint32_t index, const uint8_t* data);
+    // A `range` takes the bytes in as they pass.
+    void load(uint32_t index, const uint8_t* data, WeightRange* range = nullptr);
 
 private:
     struct Buffer {
         Resource memory, sent;
     };
 
-    void send(const uint8_t* data, uint64_t bytes);
+    void send(const uint8_t* data, uint64_t bytes, uint32_t block_bytes, WeightRange* range);
 
     Driver& driver_;
     Operands operands_;
-    uint32_t threads_;
-    std::optional<ThreadPool> pool_;  // if weights are streamed, and so sent again and again
+    ThreadPool pool_;
     std::array<Buffer, 2> buffers_;
     uint32_t turn_ = 0;
 };

@@ -35,7 +35,8 @@ WideMatmulArgs WideProducts::dense(const si_product& product, const Vectors& out
     si_activation activation{};
     if (op_.kind == SI_OP_MATMUL) activation = op_.matmul.activation;
     if (op_.kind == SI_OP_EXPERT_UP) activation = op_.expert_up.activation;
-    return {{}, operands_.product(product), {}, {}, output, {}, rows_, 1, activation, 0};
+    return {{}, operands_.product(product),           {}, {}, output, {}, rows_, 1, activation,
+            0,  operands_.half_factor(product.weight)};
 }
 
 WideMatmulArgs WideProducts::grouped(int32_t routes, const si_product& product,
@@ -81,7 +82,8 @@ uint32_t WideProducts::run_size(const WideMatmulArgs& args, uint32_t row_blocks)
     return size;
 }
 
-void WideProducts::add_warpgroup_product(WideMatmulArgs args, const Matrix& up) {
+void WideProducts::add_warpgroup_product(WideMatmulArgs args, const Matrix& up,
+                                         float up_half_factor) {
     const Limits& limits = operands_.limits;
     const uint32_t sides = up.tiles != nullptr ? 2 : 1,
                    row_blocks = divide_up(args.product.matrix.strips * sides, kWarpgroupStrips);
@@ -95,7 +97,7 @@ void WideProducts::add_warpgroup_product(WideMatmulArgs args, const Matrix& up) 
                             3 * kWarpgroupThreads,
                             fixed_bytes + stages * kWarpgroupStageBytes};
     args.follows = take_turn();
-    const WarpgroupMatmulArgs all{args, up, row_blocks, stages, size};
+    const WarpgroupMatmulArgs all{args, up, up_half_factor, row_blocks, stages, size};
     switch (args.product.matrix.type) {
 #define SI_CASE(unused, format)                                                                  \
     case SI_TYPE_##format:                                                                       \
@@ -111,7 +113,7 @@ void WideProducts::add_warpgroup_product(WideMatmulArgs args, const Matrix& up) 
 
 void WideProducts::add(WideMatmulArgs args) {
     const char* reason = warpgroup_matmul_declines(operands_.limits, args.product, {});
-    if (reason == nullptr) return add_warpgroup_product(args, {});
+    if (reason == nullptr) return add_warpgroup_product(args, {}, args.half_factor);
     const Matrix& matrix = args.product.matrix;
     args.follows = take_turn();
     if (matrix.type == SI_TYPE_F32) {
@@ -119,12 +121,13 @@ void WideProducts::add(WideMatmulArgs args) {
         const uint32_t runs = vector_runs(args, kPreciseVectors), threads = kPreciseWarps * kLanes;
         if (matrix.strips * runs <= operands_.limits.processors) {
             schedule_.add<Kernel::short_matmul_f32>(
-                op_, why, {{matrix.strips, runs}, threads, kPreciseSharedBytes / kPreciseStrips},
-                args);
+                op_, why, {{matrix.strips, runs}, threads, precise_shared_bytes(1)}, args);
         } else {
             schedule_.add<Kernel::wide_matmul_f32>(
                 op_, why,
-                {{divide_up(matrix.strips, kPreciseStrips), runs}, threads, kPreciseSharedBytes},
+                {{divide_up(matrix.strips, kPreciseStrips), runs},
+                 threads,
+                 precise_shared_bytes(kPreciseStrips)},
                 args);
         }
     } else {
@@ -149,7 +152,8 @@ void WideProducts::add_through_gate(WideMatmulArgs gate, WideMatmulArgs up, cons
 void WideProducts::add_gated(WideMatmulArgs gate, WideMatmulArgs up) {
     if (warpgroup_matmul_declines(operands_.limits, gate.product, up.product) == nullptr) {
         const Matrix up_matrix = std::exchange(up.product, gate.product).matrix;
-        return add_warpgroup_product(up, up_matrix);
+        const float up_half_factor = std::exchange(up.half_factor, gate.half_factor);
+        return add_warpgroup_product(up, up_matrix, up_half_factor);
     }
     add_through_gate(gate, up, [&](const WideMatmulArgs& args, uint32_t) { add(args); });
 }
@@ -177,7 +181,12 @@ void WideProducts::add_rewrites(const PanelProduct& product) {
                  up = gated ? operands_.matrix(product.up_weight) : Matrix{};
     const Geometry geometry{
         {main.strips, gated ? 2U : 1U}, kExpandWarps * kLanes, kExpandSharedBytes};
-    const ExpandArgs args{{}, {main, up}, product.weights.in(scratch), take_turn()};
+    const ExpandArgs args{
+        {},
+        {main, up},
+        {operands_.half_factor(product.weight), operands_.half_factor(product.up_weight)},
+        product.weights.in(scratch),
+        take_turn()};
     Step& step = fp4 ? schedule_.add<Kernel::expand_fp4>(op_, reason, geometry, args)
                      : schedule_.add<Kernel::expand_weights>(op_, reason, geometry, args);
     step.bytes = main.slab_bytes() + up.slab_bytes();
@@ -206,8 +215,14 @@ void WideProducts::add_panel_product(WideMatmulArgs args, const PanelProduct& pr
     const PanelType type = product.weights.type;
     const char* reason = panel_reason(type);
     args.follows = take_turn();
-    const PanelMatmulArgs all{args, product.weights.in(scratch), product.vectors.in(scratch),
-                              product.up_weight != SI_NONE ? 1U : 0U, product.row_blocks};
+    const bool gated = product.up_weight != SI_NONE;
+    const PanelMatmulArgs all{args,
+                              product.weights.in(scratch),
+                              product.vectors.in(scratch),
+                              gated ? 1U : 0U,
+                              product.row_blocks,
+                              {operands_.half_factor(product.weight),
+                               operands_.half_factor(gated ? product.up_weight : product.weight)}};
     if (is_fp4(type)) return add_fp4_product(all);
     if (!operands_.limits.has_hopper_kernels) {
         const Geometry geometry{{divide_up(rows_, kPanelRows), product.row_blocks},

@@ -71,7 +71,7 @@ SI_DEVICE_FN float2 unpack_halves(uint32_t pair) {
     return amd::from_halves(pair);
 }
 SI_DEVICE_FN uint32_t pack_halves(float low, float high) {
-    return amd::to_halves(amd::saturated(low, 65504), amd::saturated(high, 65504));
+    return amd::to_halves(low, high);
 }
 SI_DEVICE_FN uint32_t fma_halves(uint32_t a, uint32_t b, uint32_t c) {
     return amd::fma_halves(a, b, c);

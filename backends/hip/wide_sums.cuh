@@ -44,7 +44,7 @@ public:
                            index = group * 16 + lane_index() / 2 % 2 * 8 + r;
             if (index >= run.count) continue;
             store_product(args, run.at(index), (first_strip + strip) * kStripRows + row,
-                          sums_[strip][group].rows[r]);
+                          sums_[strip][group].rows[r] * staged_scale(index));
         }
     }
 
@@ -100,7 +100,7 @@ public:
                                index = group * 16 + lane / 16 * 4 + r;
                 if (index >= run.count) continue;
                 store_product(args, run.at(index), (first_strip + strip) * kStripRows + row,
-                              sums_[strip][group][lane].rows[r]);
+                              sums_[strip][group][lane].rows[r] * staged_scale(index));
             }
         });
     }

@@ -57,7 +57,7 @@ target_include_directories(sparkinfer_vulkan_headers SYSTEM INTERFACE ${headers}
 target_compile_definitions(sparkinfer_vulkan_headers INTERFACE VK_NO_PROTOTYPES)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-add_library(sparkinfer_vulkan MODULE ${sources})
+add_library(sparkinfer_vulkan MODULE ${sources} ../common/weight_range.cpp)
 set_target_properties(sparkinfer_vulkan PROPERTIES OUTPUT_NAME sparkinfer-vulkan)
 target_link_libraries(sparkinfer_vulkan PRIVATE sparkinfer_conformance sparkinfer_vulkan_headers)
 # Vulkan's structs are made to be zero but for the fields that one names.

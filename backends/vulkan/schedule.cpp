@@ -2,15 +2,19 @@
 
 #include <algorithm>
 
+#include "common/half_range.h"
 #include "common/plan_walk.h"
 #include "platform/error.h"
 
 namespace sparkinfer::vulkan {
 namespace {
 
-constexpr uint32_t kMostGroups = 65535;  // along one axis, on any device
+constexpr uint32_t kMostGroups = 65535;    // along one axis, on any device
+constexpr uint32_t kScaleRoomBytes = 128;  // a whole line, so that every vector starts on one
 
 static_assert(kFloats == SI_VALUE_F32 && kQ8 == SI_VALUE_Q8 && kHalves == SI_VALUE_F16);
+static_assert(kLeastOrdinary == kLeastOrdinaryExponent &&
+              kEndOfOrdinary == kEndOfOrdinaryExponents && kTarget == kTargetExponent);
 static_assert(kNarrowRows == SI_NARROW_ROWS && kConvHistory == SI_CONV_TAPS - 1);
 
 }  // namespace
@@ -18,7 +22,7 @@ static_assert(kNarrowRows == SI_NARROW_ROWS && kConvHistory == SI_CONV_TAPS - 1)
 uint32_t vector_bytes(si_value_kind kind, uint32_t width) {
     if (kind == SI_VALUE_Q8) return round_up(width + width / 4, 16);
     if (kind == SI_VALUE_ROUTES) return width * sizeof(Route);
-    return width * (kind == SI_VALUE_F16 ? 2 : 4);
+    return width * 4 + (kind == SI_VALUE_F16 ? kScaleRoomBytes : 0);
 }
 
 std::vector<uint64_t> buffer_sizes(const si_plan& plan) {
@@ -91,6 +95,7 @@ void Schedule::add_ops(uint32_t begin, uint32_t end, uint32_t rows, uint32_t len
             op_ = plan_.ops + begin;
             add_streaming();
             add_op();
+            for_each_output(*op_, [&](int32_t output) { add_scaling(output); });
         }
     };
     for (uint32_t i = begin; i < end; ++i) {

@@ -39,7 +39,7 @@ struct Places {
     std::span<const Matrix> weights;
     std::span<const Address> buffers;
     Mailbox* mailbox = nullptr;
-    Weights* sender = nullptr;  // of the streamed ones
+    Weights* weight_store = nullptr;
     Scratch scratch{};
     Address pass = 0, tokens = 0;
 };
@@ -104,11 +104,13 @@ private:
     [[nodiscard]] Dispatch norm(const NormArgs& args) const;
     void add_norm(const si_norm& op);
     void add_quantise(const si_quantise& op);
+    void add_scaling(int32_t output);
     void add_mix(const si_mix& op);
     void add_join(const si_join& op);
 
     // schedule_products.cpp
     [[nodiscard]] Factor factor(const si_product& product) const;
+    [[nodiscard]] float half_factor(const Factor& factor) const;
     [[nodiscard]] Product bind(const Factor& factor) const;
     [[nodiscard]] uint32_t format(const Factor& factor) const;
     // For products of about this many rows.

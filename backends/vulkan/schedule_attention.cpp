@@ -180,7 +180,7 @@ void Schedule::add_latent_attention(const si_latent_attention& op) {
                           rank, op.epsilon}},
         "it normalises and appends");
     const Vectors absorbed{cache.queries, 2 * latent.width * op.heads, 2 * latent.width, rank,
-                           kHalves};
+                           kPlainHalves};
     add_product({.first = {op.key_up, SI_NONE, query}, .target = absorbed, .slots = op.heads});
     steps.back().dispatch.is_independent = true;
 

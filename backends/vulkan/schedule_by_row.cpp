@@ -59,6 +59,14 @@ void Schedule::add_quantise(const si_quantise& op) {
         "its weights are stored rotated");
 }
 
+void Schedule::add_scaling(int32_t output) {
+    const Vectors vectors = value(output);
+    if (vectors.kind != kHalves) return;
+    const uint32_t threads = vectors.width > 4 * 8 * kFewThreads ? kManyThreads : kFewThreads;
+    add({{"scale_halves", threads}, {rows_, plan_.values[output].slots}, ScaleHalvesArgs{vectors}},
+        "it brings each vector into F16's range");
+}
+
 void Schedule::add_mix(const si_mix& op) {
     MixArgs args{{}, value(op.output), vector(op.scores), op.count, op.epsilon};
     static_assert(std::size(MixArgs{}.candidates) == SI_MAX_CANDIDATES);

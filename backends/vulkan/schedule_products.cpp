@@ -6,6 +6,7 @@
 #include "formats/blocks.h"
 #include "vulkan/schedule.h"
 #include "vulkan/tiles.h"
+#include "vulkan/weights.h"
 
 namespace sparkinfer::vulkan {
 namespace {
@@ -31,6 +32,10 @@ Schedule::Factor Schedule::factor(const si_product& product) const {
 
 uint32_t Schedule::format(const Factor& factor) const {
     return factor.weight != SI_NONE ? TileShape(desc_.weights[factor.weight]).format() : 0;
+}
+
+float Schedule::half_factor(const Factor& factor) const {
+    return places_.weight_store != nullptr ? places_.weight_store->half_factor(factor.weight) : 1;
 }
 
 Product Schedule::bind(const Factor& factor) const {
@@ -141,7 +146,9 @@ void Schedule::add_wide_product(const Multiplication& job, const Vectors& gates)
                          .limits = {job.activation.gate_limit, job.activation.up_limit},
                          .rows = rows_,
                          .outputs = weight.rows,
-                         .slots = job.slots};
+                         .slots = job.slots,
+                         .half_factor = half_factor(job.first),
+                         .up_half_factor = half_factor(sides == 2 ? job.second : job.first)};
     Grid grid{divide_up(weight.rows, outputs), divide_up(rows_, rows), job.slots};
     if (job.is_routed) {
         args.tiles = map.tiles;

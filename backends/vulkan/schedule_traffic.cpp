@@ -57,10 +57,10 @@ void Schedule::add_receive(const si_exchange& op) {
 void Schedule::add_streaming() {
     const std::vector<uint32_t> streamed = streamed_weights(desc_, plan_, *op_);
     if (streamed.empty()) return;
-    add({}, "sends weights that stay on the host").on_host = [streamed,
-                                                              weights = places_.sender](Queue&) {
-        for (const uint32_t index : streamed) weights->send(index);
-    };
+    add({}, "sends weights that stay on the host").on_host =
+        [streamed, weights = places_.weight_store](Queue&) {
+            for (const uint32_t index : streamed) weights->send(index);
+        };
 }
 
 }  // namespace sparkinfer::vulkan

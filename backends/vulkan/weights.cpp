@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "common/pass_rules.h"
+#include "common/weight_range.h"
 #include "platform/cpu_features.h"
 #include "vulkan/arithmetic.h"
 #include "vulkan/tiles.h"
@@ -26,7 +27,9 @@ Weights::Weights(Queue& queue, const si_model_desc& desc, const Weights* lender)
       layout_(desc, queue.device().adapter().largest_buffer),
       arena_(queue.device(), layout_.sizes),
       room_(queue.device(), layout_.room_sizes),
-      matrices_(desc.weight_count) {
+      lender_(lender),
+      matrices_(desc.weight_count),
+      half_factors_(desc.weight_count, 1) {
     const std::span<const Address> places = arena_.places();
     for (uint32_t i = 0; i < desc.weight_count; ++i) {
         if (is_borrowed(desc, i)) {
@@ -74,6 +77,10 @@ void Weights::load(uint32_t index, const void* data) {
         const std::vector<int8_t> codebook = make_codebook(weight.type);
         queue_.upload(matrices_[index].codebook, codebook.data(), codebook.size());
         if (matrices_[index].has_table != 0) send_table(index);
+        // The slabs' own factors multiply the sums, and never pass through F16.
+        si_weight bare = weight;
+        bare.factors = nullptr;
+        half_factors_[index] = sparkinfer::half_factor(bare, data, loading_threads(desc_));
         if (weight.role == SI_WEIGHT_STREAMED) {
             streamed_[index] = static_cast<const std::byte*>(data);
         } else {
@@ -119,6 +126,11 @@ void Weights::send_table(uint32_t index) {
                          weight.factors != nullptr ? weight.factors[strip / shape.strips] : 1});
     }
     queue_.upload(matrices_[index].slabs, table.data(), table.size() * sizeof(Slab));
+}
+
+float Weights::half_factor(uint32_t index) const {
+    return is_borrowed(desc_, index) ? lender_->half_factor(desc_.companion.lenders[index])
+                                     : half_factors_[index];
 }
 
 void Weights::require_loaded() const {

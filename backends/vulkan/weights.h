@@ -18,6 +18,8 @@ public:
     void require_loaded() const;
     // A vector lies at `tiles`. None has a bias.
     [[nodiscard]] std::span<const Matrix> matrices() const { return matrices_; }
+    // See common/half_range.h. It is known once the weight is loaded.
+    [[nodiscard]] float half_factor(uint32_t index) const;
 
 private:
     [[nodiscard]] Address strip_place(uint32_t index, uint64_t strip) const;
@@ -28,7 +30,9 @@ private:
     const si_model_desc& desc_;
     WeightLayout layout_;
     Arena arena_, room_;
+    const Weights* lender_;
     std::vector<Matrix> matrices_;
+    std::vector<float> half_factors_;
     std::set<uint32_t> missing_;
     std::map<uint32_t, const std::byte*> streamed_;  // by weight
     std::optional<ThreadPool> pool_;                 // for as long as there are tiles to make

@@ -58,6 +58,21 @@ int32_t Plan::matrix(const std::string& name, si_type type, uint32_t columns, ui
     return find_or_add(name, shape, [&](Random& random) { return random_matrix(random, shape); });
 }
 
+void Plan::resize_matrix(int32_t matrix, float length) {
+    Weight& weight = weights_[matrix];
+    Random random(weight.name);
+    weight.data = random_matrix(random, weight.shape, weight.factors.empty() ? length : 1);
+    fill_between(0.5F * length, 1.5F * length)(random, weight.factors);
+}
+
+void Plan::scale_input(const std::string& name, float factor) {
+    Fill& fill = std::ranges::find(ports_, name, &Port::name)->fill;
+    fill = [factor, plain = fill](Random& random, std::span<float> row) {
+        plain(random, row);
+        for (float& value : row) value *= factor;
+    };
+}
+
 void Plan::add_factors(int32_t matrix) {
     Weight& weight = weights_[matrix];
     Random random(weight.name);

@@ -43,6 +43,11 @@ public:
     int32_t vector(const std::string& name, uint32_t size, const Fill& fill);
     [[nodiscard]] Weight& weight(int32_t index) const { return weights_[index]; }
 
+    // Makes a matrix anew, with rows of about this length.
+    void resize_matrix(int32_t matrix, float length);
+    // Multiplies what the input of this name is filled with.
+    void scale_input(const std::string& name, float factor);
+
     int32_t value(si_value_kind kind, uint32_t width, uint32_t slots = 1);
     int32_t input(const std::string& name, uint32_t width, const Fill& fill = fill_activations);
     int32_t output(const std::string& name, uint32_t width);

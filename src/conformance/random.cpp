@@ -78,9 +78,9 @@ void fill_activations(Random& random, std::span<float> row) {
     }
 }
 
-std::vector<std::byte> random_matrix(Random& random, const si_weight& shape) {
+std::vector<std::byte> random_matrix(Random& random, const si_weight& shape, float length) {
     std::vector<std::byte> data(weight_bytes(shape));
-    const float size = 1 / std::sqrt(static_cast<float>(shape.columns));
+    const float size = length / std::sqrt(static_cast<float>(shape.columns));
     switch (shape.type) {
         case SI_TYPE_Q4_0: fill_blocks<BlockQ4_0>(random, data, size, 4.6F); break;
         case SI_TYPE_Q4_1: fill_blocks<BlockQ4_1>(random, data, size, 4.6F, 7.5F); break;

@@ -37,7 +37,7 @@ private:
 // Values near unit size whose blocks of 32 differ in magnitude, so that a misplaced scale shows.
 void fill_activations(Random& random, std::span<float> row);
 
-// Every code and group scale is drawn from its whole range, and rows have about unit length.
-std::vector<std::byte> random_matrix(Random& random, const si_weight& shape);
+// Every code and group scale is drawn from its whole range, and rows have about that length.
+std::vector<std::byte> random_matrix(Random& random, const si_weight& shape, float length = 1);
 
 }  // namespace sparkinfer::conformance

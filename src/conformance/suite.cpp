@@ -122,6 +122,7 @@ Totals run(const Target& target, const Filter& filter,
     check_rowwise(suite);
     check_matmul(suite);
     check_many_rows(suite);
+    check_range(suite);
     check_experts(suite);
     check_attention(suite);
     check_delta_rule(suite);

@@ -53,6 +53,7 @@ private:
 void check_rowwise(Suite& suite);
 void check_matmul(Suite& suite);
 void check_many_rows(Suite& suite);
+void check_range(Suite& suite);
 void check_experts(Suite& suite);
 void check_attention(Suite& suite);
 void check_delta_rule(Suite& suite);

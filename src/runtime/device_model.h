@@ -7,7 +7,9 @@ namespace sparkinfer {
 
 inline void require_finite(int32_t sampled) {
     if (sampled == SI_TOKEN_INVALID) {
-        fail(SI_NUMERIC, "the model gave logits that are not finite; its weights may be damaged");
+        fail(SI_NUMERIC,
+             "the model gave logits that are not finite: its weights are damaged, or its attention "
+             "has values beyond 65,504, which the cache cannot hold");
     }
 }
 

@@ -13,7 +13,7 @@ import pytest
 from model_cache import synthetic_model
 from parts import pytest_addoption, pytest_collection_modifyitems  # noqa: F401
 
-pytest.register_assert_rewrite("backend_checks")
+pytest.register_assert_rewrite("backend_checks", "range_checks")
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("SPARKINFER_BUILD", ROOT / "build-test")).resolve()

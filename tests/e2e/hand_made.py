@@ -93,7 +93,10 @@ def without_none(mapping):
 
 
 def write_gguf(path, architecture, keys, tensors, general=None, version=3):
-    """It has no vocabulary. The keys of `general` do not get the architecture's prefix."""
+    """It has no vocabulary. The keys of `general` do not get the architecture's prefix.
+
+    A tensor of 16-bit words holds the bits of BF16 values.
+    """
     entries = {f"{architecture}.{key}": value for key, value in keys.items()}
     entries |= {"general.architecture": architecture, "tokenizer.ggml.model": "no_vocab"}
     entries |= general or {}
@@ -105,7 +108,8 @@ def write_gguf(path, architecture, keys, tensors, general=None, version=3):
     for name, values in tensors.items():
         layout = f"<I{values.ndim}QIQ"
         header += gguf_string(name)
-        header += struct.pack(layout, values.ndim, *values.shape[::-1], 0, len(data))
+        kind = 30 if values.dtype == np.uint16 else 0
+        header += struct.pack(layout, values.ndim, *values.shape[::-1], kind, len(data))
         data += values.tobytes() + bytes(-values.nbytes % 32)
     path.write_bytes(header + bytes(-len(header) % 32) + data)
     return path

@@ -9,6 +9,7 @@ from backend_checks import ARCHITECTURES, check_golden_case, logit_bits, sized
 from compare_transformers import agreement, read_reference, run_program
 from conftest import ROOT
 from parts import part
+from range_checks import SAME_FUNCTION, check_cache_overflow, check_scaling
 
 GOLDEN = ROOT / "tests" / "golden"
 TYPES = ["F16", "BF16", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q8_0", "Q4_K", "Q5_K", "Q6_K"]
@@ -76,3 +77,14 @@ def test_no_bit_depends_on_how_a_prompt_is_cut(
         logit_bits(sparkinfer, model, tmp_path, 2100, batch, *flags) for batch in [13, 300]
     )
     np.testing.assert_array_equal(wide, narrow)
+
+
+@pytest.mark.parametrize("kind", ["F32", "BF16"])
+@pytest.mark.parametrize("scaling", SAME_FUNCTION)
+def test_values_beyond_f16_give_the_right_logits(sparkinfer, tmp_path, scaling, kind):
+    batches = [1, 40]
+    check_scaling(sparkinfer, tmp_path, scaling, kind, batches, "--backend", "cpu")
+
+
+def test_values_beyond_the_cache_are_an_error(sparkinfer, tmp_path):
+    check_cache_overflow(sparkinfer, tmp_path, [1, 40], "--backend", "cpu")

@@ -22,6 +22,7 @@ from backend_checks import (
     sized,
 )
 from parts import part
+from range_checks import SCALINGS, check_cache_overflow, check_scaling
 from test_golden import CASES
 
 pytestmark = part("cuda")
@@ -105,6 +106,19 @@ def test_selftest(target, selftest, build):
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 def test_f32_logits_match_the_reference(program, target, architecture):
     check_sharp_golden(program, architecture, *target.flags)
+
+
+@pytest.mark.parametrize("kind", ["F32", "BF16"])
+@pytest.mark.parametrize("scaling", SCALINGS)
+def test_values_beyond_f16_give_the_right_logits(sparkinfer, target, tmp_path, scaling, kind):
+    batches = [1, 40] if target.emulated else [1, 40, 4096]
+    check_scaling(sparkinfer, tmp_path, scaling, kind, batches, *target.flags)
+
+
+def test_values_beyond_the_cache_are_an_error(sparkinfer, target, tmp_path):
+    check_cache_overflow(
+        sparkinfer, tmp_path, [1, 40] if target.emulated else [1, 40, 4096], *target.flags
+    )
 
 
 @pytest.mark.parametrize(

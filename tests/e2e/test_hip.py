@@ -24,6 +24,7 @@ from backend_checks import (
     row_errors,
 )
 from parts import part
+from range_checks import SCALINGS, check_cache_overflow, check_scaling
 from test_golden import CASES
 
 pytestmark = part("hip")
@@ -179,6 +180,19 @@ def test_selftest(card, selftest, build):
 )
 def test_f32_logits_match_the_reference(program, card, architecture):
     check_sharp_golden(program, architecture, *HIP, env=card.env)
+
+
+@pytest.mark.parametrize("kind", ["F32", "BF16"])
+@pytest.mark.parametrize("scaling", SCALINGS)
+def test_values_beyond_f16_give_the_right_logits(sparkinfer, card, tmp_path, scaling, kind):
+    batches = [20] if card.emulated else [1, 40, 4096]
+    check_scaling(sparkinfer, tmp_path, scaling, kind, batches, *HIP, env=card.env)
+
+
+def test_values_beyond_the_cache_are_an_error(sparkinfer, card, tmp_path):
+    check_cache_overflow(
+        sparkinfer, tmp_path, [20] if card.emulated else [1, 40, 4096], *HIP, env=card.env
+    )
 
 
 @pytest.mark.parametrize(

@@ -32,6 +32,7 @@ from backend_checks import (
 )
 from conftest import ROOT
 from parts import part
+from range_checks import SCALINGS, check_cache_overflow, check_scaling
 from test_golden import CASES
 
 pytestmark = part("vulkan")
@@ -123,6 +124,23 @@ def test_selftest(device, selftest, build):
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 def test_f32_logits_match_the_reference(program, device, architecture):
     check_sharp_golden(program, architecture, *VULKAN, env=device.env)
+
+
+@pytest.mark.parametrize("kind", ["F32", "BF16"])
+@pytest.mark.parametrize("scaling", SCALINGS)
+def test_values_beyond_f16_give_the_right_logits(sparkinfer, device, tmp_path, scaling, kind):
+    batches = [1, 40] if device.is_software else [1, 40, 4096]
+    check_scaling(sparkinfer, tmp_path, scaling, kind, batches, *VULKAN, env=device.env)
+
+
+def test_values_beyond_the_cache_are_an_error(sparkinfer, device, tmp_path):
+    check_cache_overflow(
+        sparkinfer,
+        tmp_path,
+        [1, 40] if device.is_software else [1, 40, 4096],
+        *VULKAN,
+        env=device.env,
+    )
 
 
 @pytest.mark.parametrize(

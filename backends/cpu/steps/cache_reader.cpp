@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 
+#include "common/half_range.h"
 #include "cpu/scalar_maths.h"
 #include "formats/blocks.h"
 
@@ -27,12 +28,13 @@ uint32_t group_size(uint32_t sharing_heads) {
 
 void encode_entry(si_type type, const float* values, uint32_t count, std::byte* entry) {
     if (type == SI_TYPE_F16) {
-        std::transform(values, values + count, reinterpret_cast<uint16_t*>(entry), saturate_to_f16);
+        std::transform(values, values + count, reinterpret_cast<uint16_t*>(entry), checked_f16);
         return;
     }
     auto* block = reinterpret_cast<BlockQ8_0*>(entry);
     for (uint32_t i = 0; i < count; i += kSmallBlock, ++block) {
-        block->scale = saturate_to_f16(quantise_block(values + i, block->codes));
+        const float scale = quantise_block(values + i, block->codes);
+        block->scale = f32_to_f16(scale <= kLargestCacheScale ? scale : NAN);
     }
 }
 

@@ -75,12 +75,19 @@ private:
                (tiles_.slot * kWarpgroupStrips + index) * Format::kTileBytes;
     }
 
-    static SI_DEVICE_FN void widen(const uint8_t* tile, uint32_t step, uint32_t (&weights)[4][4]) {
+    // Side 1 is of the up matrix, or else another strip of the only one.
+    [[nodiscard]] SI_DEVICE_FN float half_factor(uint32_t side) const {
+        return side == 0 ? product_.half_factor : args_.up_half_factor;
+    }
+
+    SI_DEVICE_FN void widen(uint32_t warp, uint32_t side, uint32_t step,
+                            uint32_t (&weights)[4][4]) const {
+        const uint8_t* tile = tile_memory(2 * warp + side);
         if constexpr (Format::kType == SI_TYPE_IQ1_S) {
             ternary_fragments(tile, shared_memory() + sizeof(WarpgroupShared), lane_index(), step,
-                              weights);
+                              half_factor(side), weights);
         } else {
-            half_fragments<Format>(tile, lane_index(), step, weights);
+            half_fragments<Format>(tile, lane_index(), step, half_factor(side), weights);
         }
     }
 
@@ -174,8 +181,15 @@ private:
         uint32_t outputs[(kGroups + 3) / 4];
         SI_UNROLL
         for (uint32_t i = 0; i < kGroups / 4; ++i) outputs[i] = run.at(i * kLanes + lane_index());
+        float scales[kGroups / 4];
+        SI_UNROLL
+        for (uint32_t i = 0; i < kGroups / 4; ++i) {
+            const uint32_t input = outputs[i] / product_.pairs_per_input;
+            scales[i] = load_result(scale_of(product_.product.input, input));
+        }
         float sums[2][kGroups][4] = {};
         accumulate(sums, warp);
+        undo_half_factors(sums, scales);
         store(sums, outputs, run.count, first_strip(row_block, warp) * kStripRows, warp);
     }
 
@@ -194,7 +208,7 @@ private:
             for (uint32_t turn = 0; turn < 2 * kTileSteps; ++turn) {
                 const uint32_t step = turn / 2, side = turn % 2;
                 uint32_t weights[4][4];
-                widen(tile_memory(2 * warp + side), step, weights);
+                widen(warp, side, step, weights);
                 if (turn == 2 * kTileSteps - 1) arrive(shared_.tiles_free + tiles_.slot);
                 begin_products();
                 SI_UNROLL
@@ -229,7 +243,7 @@ private:
             uint32_t weights[2][4][4];
             SI_UNROLL
             for (uint32_t side = 0; side < 2; ++side) {
-                widen(tile_memory(2 * warp + side), step % kTileSteps, weights[side]);
+                widen(warp, side, step % kTileSteps, weights[side]);
                 if (side == 0) wait_for_fetch(shared_.stage_full + stage_.slot, stage_.parity);
                 if (side == 0) order_before_fetch();
                 begin_products();
@@ -253,6 +267,25 @@ private:
         pin(sums[0]);
         pin(sums[1]);
         if (lane == 0) arrive(shared_.stage_free + in_use);
+    }
+
+    // They are nearly always 1, so they are kept out of the stores' way.
+    template <uint32_t kGroups>
+    SI_DEVICE_FN void undo_half_factors(float (&sums)[2][kGroups][4],
+                                        const float (&scales)[kGroups / 4]) const {
+        bool is_scaled = half_factor(0) != 1 || half_factor(1) != 1;
+        SI_UNROLL
+        for (const float scale : scales) is_scaled |= scale != 1;
+        if (lanes_where(is_scaled) == 0) return;
+        SI_UNROLL
+        for (uint32_t side = 0; side < 2; ++side) {
+            float own[kGroups / 4];
+            SI_UNROLL
+            for (uint32_t i = 0; i < kGroups / 4; ++i) {
+                own[i] = scales[i] * inverse_power_of_two(half_factor(side));
+            }
+            scale_sums(sums[side], own);
+        }
     }
 
     // Lane l has in outputs[i] the number of vector 32i + l.

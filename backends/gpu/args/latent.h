@@ -49,8 +49,9 @@ struct LatentArgs {
     Vectors query, latent, gate, output;
     const float* latent_norm;
     Matrix key_up, value_up;
+    float key_half_factor, value_half_factor;
     Cache cache;
-    // An F16 vector of an entry's size per row and head: its query, and later its result.
+    // An entry's size of plain halves per row and head: its query, and later its result.
     Vectors absorbed;
     float* partials;    // [row][head][split][latent], unless there is one split
     float* statistics;  // [row][head][split] of the largest score and the sum of weights

@@ -7,7 +7,7 @@
 namespace sparkinfer::gpu {
 
 // A panel is 128 rows of weights, or 128 vectors, in steps of 128 bytes a row. In a step, 16-byte
-// piece p of row r lies at place p ^ (r % 8). A row of 8 or 4 bits has one scale.
+// piece p of row r lies at place p ^ (r % 8). Each row has one scale.
 enum class PanelType : uint8_t { kF16, kInt8, kFp8, kMxfp4, kNvfp4 };
 
 SI_LAYOUT bool is_fp4(PanelType type) {
@@ -50,6 +50,7 @@ constexpr uint32_t kExpandSharedBytes = kExpandWarps * kLanes * 2 * sizeof(float
 struct ExpandArgs {
     Header header;
     Matrix sides[2];
+    float half_factors[2];
     Panels panels;
     uint32_t follows;  // see Turn
 };
@@ -70,7 +71,8 @@ struct PanelMatmulArgs {
     WideMatmulArgs product;  // of the gate, if `gated`
     Panels weights, vectors;
     uint32_t gated;
-    uint32_t row_blocks;  // pairs of weight panels
+    uint32_t row_blocks;    // pairs of weight panels
+    float half_factors[2];  // of an item's two F16 weight panels
 };
 
 constexpr uint32_t kPanelWarps = kPanelRows / kStripRows;

@@ -39,6 +39,14 @@ struct QuantiseArgs {
     uint32_t rotates;
 };
 
+constexpr uint32_t kMostWarpHalves = 2048;
+
+struct ScaleHalvesArgs {
+    Header header;
+    Vectors vectors;
+    uint32_t count;
+};
+
 struct MixArgs {
     Header header;
     Vectors candidates[SI_MAX_CANDIDATES];

@@ -34,8 +34,12 @@ constexpr uint32_t kWideStageBytes = kWideVectors * kWideRowBytes;
 constexpr uint32_t kPreciseWarps = 8;
 constexpr uint32_t kPreciseStrips = 4;
 constexpr uint32_t kPreciseVectors = 32;
-constexpr uint32_t kPreciseSharedBytes =
-    kPreciseWarps * kPreciseStrips * kStripRows * kPreciseVectors * 4;
+
+// Each warp's largest magnitude of each vector, and then its sums.
+constexpr uint32_t kPreciseRangeBytes = kPreciseWarps * kPreciseVectors * 4;
+constexpr uint32_t precise_shared_bytes(uint32_t strips) {
+    return kPreciseRangeBytes * (1 + strips * kStripRows);
+}
 
 // output = act(gate, product + bias) + residual, each part optional.
 struct WideMatmulArgs {
@@ -46,13 +50,15 @@ struct WideMatmulArgs {
     uint32_t rows;
     uint32_t pairs_per_input;  // pair p reads input vector p / pairs_per_input
     si_activation activation;
-    uint32_t follows;  // see Turn
+    uint32_t follows;   // see Turn
+    float half_factor;  // of the matrix
 };
 
 // The same on Hopper's warpgroup instructions, with gate and up in one launch.
 struct WarpgroupMatmulArgs {
     WideMatmulArgs product;  // of the gate, if there is an up matrix
     Matrix up;
+    float up_half_factor;
     uint32_t row_blocks, stages;
     uint32_t run_size;  // vectors of an item
 };

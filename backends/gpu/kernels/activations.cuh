@@ -2,7 +2,7 @@
 // are exact, so a value has the same bytes whichever kernel packs it.
 #pragma once
 
-#include "gpu/kernels/maths.cuh"
+#include "gpu/kernels/scaled_halves.cuh"
 
 namespace sparkinfer::gpu {
 
@@ -18,10 +18,6 @@ SI_DEVICE_FN BlockScale block_scale(uint32_t magnitude_bits) {
     const float magnitude = bits_float(magnitude_bits);
     const float inverse = divide(127, magnitude);
     return {divide(magnitude, 127), inverse < INFINITY ? inverse : 0};
-}
-
-SI_DEVICE_FN uint32_t magnitude_bits(float value) {
-    return float_bits(value) & 0x7fffffff;
 }
 
 // Over the eight values of each of four neighbouring lanes.
@@ -49,12 +45,10 @@ SI_DEVICE_FN void store_block_scale(uint8_t* vector, uint32_t block, float scale
         scale, scale * static_cast<float>(sum)};
 }
 
-// A warp stores one block of 32 values, `column` counting up with the lane.
+// A warp stores one block of 32 values as F32 or Q8, `column` counting up with the lane.
 SI_DEVICE_FN void store_by_lane(si_value_kind kind, uint8_t* vector, uint32_t column, float value) {
     if (kind == SI_VALUE_F32) {
         element<float>(vector, column) = value;
-    } else if (kind == SI_VALUE_F16) {
-        element<uint16_t>(vector, column) = static_cast<uint16_t>(pack_halves(value, 0));
     } else {
         const BlockScale scale = block_scale(warp_max_unsigned(magnitude_bits(value)));
         const int32_t code = round_to_int(value * scale.inverse);
@@ -65,14 +59,26 @@ SI_DEVICE_FN void store_by_lane(si_value_kind kind, uint8_t* vector, uint32_t co
     }
 }
 
-SI_DEVICE_FN uint2 pack_quad(float4 four) {
-    return {pack_halves(four.x, four.y), pack_halves(four.z, four.w)};
+// The same in any kind, for kernels that also serve wide passes.
+SI_DEVICE_FN void store_by_lane(const Vectors& to, uint32_t vector, uint32_t column, float value) {
+    if (to.kind == SI_VALUE_F16) return store_half(to, vector, column, value);
+    store_by_lane(to.kind, to.at(vector), column, value);
+}
+
+// Halves of attention's operands. What F16 cannot hold becomes a NaN, which reaches the logits;
+// an infinite key could instead drop out of the softmax unnoticed.
+SI_DEVICE_FN uint32_t pack_checked_halves(float low, float high) {
+    const uint32_t pair = pack_halves(low, high);
+    return fma_halves(pair, 0, pair);
+}
+SI_DEVICE_FN uint2 pack_checked_quad(float4 four) {
+    return {pack_checked_halves(four.x, four.y), pack_checked_halves(four.z, four.w)};
 }
 
 // Values 4 * quad onwards of an F32 or F16 vector.
 SI_DEVICE_FN void store_quad(const Vectors& to, uint32_t vector, uint32_t quad, float4 four) {
     if (to.kind == SI_VALUE_F16) {
-        to.at<uint2>(vector)[quad] = pack_quad(four);
+        store_halves(to, vector, quad, four);
     } else {
         to.at<float4>(vector)[quad] = four;
     }
@@ -130,17 +136,11 @@ SI_DEVICE_FN void store_q8_octet(uint8_t* vector, uint32_t octet, const Octet& v
     }
 }
 
-// A whole warp calls this with the octets of one tile, which are zeros past the vector's end.
+// As F32 or Q8. A whole warp calls this with one tile's octets, which are zeros past the end.
 SI_DEVICE_FN void store_octet(const Vectors& to, uint32_t vector, uint32_t octet,
                               const Octet& values) {
     if (to.kind == SI_VALUE_Q8) return store_q8_octet(to.at(vector), octet, values);
-    if (octet * 8 >= to.width) return;
-    if (to.kind == SI_VALUE_F32) return store_f32_octet(to.at(vector), octet, values);
-    uint32_t* first = to.at<uint32_t>(vector) + first_pair(octet);
-    SI_UNROLL
-    for (uint32_t i = 0; i < 4; ++i) {
-        first[4 * i] = pack_halves(values.pairs[i].x, values.pairs[i].y);
-    }
+    if (octet * 8 < to.width) store_f32_octet(to.at(vector), octet, values);
 }
 
 }  // namespace sparkinfer::gpu

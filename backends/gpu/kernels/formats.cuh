@@ -68,17 +68,18 @@ SI_DEVICE_FN void with_format(uint32_t type, const Visit& visit) {
 }
 
 // The A operands of four 16-bit matrix instructions, for columns 64 * index onwards of a tile.
-// A whole warp calls this.
+// The weights are multiplied by their matrix's `factor` first. A whole warp calls this.
 template <class Format>
-SI_DEVICE_FN void half_fragments(const uint8_t* tile, uint32_t lane, uint32_t index,
+SI_DEVICE_FN void half_fragments(const uint8_t* tile, uint32_t lane, uint32_t index, float factor,
                                  uint32_t (&fragments)[4][4]) {
     if constexpr (kIsGeneric<Format> || std::is_same_v<Format, FormatFP8>) {
-        Format::widen(tile, lane, index, fragments);
+        Format::widen(tile, lane, index, factor, fragments);
     } else if constexpr (Format::kQuantised) {
         using Codes = typename Format::Codes;
         PairCodes codes;
         Codes::load(tile, lane, index, codes);
-        const HalfScales scales = Format::half_scales(tile + Codes::kBytes, lane / 4, index);
+        const HalfScales scales =
+            Format::half_scales(tile + Codes::kBytes, lane / 4, index, factor);
         SI_UNROLL
         for (uint32_t i = 0; i < 16; ++i) {
             const uint32_t block = i / 8, upper = i / 4 % 2, far = i / 2 % 2, half = i % 2;
@@ -95,19 +96,21 @@ SI_DEVICE_FN void half_fragments(const uint8_t* tile, uint32_t lane, uint32_t in
             Format::values(tile, lane, 4 * index + step, pairs);
             SI_UNROLL
             for (uint32_t i = 0; i < 4; ++i) {
-                fragments[step][i] = pack_halves(pairs[i].x, pairs[i].y);
+                fragments[step][i] = std::is_same_v<Format, FormatF16>
+                                         ? pack_halves(pairs[i].x, pairs[i].y)
+                                         : pack_halves(pairs[i].x * factor, pairs[i].y * factor);
             }
         }
     }
 }
 
 // The same for any format, with `run` counted from the start of a strip.
-SI_DEVICE_FN void widen_run(const Matrix& matrix, const uint8_t* strip, uint32_t run,
+SI_DEVICE_FN void widen_run(const Matrix& matrix, const uint8_t* strip, uint32_t run, float factor,
                             uint32_t (&fragments)[4][4]) {
     with_format(matrix.type, [&]<class Format>(Format) {
         constexpr uint32_t kRuns = Format::kColumns / kPairColumns;
         half_fragments<Format>(strip + run / kRuns * matrix.tile_bytes, lane_index(), run % kRuns,
-                               fragments);
+                               factor, fragments);
     });
 }
 

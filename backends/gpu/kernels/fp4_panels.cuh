@@ -102,7 +102,10 @@ SI_KERNEL(pack_fp4, PackArgs, (kPackWarps * kLanes), 8) {
     }
     largest = pack_block_magnitude(largest);
     const float vector_scale = power_of_two_above(largest / (6 * 448)), inverse = 1 / vector_scale;
-    if (thread_index() == 0) args.panels.scales[vector] = largest < INFINITY ? vector_scale : NAN;
+    if (thread_index() == 0) {
+        args.panels.scales[vector] =
+            largest < INFINITY ? vector_scale * load_result(scale_of(args.input, vector)) : NAN;
+    }
 
     const bool nvfp4 = args.panels.type == PanelType::kNvfp4;
     for (uint32_t group = thread_index(); group < round_up(groups, kLanes); group += kThreads) {

@@ -12,7 +12,7 @@ namespace sparkinfer::gpu {
 
 // load_four(row, quad) gives four halves of an input; whole warps call store(row, column, value).
 template <class LoadFour, class Store>
-SI_DEVICE_FN void multiply_by_head(const LatentArgs& args, const Matrix& matrix,
+SI_DEVICE_FN void multiply_by_head(const LatentArgs& args, const Matrix& matrix, float half_factor,
                                    const LoadFour& load_four, const Store& store) {
     HeadProductShared& shared = *shared_at<HeadProductShared>(0);
     const uint32_t lane = lane_index(), warp = uniform_warp_index(),
@@ -33,7 +33,7 @@ SI_DEVICE_FN void multiply_by_head(const LatentArgs& args, const Matrix& matrix,
     SI_NO_UNROLL
     for (uint32_t column = 0; column < matrix.columns; column += kPairColumns) {
         uint32_t weights[4][4] = {};
-        widen_run(matrix, strip, column / kPairColumns, weights);
+        widen_run(matrix, strip, column / kPairColumns, half_factor, weights);
         SI_UNROLL
         for (uint32_t i = 0; i < 2 * kHeadProductRows / 8; ++i) {
             const uint32_t group = i / 2, block = i % 2;
@@ -54,7 +54,7 @@ SI_DEVICE_FN void multiply_by_head(const LatentArgs& args, const Matrix& matrix,
     for (uint32_t i = thread_index(); i < rows * kHeadProductOutputs; i += block_threads()) {
         const uint32_t row = i / kHeadProductOutputs, column = i % kHeadProductOutputs;
         store(first_row + row, block_index().z * kHeadProductOutputs + column,
-              shared.outputs[row][column]);
+              shared.outputs[row][column] * inverse_power_of_two(half_factor));
     }
 }
 
@@ -65,16 +65,16 @@ SI_KERNEL(absorb_queries, LatentArgs, (kHeadProductWarps * kLanes), 2) {
         return args.query.at<float>(row) + head * (kLatentHeadSize + kSharedKeySize);
     };
     multiply_by_head(
-        args, args.key_up,
+        args, args.key_up, args.key_half_factor,
         [&](uint32_t row, uint32_t quad) {
             return pack_quad(load_result(reinterpret_cast<const float4*>(query(row)) + quad));
         },
         [&](uint32_t row, uint32_t column, float value) {
-            uint8_t* absorbed = args.absorbed.at(row * args.heads + head);
-            store_by_lane(SI_VALUE_F16, absorbed, column, value);
+            auto* absorbed = args.absorbed.at<uint16_t>(row * args.heads + head);
+            absorbed[column] = static_cast<uint16_t>(pack_checked_halves(value, 0));
             if (column >= kSharedKeySize) return;
-            store_by_lane(SI_VALUE_F16, absorbed, kLatentSize + column,
-                          load_result(query(row) + kLatentHeadSize + column));
+            absorbed[kLatentSize + column] = static_cast<uint16_t>(
+                pack_checked_halves(load_result(query(row) + kLatentHeadSize + column), 0));
         });
 }
 
@@ -82,7 +82,7 @@ SI_KERNEL(expand_values, LatentArgs, (kHeadProductWarps * kLanes), 2) {
     let_next_kernel_start();
     const uint32_t head = block_index().x;
     multiply_by_head(
-        args, args.value_up,
+        args, args.value_up, args.value_half_factor,
         [&](uint32_t row, uint32_t quad) {
             return load_result(args.absorbed.at<uint2>(row * args.heads + head) + quad);
         },
@@ -91,7 +91,7 @@ SI_KERNEL(expand_values, LatentArgs, (kHeadProductWarps * kLanes), 2) {
             if (args.gate.data != nullptr) {
                 value *= sigmoid(load_result(args.gate.at<float>(row) + column));
             }
-            store_by_lane(args.output.kind, args.output.at(row), column, value);
+            store_by_lane(args.output, row, column, value);
         });
 }
 

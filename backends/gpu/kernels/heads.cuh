@@ -83,8 +83,8 @@ struct Head {
     SI_DEVICE_FN void store_halves(const Attention& attention, void* to, uint32_t stride) const {
         if (!inside(attention)) return;
         element<uint4>(to, lane_index() * stride) = {
-            pack_halves(values[0], values[1]), pack_halves(values[2], values[3]),
-            pack_halves(values[4], values[5]), pack_halves(values[6], values[7])};
+            pack_checked_halves(values[0], values[1]), pack_checked_halves(values[2], values[3]),
+            pack_checked_halves(values[4], values[5]), pack_checked_halves(values[6], values[7])};
     }
 
     // Rounds the values as the cache does, and stores them in one half of a page unless it is null.
@@ -94,7 +94,9 @@ struct Head {
             return;
         }
         const BlockScale block = block_scale(quad_magnitude_bits(values));
-        const uint32_t scale = pack_halves(block.scale, 0), lane = lane_index();
+        const uint32_t scale =
+                           pack_halves(block.scale <= kLargestCacheScale ? block.scale : NAN, 0),
+                       lane = lane_index();
         uint32_t codes[2] = {};
         SI_UNROLL
         for (uint32_t i = 0; i < 8; ++i) {

@@ -45,8 +45,8 @@ SI_KERNEL(join, JoinArgs, kNarrowThreads, 2) {
         for (uint32_t i = 0; i < kBatch; ++i) {
             const uint32_t first = start + i * kNarrowThreads;
             if (first >= width) break;
-            store_by_lane(args.output.kind, args.output.at(row),
-                          part * width + first + lane_index(), values[i] * factor * weights[i]);
+            store_by_lane(args.output, row, part * width + first + lane_index(),
+                          values[i] * factor * weights[i]);
         }
     }
 }

@@ -33,7 +33,7 @@ SI_KERNEL(append_latent, LatentArgs, kLanes, 8) {
     uint8_t* entry = args.cache.page(place.sequence, 0, place.position / kPageKeys) +
                      place.position % kPageKeys * 16;
     const auto store = [&](uint32_t quad, float4 four) {
-        element<uint2>(entry + quad / 2 * kPieceBytes, quad % 2) = pack_quad(four);
+        element<uint2>(entry + quad / 2 * kPieceBytes, quad % 2) = pack_checked_quad(four);
     };
     wait_for_inputs(args.header);
     const float4* source = args.latent.at<float4>(row);
@@ -245,7 +245,8 @@ SI_KERNEL(merge_latents, LatentArgs, kLatentSize / 4, 4) {
         SI_UNROLL
         for (uint32_t i = 0; i < kBatch; ++i) sum = sum + parts[i] * weights.of(batch + i);
     }
-    store_quad(args.absorbed, vector, thread_index(), sum * fast_reciprocal(weights.total));
+    args.absorbed.at<uint2>(vector)[thread_index()] =
+        pack_quad(sum * fast_reciprocal(weights.total));
 }
 
 }  // namespace sparkinfer::gpu

@@ -28,17 +28,30 @@ public:
           first_quad_(row_block * (args.gated != 0 ? 1 : 2) * kPanelRows / 4 + lane_index() % 4),
           weight_scales_(weight_scales) {
         SI_UNROLL
-        for (uint32_t half = 0; kType != PanelType::kF16 && half < 2; ++half) {
+        for (uint32_t half = 0; half < 2; ++half) {
             vector_scales_[half] = load_result(args.vectors.scales + vector_ + 8 * half);
         }
     }
 
-    SI_DEVICE_FN void store(const ItemSums<kType>& sums) const {
+    SI_DEVICE_FN void store(ItemSums<kType>& sums) const {
+        if constexpr (kType == PanelType::kF16) undo_half_factors(sums);
         store_panel<0>(sums);
         if (args_.gated == 0) store_panel<kPanelWarps>(sums);
     }
 
 private:
+    // The scales of F16 panels are nearly always 1, so they are kept out of the stores' way.
+    SI_DEVICE_FN void undo_half_factors(ItemSums<kType>& sums) const {
+        const float(&factors)[2] = args_.half_factors;
+        if (factors[0] == 1 && factors[1] == 1 && vector_scales_[0] == 1 && vector_scales_[1] == 1)
+            return;
+        SI_UNROLL
+        for (uint32_t i = 0; i < 4 * kItemGroups; ++i) {
+            sums[i / 4][i % 4] *=
+                vector_scales_[i / 2 % 2] * inverse_power_of_two(factors[i / 2 / kItemGroups]);
+        }
+    }
+
     [[nodiscard]] SI_DEVICE_FN bool has(uint32_t strip, uint32_t half) const {
         return vector_ + 8 * half < product_.rows &&
                4 * (first_quad_ + 4 * strip) < product_.product.matrix.rows;

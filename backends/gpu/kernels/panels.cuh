@@ -143,6 +143,7 @@ SI_DEVICE_FN void store_strip_scales(const Panels& panels, float top, float bott
 SI_KERNEL(expand_weights, ExpandArgs, (kExpandWarps * kLanes), 4) {
     const uint32_t lane = lane_index(), warp = uniform_warp_index(), strip = block_index().x;
     const Matrix& matrix = args.sides[block_index().y];
+    const float half_factor = args.half_factors[block_index().y];
     const PanelType type = args.panels.type;
     const uint8_t* tiles = matrix.strip(strip);
     for (uint32_t tile = warp; tile < matrix.strip_tiles; tile += kExpandWarps) {
@@ -153,7 +154,7 @@ SI_KERNEL(expand_weights, ExpandArgs, (kExpandWarps * kLanes), 4) {
         SI_NO_UNROLL
         for (uint32_t run = warp; run < runs; run += kExpandWarps) {
             RunFragments fragments = {};
-            widen_run(matrix, tiles, run, fragments);
+            widen_run(matrix, tiles, run, half_factor, fragments);
             visit(run, fragments);
         }
     };
@@ -177,7 +178,8 @@ SI_KERNEL(expand_weights, ExpandArgs, (kExpandWarps * kLanes), 4) {
 
     const Turn turn(args.header, args.follows);
     const StripPlace place = strip_place();
-    store_strip_scales(args.panels, scales[0].scale, scales[1].scale);
+    const float undone = inverse_power_of_two(half_factor);
+    store_strip_scales(args.panels, scales[0].scale * undone, scales[1].scale * undone);
     for_each_run([&](uint32_t run, const RunFragments& fragments) {
         store_runs(args.panels, fragments,
                    {{place.panel, place.row, run, scales[0].inverse},
@@ -187,10 +189,7 @@ SI_KERNEL(expand_weights, ExpandArgs, (kExpandWarps * kLanes), 4) {
 
 // The largest of a packing block's magnitudes, or a NaN. It synchronises the block.
 SI_DEVICE_FN float pack_block_magnitude(float magnitude) {
-    const uint32_t mine = warp_max_unsigned(magnitude_bits(magnitude));
-    if (lane_index() == 0) shared_at<uint32_t>(0)[warp_index()] = mine;
-    sync_block();
-    return bits_float(warp_max_unsigned(shared_at<uint32_t>(0)[lane_index() % kPackWarps]));
+    return bits_float(BlockTeam::max(magnitude_bits(magnitude)));
 }
 
 // A block takes a vector, which its warps keep in shared memory, kPackColumns at a time each.
@@ -212,6 +211,7 @@ SI_KERNEL(pack_vectors, PackArgs, (kPackWarps * kLanes), 8) {
             }
         }
     }
+    const float input_scale = load_result(scale_of(args.input, vector));
     wait_for_copies();
     sync_warp();
     const auto for_each_part = [&](const auto& visit) {
@@ -226,15 +226,15 @@ SI_KERNEL(pack_vectors, PackArgs, (kPackWarps * kLanes), 8) {
         }
     };
 
-    BlockScale scale{};
+    BlockScale scale{1, 1};
     if (type != PanelType::kF16) {
         float largest[2] = {};
         for_each_part([&](uint32_t, const RunFragments& fragments) {
             include_magnitudes(type, fragments, largest);
         });
         scale = panel_scale(type, pack_block_magnitude(max_or_nan(largest[0], largest[1])));
-        if (thread_index() == 0) args.panels.scales[vector] = scale.scale;
     }
+    if (thread_index() == 0) args.panels.scales[vector] = scale.scale * input_scale;
     const uint32_t panel = vector / kPanelRows, row = vector % kPanelRows;
     for_each_part([&](uint32_t run, const RunFragments& fragments) {
         store_runs(args.panels, fragments,

@@ -64,7 +64,11 @@ SI_KERNEL(quantise, QuantiseArgs, kElementThreads, 1) {
                            values.pairs[i].y / divisors.pairs[i].y};
     }
     if (args.rotates != 0) rotate_octets(values);
-    store_octet(args.output, vector, octet, values);
+    if (args.output.kind != SI_VALUE_F16) return store_octet(args.output, vector, octet, values);
+    SI_UNROLL
+    for (uint32_t i = 0; i < 4 && octet * 8 < width; ++i) {
+        store_halves(args.output, vector, first_pair(octet) + 4 * i, values.pairs[i]);
+    }
 }
 
 }  // namespace sparkinfer::gpu

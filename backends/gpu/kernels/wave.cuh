@@ -7,6 +7,7 @@
 //                           g and g + 8, then the columns 8 further on; b0 and b1 hold those rows
 //                           of column g; c holds columns 2t and 2t + 1 of row g, then of row g + 8.
 //   mma_int8, mma_fp8       The same with 32 columns: bytes 4t to 4t + 3, then 16 further on.
+//   pack_halves(low, high)  Rounds to nearest even. What F16 cannot hold becomes infinite.
 //   load_matrices(m, row)   Four 8 x 8 matrices of halves in shared memory; lane l points at row
 //                           l % 8 of matrix l / 8, and gets halves 2t and 2t + 1 of each row g.
 //   fetch<once>(barrier, to, from, bytes)
@@ -42,6 +43,10 @@ SI_DEVICE_FN uint32_t uniform_warp_index() {
 template <class T>
 SI_DEVICE_FN T lesser(T a, T b) {
     return a < b ? a : b;
+}
+template <class T>
+SI_DEVICE_FN T greater(T a, T b) {
+    return a > b ? a : b;
 }
 
 template <class T>

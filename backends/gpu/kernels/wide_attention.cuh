@@ -31,7 +31,7 @@ SI_DEVICE_FN void store_attended(const Attention& attention, uint32_t kv_head, u
             value = {value.x * softplus(gate.x), value.y * softplus(gate.y)};
         }
         if (attention.output.kind == SI_VALUE_F16) {
-            attention.output.at<uint32_t>(row)[place] = pack_halves(value.x, value.y);
+            store_halves(attention.output, row, place, value);
         } else {
             attention.output.at<float2>(row)[place] = value;
         }

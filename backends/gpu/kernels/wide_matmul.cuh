@@ -5,7 +5,7 @@
 #pragma once
 
 #include "gpu/kernels/formats.cuh"
-#include "gpu/kernels/maths.cuh"
+#include "gpu/kernels/scaled_halves.cuh"
 
 namespace sparkinfer::gpu {
 
@@ -46,21 +46,39 @@ SI_DEVICE_FN void store_product(const WideMatmulArgs& args, uint32_t vector, uin
         value += load_result(args.residual.at<float>(vector) + column);
     }
     if (args.output.kind == SI_VALUE_F16) {
-        args.output.at<uint16_t>(vector)[column] = static_cast<uint16_t>(pack_halves(value, 0));
+        store_half(args.output, vector, column, value);
     } else {
         args.output.at<float>(vector)[column] = value;
     }
 }
 
+// Multiplies accumulators of 8 vectors each. Lane l has in scales[i] that of vector 32i + l.
+template <uint32_t kGroups>
+SI_DEVICE_FN void scale_sums(float (&sums)[kGroups][4], const float (&scales)[(kGroups + 3) / 4]) {
+    SI_UNROLL
+    for (uint32_t i = 0; i < 2 * kGroups; ++i) {
+        const float scale = shuffle(scales[i / 8], i / 2 % 4 * 8 + lane_index() % 4 * 2 + i % 2);
+        sums[i / 2][i % 2] *= scale;
+        sums[i / 2][2 + i % 2] *= scale;
+    }
+}
+
+// What multiplies the sums of the block's vector `index`. It lies in that vector's padding.
+SI_DEVICE_FN float& staged_scale(uint32_t index) {
+    return *shared_at<float>(index * kWideRowBytes + kTileColumns * 2);
+}
+
 // One accumulator: a strip by the 8 vectors from `first`.
+template <class ScaleOf>
 SI_DEVICE_FN void store_accumulator(const WideMatmulArgs& args, const VectorRun& run,
-                                    uint32_t strip, uint32_t first, const float (&sums)[4]) {
+                                    uint32_t strip, uint32_t first, const float (&sums)[4],
+                                    const ScaleOf& scale) {
     SI_UNROLL
     for (uint32_t i = 0; i < 4; ++i) {
         const uint32_t index = first + lane_index() % 4 * 2 + i % 2;
         if (index < run.count) {
             store_product(args, run.at(index), strip * kStripRows + lane_index() / 4 + i / 2 * 8,
-                          sums[i]);
+                          sums[i] * scale(index));
         }
     }
 }
@@ -93,7 +111,8 @@ public:
                             uint32_t first_strip) const {
         SI_UNROLL
         for (uint32_t i = 0; i < 2 * kWideVectors / 8; ++i) {
-            store_accumulator(args, run, first_strip + i % 2, i / 2 * 8, sums_[i % 2][i / 2]);
+            store_accumulator(args, run, first_strip + i % 2, i / 2 * 8, sums_[i % 2][i / 2],
+                              [](uint32_t index) { return staged_scale(index); });
         }
     }
 
@@ -102,9 +121,9 @@ private:
 };
 
 template <class Format, class Sums>
-SI_DEVICE_FN void multiply_columns(const Matrix& matrix, const uint8_t* const (&strips)[2],
-                                   uint32_t first_column, const uint8_t* vectors, uint32_t count,
-                                   Sums& sums) {
+SI_DEVICE_FN void multiply_columns(const Matrix& matrix, float half_factor,
+                                   const uint8_t* const (&strips)[2], uint32_t first_column,
+                                   const uint8_t* vectors, uint32_t count, Sums& sums) {
     const uint32_t lane = unhoisted(lane_index());
     SI_NO_UNROLL
     for (uint32_t local = 0; local < kTileColumns && first_column + local < matrix.columns;
@@ -115,7 +134,7 @@ SI_DEVICE_FN void multiply_columns(const Matrix& matrix, const uint8_t* const (&
         for (uint32_t i = 0; i < 2; ++i) {
             half_fragments<Format>(
                 strips[i] + column / Format::kColumns * tile_bytes_of<Format>(matrix), lane,
-                column % Format::kColumns / kPairColumns, weights[i]);
+                column % Format::kColumns / kPairColumns, half_factor, weights[i]);
         }
         sums.add(weights, vectors + local * 2, count);
     }
@@ -146,6 +165,10 @@ SI_DEVICE_FN void run_wide_matmul(const WideMatmulArgs& args) {
     };
     Sums sums;
     if (kCopyStages > 1) stage(0);
+    if (const uint32_t index = lane * kWideWarps + warp_index(); index < kWideVectors) {
+        staged_scale(index) = load_result(scale_of(args.product.input, my_input)) *
+                              inverse_power_of_two(args.half_factor);
+    }
     for (uint32_t column = 0; column < matrix.columns; column += kTileColumns) {
         if (kCopyStages == 1) {
             sync_block();
@@ -156,7 +179,8 @@ SI_DEVICE_FN void run_wide_matmul(const WideMatmulArgs& args) {
         if (kCopyStages > 1 && column + kTileColumns < matrix.columns) stage(column + kTileColumns);
         with_format(matrix.type, [&]<class Format>(Format) {
             if constexpr (!std::is_same_v<Format, FormatF32>) {
-                multiply_columns<Format>(matrix, strips, column, buffer(column), run.count, sums);
+                multiply_columns<Format>(matrix, args.half_factor, strips, column, buffer(column),
+                                         run.count, sums);
             }
         });
     }

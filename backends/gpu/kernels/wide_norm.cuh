@@ -25,11 +25,16 @@ SI_KERNEL(wide_norm, NormArgs, kElementThreads, 8) {
     sync_block();
     const float squares = lanes_sum<kWarps>(shared_at<float>(0)[lane_index() % kWarps]);
     const float factor = fast_rsqrt(fmaf(squares, norm.inverse_width, norm.epsilon));
+    LargestHalf seen;
     for (uint32_t quad = thread_index(); quad < quads; quad += kElementThreads) {
         const float4 four = load_result(input + quad) * factor * element<float4>(norm.weight, quad);
-        if (norm.output.data != nullptr) store_quad(norm.output, row, quad, four);
-        if (norm.packed.data != nullptr) store_quad(norm.packed, row, quad, four);
+        if (norm.output.data != nullptr) norm.output.at<float4>(row)[quad] = four;
+        if (norm.packed.data == nullptr) continue;
+        const uint2 halves = store_halves(norm.packed, row, quad, four);
+        seen.include(halves.x);
+        seen.include(halves.y);
     }
+    if (norm.packed.data != nullptr) finish_halves<BlockTeam>(norm.packed, row, seen);
 }
 
 }  // namespace sparkinfer::gpu

@@ -30,8 +30,14 @@ const uint kPlainTile = 64;  // rows and outputs of a wide product without matri
 const uint kFloats = 0;
 const uint kQ8 = 1;
 const uint kHalves = 2;
+const uint kPlainHalves = 4;  // without spares or a scale, for attention's queries
+
+// As in common/half_range.h.
+const int kLeastOrdinary = -8, kEndOfOrdinary = 15, kTarget = 13;
+const float kMostCacheScale = 512;
 
 // A Q8 vector has its codes, and then for each block a scale and the 16-bit sums of its two halves.
+// An F16 vector has its halves, as many spares (see scale_halves.comp), and then its F32 scale.
 struct Vectors {
     Address at;
     uint row_stride, slot_stride, width, kind;
@@ -123,6 +129,11 @@ struct WideProductArgs {
     Address residual, tiles, pairs;
     Limits limits;
     uint rows, outputs, slots;
+    float half_factor, up_half_factor;  // see common/half_range.h
+};
+
+struct ScaleHalvesArgs {
+    Vectors vectors;
 };
 
 struct TileMapArgs {

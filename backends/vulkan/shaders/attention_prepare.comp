@@ -75,6 +75,7 @@ void main() {
     // Two blocks' scales share a word.
     float scale;
     const uint codes = pack_codes(quantise_block(values, scale)), octet = thread / kOctet;
+    if (scale > kMostCacheScale) scale = uintBitsToFloat(0x7fc00000u);
     if (thread % kOctet == 0) scales[octet] = scale;
     barrier();
     if (!has_head || !is_q8) return;

@@ -41,7 +41,7 @@ uvec2 four_halves(Block block, uint index) {
     return uvec2(packFloat2x16(f16vec2(even.x, odd.x)), packFloat2x16(f16vec2(even.y, odd.y)));
 }
 
-void fetch(Address slab, uint matrix_row, uint step) {
+void fetch(Address slab, uint matrix_row, float factor, uint step) {
     const Matrix matrix = args.product.matrix;
     const uint index = step * kStepQuads + thread_index() % kStepQuads, last = matrix.blocks * (kBlock / 8) - 1;
     WordQuads source = WordQuads(args.product.source.at);
@@ -56,12 +56,15 @@ void fetch(Address slab, uint matrix_row, uint step) {
         // Tiles of several blocks are padded.
         const uint block = TILE_BLOCKS(kFormat) == 1 ? min(2 * step + i, matrix.blocks - 1) : 2 * step + i;
         const Tile tile = find_tile(kFormat, matrix, slab, matrix_row, block / TILE_BLOCKS(kFormat));
-        const Block decoded = decode(kFormat, tile, block % TILE_BLOCKS(kFormat), matrix.codebook);
+        Block decoded = decode(kFormat, tile, block % TILE_BLOCKS(kFormat), matrix.codebook);
+        decoded.scale *= factor;
+        decoded.offset *= factor;
+        const float unblocked = TYPE_OF(kFormat) == kBf16 ? factor : 1;
         [[unroll]] for (uint j = 0; j < kBlock / 8; ++j) {
             weights[i * (kBlock / 8) + j] =
                 TYPE_OF(kFormat) == kF16 ? quad(tile, j)
                 : has_half_scales(kFormat) ? uvec4(four_halves(decoded, 2 * j), four_halves(decoded, 2 * j + 1))
-                : pack_operands(four_weights(kFormat, tile, decoded, 2 * j), four_weights(kFormat, tile, decoded, 2 * j + 1));
+                : pack_operands(unblocked * four_weights(kFormat, tile, decoded, 2 * j), unblocked * four_weights(kFormat, tile, decoded, 2 * j + 1));
         }
     }
 }
@@ -120,8 +123,8 @@ void store_round(uint round, uint rows, vec2 factors) {
     if (column >= args.outputs) return;
     [[dont_unroll]] for (uint job = thread; job < rows * kRowQuads; job += kThreads) {
         const uint index = round * kRoundRows + job / kRowQuads, place = job / kRowQuads * kSumStride + own_quad;
-        vec4 result = with_bias(factors.x * uintBitsToFloat(tile_memory[place]), args.product.matrix, column);
-        result = kSides == 2 ? activate(result, with_bias(factors.y * uintBitsToFloat(tile_memory[place + kRowQuads]), args.up, column))
+        vec4 result = with_bias(factors.x * scales[index] * uintBitsToFloat(tile_memory[place]), args.product.matrix, column);
+        result = kSides == 2 ? activate(result, with_bias(factors.y * scales[index] * uintBitsToFloat(tile_memory[place + kRowQuads]), args.up, column))
                              : with_stored_gates(result, index, column);
         result += stages_residuals ? uintBitsToFloat(tile_memory[kFirstResidual + job]) : load_outputs(residual_in_tile(index), column);
         store_outputs(index, column, result);
@@ -135,6 +138,7 @@ void main() {
     const Slab slab = find_slab(args.product.matrix, rows.expert, matrix_row);
     const Slab up = kSides == 2 ? find_slab(args.up, rows.expert, matrix_row) : slab;
     const Address own_slab = thread < kTileOutputs ? slab.tiles : up.tiles;
+    const float own_factor = thread < kTileOutputs ? args.half_factor : args.up_half_factor;
     [[unroll]] for (uint i = 0; i < kFetches; ++i) {
         input_rows[i] = uint((vector_in_tile(args.product.source, (i * kThreads + thread) / kStepQuads) - args.product.source.at) / 16);
     }
@@ -142,15 +146,15 @@ void main() {
         [[unroll]] for (uint j = 0; j < kAcross; ++j) sums[i][j] = Sums(0);
     }
     const uint steps = divide_up(args.product.matrix.blocks, 2);
-    fetch(own_slab, matrix_row, 0);
+    fetch(own_slab, matrix_row, own_factor, 0);
     [[dont_unroll]] for (uint step = 1; step <= steps; ++step) {
         barrier();
         share();
         barrier();
-        fetch(own_slab, matrix_row, min(step, steps - 1));
+        fetch(own_slab, matrix_row, own_factor, min(step, steps - 1));
         multiply();
     }
     [[dont_unroll]] for (uint round = 0; round * kRoundRows < rows.count; ++round) {
-        store_round(round, min(kRoundRows, rows.count - round * kRoundRows), vec2(slab.factor, up.factor));
+        store_round(round, min(kRoundRows, rows.count - round * kRoundRows), vec2(slab.factor / args.half_factor, up.factor / args.up_half_factor));
     }
 }

@@ -25,17 +25,35 @@ vec4 from_codes(uint word) {
                 bitfieldExtract(codes, 16, 8), codes >> 24);
 }
 
-// To nearest even, saturating. Some devices' own conversion rounds towards zero.
+// To nearest even; some devices' own conversion rounds towards zero. What F16 cannot hold becomes a
+// NaN of the same sign.
 uint to_half(float value) {
-    const uint bits = floatBitsToUint(value), magnitude = min(bits & 0x7fffffffu, 0x477fe000u);
+    const uint bits = floatBitsToUint(value), magnitude = bits & 0x7fffffffu;
     const uint rounded = magnitude < 0x38800000u
                              ? uint(roundEven(uintBitsToFloat(magnitude) * 16777216.0))
                              : (magnitude - 0x38000000u + 0xfffu + (magnitude >> 13 & 1u)) >> 13;
-    return (bits & 0x7fffffffu) > 0x7f800000u ? 0x7e00u : bits >> 16 & 0x8000u | rounded;
+    return bits >> 16 & 0x8000u | (rounded < 0x7c00u ? rounded : 0x7e00u);
 }
 
 uvec2 to_halves(vec4 values) {
     return uvec2(to_half(values.x) | to_half(values.y) << 16, to_half(values.z) | to_half(values.w) << 16);
+}
+
+Address spares_of(Vectors vectors, Address vector) {
+    return vector + 2 * vectors.width;
+}
+
+Address scale_of(Vectors vectors, Address vector) {
+    return vector + 4 * vectors.width;
+}
+
+void store_halves(Vectors target, Address vector, uint column, vec4 values) {
+    WordPairs(vector).at[column / 4] = to_halves(values);
+    const uvec4 magnitudes = min(floatBitsToUint(values) & 0x7fffffffu, 0x7f800000u);
+    // From 2^-14 up to 65,504, the halves are enough.
+    if (target.kind == kPlainHalves || all(lessThan(magnitudes - 0x38800000u, uvec4(0x477fe000u - 0x38800000u)))) return;
+    const uvec4 spares = magnitudes + 0x2000u >> 14 & 0xffffu;
+    WordPairs(spares_of(target, vector)).at[column / 4] = spares.xz | spares.yw << 16;
 }
 
 // The largest magnitude of an octet's block, or a NaN if it has one.
@@ -62,8 +80,8 @@ uint pack_codes(ivec4 codes) {
 void store_if(bool is_wanted, Vectors target, Address vector, uint column, vec4 values) {
     if (target.kind == kFloats) {
         if (is_wanted) FloatQuads(vector).at[column / 4] = values;
-    } else if (target.kind == kHalves) {
-        if (is_wanted) WordPairs(vector).at[column / 4] = to_halves(values);
+    } else if (target.kind != kQ8) {
+        if (is_wanted) store_halves(target, vector, column, values);
     } else {
         float scale;
         const ivec4 codes = quantise_block(values, scale);

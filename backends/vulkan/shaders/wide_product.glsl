@@ -1,11 +1,12 @@
 // What the two wide products share: which rows a workgroup takes, and what becomes of its sums.
-// The grid is (outputs, rows or an expert's tile, slot). It needs kTileRows.
+// The grid is (outputs, rows or an expert's tile, slot). It needs kTileRows and kKind.
 #include "formats.glsl"
 
 ARGUMENTS(WideProductArgs);
 ARRAY(ExpertTiles, ExpertTile, 16);
 
 shared uvec2 places[kTileRows];  // row and slot; the last one repeats
+shared float scales[kTileRows];  // of their input vectors
 
 // The tile's count may be 0.
 ExpertTile find_rows() {
@@ -17,6 +18,8 @@ ExpertTile find_rows() {
         const uint index = tile.first + min(i, tile.count - 1);
         const uint pair = is_routed ? Words(args.pairs).at[index] : 0;
         places[i] = is_routed ? uvec2(pair / args.slots, pair % args.slots) : uvec2(index, gl_WorkGroupID.z);
+        const Vectors source = args.product.source;
+        scales[i] = kKind == kHalves ? Floats(scale_of(source, vector_at(source, places[i].x, places[i].y))).at[0] : 1;
     }
     barrier();
     return tile;
@@ -61,6 +64,6 @@ void store_outputs(uint index, uint column, vec4 results) {
     } else if (args.target.kind == kFloats) {
         FloatQuads(target).at[column / 4] = results;
     } else {
-        WordPairs(target).at[column / 4] = to_halves(results);
+        store_halves(args.target, target, column, results);
     }
 }

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "conformance/cases/range.h"
 #include "conformance/suite.h"
 #include "formats/blocks.h"
 #include "formats/half.h"
@@ -199,6 +200,7 @@ void check_eight_bits(Suite& suite, const char* name, uint64_t path, Tolerance t
     cases.check("Q4_K", side_by_side(SI_TYPE_Q4_K, 1280, 36), tolerance);
     cases.check("Q8_0", side_by_side(SI_TYPE_Q8_0, 96, 300), tolerance);
     cases.check_gated(160, tolerance);
+    cases.check("range", gated_beyond_f16(SI_TYPE_BF16, 0x1p24F, 160, path), tolerance);
     cases.check("declined", declined, kF16Operands);
     if (path == SI_PATH_PREFILL_INT8)
         cases.check("IQ3_S", side_by_side(SI_TYPE_IQ3_S, 256, 20), tolerance);
@@ -241,6 +243,8 @@ void check_many_rows(Suite& suite) {
     if (!cases.have_own_kernels(large)) return;
     cases.check("Q8_0", large, kF16Operands);
     cases.check_gated(1952, kF16Operands);
+    cases.check("range/huge", gated_beyond_f16(SI_TYPE_Q8_0, 0x1p20F, 1952), kF16Operands);
+    cases.check("range/tiny", gated_beyond_f16(SI_TYPE_BF16, 0x1p-24F, 1952), kF16Operands);
 }
 
 }  // namespace sparkinfer::conformance

@@ -126,10 +126,7 @@ inline float2 unpack_halves(uint32_t pair) {
 }
 
 inline uint32_t pack_halves(float low, float high) {
-    const auto half = [](float value) -> uint32_t {
-        return f32_to_f16(std::clamp(value, -65504.0F, 65504.0F));
-    };
-    return half(low) | half(high) << 16;
+    return f32_to_f16(low) | uint32_t{f32_to_f16(high)} << 16;
 }
 
 inline uint32_t fma_halves(uint32_t a, uint32_t b, uint32_t c) {

@@ -211,7 +211,7 @@ struct FileBlocks {
     }
 
     // Lane t decodes step t of its two rows, and trades words with its neighbours.
-    static SI_DEVICE_FN void widen(const uint8_t* tile, uint32_t lane, uint32_t pair,
+    static SI_DEVICE_FN void widen(const uint8_t* tile, uint32_t lane, uint32_t pair, float factor,
                                    uint32_t (&fragments)[4][4]) {
         SI_UNROLL
         for (uint32_t half = 0; half < 2; ++half) {
@@ -219,8 +219,8 @@ struct FileBlocks {
             transpose_quad(piece.words);
             SI_UNROLL
             for (uint32_t step = 0; step < 4; ++step) {
-                const uint32_t factors =
-                    shuffle_bits(pack_halves(piece.scale, piece.offset), lane / 4 * 4 + step);
+                const uint32_t factors = shuffle_bits(
+                    pack_halves(piece.scale * factor, piece.offset * factor), lane / 4 * 4 + step);
                 SI_UNROLL
                 for (uint32_t far = 0; far < 2; ++far) {
                     fragments[step][2 * far + half] =

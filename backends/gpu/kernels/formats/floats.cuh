@@ -77,10 +77,10 @@ struct ByteFloats {
     }
 
     // Scales are often subnormal as halves, so they take a factor of 256 from the values.
-    static SI_DEVICE_FN void widen(const uint8_t* tile, uint32_t lane, uint32_t run,
+    static SI_DEVICE_FN void widen(const uint8_t* tile, uint32_t lane, uint32_t run, float factor,
                                    uint32_t (&fragments)[4][4]) {
         const float2 rows = scales(tile, lane / 4, run);
-        const uint32_t raised = pack_halves(256 * rows.x, 256 * rows.y);
+        const uint32_t raised = pack_halves(256 * (factor * rows.x), 256 * (factor * rows.y));
         unscaled(tile, lane, run, fragments);
         SI_UNROLL
         for (uint32_t i = 0; i < 16; ++i) {

@@ -6,12 +6,12 @@
 
 namespace sparkinfer::gpu {
 
-SI_DEVICE_FN HalfScales rounded_to_halves(const PairScales& scales) {
+SI_DEVICE_FN HalfScales rounded_to_halves(const PairScales& scales, float factor) {
     HalfScales result{};
     SI_UNROLL
     for (uint32_t i = 0; i < 2; ++i) {
-        result.lower[i] = pack_halves(scales.lower[i][0], scales.lower[i][1]);
-        result.upper[i] = pack_halves(scales.upper[i][0], scales.upper[i][1]);
+        result.lower[i] = pack_halves(scales.lower[i][0] * factor, scales.lower[i][1] * factor);
+        result.upper[i] = pack_halves(scales.upper[i][0] * factor, scales.upper[i][1] * factor);
     }
     return result;
 }
@@ -49,8 +49,9 @@ struct Mxfp4Blocks {
         return result;
     }
 
-    static SI_DEVICE_FN HalfScales half_scales(const uint8_t* plane, uint32_t g, uint32_t pair) {
-        return rounded_to_halves(scales(plane, g, pair));
+    static SI_DEVICE_FN HalfScales half_scales(const uint8_t* plane, uint32_t g, uint32_t pair,
+                                               float half_factor) {
+        return rounded_to_halves(scales(plane, g, pair), half_factor);
     }
 };
 
@@ -96,8 +97,9 @@ struct Nvfp4Blocks {
         return result;
     }
 
-    static SI_DEVICE_FN HalfScales half_scales(const uint8_t* plane, uint32_t g, uint32_t pair) {
-        return rounded_to_halves(scales(plane, g, pair));
+    static SI_DEVICE_FN HalfScales half_scales(const uint8_t* plane, uint32_t g, uint32_t pair,
+                                               float half_factor) {
+        return rounded_to_halves(scales(plane, g, pair), half_factor);
     }
 };
 

@@ -1,7 +1,7 @@
 // Formats of integer codes under F16 scales. Each has:
 //   code(block, i)                          the byte for value i of a block of the file
 //   store_scales(plane, g, pair, blocks)    from the file's blocks [row / 8][block of the pair]
-//   scales(plane, g, pair)                  and half_scales
+//   scales(plane, g, pair)                  and half_scales, which also takes the matrix's factor
 #pragma once
 
 #include "gpu/kernels/formats/codes.cuh"
@@ -60,11 +60,13 @@ struct SmallBlocks {
         return result;
     }
 
-    static SI_DEVICE_FN HalfScales half_scales(const uint8_t* plane, uint32_t g, uint32_t pair) {
-        const uint2 scale = element<uint2>(plane, g * kTilePairs + pair);
+    static SI_DEVICE_FN HalfScales half_scales(const uint8_t* plane, uint32_t g, uint32_t pair,
+                                               float half_factor) {
+        const uint2 scale = halves_times(element<uint2>(plane, g * kTilePairs + pair), half_factor);
         uint2 offset{};
         if constexpr (kOwnOffset) {
-            offset = element<uint2>(plane, kLanes + g * kTilePairs + pair);
+            offset =
+                halves_times(element<uint2>(plane, kLanes + g * kTilePairs + pair), half_factor);
         } else if constexpr (kZero != 0) {
             const uint32_t factor = constant_halves(-static_cast<float>(kZero));
             offset = {fma_halves(scale.x, factor, 0), fma_halves(scale.y, factor, 0)};
@@ -123,9 +125,10 @@ struct MinimumBlocks {
         return result;
     }
 
-    static SI_DEVICE_FN HalfScales half_scales(const uint8_t* plane, uint32_t g, uint32_t pair) {
+    static SI_DEVICE_FN HalfScales half_scales(const uint8_t* plane, uint32_t g, uint32_t pair,
+                                               float half_factor) {
         const uint2 fields = element<uint2>(plane, g * kTilePairs + pair);
-        const uint2 rows = element<uint2>(plane + kRowScales, g);
+        const uint2 rows = halves_times(element<uint2>(plane + kRowScales, g), half_factor);
         HalfScales result;
         SI_UNROLL
         for (uint32_t i = 0; i < 2; ++i) {
@@ -179,9 +182,10 @@ struct Q6KBlocks {
         return result;
     }
 
-    static SI_DEVICE_FN HalfScales half_scales(const uint8_t* plane, uint32_t g, uint32_t pair) {
+    static SI_DEVICE_FN HalfScales half_scales(const uint8_t* plane, uint32_t g, uint32_t pair,
+                                               float half_factor) {
         const uint2 fields = element<uint2>(plane, g * kTilePairs + pair);
-        const uint32_t rows = element<uint32_t>(plane + kRowScales, g);
+        const uint32_t rows = halves_times(element<uint32_t>(plane + kRowScales, g), half_factor);
         HalfScales result{};
         SI_UNROLL
         for (uint32_t i = 0; i < 2; ++i) {
@@ -234,9 +238,10 @@ struct Iq4XsBlocks {
         return result;
     }
 
-    static SI_DEVICE_FN HalfScales half_scales(const uint8_t* plane, uint32_t g, uint32_t pair) {
+    static SI_DEVICE_FN HalfScales half_scales(const uint8_t* plane, uint32_t g, uint32_t pair,
+                                               float half_factor) {
         const uint32_t bytes = element<uint32_t>(plane, g * kTilePairs + pair),
-                       rows = element<uint32_t>(plane + kRowScales, g);
+                       rows = halves_times(element<uint32_t>(plane + kRowScales, g), half_factor);
         const uint32_t top =
                            fma_halves(bytes_as_halves<true>(bytes, 0, 1), both_halves(rows, 0), 0),
                        bottom =
@@ -275,8 +280,9 @@ struct HalvedBlocks {
         return result;
     }
 
-    static SI_DEVICE_FN HalfScales half_scales(const uint8_t* plane, uint32_t g, uint32_t pair) {
-        const uint2 rows = element<uint2>(plane, 2 * g + pair / 2);
+    static SI_DEVICE_FN HalfScales half_scales(const uint8_t* plane, uint32_t g, uint32_t pair,
+                                               float half_factor) {
+        const uint2 rows = halves_times(element<uint2>(plane, 2 * g + pair / 2), half_factor);
         const uint32_t top = both_halves(rows.x, 0), bottom = both_halves(rows.y, 0);
         return {{top, bottom}, {top, bottom}, {both_halves(rows.x, 1), both_halves(rows.y, 1)}};
     }

@@ -118,9 +118,10 @@ struct TernaryBlocks {
 
     // The offsets suit the codes, or else the entries themselves.
     template <bool kOfCodes = true>
-    static SI_DEVICE_FN HalfScales half_scales(const uint8_t* plane, uint32_t g, uint32_t pair) {
+    static SI_DEVICE_FN HalfScales half_scales(const uint8_t* plane, uint32_t g, uint32_t pair,
+                                               float half_factor) {
         const uint2 high = element<uint2>(plane, Codes::place(g, pair));
-        const uint32_t rows = element<uint32_t>(plane + kRowScales, g);
+        const uint32_t rows = halves_times(element<uint32_t>(plane + kRowScales, g), half_factor);
         HalfScales result;
         SI_UNROLL
         for (uint32_t i = 0; i < 2; ++i) {
@@ -167,13 +168,13 @@ SI_DEVICE_FN void stage_ternary_halves(uint8_t* codebook) {
 
 // As half_fragments. Each lane points at one entry, and load_matrices deals out the values.
 SI_DEVICE_FN void ternary_fragments(const uint8_t* tile, const uint8_t* codebook, uint32_t lane,
-                                    uint32_t pair, uint32_t (&fragments)[4][4]) {
+                                    uint32_t pair, float factor, uint32_t (&fragments)[4][4]) {
     using Codes = TernaryCodes;
     const uint32_t mine = 4 * Codes::place(lane % 8, pair) + lane / 8 % 2 * 2 + lane / 16;
     const uint32_t low = element<uint32_t>(tile, mine),
                    high = element<uint16_t>(tile + Codes::kBytes, mine);
     const HalfScales scales =
-        TernaryBlocks::half_scales<false>(tile + Codes::kBytes, lane / 4, pair);
+        TernaryBlocks::half_scales<false>(tile + Codes::kBytes, lane / 4, pair, factor);
     SI_UNROLL
     for (uint32_t step = 0; step < 4; ++step) {
         load_matrices(fragments[step], codebook + Codes::index(low, high, step) * sizeof(uint4));
