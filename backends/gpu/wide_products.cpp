@@ -9,11 +9,15 @@ namespace sparkinfer::gpu {
 namespace {
 
 // Why the warpgroup kernel declines a product, or a gate with its up; null if it takes it.
-const char* warpgroup_matmul_declines(const Limits& limits, const Product& main,
-                                      const Product& up) {
+const char* warpgroup_matmul_declines(const Limits& limits, const WideMatmulArgs& first,
+                                      const WideMatmulArgs& second) {
+    const Product &main = first.product, &up = second.product;
     if (!limits.has_hopper_kernels) return "portable matrix instructions";
     if (main.matrix.type == SI_TYPE_F32) return "F32 weights keep their precision";
     if (!has_warpgroup_kernel(main.matrix.type)) return "the generic trait decodes out of line";
+    if (first.half_factor != 1 || (up.matrix.tiles != nullptr && second.half_factor != 1)) {
+        return "its weights are beyond F16's range";
+    }
     if (main.bias != nullptr || up.bias != nullptr) return "the warpgroup kernel takes no bias";
     if (main.matrix.rows % 4 != 0) return "the warpgroup kernel stores four outputs at a time";
     if (up.matrix.tiles != nullptr &&
@@ -82,8 +86,7 @@ uint32_t WideProducts::run_size(const WideMatmulArgs& args, uint32_t row_blocks)
     return size;
 }
 
-void WideProducts::add_warpgroup_product(WideMatmulArgs args, const Matrix& up,
-                                         float up_half_factor) {
+void WideProducts::add_warpgroup_product(WideMatmulArgs args, const Matrix& up) {
     const Limits& limits = operands_.limits;
     const uint32_t sides = up.tiles != nullptr ? 2 : 1,
                    row_blocks = divide_up(args.product.matrix.strips * sides, kWarpgroupStrips);
@@ -97,7 +100,7 @@ void WideProducts::add_warpgroup_product(WideMatmulArgs args, const Matrix& up,
                             3 * kWarpgroupThreads,
                             fixed_bytes + stages * kWarpgroupStageBytes};
     args.follows = take_turn();
-    const WarpgroupMatmulArgs all{args, up, up_half_factor, row_blocks, stages, size};
+    const WarpgroupMatmulArgs all{args, up, row_blocks, stages, size};
     switch (args.product.matrix.type) {
 #define SI_CASE(unused, format)                                                                  \
     case SI_TYPE_##format:                                                                       \
@@ -112,8 +115,8 @@ void WideProducts::add_warpgroup_product(WideMatmulArgs args, const Matrix& up,
 }
 
 void WideProducts::add(WideMatmulArgs args) {
-    const char* reason = warpgroup_matmul_declines(operands_.limits, args.product, {});
-    if (reason == nullptr) return add_warpgroup_product(args, {}, args.half_factor);
+    const char* reason = warpgroup_matmul_declines(operands_.limits, args, {});
+    if (reason == nullptr) return add_warpgroup_product(args, {});
     const Matrix& matrix = args.product.matrix;
     args.follows = take_turn();
     if (matrix.type == SI_TYPE_F32) {
@@ -150,10 +153,9 @@ void WideProducts::add_through_gate(WideMatmulArgs gate, WideMatmulArgs up, cons
 }
 
 void WideProducts::add_gated(WideMatmulArgs gate, WideMatmulArgs up) {
-    if (warpgroup_matmul_declines(operands_.limits, gate.product, up.product) == nullptr) {
+    if (warpgroup_matmul_declines(operands_.limits, gate, up) == nullptr) {
         const Matrix up_matrix = std::exchange(up.product, gate.product).matrix;
-        const float up_half_factor = std::exchange(up.half_factor, gate.half_factor);
-        return add_warpgroup_product(up, up_matrix, up_half_factor);
+        return add_warpgroup_product(up, up_matrix);
     }
     add_through_gate(gate, up, [&](const WideMatmulArgs& args, uint32_t) { add(args); });
 }

@@ -33,7 +33,7 @@ private:
     [[nodiscard]] uint32_t vector_runs(const WideMatmulArgs& args, uint32_t size) const;
     [[nodiscard]] uint64_t weight_bytes(const WideMatmulArgs& args) const;
     [[nodiscard]] uint32_t run_size(const WideMatmulArgs& args, uint32_t row_blocks) const;
-    void add_warpgroup_product(WideMatmulArgs args, const Matrix& up, float up_half_factor);
+    void add_warpgroup_product(WideMatmulArgs args, const Matrix& up);
     void add_rewrites(const PanelProduct& product);
     void add_fp4_product(const PanelMatmulArgs& args);
     void add_panel_product(WideMatmulArgs args, const PanelProduct& product);

@@ -7,6 +7,8 @@
 
 namespace sparkinfer::vulkan {
 
+constexpr uint32_t kMostOctetHalves = 1024;
+
 void Schedule::add_embed(int32_t table, Address tokens, const Vectors& target) {
     const si_weight& weight = desc_.weights[table];
     require_blocks(weight.columns);
@@ -61,9 +63,13 @@ void Schedule::add_quantise(const si_quantise& op) {
 
 void Schedule::add_scaling(int32_t output) {
     const Vectors vectors = value(output);
-    if (vectors.kind != kHalves) return;
-    const uint32_t threads = vectors.width > 4 * 8 * kFewThreads ? kManyThreads : kFewThreads;
-    add({{"scale_halves", threads}, {rows_, plan_.values[output].slots}, ScaleHalvesArgs{vectors}},
+    // The norm's workgroups have whole rows, and find their scales themselves.
+    if (vectors.kind != kHalves || op_->kind == SI_OP_NORM) return;
+    const bool by_octet = vectors.width <= kMostOctetHalves;
+    const uint32_t groups = by_octet ? divide_up(rows_, kFewThreads / kOctet) : rows_;
+    add({{"scale_halves", kFewThreads, {by_octet}},
+         {groups, plan_.values[output].slots},
+         ScaleHalvesArgs{vectors, rows_}},
         "it brings each vector into F16's range");
 }
 

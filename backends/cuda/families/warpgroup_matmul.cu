@@ -75,19 +75,15 @@ private:
                (tiles_.slot * kWarpgroupStrips + index) * Format::kTileBytes;
     }
 
-    // Side 1 is of the up matrix, or else another strip of the only one.
-    [[nodiscard]] SI_DEVICE_FN float half_factor(uint32_t side) const {
-        return side == 0 ? product_.half_factor : args_.up_half_factor;
-    }
-
+    // It takes only matrices whose factor is 1, since the loop has no register to spare.
     SI_DEVICE_FN void widen(uint32_t warp, uint32_t side, uint32_t step,
                             uint32_t (&weights)[4][4]) const {
         const uint8_t* tile = tile_memory(2 * warp + side);
         if constexpr (Format::kType == SI_TYPE_IQ1_S) {
             ternary_fragments(tile, shared_memory() + sizeof(WarpgroupShared), lane_index(), step,
-                              half_factor(side), weights);
+                              1, weights);
         } else {
-            half_fragments<Format>(tile, lane_index(), step, half_factor(side), weights);
+            half_fragments<Format>(tile, lane_index(), step, 1, weights);
         }
     }
 
@@ -181,19 +177,28 @@ private:
         uint32_t outputs[(kGroups + 3) / 4];
         SI_UNROLL
         for (uint32_t i = 0; i < kGroups / 4; ++i) outputs[i] = run.at(i * kLanes + lane_index());
+        float sums[2][kGroups][4] = {};
+        const uint32_t in_use = accumulate(sums, warp);
+        // The scales arrive while the last products run.
         float scales[kGroups / 4];
         SI_UNROLL
         for (uint32_t i = 0; i < kGroups / 4; ++i) {
             const uint32_t input = outputs[i] / product_.pairs_per_input;
             scales[i] = load_result(scale_of(product_.product.input, input));
         }
-        float sums[2][kGroups][4] = {};
-        accumulate(sums, warp);
-        undo_half_factors(sums, scales);
-        store(sums, outputs, run.count, first_strip(row_block, warp) * kStripRows, warp);
+        wait_for_products<0>();
+        pin(sums[0]);
+        pin(sums[1]);
+        if (lane_index() == 0) arrive(shared_.stage_free + in_use);
+        apply_scales(sums, scales);
+        with_finish(product_, gated(), [&](auto finish) SI_INLINED {
+            store<finish.value>(sums, outputs, run.count, first_strip(row_block, warp) * kStripRows,
+                                warp);
+        });
     }
 
-    SI_DEVICE_FN void accumulate(float (&sums)[2][kShortRun / 8][4], uint32_t warp) {
+    // Both forms leave their last products running, and return the stage that those read.
+    SI_DEVICE_FN uint32_t accumulate(float (&sums)[2][kShortRun / 8][4], uint32_t warp) {
         const uint32_t lane = lane_index();
         uint32_t in_use = 0;
         pin(sums[0]);
@@ -223,14 +228,11 @@ private:
             stage_.advance(args_.stages);
             tiles_.advance(2);
         }
-        wait_for_products<0>();
-        pin(sums[0]);
-        pin(sums[1]);
-        if (lane == 0) arrive(shared_.stage_free + in_use);
+        return in_use;
     }
 
     template <uint32_t kGroups>
-    SI_DEVICE_FN void accumulate(float (&sums)[2][kGroups][4], uint32_t warp) {
+    SI_DEVICE_FN uint32_t accumulate(float (&sums)[2][kGroups][4], uint32_t warp) {
         const uint32_t lane = lane_index(), steps = divide_up(matrix_.columns, kPairColumns);
         uint32_t in_use = 0;
         pin(sums[0]);
@@ -263,56 +265,50 @@ private:
                 tiles_.advance(2);
             }
         }
-        wait_for_products<0>();
-        pin(sums[0]);
-        pin(sums[1]);
-        if (lane == 0) arrive(shared_.stage_free + in_use);
+        return in_use;
     }
 
     // They are nearly always 1, so they are kept out of the stores' way.
     template <uint32_t kGroups>
-    SI_DEVICE_FN void undo_half_factors(float (&sums)[2][kGroups][4],
-                                        const float (&scales)[kGroups / 4]) const {
-        bool is_scaled = half_factor(0) != 1 || half_factor(1) != 1;
+    static SI_DEVICE_FN void apply_scales(float (&sums)[2][kGroups][4],
+                                          const float (&scales)[kGroups / 4]) {
+        bool is_scaled = false;
         SI_UNROLL
         for (const float scale : scales) is_scaled |= scale != 1;
         if (lanes_where(is_scaled) == 0) return;
-        SI_UNROLL
-        for (uint32_t side = 0; side < 2; ++side) {
-            float own[kGroups / 4];
-            SI_UNROLL
-            for (uint32_t i = 0; i < kGroups / 4; ++i) {
-                own[i] = scales[i] * inverse_power_of_two(half_factor(side));
-            }
-            scale_sums(sums[side], own);
-        }
+        scale_sums(sums[0], scales);
+        scale_sums(sums[1], scales);
     }
 
-    // Lane l has in outputs[i] the number of vector 32i + l.
-    template <uint32_t kGroups>
+    // Lane l has in outputs[i] the number of vector 32i + l. A part is 16 vectors.
+    template <Finish kFinish, uint32_t kGroups>
     SI_DEVICE_FN void store(const float (&sums)[2][kGroups][4],
                             const uint32_t (&outputs)[(kGroups + 3) / 4], uint32_t count,
                             uint32_t first_column, uint32_t warp) const {
         auto& turning = shared_.turning[warp];
-        const uint32_t lane = lane_index(), quad = lane % 8, column = first_column + 4 * quad;
-        // SwiGLU is done before the turn, where every lane has work.
-        const bool swiglu = gated() && is_swiglu(product_.activation);
-        const bool has_columns = column < matrix_.rows && (!gated() || quad < 4);
+        // SwiGLU is done before the turn, where every lane has work. It leaves one strip of the
+        // two.
+        constexpr uint32_t kQuads = kFinish == Finish::kSwigluHalves ? 4 : 8,
+                           kSweeps = 16 * kQuads / kLanes;
+        const bool swiglu = kFinish == Finish::kSwigluHalves ||
+                            (kFinish == Finish::kAny && gated() && is_swiglu(product_.activation));
+        const uint32_t lane = lane_index(), quad = first_column / 4 + lane % kQuads;
+        const bool has_columns =
+            4 * quad < matrix_.rows && (kFinish != Finish::kAny || !gated() || lane % kQuads < 4);
+        const auto row_of = [&](uint32_t sweep) { return (sweep * kLanes + lane) / kQuads; };
         SI_UNROLL
         for (uint32_t part = 0; part < kGroups / 2; ++part) {
             if (part * 16 >= count) break;
-            uint32_t vectors[4];
-            float4 gates[4], residuals[4] = {};
+            const auto vector_of = [&](uint32_t sweep) {
+                return shuffle_bits(outputs[part / 2], part % 2 * 16 + row_of(sweep));
+            };
+            uint32_t vectors[kSweeps];
+            float4 residuals[kSweeps] = {};
             SI_UNROLL
-            for (uint32_t i = 0; i < 4; ++i) {
-                vectors[i] = shuffle_bits(outputs[part / 2], part % 2 * 16 + 4 * i + lane / 8);
-                if (has_columns && product_.residual.data != nullptr) {
-                    residuals[i] =
-                        load_result(product_.residual.at<float4>(vectors[i]) + column / 4);
-                }
-                if (has_columns && product_.gate.data != nullptr) {
-                    gates[i] = load_result(product_.gate.at<float4>(vectors[i]) + column / 4);
-                }
+            for (uint32_t i = 0; kFinish != Finish::kAny && i < kSweeps; ++i) {
+                vectors[i] = vector_of(i);
+                if (kFinish == Finish::kFloats && has_columns && product_.residual.data != nullptr)
+                    residuals[i] = load_result(product_.residual.at<float4>(vectors[i]) + quad);
             }
             sync_warp();
             SI_UNROLL
@@ -321,21 +317,45 @@ private:
                 const float first = sums[0][2 * part + i / 4][i % 4],
                             second = sums[1][2 * part + i / 4][i % 4];
                 cell[0] = swiglu ? second * silu(first) : first;
-                cell[kStripRows] = second;
+                if (kFinish != Finish::kSwigluHalves) cell[kStripRows] = second;
             }
             sync_warp();
-            SI_UNROLL
-            for (uint32_t i = 0; i < 4; ++i) {
-                if (!has_columns || part * 16 + 4 * i + lane / 8 >= count) continue;
-                float4 four = element<float4>(turning[4 * i + lane / 8], quad);
-                if (gated() ? !swiglu : product_.gate.data != nullptr) [[unlikely]] {
-                    four = activate(
-                        product_.activation, gated() ? four : gates[i],
-                        gated() ? element<float4>(turning[4 * i + lane / 8], quad + 4) : four);
+            const auto is_stored = [&](uint32_t sweep) {
+                return has_columns && part * 16 + row_of(sweep) < count;
+            };
+            if constexpr (kFinish == Finish::kAny) {
+                SI_NO_UNROLL
+                for (uint32_t i = 0; i < kSweeps; ++i) {
+                    const uint32_t vector = vector_of(i);
+                    if (is_stored(i)) store_any(turning[row_of(i)], vector, quad, swiglu);
                 }
-                store_quad(product_.output, vectors[i], column / 4, four + residuals[i]);
+            } else {
+                SI_UNROLL
+                for (uint32_t i = 0; i < kSweeps; ++i) {
+                    if (!is_stored(i)) continue;
+                    const float4 four = element<float4>(turning[row_of(i)], lane % kQuads);
+                    if constexpr (kFinish == Finish::kFloats) {
+                        product_.output.at<float4>(vectors[i])[quad] = four + residuals[i];
+                    } else {
+                        store_halves(product_.output, vectors[i], quad, four);
+                    }
+                }
             }
         }
+    }
+
+    SI_DEVICE_FN void store_any(const float* turned, uint32_t vector, uint32_t quad,
+                                bool is_activated) const {
+        const auto load = [&](const Vectors& from) {
+            return from.data != nullptr ? load_result(from.at<float4>(vector) + quad) : float4{};
+        };
+        const float4 gate = load(product_.gate), residual = load(product_.residual);
+        float4 four = element<float4>(turned, lane_index() % 8);
+        if (gated() ? !is_activated : product_.gate.data != nullptr) {
+            four = activate(product_.activation, gated() ? four : gate,
+                            gated() ? element<float4>(turned, lane_index() % 8 + 4) : four);
+        }
+        store_quad(product_.output, vector, quad, four + residual);
     }
 
     const WarpgroupMatmulArgs& args_;

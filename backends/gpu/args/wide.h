@@ -58,7 +58,6 @@ struct WideMatmulArgs {
 struct WarpgroupMatmulArgs {
     WideMatmulArgs product;  // of the gate, if there is an up matrix
     Matrix up;
-    float up_half_factor;
     uint32_t row_blocks, stages;
     uint32_t run_size;  // vectors of an item
 };

@@ -84,6 +84,27 @@ SI_DEVICE_FN void store_quad(const Vectors& to, uint32_t vector, uint32_t quad, 
     }
 }
 
+// What a wide product does with its sums. Fetching the code of its stores takes longer than running
+// it, so the two commonest forms have instances without the others' code.
+enum class Finish : uint8_t { kFloats, kSwigluHalves, kAny };
+
+template <Finish kValue>
+struct FinishAs {
+    static constexpr Finish value = kValue;
+};
+
+template <class Store>
+SI_DEVICE_FN void with_finish(const WideMatmulArgs& args, bool gated, const Store& store) {
+    if (!gated && args.gate.data == nullptr && args.output.kind == SI_VALUE_F32) {
+        store(FinishAs<Finish::kFloats>{});
+    } else if (gated && is_swiglu(args.activation) && args.output.kind == SI_VALUE_F16 &&
+               args.residual.data == nullptr) {
+        store(FinishAs<Finish::kSwigluHalves>{});
+    } else {
+        store(FinishAs<Finish::kAny>{});
+    }
+}
+
 // An octet is the quarter of a block that lane t of a matrix instruction holds: the pairs at
 // columns 2t + 8i. Octet n of a vector is quarter n % 4 of block n / 4.
 struct Octet {

@@ -35,8 +35,11 @@ public:
 
     SI_DEVICE_FN void store(ItemSums<kType>& sums) const {
         if constexpr (kType == PanelType::kF16) undo_half_factors(sums);
-        store_panel<0>(sums);
-        if (args_.gated == 0) store_panel<kPanelWarps>(sums);
+        with_finish(product_, args_.gated != 0, [&](auto finish) SI_INLINED_LAMBDA {
+            store_panel<finish.value, 0>(sums);
+            if (finish.value == Finish::kSwigluHalves) return;
+            if (args_.gated == 0) store_panel<finish.value, kPanelWarps>(sums);
+        });
     }
 
 private:
@@ -69,10 +72,10 @@ private:
                vector_scales_[half];
     }
 
-    template <uint32_t kFirstStrip>
+    template <Finish kFinish, uint32_t kFirstStrip>
     SI_DEVICE_FN void store_panel(const ItemSums<kType>& sums) const {
         float4 residuals[2 * kPanelWarps] = {};
-        if (product_.residual.data != nullptr) {
+        if (kFinish != Finish::kSwigluHalves && product_.residual.data != nullptr) {
             SI_UNROLL
             for (uint32_t i = 0; i < 2 * kPanelWarps; ++i) {
                 if (!has(kFirstStrip + i / 2, i % 2)) continue;
@@ -86,6 +89,14 @@ private:
                            quad = first_quad_ + 4 * strip;
             if (!has(strip, i % 2)) continue;
             float4 four = scaled(sums, strip, i % 2);
+            if constexpr (kFinish == Finish::kFloats) {
+                product_.output.at<float4>(vector)[quad] = four + residuals[i];
+                continue;
+            } else if constexpr (kFinish == Finish::kSwigluHalves) {
+                store_halves(product_.output, vector, quad,
+                             activate({}, four, scaled(sums, kPanelWarps + i / 2, i % 2)));
+                continue;
+            }
             if (kFirstStrip == 0 && args_.gated != 0) {
                 four =
                     activate(product_.activation, four, scaled(sums, kPanelWarps + i / 2, i % 2));

@@ -38,23 +38,23 @@ SI_DEVICE_FN uint32_t normal_halves(uint32_t pair) {
 }
 constexpr uint32_t kBothNormal = 0x80008000;
 
+// Spares are cut off rather than rounded, which takes fewer instructions. Restoring adds half a
+// step.
 SI_DEVICE_FN uint32_t pack_spares(float low, float high) {
-    const auto spare = [](float value) {
-        return (lesser(magnitude_bits(value), 0x7f800000U) + 0x2000) >> 14 & 0xffff;
-    };
-    return spare(low) | spare(high) << 16;
+    return pick_bytes(float_bits(low) << 2, float_bits(high) << 2, 0x7632);
 }
 
 SI_DEVICE_FN float restored(uint32_t half, uint32_t spare) {
     const uint32_t exponent = half & 0x7c00;
     if (exponent != 0 && exponent != 0x7c00) return unpack_halves(half).x;
-    return bits_float((half & 0xc000) << 16 | spare << 14);
+    const uint32_t bits = (half & 0xc000) << 16 | spare << 14;
+    return bits_float(bits << 1 != 0 ? bits | 0x2000 : bits);
 }
 
 SI_DEVICE_FN void store_half(const Vectors& to, uint32_t vector, uint32_t column, float value) {
     const uint32_t half = pack_halves(value, 1);
     to.at<uint16_t>(vector)[column] = static_cast<uint16_t>(half);
-    if ((normal_halves(half) & kBothNormal) != kBothNormal) [[unlikely]] {
+    if ((normal_halves(half) & kBothNormal) != kBothNormal) {
         spares_of<uint16_t>(to, vector)[column] = static_cast<uint16_t>(pack_spares(value, 0));
     }
 }
@@ -62,7 +62,7 @@ SI_DEVICE_FN void store_half(const Vectors& to, uint32_t vector, uint32_t column
 SI_DEVICE_FN void store_halves(const Vectors& to, uint32_t vector, uint32_t pair, float2 two) {
     const uint32_t halves = pack_halves(two.x, two.y);
     to.at<uint32_t>(vector)[pair] = halves;
-    if ((normal_halves(halves) & kBothNormal) != kBothNormal) [[unlikely]] {
+    if ((normal_halves(halves) & kBothNormal) != kBothNormal) {
         spares_of<uint32_t>(to, vector)[pair] = pack_spares(two.x, two.y);
     }
 }
@@ -75,8 +75,7 @@ SI_DEVICE_FN uint2 pack_quad(float4 four) {
 SI_DEVICE_FN uint2 store_halves(const Vectors& to, uint32_t vector, uint32_t quad, float4 four) {
     const uint2 halves = pack_quad(four);
     to.at<uint2>(vector)[quad] = halves;
-    if ((normal_halves(halves.x) & normal_halves(halves.y) & kBothNormal) != kBothNormal)
-        [[unlikely]] {
+    if ((normal_halves(halves.x) & normal_halves(halves.y) & kBothNormal) != kBothNormal) {
         spares_of<uint2>(to, vector)[quad] = {pack_spares(four.x, four.y),
                                               pack_spares(four.z, four.w)};
     }

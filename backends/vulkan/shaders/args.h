@@ -37,7 +37,7 @@ const int kLeastOrdinary = -8, kEndOfOrdinary = 15, kTarget = 13;
 const float kMostCacheScale = 512;
 
 // A Q8 vector has its codes, and then for each block a scale and the 16-bit sums of its two halves.
-// An F16 vector has its halves, as many spares (see scale_halves.comp), and then its F32 scale.
+// An F16 vector has its halves, as many spares (see scaled_halves.glsl), and then its F32 scale.
 struct Vectors {
     Address at;
     uint row_stride, slot_stride, width, kind;
@@ -134,6 +134,7 @@ struct WideProductArgs {
 
 struct ScaleHalvesArgs {
     Vectors vectors;
+    uint rows;
 };
 
 struct TileMapArgs {

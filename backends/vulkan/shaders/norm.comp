@@ -3,7 +3,7 @@
 // Each workgroup adds up the whole row's squares, and then stores its own columns.
 #version 460
 #include "common.glsl"
-#include "vectors.glsl"
+#include "scaled_halves.glsl"
 
 layout(constant_id = 2) const uint kQuads = 1;     // of the row, for each thread
 layout(constant_id = 3) const uint kOwnQuads = 1;  // that a thread stores: one, or all
@@ -13,6 +13,25 @@ ARGUMENTS(NormArgs);
 
 uint column_of(uint quad) {
     return 4 * (quad * kThreads + thread_index());
+}
+
+// A workgroup that packs halves has the whole row. It gives the bits that scale_halves would.
+void store_scaled(Address vector, vec4 results[kOwnQuads]) {
+    uint largest = 0;
+    [[unroll]] for (uint i = 0; i < kOwnQuads; ++i) largest = max(largest, largest_magnitude(results[i]));
+    largest = workgroup_max(largest);
+    int shift = 0;
+    if (!is_ordinary(int(to_half(uintBitsToFloat(largest)) >> 10) - 15)) {
+        const vec4 top = vec4(uintBitsToFloat(largest));
+        shift = half_shift(largest_magnitude(restored(to_halves(top), to_spares(top))));
+        [[unroll]] for (uint i = 0; i < kOwnQuads; ++i) {
+            results[i] = restored(to_halves(results[i]), to_spares(results[i])) * power_of_two(shift);
+        }
+    }
+    [[unroll]] for (uint i = 0; i < kOwnQuads; ++i) {
+        if (column_of(i) < args.packed.width) WordPairs(vector).at[column_of(i) / 4] = to_halves(results[i]);
+    }
+    if (thread_index() == 0) Floats(scale_of(args.packed, vector)).at[0] = power_of_two(-shift);
 }
 
 void main() {
@@ -36,9 +55,10 @@ void main() {
     const Vectors packed = of_kind(args.packed, kPackedKind);
     [[unroll]] for (uint i = 0; i < kOwnQuads; ++i) {
         const uint column = column_of(gl_WorkGroupID.x + i), place = args.first_column + column;
+        if (normalises) values[i] = (values[i] * inverse) * weights[i];
         if (column >= width) continue;
-        const vec4 result = normalises ? (values[i] * inverse) * weights[i] : values[i];
-        if (target.at != kNull) store(target, vector_at(target, row, 0), place, result);
-        if (packed.at != kNull) store(packed, vector_at(packed, row, 0), place, result);
+        if (target.at != kNull) store(target, vector_at(target, row, 0), place, values[i]);
+        if (kPackedKind != kHalves && packed.at != kNull) store(packed, vector_at(packed, row, 0), place, values[i]);
     }
+    if (kPackedKind == kHalves) store_scaled(vector_at(packed, row, 0), values);
 }

@@ -47,13 +47,18 @@ Address scale_of(Vectors vectors, Address vector) {
     return vector + 4 * vectors.width;
 }
 
+// They are cut off rather than rounded, which takes fewer instructions. Restoring adds half a step.
+uvec2 to_spares(vec4 values) {
+    const uvec4 bits = floatBitsToUint(values);
+    return bits.xz >> 14 & 0xffffu | bits.yw >> 14 << 16;
+}
+
 void store_halves(Vectors target, Address vector, uint column, vec4 values) {
     WordPairs(vector).at[column / 4] = to_halves(values);
-    const uvec4 magnitudes = min(floatBitsToUint(values) & 0x7fffffffu, 0x7f800000u);
+    const uvec4 magnitudes = floatBitsToUint(values) & 0x7fffffffu;
     // From 2^-14 up to 65,504, the halves are enough.
     if (target.kind == kPlainHalves || all(lessThan(magnitudes - 0x38800000u, uvec4(0x477fe000u - 0x38800000u)))) return;
-    const uvec4 spares = magnitudes + 0x2000u >> 14 & 0xffffu;
-    WordPairs(spares_of(target, vector)).at[column / 4] = spares.xz | spares.yw << 16;
+    WordPairs(spares_of(target, vector)).at[column / 4] = to_spares(values);
 }
 
 // The largest magnitude of an octet's block, or a NaN if it has one.

@@ -31,9 +31,9 @@ SI_DEVICE_FN uint32_t constant_halves(float value) {
     return ((bits >> 16 & 0x8000) | ((bits & 0x7fffffff) - (112U << 23)) >> 13) * 0x10001;
 }
 
-// The stored scales of a matrix, times its factor.
+// The stored scales of a matrix, times its factor. A constant 1 costs nothing.
 SI_DEVICE_FN uint32_t halves_times(uint32_t pair, float factor) {
-    return fma_halves(pair, pack_halves(factor, factor), 0);
+    return factor == 1 ? pair : fma_halves(pair, pack_halves(factor, factor), 0);
 }
 SI_DEVICE_FN uint2 halves_times(uint2 pairs, float factor) {
     return {halves_times(pairs.x, factor), halves_times(pairs.y, factor)};
