@@ -18,9 +18,9 @@ include(cmake/Components.cmake)
 include(cmake/EmbedLibrary.cmake)
 include(cmake/PkgConfig.cmake)
 
-foreach(part src/platform src/formats src/text src/plan src/models backends/cpu src/conformance
-             src/runtime src/chat/jinja src/chat/constraint src/chat src/api backends/gpu
-             backends/cuda backends/hip backends/vulkan backends/split samples)
+foreach(part src/base backends/cpu src/formats src/text src/plan src/models src/exec src/split
+             src/conformance src/runtime src/chat/jinja src/chat/constraint src/chat src/api
+             backends/gpu backends/cuda backends/hip backends/vulkan samples)
   add_subdirectory(${part})
 endforeach()
 

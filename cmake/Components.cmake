@@ -22,8 +22,14 @@ add_compile_options(-Wall -Wextra -Wshadow -ffp-contract=off $<$<BOOL:${SPARKINF
 function(sparkinfer_component name)
   cmake_parse_arguments(PARSE_ARGV 1 ARG "" "" "SOURCES;LINK")
   add_library(sparkinfer_${name} STATIC ${ARG_SOURCES})
-  target_include_directories(sparkinfer_${name}
-    PUBLIC ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/backends)
+  # A component names headers from src/base, and from its own side: src or backends.
+  cmake_path(RELATIVE_PATH CMAKE_CURRENT_SOURCE_DIR BASE_DIRECTORY ${PROJECT_SOURCE_DIR}
+             OUTPUT_VARIABLE folder)
+  target_include_directories(sparkinfer_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src/base)
+  if(NOT folder STREQUAL "src/base")
+    string(REGEX REPLACE "/.*" "" side ${folder})
+    target_include_directories(sparkinfer_${name} PUBLIC ${PROJECT_SOURCE_DIR}/${side})
+  endif()
   target_link_libraries(sparkinfer_${name} PUBLIC ${ARG_LINK})
 endfunction()
 

@@ -1,11 +1,11 @@
 sparkinfer_component(cpu
-  SOURCES cpu_backend.cpp executor.cpp interleave.cpp kernel_choice.cpp known_answers.cpp
-          portable_kernels.cpp program.cpp sequence.cpp values.cpp
+  SOURCES cpu_backend.cpp interleave.cpp kernel_choice.cpp known_answers.cpp model.cpp
+          portable_kernels.cpp program.cpp values.cpp
           steps/attention.cpp steps/cache_reader.cpp steps/delta_rule.cpp steps/experts.cpp
           steps/latent_attention.cpp steps/matmul.cpp steps/prepared_experts.cpp
           steps/product.cpp steps/router.cpp steps/rowwise.cpp steps/sample.cpp
           steps/chain.cpp steps/exchange.cpp steps/slab_product.cpp steps/step.cpp
-  LINK sparkinfer_formats sparkinfer_platform)
+  LINK sparkinfer_base)
 
 # The vector kernels are compiled once per instruction set, and chosen at run time.
 function(sparkinfer_cpu_kernel_set name)
@@ -13,7 +13,8 @@ function(sparkinfer_cpu_kernel_set name)
     simd/delta_rule.cpp simd/elementwise.cpp simd/multiply_codebooks.cpp
     simd/multiply_floats.cpp simd/multiply_integers.cpp simd/panels.cpp simd/quantise.cpp
     simd/simd_kernels.cpp)
-  target_link_libraries(sparkinfer_cpu_${name} PRIVATE sparkinfer_formats)
+  target_link_libraries(sparkinfer_cpu_${name} PRIVATE sparkinfer_base)
+  target_include_directories(sparkinfer_cpu_${name} PRIVATE ..)
   string(TOUPPER ${name} set)
   target_compile_definitions(sparkinfer_cpu_${name} PRIVATE SI_SET_${set})
   # They say themselves what to unroll and inline, so every optimised build gets the same code.

@@ -4,8 +4,8 @@
 #include <array>
 #include <chrono>
 
-#include "common/pass_rules.h"
-#include "formats/blocks.h"
+#include "blocks/blocks.h"
+#include "common/plan_facts.h"
 #include "platform/error.h"
 #include "platform/pages.h"
 

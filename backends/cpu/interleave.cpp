@@ -4,9 +4,9 @@
 #include <cstring>
 #include <span>
 
-#include "common/pass_rules.h"
+#include "blocks/blocks.h"
+#include "common/plan_facts.h"
 #include "cpu/kernels.h"
-#include "formats/blocks.h"
 
 namespace sparkinfer::cpu {
 namespace {

@@ -9,7 +9,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "backend.h"
+#include "device.h"
 
 namespace sparkinfer::cpu {
 

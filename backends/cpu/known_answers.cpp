@@ -5,10 +5,10 @@
 #include <limits>
 #include <vector>
 
+#include "blocks/blocks.h"
 #include "common/sampling.h"
 #include "cpu/buffer.h"
 #include "cpu/interleave.h"
-#include "formats/blocks.h"
 #include "platform/error.h"
 
 namespace sparkinfer::cpu {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "common/pass_rules.h"
-#include "formats/blocks.h"
+#include "blocks/blocks.h"
+#include "common/plan_facts.h"
 #include "platform/cpu_features.h"
 #include "platform/error.h"
 

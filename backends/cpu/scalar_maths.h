@@ -5,8 +5,8 @@
 #include <cmath>
 #include <cstdint>
 
+#include "blocks/half.h"
 #include "cpu/kernels.h"
-#include "formats/half.h"
 
 namespace sparkinfer::cpu {
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <span>
 
-#include "common/pass_rules.h"
+#include "blocks/blocks.h"
+#include "common/plan_facts.h"
 #include "cpu/scalar_maths.h"
-#include "formats/blocks.h"
 #include "platform/error.h"
 
 namespace sparkinfer::cpu {

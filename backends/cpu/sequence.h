@@ -4,8 +4,8 @@
 #include <optional>
 #include <vector>
 
-#include "backend.h"
 #include "cpu/buffer.h"
+#include "device.h"
 
 namespace sparkinfer::cpu {
 

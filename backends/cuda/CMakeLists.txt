@@ -27,7 +27,7 @@ function(sparkinfer_compile_cuda file source)
   add_custom_command(OUTPUT ${file}
     COMMAND ${CMAKE_COMMAND} -DSTRICT=${SPARKINFER_WERROR} -P ${check} --
             ${CMAKE_CUDA_COMPILER_LAUNCHER} ${SPARKINFER_NVCC} -std=c++20 -O3 -fmad=false ${ARGN}
-            -I${PROJECT_SOURCE_DIR}/backends $<$<BOOL:${SPARKINFER_WERROR}>:--Werror=all-warnings>
+            -I${PROJECT_SOURCE_DIR}/backends -I${PROJECT_SOURCE_DIR}/src/base $<$<BOOL:${SPARKINFER_WERROR}>:--Werror=all-warnings>
             -DSI_WAVE_HEADER="cuda/wave_cuda.cuh" -DSI_BLACKWELL_HEADER="cuda/blackwell.cuh"
             -MD -MF ${file}.d -c ${source} -o ${file}
     DEPENDS ${source} ${check} DEPFILE ${CMAKE_CURRENT_BINARY_DIR}/${file}.d

@@ -1,10 +1,9 @@
 sparkinfer_component(gpu
   SOURCES host_traffic.cpp memory_plan.cpp model.cpp module.cpp narrow_layout.cpp panel_plan.cpp
           path_declines.cpp schedule_amd.cpp schedule_by_row.cpp schedule_delta.cpp
-          schedule_draft.cpp schedule_latent.cpp schedule_narrow.cpp schedule_wide.cpp sequence.cpp
+          schedule_draft.cpp schedule_latent.cpp schedule_narrow.cpp schedule_wide.cpp
           support.cpp value_places.cpp weight_loader.cpp wide_products.cpp
-          ../common/weight_range.cpp
-  LINK sparkinfer_platform)
+  LINK sparkinfer_base)
 set_target_properties(sparkinfer_gpu PROPERTIES EXCLUDE_FROM_ALL ON)
 
 # sparkinfer_portable_families(VARIABLE) lists the sources of the families that every image has.

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "backend.h"
+#include "device.h"
 
 #ifdef __CUDACC__
 #define SI_LAYOUT __host__ __device__ constexpr

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <span>
 
-#include "common/pass_rules.h"
+#include "common/plan_facts.h"
 #include "common/plan_walk.h"
 #include "gpu/panel_plan.h"
 #include "gpu/value_places.h"

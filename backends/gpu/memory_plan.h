@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "common/host_traffic.h"
-#include "common/pass_rules.h"
+#include "common/plan_facts.h"
 #include "gpu/kernel_args.h"
 
 namespace sparkinfer::gpu {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "common/pass_rules.h"
+#include "common/plan_facts.h"
 #include "platform/cpu_features.h"
 #include "platform/error.h"
 

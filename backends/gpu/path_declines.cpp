@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "common/pass_rules.h"
+#include "common/plan_facts.h"
 #include "gpu/panel_plan.h"
 #include "gpu/schedule.h"
 

@@ -3,7 +3,7 @@
 
 #include <map>
 
-#include "backend.h"
+#include "device.h"
 #include "gpu/launch.h"
 
 namespace sparkinfer::gpu {

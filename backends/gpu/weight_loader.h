@@ -1,7 +1,7 @@
 // Sends weights to the device and repacks them there.
 #pragma once
 
-#include "common/weight_range.h"
+#include "blocks/weight_range.h"
 #include "gpu/operands.h"
 #include "platform/thread_pool.h"
 

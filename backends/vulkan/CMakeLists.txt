@@ -57,9 +57,10 @@ target_include_directories(sparkinfer_vulkan_headers SYSTEM INTERFACE ${headers}
 target_compile_definitions(sparkinfer_vulkan_headers INTERFACE VK_NO_PROTOTYPES)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-add_library(sparkinfer_vulkan MODULE ${sources} ../common/weight_range.cpp)
+add_library(sparkinfer_vulkan MODULE ${sources})
 set_target_properties(sparkinfer_vulkan PROPERTIES OUTPUT_NAME sparkinfer-vulkan)
-target_link_libraries(sparkinfer_vulkan PRIVATE sparkinfer_conformance sparkinfer_vulkan_headers)
+target_link_libraries(sparkinfer_vulkan PRIVATE sparkinfer_base sparkinfer_vulkan_headers)
+target_include_directories(sparkinfer_vulkan PRIVATE ..)
 # Vulkan's structs are made to be zero but for the fields that one names.
 target_compile_options(sparkinfer_vulkan PRIVATE -Wno-missing-field-initializers)
 target_link_options(sparkinfer_vulkan PRIVATE LINKER:--no-undefined

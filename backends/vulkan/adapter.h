@@ -1,7 +1,7 @@
 // What a physical device offers, and whether that is enough.
 #pragma once
 
-#include "backend.h"
+#include "device.h"
 #include "vulkan/instance.h"
 #include "vulkan/tuning.h"
 

@@ -1,7 +1,7 @@
 // Copies between exposed values and stashes.
 #include <algorithm>
 
-#include "common/pass_rules.h"
+#include "common/plan_facts.h"
 #include "vulkan/model.h"
 
 namespace sparkinfer::vulkan {

@@ -2,9 +2,9 @@
 
 #include <map>
 
+#include "blocks/blocks.h"
 #include "common/plan_walk.h"
 #include "conformance/suite.h"
-#include "formats/blocks.h"
 #include "platform/error.h"
 
 namespace sparkinfer::vulkan {

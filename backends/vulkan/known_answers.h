@@ -1,7 +1,7 @@
 // The check at load, which keeps a faulty driver or kernel from giving wrong tokens.
 #pragma once
 
-#include "backend.h"
+#include "device.h"
 #include "vulkan/device.h"
 
 namespace sparkinfer::vulkan {

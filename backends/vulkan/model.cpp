@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "common/host_traffic.h"
-#include "common/pass_rules.h"
+#include "common/plan_facts.h"
 #include "common/sampling.h"
 
 namespace sparkinfer::vulkan {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "common/pass_rules.h"
+#include "common/plan_facts.h"
 #include "vulkan/pipelines.h"
 
 namespace sparkinfer::vulkan {

@@ -3,7 +3,7 @@
 #include <bit>
 #include <cmath>
 
-#include "formats/blocks.h"
+#include "blocks/blocks.h"
 #include "vulkan/schedule.h"
 
 namespace sparkinfer::vulkan {

@@ -1,8 +1,8 @@
 // Embed, norm, quantise, mix and join, which have the same kernels at every width.
 #include <algorithm>
 
+#include "blocks/blocks.h"
 #include "common/rotation.h"
-#include "formats/blocks.h"
 #include "vulkan/schedule.h"
 
 namespace sparkinfer::vulkan {

@@ -1,7 +1,7 @@
 // What follows the logits: a drafter's chain, sampling and log-probabilities.
 #include <utility>
 
-#include "common/pass_rules.h"
+#include "common/plan_facts.h"
 #include "vulkan/schedule.h"
 
 namespace sparkinfer::vulkan {

@@ -3,7 +3,7 @@
 #include <bit>
 #include <utility>
 
-#include "formats/blocks.h"
+#include "blocks/blocks.h"
 #include "vulkan/schedule.h"
 #include "vulkan/tiles.h"
 #include "vulkan/weights.h"

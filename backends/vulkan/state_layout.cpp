@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <span>
 
-#include "common/pass_rules.h"
+#include "common/plan_facts.h"
 #include "vulkan/arithmetic.h"
 
 namespace sparkinfer::vulkan {

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "backend.h"
+#include "device.h"
 #include "vulkan/shaders/args.h"
 
 namespace sparkinfer::vulkan {

@@ -5,8 +5,8 @@
 #include <cstring>
 #include <span>
 
+#include "blocks/blocks.h"
 #include "common/codebooks.h"
-#include "formats/blocks.h"
 #include "vulkan/arithmetic.h"
 #include "vulkan/shaders/args.h"
 

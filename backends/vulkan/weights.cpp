@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <bit>
 
-#include "common/pass_rules.h"
-#include "common/weight_range.h"
+#include "blocks/weight_range.h"
+#include "common/plan_facts.h"
 #include "platform/cpu_features.h"
 #include "vulkan/arithmetic.h"
 #include "vulkan/tiles.h"

@@ -4,9 +4,9 @@
 #include <array>
 #include <nlohmann/json.hpp>
 
+#include "blocks/blocks.h"
 #include "chat/fields.h"
 #include "chat/section_file.h"
-#include "formats/blocks.h"
 #include "platform/byte_count.h"
 #include "text/utf8.h"
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <utility>
 
-#include "backend.h"
+#include "device.h"
 
 namespace sparkinfer::conformance {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "formats/blocks.h"
+#include "blocks/blocks.h"
 
 namespace sparkinfer::conformance {
 namespace {

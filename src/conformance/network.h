@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "backend.h"
 #include "conformance/random.h"
+#include "device.h"
 
 namespace sparkinfer::conformance {
 

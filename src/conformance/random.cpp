@@ -3,7 +3,7 @@
 #include <cmath>
 #include <cstring>
 
-#include "formats/blocks.h"
+#include "blocks/blocks.h"
 
 namespace sparkinfer::conformance {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "cpu/cpu_backend.h"
+#include "cpu_backend.h"
 #include "platform/error.h"
 
 namespace sparkinfer::conformance {

@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "backend.h"
+#include "device.h"
 
 namespace sparkinfer::conformance {
 

@@ -5,7 +5,7 @@
 #include <cstring>
 #include <utility>
 
-#include "formats/blocks.h"
+#include "blocks/blocks.h"
 #include "formats/diagnose.h"
 #include "platform/error.h"
 

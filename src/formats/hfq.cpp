@@ -4,7 +4,7 @@
 #include <cstring>
 #include <utility>
 
-#include "formats/blocks.h"
+#include "blocks/blocks.h"
 #include "formats/diagnose.h"
 #include "formats/json_file.h"
 #include "formats/json_tree.h"

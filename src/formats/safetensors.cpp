@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "formats/blocks.h"
+#include "blocks/blocks.h"
 #include "formats/diagnose.h"
 #include "formats/json_file.h"
 #include "formats/json_tree.h"

@@ -4,8 +4,8 @@
 #include <cmath>
 #include <cstring>
 
+#include "blocks/blocks.h"
 #include "common/codebooks.h"
-#include "formats/blocks.h"
 #include "platform/error.h"
 
 namespace sparkinfer {

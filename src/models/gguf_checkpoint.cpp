@@ -1,6 +1,6 @@
 #include <utility>
 
-#include "formats/blocks.h"
+#include "blocks/blocks.h"
 #include "formats/diagnose.h"
 #include "models/checkpoint.h"
 #include "models/gguf_spellings.h"

@@ -4,7 +4,7 @@
 #include <array>
 #include <utility>
 
-#include "formats/blocks.h"
+#include "blocks/blocks.h"
 #include "formats/diagnose.h"
 #include "formats/name_list.h"
 #include "platform/error.h"

@@ -4,7 +4,7 @@
 #include <charconv>
 #include <utility>
 
-#include "formats/blocks.h"
+#include "blocks/blocks.h"
 #include "formats/diagnose.h"
 #include "formats/hfq.h"
 #include "formats/name_list.h"

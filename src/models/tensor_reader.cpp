@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "formats/blocks.h"
+#include "blocks/blocks.h"
 #include "formats/diagnose.h"
 #include "platform/error.h"
 

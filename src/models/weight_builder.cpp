@@ -4,7 +4,7 @@
 #include <cstring>
 #include <utility>
 
-#include "formats/blocks.h"
+#include "blocks/blocks.h"
 #include "platform/error.h"
 
 namespace sparkinfer {

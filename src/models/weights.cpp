@@ -5,7 +5,7 @@
 #include <cstring>
 #include <utility>
 
-#include "formats/blocks.h"
+#include "blocks/blocks.h"
 #include "models/weight_recipe.h"
 #include "platform/error.h"
 #include "platform/pages.h"

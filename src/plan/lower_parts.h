@@ -3,7 +3,7 @@
 // `stream` of SI_NONE as zero.
 #pragma once
 
-#include "backend.h"
+#include "device.h"
 #include "plan/lower.h"
 
 namespace sparkinfer {

@@ -1,7 +1,7 @@
 #include "plan/plan_builder.h"
 
-#include "backend.h"
-#include "formats/blocks.h"
+#include "blocks/blocks.h"
+#include "device.h"
 #include "platform/error.h"
 
 namespace sparkinfer {

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <map>
 
-#include "formats/blocks.h"
+#include "blocks/blocks.h"
 #include "formats/json_text.h"
 #include "runtime/loaded_model.h"
 

@@ -1,6 +1,6 @@
 #include "runtime/device_model.h"
 
-#include "common/pass_rules.h"
+#include "common/plan_facts.h"
 #include "platform/threads.h"
 
 namespace sparkinfer {

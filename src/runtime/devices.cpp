@@ -4,7 +4,7 @@
 #include <array>
 #include <tuple>
 
-#include "cpu/cpu_backend.h"
+#include "cpu_backend.h"
 #include "platform/cpu_features.h"
 #include "platform/file.h"
 #include "platform/threads.h"

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "common/pass_rules.h"
-#include "formats/blocks.h"
+#include "blocks/blocks.h"
+#include "common/plan_facts.h"
 #include "platform/byte_count.h"
 #include "platform/cpu_features.h"
 #include "runtime/fingerprint.h"

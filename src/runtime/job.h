@@ -5,7 +5,7 @@
 #include <exception>
 #include <span>
 
-#include "backend.h"
+#include "device.h"
 
 namespace sparkinfer {
 

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <string>
 
-#include "backend.h"
+#include "device.h"
 
 namespace sparkinfer {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "common/pass_rules.h"
+#include "common/plan_facts.h"
 #include "platform/byte_count.h"
 #include "platform/error.h"
 #include "runtime/checkpoints.h"

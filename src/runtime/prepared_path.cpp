@@ -1,6 +1,6 @@
 #include "runtime/prepared_path.h"
 
-#include "formats/blocks.h"
+#include "blocks/blocks.h"
 #include "plan/lower.h"
 #include "plan/passes.h"
 #include "platform/error.h"

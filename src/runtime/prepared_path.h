@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "backend.h"
+#include "device.h"
 #include "models/model.h"
 
 namespace sparkinfer {

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "backend.h"
+#include "device.h"
 
 namespace sparkinfer {
 

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "backend.h"
+#include "device.h"
 
 namespace sparkinfer {
 

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "backend.h"
+#include "device.h"
 #include "platform/file.h"
 #include "runtime/paths.h"
 

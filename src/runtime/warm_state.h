@@ -6,7 +6,7 @@
 #include <optional>
 #include <vector>
 
-#include "backend.h"
+#include "device.h"
 #include "runtime/checkpoints.h"
 
 namespace sparkinfer {

@@ -1,6 +1,6 @@
 // A backend module that needs no GPU: the CPU's table, claiming to be asynchronous, on one unusable
 // and one small device.
-#include "cpu/cpu_backend.h"
+#include "cpu_backend.h"
 
 namespace {
 

@@ -1,7 +1,7 @@
 #include <doctest/doctest.h>
 
 #include "conformance/conformance.h"
-#include "cpu/cpu_backend.h"
+#include "cpu_backend.h"
 #include "platform/cpu_features.h"
 #include "skip.h"
 

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "conformance/conformance.h"
-#include "cpu/cpu_backend.h"
+#include "cpu_backend.h"
 
 using namespace sparkinfer;
 

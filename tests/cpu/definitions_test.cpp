@@ -7,8 +7,8 @@
 #include <complex>
 #include <numeric>
 
+#include "blocks/half.h"
 #include "cpu/fixtures.h"
-#include "formats/half.h"
 
 using namespace sparkinfer;
 using namespace sparkinfer::conformance;

@@ -3,7 +3,7 @@
 
 #include "conformance/cases/mixers.h"
 #include "conformance/compare.h"
-#include "cpu/cpu_backend.h"
+#include "cpu_backend.h"
 #include "platform/cpu_features.h"
 
 namespace sparkinfer::conformance {

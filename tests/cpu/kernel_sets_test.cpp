@@ -3,8 +3,8 @@
 
 #include <limits>
 
+#include "blocks/blocks.h"
 #include "cpu/fixtures.h"
-#include "formats/blocks.h"
 #include "platform/error.h"
 
 using namespace sparkinfer;

@@ -3,11 +3,11 @@
 
 #include <vector>
 
+#include "blocks/blocks.h"
 #include "conformance/random.h"
 #include "cpu/buffer.h"
 #include "cpu/interleave.h"
 #include "cpu/kernels.h"
-#include "formats/blocks.h"
 
 namespace sparkinfer::cpu {
 

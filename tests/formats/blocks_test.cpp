@@ -1,4 +1,4 @@
-#include "formats/blocks.h"
+#include "blocks/blocks.h"
 
 #include <algorithm>
 #include <array>

@@ -5,7 +5,7 @@
 #include <cstdlib>
 
 #include "conformance/compare.h"
-#include "cpu/cpu_backend.h"
+#include "cpu_backend.h"
 #include "platform/dynamic_library.h"
 
 using namespace sparkinfer;

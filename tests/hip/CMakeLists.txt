@@ -7,7 +7,8 @@ foreach(header IN LISTS version_headers)
   string(REPLACE /hip/hip_version.h "" folder ${header})
   if(version GREATER_EQUAL 6 AND NOT TARGET test_hip_abi_${version})
     sparkinfer_test(hip_abi_${version} SOURCES abi_test.cpp)
-    target_include_directories(test_hip_abi_${version} PRIVATE ${PROJECT_SOURCE_DIR}/backends)
+    target_include_directories(test_hip_abi_${version} PRIVATE ${PROJECT_SOURCE_DIR}/backends
+      ${PROJECT_SOURCE_DIR}/src/base)
     target_include_directories(test_hip_abi_${version} SYSTEM PRIVATE ${folder})
     target_compile_definitions(test_hip_abi_${version}
       PRIVATE __HIP_PLATFORM_AMD__ __HIP_DISABLE_CPP_FUNCTIONS__)
@@ -29,7 +30,8 @@ add_subdirectory(emulator)
 # A stand-in for AMD's runtime: use it with LD_LIBRARY_PATH=build-test/hip-stand-in.
 add_library(sparkinfer_hip_stand_in SHARED stand_in/code_object.cpp stand_in/devices.cpp
             stand_in/kernels.cpp stand_in/machine.cpp stand_in/memory.cpp)
-target_include_directories(sparkinfer_hip_stand_in PUBLIC .. ${PROJECT_SOURCE_DIR}/backends)
+target_include_directories(sparkinfer_hip_stand_in PUBLIC .. ${PROJECT_SOURCE_DIR}/backends
+      ${PROJECT_SOURCE_DIR}/src/base)
 target_link_libraries(sparkinfer_hip_stand_in
   PRIVATE amd_emulated_kernels sparkinfer_hip_images nlohmann_json::nlohmann_json)
 sparkinfer_embed_zstd(sparkinfer_hip_stand_in)
@@ -56,7 +58,7 @@ if("gfx1201" IN_LIST SPARKINFER_HIP_IMAGES)
 endif()
 
 add_executable(hip_kernel_list kernel_list.cpp)
-target_link_libraries(hip_kernel_list PRIVATE sparkinfer_platform nlohmann_json::nlohmann_json)
+target_link_libraries(hip_kernel_list PRIVATE sparkinfer_gpu nlohmann_json::nlohmann_json)
 foreach(name IN LISTS SPARKINFER_HIP_IMAGES)
   add_test(NAME hip_audit_${name}
     COMMAND ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/audit_images.py

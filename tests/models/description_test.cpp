@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <set>
 
-#include "formats/blocks.h"
+#include "blocks/blocks.h"
 #include "models/twins.h"
 
 using namespace sparkinfer;

@@ -3,7 +3,7 @@
 #include <fstream>
 #include <iostream>
 
-#include "formats/blocks.h"
+#include "blocks/blocks.h"
 #include "models/model.h"
 
 using namespace sparkinfer;

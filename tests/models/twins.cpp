@@ -4,7 +4,7 @@
 #include <cmath>
 #include <random>
 
-#include "formats/blocks.h"
+#include "blocks/blocks.h"
 
 namespace sparkinfer::testing {
 namespace {

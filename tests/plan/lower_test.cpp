@@ -6,8 +6,8 @@
 #include <set>
 #include <string>
 
+#include "blocks/blocks.h"
 #include "common/plan_walk.h"
-#include "formats/blocks.h"
 #include "plan/passes.h"
 
 using namespace sparkinfer;

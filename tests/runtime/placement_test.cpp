@@ -1,6 +1,6 @@
 #include <doctest/doctest.h>
 
-#include "cpu/cpu_backend.h"
+#include "cpu_backend.h"
 #include "runtime/tiny_engine.h"
 
 using namespace sparkinfer;

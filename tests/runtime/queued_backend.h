@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "common/guard.h"
-#include "cpu/cpu_backend.h"
+#include "cpu_backend.h"
 #include "runtime/device_model.h"
 
 namespace sparkinfer {

@@ -2,7 +2,7 @@
 // whole ops gives the very bits of the model in one piece.
 #include <filesystem>
 
-#include "formats/blocks.h"
+#include "blocks/blocks.h"
 #include "runtime/context.h"
 #include "speculation/fixtures.h"
 

@@ -1,7 +1,7 @@
 // Products of floats with rows that are widened as they are read: weights, keys and values.
 // Each result has one vector of sums and takes its terms in order, whatever tile it is in.
+#include "blocks/blocks.h"
 #include "cpu/simd/simd_kernels.h"
-#include "formats/blocks.h"
 
 namespace sparkinfer::cpu::SI_SIMD {
 namespace {

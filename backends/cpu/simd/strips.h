@@ -9,10 +9,10 @@
 // bits in any tile, at any width, and from either layout.
 #pragma once
 
+#include "blocks/blocks.h"
 #include "cpu/interleave.h"
 #include "cpu/kernels.h"
 #include "cpu/simd/vector.h"
-#include "formats/blocks.h"
 
 namespace sparkinfer::cpu::SI_SIMD {
 

@@ -4,9 +4,9 @@
 #include <cmath>
 #include <optional>
 
+#include "blocks/blocks.h"
 #include "cpu/scalar_maths.h"
 #include "cpu/steps/cache_reader.h"
-#include "formats/blocks.h"
 
 namespace sparkinfer::cpu {
 namespace {

@@ -4,9 +4,9 @@
 #include <cmath>
 #include <limits>
 
+#include "blocks/blocks.h"
 #include "common/half_range.h"
 #include "cpu/scalar_maths.h"
-#include "formats/blocks.h"
 
 namespace sparkinfer::cpu {
 namespace {

@@ -3,10 +3,10 @@
 #include <cmath>
 #include <numeric>
 
+#include "blocks/blocks.h"
 #include "common/rotation.h"
 #include "cpu/scalar_maths.h"
 #include "cpu/steps/step.h"
-#include "formats/blocks.h"
 #include "platform/error.h"
 
 namespace sparkinfer::cpu {

@@ -1,6 +1,6 @@
 #include "cpu/steps/slab_product.h"
 
-#include "formats/blocks.h"
+#include "blocks/blocks.h"
 #include "platform/error.h"
 
 namespace sparkinfer::cpu {

@@ -1,6 +1,6 @@
 // Gated projections with limits, on inputs from the straight part of tanh to far beyond its bend.
+#include "blocks/blocks.h"
 #include "conformance/suite.h"
-#include "formats/blocks.h"
 #include "platform/error.h"
 
 namespace sparkinfer::conformance {

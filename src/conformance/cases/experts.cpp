@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "blocks/blocks.h"
 #include "conformance/suite.h"
-#include "formats/blocks.h"
 #include "platform/error.h"
 
 namespace sparkinfer::conformance {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "blocks/blocks.h"
 #include "conformance/token_judge.h"
-#include "formats/blocks.h"
 
 namespace sparkinfer::conformance {
 namespace {

@@ -1,7 +1,7 @@
 // Latent attention. A backend may round the operands of all its four products to F16.
+#include "blocks/blocks.h"
 #include "conformance/cases/mixers.h"
 #include "conformance/suite.h"
-#include "formats/blocks.h"
 #include "platform/error.h"
 
 namespace sparkinfer::conformance {

@@ -4,10 +4,10 @@
 #include <cmath>
 #include <cstring>
 
+#include "blocks/blocks.h"
+#include "blocks/half.h"
 #include "conformance/cases/range.h"
 #include "conformance/suite.h"
-#include "formats/blocks.h"
-#include "formats/half.h"
 #include "platform/error.h"
 
 namespace sparkinfer::conformance {

@@ -1,6 +1,6 @@
 // Dense products. Their inputs are given, so both sides quantise them alike and only sums differ.
+#include "blocks/blocks.h"
 #include "conformance/suite.h"
-#include "formats/blocks.h"
 #include "platform/error.h"
 
 namespace sparkinfer::conformance {

@@ -3,10 +3,10 @@
 #include <cmath>
 #include <numeric>
 
+#include "blocks/blocks.h"
 #include "common/mxfp8.h"
 #include "conformance/cases/experts.h"
 #include "conformance/suite.h"
-#include "formats/blocks.h"
 #include "platform/error.h"
 
 namespace sparkinfer::conformance {

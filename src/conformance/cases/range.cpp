@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "blocks/blocks.h"
 #include "conformance/cases/mixers.h"
 #include "conformance/suite.h"
-#include "formats/blocks.h"
 #include "platform/error.h"
 
 namespace sparkinfer::conformance {

@@ -1,7 +1,7 @@
 // Embed, norm and quantise.
 
+#include "blocks/blocks.h"
 #include "conformance/suite.h"
-#include "formats/blocks.h"
 #include "platform/error.h"
 
 namespace sparkinfer::conformance {

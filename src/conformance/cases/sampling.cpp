@@ -2,9 +2,9 @@
 #include <algorithm>
 #include <limits>
 
+#include "blocks/blocks.h"
 #include "conformance/cases/head.h"
 #include "conformance/token_judge.h"
-#include "formats/blocks.h"
 #include "platform/error.h"
 
 namespace sparkinfer::conformance {

@@ -5,7 +5,7 @@
 
 #include "common/call.h"
 #include "common/plan_walk.h"
-#include "cpu/cpu_backend.h"
+#include "cpu_backend.h"
 #include "plan/lower_drafter.h"
 #include "platform/cpu_features.h"
 #include "runtime/drafting/tap_drafter.h"

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "formats/blocks.h"
+#include "blocks/blocks.h"
 #include "platform/cpu_features.h"
 #include "runtime/fingerprint.h"
 #include "runtime/placement/weight_staging.h"

@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "formats/blocks.h"
+#include "blocks/blocks.h"
 #include "models/weight_recipe.h"
 #include "platform/error.h"
 #include "runtime/settings.h"

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <iterator>
 
-#include "common/pass_rules.h"
-#include "cpu/cpu_backend.h"
-#include "formats/blocks.h"
+#include "blocks/blocks.h"
+#include "common/plan_facts.h"
+#include "cpu_backend.h"
 #include "platform/pages.h"
 
 namespace sparkinfer {

@@ -6,9 +6,8 @@ cmake_path(SET PROJECT_SOURCE_DIR NORMALIZE ${CMAKE_CURRENT_SOURCE_DIR}/../../..
 set(root ${PROJECT_SOURCE_DIR})
 include(${root}/cmake/Components.cmake)
 
-add_subdirectory(${root}/src/platform platform)
-sparkinfer_component(formats SOURCES ${root}/src/formats/dequantise.cpp
-  ${root}/src/formats/quantise.cpp LINK sparkinfer_platform)
+add_subdirectory(${root}/src/base base)
+add_subdirectory(${root}/src/exec exec)
 add_subdirectory(${root}/backends/cpu cpu)
 add_subdirectory(${root}/src/conformance conformance)
 

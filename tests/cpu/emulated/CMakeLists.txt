@@ -4,8 +4,8 @@ get_target_property(sources sparkinfer_cpu_avx512 SOURCES)
 list(TRANSFORM sources PREPEND ${PROJECT_SOURCE_DIR}/backends/cpu/)
 add_library(cpu_emulated_kernels OBJECT ${sources})
 target_include_directories(cpu_emulated_kernels
-  PRIVATE ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/tests)
-target_link_libraries(cpu_emulated_kernels PRIVATE sparkinfer_formats)
+  PRIVATE ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/tests ${PROJECT_SOURCE_DIR}/backends)
+target_link_libraries(cpu_emulated_kernels PRIVATE sparkinfer_base)
 target_compile_definitions(cpu_emulated_kernels PRIVATE SI_SET_AVX512)
 target_compile_options(cpu_emulated_kernels PRIVATE
   -Og -mavx2 -mfma -mf16c -flax-vector-conversions -Wno-psabi -Wno-ignored-attributes

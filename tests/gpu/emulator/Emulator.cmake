@@ -6,7 +6,8 @@ function(sparkinfer_emulated_kernels name)
   set_source_files_properties(${portable} ${ARGN} PROPERTIES LANGUAGE CXX)
   add_library(${name} OBJECT ${portable} ${ARGN} ${folder}/fibres.cpp ${folder}/kernel_table.cpp)
   target_include_directories(${name} PUBLIC ${folder})
-  target_link_libraries(${name} PUBLIC sparkinfer_formats)
+  target_link_libraries(${name} PUBLIC sparkinfer_base)
+  target_include_directories(${name} PUBLIC ${PROJECT_SOURCE_DIR}/backends)
   target_compile_options(${name} PRIVATE -O2 -fno-strict-aliasing -fcf-protection=none
     -fsanitize=alignment -fsanitize-undefined-trap-on-error
     -ftls-model=initial-exec -fno-math-errno $<$<BOOL:${HOST_HAS_AVX2}>:-march=x86-64-v3>)

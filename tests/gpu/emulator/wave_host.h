@@ -8,8 +8,8 @@
 #include <cstring>
 #include <numbers>
 
+#include "blocks/blocks.h"
 #include "fibres.h"
-#include "formats/blocks.h"
 #include "language_host.h"
 
 namespace sparkinfer::gpu {

@@ -10,9 +10,9 @@
 #include <cmath>
 #include <cstring>
 
+#include "blocks/half.h"
 #include "common/mxfp8.h"
 #include "fibres.h"
-#include "formats/half.h"
 #include "language_host.h"
 
 namespace sparkinfer::gpu::amd {
