@@ -116,9 +116,10 @@ enum {
 /* Whether the CPU takes what does not fit on a GPU. */
 enum { SPARKINFER_OFFLOAD_AUTO = 0, SPARKINFER_OFFLOAD_NONE = 1 };
 
-/* How a model's files are read. A mapped file must not be changed in place while its model lives:
- * see docs/limits.md. A copy takes as much host memory as the files. */
-enum { SPARKINFER_FILE_ACCESS_MAP = 0, SPARKINFER_FILE_ACCESS_COPY = 1 };
+/* How the weights that stay on the host are held. A copy is the library's own, so the files may
+ * change once the model is loaded. Mapped weights need no free memory, but a file that is changed
+ * in place then gives wrong results or ends the process: see docs/limits.md. */
+enum { SPARKINFER_FILE_ACCESS_COPY = 1, SPARKINFER_FILE_ACCESS_MAP = 2 };
 
 /* Kernel paths: bits of `enable_paths` and `disable_paths`. */
 enum {
@@ -173,9 +174,9 @@ typedef struct sparkinfer_config {
     void* log_user;
     sparkinfer_progress_callback progress;
     void* progress_user;
-    uint64_t checkpoint_budget; /* host bytes of recurrent state that a chat keeps; 0: 512 MiB */
-    uint32_t draft_width;       /* rows of a speculative round, up to 16; 0: it adapts */
-    int32_t file_access;
+    uint64_t checkpoint_budget;  /* host bytes of recurrent state that a chat keeps; 0: 512 MiB */
+    uint32_t draft_width;        /* rows of a speculative round, up to 16; 0: it adapts */
+    int32_t file_access;         /* 0: SPARKINFER_FILE_ACCESS_COPY */
     const char* cache_directory; /* where a backend may keep compiled pipelines; null: nowhere */
     uint64_t cache_directory_length;
     int32_t split;

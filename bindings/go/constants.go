@@ -46,12 +46,13 @@ const (
 	SplitMPI    Split = C.SPARKINFER_SPLIT_MPI
 )
 
-// FileAccess says how a model's files are read. A mapped file must not be changed in place.
+// FileAccess says how the weights that stay on the host are held. Zero means FileAccessCopy.
+// A mapped file must not be changed in place while its model lives.
 type FileAccess int32
 
 const (
-	FileAccessMap  FileAccess = C.SPARKINFER_FILE_ACCESS_MAP
 	FileAccessCopy FileAccess = C.SPARKINFER_FILE_ACCESS_COPY
+	FileAccessMap  FileAccess = C.SPARKINFER_FILE_ACCESS_MAP
 )
 
 // Offload says whether the CPU takes what does not fit on a GPU.

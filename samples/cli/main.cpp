@@ -60,8 +60,8 @@ void add_model_flags(CLI::App& command, ModelOptions& model) {
     flags.size("--memory", config.memory_budget,
                "The memory to stay within on each device, as 12G");
     flags.choice("--file-access", config.file_access,
-                 {{"map", SPARKINFER_FILE_ACCESS_MAP}, {"copy", SPARKINFER_FILE_ACCESS_COPY}},
-                 "Map the model's files, or copy them so that they may change (default map)");
+                 {{"copy", SPARKINFER_FILE_ACCESS_COPY}, {"map", SPARKINFER_FILE_ACCESS_MAP}},
+                 "Copy the host's weights, or map files that will not change (default copy)");
     flags.choice("--offload", config.offload,
                  {{"auto", SPARKINFER_OFFLOAD_AUTO}, {"none", SPARKINFER_OFFLOAD_NONE}},
                  "Whether the CPU takes what does not fit on a GPU (default auto)");

@@ -14,12 +14,13 @@ constexpr uint32_t kMostChats = 4096;
 static_assert(static_cast<int>(BackendKind::kVulkan) == SPARKINFER_BACKEND_VULKAN);
 static_assert(static_cast<int>(DraftKind::kModel) == SPARKINFER_DRAFT_MODEL);
 static_assert(static_cast<int>(SplitKind::kMpi) == SPARKINFER_SPLIT_MPI);
-static_assert(static_cast<int>(FileAccess::kCopy) == SPARKINFER_FILE_ACCESS_COPY);
+static_assert(static_cast<int>(FileAccess::kMap) == SPARKINFER_FILE_ACCESS_MAP);
 static_assert(static_cast<int>(LogLevel::kError) == SPARKINFER_LOG_ERROR);
 static_assert(kRandomSeed == SPARKINFER_RANDOM_SEED);
 
 constexpr sparkinfer_config default_config() {
     sparkinfer_config config{};
+    config.file_access = SPARKINFER_FILE_ACCESS_COPY;
     config.draft_path_length = SPARKINFER_NUL_TERMINATED;
     config.module_directory_length = SPARKINFER_NUL_TERMINATED;
     config.cache_directory_length = SPARKINFER_NUL_TERMINATED;
@@ -106,7 +107,8 @@ Settings read_config(const sparkinfer_config* given) {
     settings.quantise = read_quantize(config.quantize);
     settings.paths = resolve_paths(config.enable_paths, config.disable_paths);
     read_draft(config, settings);
-    settings.file_access = enum_argument(config.file_access, FileAccess::kCopy, "file access");
+    if (config.file_access != 0)
+        settings.file_access = enum_argument(config.file_access, FileAccess::kMap, "file access");
     settings.vocabulary_only = config.vocabulary_only != 0;
     if (config.module_directory != nullptr) {
         settings.module_directory = path_argument(

@@ -21,7 +21,8 @@ constexpr std::string_view kCheckpoint = "CKPT";
 constexpr std::array kKnownTags = {kMessages, kOrigin, kTokens, kState, kCheckpoint};
 
 // Raise it when any backend changes the bytes that it exports, and convert the older ones on load.
-constexpr uint32_t kStateVersion = 1;
+constexpr uint32_t kStateVersion = 2;
+constexpr uint32_t kSampledVersion = 1;  // its fingerprint only samples large weights
 constexpr uint64_t kMostMessageBytes = uint64_t{64} << 20;
 constexpr uint64_t kMostOriginBytes = uint64_t{64} << 10;
 constexpr size_t kMostNameBytes = 256;
@@ -39,11 +40,12 @@ std::string printable_name(std::string_view name) {
     return Utf8Decoder().push(name.substr(0, kMostNameBytes));
 }
 
-Origin origin_of(const Engine& engine) {
+Origin origin_of(const Engine& engine, uint32_t version) {
+    const Fingerprint& fingerprint = engine.fingerprint();
     const std::optional<si_type> quantise = engine.quantised_on_load();
     return {.backend = engine.placement().state_layout(),
             .kv_type = engine.placement().desc().kv_type == SI_KV_Q8 ? "q8" : "f16",
-            .fingerprint = engine.fingerprint(),
+            .fingerprint = version == kSampledVersion ? fingerprint.sampled() : fingerprint.whole(),
             .model_name = printable_name(engine.model().name),
             .quantise = quantise ? type_name(*quantise) : "none"};
 }
@@ -133,8 +135,9 @@ private:
         const std::string bytes = file_.read_up_to(file_.only(kOrigin), kMostOriginBytes);
         FieldReader fields(bytes);
         const auto version = fields.number<uint32_t>();
-        if (version != kStateVersion) {
-            fail_mismatch("it has version ", version, ", but this release reads ", kStateVersion);
+        if (version == 0 || version > kStateVersion) {
+            fail_mismatch("it has version ", version, ", but this release reads 1 to ",
+                          kStateVersion);
         }
         const Origin saved{.backend = printable_name(fields.text()),
                            .kv_type = printable_name(fields.text()),
@@ -156,7 +159,7 @@ private:
         }
         if (fields.has_overrun()) file_.fail_damaged(concat("section ", kOrigin, " is too short"));
 
-        require_same(saved, origin_of(engine_));
+        require_same(saved, origin_of(engine_, version));
         if (length > engine_.context_length()) {
             fail_mismatch("it has ", length, " tokens, but the context holds ",
                           engine_.context_length());
@@ -219,7 +222,7 @@ void write_chat_file(const std::string& path, const SavedChat& chat, const Engin
         fail(SI_UNSUPPORTED, "the messages take ", describe_bytes(chat.messages.size()),
              ", but a chat file holds ", describe_bytes(kMostMessageBytes));
     }
-    const std::string origin = encode_origin(origin_of(engine), chat.state);
+    const std::string origin = encode_origin(origin_of(engine, kStateVersion), chat.state);
     std::vector<SectionContent> sections = {{kMessages, bytes_of(chat.messages)},
                                             {kOrigin, bytes_of(origin)},
                                             {kTokens, std::as_bytes(std::span(chat.state.tokens))},

@@ -21,7 +21,7 @@ std::string quote_name(std::string_view name) {
 std::string_view identify_stray_file(std::span<const uint8_t> bytes) {
     if (bytes.empty()) return "empty; download it again";
     std::string_view head(reinterpret_cast<const char*>(bytes.data()),
-                          std::min<size_t>(bytes.size(), 256));
+                          std::min(bytes.size(), kTellingBytes));
     if (head.starts_with("PK\3\4")) {
         return "a ZIP archive or a PyTorch checkpoint; only GGUF and safetensors are supported";
     }

@@ -7,6 +7,7 @@
 
 #include "formats/blocks.h"
 #include "formats/diagnose.h"
+#include "formats/file_head.h"
 #include "platform/error.h"
 
 namespace sparkinfer {
@@ -49,7 +50,9 @@ TypeLayout type_layout(uint32_t number, std::string_view tensor) {
 
 class Parser {
 public:
-    explicit Parser(std::span<const uint8_t> file) : file_(file) {}
+    explicit Parser(const ModelFile& file) : file_(file), head_(file) {}
+
+    [[nodiscard]] const std::shared_ptr<std::byte[]>& header() const { return head_.memory(); }
 
     void parse(GgufMetadata& metadata, TensorMap& tensors) {
         check_signature();
@@ -81,7 +84,8 @@ private:
             fail(SI_BAD_MODEL, "the file is cut off inside its header, after ", file_.size(),
                  " bytes");
         }
-        return file_.data() + std::exchange(position_, position_ + size);
+        position_ += size;
+        return head_.first(position_).last(size).data();
     }
 
     template <class Number>
@@ -111,10 +115,11 @@ private:
     }
 
     void check_signature() {
-        const std::string_view start(reinterpret_cast<const char*>(file_.data()),
-                                     std::min<size_t>(file_.size(), 10));
+        const std::span<const uint8_t> bytes = head_.first(kTellingBytes);
+        const std::string_view start(reinterpret_cast<const char*>(bytes.data()),
+                                     std::min<size_t>(bytes.size(), 10));
         if (!start.starts_with("GGUF")) {
-            const std::string_view stray = identify_stray_file(file_);
+            const std::string_view stray = identify_stray_file(bytes);
             if (!stray.empty()) fail(SI_BAD_MODEL, "not a GGUF file: it is ", stray);
             if (start.starts_with('{') || (start.size() > 8 && start[8] == '{')) {
                 fail(SI_BAD_MODEL, "not a GGUF file: it looks like JSON or safetensors; for a ",
@@ -156,7 +161,7 @@ private:
         } else {
             take(result.count * size);
         }
-        result.bytes = file_.subspan(begin, position_ - begin);
+        result.bytes = head_.first(position_).subspan(begin);
         return result;
     }
 
@@ -213,25 +218,26 @@ private:
                 fail(SI_BAD_MODEL, "its tensors overlap: up to ", quote_name(name), " they take ",
                      total, " bytes of ", file_.size() - data_begin);
             }
-            tensor->data = file_.data() + data_begin + offset;
+            tensor->data = {&file_, data_begin + offset};
         }
     }
 
-    std::span<const uint8_t> file_;
+    const ModelFile& file_;
+    FileHead head_;
     uint64_t position_ = 0;
     std::string_view subject_;  // the key being read
 };
 
-// Adds the file and its tensors to `gguf`.
-GgufMetadata add_file(Gguf& gguf, const std::string& path, FileAccess access) {
-    const MappedFile& file = gguf.files.emplace_back(path, access);
-    GgufMetadata metadata;
+// Adds the file and its tensors to `gguf`. Returns the header, of which `metadata` has views.
+std::shared_ptr<std::byte[]> add_file(Gguf& gguf, const std::string& path, GgufMetadata& metadata) {
+    Parser parser(*gguf.files.emplace_back(std::make_shared<ModelFile>(path)));
     try {
-        Parser(file.bytes()).parse(metadata, gguf.tensors);
+        parser.parse(metadata, gguf.tensors);
     } catch (const Error& error) {
+        if (error.status() == SI_IO) throw;
         fail(error.status(), "'", path, "': ", error.what());
     }
-    return metadata;
+    return parser.header();
 }
 
 std::string shard_suffix(int64_t index, int64_t count) {
@@ -239,7 +245,7 @@ std::string shard_suffix(int64_t index, int64_t count) {
     return concat("-", padded(index + 1), "-of-", padded(count), ".gguf");
 }
 
-void add_other_shards(Gguf& gguf, const std::string& path, int64_t count, FileAccess access) {
+void add_other_shards(Gguf& gguf, const std::string& path, int64_t count) {
     const std::string first = shard_suffix(0, count);
     if (const int64_t index = gguf.metadata.integer("split.no"); index != 0) {
         fail(SI_BAD_MODEL, "'", path, "' is not the first shard ('split.no' is ", index,
@@ -255,7 +261,8 @@ void add_other_shards(Gguf& gguf, const std::string& path, int64_t count, FileAc
         if (!is_file(shard)) {
             fail(SI_IO, "shard ", index + 1, " of ", count, " is missing: '", shard, "'");
         }
-        const GgufMetadata metadata = add_file(gguf, shard, access);
+        GgufMetadata metadata;
+        const auto header = add_file(gguf, shard, metadata);
         for (const auto& [key, wanted] : {std::pair{"split.no", index}, {"split.count", count}}) {
             if (metadata.integer(key, -1) != wanted) {
                 fail(SI_BAD_MODEL, "'", shard, "' is the wrong shard: its '", key, "' is not ",
@@ -272,15 +279,15 @@ void add_other_shards(Gguf& gguf, const std::string& path, int64_t count, FileAc
 
 }  // namespace
 
-Gguf open_gguf(const std::string& path, FileAccess access) {
+Gguf open_gguf(const std::string& path) {
     Gguf gguf;
-    gguf.metadata = add_file(gguf, path, access);
+    gguf.header = add_file(gguf, path, gguf.metadata);
     // A file merged from shards keeps the key, with the value 0.
     const int64_t count = gguf.metadata.integer("split.count", 1);
     if (count < 0 || count > UINT16_MAX) {
         fail(SI_BAD_MODEL, "'", path, "': 'split.count' is ", count, ", outside 0 to 65535");
     }
-    if (count > 1) add_other_shards(gguf, path, count, access);
+    if (count > 1) add_other_shards(gguf, path, count);
     return gguf;
 }
 

@@ -3,13 +3,13 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "formats/tensor.h"
-#include "platform/file.h"
 
 namespace sparkinfer {
 
@@ -37,9 +37,9 @@ struct GgufValue {
     std::span<const uint8_t> bytes;
 };
 
-// Keys, values and returned strings are views of the file, and live as long as it does. Strings are
-// not checked to be UTF-8. A value of the wrong kind, or a missing key that has no fallback, throws
-// Error(SI_BAD_MODEL) naming the key.
+// Keys, values and returned strings are views of the header, and live as long as it does. Strings
+// are not checked to be UTF-8. A value of the wrong kind, or a missing key that has no fallback,
+// throws Error(SI_BAD_MODEL) naming the key.
 class GgufMetadata {
 public:
     // A repeated key is an error.
@@ -71,12 +71,13 @@ private:
 };
 
 struct Gguf {
-    std::vector<MappedFile> files;
+    ModelFiles files;
+    std::shared_ptr<std::byte[]> header;  // of the first file
     GgufMetadata metadata;
     TensorMap tensors;
 };
 
 // Opens a file, or all the shards of a split file given its first.
-Gguf open_gguf(const std::string& path, FileAccess access = FileAccess::kMap);
+Gguf open_gguf(const std::string& path);
 
 }  // namespace sparkinfer

@@ -6,6 +6,7 @@
 
 #include "formats/blocks.h"
 #include "formats/diagnose.h"
+#include "formats/file_head.h"
 #include "formats/json_file.h"
 #include "formats/json_tree.h"
 #include "platform/error.h"
@@ -42,7 +43,7 @@ constexpr HfqType kHfqTypes[] = {
 
 class Parser {
 public:
-    explicit Parser(const MappedFile& file) : path_(file.path()), file_(file.bytes()) {}
+    explicit Parser(const ModelFile& file) : path_(file.path()), file_(file), head_(file) {}
 
     void parse(Hfq& hfq) {
         take(kMagic.size());
@@ -63,6 +64,10 @@ public:
                    " and its data at ", data_);
         }
         if (data_ > file_.size()) reject_cut_off();
+        if (data_ > FileHead::kMostBytes) {
+            reject(SI_BAD_MODEL, "its header of ", data_, " bytes is above the limit of ",
+                   FileHead::kMostBytes);
+        }
         header_end_ = data_;
         position_ = metadata_offset;
         const auto tree = std::make_shared<const JsonTree>(metadata());
@@ -86,7 +91,8 @@ private:
 
     const uint8_t* take(uint64_t size) {
         if (size > header_end_ - position_) reject_cut_off();
-        return file_.data() + std::exchange(position_, position_ + size);
+        position_ += size;
+        return head_.first(position_).last(size).data();
     }
 
     template <class Number>
@@ -107,7 +113,7 @@ private:
             if (letter == '"') in_string = !in_string;
             if (!in_string) depth += int{letter == '{'} - int{letter == '}'};
         } while (depth > 0);
-        JsonTree root = parse_json_object(file_.subspan(begin, position_ - begin), path_);
+        JsonTree root = parse_json_object(head_.first(position_).subspan(begin), path_);
         if (root->contains("gguf_meta")) {
             reject(SI_UNSUPPORTED, "HFQ files converted from GGUF (with 'gguf_meta') are not ",
                    "supported; use the GGUF file");
@@ -142,7 +148,7 @@ private:
                    " bytes, but tensor ", quote_name(name), " needs ", size, " bytes at offset ",
                    data_);
         }
-        tensor.data = file_.data() + std::exchange(data_, data_ + size);
+        tensor.data = {&file_, std::exchange(data_, data_ + size)};
 
         const auto* known = std::ranges::find(kHfqTypes, number, &HfqType::number);
         if (known == std::end(kHfqTypes)) {
@@ -162,7 +168,8 @@ private:
     }
 
     const std::string& path_;
-    std::span<const uint8_t> file_;
+    const ModelFile& file_;
+    FileHead head_;
     uint64_t header_end_ = file_.size();
     uint64_t position_ = 0;
     uint64_t data_ = 0;  // where the next tensor's is
@@ -176,9 +183,9 @@ bool is_hfq(const std::string& path) {
            start == kMagic;
 }
 
-Hfq open_hfq(const std::string& path, FileAccess access) {
-    Hfq hfq = {MappedFile(path, access), nullptr, {}};
-    Parser(hfq.file).parse(hfq);
+Hfq open_hfq(const std::string& path) {
+    Hfq hfq = {std::make_shared<ModelFile>(path), nullptr, {}};
+    Parser(*hfq.file).parse(hfq);
     return hfq;
 }
 

@@ -6,18 +6,17 @@
 #include <string>
 
 #include "formats/tensor.h"
-#include "platform/file.h"
 
 namespace sparkinfer {
 
 struct Hfq {
-    MappedFile file;
+    std::shared_ptr<ModelFile> file;
     std::shared_ptr<const nlohmann::json> metadata;  // with an object `config`
     TensorMap tensors;  // dimensions past the fourth are folded into it
 };
 
 // By the file's first bytes, whatever its name.
 bool is_hfq(const std::string& path);
-Hfq open_hfq(const std::string& path, FileAccess access);
+Hfq open_hfq(const std::string& path);
 
 }  // namespace sparkinfer

@@ -7,16 +7,13 @@
 #include "platform/error.h"
 
 namespace sparkinfer {
-namespace {
 
-void require_short(uint64_t bytes, const std::string& path) {
+void require_short_text(uint64_t bytes, const std::string& path) {
     constexpr uint64_t kLongest = 100'000'000;  // the safetensors format's own limit
     if (bytes > kLongest) {
         reject_json(path, concat(bytes, " bytes of text are above the limit of ", kLongest));
     }
 }
-
-}  // namespace
 
 JsonTree parse_json_object(std::span<const uint8_t> bytes, const std::string& path) {
     const std::string_view text = checked_json_text(bytes, path);
@@ -26,14 +23,14 @@ JsonTree parse_json_object(std::span<const uint8_t> bytes, const std::string& pa
 }
 
 JsonTree read_json_object(const std::string& path) {
-    return parse_json_object(read_text_file(path).bytes(), path);
+    return parse_json_object(read_text_file(path).bytes, path);
 }
 
 std::string_view checked_json_text(std::span<const uint8_t> bytes, const std::string& path) {
     if (const std::string_view stray = identify_stray_file(bytes); !stray.empty()) {
         reject_json(path, concat("not JSON: it is ", stray));
     }
-    require_short(bytes.size(), path);
+    require_short_text(bytes.size(), path);
     if (bytes.size() >= 2 && std::min(bytes[0], bytes[1]) >= 0xFE) {
         reject_json(path, "the text is UTF-16; save it as UTF-8");
     }
@@ -41,9 +38,11 @@ std::string_view checked_json_text(std::span<const uint8_t> bytes, const std::st
     return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
 }
 
-MappedFile read_text_file(const std::string& path) {
-    require_short(InputFile(path).size(), path);
-    return MappedFile(path, FileAccess::kCopy);
+HeldBytes read_text_file(const std::string& path) {
+    const ModelFile file(path);
+    require_short_text(file.size(), path);
+    FileHead head(file);
+    return {head.memory(), head.first(file.size())};
 }
 
 void reject_json(const std::string& path, std::string_view reason) {

@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "platform/file.h"
+#include "formats/file_head.h"
 
 namespace sparkinfer {
 
@@ -20,7 +20,8 @@ JsonTree read_json_object(const std::string& path);
 // For a reader that takes the parser's events itself.
 std::string_view checked_json_text(std::span<const uint8_t> bytes, const std::string& path);
 // The bytes of a file that is not too long to be such a text.
-MappedFile read_text_file(const std::string& path);
+HeldBytes read_text_file(const std::string& path);
+void require_short_text(uint64_t bytes, const std::string& path);
 [[noreturn]] void reject_json(const std::string& path, std::string_view reason);
 
 // "line 3, column 7: unexpected ']'", from the parser's count of bytes read and its message.

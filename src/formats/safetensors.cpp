@@ -5,6 +5,7 @@
 
 #include "formats/blocks.h"
 #include "formats/diagnose.h"
+#include "formats/file_head.h"
 #include "formats/json_file.h"
 #include "formats/json_tree.h"
 #include "platform/error.h"
@@ -25,8 +26,10 @@ std::optional<std::vector<uint64_t>> whole_numbers(const json& record, const cha
     return numbers;
 }
 
-StoredTensor read_record(const std::string& name, const json& record, const MappedFile& file,
-                         std::span<const uint8_t> data, uint64_t& taken_bytes) {
+StoredTensor read_record(const std::string& name, const json& record, FilePlace data,
+                         uint64_t& taken_bytes) {
+    const ModelFile& file = *data.file;
+    const uint64_t data_bytes = file.size() - data.offset;
     const auto reject = [&](const auto&... parts) {
         fail(SI_BAD_MODEL, "'", file.path(), "': tensor ", quote_name(name), parts...);
     };
@@ -38,15 +41,14 @@ StoredTensor read_record(const std::string& name, const json& record, const Mapp
     if (!offsets || offsets->size() != 2 || offsets->front() > offsets->back()) {
         reject(" has no valid 'data_offsets'");
     }
-    if (offsets->back() > data.size()) {
-        fail(SI_BAD_MODEL, "'", file.path(), "': the file is cut off: it has ", data.size(),
+    if (offsets->back() > data_bytes) {
+        fail(SI_BAD_MODEL, "'", file.path(), "': the file is cut off: it has ", data_bytes,
              " bytes of data, but tensor ", quote_name(name), " ends at ", offsets->back());
     }
     // Or a small file could describe a model of any size.
     taken_bytes += offsets->back() - offsets->front();
-    if (taken_bytes > data.size()) reject(" finds no room: the tensors overlap");
-    StoredTensor tensor = {
-        {}, type->get<std::string>(), {1, 1, 1, 1}, data.data() + offsets->front()};
+    if (taken_bytes > data_bytes) reject(" finds no room: the tensors overlap");
+    StoredTensor tensor = {{}, type->get<std::string>(), {1, 1, 1, 1}, data + offsets->front()};
     for (const TypeTraits& traits : kTypes) {
         if (traits.block_values == 1 && tensor.type_name == traits.name) tensor.type = traits.type;
     }
@@ -73,8 +75,11 @@ StoredTensor read_record(const std::string& name, const json& record, const Mapp
     return tensor;
 }
 
-TensorMap read_tensors(const MappedFile& file) {
-    const std::span<const uint8_t> bytes = file.bytes();
+// Opens a file, and adds it to `files`.
+TensorMap read_tensors(const std::string& path, ModelFiles& files) {
+    const ModelFile& file = *files.emplace_back(std::make_shared<ModelFile>(path));
+    FileHead head(file);
+    const std::span<const uint8_t> bytes = head.first(kTellingBytes);
     if (const std::string_view stray = identify_stray_file(bytes); !stray.empty()) {
         fail(SI_BAD_MODEL, "'", file.path(), "': not a safetensors file: it is ", stray);
     }
@@ -84,19 +89,21 @@ TensorMap read_tensors(const MappedFile& file) {
              " bytes");
     }
     std::memcpy(&header_size, bytes.data(), sizeof(header_size));
-    const auto rest = bytes.subspan(sizeof(header_size));
-    if (rest[0] != '{') fail(SI_BAD_MODEL, "'", file.path(), "': not a safetensors file");
-    if (header_size > rest.size()) {
+    const uint64_t rest = file.size() - sizeof(header_size);
+    if (bytes[sizeof(header_size)] != '{')
+        fail(SI_BAD_MODEL, "'", file.path(), "': not a safetensors file");
+    if (header_size > rest) {
         fail(SI_BAD_MODEL, "'", file.path(), "': the file is cut off or damaged: its header needs ",
-             header_size, " bytes, but only ", rest.size(), " are left");
+             header_size, " bytes, but only ", rest, " are left");
     }
-    const JsonTree header = parse_json_object(rest.first(header_size), file.path());
+    require_short_text(header_size, path);
+    const FilePlace data = {&file, sizeof(header_size) + header_size};
+    const JsonTree header = parse_json_object(head.first(data.offset).last(header_size), path);
     TensorMap tensors;
     uint64_t taken_bytes = 0;
     for (const auto& [name, record] : header->get_ref<const json::object_t&>()) {
         if (name == "__metadata__") continue;
-        tensors.emplace(name,
-                        read_record(name, record, file, rest.subspan(header_size), taken_bytes));
+        tensors.emplace(name, read_record(name, record, data, taken_bytes));
     }
     return tensors;
 }
@@ -108,8 +115,7 @@ bool stays_inside_folder(const std::string& name) {
            ("/" + name + "/").find("/../") == std::string::npos;
 }
 
-Safetensors open_shards(const std::string& directory, const std::string& index_path,
-                        FileAccess access) {
+Safetensors open_shards(const std::string& directory, const std::string& index_path) {
     const JsonTree index = read_json_object(index_path);
     const auto weight_map = index->find("weight_map");
     if (weight_map == index->end() || !weight_map->is_object()) {
@@ -136,7 +142,7 @@ Safetensors open_shards(const std::string& directory, const std::string& index_p
                      quote_name(name), " in it");
             }
             const auto [file, is_unread] = files.try_emplace(*identity);
-            if (is_unread) file->second = read_tensors(result.files.emplace_back(path, access));
+            if (is_unread) file->second = read_tensors(path, result.files);
             shard->second = &file->second;
         }
         if (!result.tensors.insert(shard->second->extract(name)).inserted) {
@@ -149,15 +155,15 @@ Safetensors open_shards(const std::string& directory, const std::string& index_p
 
 }  // namespace
 
-Safetensors open_safetensors(const std::string& directory, FileAccess access) {
+Safetensors open_safetensors(const std::string& directory) {
     if (const std::string path = join_path(directory, "model.safetensors"); is_file(path)) {
         Safetensors result;
-        result.tensors = read_tensors(result.files.emplace_back(path, access));
+        result.tensors = read_tensors(path, result.files);
         return result;
     }
     if (const std::string path = join_path(directory, "model.safetensors.index.json");
         is_file(path)) {
-        return open_shards(directory, path, access);
+        return open_shards(directory, path);
     }
     if (is_file(join_path(directory, "pytorch_model.bin")) ||
         is_file(join_path(directory, "pytorch_model.bin.index.json"))) {

@@ -11,23 +11,6 @@
 namespace sparkinfer {
 namespace {
 
-// In the rest, `row` counts from the first of `data`.
-float tile_scale(const StoredMatrix& matrix, uint64_t row, uint64_t column) {
-    const TileScales& scales = matrix.scales;
-    const uint64_t across = (matrix.columns - 1) / scales.tile_columns + 1;
-    const uint64_t index = row / scales.tile_rows * across + column / scales.tile_columns;
-    float scale = 0;
-    dequantise_row(scales.type, scales.data + row_bytes(scales.type, index), &scale, 1);
-    if (!std::isfinite(scale)) fail(SI_BAD_MODEL, "a scale of row ", row, " is not finite");
-    return scale;
-}
-
-uint8_t nvfp4_scale(const StoredMatrix& matrix, uint64_t row, uint64_t column) {
-    const uint8_t scale = matrix.group_scales[(row * matrix.columns + column) / kNvfp4Group];
-    if (scale >= 0x7f) fail(SI_BAD_MODEL, "a scale of row ", row, " is negative or NaN");
-    return scale;
-}
-
 void check_codes(const uint8_t* codes, uint64_t count, uint64_t row) {
     uint8_t largest = 0;
     for (uint64_t i = 0; i < count; ++i) largest = std::max<uint8_t>(largest, codes[i] & 0x7f);
@@ -39,20 +22,6 @@ uint32_t stream_code(const uint8_t* stream, uint32_t bits, uint64_t index) {
     const uint64_t first = index * bits;
     const uint32_t both = stream[first / 8] | stream[(first + bits - 1) / 8] << 8;
     return both >> first % 8 & ((1 << bits) - 1);
-}
-
-BlockNvfp4 pack_nvfp4(const StoredMatrix& matrix, const uint8_t* codes, uint64_t row,
-                      uint64_t column) {
-    BlockNvfp4 block;
-    for (uint64_t group = 0; group < std::size(block.groups); ++group) {
-        const uint64_t first = column + group * kNvfp4Group;
-        block.groups[group] = nvfp4_scale(matrix, row, first);
-        for (uint64_t i = 0; i < 8; ++i) {
-            block.codes[8 * group + i] =
-                stream_code(codes, 4, first + i) | stream_code(codes, 4, first + i + 8) << 4;
-        }
-    }
-    return block;
 }
 
 BlockMq4V2 pack_mq4v2(Packing packing, const uint8_t* stored) {
@@ -82,61 +51,109 @@ uint64_t stored_bytes(const StoredMatrix& matrix, uint64_t columns) {
 
 }  // namespace
 
+struct RowReader::Row {
+    const StoredMatrix& matrix;
+    uint64_t number;  // counted from the first of the matrix's data
+    const uint8_t* stored;
+    const uint8_t* scales = nullptr;
+
+    [[nodiscard]] float tile_scale(uint64_t column) const {
+        const si_type type = matrix.scales.type;
+        float scale = 0;
+        dequantise_row(type, scales + row_bytes(type, column / matrix.scales.tile_columns), &scale,
+                       1);
+        if (!std::isfinite(scale)) fail(SI_BAD_MODEL, "a scale of row ", number, " is not finite");
+        return scale;
+    }
+
+    [[nodiscard]] uint8_t nvfp4_scale(uint64_t column) const {
+        const uint8_t scale = scales[column / kNvfp4Group];
+        if (scale >= 0x7f) fail(SI_BAD_MODEL, "a scale of row ", number, " is negative or NaN");
+        return scale;
+    }
+
+    [[nodiscard]] BlockNvfp4 pack_nvfp4(uint64_t column) const {
+        BlockNvfp4 block;
+        for (uint64_t group = 0; group < std::size(block.groups); ++group) {
+            const uint64_t first = column + group * kNvfp4Group;
+            block.groups[group] = nvfp4_scale(first);
+            for (uint64_t i = 0; i < 8; ++i) {
+                block.codes[8 * group + i] =
+                    stream_code(stored, 4, first + i) | stream_code(stored, 4, first + i + 8) << 4;
+            }
+        }
+        return block;
+    }
+};
+
 bool StoredMatrix::fits_blocks() const {
     const bool splits_blocks = packing == Packing::kE4m3Rows && scales.tile_columns < columns &&
                                scales.tile_columns % kMediumBlock != 0;
     return columns % block_values(type) == 0 && !splits_blocks;
 }
 
-const uint8_t* StoredMatrix::address(uint64_t row) const {
+FilePlace StoredMatrix::place(uint64_t row) const {
     return data + (first_row + row) * stored_bytes(*this, columns);
 }
 
-void StoredMatrix::read_blocks(uint64_t row, uint8_t* blocks) const {
-    const uint8_t* stored = address(row);
-    if (packing == Packing::kBlocks) {
-        std::memcpy(blocks, stored, row_bytes(type, columns));
+RowReader::Row RowReader::fetch(const StoredMatrix& matrix, uint64_t row) {
+    Row result = {matrix, matrix.first_row + row,
+                  values_.at(matrix.place(row), stored_bytes(matrix, matrix.columns))};
+    if (matrix.packing == Packing::kE4m3Rows) {
+        const TileScales& tiles = matrix.scales;
+        const uint64_t bytes = row_bytes(tiles.type, (matrix.columns - 1) / tiles.tile_columns + 1);
+        result.scales = scales_.at(tiles.data + result.number / tiles.tile_rows * bytes, bytes);
+    } else if (matrix.packing == Packing::kE2m1Rows) {
+        const uint64_t bytes = matrix.columns / kNvfp4Group;
+        result.scales = scales_.at(matrix.group_scales + result.number * bytes, bytes);
+    }
+    return result;
+}
+
+void RowReader::read_blocks(const StoredMatrix& matrix, uint64_t row, uint8_t* blocks) {
+    const Row source = fetch(matrix, row);
+    if (matrix.packing == Packing::kBlocks) {
+        std::memcpy(blocks, source.stored, row_bytes(matrix.type, matrix.columns));
         return;
     }
-    row += first_row;
     const auto put = [&](const auto& block) {
         std::memcpy(blocks, &block, sizeof block);
         blocks += sizeof block;
     };
-    const uint32_t step = block_values(type);
-    for (uint64_t column = 0; column < columns; column += step) {
-        if (packing == Packing::kE4m3Rows) {
-            BlockFp8 block = {tile_scale(*this, row, column), {}};
-            std::memcpy(block.codes, stored + column, sizeof block.codes);
-            check_codes(block.codes, sizeof block.codes, row);
+    const uint32_t step = block_values(matrix.type);
+    for (uint64_t column = 0; column < matrix.columns; column += step) {
+        if (matrix.packing == Packing::kE4m3Rows) {
+            BlockFp8 block = {source.tile_scale(column), {}};
+            std::memcpy(block.codes, source.stored + column, sizeof block.codes);
+            check_codes(block.codes, sizeof block.codes, source.number);
             put(block);
-        } else if (packing == Packing::kE2m1Rows) {
-            put(pack_nvfp4(*this, stored, row, column));
+        } else if (matrix.packing == Packing::kE2m1Rows) {
+            put(source.pack_nvfp4(column));
         } else {
-            put(pack_mq4v2(packing, stored + stored_bytes(*this, column)));
+            put(pack_mq4v2(matrix.packing, source.stored + stored_bytes(matrix, column)));
         }
     }
 }
 
-void StoredMatrix::read_floats(uint64_t row, float* values) const {
-    const uint8_t* stored = address(row);
-    row += first_row;
-    if (packing == Packing::kE4m3Rows) {
-        check_codes(stored, columns, row);
+void RowReader::read_floats(const StoredMatrix& matrix, uint64_t row, float* values) {
+    const Row source = fetch(matrix, row);
+    const uint64_t columns = matrix.columns;
+    if (matrix.packing == Packing::kE4m3Rows) {
+        check_codes(source.stored, columns, source.number);
         float scale = 0;
         for (uint64_t i = 0; i < columns; ++i) {
-            if (i % scales.tile_columns == 0) scale = tile_scale(*this, row, i);
-            values[i] = scale * e4m3_to_f32(stored[i]);
+            if (i % matrix.scales.tile_columns == 0) scale = source.tile_scale(i);
+            values[i] = scale * e4m3_to_f32(source.stored[i]);
         }
-    } else if (packing == Packing::kE2m1Rows) {
+    } else if (matrix.packing == Packing::kE2m1Rows) {
         for (uint64_t i = 0; i < columns; ++i) {
-            const int8_t doubled = codebooks::kDoubledE2m1[stream_code(stored, 4, i)];
-            values[i] = e4m3_to_f32(nvfp4_scale(*this, row, i)) / 2 * static_cast<float>(doubled);
+            const int8_t doubled = codebooks::kDoubledE2m1[stream_code(source.stored, 4, i)];
+            values[i] = e4m3_to_f32(source.nvfp4_scale(i)) / 2 * static_cast<float>(doubled);
         }
     } else {
-        dequantise_row(type, stored, values, columns);
+        dequantise_row(matrix.type, source.stored, values, columns);
     }
-    if (factor) {
+    if (const std::optional<float> factor = matrix.factor) {
         for (uint64_t i = 0; i < columns; ++i) values[i] *= *factor;
     }
 }

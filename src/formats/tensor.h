@@ -9,6 +9,7 @@
 #include <string>
 
 #include "plan.h"
+#include "platform/model_file.h"
 
 namespace sparkinfer {
 
@@ -40,7 +41,7 @@ struct StoredTensor {
     std::optional<si_type> type;
     std::string type_name;
     Shape shape = {1, 1, 1, 1};
-    const uint8_t* data = nullptr;  // inside a mapping, at any address
+    FilePlace data = {};
     Packing packing = Packing::kBlocks;
 };
 

@@ -16,9 +16,10 @@ struct Checkpoint {
     std::string architecture;  // as the source spells it
     std::string name;
     ModelSettings settings;
-    std::shared_ptr<const TensorMap> tensors = {};  // keeps the files mapped
+    std::shared_ptr<const TensorMap> tensors = {};
     std::string tensor_prefix = {};    // of the language model's tensors, the head aside
     std::string supported_types = {};  // in its container, for error messages
+    ModelFiles files = {};             // where the tensors are
 };
 
 Checkpoint gguf_checkpoint(const std::shared_ptr<const Gguf>& gguf, const std::string& path);

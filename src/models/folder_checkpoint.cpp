@@ -180,13 +180,15 @@ Checkpoint read_folder_config(const std::string& directory) {
 
 void add_folder_tensors(Checkpoint& checkpoint, const std::shared_ptr<const Safetensors>& files) {
     set_tensors(checkpoint, {files, &files->tensors});
+    checkpoint.files = files->files;
     checkpoint.supported_types = "F32, F16, BF16, F8_E4M3, and NVFP4 in U8";
 }
 
 Checkpoint hfq_checkpoint(const std::shared_ptr<const Hfq>& hfq) {
-    const std::string& path = hfq->file.path();
+    const std::string& path = hfq->file->path();
     Checkpoint checkpoint = from_config(hfq->metadata->at("config"), path, file_name(path));
     set_tensors(checkpoint, {hfq, &hfq->tensors});
+    checkpoint.files = {hfq->file};
     checkpoint.supported_types = "F32, F16, BF16, Q8F16, MQ4G256V2, MQ4CG256, MQ3G256V2, MQ2G256V2";
     return checkpoint;
 }

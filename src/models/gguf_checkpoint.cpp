@@ -55,7 +55,8 @@ Checkpoint gguf_checkpoint(const std::shared_ptr<const Gguf>& gguf, const std::s
             ModelSettings(Container::kGguf, prefix, std::move(values), std::move(spellings)),
             respell_tensors(architecture, {gguf, &gguf->tensors}),
             "",
-            types};
+            types,
+            gguf->files};
 }
 
 }  // namespace sparkinfer

@@ -105,7 +105,7 @@ ModelDescription describe_model(const Checkpoint& checkpoint, const Architecture
     model.vocabulary_size = settings.count(kVocabularySize);
     model.width = settings.count(kWidth);
     model.epsilon = static_cast<float>(settings.positive(kEpsilon));
-    model.weights = WeightTable(checkpoint.tensors);
+    model.weights = WeightTable(checkpoint.files);
 
     WeightBuilder weights(checkpoint, quantise, model.weights);
     const ValueChange norm_change = architecture.norm_change(settings.container());
@@ -139,12 +139,11 @@ ModelDescription describe_model(const Checkpoint& checkpoint, const Architecture
 
 }  // namespace
 
-ModelSource::ModelSource(std::string path, FileAccess access)
-    : path_(std::move(path)), access_(access) {
+ModelSource::ModelSource(std::string path) : path_(std::move(path)) {
     if (!is_directory(path_) && is_hfq(path_)) {
-        hfq_ = std::make_shared<const Hfq>(open_hfq(path_, access));
+        hfq_ = std::make_shared<const Hfq>(open_hfq(path_));
     } else if (!is_directory(path_)) {
-        gguf_ = std::make_shared<const Gguf>(open_gguf(path_, access));
+        gguf_ = std::make_shared<const Gguf>(open_gguf(path_));
     } else if (!is_file(join_path(path_, "config.json")) &&
                !is_file(join_path(path_, "tokenizer.json"))) {
         fail(SI_BAD_MODEL, "the folder '", path_,
@@ -163,18 +162,8 @@ Checkpoint ModelSource::open_checkpoint() const {
 
 void ModelSource::open_tensors(Checkpoint& checkpoint) const {
     if (checkpoint.tensors) return;
-    if (!folder_) folder_ = std::make_shared<const Safetensors>(open_safetensors(path_, access_));
+    if (!folder_) folder_ = std::make_shared<const Safetensors>(open_safetensors(path_));
     add_folder_tensors(checkpoint, folder_);
-}
-
-WeightFiles ModelSource::files() const {
-    std::span<const MappedFile> open;
-    if (gguf_) open = gguf_->files;
-    if (hfq_) open = {&hfq_->file, 1};
-    if (folder_) open = folder_->files;
-    WeightFiles files{.access = access_};
-    for (const MappedFile& file : open) files.contents.push_back(file.bytes());
-    return files;
 }
 
 std::string ModelSource::architecture() const {
@@ -204,9 +193,7 @@ ModelDescription ModelSource::describe(std::optional<si_type> quantise) const {
         fail(SI_BAD_MODEL, "'", path_, "' holds no tensors, so it can serve as a vocabulary only");
     }
     refuse_if(is_mtp_sidecar(checkpoint));
-    ModelDescription model = describe_model(checkpoint, architecture, quantise);
-    model.files = files();
-    return model;
+    return describe_model(checkpoint, architecture, quantise);
 }
 
 }  // namespace sparkinfer

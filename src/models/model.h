@@ -7,6 +7,8 @@
 //
 // A layer that opens a block sets x aside, once its mixer has read it, and starts again from zero.
 // From then on each norm reads a mix (si_mix) of x and all that was set aside, by its own scores.
+//
+// A new setting that changes a result also belongs in runtime/fingerprint.cpp.
 #pragma once
 
 #include <cstdint>
@@ -104,12 +106,6 @@ struct Taps {
     std::vector<uint32_t> layers = {};
 };
 
-struct WeightFiles {
-    // Live as long as the weight table. None for a drafter inside its target's files.
-    std::vector<std::span<const uint8_t>> contents = {};
-    FileAccess access = FileAccess::kMap;
-};
-
 struct ModelDescription {
     std::string architecture;  // as GGUF spells it, whatever the container
     std::string name;
@@ -122,7 +118,6 @@ struct ModelDescription {
     std::vector<Layer> layers;
     Taps taps;  // none unless a drafter asks
     WeightTable weights;
-    WeightFiles files = {};
 };
 
 struct Checkpoint;
@@ -133,10 +128,10 @@ struct Safetensors;
 // headers and no more, so it also serves a model that is wanted for its vocabulary alone.
 class ModelSource {
 public:
-    explicit ModelSource(std::string path, FileAccess access = FileAccess::kMap);
+    explicit ModelSource(std::string path);
 
     [[nodiscard]] const std::string& path() const { return path_; }
-    // Null unless it is GGUF. Lives as long as this source, or a description made from it.
+    // Null unless it is GGUF. Lives as long as this source.
     [[nodiscard]] const GgufMetadata* metadata() const;
     [[nodiscard]] const Hfq* hfq() const { return hfq_.get(); }
     // As GGUF spells it if it is supported; otherwise as the source does, or empty.
@@ -149,12 +144,9 @@ public:
     // A folder's has no tensors until they are opened too.
     [[nodiscard]] Checkpoint open_checkpoint() const;
     void open_tensors(Checkpoint& checkpoint) const;
-    // Those that are open.
-    [[nodiscard]] WeightFiles files() const;
 
 private:
     std::string path_;
-    FileAccess access_;
     std::shared_ptr<const Gguf> gguf_;
     std::shared_ptr<const Hfq> hfq_;
     mutable std::shared_ptr<const Safetensors> folder_;  // opened once, for a drafter too

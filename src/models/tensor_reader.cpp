@@ -130,7 +130,7 @@ std::vector<StoredMatrix> TensorReader::matrices(const std::string& name, Matrix
     const StoredMatrix whole = {type, tensor.packing, tensor.data, shape.columns};
     std::vector<StoredMatrix> slabs(shape.slabs, whole);
     for (uint64_t slab = 0; slab < shape.slabs; ++slab)
-        slabs[slab].data = whole.address(slab * shape.rows);
+        slabs[slab].data = whole.place(slab * shape.rows);
     if (tensor.packing == Packing::kE4m3Rows) {
         add_tile_scales(name, shape, slabs);
     } else if (nibbles) {
@@ -229,7 +229,7 @@ StoredMatrix TensorReader::vector(const std::string& name, const Shape& shape) {
 std::vector<float> TensorReader::values(const std::string& name, const Shape& shape) {
     const StoredMatrix stored = vector(name, shape);
     std::vector<float> result(stored.columns);
-    stored.read_floats(0, result.data());
+    RowReader().read_floats(stored, 0, result.data());
     return result;
 }
 

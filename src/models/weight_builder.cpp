@@ -189,10 +189,19 @@ bool WeightBuilder::are_equal(const std::string& first, const std::string& secon
                               MatrixShape shape) {
     const StoredMatrix a = tensors_.matrices(first, shape).front();
     const StoredMatrix b = tensors_.matrices(second, shape).front();
-    return a.type == b.type && a.packing == Packing::kBlocks && b.packing == Packing::kBlocks &&
-           a.factor == b.factor &&
-           std::memcmp(a.data, b.data,
-                       row_bytes(a.type, shape.columns) * shape.rows * shape.slabs) == 0;
+    if (a.type != b.type || a.packing != Packing::kBlocks || b.packing != Packing::kBlocks ||
+        a.factor != b.factor) {
+        return false;
+    }
+    constexpr uint64_t kStep = 1 << 16;
+    FileWindow left(kStep), right(kStep);
+    const uint64_t size = row_bytes(a.type, shape.columns) * shape.rows * shape.slabs;
+    for (uint64_t at = 0; at < size; at += kStep) {
+        const uint64_t count = std::min(kStep, size - at);
+        if (std::memcmp(left.at(a.data + at, count), right.at(b.data + at, count), count) != 0)
+            return false;
+    }
+    return true;
 }
 
 }  // namespace sparkinfer

@@ -8,17 +8,11 @@
 #include "formats/blocks.h"
 #include "models/weight_recipe.h"
 #include "platform/error.h"
-#include "platform/pages.h"
-#include "platform/parallel.h"
 
 namespace sparkinfer {
 namespace {
 
 using Axis = ValueHeadOrder::Axis;
-
-constexpr uint64_t kLargeBytes = 1 << 20;  // the heap would keep such a buffer once it is freed
-constexpr uint64_t kValuesPerTask = 1 << 17;
-constexpr uint64_t kTasksPerThread = 8;  // between two releases of the file's pages
 
 bool keeps_blocks(const si_weight& weight, const WeightRecipe& recipe) {
     const StoredMatrix& first = recipe.slabs[0];
@@ -37,12 +31,12 @@ public:
         uint64_t place = index % weight_.rows;
         if (recipe_.order.axis == Axis::kRows) place = recipe_.order.stored_index(place);
         if (keeps_blocks(weight_, recipe_)) {
-            slab.read_blocks(place, row);
+            reader_.read_blocks(slab, place, row);
             order_columns(weight_.type, row);
             return;
         }
         values_.resize(weight_.columns);
-        slab.read_floats(place, values_.data());
+        reader_.read_floats(slab, place, values_.data());
         order_columns(SI_TYPE_F32, reinterpret_cast<uint8_t*>(values_.data()));
         if (recipe_.change == ValueChange::kAddOne) {
             for (float& value : values_) value += 1;
@@ -66,30 +60,14 @@ private:
 
     const si_weight& weight_;
     const WeightRecipe& recipe_;
+    RowReader reader_;
     std::vector<float> values_;
     std::vector<uint8_t> unordered_;
 };
 
-void make_rows(const si_weight& weight, const WeightRecipe& recipe, uint64_t begin, uint64_t end,
-               uint8_t* bytes, uint32_t threads) {
-    const uint64_t task_rows = kValuesPerTask / weight.columns + 1;
-    const uint64_t stride = row_bytes(weight.type, weight.columns);
-    try {
-        parallel_for(threads, (end - begin + task_rows - 1) / task_rows, [&](size_t task) {
-            RowMaker maker(weight, recipe);
-            const uint64_t first = begin + task * task_rows;
-            for (uint64_t row = first; row < std::min(end, first + task_rows); ++row) {
-                maker.make(row, bytes + row * stride);
-            }
-        });
-    } catch (const Error& error) {
-        fail(error.status(), "tensor '", weight.name, "': ", error.what());
-    }
-}
-
 }  // namespace
 
-WeightTable::WeightTable(std::shared_ptr<const void> files) : files_(std::move(files)) {}
+WeightTable::WeightTable(ModelFiles files) : files_(std::move(files)) {}
 WeightTable::WeightTable(WeightTable&&) noexcept = default;
 WeightTable& WeightTable::operator=(WeightTable&&) noexcept = default;
 WeightTable::~WeightTable() = default;
@@ -112,53 +90,56 @@ void WeightTable::add_note(int32_t index, std::string reason) {
     notes_.push_back({index, std::move(reason)});
 }
 
-bool WeightTable::is_mapped(int32_t index) const {
-    const si_weight& weight = entries_[index];
+bool WeightTable::is_converted(int32_t index) const {
     const WeightRecipe& recipe = recipes_[index];
-    if (!recipe.computed.empty() || !keeps_blocks(weight, recipe) ||
-        recipe.order.axis != Axis::kNone) {
-        return false;
-    }
-    const auto start = [](const StoredMatrix& slab) {
-        return reinterpret_cast<uintptr_t>(slab.address(0));
-    };
-    const uintptr_t first = start(recipe.slabs[0]);
-    const uint64_t slab_bytes = weight_bytes(weight) / weight.slabs;
-    for (size_t index_of_slab = 0; const StoredMatrix& slab : recipe.slabs) {
-        if (slab.packing != Packing::kBlocks || start(slab) != first + index_of_slab++ * slab_bytes)
-            return false;
-    }
-    return first % (weight.type == SI_TYPE_F32 ? 4 : 2) == 0;
+    return !recipe.computed.empty() || !keeps_blocks(entries_[index], recipe) ||
+           recipe.order.axis != Axis::kNone ||
+           std::ranges::any_of(recipe.slabs, [](const StoredMatrix& slab) {
+               return slab.packing != Packing::kBlocks;
+           });
 }
 
-WeightData WeightTable::load(int32_t index, uint32_t threads, const ReleasePages& release) const {
+std::optional<FilePlace> WeightTable::stored_whole(int32_t index) const {
+    if (is_converted(index)) return {};
+    const si_weight& weight = entries_[index];
+    const std::vector<StoredMatrix>& slabs = recipes_[index].slabs;
+    const FilePlace first = slabs[0].place(0);
+    const uint64_t slab_bytes = weight_bytes(weight) / weight.slabs;
+    for (size_t slab = 1; slab < slabs.size(); ++slab) {
+        if (slabs[slab].place(0) != first + slab * slab_bytes) return {};
+    }
+    if (first.offset % (weight.type == SI_TYPE_F32 ? 4 : 2) != 0) return {};
+    return first;
+}
+
+void WeightTable::read_rows(int32_t index, uint64_t begin, uint64_t end, uint8_t* rows) const {
     const si_weight& weight = entries_[index];
     const WeightRecipe& recipe = recipes_[index];
-    const uint64_t size = weight_bytes(weight);
-    if (is_mapped(index)) return {{recipe.slabs[0].address(0), size}, nullptr};
-
-    std::shared_ptr<std::byte[]> buffer = size < kLargeBytes
-                                              ? std::make_unique_for_overwrite<std::byte[]>(size)
-                                              : reserve_huge_pages(size);
-    auto* bytes = reinterpret_cast<uint8_t*>(buffer.get());
-    WeightData data = {{bytes, size}, std::move(buffer)};
+    const uint64_t stride = row_bytes(weight.type, weight.columns);
     if (!recipe.computed.empty()) {
-        std::memcpy(bytes, recipe.computed.data(), size);
-        return data;
-    }
-    const uint64_t rows = uint64_t{weight.rows} * weight.slabs;
-    const uint64_t round_rows = threads * kTasksPerThread * kValuesPerTask / weight.columns + 1;
-    for (uint64_t begin = 0; begin < rows; begin += round_rows) {
-        const uint64_t end = std::min(rows, begin + round_rows);
-        make_rows(weight, recipe, begin, end, bytes, threads);
-        if (release == nullptr) continue;
-        for (uint64_t slab = begin / weight.rows; slab * weight.rows < end; ++slab) {
-            const StoredMatrix& stored = recipe.slabs[slab];
-            release(
-                {stored.address(0), stored.address(weight.rows - recipe.order.added(Axis::kRows))});
+        std::memcpy(rows, &recipe.computed[begin * weight.columns], (end - begin) * stride);
+    } else if (!is_converted(index)) {
+        for (uint64_t row = begin, count = 0; row < end; row += count) {
+            count = std::min(end - row, weight.rows - row % weight.rows);
+            const FilePlace place = recipe.slabs[row / weight.rows].place(row % weight.rows);
+            place.read({rows + (row - begin) * stride, count * stride});
+        }
+    } else {
+        RowMaker maker(weight, recipe);
+        try {
+            for (uint64_t row = begin; row < end; ++row)
+                maker.make(row, rows + (row - begin) * stride);
+        } catch (const Error& error) {
+            fail(error.status(), "tensor '", weight.name, "': ", error.what());
         }
     }
-    return data;
+}
+
+std::vector<uint8_t> WeightTable::read(int32_t index) const {
+    const si_weight& weight = entries_[index];
+    std::vector<uint8_t> bytes(weight_bytes(weight));
+    read_rows(index, 0, uint64_t{weight.rows} * weight.slabs, bytes.data());
+    return bytes;
 }
 
 }  // namespace sparkinfer

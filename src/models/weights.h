@@ -1,28 +1,18 @@
 // A model's weights: what backends are told about each, and its bytes on demand.
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <list>
 #include <map>
-#include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "plan.h"
+#include "platform/model_file.h"
 
 namespace sparkinfer {
-
-// A whole weight in its block layout, at an even address (a multiple of 4 if it is F32).
-struct WeightData {
-    std::span<const uint8_t> bytes;
-    std::shared_ptr<std::byte[]> owned;  // holds `bytes`, unless they are lasting
-
-    // Lasting bytes live as long as the weight table.
-    [[nodiscard]] bool lasting() const { return owned == nullptr; }
-};
 
 // Why a weight does not have the type that was asked for.
 struct WeightNote {
@@ -32,12 +22,10 @@ struct WeightNote {
 
 struct WeightRecipe;
 
-using ReleasePages = std::function<void(std::span<const uint8_t>)>;
-
 class WeightTable {
 public:
-    // `files` owns the memory that recipes point into.
-    explicit WeightTable(std::shared_ptr<const void> files = nullptr);
+    // `files` are those that its recipes read.
+    explicit WeightTable(ModelFiles files = {});
     WeightTable(WeightTable&&) noexcept;
     WeightTable& operator=(WeightTable&&) noexcept;
     ~WeightTable();
@@ -46,6 +34,7 @@ public:
     [[nodiscard]] std::span<const si_weight> entries() const { return entries_; }
     [[nodiscard]] const si_weight& operator[](int32_t index) const { return entries_[index]; }
     [[nodiscard]] const std::vector<WeightNote>& notes() const { return notes_; }
+    [[nodiscard]] const ModelFiles& files() const { return files_; }
 
     // The vector that divides a rotated matrix's input, or SI_NONE.
     [[nodiscard]] int32_t divisors(int32_t matrix) const {
@@ -53,12 +42,14 @@ public:
         return found != divisors_.end() ? found->second : SI_NONE;
     }
 
-    // Whether `load` gives the file's own bytes, rather than a buffer that it fills.
-    [[nodiscard]] bool is_mapped(int32_t index) const;
-    // Converts, stacks or quantises now, if the weight needs it, and as it goes passes what it has
-    // read of the files to any `release`. Thread-safe.
-    [[nodiscard]] WeightData load(int32_t index, uint32_t threads,
-                                  const ReleasePages& release = nullptr) const;
+    // Whether its rows must be computed, rather than just read.
+    [[nodiscard]] bool is_converted(int32_t index) const;
+    // Where a file has the whole weight as a backend takes it, aligned for its type, if one does.
+    [[nodiscard]] std::optional<FilePlace> stored_whole(int32_t index) const;
+    // Reads rows, counted across the slabs, in their block layout. It converts or quantises them if
+    // the weight needs that. Thread-safe.
+    void read_rows(int32_t index, uint64_t begin, uint64_t end, uint8_t* rows) const;
+    [[nodiscard]] std::vector<uint8_t> read(int32_t index) const;
 
     // Returns the index. The entry's name is replaced by `name`, and its factors by the recipe's.
     int32_t add(std::string name, si_weight entry, WeightRecipe recipe);
@@ -68,7 +59,7 @@ public:
     void set_divisors(int32_t matrix, int32_t vector) { divisors_[matrix] = vector; }
 
 private:
-    std::shared_ptr<const void> files_;
+    ModelFiles files_;
     std::list<std::string> names_;  // a deque would allocate as it moves
     std::vector<si_weight> entries_;
     std::vector<WeightRecipe> recipes_;

@@ -14,8 +14,6 @@
 #include <system_error>
 #include <utility>
 
-#include "platform/byte_count.h"
-#include "platform/cpu_features.h"
 #include "platform/error.h"
 
 namespace sparkinfer {
@@ -37,16 +35,6 @@ struct stat status_of(const std::string& path) {
     struct stat status {};
     if (holds_nul(path) || stat(path.c_str(), &status) != 0) status = {};
     return status;
-}
-
-// A system that overcommits would grant the copy, and end the process as it is filled.
-void require_room_for_copy(const std::string& path, uint64_t size) {
-    constexpr uint64_t kSmallBytes = 1 << 20;
-    if (size <= kSmallBytes) return;
-    if (const uint64_t available = host_memory().available_bytes; size > available) {
-        fail(SI_OUT_OF_MEMORY, "too little memory: a copy of '", path, "' takes ",
-             describe_bytes(size), ", but the host has only ", describe_bytes(available), " free");
-    }
 }
 
 const char* system_path(const std::string& path) {
@@ -131,6 +119,22 @@ size_t InputFile::read_at(uint64_t offset, std::span<std::byte> target) const {
     return done;
 }
 
+FileStatus InputFile::status() const {
+    struct stat now {};
+    if (fstat(descriptor(), &now) != 0) fail_system("examine", path_);
+    return {.identity = {now.st_dev, now.st_ino},
+            .size = static_cast<uint64_t>(now.st_size),
+            .links = now.st_nlink,
+            .modified = {now.st_mtim.tv_sec, now.st_mtim.tv_nsec},
+            .changed = {now.st_ctim.tv_sec, now.st_ctim.tv_nsec}};
+}
+
+std::shared_ptr<const uint8_t> InputFile::map() const {
+    void* start = mmap(nullptr, size_, PROT_READ, MAP_PRIVATE, descriptor(), 0);
+    if (start == MAP_FAILED) fail_system("map", path_);
+    return {static_cast<uint8_t*>(start), [size = size_](uint8_t* pages) { munmap(pages, size); }};
+}
+
 ReplacingFile::ReplacingFile(std::string path)
     : path_(std::move(path)),
       target_(resolve_writable(path_)),
@@ -206,42 +210,11 @@ void ReplacingFile::commit() {
     if (entries >= 0) fsync(Descriptor(entries, "open", folder).number());
 }
 
-MappedFile::MappedFile(std::string path, FileAccess access) : path_(std::move(path)) {
-    const InputFile file(path_);
-    const auto size = static_cast<size_t>(file.size());
-    if (size == 0) return;
-    // A copy is shared memory, whose pages keep their contents when they are released.
-    const bool copies = access == FileAccess::kCopy;
-    if (copies) require_room_for_copy(path_, size);
-    void* address =
-        copies ? mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0)
-               : mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.descriptor(), 0);
-    if (address == MAP_FAILED) fail_system(copies ? "copy" : "map", path_);
-    const auto unmap = [size](void* pages) { munmap(pages, size); };
-    std::unique_ptr<void, decltype(unmap)> pages(address, unmap);
-    if (copies && file.read_at(0, {static_cast<std::byte*>(address), size}) != size) {
-        fail(SI_IO, "cannot read '", path_, "': it has become shorter");
-    }
-    if (copies) mprotect(address, size, PROT_READ);
-    bytes_ = {static_cast<const uint8_t*>(pages.release()), size};
-}
-
-MappedFile::MappedFile(MappedFile&& other) noexcept
-    : path_(std::move(other.path_)), bytes_(std::exchange(other.bytes_, {})) {}
-
-MappedFile& MappedFile::operator=(MappedFile&& other) noexcept {
-    std::swap(path_, other.path_);
-    std::swap(bytes_, other.bytes_);
-    return *this;
-}
-
-MappedFile::~MappedFile() {
-    if (!bytes_.empty()) munmap(const_cast<uint8_t*>(bytes_.data()), bytes_.size());
-}
-
 std::string read_file(const std::string& path) {
-    const MappedFile file(path, FileAccess::kCopy);
-    return {file.bytes().begin(), file.bytes().end()};
+    const InputFile file(path);
+    std::string bytes(file.size(), '\0');
+    bytes.resize(file.read_at(0, std::as_writable_bytes(std::span(bytes))));
+    return bytes;
 }
 
 std::optional<FileIdentity> identify_file(const std::string& path) {

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -25,6 +26,18 @@ private:
     int number_;
 };
 
+// Equal for all the names of one regular file.
+using FileIdentity = std::pair<uint64_t, uint64_t>;
+
+struct FileStatus {
+    using Time = std::pair<int64_t, int64_t>;  // seconds and nanoseconds
+
+    FileIdentity identity;
+    uint64_t size = 0, links = 0;
+    Time modified;
+    Time changed;  // its contents, its names or its attributes
+};
+
 // A regular file, open for reading.
 class InputFile {
 public:
@@ -35,6 +48,10 @@ public:
     [[nodiscard]] uint64_t size() const { return size_; }
     // Returns the count read, which is short only at the file's end.
     [[nodiscard]] size_t read_at(uint64_t offset, std::span<std::byte> target) const;
+    // As it is now.
+    [[nodiscard]] FileStatus status() const;
+    // All of a file that is not empty, read-only. The mapping outlives this object.
+    [[nodiscard]] std::shared_ptr<const uint8_t> map() const;
 
 private:
     std::string path_;
@@ -67,31 +84,7 @@ private:
     Descriptor descriptor_;
 };
 
-// Numbered as in the public config. A copy is safe from later changes to its file.
-enum class FileAccess : int32_t { kMap, kCopy };
-
-// A whole regular file, in read-only memory. The bytes keep their address when the object moves.
-class MappedFile {
-public:
-    explicit MappedFile(std::string path, FileAccess access = FileAccess::kMap);
-    MappedFile(MappedFile&& other) noexcept;
-    MappedFile& operator=(MappedFile&& other) noexcept;
-    MappedFile(const MappedFile&) = delete;
-    MappedFile& operator=(const MappedFile&) = delete;
-    ~MappedFile();
-
-    [[nodiscard]] const std::string& path() const { return path_; }
-    [[nodiscard]] std::span<const uint8_t> bytes() const { return bytes_; }
-
-private:
-    std::string path_;
-    std::span<const uint8_t> bytes_;
-};
-
 std::string read_file(const std::string& path);
-
-// Equal for all the names of one regular file.
-using FileIdentity = std::pair<uint64_t, uint64_t>;
 
 // These follow symbolic links, and are empty or false for a path that does not exist.
 std::optional<FileIdentity> identify_file(const std::string& path);

@@ -3,7 +3,6 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <new>
 
 namespace sparkinfer {
@@ -25,16 +24,12 @@ std::shared_ptr<std::byte[]> allocate_resident(size_t bytes) {
     return buffer;
 }
 
-void release_mapped_pages(std::span<const uint8_t> mapping, std::span<const uint8_t> part) {
-    constexpr uintptr_t kHugePage = 2 << 20;  // one fault may map so much of a cached file
-    const auto first = reinterpret_cast<uintptr_t>(mapping.data());
-    const auto at = reinterpret_cast<uintptr_t>(part.data());
-    if (at < first || at >= first + mapping.size()) return;
-    const uintptr_t begin = std::max(first, at / kHugePage * kHugePage);
-    const uintptr_t end = std::min(first + mapping.size(),
-                                   (at + part.size() + kHugePage - 1) / kHugePage * kHugePage);
-    // Locked pages stay.
-    madvise(const_cast<uint8_t*>(mapping.data()) + (begin - first), end - begin, MADV_DONTNEED);
+void discard_pages(std::byte* buffer, size_t kept, size_t used) {
+    // A huge page that is cut gives nothing back at once.
+    constexpr uintptr_t kHugePage = 2 << 20;
+    const auto start = reinterpret_cast<uintptr_t>(buffer);
+    const size_t first = (start + kept + kHugePage - 1) / kHugePage * kHugePage - start;
+    if (first < used) madvise(buffer + first, used - first, MADV_DONTNEED);
 }
 
 }  // namespace sparkinfer

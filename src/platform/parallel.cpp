@@ -1,37 +1,85 @@
 #include "platform/parallel.h"
 
 #include <algorithm>
-#include <atomic>
-#include <exception>
-#include <vector>
+#include <utility>
 
 #include "platform/error.h"
 #include "platform/threads.h"
 
 namespace sparkinfer {
 
-void parallel_for(uint32_t threads, size_t count, const std::function<void(size_t)>& body) {
-    std::atomic<size_t> next = 0;
-    std::atomic<bool> failed = false;
-    std::exception_ptr failure;
-    const auto work = [&] {
-        try {
-            for (size_t index = next++; index < count && !failed; index = next++) body(index);
-        } catch (...) {
-            if (!failed.exchange(true)) failure = std::current_exception();
-        }
-    };
-    {
-        std::vector<std::jthread> helpers;
-        try {
-            while (helpers.size() + 1 < std::min<size_t>(threads, count))
-                helpers.push_back(start_thread(work));
-        } catch (const Error&) {
-            // The system has no more threads to give; those that started share the work.
-        }
-        work();
+LoopCrew::LoopCrew(uint32_t threads) {
+    helpers_.reserve(threads);
+    try {
+        while (helpers_.size() + 1 < threads) helpers_.push_back(start_thread([this] { serve(); }));
+    } catch (const Error&) {
+        // The system has no more threads to give; those that started share the work.
+    } catch (...) {
+        stop();
+        throw;
     }
-    if (failure) std::rethrow_exception(failure);
+}
+
+LoopCrew::~LoopCrew() {
+    stop();
+}
+
+void LoopCrew::stop() {
+    {
+        const std::scoped_lock lock(mutex_);
+        stopping_ = true;
+        next_ = count_;
+    }
+    has_work_.notify_all();
+    helpers_.clear();
+}
+
+void LoopCrew::start(size_t count, std::function<void(size_t)> body) {
+    {
+        const std::scoped_lock lock(mutex_);
+        body_ = std::move(body);
+        next_ = 0;
+        count_ = count;
+    }
+    for (size_t i = 0; i < std::min(count, helpers_.size()); ++i) has_work_.notify_one();
+}
+
+void LoopCrew::finish() {
+    std::unique_lock lock(mutex_);
+    work(lock);
+    is_idle_.wait(lock, [this] { return running_ == 0; });
+    if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
+}
+
+void LoopCrew::serve() {
+    std::unique_lock lock(mutex_);
+    while (!stopping_) {
+        has_work_.wait(lock, [this] { return stopping_ || next_ < count_; });
+        work(lock);
+    }
+}
+
+void LoopCrew::work(std::unique_lock<std::mutex>& lock) {
+    while (next_ < count_) {
+        const size_t index = next_++;
+        ++running_;
+        lock.unlock();
+        try {
+            body_(index);
+            lock.lock();
+        } catch (...) {
+            lock.lock();
+            if (!failure_) failure_ = std::current_exception();
+            next_ = count_;
+        }
+        if (--running_ == 0) is_idle_.notify_one();
+    }
+}
+
+void parallel_for(uint32_t threads, size_t count, const std::function<void(size_t)>& body) {
+    LoopCrew crew(static_cast<uint32_t>(std::min<size_t>(threads, count)));
+    crew.start(count, std::cref(body));
+    crew.finish();
 }
 
 }  // namespace sparkinfer

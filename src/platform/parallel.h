@@ -1,14 +1,47 @@
-// Parallel loops on short-lived threads, for loading work.
+// Parallel loops for loading work, whose steps may block or throw.
 #pragma once
 
+#include <condition_variable>
 #include <cstddef>
 #include <cstdint>
+#include <exception>
 #include <functional>
+#include <mutex>
+#include <thread>
+#include <vector>
 
 namespace sparkinfer {
 
-// Calls body(index) for each index below `count` on up to `threads` threads, the caller's included.
-// The first exception stops the loop, and is rethrown once every thread has ended.
+// Threads that run one loop after another, while their owner is free to do something else.
+class LoopCrew {
+public:
+    // The owner counts as one of the threads.
+    explicit LoopCrew(uint32_t threads);
+    // Drops the steps that have not begun.
+    ~LoopCrew();
+    LoopCrew(const LoopCrew&) = delete;
+    LoopCrew& operator=(const LoopCrew&) = delete;
+
+    // Has body(index) called for each index below `count`. The loop before must be finished.
+    void start(size_t count, std::function<void(size_t)> body);
+    // Joins in until the loop has ended. The first exception stops it, and is rethrown here.
+    void finish();
+
+private:
+    void serve();
+    void work(std::unique_lock<std::mutex>& lock);
+    void stop();
+
+    std::mutex mutex_;
+    std::condition_variable has_work_, is_idle_;
+    std::function<void(size_t)> body_;
+    size_t next_ = 0, count_ = 0, running_ = 0;
+    std::exception_ptr failure_;
+    bool stopping_ = false;
+    std::vector<std::jthread> helpers_;
+};
+
+// One loop, on a crew of its own.
 void parallel_for(uint32_t threads, size_t count, const std::function<void(size_t)>& body);
 
 }  // namespace sparkinfer

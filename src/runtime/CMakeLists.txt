@@ -6,6 +6,7 @@ sparkinfer_component(runtime
           placement/arrangement.cpp placement/assembly.cpp placement/layout_search.cpp
           placement/rank_model.cpp placement/weight_staging.cpp prepared_path.cpp running_job.cpp
           sampler.cpp sampling_defaults.cpp scheduler.cpp sequence.cpp device_sequence.cpp
+          weight_feed.cpp
           drafting/companion_drafter.cpp drafting/draft_factory.cpp drafting/draft_source.cpp
           drafting/model_drafter.cpp drafting/ngram_drafter.cpp drafting/round.cpp
           drafting/tap_drafter.cpp drafting/width_control.cpp

@@ -4,11 +4,7 @@
 #include <utility>
 
 #include "common/pass_rules.h"
-#include "formats/blocks.h"
 #include "platform/byte_count.h"
-#include "platform/cpu_features.h"
-#include "runtime/fingerprint.h"
-#include "runtime/placement/weight_staging.h"
 
 namespace sparkinfer {
 namespace {
@@ -59,11 +55,11 @@ Engine::Engine(ModelDescription model, std::vector<Device> devices, const Settin
     : model_(std::move(model)),
       draft_weights_(std::move(drafter)),
       placement_(model_, draft_weights_, std::move(devices), settings),
-      device_model_(assemble(placement_, settings, std::move(mpi))),
+      feed_(placement_, settings, mpi ? std::optional<size_t>(0) : std::nullopt),
+      device_model_(assemble(placement_, settings, feed_, std::move(mpi))),
       drafting_(settings.draft, draft_weights_, placement_, device_model_),
       memory_budget_(settings.memory_budget),
       quantised_on_load_(settings.quantise),
-      fingerprint_(fingerprint_settings(model_)),
       most_checkpoints_(choose_checkpoints(device_model_, context_length(), settings)),
       scheduler_(device_model_, settings.draft != DraftKind::kNone ? settings.draft_width : 1) {
     if (const std::string notice = device_model_.kernel_notice(); !notice.empty()) {
@@ -76,48 +72,23 @@ Engine::Engine(ModelDescription model, std::vector<Device> devices, const Settin
 }
 
 void Engine::load_weights(const Settings& settings) {
-    struct Wanted {
-        const DeviceModel* owner;
-        const WeightTable* table;
-        int32_t index;
-    };
-    std::vector<Wanted> wanted;
-    uint64_t total = 0, done = 0;
-    const auto list = [&](const DeviceModel* owner, const ModelDescription& model,
-                          const si_model_desc& desc) {
-        for (uint32_t i = 0; i < model.weights.entries().size(); ++i) {
-            if (is_borrowed(desc, i)) continue;
-            wanted.push_back({owner, &model.weights, static_cast<int32_t>(i)});
-            total += weight_bytes(model.weights.entries()[i]);
-        }
-    };
-    list(&device_model_, model_, placement_.desc());
-    if (const ModelDescription* drafter = model_of(draft_weights_)) {
-        list(drafting_.model(), *drafter, placement_.drafter().desc);
-    }
-    // A weight is in memory twice while it is copied, so the large ones go while there is room.
-    std::ranges::stable_sort(wanted, std::greater{}, [](const Wanted& each) {
-        return weight_bytes((*each.table)[each.index]);
-    });
-
-    const uint32_t threads = threads_or_cores(settings.threads);
-    const ReleasePages release = page_releaser(model_, model_of(draft_weights_));
+    const uint64_t total = feed_.total_bytes();
+    uint64_t done = 0;
     const auto report_progress = [&] {
         if (!settings.progress(done, total)) fail(SI_CANCELLED, "loading was cancelled");
     };
     report_progress();
-    for (const auto& [owner, table, index] : wanted) {
-        const si_weight& weight = (*table)[index];
-        const WeightData data = table->load(index, threads, release);
-        call_backend(device_model_.table().load_weight, owner->handle(),
-                     static_cast<uint32_t>(index), data.bytes.data(), data.lasting() ? 1U : 0U);
-        // A drafter changes no state, so a chat file does not depend on it.
-        if (owner == &device_model_) fingerprint_ += fingerprint_weight(weight, data.bytes);
-        // The backend has its own copy by now, or reads the pages again when it needs them.
-        if (data.lasting()) release(data.bytes);
-        done += weight_bytes(weight);
+    while (const WeightStep* step = feed_.next()) {
+        const DeviceModel* owner =
+            step->model == split::kTarget ? &device_model_ : drafting_.model();
+        feed_.give([&](const uint8_t* bytes, bool lasting) {
+            call_backend(device_model_.table().load_weight, owner->handle(),
+                         static_cast<uint32_t>(step->index), bytes, lasting ? 1U : 0U);
+        });
+        done += step->bytes;
         report_progress();
     }
+    feed_.finish();
 }
 
 PathReport Engine::report_path(uint64_t path, uint64_t paths_on) const {

@@ -53,7 +53,7 @@ public:
     [[nodiscard]] uint64_t state_bytes(uint32_t parts, size_t length) const {
         return device_model_.state_bytes(parts, length);
     }
-    [[nodiscard]] uint64_t fingerprint() const { return fingerprint_; }
+    [[nodiscard]] const Fingerprint& fingerprint() const { return feed_.fingerprint(); }
     [[nodiscard]] std::optional<si_type> quantised_on_load() const { return quantised_on_load_; }
     // By bit number.
     [[nodiscard]] std::span<const PathReport> paths() const { return paths_; }
@@ -79,12 +79,12 @@ private:
     ModelDescription model_;
     DraftWeights draft_weights_;
     Placement placement_;
+    WeightFeed feed_;
     DeviceModel device_model_;
     DraftFactory drafting_;
     std::array<PathReport, kPathNames.size()> paths_;
     uint64_t memory_budget_;
     std::optional<si_type> quantised_on_load_;
-    uint64_t fingerprint_;
     size_t most_checkpoints_;
     uint64_t open_sequences_ = 0;  // used on the scheduler's thread
     Scheduler scheduler_;

@@ -16,7 +16,7 @@ std::shared_ptr<Engine> start_rank(ModelDescription model, DraftWeights drafter,
         return std::make_shared<Engine>(std::move(model), std::move(devices), settings,
                                         std::move(drafter), mpi);
     }
-    follow(Placement(model, drafter, std::move(devices), settings), *mpi);
+    follow(Placement(model, drafter, std::move(devices), settings), settings, *mpi);
     fail(SI_RANK_FINISHED, "rank ", mpi->rank(), " has served rank 0, which has freed the model");
 }
 
@@ -40,18 +40,19 @@ std::shared_ptr<Engine> start_engine(ModelDescription model, DraftWeights drafte
 }  // namespace
 
 LoadedModel load_model(const std::string& path, const Settings& settings) {
-    const ModelSource source(path, settings.file_access);
+    std::optional<ModelSource> source(path);
     if (settings.vocabulary_only) {
-        const Tokenizer tokenizer = read_tokenizer(source);
-        std::string architecture = source.architecture();
+        const Tokenizer tokenizer = read_tokenizer(*source);
+        std::string architecture = source->architecture();
         require_utf8(architecture, "the model's architecture", SI_BAD_MODEL);
         return {std::move(architecture), tokenizer.size(), tokenizer,
-                read_sampling_defaults(source), nullptr};
+                read_sampling_defaults(*source), nullptr};
     }
-    ModelDescription model = source.describe(settings.quantise);
-    LoadedModel loaded{model.architecture, model.vocabulary_size, read_tokenizer(source),
-                       read_sampling_defaults(source), nullptr};
-    DraftWeights drafter = read_drafter(settings, source, model);
+    ModelDescription model = source->describe(settings.quantise);
+    LoadedModel loaded{model.architecture, model.vocabulary_size, read_tokenizer(*source),
+                       read_sampling_defaults(*source), nullptr};
+    DraftWeights drafter = read_drafter(settings, *source, model);
+    source.reset();  // its headers would add to the peak of loading
     loaded.engine = start_engine(std::move(model), std::move(drafter), settings);
     return loaded;
 }
@@ -63,11 +64,9 @@ MemoryReport plan_memory(const std::string& path, const Settings& settings) {
         fail(SI_INVALID_ARGUMENT,
              "a memory plan does not start MPI: plan a tensor split, with a device for each rank");
     }
-    Settings mapping = settings;
-    mapping.file_access = FileAccess::kMap;  // a copy would read more than the headers
     const ModelSource source(path);
     ModelDescription model = source.describe(settings.quantise);
-    const DraftWeights drafter = read_drafter(mapping, source, model);
+    const DraftWeights drafter = read_drafter(settings, source, model);
     const Placement placement(model, drafter, with_other_devices(choose_device(settings), settings),
                               settings);
     const Layout& layout = placement.arrangement().layout;

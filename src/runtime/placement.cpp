@@ -7,7 +7,6 @@
 #include "platform/error.h"
 #include "runtime/checkpoints.h"
 #include "runtime/drafting/companion_drafter.h"
-#include "runtime/placement/weight_staging.h"
 
 namespace sparkinfer {
 namespace {
@@ -24,6 +23,14 @@ uint32_t context_length(const ModelDescription& model, const Settings& settings)
     return settings.context_length;
 }
 
+bool fits_if_mapped(const Arranger& arranger, const DraftWeights& drafter, Settings settings,
+                    uint32_t capacity) {
+    settings.file_access = FileAccess::kMap;
+    settings.log = Settings().log;
+    const Arranger mapping(arranger.model(), drafter, arranger.devices(), settings);
+    return !find_layout(mapping, settings, capacity).shortage;
+}
+
 }  // namespace
 
 Placement::Placement(const ModelDescription& model, const DraftWeights& drafter,
@@ -32,10 +39,11 @@ Placement::Placement(const ModelDescription& model, const DraftWeights& drafter,
       checkpoint_budget_(settings.checkpoint_budget),
       chats_(settings.chats),
       arranger_(model, drafter, std::move(devices), settings),
-      found_(find_layout(arranger_, settings, context_length(model, settings))),
-      passing_bytes_(passing_bytes(arrangement(), model, draft_model_, settings.file_access)) {
+      found_(find_layout(arranger_, settings, context_length(model, settings))) {
     if (shortage()) {
         fitting_context_ = longest_context(arranger_, settings, desc().capacity);
+        fits_if_mapped_ = settings.file_access != FileAccess::kMap &&
+                          fits_if_mapped(arranger_, drafter, settings, desc().capacity);
     } else {
         log_layout(settings);
     }
@@ -77,13 +85,15 @@ void Placement::require_fit() const {
     } else {
         need += " of host memory";
         if (arrangement().layout.offloads()) need += " for what the device cannot hold";
-        if (arrangement().copy_bytes != 0) need += ", with the copies of its files";
         have = concat("the host has only ", have, " free");
     }
     fail(SI_OUT_OF_MEMORY, "too little memory: the model ",
          draft_model_ != nullptr ? "with its drafter " : "", "needs ", need, ", but ", have, sizes,
          fitting_context_ != 0 ? concat("; a context of ", fitting_context_, " tokens would fit")
-                               : "; no context would fit");
+                               : "; no context would fit",
+         fits_if_mapped_ ? "; it would fit with its files mapped: set the file access to map, and "
+                           "leave the files unchanged while it is loaded"
+                         : "");
 }
 
 si_memory Placement::memory() const {
@@ -124,7 +134,8 @@ uint64_t Placement::host_bytes(uint64_t sequences) const {
         desc().capacity * sizeof(int32_t) +
         count_checkpoints(checkpoint, checkpoint_budget_, desc().capacity) * checkpoint +
         kDrafterCheckpoints * drafter_checkpoint;
-    return arrangement().host_bytes(sequences) + std::max(sequences * each, passing_bytes_);
+    return arrangement().host_bytes(sequences) +
+           std::max(sequences * each, arrangement().passing_bytes);
 }
 
 std::string Placement::state_layout() const {

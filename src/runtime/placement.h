@@ -57,8 +57,8 @@ private:
     uint32_t chats_;
     Arranger arranger_;
     Found found_;
-    uint64_t passing_bytes_;
     uint32_t fitting_context_ = 0;
+    bool fits_if_mapped_ = false;
 };
 
 }  // namespace sparkinfer

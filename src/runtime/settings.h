@@ -8,7 +8,6 @@
 #include <vector>
 
 #include "backend.h"
-#include "platform/file.h"
 #include "runtime/paths.h"
 
 namespace sparkinfer {
@@ -18,6 +17,7 @@ enum class BackendKind : int32_t { kAuto, kCpu, kCuda, kHip, kVulkan };
 enum class DraftKind : int32_t { kNone, kMtp, kNgram, kModel };
 enum class SplitKind : int32_t { kLayers, kTensor, kMpi };
 enum class LogLevel : int32_t { kDebug, kInfo, kWarning, kError };
+enum class FileAccess : int32_t { kCopy = 1, kMap };
 
 constexpr uint32_t kMostDevices = 64;
 
@@ -40,7 +40,7 @@ struct Settings {
     std::string draft_path;
     uint32_t draft_width = 0;  // rows of a round; 0: it adapts
     bool vocabulary_only = false;
-    FileAccess file_access = FileAccess::kMap;
+    FileAccess file_access = FileAccess::kCopy;
     std::string module_directory;  // empty: the library's own
     std::string cache_directory;   // empty: none
 

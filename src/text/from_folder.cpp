@@ -130,7 +130,7 @@ TokenizerSpec read_tokenizer_file(std::span<const uint8_t> bytes, const std::str
 Tokenizer Tokenizer::from_folder(const std::string& folder) {
     const std::string path = join_path(folder, "tokenizer.json");
     if (!is_file(path)) fail(SI_BAD_MODEL, folder, " has no tokenizer.json");
-    TokenizerSpec spec = read_tokenizer_file(read_text_file(path).bytes(), path);
+    TokenizerSpec spec = read_tokenizer_file(read_text_file(path).bytes, path);
 
     // Where two files give the same thing, the later one wins.
     read_if_present(folder, "special_tokens_map.json", read_token_variables, spec);
@@ -140,8 +140,8 @@ Tokenizer Tokenizer::from_folder(const std::string& folder) {
          {std::pair{"chat_template.jinja", &spec.chat.source},
           std::pair{"additional_chat_templates/tool_use.jinja", &spec.chat.tool_source}}) {
         if (!is_file(join_path(folder, name))) continue;
-        const MappedFile file = read_text_file(join_path(folder, name));
-        source->assign(file.bytes().begin(), file.bytes().end());
+        const HeldBytes file = read_text_file(join_path(folder, name));
+        source->assign(file.bytes.begin(), file.bytes.end());
     }
 
     read_if_present(folder, "config.json", read_end_ids, spec);
@@ -151,7 +151,7 @@ Tokenizer Tokenizer::from_folder(const std::string& folder) {
 }
 
 Tokenizer Tokenizer::from_hfq(const Hfq& hfq) {
-    const std::string& path = hfq.file.path();
+    const std::string& path = hfq.file->path();
     const json& stored = member(*hfq.metadata, "tokenizer");
     if (!stored.is_string())
         fail(SI_BAD_MODEL, "'", path, "': the metadata has no 'tokenizer' string");

@@ -58,8 +58,7 @@ public:
     }
 
     void load(int32_t weight, const WeightTable& from, int32_t index) const {
-        const WeightData data = from.load(index, 1);
-        call_backend(table_.load_weight, model_.get(), weight, data.bytes.data(), data.lasting());
+        call_backend(table_.load_weight, model_.get(), weight, from.read(index).data(), 0U);
     }
 
     void answer() {

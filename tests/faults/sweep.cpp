@@ -178,7 +178,6 @@ int main(int count, char** arguments) {
     setup.config.backend = SPARKINFER_BACKEND_CPU;
     setup.config.threads = place == "cpu" ? 2 : 1;
     setup.config.context_length = 48;
-    if (kind == faults::Kind::kFile) setup.config.file_access = SPARKINFER_FILE_ACCESS_COPY;
     const std::string modules = std::filesystem::path(place).parent_path();
     const std::string cache = std::filesystem::path(setup.chat_file).parent_path() += "-cache";
     const std::array<uint32_t, 2> devices{};

@@ -77,7 +77,7 @@ TEST_CASE("GGUF tensors are found at any alignment") {
         const StoredTensor& tensor = gguf.tensors.at("later");
         CHECK(tensor.type == SI_TYPE_Q8_0);
         CHECK(tensor.shape == Shape{32, 2, 1, 1});
-        CHECK(std::string(tensor.data, tensor.data + 68) == std::string(68, 'q'));
+        CHECK(bytes_at(tensor.data, 68) == std::string(68, 'q'));
     }
 }
 
@@ -143,6 +143,6 @@ TEST_CASE("a split GGUF file") {
                 {"00003-of", "cut off"});
 
     const Gguf gguf = with_last(last);
-    CHECK(std::memcmp(gguf.tensors.at("a").data, raw(1.0F).data(), 4) == 0);
-    CHECK(std::memcmp(gguf.tensors.at("b").data, raw(2.0F).data(), 4) == 0);
+    CHECK(bytes_at(gguf.tensors.at("a").data, 4) == raw(1.0F));
+    CHECK(bytes_at(gguf.tensors.at("b").data, 4) == raw(2.0F));
 }

@@ -33,7 +33,7 @@ TEST_CASE("safetensors shapes come out fastest first, and other types keep their
     const StoredTensor& b = files.tensors.at("b");
     CHECK(a.type == SI_TYPE_F16);
     CHECK(a.shape == Shape{3, 2, 1, 1});
-    CHECK(std::string(a.data, a.data + 12) == "abcdefghijkl");
+    CHECK(bytes_at(a.data, 12) == "abcdefghijkl");
     CHECK(!b.type);
     CHECK(b.type_name == "F8_E5M2");
     CHECK(b.shape == Shape{1, 1, 1, 6});
@@ -77,8 +77,8 @@ TEST_CASE("shards are read through their index, and through links as in a cache"
     check_error([&] { open_safetensors(model); }, SI_IO, {"neither", kIndex});
 
     const Safetensors files = with_a_in("one.safetensors");
-    CHECK(files.tensors.at("a").data[0] == 'x');
-    CHECK(files.tensors.at("b").data[0] == 'y');
+    CHECK(bytes_at(files.tensors.at("a").data, 1) == "x");
+    CHECK(bytes_at(files.tensors.at("b").data, 1) == "y");
 
     check_error([&] { with_a_in("../blob"); }, SI_BAD_MODEL, {"'../blob'", "outside its folder"});
     check_error([&] { with_a_in(folder.path() + "/blob"); }, SI_BAD_MODEL, {"outside its folder"});

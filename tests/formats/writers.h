@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "platform/error.h"
+#include "platform/model_file.h"
 
 namespace sparkinfer::testing {
 
@@ -18,6 +19,12 @@ std::string raw(Number number) {
 template <class Number>
 std::string raw(const std::vector<Number>& numbers) {
     return {reinterpret_cast<const char*>(numbers.data()), numbers.size() * sizeof(Number)};
+}
+
+inline std::string bytes_at(FilePlace place, size_t size) {
+    std::string bytes(size, '\0');
+    place.read({reinterpret_cast<uint8_t*>(bytes.data()), size});
+    return bytes;
 }
 
 inline std::string counted(const std::string& text) {

@@ -27,7 +27,7 @@ public:
         if (config.draft == SPARKINFER_DRAFT_MODEL) config.draft_path = sound_model_path().c_str();
         config.draft_width = input_.byte() % 18;
         config.disable_paths = choices >> 4 & 3;
-        config.file_access = choices >> 6 & 1;
+        if ((choices >> 6 & 1) != 0) config.file_access = SPARKINFER_FILE_ACCESS_MAP;
         if (choices >= 128) config.checkpoint_budget = 1;
         model_ = load(sound_model_path(), config);
     }

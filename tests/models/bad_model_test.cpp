@@ -166,6 +166,6 @@ TEST_CASE("a value that cannot be quantised names its tensor") {
     Twins twins("llama");
     twins.gguf.tensors["output.weight"].data.replace(400, 4, raw(NAN));
     const ModelDescription model = twins.from_gguf(SI_TYPE_Q8_0);
-    check_error([&] { (void)model.weights.load(model.head, 2); }, SI_BAD_MODEL,
+    check_error([&] { (void)model.weights.read(model.head); }, SI_BAD_MODEL,
                 {"'output.weight'", "not finite"});
 }

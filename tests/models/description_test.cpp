@@ -130,14 +130,14 @@ TEST_CASE("a folder and its GGUF twin describe the same model") {
     }
 }
 
-TEST_CASE("weights are used in place, unless their address is odd") {
+TEST_CASE("weights can be mapped, unless their offset is odd") {
     Twins twins("llama");
     const ModelDescription aligned = twins.from_folder();
     CHECK(aligned.weights[aligned.embedding].type == SI_TYPE_BF16);
-    CHECK(aligned.weights.load(aligned.embedding, 1).lasting());
+    CHECK(aligned.weights.stored_whole(aligned.embedding));
     twins.safetensors.misalignment = 1;
     const ModelDescription odd = twins.from_folder();
-    CHECK(!odd.weights.load(odd.embedding, 1).lasting());
+    CHECK(!odd.weights.stored_whole(odd.embedding));
     check_alike(aligned, odd);
 }
 
@@ -151,7 +151,7 @@ TEST_CASE("fused GGUF tensors equal their parts") {
     fuse(llama.gguf, "blk.1.attn_", {"q", "k", "v"}, ".bias", "qkv", {{rows}, SI_TYPE_F32, ""}, 1);
     const ModelDescription fused = llama.from_gguf();
     check_alike(fused, separate);
-    CHECK(fused.weights.is_mapped(std::get<Attention>(fused.layers[1].mixer).value.weight));
+    CHECK(fused.weights.stored_whole(std::get<Attention>(fused.layers[1].mixer).value.weight));
 
     Twins routed("qwen35moe");
     fuse(routed.gguf, "blk.0.ffn_", {"gate", "up"}, "_exps.weight", "gate_up",
@@ -239,7 +239,7 @@ TEST_CASE("quantising while loading picks a type by width, and says when it diff
         {256, Twins::kVocabulary}, SI_TYPE_Q6_K, std::string(210 * Twins::kVocabulary, '\0')};
     const ModelDescription stored = twins.from_gguf(SI_TYPE_Q4_K);
     check(stored, stored.head, SI_TYPE_Q6_K, "it is already quantised, so it stays Q6_K");
-    CHECK(stored.weights.is_mapped(stored.head));
+    CHECK(stored.weights.stored_whole(stored.head));
 }
 
 TEST_CASE("a weight of many tasks equals its values quantised in one go") {
@@ -250,5 +250,5 @@ TEST_CASE("a weight of many tasks equals its values quantised in one go") {
     const std::vector<float> values = values_of(plain, up);
     std::vector<uint8_t> expected(row_bytes(SI_TYPE_Q4_K, values.size()));
     quantise_row(SI_TYPE_Q4_K, values.data(), expected.data(), values.size());
-    CHECK(std::ranges::equal(quantised.weights.load(up, 3).bytes, expected));
+    CHECK(std::ranges::equal(quantised.weights.read(up), expected));
 }

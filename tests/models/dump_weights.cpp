@@ -14,7 +14,7 @@ void dump(const WeightTable& weights, int32_t index, const std::string& folder) 
     const si_weight& weight = weights[index];
     const size_t slab = size_t{weight.rows} * weight.columns;
     std::vector<float> values(slab * weight.slabs);
-    dequantise_row(weight.type, weights.load(index, 1).bytes.data(), values.data(), values.size());
+    dequantise_row(weight.type, weights.read(index).data(), values.data(), values.size());
     if (weight.factors != nullptr) {
         for (size_t i = 0; i < values.size(); ++i) values[i] *= weight.factors[i / slab];
     }

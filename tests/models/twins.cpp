@@ -247,13 +247,10 @@ ModelDescription Twins::from_folder(std::optional<si_type> quantise) const {
 std::vector<float> values_of(const ModelDescription& model, int32_t weight) {
     if (weight == SI_NONE) return {};
     const si_weight& entry = model.weights[weight];
-    const WeightData data = model.weights.load(weight, 3);
-    REQUIRE(data.bytes.size() == weight_bytes(entry));
-    CHECK(reinterpret_cast<uintptr_t>(data.bytes.data()) % (entry.type == SI_TYPE_F32 ? 4 : 2) ==
-          0);
+    const std::vector<uint8_t> bytes = model.weights.read(weight);
     if (entry.role == SI_WEIGHT_VECTOR) CHECK((entry.type == SI_TYPE_F32 && entry.rows == 1));
     std::vector<float> values(uint64_t{entry.columns} * entry.rows * entry.slabs, NAN);
-    dequantise_row(entry.type, data.bytes.data(), values.data(), values.size());
+    dequantise_row(entry.type, bytes.data(), values.data(), values.size());
     return values;
 }
 

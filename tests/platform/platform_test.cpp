@@ -14,15 +14,10 @@
 using namespace sparkinfer;
 using namespace sparkinfer::testing;
 
-TEST_CASE("a mapping holds the file's bytes, and keeps their address when it moves") {
+TEST_CASE("a file is read whole") {
     const Scratch folder;
     const std::string bytes("a\0\r\nb", 5);
-    MappedFile file(folder.write("data", bytes));
-    const uint8_t* address = file.bytes().data();
-    const MappedFile moved = std::move(file);
-    CHECK(moved.bytes().data() == address);
-    CHECK(std::string(moved.bytes().begin(), moved.bytes().end()) == bytes);
-    CHECK(read_file(moved.path()) == bytes);
+    CHECK(read_file(folder.write("data", bytes)) == bytes);
     CHECK(read_file(folder.write("empty", "")).empty());
 }
 
@@ -169,24 +164,28 @@ TEST_CASE("parallel_for runs on several threads at once, and rethrows") {
     check_error([&] { parallel_for(3, 3, body); }, SI_NUMERIC, {"from a helper"});
 }
 
-TEST_CASE("a release takes the huge pages around a part, and nothing beyond its mapping") {
-    constexpr size_t kHuge = 2 << 20, kEdge = 1 << 16;
-    // Private pages come back as zeros, which shows the released ones.
-    const auto pages = reserve_huge_pages(5 * kHuge);
-    void* aligned = pages.get();
-    size_t room = 5 * kHuge;
-    const std::span all(static_cast<uint8_t*>(std::align(kHuge, 4 * kHuge, aligned, room)),
-                        4 * kHuge);
-    const auto mapping = all.subspan(kEdge, all.size() - 2 * kEdge);
-    const auto released = [&](size_t at, size_t size) {
-        std::ranges::fill(all, 1);
-        release_mapped_pages(mapping, all.subspan(at, size));
-        return std::pair<size_t, size_t>(std::ranges::find(all, 0) - all.begin(),
-                                         std::ranges::count(all, 0));
-    };
-    CHECK(released(2 * kHuge - 1, 2) == std::pair{kHuge, 2 * kHuge});
-    CHECK(released(kEdge, 1) == std::pair{kEdge, kHuge - kEdge});
-    CHECK(released(3 * kHuge + 5, 1) == std::pair{3 * kHuge, kHuge - kEdge});
-    CHECK(released(0, 1).second == 0);
-    CHECK(released(all.size() - kEdge, 1).second == 0);
+TEST_CASE("a crew works while its owner does not, and serves again after a failure") {
+    LoopCrew crew(2);
+    std::latch done(5);
+    crew.start(5, [&](size_t) { done.count_down(); });
+    done.wait();
+    crew.finish();
+    crew.start(3, [](size_t) { fail(SI_IO, "from a step"); });
+    check_error([&] { crew.finish(); }, SI_IO, {"from a step"});
+    std::atomic<size_t> sum = 0;
+    crew.start(100, [&](size_t index) { sum += index; });
+    crew.finish();
+    CHECK(sum == 4950);
+}
+
+TEST_CASE("discarding pages spares the bytes that are kept") {
+    constexpr size_t kHuge = 2 << 20, kKept = kHuge + 5;
+    const auto pages = reserve_huge_pages(4 * kHuge);
+    const std::span all(pages.get(), 4 * kHuge);
+    std::ranges::fill(all, std::byte{1});
+    discard_pages(pages.get(), kKept, all.size());
+    // Private pages come back as zeros.
+    const auto spared = static_cast<size_t>(std::ranges::find(all, std::byte{0}) - all.begin());
+    CHECK((spared >= kKept && spared < kKept + kHuge));
+    CHECK(static_cast<size_t>(std::ranges::count(all, std::byte{1})) == spared);
 }

@@ -39,7 +39,7 @@ struct TestDevice {
                                                       : DraftKind::kModel;
         settings.draft_path = path_of(pairing.drafter);
         settings.draft_width = width;
-        const ModelSource source(path_of(pairing.target), settings.file_access);
+        const ModelSource source(path_of(pairing.target));
         ModelDescription model = source.describe();
         DraftWeights drafter = read_drafter(settings, source, model);
         Device changed = device;

@@ -161,22 +161,24 @@ TEST_CASE("a rank that fails in the middle of a pass frees the ranks that wait f
                       doctest::Contains("cannot be used since rank"));
 }
 
-TEST_CASE("a load counts its copy of the file once, and narrows its passes to make room for it") {
+TEST_CASE("a load narrows its passes to fit the host, and then advises mapping") {
     TestDevice cpu;
     Settings settings = tiny_settings();
-    settings.file_access = FileAccess::kCopy;
     const auto needed = [&] {
-        const auto engine = cpu.load({"llama", "none"}, 0, settings);
-        const Placement& placement = engine->placement();
-        return placement.device_bytes(1) + placement.arrangement().host_bytes(1);
+        const auto engine = cpu.load({"llama-F16", "none"}, 0, settings);
+        const Arrangement& arrangement = engine->placement().arrangement();
+        return arrangement.bytes_on(0, 1) + arrangement.host_bytes(1) + arrangement.passing_bytes;
     };
-    const uint64_t bytes = needed();
-    cpu.device.free_bytes = bytes - std::filesystem::file_size(TINY_MODELS "llama.gguf");
+    const uint64_t bytes = cpu.device.free_bytes = needed();
     CHECK(needed() == bytes);
     --cpu.device.free_bytes;
     CHECK(needed() < bytes);
-    cpu.device.free_bytes = 1 << 20;
-    CHECK_THROWS_WITH(needed(), doctest::Contains("too little memory"));
+
+    settings.context_length = SI_NARROW_ROWS;
+    cpu.device.free_bytes = needed() - 1;
+    CHECK_THROWS_WITH(needed(), doctest::Contains("it would fit with its files mapped"));
+    settings.file_access = FileAccess::kMap;
+    CHECK(needed() > cpu.device.free_bytes);
 }
 
 TEST_CASE("what the device cannot hold must fit on the host") {

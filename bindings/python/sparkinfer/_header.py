@@ -72,8 +72,8 @@ class Split(Constants):
 
 
 class FileAccess(Constants):
-    MAP = 0
     COPY = 1
+    MAP = 2
 
 
 class Offload(Constants):

@@ -25,8 +25,8 @@ _LONGEST_START = 64 << 20
 
 def _ask_library(path: Path, name: str) -> bool:
     """Returns whether the library could read the whole header. `path` stands in for `name`."""
-    # The CPU runs every supported model, and a copy of the file would fill its holes.
-    config = make_config({"backend": "cpu", "file_access": "map"})
+    # The CPU runs every supported model.
+    config = make_config({"backend": "cpu"})
     config.log = h.LogCallback()  # the real load gives any warnings
     encoded = os.fsencode(path)
 

@@ -41,8 +41,7 @@ private:
 bool ask_library(const std::string& path, const std::string& name) {
     sparkinfer_config config;
     sparkinfer_config_init(&config, sizeof config);
-    config.backend = SPARKINFER_BACKEND_CPU;          // which runs every supported model
-    config.file_access = SPARKINFER_FILE_ACCESS_MAP;  // a copy would fill the holes
+    config.backend = SPARKINFER_BACKEND_CPU;  // which runs every supported model
     const auto refuse_if_unsupported = [&](const LibraryError& error) {
         if (error.status != SPARKINFER_ERROR_UNSUPPORTED) return;
         std::string reason = error.what();

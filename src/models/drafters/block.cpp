@@ -120,9 +120,10 @@ std::vector<float> places_of_tokens(const StoredTensor& map, bool holds_offsets,
         fail(SI_BAD_MODEL, "tensor 'd2t' must be a list of I64 values");
     }
     std::vector<float> places(vocabulary, -1);
+    FileWindow window(1 << 16);
     for (uint64_t row = 0; row < map.shape[0]; ++row) {
         uint64_t token = 0;
-        std::memcpy(&token, map.data + row * sizeof token, sizeof token);
+        std::memcpy(&token, window.at(map.data + row * sizeof token, sizeof token), sizeof token);
         if (holds_offsets) token += row;
         if (token >= vocabulary || places[token] >= 0) {
             fail(SI_BAD_MODEL, "tensor 'd2t' gives row ", row, " the token ",

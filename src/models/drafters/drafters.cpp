@@ -10,7 +10,7 @@ namespace sparkinfer {
 namespace {
 
 WeightTable& new_table(const Checkpoint& checkpoint, ModelDescription& model) {
-    return model.weights = WeightTable(checkpoint.tensors);
+    return model.weights = WeightTable(checkpoint.files);
 }
 
 }  // namespace

@@ -51,12 +51,10 @@ DraftWeights read_drafter(const Settings& settings, const ModelSource& target_so
     if (settings.draft == DraftKind::kMtp) return read_tapping(target_source, settings, target);
     if (settings.draft != DraftKind::kModel) return {};
     try {
-        const ModelSource source(settings.draft_path, settings.file_access);
+        const ModelSource source(settings.draft_path);
         if (!holds_drafter(source))
             return read_smaller_model(source, settings, target_source, target);
-        DrafterDescription drafter = read_tapping(source, settings, target);
-        drafter.model.files = source.files();
-        return drafter;
+        return read_tapping(source, settings, target);
     } catch (const Error& failure) {
         fail(failure.status(), "cannot draft with '", settings.draft_path, "': ", failure.what());
     }

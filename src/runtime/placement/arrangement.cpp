@@ -98,7 +98,7 @@ bool Layout::offloads() const {
 }
 
 uint64_t Arrangement::host_bytes(uint64_t sequences) const {
-    uint64_t bytes = overhead_bytes + copy_bytes;
+    uint64_t bytes = overhead_bytes + streamed_bytes;
     for (size_t i = 0; i < parts.size(); ++i) {
         bytes += i < devices ? parts[i].memory.host_bytes + parts[i].device.driver_host_bytes
                              : parts[i].bytes(i < holders ? sequences : 1);
@@ -119,7 +119,8 @@ Arranger::Arranger(const ModelDescription& model, const DraftWeights& drafter,
       passes_{.activation_memo = (settings.paths & kPathActivationMemo) != 0,
               .epilogue_q8 = (settings.paths & kPathEpilogueQ8) != 0},
       cache_directory_(settings.cache_directory),
-      file_access_(settings.file_access) {
+      file_access_(settings.file_access),
+      ranks_are_processes_(settings.split == SplitKind::kMpi) {
     base_.threads = settings.threads;
     base_.kernels = settings.kernels;
     base_.kv_type = settings.kv_type;
@@ -272,7 +273,7 @@ Arrangement Arranger::arrange_devices(const Layout& layout) const {
     arrangement.overhead_bytes = kLibraryBytes + kBytesPerToken * model_.vocabulary_size;
     for (const Device& device : devices_) add_layers(arrangement, device);
     add_drafter(arrangement);
-    count_copies(arrangement);
+    count_host_weights(arrangement);
     return arrangement;
 }
 
@@ -282,12 +283,12 @@ void Arranger::add_host_parts(Arrangement& arrangement) const {
     const auto [begin, end] = arrangement.layout.layers_of(devices_.size());
     if (begin != end) add_layers(arrangement, cpu);
     add_hosted(arrangement, cpu);
-    count_copies(arrangement);
+    count_host_weights(arrangement);
 }
 
-void Arranger::count_copies(Arrangement& arrangement) const {
-    if (file_access_ == FileAccess::kCopy)
-        arrangement.copy_bytes = copy_bytes(arrangement, model_, draft_model());
+void Arranger::count_host_weights(Arrangement& arrangement) const {
+    sparkinfer::count_host_weights(arrangement, model_, draft_model(), file_access_,
+                                   ranks_are_processes_ ? std::optional<size_t>(0) : std::nullopt);
 }
 
 }  // namespace sparkinfer

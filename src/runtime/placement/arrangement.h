@@ -45,6 +45,7 @@ struct PlannedModel {
     std::vector<int32_t> lenders;
     si_model_desc desc{};
     si_memory memory{};
+    uint64_t mapped_bytes = 0;  // of its weights, which the system can drop and read again
 
     [[nodiscard]] uint64_t bytes(uint64_t sequences) const {
         return memory.weight_bytes + memory.scratch_bytes + sequences * memory.sequence_bytes;
@@ -61,12 +62,16 @@ struct Arrangement {
     PlannedModel drafter;  // beside the first part, or every rank; empty if it has no weights
     PassEffects effects;
     uint64_t overhead_bytes = 0;  // on the host: the library itself and the tokenizer
-    uint64_t copy_bytes = 0;      // copies of the files, less the weights that the CPU reads there
+    uint64_t streamed_bytes = 0;  // kept on the host for a GPU, where the CPU has another layout
+    uint64_t passing_bytes = 0;   // that loading needs for a while, beyond the weights' places
 
     [[nodiscard]] bool has_drafter(size_t part) const { return part == 0 || has_ranks; }
     [[nodiscard]] uint64_t bytes_on(size_t part, uint64_t sequences) const {
         return parts[part].device.driver_bytes + parts[part].bytes(sequences) +
                (has_drafter(part) ? drafter.bytes(sequences) : 0);
+    }
+    [[nodiscard]] uint64_t mapped_on(size_t part) const {
+        return parts[part].mapped_bytes + (has_drafter(part) ? drafter.mapped_bytes : 0);
     }
     // Beside the devices' own memory, and without checkpoints.
     [[nodiscard]] uint64_t host_bytes(uint64_t sequences) const;
@@ -99,7 +104,7 @@ private:
     void add_layers(Arrangement& arrangement, const Device& device) const;
     void add_hosted(Arrangement& arrangement, const Device& cpu) const;
     void add_drafter(Arrangement& arrangement) const;
-    void count_copies(Arrangement& arrangement) const;
+    void count_host_weights(Arrangement& arrangement) const;
     void run_passes_over(PlannedModel& part, PassEffects& effects) const;
 
     const ModelDescription& model_;
@@ -108,7 +113,8 @@ private:
     si_model_desc base_;  // without the device, the weights and the plans
     PassOptions passes_;
     std::string cache_directory_;
-    FileAccess file_access_;  // a plan maps the files whatever this says
+    FileAccess file_access_;
+    bool ranks_are_processes_;
     std::vector<RankModel> ranks_;
     std::string prepared_objection_;
 };

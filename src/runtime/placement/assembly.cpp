@@ -2,11 +2,9 @@
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
-#include "formats/blocks.h"
-#include "platform/cpu_features.h"
 #include "runtime/fingerprint.h"
-#include "runtime/placement/weight_staging.h"
 #include "split/mpi_team.h"
 #include "split/thread_team.h"
 
@@ -45,13 +43,14 @@ std::unique_ptr<split::Nccl> open_nccl(const Arrangement& arrangement, const Set
 }
 
 // Every rank samples for itself, so all must compute alike.
-void require_agreement(const Placement& placement, split::Mpi& mpi) {
+void require_agreement(const Placement& placement, const Settings& settings, split::Mpi& mpi) {
     const si_model_desc& desc = placement.desc();
-    const uint64_t own = std::hash<std::string>{}(concat(
-        fingerprint_settings(placement.model()), ' ', placement.model().weights.entries().size(),
-        ' ', placement.drafter().weights.size(), ' ', placement.target().device.name, ' ',
-        static_cast<int>(desc.kernels), ' ', static_cast<int>(desc.kv_type), ' ', desc.paths, ' ',
-        desc.capacity, ' ', placement.arrangement().layout.widest));
+    const uint64_t own = std::hash<std::string>{}(
+        concat(hash_settings(placement.model()), ' ', placement.model().weights.entries().size(),
+               ' ', placement.drafter().weights.size(), ' ', placement.target().device.name, ' ',
+               static_cast<int>(desc.kernels), ' ', static_cast<int>(desc.kv_type), ' ', desc.paths,
+               ' ', desc.capacity, ' ', placement.arrangement().layout.widest, ' ',
+               static_cast<int>(settings.file_access)));
     const std::vector<uint64_t> all = mpi.collect(own);
     const auto other = std::ranges::find_if(all, [&](uint64_t theirs) { return theirs != all[0]; });
     if (other == all.end()) return;
@@ -59,32 +58,27 @@ void require_agreement(const Placement& placement, split::Mpi& mpi) {
          " has another model, config or kind of device than rank 0");
 }
 
-split::ReadWeight weight_reader(const Placement& placement) {
-    const ReleasePages release = page_releaser(placement.model(), placement.draft_model());
-    return [&placement, release](uint32_t model, uint32_t weight, const split::Local& known,
-                                 const auto& use) {
-        const WeightTable& table =
-            (model == split::kTarget ? placement.model() : *placement.draft_model()).weights;
-        const auto index = static_cast<int32_t>(weight);
-        const uint32_t threads = placement.desc().threads;
-        const WeightData data = known.weight == nullptr
-                                    ? table.load(index, threads_or_cores(threads), release)
-                                    : WeightData{};
-        const split::Local local =
-            known.weight == nullptr
-                ? split::Local{.weight = data.bytes.data(), .lasting = data.lasting()}
-                : known;
-        use(local);
-        const auto print =
-            fingerprint_weight(table[index], {local.weight, weight_bytes(table[index])});
-        if (data.lasting()) release(data.bytes);
-        return print;
+// Rank 0 is called while its feed gives a weight. The others take the same one from their own.
+split::ReadWeight weight_reader(WeightFeed& feed) {
+    return [&feed](uint32_t model, uint32_t weight, const split::Local& known, const auto& use) {
+        if (known.weight != nullptr) {
+            use(known);
+            return feed.digest();
+        }
+        const WeightStep* step = feed.next();
+        if (step == nullptr || step->model != model || std::cmp_not_equal(step->index, weight))
+            fail(SI_INVALID_ARGUMENT, "this rank has other weights than rank 0");
+        feed.give([&](const uint8_t* bytes, bool lasting) {
+            use(split::Local{.weight = bytes, .lasting = lasting});
+        });
+        if (feed.next() == nullptr) feed.finish();
+        return feed.digest();
     };
 }
 
 }  // namespace
 
-DeviceModel assemble(const Placement& placement, const Settings& settings,
+DeviceModel assemble(const Placement& placement, const Settings& settings, WeightFeed& feed,
                      std::shared_ptr<split::Mpi> mpi) {
     placement.require_fit();
     const Arrangement& arrangement = placement.arrangement();
@@ -94,8 +88,8 @@ DeviceModel assemble(const Placement& placement, const Settings& settings,
     std::unique_ptr<split::Group> group;
     bool asynchronous = false;
     if (mpi) {
-        require_agreement(placement, *mpi);
-        group = split::make_mpi_team(parts[0], std::move(mpi), weight_reader(placement));
+        require_agreement(placement, settings, *mpi);
+        group = split::make_mpi_team(parts[0], std::move(mpi), weight_reader(feed));
     } else if (arrangement.has_ranks) {
         std::unique_ptr<split::Nccl> nccl = open_nccl(arrangement, settings);
         asynchronous = nccl != nullptr;
@@ -108,11 +102,11 @@ DeviceModel assemble(const Placement& placement, const Settings& settings,
             split::make_composite(std::move(group), placement.model().vocabulary_size)};
 }
 
-void follow(const Placement& placement, split::Mpi& mpi) {
+void follow(const Placement& placement, const Settings& settings, split::Mpi& mpi) {
     placement.require_fit();
-    require_agreement(placement, mpi);
-    split::follow_mpi_team(parts_of(placement.arrangement())[mpi.rank()], mpi,
-                           weight_reader(placement));
+    require_agreement(placement, settings, mpi);
+    WeightFeed feed(placement, settings, mpi.rank());
+    split::follow_mpi_team(parts_of(placement.arrangement())[mpi.rank()], mpi, weight_reader(feed));
 }
 
 std::vector<Device> devices_of_ranks(Settings settings, split::Mpi& mpi) {

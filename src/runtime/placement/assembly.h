@@ -3,16 +3,17 @@
 
 #include "runtime/device_model.h"
 #include "runtime/placement.h"
+#include "runtime/weight_feed.h"
 #include "split/mpi.h"
 
 namespace sparkinfer {
 
 // `mpi` is null unless the ranks are processes, and this is then rank 0.
-DeviceModel assemble(const Placement& placement, const Settings& settings,
+DeviceModel assemble(const Placement& placement, const Settings& settings, WeightFeed& feed,
                      std::shared_ptr<split::Mpi> mpi);
 
 // For the other ranks. Returns once rank 0 has freed its model.
-void follow(const Placement& placement, split::Mpi& mpi);
+void follow(const Placement& placement, const Settings& settings, split::Mpi& mpi);
 
 // Chooses this process's device, and lists it once for each rank with the least memory of any.
 std::vector<Device> devices_of_ranks(Settings settings, split::Mpi& mpi);

@@ -5,7 +5,6 @@
 #include <ranges>
 
 #include "platform/error.h"
-#include "runtime/placement/weight_staging.h"
 
 namespace sparkinfer {
 namespace {
@@ -23,21 +22,11 @@ uint32_t least(uint32_t low, uint32_t high, const Test& passes) {
     return low;
 }
 
-struct HostRoom {
-    uint64_t free_bytes = 0;  // before the files are copied, so that a plan and a load agree
-    uint64_t copied_bytes = 0;
-};
-
-HostRoom host_room(const Arranger& arranger, const Settings& settings) {
-    HostRoom room;
-    for (const Device& device : arranger.devices()) room.free_bytes += device.free_bytes;
-    if (arranger.devices()[0].backend != BackendKind::kCpu)
-        room.free_bytes = cpu_device().free_bytes;
-    // MPI's ranks share neither one host nor one copy.
-    if (settings.file_access == FileAccess::kMap || settings.split == SplitKind::kMpi) return room;
-    room.copied_bytes = file_bytes(arranger.model(), arranger.draft_model());
-    if (arranger.model().files.access == FileAccess::kCopy) room.free_bytes += room.copied_bytes;
-    return room;
+uint64_t free_host_bytes(const std::vector<Device>& devices) {
+    if (devices[0].backend != BackendKind::kCpu) return cpu_device().free_bytes;
+    uint64_t bytes = 0;
+    for (const Device& device : devices) bytes += device.free_bytes;
+    return bytes;
 }
 
 class Search {
@@ -48,7 +37,7 @@ public:
           devices_(arranger.devices()),
           layers_(static_cast<uint32_t>(arranger.model().layers.size())),
           preferred_(std::min(devices_[0].table->traits.max_rows, capacity)),
-          host_(host_room(arranger, settings)),
+          host_free_(free_host_bytes(devices_)),
           base_{.capacity = capacity, .hosted = std::vector<bool>(layers_)} {
         const auto count = static_cast<uint32_t>(arranger.has_ranks() ? 1 : devices_.size());
         if (count > layers_) {
@@ -75,24 +64,17 @@ public:
     }
 
 private:
-    [[nodiscard]] uint64_t limit(size_t device, const Layout& layout) const {
+    [[nodiscard]] uint64_t limit(size_t device, const Arrangement& arrangement) const {
         uint64_t bytes = devices_[device].free_bytes;
-        if (host_.copied_bytes != 0 && devices_[device].shares_host_memory()) {
-            // The CPU reads some weights from the copies, and a GPU none.
-            const uint64_t beside =
-                host_.free_bytes - std::min(host_.free_bytes, host_.copied_bytes);
-            bytes = devices_[device].backend == BackendKind::kCpu
-                        ? host_.free_bytes / devices_.size()
-                        : std::min(bytes, beside);
-        }
-        if (layout.offloads()) bytes -= std::min(kSpareBytes, bytes / 16);
-        bytes += devices_[device].taken_bytes;  // the plan counts them too
+        if (arrangement.layout.offloads()) bytes -= std::min(kSpareBytes, bytes / 16);
+        bytes += arrangement.mapped_on(device);  // they need no free memory
+        bytes += devices_[device].taken_bytes;   // the plan counts them too
         return settings_.memory_budget != 0 ? std::min(settings_.memory_budget, bytes) : bytes;
     }
 
     [[nodiscard]] double fullness(const Arrangement& arrangement, size_t device) const {
         return static_cast<double>(arrangement.bytes_on(device, settings_.chats)) /
-               static_cast<double>(std::max<uint64_t>(limit(device, arrangement.layout), 1));
+               static_cast<double>(std::max<uint64_t>(limit(device, arrangement), 1));
     }
 
     [[nodiscard]] auto fullest_and_emptiest(const Arrangement& arrangement) const {
@@ -105,7 +87,7 @@ private:
     }
 
     [[nodiscard]] bool fits_on(const Arrangement& arrangement, size_t device) const {
-        return arrangement.bytes_on(device, settings_.chats) <= limit(device, arrangement.layout);
+        return arrangement.bytes_on(device, settings_.chats) <= limit(device, arrangement);
     }
 
     [[nodiscard]] bool fits(const Arrangement& arrangement) const {
@@ -115,18 +97,19 @@ private:
     [[nodiscard]] std::optional<Shortage> shortage_of(const Arrangement& arrangement) const {
         if (!fits(arrangement)) {
             const size_t device = fullest(arrangement);
-            const uint64_t available = limit(device, arrangement.layout);
+            const uint64_t available = limit(device, arrangement);
             return Shortage{arrangement.bytes_on(device, settings_.chats), available, device,
                             settings_.memory_budget != 0 && available == settings_.memory_budget};
         }
-        if (!arrangement.layout.offloads() && host_.copied_bytes == 0) return std::nullopt;
-        uint64_t needed = arrangement.host_bytes(settings_.chats);
+        if (settings_.split == SplitKind::kMpi) return std::nullopt;  // its ranks share no host
+        uint64_t needed = arrangement.host_bytes(settings_.chats) + arrangement.passing_bytes;
         for (size_t i = 0; i < devices_.size(); ++i) {
             if (devices_[i].shares_host_memory())
                 needed += arrangement.bytes_on(i, settings_.chats);
         }
-        if (needed <= host_.free_bytes) return std::nullopt;
-        return Shortage{needed, host_.free_bytes, std::nullopt, false};
+        for (size_t i = 0; i < arrangement.parts.size(); ++i) needed -= arrangement.mapped_on(i);
+        if (needed <= host_free_) return std::nullopt;
+        return Shortage{needed, host_free_, std::nullopt, false};
     }
 
     // Moves layers from the fullest device to the emptiest for as long as that helps.
@@ -192,7 +175,7 @@ private:
             layout.streams = true;
             const Arrangement wide = arranger_.arrange_devices(layout);
             const uint64_t extra = wide.bytes_on(0, 0) - narrow.bytes_on(0, 0);
-            if (fits(wide) && extra <= limit(0, layout) / 2) return host_fewest(layout);
+            if (fits(wide) && extra <= limit(0, wide) / 2) return host_fewest(layout);
         }
         return std::nullopt;
     }
@@ -219,7 +202,7 @@ private:
     const Settings& settings_;
     const std::vector<Device>& devices_;
     uint32_t layers_, preferred_;
-    HostRoom host_;
+    uint64_t host_free_;
     Layout base_;  // with nothing on the CPU
 };
 

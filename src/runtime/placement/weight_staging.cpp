@@ -1,104 +1,139 @@
 #include "runtime/placement/weight_staging.h"
 
 #include <algorithm>
-#include <iterator>
+#include <ranges>
 
 #include "common/pass_rules.h"
 #include "cpu/cpu_backend.h"
 #include "formats/blocks.h"
-#include "platform/pages.h"
 
 namespace sparkinfer {
 namespace {
 
-std::vector<std::span<const uint8_t>> files_of(const ModelDescription& model,
-                                               const ModelDescription* drafter) {
-    auto files = model.files.contents;
-    if (drafter != nullptr) std::ranges::copy(drafter->files.contents, std::back_inserter(files));
-    return files;
+uint64_t in_cache_lines(uint64_t bytes) {
+    constexpr uint64_t kLine = 64;
+    return (bytes + kLine - 1) / kLine * kLine;
 }
 
-uint64_t bytes_left_in_files(const PlannedModel& part, const WeightTable& table) {
-    if (part.device.backend != BackendKind::kCpu) return 0;
+// Calls visit(index in the model, bytes) for each share that the part needs no copy of.
+template <class Visit>
+void for_each_in_place(const PlannedModel& part, const Visit& visit) {
+    if (part.device.backend != BackendKind::kCpu) return;
     const std::vector<bool> in_place = cpu_reads_in_place(part.desc);
-    uint64_t bytes = 0;
     for (uint32_t i = 0; i < in_place.size(); ++i) {
-        const split::Share& share = part.shares[i];
-        if (in_place[i] && !is_borrowed(part.desc, i) && split::is_one_piece(share) &&
-            table.is_mapped(static_cast<int32_t>(share.source))) {
-            bytes += weight_bytes(part.weights[i]);
+        if (in_place[i] && !is_borrowed(part.desc, i) && split::is_one_piece(part.shares[i]))
+            visit(static_cast<int32_t>(part.shares[i].source), weight_bytes(part.weights[i]));
+    }
+}
+
+WeightHome choose_home(const WeightStep& step, FileAccess access) {
+    if (access == FileAccess::kMap && (step.is_streamed || step.in_place_bytes != 0) &&
+        step.table->stored_whole(step.index)) {
+        return WeightHome::kMapped;
+    }
+    // A part that reads just a piece of a weight had better copy that piece.
+    return step.is_streamed || step.in_place_bytes >= step.bytes ? WeightHome::kOwned
+                                                                 : WeightHome::kStaged;
+}
+
+std::vector<WeightStep> list_steps(uint32_t model, const WeightTable& table,
+                                   std::span<const PlannedModel> parts, FileAccess access) {
+    std::vector<WeightStep> steps;
+    for (int32_t i = 0; i < std::ssize(table.entries()); ++i)
+        steps.push_back({model, &table, i, weight_bytes(table[i])});
+    for (const PlannedModel& part : parts) {
+        for_each_in_place(
+            part, [&](int32_t index, uint64_t bytes) { steps[index].in_place_bytes += bytes; });
+        for (size_t i = 0; i < part.shares.size(); ++i) {
+            WeightStep& step = steps[part.shares[i].source];
+            step.is_streamed |= part.weights[i].role == SI_WEIGHT_STREAMED;
+            step.is_gathered |= !split::is_one_piece(part.shares[i]);
         }
     }
-    return bytes;
+    for (WeightStep& step : steps) step.home = choose_home(step, access);
+    return steps;
 }
 
-struct Passing {
-    uint64_t bytes;
-    bool is_mapped;
-    bool is_gathered = false;  // ranks copy their shares out of it before they load them
-};
-
-std::vector<Passing> list_passing(const Arrangement& arrangement, const ModelDescription& model,
-                                  const ModelDescription* drafter) {
-    std::vector<Passing> weights;
-    const auto add = [&](const WeightTable& table, int32_t index) {
-        weights.push_back({weight_bytes(table[index]), table.is_mapped(index)});
-    };
-    for (int32_t i = 0; i < std::ssize(model.weights.entries()); ++i) add(model.weights, i);
-    for (const split::Share& share : arrangement.parts[0].shares)
-        weights[share.source].is_gathered |= !split::is_one_piece(share);
-    for (int32_t i = 0; drafter != nullptr && i < std::ssize(drafter->weights.entries()); ++i) {
-        if (!is_borrowed(arrangement.drafter.desc, i)) add(drafter->weights, i);
+// The staging buffer is as large as the largest weight. Weights lie in turn at its start and behind
+// the one before, so that most of each can be read while the backend takes that one.
+void place_steps(LoadOrder& order) {
+    auto staged = order.steps | std::views::filter([](const WeightStep& step) {
+                      return step.home == WeightHome::kStaged;
+                  });
+    uint64_t capacity = 0, behind = 0;
+    for (const WeightStep& step : staged) capacity = std::max(capacity, in_cache_lines(step.bytes));
+    for (WeightStep& step : staged) {
+        step.offset = std::min(behind, capacity - in_cache_lines(step.bytes));
+        behind = step.offset == 0 ? in_cache_lines(step.bytes) : 0;
     }
-    return weights;
+    uint64_t used = 0;
+    for (WeightStep& step : order.steps | std::views::reverse) {
+        if (step.home == WeightHome::kStaged) used = std::max(used, step.offset + step.bytes);
+        step.staging_bytes = used;
+    }
+    for (WeightStep& step : order.steps) {
+        if (step.home != WeightHome::kOwned) continue;
+        step.offset = order.owned_bytes;
+        order.owned_bytes += in_cache_lines(step.bytes);
+    }
 }
 
-}  // namespace
-
-uint64_t file_bytes(const ModelDescription& model, const ModelDescription* drafter) {
-    uint64_t bytes = 0;
-    for (const auto file : files_of(model, drafter)) bytes += file.size();
-    return bytes;
-}
-
-uint64_t copy_bytes(const Arrangement& arrangement, const ModelDescription& model,
-                    const ModelDescription* drafter) {
-    uint64_t counted = 0;
-    for (const PlannedModel& part : arrangement.parts)
-        counted += bytes_left_in_files(part, model.weights);
-    if (drafter != nullptr) counted += bytes_left_in_files(arrangement.drafter, drafter->weights);
-    // Ranks each count a weight that they all read.
-    const uint64_t files = file_bytes(model, drafter);
-    return files - std::min(counted, files);
-}
-
-// Each weight passes through whole, the largest first, and on the CPU it can use the room of those
-// that are still to come.
-uint64_t passing_bytes(const Arrangement& arrangement, const ModelDescription& model,
-                       const ModelDescription* drafter, FileAccess access) {
-    std::vector<Passing> weights = list_passing(arrangement, model, drafter);
-    std::ranges::stable_sort(weights, std::greater{}, &Passing::bytes);
-    std::ranges::reverse(weights);  // the last to load comes first, also among equals
-    const bool on_cpu = arrangement.parts[0].device.backend == BackendKind::kCpu;
-    const bool copies = access == FileAccess::kCopy;
-    uint64_t most = 0, to_come = 0;
-    for (const Passing& each : weights) {
-        // A mapped one that follows a larger one is an embedding, which stays in the file.
-        const bool stays = on_cpu && !each.is_gathered && &each != &weights.back();
-        const uint64_t source = each.is_mapped && (copies || stays) ? 0 : each.bytes;
-        const uint64_t needed = source + (each.is_gathered ? each.bytes : 0);
+// Staging can use the room of the weights that are still to come to the host.
+uint64_t passing_bytes(const LoadOrder& order, bool on_cpu) {
+    uint64_t most = 0, to_come = 0, read_ahead = 0;
+    for (const WeightStep& step : order.steps | std::views::reverse) {
+        const uint64_t needed =
+            step.staging_bytes + read_ahead + (step.is_gathered ? step.bytes : 0);
         most = std::max(most, needed - std::min(needed, to_come));
-        if (on_cpu && !(copies && each.is_mapped)) to_come += each.bytes;
+        read_ahead = step.home == WeightHome::kOwned ? step.bytes : 0;
+        to_come += on_cpu && step.home == WeightHome::kStaged ? step.bytes : read_ahead;
     }
     return most;
 }
 
-ReleasePages page_releaser(const ModelDescription& model, const ModelDescription* drafter) {
-    auto files = files_of(model, drafter);
-    if (model.files.access == FileAccess::kCopy) files.clear();
-    return [files = std::move(files)](std::span<const uint8_t> part) {
-        for (const auto file : files) release_mapped_pages(file, part);
-    };
+void count_mapped(PlannedModel& part, const WeightTable& table) {
+    part.mapped_bytes = 0;
+    for_each_in_place(part, [&](int32_t index, uint64_t bytes) {
+        if (table.stored_whole(index)) part.mapped_bytes += bytes;
+    });
+}
+
+}  // namespace
+
+LoadOrder order_weights(const Arrangement& arrangement, const ModelDescription& model,
+                        const ModelDescription* drafter, FileAccess access,
+                        std::optional<size_t> rank) {
+    const std::span parts(arrangement.parts);
+    LoadOrder order{
+        list_steps(split::kTarget, model.weights, rank ? parts.subspan(*rank, 1) : parts, access)};
+    if (drafter != nullptr) {
+        for (const WeightStep& step :
+             list_steps(split::kCompanion, drafter->weights, {&arrangement.drafter, 1}, access)) {
+            if (!is_borrowed(arrangement.drafter.desc, step.index)) order.steps.push_back(step);
+        }
+    }
+    // A staged weight is in memory twice, so those go first, and the largest while there is room.
+    std::ranges::stable_sort(order.steps, std::greater{}, [&](const WeightStep& step) {
+        return std::pair(!rank && step.home == WeightHome::kStaged, step.bytes);
+    });
+    place_steps(order);
+    return order;
+}
+
+void count_host_weights(Arrangement& arrangement, const ModelDescription& model,
+                        const ModelDescription* drafter, FileAccess access,
+                        std::optional<size_t> rank) {
+    const LoadOrder order = order_weights(arrangement, model, drafter, access, rank);
+    arrangement.passing_bytes =
+        passing_bytes(order, !rank && arrangement.parts[0].device.backend == BackendKind::kCpu);
+    arrangement.streamed_bytes = 0;
+    for (const WeightStep& step : order.steps) {
+        if (step.home == WeightHome::kOwned)
+            arrangement.streamed_bytes += step.bytes - std::min(step.bytes, step.in_place_bytes);
+    }
+    if (access != FileAccess::kMap) return;
+    for (PlannedModel& part : arrangement.parts) count_mapped(part, model.weights);
+    if (drafter != nullptr) count_mapped(arrangement.drafter, drafter->weights);
 }
 
 }  // namespace sparkinfer

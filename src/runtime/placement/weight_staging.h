@@ -1,23 +1,46 @@
-// The host memory that weights take on their way from the files to their places.
+// Where each weight lies in host memory as it is loaded, and how much of that memory loading takes.
 #pragma once
+
+#include <optional>
+#include <vector>
 
 #include "runtime/placement/arrangement.h"
 
 namespace sparkinfer {
 
-// In all of these, `drafter` is null unless there is one with weights.
+enum class WeightHome : uint8_t {
+    kStaged,  // in a buffer that later weights reuse, since the backend makes its own copy
+    kOwned,   // in the library's memory, where the CPU or a streaming GPU goes on reading it
+    kMapped,  // likewise, but in a mapping of its file
+};
 
-uint64_t file_bytes(const ModelDescription& model, const ModelDescription* drafter);
+struct WeightStep {
+    uint32_t model;  // split::kTarget or split::kCompanion
+    const WeightTable* table;
+    int32_t index;
+    uint64_t bytes;
+    WeightHome home = WeightHome::kStaged;
+    uint64_t offset = 0;          // in the staging buffer, or in the owned memory
+    uint64_t staging_bytes = 0;   // of the buffer, that this step and the later ones use
+    uint64_t in_place_bytes = 0;  // that CPU parts would read where they lie, and count as theirs
+    bool is_streamed = false;
+    bool is_gathered = false;  // ranks copy their shares out of it before they load them
+};
 
-// What copies of the files add to an arrangement, whose CPU parts read some weights from them.
-uint64_t copy_bytes(const Arrangement& arrangement, const ModelDescription& model,
-                    const ModelDescription* drafter);
+struct LoadOrder {
+    std::vector<WeightStep> steps;
+    uint64_t owned_bytes = 0;
+};
 
-// What loading needs for a while, beyond the weights' final places and any copies of the files.
-uint64_t passing_bytes(const Arrangement& arrangement, const ModelDescription& model,
-                       const ModelDescription* drafter, FileAccess access);
+// In both, `drafter` is null unless there is one with weights. A `rank` is the only part that this
+// process has, and all ranks get the same order.
+LoadOrder order_weights(const Arrangement& arrangement, const ModelDescription& model,
+                        const ModelDescription* drafter, FileAccess access,
+                        std::optional<size_t> rank);
 
-// It leaves copies alone: their pages would leave the process's count, but not memory.
-ReleasePages page_releaser(const ModelDescription& model, const ModelDescription* drafter);
+// Sets the arrangement's passing and streamed bytes, and the mapped bytes of its parts.
+void count_host_weights(Arrangement& arrangement, const ModelDescription& model,
+                        const ModelDescription* drafter, FileAccess access,
+                        std::optional<size_t> rank);
 
 }  // namespace sparkinfer

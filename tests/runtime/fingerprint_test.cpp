@@ -1,0 +1,42 @@
+#include "runtime/fingerprint.h"
+
+#include <doctest/doctest.h>
+
+#include <set>
+
+namespace sparkinfer {
+
+TEST_CASE("each setting that changes a result changes the settings' hash") {
+    ModelDescription model = ModelSource(TINY_MODELS "qwen35moe.gguf").describe();
+    const auto has_attention = [](const Layer& layer) {
+        return std::holds_alternative<Attention>(layer.mixer);
+    };
+    auto& attention = std::get<Attention>(std::ranges::find_if(model.layers, has_attention)->mixer);
+    auto& rule = std::get<DeltaRule>(model.layers[0].mixer);
+    auto& routed = std::get<RoutedFeedForward>(model.layers[0].feed_forward);
+    std::set<uint64_t> seen = {hash_settings(model)};
+    const auto is_new = [&] { return seen.insert(hash_settings(model)).second; };
+    for (uint32_t* count : {&attention.heads, &attention.kv_heads, &attention.head_size,
+                            &attention.rope_size, &attention.window, &rule.key_heads,
+                            &rule.value_heads, &rule.head_size, &routed.experts_used}) {
+        ++*count;
+        CHECK(is_new());
+    }
+    for (bool* flag : {&attention.gated, &attention.sees_block, &routed.normalise,
+                       &model.layers[0].opens_block}) {
+        *flag = !*flag;
+        CHECK(is_new());
+    }
+    for (float* value :
+         {&model.epsilon, &attention.rope_scale, &routed.scale,
+          &routed.experts.activation.gate_limit, &routed.shared.value().activation.up_limit}) {
+        *value += 1;
+        CHECK(is_new());
+    }
+    routed.scoring = SI_SCORING_SIGMOID;
+    CHECK(is_new());
+    attention.frequencies = model.output_norm;
+    CHECK(is_new());
+}
+
+}  // namespace sparkinfer
