@@ -116,7 +116,11 @@ func TestPanicsStayOutOfTheLibrary(t *testing.T) {
 func TestDroppedHandlesAreFreedButNotWhileInUse(t *testing.T) {
 	path := writeFile(t, string(must(os.ReadFile(tinyPath))))
 	mapped := func() bool { return strings.Contains(string(must(os.ReadFile("/proc/self/maps"))), path) }
-	chat := must(must(si.Load(t.Context(), path, &si.Config{Backend: si.BackendCPU})).NewChat())
+	copied := must(si.Load(t.Context(), path, &si.Config{Backend: si.BackendCPU}))
+	equal(t, mapped(), false)
+	copied.Close()
+	config := &si.Config{Backend: si.BackendCPU, FileAccess: si.FileAccessMap}
+	chat := must(must(si.Load(t.Context(), path, config)).NewChat())
 	for event, err := range chat.Send(t.Context(), sampled(1, 20)) {
 		runtime.GC()
 		if _, ended := must(event, err).(si.End); !ended {

@@ -52,10 +52,15 @@ def test_abidiff_finds_no_break(release, library, tmp_path):
     assert not after_edit(r"<data-member.*\n.*'rank_timeout_ms'.*\n.*</data-member>", "")
 
 
+# It was 0, which is what a zeroed config has. Programs that pass 0 now get the safe default.
+RENUMBERED = {"0.1": ["SPARKINFER_FILE_ACCESS_MAP"]}
+
+
 def test_every_constant_keeps_its_value(release, tmp_path):
     frozen = (ABI / release / "sparkinfer.h").read_text()
     names = re.findall(r"\b(SPARKINFER_\w+) =\s", frozen)
     names += re.findall(r"#define (SPARKINFER_(?!API|VERSION)\w+) ", frozen)
+    names = [name for name in names if name not in RENUMBERED.get(release, [])]
     prints = "".join(f'printf("{name} %lld\\n", (long long){name});' for name in names)
     source = f"#include <stdio.h>\n#include <sparkinfer.h>\nint main(void) {{ {prints} }}"
 

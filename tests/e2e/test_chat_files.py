@@ -11,13 +11,17 @@ import stat
 import struct
 from dataclasses import dataclass
 
+import numpy as np
 import pytest
+import synth_gguf
 from backend_checks import sized
 from chat_file_format import read_sections, write_sections
 from conftest import TEMPLATE, limit_memory
+from editable import Editable
 from parts import part
 from test_gpu import target  # noqa: F401
 from test_vulkan import lavapipe  # noqa: F401
+from xxhash import xxh3_64_intdigest
 
 FILES = TEMPLATE.parent
 GENERATION_PROMPT = "<|im_start|>assistant\n<think>\n"
@@ -177,7 +181,7 @@ def test_the_file_is_as_documented(sparkinfer, model, saved):
     assert [s["tag"] for s in sections] == [b"MSGS", b"ORIG", b"TOKS", b"STAT", b"CKPT"]
     messages, origin, tokens, state, checkpoint = (section["content"] for section in sections)
     assert [message["role"] for message in json.loads(messages)] == ["user", "assistant"]
-    assert origin.startswith(struct.pack("<II3sI3s", 1, 3, b"cpu", 3, b"f16"))
+    assert origin.startswith(struct.pack("<II3sI3s", 2, 3, b"cpu", 3, b"f16"))
     length, count, checkpoint_length, opens_turn = struct.unpack("<4I", origin[-16:])
     assert (length * 4, count, opens_turn) == (len(tokens), 1, 1) and checkpoint_length < length
     ids = sparkinfer("prompt", model, "--prompt", "one", "--template", TEMPLATE, "--ids").stdout
@@ -196,13 +200,61 @@ def test_a_model_is_known_by_its_weights_not_its_path(synth, model, saved, load,
     assert "another model" in load(saved, model=moved)
 
 
-def test_large_weights_that_differ_in_one_part(answer, synth, load, tmp_path):
-    model = synth("tiny-llama", "--type", "F32", *sized(layers=1, ff=8192))
-    answer([user("one")], "--save", tmp_path / "chat", model=model)
+@pytest.fixture(scope="module")
+def large(synth):
+    """Its feed-forward matrices have 8 MiB each."""
+    return synth("tiny-llama", "--type", "F32", *sized(layers=1, ff=8192))
+
+
+def with_zeros(model, count, path):
     data = bytearray(model.read_bytes())
-    data[len(data) // 2 : len(data) // 2 + 300_000] = bytes(300_000)  # of a matrix of 8 MiB
-    (tmp_path / "tuned.gguf").write_bytes(data)
-    assert "another model" in load(tmp_path / "chat", model=tmp_path / "tuned.gguf")
+    data[len(data) // 2 : len(data) // 2 + count] = bytes(count)
+    path.write_bytes(data)
+    return path
+
+
+@pytest.mark.parametrize("access", ["copy", "map"])
+def test_a_state_fits_only_the_very_weights(answer, large, load, tmp_path, access):
+    chat, flags = tmp_path / "chat", ("--file-access", access)
+    answer([user("one")], "--save", chat, *flags, model=large)
+    for other in ("copy", "map"):
+        load(chat, "--file-access", other, model=large, status=0)
+    answer([user("one")], "--load", chat, model=large, device=["--backend", "cpu", "--threads", 3])
+    assert "another model" in load(chat, *flags, model=with_zeros(large, 4, tmp_path / "tuned"))
+
+
+@pytest.mark.parametrize("access", ["copy", "map"])
+def test_a_file_of_version_1_keeps_its_sampled_check(answer, large, load, tmp_path, access):
+    name, flags = "version-1-large.chat", ("--file-access", access)
+    check_version_1(answer, name, model=large, device=[*CPU, *flags])
+    load(FILES / name, *flags, model=with_zeros(large, 4, tmp_path / "tuned"), status=0)
+    tuned = with_zeros(large, 300_000, tmp_path / "tuned")
+    assert "another model" in load(FILES / name, *flags, model=tuned)
+
+
+def test_the_fingerprint_is_as_documented(answer, tmp_path):
+    model = Editable("llama", "layers=1", "ff=400")
+    # With equal frequencies, their bits do not depend on how a power is rounded.
+    model.keys["rope.freq_base"] = 1.0
+    head_size = len(model.tensors["blk.0.attn_k.weight"])
+    frequencies = np.ones(head_size // 2, np.float32)
+    epsilon = np.float32(model.keys["attention.layer_norm_rms_epsilon"]).view(np.uint32)
+    settings = f"llama {epsilon} a 2 0 {np.float32(1).view(np.uint32)}"
+    settings += f" l 0 1 {head_size} 0 {head_size} 0 {xxh3_64_intdigest(frequencies)} 0"
+    expected = xxh3_64_intdigest(settings)
+    for name, values in (model.tensors | {"rope_frequencies": frequencies}).items():
+        rows = np.atleast_2d(values)
+        seed = xxh3_64_intdigest(f"{name} 0 {rows.shape[1]} {len(rows)} 1")
+        step = 65536 // rows[0].nbytes
+        for row in range(0, len(rows), step):
+            expected += xxh3_64_intdigest(rows[row : row + step], (seed + row) % 2**64)
+
+    preset = synth_gguf.build(synth_gguf.preset("tiny-llama", ["vocab=300"]), "F32")
+    vocabulary = {key: value for key, value in preset.meta.items() if key.startswith("tokenizer.")}
+    path = model.save(tmp_path / "model.gguf", general=vocabulary)
+    answer([user("one")], "--save", tmp_path / "chat", model=path)
+    origin = read_sections((tmp_path / "chat").read_bytes())[1]["content"]
+    assert struct.unpack_from("<II3sI3sQ", origin)[-1] == expected % 2**64
 
 
 BOMB = b"\x28\xb5\x2f\xfd\x00\x38" + b"\x02\x00\x10\x00" * 40_000 + b"\x01\x00\x00"  # 5 GB of zeros
@@ -214,7 +266,7 @@ CRAFTED = {
     "not JSON": (0, lambda old: {"content": old[:-1]}, "not a JSON array"),
     "deep": (0, lambda _: {"content": b'[{"a":' + b"[" * 10**6 + b"]" * 10**6 + b"}]"}, "nested"),
     "no objects": (0, lambda _: {"content": b'[{"a": "\\"]"}, 1]'}, "not a JSON object"),
-    "later state": (1, lambda old: {"content": b"\2" + old[1:]}, "version 2"),
+    "later state": (1, lambda old: {"content": b"\3" + old[1:]}, "version 3"),
     "short origin": (1, lambda old: {"content": old[:20]}, "too short"),
     "late checkpoint": (1, lambda old: {"content": old[:-8] + b"\xff" * 8}, "out of place"),
     "wild token": (2, lambda old: {"content": b"\xff" * len(old)}, "outside the vocabulary"),

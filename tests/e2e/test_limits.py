@@ -1,5 +1,5 @@
 """Inputs beyond each limit of docs/limits.md are refused, by a process whose memory and time are
-capped. A model whose files were copied does not need them again."""
+capped."""
 
 import json
 import os
@@ -10,7 +10,6 @@ import struct
 
 import pytest
 import safetensors
-import sparkinfer as binding
 from checkpoints import Checkpoint, floats
 from conftest import ADDRESS_SPACE, limit_memory
 from parts import part
@@ -69,6 +68,16 @@ def test_gguf(refusal, tmp_path, start, words):
     assert words in refusal("info", write_hollow(tmp_path / "model.gguf", start))
 
 
+def test_a_gguf_header(refusal, tmp_path):
+    path = write_hollow(tmp_path / "model.gguf", gguf(0, 2))
+    with path.open("r+b") as file:
+        file.seek(len(gguf(0, 2)))
+        for key in "ab":
+            file.write(gguf_string(key) + struct.pack("<IQ", 8, 2**27))
+            file.seek(2**27, os.SEEK_CUR)
+    assert "the header is above the limit of 268435456 bytes" in refusal("info", path)
+
+
 @pytest.fixture(scope="module")
 def sound_folder(tmp_path_factory):
     return Checkpoint(lambda _: floats).save(tmp_path_factory.mktemp("sound"))
@@ -100,14 +109,6 @@ def test_layers(refusal, sound_folder, tmp_path):
     deep = re.sub(r'"num_hidden_layers": \d+', '"num_hidden_layers": 1025', config)
     (folder / "config.json").write_text(deep)
     assert "is 1025, above the limit of 1024" in refusal("info", folder)
-
-
-def test_a_copy_must_fit_the_free_memory(refusal, tiny_model, tmp_path):
-    path = shutil.copy(tiny_model, tmp_path)
-    os.truncate(path, 2 * os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
-    message = refusal("info", path, "--file-access", "copy")
-    os.remove(path)
-    assert "too little memory: a copy of" in message
 
 
 @pytest.mark.parametrize("name", ["config.json", "tokenizer.json", "model.safetensors"])
@@ -211,20 +212,3 @@ def test_a_template(refusal, tiny_model, tmp_path, template, words):
 def test_a_schema(refusal, tiny_model, tmp_path, make, words):
     (tmp_path / "schema").write_text(json.dumps(make()))
     assert words in refusal("run", tiny_model, "--prompt", "a", "--schema", tmp_path / "schema")
-
-
-@pytest.mark.parametrize("kind", ["gguf", "folder", "hfq"])
-def test_a_copied_model_outlives_its_files(tiny_model, sound_folder, tmp_path, kind):
-    if kind == "folder":
-        path = shutil.copytree(sound_folder, tmp_path / "model")
-    elif kind == "hfq":
-        path = Checkpoint(lambda _: floats).save_hfq(tmp_path / "model")
-    else:
-        path = shutil.copy(tiny_model, tmp_path)
-    with binding.Model(path, backend="cpu") as model, model.context() as context:
-        expected = context.eval([1, 2, 3])
-    with binding.Model(path, backend="cpu", file_access="copy") as model:
-        for file in filter(lambda each: each.is_file(), tmp_path.rglob("*")):
-            file.write_bytes(b"")
-        with model.context() as context:
-            assert (context.eval([1, 2, 3]) == expected).all()

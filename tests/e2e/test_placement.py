@@ -7,7 +7,6 @@ import functools
 import json
 import os
 import re
-import shutil
 import signal
 import subprocess
 import sys
@@ -155,34 +154,30 @@ def test_a_plan_covers_the_shares_that_ranks_cut_from_a_weight(hollow_model):
     assert peak <= planned
 
 
-def test_a_plan_covers_converting_a_drafter(plan, golden_model, gpu):
-    drafter = ("--draft", golden_model("type-F16"), "--file-access", "copy")
+def test_a_plan_covers_staging_a_drafter(plan, golden_model, gpu):
     sizes = [
-        plan(golden_model("type-Q8_0"), *gpu, *drafter, *flags)["host_bytes"]
-        for flags in [(), ("--quantize", "q8_0")]
+        plan(golden_model("type-Q8_0"), *gpu, "--draft", golden_model(drafter))["host_bytes"]
+        for drafter in ["type-Q8_0", "type-F16"]
     ]
     assert sizes[0] < sizes[1]
 
 
-def test_a_plan_counts_copies_of_the_files(plan, info, golden_model, gpu, tmp_path):
-    model = shutil.copy(golden_model("llama"), tmp_path)
-    size, copy = os.path.getsize(model), ("--file-access", "copy")
+def test_a_load_onto_a_gpu_takes_no_more_of_the_host_than_a_mapped_one(plan, hollow_model, gpu):
+    model = hollow_model("qwen3.5-0.8b")
+    copied, mapped = (plan(model, *gpu, "--file-access", each) for each in ("copy", "map"))
+    assert copied == mapped
 
-    def added(*flags):
-        return plan(model, *flags, *copy)["host_bytes"] - plan(model, *flags)["host_bytes"]
 
-    assert size / 2 < added(*gpu) <= size
-    assert added(*gpu, "--draft", model) == added(*gpu) + size
-    # The CPU reads its embedding in the copy, and has counted it already.
-    assert added(*CPU) < size
-    assert info(model, *CPU, *copy)["host_bytes"] == plan(model, *CPU, *copy)["host_bytes"]
-
-    os.truncate(model, 1 << 42)
-    for flags in (gpu, CPU):
-        assert plan(model, *flags)["fits"]
-        found = plan(model, *flags, *copy)
-        assert not found["fits"]
-        assert found["available_bytes"] < 1 << 42 < found["needed_bytes"]
+def test_a_model_that_fits_only_when_mapped(sparkinfer, plan, hollow_model):
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    # Each layer has over 0.3 GiB of experts.
+    model = hollow_model("qwen3-30b-a3b", f"layers={4 * memory // GIB}")
+    flags = (*CPU, "--context", 16)
+    assert not plan(model, *flags)["fits"]
+    assert plan(model, *flags, "--file-access", "map")["fits"]
+    advice = "it would fit with its files mapped"
+    assert advice in sparkinfer("info", model, *flags, status=1).stderr
+    assert advice not in sparkinfer("info", model, *flags, "--memory", "1G", status=1).stderr
 
 
 def test_a_plan_is_what_loading_takes(plan, info, golden_model, gpu):
