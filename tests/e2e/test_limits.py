@@ -10,6 +10,7 @@ import struct
 
 import pytest
 import safetensors
+import sparkinfer as binding
 from checkpoints import Checkpoint, floats
 from conftest import ADDRESS_SPACE, limit_memory
 from parts import part
