@@ -100,7 +100,8 @@ def write_gguf(path, architecture, keys, tensors, general=None, version=3):
     header = b"GGUF" + struct.pack("<IQQ", version, len(tensors), len(entries))
     for key, value in entries.items():
         header += gguf_string(key)
-        header += gguf_value(np.array(value, np.int32) if isinstance(value, list) else value)
+        is_integers = isinstance(value, list) and not any(isinstance(each, str) for each in value)
+        header += gguf_value(np.array(value, np.int32) if is_integers else value)
     data = bytearray()
     for name, values in tensors.items():
         layout = f"<I{values.ndim}QIQ"

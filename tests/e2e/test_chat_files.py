@@ -241,10 +241,10 @@ def test_the_fingerprint_is_as_documented(answer, tmp_path):
     epsilon = np.float32(model.keys["attention.layer_norm_rms_epsilon"]).view(np.uint32)
     settings = f"llama {epsilon} a 2 0 {np.float32(1).view(np.uint32)}"
     settings += f" l 0 1 {head_size} 0 {head_size} 0 {xxh3_64_intdigest(frequencies)} 0"
-    expected = xxh3_64_intdigest(settings)
+    expected = xxh3_64_intdigest(settings.encode())
     for name, values in (model.tensors | {"rope_frequencies": frequencies}).items():
         rows = np.atleast_2d(values)
-        seed = xxh3_64_intdigest(f"{name} 0 {rows.shape[1]} {len(rows)} 1")
+        seed = xxh3_64_intdigest(f"{name} 0 {rows.shape[1]} {len(rows)} 1".encode())
         step = 65536 // rows[0].nbytes
         for row in range(0, len(rows), step):
             expected += xxh3_64_intdigest(rows[row : row + step], (seed + row) % 2**64)
