@@ -158,7 +158,7 @@ typedef struct sparkinfer_config {
     uint32_t device_count;
     int32_t kernels;
     uint32_t threads;        /* 0: the cores that this process may use */
-    uint32_t context_length; /* 0: the smaller of the model's and 8,192 */
+    uint32_t context_length; /* 0: the model's own, as far as one chat could fit it */
     uint64_t memory_budget;  /* bytes on each device; 0: what is free */
     int32_t kv_type;
     int32_t quantize; /* applied while loading, to matrices stored as floats */
@@ -181,7 +181,7 @@ typedef struct sparkinfer_config {
     uint64_t cache_directory_length;
     int32_t split;
     int32_t offload;
-    uint32_t chats;           /* the chats and contexts that memory is planned for; 0: one */
+    uint32_t chats;           /* the chats and contexts whose memory is guaranteed; 0: one */
     uint32_t rank_timeout_ms; /* how long an MPI rank waits for the others; 0: 60,000 */
 } sparkinfer_config;
 
@@ -446,7 +446,9 @@ enum {
     SPARKINFER_REQUEST_NO_REUSE = 1 << 1,   /* process the whole prompt afresh */
     SPARKINFER_REQUEST_LOGPROBS = 1 << 2,   /* give a LOGPROBS event for each token */
     /* Leave out the oldest turns, but never the system message, to make room for the reply. */
-    SPARKINFER_REQUEST_DROP_OLDEST = 1 << 3
+    SPARKINFER_REQUEST_DROP_OLDEST = 1 << 3,
+    /* Only process the prompt, so that a later request that starts with it begins sooner. */
+    SPARKINFER_REQUEST_WARM_ONLY = 1 << 4
 };
 
 enum {
@@ -523,7 +525,8 @@ enum {
     SPARKINFER_END_TOKEN_LIMIT = 3,
     SPARKINFER_END_CONTEXT_FULL = 4,
     SPARKINFER_END_CANCELLED = 5,
-    SPARKINFER_END_TOOL_CALLS = 6 /* the turn ended, and waits for the results of its calls */
+    SPARKINFER_END_TOOL_CALLS = 6, /* the turn ended, and waits for the results of its calls */
+    SPARKINFER_END_WARMED = 7      /* of a request with SPARKINFER_REQUEST_WARM_ONLY */
 };
 
 /* The counts are those of the reply so far, in every kind of event. Strings are whole UTF-8, also
@@ -594,6 +597,11 @@ SPARKINFER_API sparkinfer_status sparkinfer_chat_next(sparkinfer_chat* chat, int
 SPARKINFER_API sparkinfer_status sparkinfer_chat_cancel(sparkinfer_chat* chat);
 SPARKINFER_API sparkinfer_status sparkinfer_chat_stop(sparkinfer_chat* chat);
 
+/* From any thread, even during a reply. If `background` is non-zero, the chat gets only the time
+ * that no other chat or context of the model wants. */
+SPARKINFER_API sparkinfer_status sparkinfer_chat_set_background(sparkinfer_chat* chat,
+                                                                uint32_t background);
+
 /* The calls below return SPARKINFER_ERROR_BUSY while a reply is in progress. */
 
 /* A JSON array in the OpenAI chat shape: the last request's messages, dropped ones included, and
@@ -602,7 +610,7 @@ SPARKINFER_API sparkinfer_status sparkinfer_chat_messages(const sparkinfer_chat*
                                                           uint64_t capacity, uint64_t* length,
                                                           sparkinfer_error** error);
 
-/* A new chat with the same messages and warm state. */
+/* A new chat with the same messages and warm state. The two share its memory. */
 SPARKINFER_API sparkinfer_status sparkinfer_chat_fork(sparkinfer_chat* chat, sparkinfer_chat** fork,
                                                       sparkinfer_error** error);
 

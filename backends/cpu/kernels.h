@@ -44,6 +44,7 @@ struct WeightedSum {
     size_t factor_stride;
     float* sums;
     size_t sum_stride;
+    const std::byte* next = nullptr;  // rows that will be read soon, if any
 };
 
 // One token's update of `rows` rows of a state matrix, each of `size` values:

@@ -27,7 +27,7 @@ Program::Program(const si_model_desc& description, Purpose purpose)
       choice(choose_kernels(desc.kernels, wants_amx(desc, purpose))),
       kernels(choice.kernels),
       workers(threads_or_cores(desc.threads)),
-      state(desc),
+      state(desc, SI_STATE_BY_HEAD),
       interleaved(choose_interleaved(desc, most_interleaved_bytes(kernels))) {
     if (desc.device != 0) fail(SI_INVALID_ARGUMENT, "there is no CPU device ", desc.device);
     for (uint32_t i = 0; i < desc.weight_count; ++i) {
@@ -55,17 +55,11 @@ bool Program::reads_in_place(uint32_t weight) const {
 }
 
 si_memory Program::memory() const {
-    si_memory memory{0, value_bytes + shared_bytes + workers * worker_bytes, state.sequence_bytes(),
-                     state.exported_bytes(SI_STATE_RECURRENT, 0), 0};
+    si_memory memory{0, value_bytes + shared_bytes + workers * worker_bytes, 0};
     for (uint32_t i = 0; i < desc.weight_count; ++i) {
         if (!is_borrowed(desc, i)) memory.weight_bytes += weight_bytes(desc.weights[i]);
     }
     return memory;
-}
-
-const CompiledPlan& Program::plan(uint32_t index) const {
-    if (index >= plans.size()) fail(SI_INVALID_ARGUMENT, "the model has no plan ", index);
-    return plans[index];
 }
 
 const char* Program::path_declined(uint64_t path) const {

@@ -24,14 +24,13 @@ struct Program {
     [[nodiscard]] si_memory memory() const;
     // If the weight's data is lasting.
     [[nodiscard]] bool reads_in_place(uint32_t weight) const;
-    [[nodiscard]] const CompiledPlan& plan(uint32_t index) const;
     [[nodiscard]] const char* path_declined(uint64_t path) const;
 
     si_model_desc desc;
     KernelChoice choice;
     const Kernels& kernels;
     uint32_t workers;
-    StateLayout state;
+    StateSpec state;
     std::vector<bool> interleaved;  // by weight
     size_t interleaved_bytes = 0;
     std::vector<CompiledPlan> plans;

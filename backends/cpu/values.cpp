@@ -48,7 +48,6 @@ ValueLayout::ValueLayout(const si_plan& plan, const Kernels& kernels) : places_(
                                 ? std::min<uint32_t>(plan.max_rows, SI_NARROW_ROWS)
                                 : plan.max_rows;
         places_[i].shape = {value.kind, value.width, value.slots, stride};
-        places_[i].holds_every_output = in_head[i] && value.exposed != 0;
         size_t& bytes = buffer_bytes.at(value.buffer);
         bytes = std::max(bytes, rows * value.slots * stride);
     }
@@ -62,12 +61,11 @@ ValueLayout::ValueLayout(const si_plan& plan, const Kernels& kernels) : places_(
     }
 }
 
-Value ValueLayout::view(int32_t value, std::byte* block, uint32_t first_output) const {
+Value ValueLayout::view(int32_t value, std::byte* block) const {
     if (value == SI_NONE) return {};
     const Place& place = places_[value];
     Value result = place.shape;
     result.data = block + place.offset;
-    if (place.holds_every_output) result.data = result.at(first_output);
     return result;
 }
 

@@ -37,14 +37,12 @@ public:
     ValueLayout(const si_plan& plan, const Kernels& kernels);
 
     [[nodiscard]] size_t bytes() const { return bytes_; }
-    // An exposed value of the head keeps every output's row, so its view starts at `first_output`.
-    [[nodiscard]] Value view(int32_t value, std::byte* block, uint32_t first_output = 0) const;
+    [[nodiscard]] Value view(int32_t value, std::byte* block) const;
 
 private:
     struct Place {
         Value shape;
         size_t offset = 0;
-        bool holds_every_output = false;
     };
     std::vector<Place> places_;
     size_t bytes_ = 0;

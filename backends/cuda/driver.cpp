@@ -124,6 +124,12 @@ public:
 
     [[nodiscard]] void* native_stream() const override { return stream_.get(); }
 
+    [[nodiscard]] uint64_t free_bytes() const override {
+        size_t free = 0, total = 0;
+        context_.call("measuring memory", api_.cuMemGetInfo, &free, &total);
+        return free;
+    }
+
     Resource allocate(size_t bytes) override {
         CUdeviceptr memory = 0;
         context_.call(concat("allocating ", bytes, " bytes").c_str(), api_.cuMemAlloc, &memory,

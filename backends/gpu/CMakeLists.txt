@@ -12,7 +12,7 @@ function(sparkinfer_portable_families variable)
   set(${variable} ${sources} PARENT_SCOPE)
 endfunction()
 
-# sparkinfer_gpu_module(TARGET FILE_NAME SOURCES...) joins the executor and a vendor's driver.
+# sparkinfer_gpu_module(TARGET FILE_NAME SOURCES...) joins the shared host code and a vendor's driver.
 function(sparkinfer_gpu_module target file_name)
   add_library(${target} MODULE ${ARGN})
   target_link_libraries(${target} PRIVATE sparkinfer_gpu)

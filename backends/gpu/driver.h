@@ -1,4 +1,4 @@
-// The little that the executor needs of a vendor's driver. Failures throw Error.
+// The little that a model needs of a vendor's driver. Failures throw Error.
 #pragma once
 
 #include <cstddef>
@@ -24,6 +24,7 @@ public:
     // The queue as the vendor's collective library takes it, if there is one. See si_peer.
     [[nodiscard]] virtual void* native_stream() const { return nullptr; }
 
+    [[nodiscard]] virtual uint64_t free_bytes() const = 0;
     virtual Resource allocate(size_t bytes) = 0;
     // Host memory that kernels can write, and that copies read without waiting.
     virtual Resource allocate_pinned(size_t bytes) = 0;

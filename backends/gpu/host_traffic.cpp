@@ -30,12 +30,9 @@ Places places_in(const Resource& pinned, const Operands& operands, Values values
 void add_copies(const Operands& operands, const si_op& op, Values values, const Places& from,
                 const Places& to, uint32_t rows, Schedule& schedule) {
     for (size_t i = 0; i < values.size(); ++i) {
-        const uint32_t width = operands.value(values[i]).width;
-        Step& step = schedule.add<Kernel::copy_rows>(
-            op, "copies to or from pinned memory",
-            {{rows, divide_up(width, kElementThreads)}, kElementThreads},
-            {{}, {from[i], 0, rows}, {to[i], 0, rows}, width});
-        step.launch.value().overlaps = false;  // this kernel does not wait for its inputs
+        const uint64_t bytes = sizeof(float) * rows * operands.value(values[i]).width;
+        schedule.steps.push_back(
+            {op.name, "copies to or from pinned memory", copy_launch(to[i], from[i], bytes), {}});
     }
 }
 
@@ -47,9 +44,7 @@ void add_host_step(const si_op& op, const char* reason, std::function<void(Drive
 }  // namespace
 
 HostTraffic::HostTraffic(Driver& driver, const MemoryPlan& memory, SendWeight send_weight)
-    : stream_(driver.native_stream()),
-      streams_weights_(memory.streamed_bytes != 0),
-      send_weight_(std::move(send_weight)) {
+    : stream_(driver.native_stream()), send_weight_(std::move(send_weight)) {
     for (const MailboxPlan& sizes : memory.mailboxes) {
         mailboxes_.push_back(sizes.input_bytes == 0
                                  ? Mailbox{}
@@ -93,33 +88,14 @@ void HostTraffic::add_launches(const Operands& operands, uint32_t begin, uint32_
     if (!is_wide(plan) || begin >= plan.head_begin) {
         return schedule_narrow(operands, begin, end, rows, schedule);
     }
-    if (!streams_weights_) return schedule_wide(operands, begin, end, rows, schedule);
-    // Experts must be scheduled together with their routing.
-    for (uint32_t i = begin + 1; i <= end; ++i) {
-        if (i == end || plan.ops[i].kind == SI_OP_ROUTE || plan.ops[i].kind == SI_OP_NORM) {
-            add_streaming(operands, std::exchange(begin, i), i, rows, schedule);
+    for (const si_op& op : std::span(plan.ops + begin, end - begin)) {
+        if (const auto weights = streamed_weights(operands.desc, plan, op); !weights.empty()) {
+            const auto send = [this, weights](Driver&) {
+                for (const uint32_t weight : weights) send_weight_(weight);
+            };
+            add_host_step(op, "sends weights that stay on the host", send, schedule);
         }
-    }
-}
-
-void HostTraffic::add_streaming(const Operands& operands, uint32_t begin, uint32_t end,
-                                uint32_t rows, Schedule& schedule) const {
-    std::vector<Step>& steps = schedule.steps;
-    const size_t first_step = steps.size();
-    schedule_wide(operands, begin, end, rows, schedule);
-    for (uint32_t i = end; i-- > begin;) {
-        const si_op& op = operands.plan().ops[i];
-        const std::vector<uint32_t> weights = streamed_weights(operands.desc, operands.plan(), op);
-        if (weights.empty()) continue;
-        Schedule earlier;
-        schedule_wide(operands, begin, i, rows, earlier);
-        const auto place =
-            steps.begin() + static_cast<ptrdiff_t>(first_step + earlier.steps.size());
-        place->launch.value().overlaps = false;
-        steps.insert(place, {op.name, "sends weights that stay on the host", std::nullopt,
-                             [this, weights](Driver&) {
-                                 for (const uint32_t weight : weights) send_weight_(weight);
-                             }});
+        schedule_wide(operands, op, rows, schedule);
     }
 }
 

@@ -24,15 +24,12 @@ private:
 
     void add_launches(const Operands& operands, uint32_t begin, uint32_t end, uint32_t rows,
                       Schedule& schedule) const;
-    void add_streaming(const Operands& operands, uint32_t begin, uint32_t end, uint32_t rows,
-                       Schedule& schedule) const;
     void add_send(const Operands& operands, const si_op& op, uint32_t rows,
                   Schedule& schedule) const;
     void add_receive(const Operands& operands, const si_op& op, uint32_t rows,
                      Schedule& schedule) const;
 
     void* stream_;
-    bool streams_weights_;
     SendWeight send_weight_;
     std::vector<Mailbox> mailboxes_;  // by plan
 };

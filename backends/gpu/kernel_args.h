@@ -53,7 +53,7 @@ namespace sparkinfer::gpu {
 
 #define SI_KERNELS(X)                                                  \
     X(tokens, begin_pass, BeginPassArgs)                               \
-    X(tokens, copy_rows, CopyRowsArgs)                                 \
+    X(tokens, copy_words, CopyArgs)                                    \
     X(tokens, stamp, StampArgs)                                        \
     X(tokens, embed, EmbedArgs)                                        \
     X(tokens, link_draft, ChainArgs)                                   \

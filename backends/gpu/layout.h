@@ -155,30 +155,31 @@ struct Vectors {
 };
 
 // ---- Attention caches
-// Each head has a list of pages of 16 keys: their K, then their V. Each half is laid out as
-// [dimension / 8][key][8], the 8 x 8 pieces that matrix instructions load. A Q8 half is followed by
-// its F16 scales, as [dimension / 32][key]. With a window the list is a ring.
+// In a page (see common/state_spec.h) each head has two sheets of 16 keys: their K, then their V.
+// Each half is laid out as [dimension / 8][key][8], the 8 x 8 pieces that matrix instructions load.
+// A Q8 half is followed by its F16 scales, as [dimension / 32][key].
 
-constexpr uint32_t kPageKeys = 16;
-constexpr uint32_t kCacheKeyMultiple = 128;  // a wide kernel reads this many keys at most at once
+constexpr uint32_t kSheetKeys = 16;
+constexpr uint32_t kPageSheets = SI_PAGE_TOKENS / kSheetKeys;
 constexpr uint32_t kNoWindow = 1U << 31;
 constexpr uint32_t kMaxHeadSize = 256;
 
-SI_LAYOUT uint32_t half_page_bytes(si_kv_type type, uint32_t head_size) {
-    return kPageKeys * (type == SI_KV_F16 ? head_size * 2 : head_size + head_size / kBlock * 2);
+SI_LAYOUT uint32_t half_sheet_bytes(si_kv_type type, uint32_t head_size) {
+    return kSheetKeys * (type == SI_KV_F16 ? head_size * 2 : head_size + head_size / kBlock * 2);
 }
 
+using PageTable = uint8_t* const*;
+
 struct Cache {
-    uint64_t offset;  // in the sequence's memory
-    uint64_t head_bytes;
+    uint64_t offset;  // in a page
     uint32_t half_bytes;
     si_kv_type type;
-    uint32_t pages;
+    uint32_t group, groups;
 
-    template <bool kMayWrap = true>
-    [[nodiscard]] SI_LAYOUT uint8_t* page(uint8_t* sequence, uint32_t head, uint32_t index) const {
-        if (kMayWrap && index >= pages) index %= pages;
-        return sequence + offset + head * head_bytes + uint64_t{index} * 2 * half_bytes;
+    // Sheets count from the sequence's start. Those of one page are adjacent.
+    [[nodiscard]] SI_LAYOUT uint8_t* sheet(PageTable pages, uint32_t head, uint32_t index) const {
+        return pages[index / kPageSheets * groups + group] + offset +
+               (head * kPageSheets + index % kPageSheets) * 2 * half_bytes;
     }
 };
 
@@ -198,11 +199,6 @@ struct alignas(16) DeltaState {
 struct alignas(16) DeltaLogRow {
     float key[kDeltaSize], update[kDeltaSize], mixed[kDeltaChannels];
     float decays[kDeltaSize];  // by key channel, or the first for all
-};
-
-// A sequence's memory opens with this; its tokens by position follow.
-struct alignas(16) SequenceHeader {
-    int32_t sampled;
 };
 
 }  // namespace sparkinfer::gpu

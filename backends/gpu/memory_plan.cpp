@@ -121,54 +121,6 @@ void place_workspace(Workspace& workspace, Arena& scratch) {
     overlay({&workspace.scores, &workspace.groups, &workspace.candidates});
 }
 
-// A ring holds the window and the widest pass, each of which may overhang by a step of keys.
-uint32_t cache_keys(const si_model_desc& desc, uint32_t window) {
-    const uint32_t whole = round_up(desc.capacity, kCacheKeyMultiple);
-    if (window == 0 || window >= whole) return whole;
-    const uint32_t rows = widest_rows(desc);
-    return std::min(whole, round_up(window + rows, kCacheKeyMultiple) + 2 * kCacheKeyMultiple);
-}
-
-SequencePlan plan_sequence(const si_model_desc& desc) {
-    SequencePlan sequence;
-    Arena arena;
-    sequence.tokens = arena.take(sizeof(SequenceHeader) + sizeof(int32_t) * desc.capacity);
-    sequence.bias = arena.take(sizeof(float) * vocabulary_of(desc.plans[0]));
-    sequence.stash =
-        arena.take(sizeof(float) * desc.companion.stash_rows * desc.companion.stash_width);
-    const auto add_cache = [&](uint32_t heads, uint32_t half_bytes, si_kv_type type,
-                               uint32_t window) {
-        const uint32_t pages = cache_keys(desc, window) / kPageKeys;
-        const uint64_t head_bytes = uint64_t{pages} * 2 * half_bytes;
-        sequence.is_recurrent |= window != 0;
-        return CachePlan{
-            {arena.take(heads * head_bytes).offset, head_bytes, half_bytes, type, pages},
-            heads,
-            std::min(window, desc.capacity)};
-    };
-    uint32_t heads = 0;
-    for (const si_op& op : std::span(desc.plans[0].ops, desc.plans[0].op_count)) {
-        if (op.kind == SI_OP_ATTENTION) {
-            sequence.caches.push_back(add_cache(
-                op.attention.kv_heads, half_page_bytes(desc.kv_type, op.attention.head_size),
-                desc.kv_type, op.attention.window));
-        } else if (op.kind == SI_OP_LATENT_ATTENTION) {
-            sequence.latent_caches.push_back(add_cache(1, kLatentPageBytes / 2, SI_KV_F16, 0));
-        } else if (op.kind == SI_OP_DELTA_RULE) {
-            sequence.first_heads.push_back(heads);
-            heads += op.delta_rule.value_heads;
-        } else if (op.kind == SI_OP_CHANNEL_DELTA) {
-            sequence.first_channel_heads.push_back(heads);
-            heads += op.channel_delta.heads;
-        }
-    }
-    sequence.is_recurrent |= heads != 0;
-    for (Extent& state : sequence.states) state = arena.take(heads * sizeof(DeltaState));
-    sequence.log = arena.take(heads * sizeof(DeltaLogRow) * SI_NARROW_ROWS);
-    sequence.bytes = arena.bytes();
-    return sequence;
-}
-
 void place_streamed_weights(const si_model_desc& desc, const si_plan& plan, MemoryPlan& memory) {
     for (const si_op& op : std::span(plan.ops, plan.op_count)) {
         Arena room;
@@ -207,7 +159,7 @@ uint64_t query_head_bytes(const si_attention& attention, uint32_t rows) {
 }
 
 MemoryPlan plan_memory(const si_model_desc& desc) {
-    MemoryPlan memory;
+    MemoryPlan memory{StateSpec(desc, SI_STATE_TILED)};
     Workspace& workspace = memory.workspace;
     Arena weights;
     for (const si_weight& weight : std::span(desc.weights, desc.weight_count)) {
@@ -246,7 +198,6 @@ MemoryPlan plan_memory(const si_model_desc& desc) {
     }
     place_workspace(workspace, scratch);
     memory.scratch_bytes = scratch.bytes();
-    memory.sequence = plan_sequence(desc);
     return memory;
 }
 

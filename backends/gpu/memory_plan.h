@@ -1,10 +1,11 @@
-// Where everything of a model and of a sequence goes, worked out without a device.
+// Where a model's weights and scratch go, worked out without a device.
 #pragma once
 
 #include <vector>
 
 #include "common/host_traffic.h"
 #include "common/plan_facts.h"
+#include "common/state_spec.h"
 #include "gpu/kernel_args.h"
 
 namespace sparkinfer::gpu {
@@ -23,29 +24,14 @@ struct Workspace {
     Extent scores, groups, candidates;
 };
 
-struct CachePlan {
-    Cache cache;
-    uint32_t kv_heads;
-    uint32_t window;  // or 0
-};
-
-struct SequencePlan {
-    Extent tokens, bias, stash;
-    std::vector<CachePlan> caches, latent_caches;
-    std::vector<uint32_t> first_heads, first_channel_heads;  // of each op of the two delta rules
-    Extent states[2], log;
-    uint64_t bytes = 0;
-    bool is_recurrent = false;
-};
-
 struct MemoryPlan {
-    std::vector<Extent> weights;
-    std::vector<std::vector<uint64_t>> values;  // offsets in scratch, by plan
-    Workspace workspace;
-    SequencePlan sequence;
+    StateSpec state;
+    std::vector<Extent> weights = {};
+    std::vector<std::vector<uint64_t>> values = {};  // offsets in scratch, by plan
+    Workspace workspace = {};
     uint64_t weight_bytes = 0, scratch_bytes = 0;
     uint64_t streamed_bytes = 0;  // follow the weights, and hold one op's streamed ones at a time
-    std::vector<MailboxPlan> mailboxes;  // by plan
+    std::vector<MailboxPlan> mailboxes = {};  // by plan
 };
 
 MemoryPlan plan_memory(const si_model_desc& desc);

@@ -1,68 +1,72 @@
-// The executor: a model's weights and scratch on one device, and its queue of passes.
+// A model on a CUDA or HIP device: its weights and scratch, and the launches of its plans.
+// device.h says what each call does.
 #pragma once
 
-#include <deque>
 #include <map>
-#include <tuple>
 
+#include "common/backend_table.h"
 #include "gpu/host_traffic.h"
 #include "gpu/path_declines.h"
 #include "gpu/schedule.h"
-#include "gpu/sequence.h"
 #include "gpu/weight_loader.h"
 
 namespace sparkinfer::gpu {
 
-// What a model shares with its companions.
-struct Queue {
-    explicit Queue(std::unique_ptr<Driver> opened);
-
-    std::unique_ptr<Driver> driver;
-    Resource registers;
-    // A wide kernel may overlap its predecessor only if that is its own pass's.
-    bool was_interrupted = false;
-};
-
 class Model {
 public:
-    explicit Model(const si_model_desc& desc);
+    static constexpr si_traits kTraits = {.max_rows = 4096,
+                                          .wide_f16 = 1,
+                                          .asynchronous = 1,
+                                          .host_memory = 0,
+                                          .state_form = SI_STATE_TILED,
+                                          .defers_state = 1,
+                                          .needs_check = 0};
 
-    [[nodiscard]] const SequencePlan& sequence_plan() const { return memory_.sequence; }
-    [[nodiscard]] Driver& driver() const { return *driver_; }
-    [[nodiscard]] const si_model_desc& desc() const { return desc_; }
-    [[nodiscard]] Limits limits() const { return driver_->limits(); }
+    static std::vector<si_device> list_devices() { return find_devices(); }
+    static si_memory measure(const si_model_desc& desc);
 
-    void load_weight(uint32_t index, const void* data);
-    void list_stages(uint32_t plan, uint32_t rows, si_stage_callback callback, void* user) const;
+    Model(const si_model_desc& desc, const Model* target);
 
-    void run(const si_pass& pass);
-    // True once the pass in parts is queued.
-    bool advance(bool drain);
-    void steer(const uint32_t* const* masks);
-    void wait();
-    void resample(uint32_t output, const uint32_t* mask);
-    void commit(Sequence& sequence, uint32_t rows);
-    // Forgets the sequence's pass, and drops it if it is in parts.
-    void drop_parts_of(const Sequence& sequence);
-    void profile(const si_pass& pass, si_stage_callback callback, void* user);
-    // Brings a sequence's recurrent state up to its committed length.
-    void replay_log(Sequence& sequence);
+    void load_weight(uint32_t index, const void* data, uint32_t lasting);
+    [[nodiscard]] const char* path_declined(uint64_t path) const { return declines_.reason(path); }
+    [[nodiscard]] const char* kernel_notice() const { return driver_.kernel_notice(); }
+    void list_stages(uint32_t plan, uint32_t rows, si_stage_callback callback, void* user);
+    void locate_value(uint32_t plan, uint32_t value, si_vectors* vectors);
 
-    // The rows of an exposed value, checked.
-    [[nodiscard]] std::span<float> exposed_rows(uint32_t plan, uint32_t value, uint32_t rows) const;
-    void copy_rows(const si_place& from, const si_place& to, uint32_t rows);
+    void free_bytes(uint64_t* bytes) { *bytes = driver_.free_bytes(); }
+    OwnedBlock allocate(uint64_t bytes, bool on_host);
+    void copy(si_address to, si_address from, uint64_t bytes);
+    void upload(si_address to, const void* from, uint64_t bytes);
+    void download(void* to, si_address from, uint64_t bytes);
+
+    void describe(const si_frame* frame);
+    void launch(uint32_t plan, uint32_t begin, uint32_t end, si_stage_callback callback,
+                void* user);
+    void replay(uint32_t plan, const si_run* run);
+    void signal(uint64_t* ticket);
+    void wait(uint64_t ticket) { driver_.wait(events_[ticket % events_.size()]); }
+    void drain() noexcept;
 
 private:
-    // Which of the head's ops run. A steered pass takes the last two in turn.
-    enum class HeadPart : uint8_t { kWhole, kLogits, kSampling };
+    // What a model shares with its companions.
+    struct Queue {
+        std::unique_ptr<Driver> driver;
+        // The op after the part of a wide trunk whose kernel was queued last, if nothing came
+        // since.
+        const si_op* next_op = nullptr;
+    };
 
-    // A trunk of `rows` rows and a head of `outputs`; either may be 0.
+    // A range of a plan's ops, and the rows of its trunk and of its head.
     struct Shape {
-        uint32_t plan, rows, outputs;
-        HeadPart part = HeadPart::kWhole;
+        uint32_t plan, begin, end, rows, draws;
         auto operator<=>(const Shape&) const = default;
     };
-    using Execute = std::function<void(const Shape&)>;
+
+    // What the host needs of a plan's latest frame.
+    struct Frame {
+        uint32_t rows, draws, length, top_count;
+        si_logprobs* logprobs;
+    };
 
     // A graph of launches, if there are any, and then what the host does before the next.
     struct Piece {
@@ -70,80 +74,33 @@ private:
         std::function<void(Driver&)> on_host;
     };
 
-    // Pinned memory that one pass's kernels use until it is collected.
-    struct Slot {
-        Resource tokens, row_tokens, masks, logprobs, done;
-    };
-
-    // Only its counts and the places of its results are still valid.
-    struct Queued {
-        const Slot* slot;
-        si_pass pass;
-    };
-
-    // A staged pass, as the device will see it. The caller's rows and outputs are no longer read.
-    struct Staged {
-        si_pass pass;
-        BeginPassArgs opening;
-        std::vector<Output> outputs;
-    };
-
-    struct InParts {
-        Staged staged;
-        const Sequence* sequence;
-        Schedule trunk;
-        size_t next_step = 0;
-        uint32_t batch_steps = 0;  // launched since the last batch was closed
-    };
-
-    void place_weights();
+    void place_weights(const Model* target);
     [[nodiscard]] Operands operands(uint32_t plan) const;
     [[nodiscard]] Pass* device_pass(uint32_t plan) const;
-    [[nodiscard]] Schedule schedule(const Shape& shape) const;
-    [[nodiscard]] const Slot& free_slot() const;
-    [[nodiscard]] uint32_t* mask_of(const Slot& slot, uint32_t output) const;
-    void begin(uint32_t plan, BeginPassArgs args);
-    void launch(const Step& step);
-    [[nodiscard]] std::vector<Piece> record(const Shape& shape) const;
-    void execute(const Shape& shape);
-    Staged stage(const si_pass& pass);
-    void launch_next_op(InParts& parts, bool drain);
-    // Calls execute_shape for each part that is left, once that part is described on the device.
-    void queue(Staged staged, const Execute& execute_shape);
-    // Follows the sampling, and leaves the pass to be collected.
-    void close(const si_pass& pass);
+    [[nodiscard]] Schedule schedule(const Shape& shape, bool continues = false) const;
+    // The driver, for a call that comes between two kernels of a pass.
+    Driver& interrupt();
+    void begin_pass(uint32_t plan, BeginPassArgs args);
+    void run_steps(uint32_t plan, Schedule& steps);
+    void run_recorded(const Shape& shape);
+    void run_timed(const Shape& shape, si_stage_callback callback, void* user);
 
     si_model_desc desc_;
     MemoryPlan memory_;
     std::shared_ptr<Queue> queue_;
-    Driver* driver_;
+    Driver& driver_;
+    PathDeclines declines_;
     Resource weights_, scratch_;
     std::vector<std::shared_ptr<PlacedWeight>> placed_;  // shared with companions that borrow
     std::optional<WeightLoader> loader_;
     uint32_t missing_weights_ = 0;
     std::map<uint32_t, const uint8_t*> streamed_data_;  // by weight
     HostTraffic traffic_;
+    std::vector<Frame> frames_;  // by plan
     std::map<Shape, std::vector<Piece>> recorded_;
-    std::array<Slot, 2> slots_;
-    std::array<Resource, 2> batches_done_;
-    uint32_t passes_ = 0;
-    std::deque<Queued> queued_;
-    std::optional<si_pass> awaiting_masks_;
-    std::optional<InParts> in_parts_;
-    std::optional<Staged> last_;  // if its logits are still in place
+    // By ticket. An event that has been used again only makes its wait longer.
+    std::array<Resource, 8> events_;
+    uint64_t tickets_ = 0;
 };
 
 }  // namespace sparkinfer::gpu
-
-struct si_model : sparkinfer::gpu::Model {
-    using Model::Model;
-
-    sparkinfer::gpu::PathDeclines declines{desc(), limits()};
-};
-
-struct si_sequence : sparkinfer::gpu::Sequence {
-    explicit si_sequence(si_model& owner)
-        : Sequence(owner.driver(), owner.sequence_plan(), owner.desc().capacity), model(owner) {}
-
-    si_model& model;
-};

@@ -71,7 +71,22 @@ struct Operands {
                 route.scoring,       vector(route.bias),  route.scale};
     }
 
-    [[nodiscard]] Attention attention(const si_attention& op) const {
+    [[nodiscard]] Cache cache(const si_op& op) const {
+        const PlacedPart& part = memory.state.part_of(op);
+        return {part.offset,
+                static_cast<uint32_t>(part.bytes / (uint64_t{2} * kPageSheets * part.heads)),
+                part.is_q8 ? SI_KV_Q8 : SI_KV_F16, part.group,
+                static_cast<uint32_t>(memory.state.groups.size())};
+    }
+
+    // Heads' states and logs have sizes that need no padding, so this counts both.
+    [[nodiscard]] uint32_t first_head(const si_op& op) const {
+        static_assert(sizeof(DeltaState) % 256 == 0 && sizeof(DeltaLogRow) % 256 == 0);
+        return static_cast<uint32_t>(memory.state.part_of(op).offset / sizeof(DeltaState));
+    }
+
+    [[nodiscard]] Attention attention(const si_op& whole) const {
+        const si_attention& op = whole.attention;
         return {value(op.query),
                 value(op.key),
                 value(op.value),
@@ -79,7 +94,7 @@ struct Operands {
                 vector(op.query_norm),
                 vector(op.key_norm),
                 vector(op.frequencies),
-                memory.sequence.caches[op.cache].cache,
+                cache(whole),
                 op.heads,
                 op.kv_heads,
                 op.head_size,
@@ -93,7 +108,8 @@ struct Operands {
                 op.sees_block};
     }
 
-    [[nodiscard]] DeltaRuleArgs delta_rule(const si_delta_rule& op) const {
+    [[nodiscard]] DeltaRuleArgs delta_rule(const si_op& whole) const {
+        const si_delta_rule& op = whole.delta_rule;
         return {{},
                 {value(op.mixed), {}, {}},
                 value(op.gate),
@@ -104,14 +120,15 @@ struct Operands {
                 vector(op.decay_rate),
                 vector(op.decay_bias),
                 vector(op.norm),
-                memory.sequence.first_heads[op.state],
+                first_head(whole),
                 op.key_heads,
                 op.value_heads,
                 op.epsilon,
                 0};
     }
 
-    [[nodiscard]] DeltaRuleArgs channel_delta(const si_channel_delta& op) const {
+    [[nodiscard]] DeltaRuleArgs channel_delta(const si_op& whole) const {
+        const si_channel_delta& op = whole.channel_delta;
         return {{},
                 {value(op.query), value(op.key), value(op.value)},
                 value(op.gate),
@@ -122,7 +139,7 @@ struct Operands {
                 vector(op.decay_rate),
                 vector(op.decay_bias),
                 vector(op.norm),
-                memory.sequence.first_channel_heads[op.state],
+                first_head(whole),
                 op.heads,
                 op.heads,
                 op.epsilon,

@@ -20,7 +20,7 @@ struct Step {
 
     void count_cache(const Attention& attention) {
         bytes_per_position =
-            uint64_t{attention.kv_heads} * 2 * attention.cache.half_bytes / kPageKeys;
+            uint64_t{attention.kv_heads} * 2 * attention.cache.half_bytes / kSheetKeys;
         window = attention.window;
     }
 };
@@ -30,15 +30,28 @@ public:
     template <Kernel kKernel>
     Step& add(const si_op& op, const char* reason, const Geometry& geometry,
               const typename KernelArgs<kKernel>::Type& args) {
+        const bool overlaps = steps.empty() ? continues : steps.back().launch.has_value();
         Step& step =
             steps.emplace_back(Step{op.name, reason, Launch::of<kKernel>(geometry, args), {}});
-        // The first kernel must not overlap the one that writes the pass.
-        step.launch->overlaps = steps.size() > 1 && steps[steps.size() - 2].launch.has_value();
+        step.launch->overlaps = overlaps;
         return step;
     }
 
     std::vector<Step> steps;
+    // Whether the first kernel follows one of the same pass. It must not overlap any other.
+    bool continues = false;
 };
+
+// Of a multiple of 4 bytes.
+inline Launch copy_launch(void* to, const void* from, uint64_t bytes) {
+    constexpr uint64_t kBlockBytes = sizeof(uint32_t) * kCopyThreadWords * kElementThreads;
+    return Launch::of<Kernel::copy_words>(
+        {{static_cast<uint32_t>((bytes + kBlockBytes - 1) / kBlockBytes)}, kElementThreads},
+        {{},
+         static_cast<uint32_t*>(to),
+         static_cast<const uint32_t*>(from),
+         bytes / sizeof(uint32_t)});
+}
 
 // Throws, naming the op, if no kernel takes one of the model's ops.
 void require_kernels(const si_model_desc& desc);
@@ -46,11 +59,11 @@ void require_kernels(const si_model_desc& desc);
 // Whether the gate/up kernel with a compile-time tile count takes this op.
 bool exact_gate_up_takes(const si_model_desc& desc, const si_op& op);
 
-// Each appends launches for the ops from `begin` to `end`.
+// Appends launches for the ops from `begin` to `end`.
 void schedule_narrow(const Operands& operands, uint32_t begin, uint32_t end, uint32_t rows,
                      Schedule& schedule);
-void schedule_wide(const Operands& operands, uint32_t begin, uint32_t end, uint32_t rows,
-                   Schedule& schedule);
+// Appends launches for one op of a wide trunk.
+void schedule_wide(const Operands& operands, const si_op& op, uint32_t rows, Schedule& schedule);
 
 // For ops that are not in the plan, but work on its values.
 void schedule_narrow_ops(const Operands& operands, std::span<const si_op> ops, uint32_t rows,

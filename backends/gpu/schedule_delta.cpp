@@ -5,7 +5,7 @@ namespace sparkinfer::gpu {
 
 void schedule_delta_chunks(const Operands& operands, const si_op& op, uint32_t rows,
                            Schedule& schedule) {
-    const DeltaChunkArgs args{operands.delta_rule(op.delta_rule),
+    const DeltaChunkArgs args{operands.delta_rule(op),
                               operands.workspace<ChunkKeys>(&Workspace::chunk_keys),
                               operands.workspace<ChunkValues>(&Workspace::chunk_values),
                               operands.workspace<ChunkWeights>(&Workspace::chunk_weights)};

@@ -19,7 +19,7 @@ void schedule_join(const Operands& operands, const si_op& op, uint32_t rows, Sch
 void schedule_append(const Operands& operands, const si_op& op, uint32_t rows, Schedule& schedule) {
     schedule.add<Kernel::append_context>(
         op, "it has no query, and only appends", {{rows}, kAppendWarps * kLanes, kMaxHeadSize * 4},
-        {{}, operands.attention(op.attention), is_wide(operands.plan()) ? 1U : 0U});
+        {{}, operands.attention(op), is_wide(operands.plan()) ? 1U : 0U});
 }
 
 void schedule_chain(const Operands& operands, const si_op& op, uint32_t outputs,

@@ -32,7 +32,7 @@ void schedule_latent_attention(const Operands& operands, const si_op& op, uint32
         operands.matrix(from.value_up),
         operands.half_factor(from.key_up),
         operands.half_factor(from.value_up),
-        operands.memory.sequence.latent_caches[from.cache].cache,
+        operands.cache(op),
         {operands.workspace(&Workspace::absorbed), SI_VALUE_F16, kEntrySize, kEntrySize * 2},
         operands.workspace<float>(&Workspace::split_partials),
         operands.workspace<float>(&Workspace::split_statistics),
@@ -60,7 +60,7 @@ void schedule_latent_attention(const Operands& operands, const si_op& op, uint32
             op, "reads the compressed cache once for many heads",
             {{splits * head_blocks, rows}, latent_threads(operands.limits.block_threads), shared},
             args)
-        .bytes_per_position = kLatentPageBytes / kPageKeys;
+        .bytes_per_position = kLatentSheetBytes / kSheetKeys;
     if (splits > 1) {
         schedule.add<Kernel::merge_latents>(op, "merges the splits in order",
                                             {{from.heads, rows}, kLatentSize / 4}, args);

@@ -356,11 +356,11 @@ private:
 
     void add_attention(const si_op& op) {
         if (op.attention.query == SI_NONE) return schedule_append(operands_, op, rows_, schedule_);
-        const Attention attention = operands_.attention(op.attention);
+        const Attention attention = operands_.attention(op);
         const Limits& limits = operands_.limits;
         const uint32_t head_blocks =
             attention.kv_heads * divide_up(attention.heads / attention.kv_heads, kSplitHeads);
-        const uint32_t page_bytes = 2 * half_page_bytes(SI_KV_F16, attention.head_size);
+        const uint32_t sheet_bytes = 2 * half_sheet_bytes(SI_KV_F16, attention.head_size);
         SplitAttentionArgs args{};
         args.attention = attention;
         args.partials = operands_.workspace<float>(&Workspace::split_partials);
@@ -368,16 +368,16 @@ private:
         const auto place = [&](uint32_t rows) {
             args.turns = round_up(sizeof(SplitShared), 16);
             args.fresh = round_up(args.turns + rows * attention.rope_size * sizeof(float), 16);
-            args.pages =
+            args.sheets =
                 round_up(args.fresh + rows * 2 * attention.head_size * sizeof(uint16_t), 128);
-            return args.pages;
+            return args.sheets;
         };
         // The split must not depend on the rows of this pass.
         const uint32_t room = std::min(limits.half_shared_bytes - kSpreadMargin - place(1),
                                        limits.block_shared_bytes - place(SI_NARROW_ROWS));
-        args.page_warps = std::clamp(room / page_bytes, 1U, kSplitWarps);
+        args.sheet_warps = std::clamp(room / sheet_bytes, 1U, kSplitWarps);
         args.splits = std::clamp(limits.processors / head_blocks, 1U, kMaxSplits);
-        const uint32_t shared = place(rows_) + args.page_warps * page_bytes;
+        const uint32_t shared = place(rows_) + args.sheet_warps * sheet_bytes;
         const Geometry geometry{{args.splits * head_blocks, rows_}, kSplitWarps * kLanes, shared};
         if (attention.sees_block != 0) {
             const char* const why = "each row sees its whole block";
@@ -389,7 +389,7 @@ private:
                                                       spread(geometry), args);
         } else if (attention.window != kNoWindow) {
             schedule_.add<Kernel::split_window_attention>(
-                op, "splits the window from its first page", spread(geometry), args);
+                op, "splits the window from its first sheet", spread(geometry), args);
         } else {
             schedule_.add<Kernel::split_attention>(op, "splits the cache at fixed positions",
                                                    spread(geometry), args);
@@ -413,10 +413,9 @@ private:
 
     void add_delta_rule(const si_op& op) {
         if (op.kind == SI_OP_CHANNEL_DELTA) {
-            return add_delta_step<Kernel::channel_delta_step>(
-                op, operands_.channel_delta(op.channel_delta));
+            return add_delta_step<Kernel::channel_delta_step>(op, operands_.channel_delta(op));
         }
-        const DeltaRuleArgs args = operands_.delta_rule(op.delta_rule);
+        const DeltaRuleArgs args = operands_.delta_rule(op);
         rows_ == 1 ? add_delta_step<Kernel::delta_step>(op, args)
                    : add_delta_step<Kernel::delta_steps>(op, args);
     }

@@ -74,9 +74,11 @@ private:
                                          {{}, operands_.norm(op)});
     }
 
-    void add_route(const si_op& op) {
-        schedule_by_row(operands_, op, rows_, schedule_);
-        const Routing routing = operands_.routing(op.route);
+    // There is one map, which is that of the latest routing.
+    void find_tile_map(const si_op* op) {
+        while (op->kind != SI_OP_ROUTE && op != operands_.plan().ops) --op;
+        if (op->kind != SI_OP_ROUTE) return;
+        const Routing routing = operands_.routing(op->route);
         const TileMap map{operands_.workspace<uint32_t>(&Workspace::tile_count),
                           operands_.workspace<ExpertTile>(&Workspace::tiles),
                           operands_.workspace<uint32_t>(&Workspace::pairs)};
@@ -85,6 +87,11 @@ private:
                 map,
                 rows_ * routing.routes.width,
                 routing.logits.width};
+    }
+
+    void add_route(const si_op& op) {
+        schedule_by_row(operands_, op, rows_, schedule_);
+        find_tile_map(&op);
         if ((operands_.desc.paths & SI_PATH_MOE_DEVICE_TILEMAP) != 0) {
             schedule_.add<Kernel::tile_map>(
                 op, "moe_device_tilemap is on",
@@ -98,6 +105,7 @@ private:
 
     void add_expert_up(const si_op& op) {
         const si_expert_up& up = op.expert_up;
+        find_tile_map(&op);
         WideProducts products = products_of(op);
         products.add_gated(products.grouped(up.routes, up.gate, {}),
                            products.grouped(up.routes, up.up, operands_.value(up.output)));
@@ -105,6 +113,7 @@ private:
 
     void add_expert_down(const si_op& op) {
         const si_expert_down& down = op.expert_down;
+        find_tile_map(&op);
         const Vectors output = operands_.value(down.output);
         CombineArgs args{{},
                          operands_.value(down.routes),
@@ -129,22 +138,22 @@ private:
         schedule_
             .add<Kernel::channel_delta_scan>(op, "steps each head's state through the rows",
                                              {{heads}, kDeltaThreads, sizeof(ChannelScanShared)},
-                                             operands_.channel_delta(op.channel_delta))
+                                             operands_.channel_delta(op))
             .bytes = heads * sizeof(DeltaState);
     }
 
     void add_attention(const si_op& op) {
         if (op.attention.query == SI_NONE) return schedule_append(operands_, op, rows_, schedule_);
         const WideAttentionArgs args{{},
-                                     operands_.attention(op.attention),
+                                     operands_.attention(op),
                                      operands_.workspace(&Workspace::wide_queries),
                                      query_head_bytes(op.attention, rows_)};
         const Attention& attention = args.attention;
         schedule_.add<Kernel::append_cache>(
             op, "normalises and turns the heads",
-            {{rows_ + kCacheKeyMultiple - 1}, kAppendWarps * kLanes, kMaxHeadSize * 4}, args);
+            {{rows_ + SI_PAGE_TOKENS - 1}, kAppendWarps * kLanes, kMaxHeadSize * 4}, args);
         const uint32_t queries = rows_ * (attention.heads / attention.kv_heads);
-        const uint32_t half_bytes = half_page_bytes(SI_KV_F16, attention.head_size);
+        const uint32_t half_bytes = half_sheet_bytes(SI_KV_F16, attention.head_size);
         if (const char* reason = warpgroup_attention_declines(operands_.limits, attention)) {
             const uint32_t stages = operands_.limits.copy_stages;
             schedule_.add<Kernel::flash_attention>(
@@ -152,14 +161,14 @@ private:
                 {{divide_up(queries, kFlashQueries), attention.kv_heads},
                  kFlashWarps * kLanes,
                  flash_barrier_bytes(stages) +
-                     (kFlashWarps + 2 * stages * kFlashKeys / kPageKeys) * half_bytes},
+                     (kFlashWarps + 2 * stages * kFlashKeys / kSheetKeys) * half_bytes},
                 args);
         } else {
             const char* const why = "Hopper's warpgroup instructions";
             const Geometry geometry{{attention.kv_heads, divide_up(queries, kMostBlockQueries)},
                                     3 * kWarpgroupThreads,
                                     uint32_t{sizeof(WarpgroupAttentionShared)} +
-                                        kMostBlockQueries / kPageKeys * half_bytes};
+                                        kMostBlockQueries / kSheetKeys * half_bytes};
             attention.head_size == 128
                 ? schedule_.add<Kernel::warpgroup_attention_128>(op, why, geometry, args)
                 : schedule_.add<Kernel::warpgroup_attention_256>(op, why, geometry, args);
@@ -175,10 +184,8 @@ private:
 
 }  // namespace
 
-void schedule_wide(const Operands& operands, uint32_t begin, uint32_t end, uint32_t rows,
-                   Schedule& schedule) {
-    WideScheduler scheduler(operands, rows, schedule);
-    for (uint32_t i = begin; i < end; ++i) scheduler.add(operands.plan().ops[i]);
+void schedule_wide(const Operands& operands, const si_op& op, uint32_t rows, Schedule& schedule) {
+    WideScheduler(operands, rows, schedule).add(op);
 }
 
 }  // namespace sparkinfer::gpu

@@ -41,6 +41,12 @@ public:
     }
     [[nodiscard]] void* native_stream() const override { return stream_.get(); }
 
+    [[nodiscard]] uint64_t free_bytes() const override {
+        size_t free = 0, total = 0;
+        card_.call("measuring memory", api_.hipMemGetInfo, &free, &total);
+        return free;
+    }
+
     Resource allocate(size_t bytes) override {
         void* memory = nullptr;
         card_.call(concat("allocating ", bytes, " bytes").c_str(), api_.hipMalloc, &memory,

@@ -4,6 +4,7 @@
 #include <span>
 
 #include "common/guard.h"
+#include "platform/cpu_features.h"
 
 namespace sparkinfer::vulkan {
 namespace {
@@ -213,6 +214,14 @@ Adapter::Adapter(const Instance& instance, VkPhysicalDevice physical) : handle(p
     } catch (const Error& failure) {
         copy_text(description.unusable, failure.what());
     }
+}
+
+uint64_t Adapter::free_bytes(const Instance& instance) const {
+    Adapter now = *this;
+    now.description.total_bytes = now.description.free_bytes = 0;
+    measure_memory(instance, now);
+    if (description.kind == SI_DEVICE_DISCRETE) return now.description.free_bytes;
+    return std::min(now.description.free_bytes, host_memory().available_bytes);
 }
 
 Tuning Adapter::tuning(si_kernels kernels) const {

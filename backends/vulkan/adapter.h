@@ -30,6 +30,8 @@ struct Adapter {
     Adapter(const Instance& instance, VkPhysicalDevice physical);
 
     [[nodiscard]] Tuning tuning(si_kernels kernels) const;
+    // Asks the driver again.
+    [[nodiscard]] uint64_t free_bytes(const Instance& instance) const;
 
     VkPhysicalDevice handle;
     si_device description{};

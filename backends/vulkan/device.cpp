@@ -154,13 +154,6 @@ VkResult Device::submit(const VkSubmitInfo& submission) {
     return vkQueueSubmit(queue_, 1, &submission, nullptr);
 }
 
-void Device::once(const std::string& name, const std::function<void()>& body) {
-    const std::lock_guard lock(done_mutex_);
-    if (done_.contains(name)) return;
-    body();
-    done_.insert(name);
-}
-
 Arena::Arena(Device& device, std::span<const uint64_t> sizes) {
     const uint64_t largest = device.adapter().largest_buffer;
     for (size_t first = 0, end = 0; first < sizes.size(); first = end) {

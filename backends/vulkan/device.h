@@ -4,12 +4,9 @@
 #include <vk_mem_alloc.h>
 
 #include <atomic>
-#include <functional>
 #include <map>
 #include <mutex>
-#include <set>
 #include <span>
-#include <string>
 
 #include "vulkan/adapter.h"
 #include "vulkan/host_reserve.h"
@@ -96,8 +93,7 @@ public:
     Buffer allocate(uint64_t bytes, Memory memory);
     [[nodiscard]] BufferPlace locate(Address address);
     [[nodiscard]] VkResult submit(const VkSubmitInfo& submission);
-    // Calls `body` unless one of this name has returned before.
-    void once(const std::string& name, const std::function<void()>& body);
+    [[nodiscard]] uint64_t free_bytes() const { return adapter_.free_bytes(instance_); }
 
     SI_DEVICE_CALLS(SI_DECLARE_CALL)
 
@@ -111,8 +107,7 @@ private:
     HostReserve reserve_;  // under buffers_mutex_
     Owned<VmaAllocator> allocator_;
     VkQueue queue_ = nullptr;
-    std::mutex queue_mutex_, buffers_mutex_, done_mutex_;
-    std::set<std::string> done_;
+    std::mutex queue_mutex_, buffers_mutex_;
     std::map<Address, VkBuffer> buffers_;
     std::atomic<bool> is_lost_ = false;
     std::unique_ptr<Pipelines> pipelines_;

@@ -1,8 +1,10 @@
 #include "vulkan/program.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "common/plan_facts.h"
+#include "common/sampling.h"
 #include "vulkan/pipelines.h"
 
 namespace sparkinfer::vulkan {
@@ -17,9 +19,40 @@ void add_whole_pass(Schedule& schedule, const si_plan& plan, uint32_t rows, uint
     schedule.add_ops(plan.head_begin, plan.op_count, std::min(rows, kNarrowRows), capacity);
 }
 
+Output output_of(const si_draw& draw) {
+    const si_sampler& sampler = draw.sampler;
+    return {.tokens = draw.tokens,
+            .bias = draw.bias,
+            .mask = draw.mask,
+            .seed = sampler.seed,
+            .row = draw.row,
+            .position = draw.position,
+            .temperature = sampler.temperature,
+            .top_p = sampler.top_p,
+            .min_p = sampler.min_p,
+            .repetition_penalty = sampler.repetition_penalty,
+            .presence_penalty = sampler.presence_penalty,
+            .frequency_penalty = sampler.frequency_penalty,
+            .top_k = sampler.top_k,
+            .recent_tokens = sampling::recent_tokens(sampler, draw.position),
+            .reply_tokens = sampling::reply_tokens(sampler, draw.position)};
+}
+
+Pass pass_of(const si_frame& frame) {
+    Pass pass{.sampled = frame.sampled};
+    for (const si_run& run : std::span(frame.runs, frame.run_count)) {
+        std::fill(pass.runs + run.first_row, std::end(pass.runs),
+                  Run{run.tokens, run.pages, run.state, run.next_state, run.log, run.first_row,
+                      run.rows, run.position, run.logged_rows});
+    }
+    std::transform(frame.draws, frame.draws + frame.draw_count, pass.outputs, output_of);
+    return pass;
+}
+
 }  // namespace
 
-Footprint::Footprint(const si_model_desc& desc) : state(desc), sizes(kReplayPass) {
+Footprint::Footprint(const si_model_desc& desc)
+    : state(desc, SI_STATE_BY_TOKEN), sizes(kReplayPass) {
     if (desc.kernels != SI_KERNELS_BEST && desc.kernels != SI_KERNELS_PORTABLE) {
         fail(SI_UNSUPPORTED, "a Vulkan device has only the kernel sets best and portable");
     }
@@ -73,11 +106,6 @@ void Program::compile() {
                                         loading_threads(desc_));
 }
 
-const si_plan& Program::plan(uint32_t index) const {
-    if (index >= desc_.plan_count) fail(SI_INVALID_ARGUMENT, "there is no plan ", index);
-    return desc_.plans[index];
-}
-
 Places Program::places(uint32_t plan) const {
     const auto own = memory_.places().subspan(footprint_.plan_starts[plan]);
     Places result{weights_.matrices(),  own.subspan(1), &mailbox_, &weights_, {}, own[0],
@@ -87,25 +115,20 @@ Places Program::places(uint32_t plan) const {
 }
 
 Schedule Program::schedule(uint32_t plan) const {
-    const si_plan& checked = this->plan(plan);
-    return {desc_, state(), queue_.tuning(), checked, places(plan)};
+    return {desc_, state(), queue_.tuning(), this->plan(plan), places(plan)};
 }
 
-void Program::describe(uint32_t plan, const Pass& pass, std::span<const int32_t> tokens,
-                       Address reported) {
-    describe(places(plan), pass, tokens, reported);
-}
-
-void Program::describe(const Places& places, const Pass& pass, std::span<const int32_t> tokens,
-                       Address reported) {
+void Program::describe(const Places& places, const si_frame& frame) {
+    const Pass pass = pass_of(frame);
+    const std::span tokens(frame.tokens, frame.tokens != nullptr ? frame.row_count : 0);
     const Buffer staged = queue_.stage(sizeof pass + tokens.size_bytes());
     std::memcpy(staged.mapped, &pass, sizeof pass);
     std::ranges::copy(std::as_bytes(tokens), staged.mapped + sizeof pass);
     const auto rows = static_cast<uint32_t>(tokens.size());
     queue_.launch({kBeginPass,
                    {std::max(divide_up(rows, kManyThreads), 1U)},
-                   BeginPassArgs{staged.address, places.pass, places.tokens, queue_.registers(),
-                                 reported, rows}});
+                   BeginPassArgs{staged.address, places.pass, places.tokens, frame.registers,
+                                 frame.row_tokens, rows}});
 }
 
 void Program::run(const Step& step) {
@@ -141,13 +164,16 @@ void Program::run(uint32_t plan, uint32_t begin, uint32_t end, uint32_t rows, ui
         for (const Step& step : scheduled(length).steps) run(step);
         return;
     }
-    const std::array shape = {plan, begin, end, rows};
-    if (!recordings_.contains(shape)) recordings_.emplace(shape, record(scheduled(desc_.capacity)));
+    // A recording is cut into submissions by its work, which grows with the length.
+    constexpr uint32_t kLeastBound = 8192;
+    const uint32_t bound = std::min(std::bit_ceil(std::max(length, kLeastBound)), desc_.capacity);
+    const std::array shape = {plan, begin, end, rows, bound};
+    if (!recordings_.contains(shape)) recordings_.emplace(shape, record(scheduled(bound)));
     run(recordings_.at(shape));
 }
 
 // It has a pass of its own, since a steered one may be waiting to be sampled.
-void Program::replay(const Run& kept) {
+void Program::replay(const si_run& kept) {
     Places own = places(0);
     own.pass = memory_.places()[kReplayPass];
     if (replay_.empty()) {
@@ -155,7 +181,7 @@ void Program::replay(const Run& kept) {
         steps.add_replay();
         replay_ = record(steps);
     }
-    describe(own, {.runs = {kept}}, {}, 0);
+    describe(own, {.run_count = 1, .runs = &kept});
     run(replay_);
 }
 

@@ -10,7 +10,7 @@ namespace sparkinfer::vulkan {
 struct Footprint {
     explicit Footprint(const si_model_desc& desc);
 
-    StateLayout state;
+    StateSpec state;
     // The regions of working memory: the scratch, the replay's pass, and then for each plan its
     // pass with its tokens, and its buffers.
     std::vector<uint64_t> sizes;
@@ -22,21 +22,18 @@ class Program {
 public:
     Program(Queue& queue, const si_model_desc& desc, const Program* target);
 
-    [[nodiscard]] const StateLayout& state() const { return footprint_.state; }
+    [[nodiscard]] const StateSpec& state() const { return footprint_.state; }
     [[nodiscard]] Weights& weights() { return weights_; }
-    [[nodiscard]] const si_plan& plan(uint32_t index) const;
+    [[nodiscard]] const si_plan& plan(uint32_t index) const { return desc_.plans[index]; }
     // An empty one.
     [[nodiscard]] Schedule schedule(uint32_t plan) const;
 
-    // Queues a pass's description for the plan's kernels. The tokens are those of its rows, and
-    // are written to `reported` once resolved, unless that is 0.
-    void describe(uint32_t plan, const Pass& pass, std::span<const int32_t> tokens = {},
-                  Address reported = 0);
+    void describe(const si_frame& frame) { describe(places(frame.plan), frame); }
     // Queues ops of the trunk or the head. No row of them lies beyond `length` tokens.
     void run(uint32_t plan, uint32_t begin, uint32_t end, uint32_t rows, uint32_t length);
     void run(const Step& step);
     // Stages the recurrent state after just these rows of the last narrow pass.
-    void replay(const Run& kept);
+    void replay(const si_run& kept);
 
 private:
     // Recorded dispatches, and the step on the host that follows them, if any.
@@ -47,8 +44,7 @@ private:
     using Replayable = std::vector<Stretch>;
 
     [[nodiscard]] Places places(uint32_t plan) const;
-    void describe(const Places& places, const Pass& pass, std::span<const int32_t> tokens,
-                  Address reported);
+    void describe(const Places& places, const si_frame& frame);
     void compile();
     Replayable record(const Schedule& schedule);
     void run(const Replayable& stretches);
@@ -60,8 +56,8 @@ private:
     mutable Weights weights_;
     mutable Mailbox mailbox_;
     Arena memory_;
-    // By plan, first op, end and rows. Narrow shapes are few, and serve every position.
-    std::map<std::array<uint32_t, 4>, Replayable> recordings_;
+    // By plan, first op, end, rows and a bound on the length. Narrow shapes are few.
+    std::map<std::array<uint32_t, 5>, Replayable> recordings_;
     Replayable replay_;
 };
 

@@ -28,8 +28,6 @@ Queue::Queue(uint32_t device, si_kernels kernels)
                         VkSemaphoreCreateInfo{VK_STRUCTURE_TYPE_SEMAPHORE_CREATE_INFO, &timeline},
                         "make a semaphore");
     for (Buffer& half : staging_) half = device_->allocate(kMostStagedBytes, Memory::kHost);
-    registers_ = device_->allocate(SI_REGISTERS * sizeof(int32_t), Memory::kDevice);
-    clear(registers(), SI_REGISTERS * sizeof(int32_t));
 }
 
 void Queue::check(VkResult result, const char* action) {
@@ -283,10 +281,6 @@ VkResult Queue::wait_for(uint64_t ticket) {
 void Queue::wait(uint64_t ticket) {
     if (failure_) throw Error(*failure_);
     check(wait_for(ticket), "finish its work");
-}
-
-void Queue::catch_up() {
-    if (submitted_ > 1) wait(submitted_ - 1);
 }
 
 void Queue::drain() noexcept {

@@ -34,8 +34,6 @@ public:
 
     [[nodiscard]] Device& device() const { return *device_; }
     [[nodiscard]] const Tuning& tuning() const { return tuning_; }
-    // Tokens that detached passes leave: see SI_TOKEN_IN_REGISTER.
-    [[nodiscard]] Address registers() const { return registers_.address; }
 
     // Host memory for the commands that are queued before the next call.
     Buffer stage(uint64_t bytes);
@@ -57,8 +55,6 @@ public:
     uint64_t submit();
     void wait(uint64_t ticket);
     void finish() { wait(submit()); }
-    // Waits until no more than one submission is left to run.
-    void catch_up();
     // After this nothing is running, even if the queue has failed.
     void drain() noexcept;
 
@@ -80,7 +76,6 @@ private:
     Tuning tuning_;
     Owned<VkCommandPool> pool_;
     Owned<VkSemaphore> progress_;
-    Buffer registers_;
     std::array<Buffer, 2> staging_;  // the first is being filled
     uint64_t staged_bytes_ = 0, other_staging_ticket_ = 0;
 

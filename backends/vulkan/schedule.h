@@ -5,10 +5,10 @@
 #include <span>
 
 #include "common/host_traffic.h"
+#include "common/state_spec.h"
 #include "vulkan/arithmetic.h"
 #include "vulkan/device.h"
 #include "vulkan/dispatch.h"
-#include "vulkan/state_layout.h"
 #include "vulkan/tuning.h"
 
 namespace sparkinfer::vulkan {
@@ -22,7 +22,7 @@ struct Step {
     Dispatch dispatch;
     std::function<void(Queue&)> on_host;  // instead of the dispatch
     uint64_t bytes = 0;                   // of weights and state that it reads
-    CacheShape cache{};                   // that it reads too
+    const PlacedPart* cache = nullptr;    // that it reads too
 };
 
 // Regions that serve one op at a time, so that nothing in them outlasts a pause.
@@ -50,7 +50,7 @@ std::vector<uint64_t> buffer_sizes(const si_plan& plan);
 // An op that no kernel takes is an error that names it.
 class Schedule {
 public:
-    Schedule(const si_model_desc& desc, const StateLayout& state, const Tuning& tuning,
+    Schedule(const si_model_desc& desc, const StateSpec& state, const Tuning& tuning,
              const si_plan& plan, const Places& places)
         : desc_(desc), state_(state), tuning_(tuning), plan_(plan), places_(places) {}
 
@@ -134,17 +134,17 @@ private:
 
     // schedule_attention.cpp
     struct Heads;
-    Cache bind_cache(const CacheShape& shape, const Heads& heads);
-    AttentionMergeArgs add_attend(const Cache& cache, const CacheShape& shape, const Heads& heads);
+    Cache bind_cache(const Heads& heads);
+    AttentionMergeArgs add_attend(const Cache& cache, const Heads& heads);
     void add_wide_attend(const AttendArgs& args, const Heads& heads);
     void add_merge(const AttentionMergeArgs& args, const char* reason);
     void add_attention(const si_attention& op);
     void add_latent_attention(const si_latent_attention& op);
 
     // schedule_delta.cpp
-    void add_scan(const RecurrentShape& shape, const DeltaScanArgs& args);
-    void add_recurrence(const RecurrentShape& shape, DeltaPrepareArgs inputs,
-                        const DeltaOutputs& outputs);
+    [[nodiscard]] Recurrence bind_recurrence(const PlacedPart& part) const;
+    void add_scan(const PlacedPart& part, const DeltaScanArgs& args);
+    void add_recurrence(DeltaPrepareArgs inputs, const DeltaOutputs& outputs);
     void add_delta_rule(const si_delta_rule& op);
     void add_channel_delta(const si_channel_delta& op);
 
@@ -159,7 +159,7 @@ private:
     void add_sample(const si_sample& op);
 
     const si_model_desc& desc_;
-    const StateLayout& state_;
+    const StateSpec& state_;
     Tuning tuning_;
     const si_plan& plan_;
     Places places_;

@@ -32,24 +32,26 @@ struct Schedule::Heads {
 };
 
 // The splits depend on the op and the context alone, and so do a row's sums.
-Cache Schedule::bind_cache(const CacheShape& shape, const Heads& heads) {
+Cache Schedule::bind_cache(const Heads& heads) {
+    const PlacedPart& part = state_.part_of(*op_);
     require(heads.count % heads.kv_heads == 0, "its cache heads do not divide its heads");
     require_blocks(heads.key_size);
     require_blocks(heads.value_size);
     const uint32_t group = heads.count / heads.kv_heads;
     const uint32_t head_queries = round_up(rows_ * group, is_wide_ ? kQueryPadding : 1);
-    const uint32_t keys = shape.window != 0 ? std::min(shape.window, shape.entries) : shape.entries;
+    const uint32_t keys = part.seen_tokens(desc_.capacity);
     const uint32_t row_groups = heads.kv_heads * divide_up(group, kMostQueries);
     const uint32_t splits =
         std::min({divide_up(kWantedGroups, row_groups), divide_up(keys, kSplitKeys), kMostSplits});
     return {
         .pass = places_.pass,
         .queries = scratch(kQueries, uint64_t{2} * heads.kv_heads * head_queries * heads.key_size),
-        .part = shape.part,
-        .entries = shape.entries,
-        .entry_bytes = shape.entry_bytes,
-        .vector_bytes = shape.vector_bytes,
-        .window = shape.window,
+        .offset = static_cast<uint32_t>(part.offset),
+        .page_group = part.group,
+        .page_groups = static_cast<uint32_t>(state_.groups.size()),
+        .entry_bytes = static_cast<uint32_t>(part.token_bytes(state_.form)),
+        .vector_bytes = part.vector_bytes(state_.form),
+        .window = part.window,
         .group = group,
         .head_queries = head_queries,
         .splits = is_wide_ ? 1 : splits};
@@ -91,8 +93,7 @@ void Schedule::add_merge(const AttentionMergeArgs& args, const char* reason) {
         reason);
 }
 
-AttentionMergeArgs Schedule::add_attend(const Cache& cache, const CacheShape& shape,
-                                        const Heads& heads) {
+AttentionMergeArgs Schedule::add_attend(const Cache& cache, const Heads& heads) {
     const uint64_t results = uint64_t{heads.kv_heads} * cache.head_queries * cache.splits;
     const AttendArgs args{cache,
                           scratch(kSums, results * heads.value_size * sizeof(float)),
@@ -115,9 +116,9 @@ AttentionMergeArgs Schedule::add_attend(const Cache& cache, const CacheShape& sh
             is_wide_ ? "many rows, without cooperative matrices" : "up to 16 rows, in splits");
     }
     Step& step = steps.back();
-    step.cache = shape;
+    step.cache = &state_.part_of(*op_);
     step.dispatch.work = uint64_t{rows_} * heads.count * (heads.key_size + heads.value_size) *
-                         std::min(length_, shape.entries) * (is_wide_ ? 2 : 8);
+                         step.cache->seen_tokens(length_) * (is_wide_ ? 2 : 8);
     return {.cache = cache, .sums = args.sums, .weights = args.weights, .size = heads.value_size};
 }
 
@@ -128,9 +129,8 @@ void Schedule::add_attention(const si_attention& op) {
             "it does not turn whole runs of 4 dimensions");
     require(op.sees_block == 0 || !is_wide_, "it sees its whole block in a wide plan");
     const Heads heads{op.heads, op.kv_heads, size, size, desc_.kv_type == SI_KV_Q8, size};
-    const CacheShape& shape = state_.caches.at(op.cache);
-    Cache cache = bind_cache(shape, heads);
-    cache.values_offset = shape.entry_bytes / 2;
+    Cache cache = bind_cache(heads);
+    cache.values_offset = cache.entry_bytes / 2;
     cache.sees_block = op.sees_block;
     const Vectors query = in_slots(value(op.query), op.gated != 0 ? 2 * size : size);
     const AttentionPrepareArgs args{cache,
@@ -153,7 +153,7 @@ void Schedule::add_attention(const si_attention& op) {
         "it turns and appends");
     if (op.query == SI_NONE) return;
 
-    AttentionMergeArgs merge = add_attend(cache, shape, heads);
+    AttentionMergeArgs merge = add_attend(cache, heads);
     merge.target = value(op.output);
     if (op.gated != 0) merge.sigmoid_gates = from_column(query, size);
     merge.softplus_gates = value(op.gate);
@@ -171,8 +171,7 @@ void Schedule::add_latent_attention(const si_latent_attention& op) {
             "its entries exceed 640 values, or its latent 512");
     require_blocks(value_up.rows);
     const Heads heads{op.heads, 1, latent.width, rank, false, query_size};
-    const CacheShape& shape = state_.latent_caches.at(op.cache);
-    const Cache cache = bind_cache(shape, heads);
+    const Cache cache = bind_cache(heads);
     const Vectors query = in_slots(value(op.query), query_size);
     add({{"latent_append", kManyThreads},
          {1, rows_},
@@ -184,7 +183,7 @@ void Schedule::add_latent_attention(const si_latent_attention& op) {
     add_product({.first = {op.key_up, SI_NONE, query}, .target = absorbed, .slots = op.heads});
     steps.back().dispatch.is_independent = true;
 
-    AttentionMergeArgs merge = add_attend(cache, shape, heads);
+    AttentionMergeArgs merge = add_attend(cache, heads);
     merge.target = scratch_floats(kFound, op.heads * rank);
     add_merge(merge, "it normalises");
     const Vectors expanded = scratch_floats(kQueries, target.width);

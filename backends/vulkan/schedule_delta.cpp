@@ -4,30 +4,49 @@
 #include "vulkan/schedule.h"
 
 namespace sparkinfer::vulkan {
+namespace {
 
 constexpr uint32_t kMostStepSize = 128;  // of a head whose state fits a workgroup's registers
 
-void Schedule::add_scan(const RecurrentShape& shape, const DeltaScanArgs& args) {
-    Step& step = add({{"delta_scan", kScanRows / 2 * kOctet, {shape.size, shape.by_channel}},
-                      {shape.size / kScanRows, args.state.value_heads, is_wide_ ? 1 : rows_},
+bool decays_by_channel(const StatePart& part) {
+    return part.kind == SI_OP_CHANNEL_DELTA;
+}
+
+}  // namespace
+
+Recurrence Schedule::bind_recurrence(const PlacedPart& part) const {
+    require(std::max(state_.state_bytes, state_.log_bytes) <= UINT32_MAX,
+            "the model's recurrent state exceeds 4 GiB");
+    return {places_.pass,
+            0,
+            static_cast<uint32_t>(part.offset),
+            static_cast<uint32_t>(part.log_offset),
+            static_cast<uint32_t>(part.matrix_bytes()),
+            part.log_row_bytes(state_.form),
+            part.heads,
+            part.value_heads};
+}
+
+void Schedule::add_scan(const PlacedPart& part, const DeltaScanArgs& args) {
+    Step& step = add({{"delta_scan", kScanRows / 2 * kOctet, {part.size, decays_by_channel(part)}},
+                      {part.size / kScanRows, args.state.value_heads, is_wide_ ? 1 : rows_},
                       args},
                      "it keeps the state in registers");
     step.bytes = args.state.matrix_bytes;
     step.dispatch.work = uint64_t{4} * rows_ * args.state.matrix_bytes;
 }
 
-void Schedule::add_recurrence(const RecurrentShape& shape, DeltaPrepareArgs inputs,
-                              const DeltaOutputs& outputs) {
-    require_blocks(shape.size);
-    require(shape.size <= kMostHeadSize, "its head size is above 256");
-    Recurrence& state = inputs.state = shape.places;
-    state.pass = places_.pass;
+void Schedule::add_recurrence(DeltaPrepareArgs inputs, const DeltaOutputs& outputs) {
+    const PlacedPart& part = state_.part_of(*op_);
+    require_blocks(part.size);
+    require(part.size <= kMostHeadSize, "its head size is above 256");
+    Recurrence& state = inputs.state = bind_recurrence(part);
     const auto kernel = [&](const char* shader) {
-        return Kernel{shader, kManyThreads, {shape.size, shape.by_channel}};
+        return Kernel{shader, kManyThreads, {part.size, decays_by_channel(part)}};
     };
-    if (!is_wide_ && shape.size <= kMostStepSize && std::has_single_bit(shape.size)) {
-        const uint32_t threads = std::min(tuning_.most_threads, shape.size * kOctet);
-        add({{"delta_step", threads, {shape.size, shape.by_channel, outputs.target.kind}},
+    if (!is_wide_ && part.size <= kMostStepSize && std::has_single_bit(part.size)) {
+        const uint32_t threads = std::min(tuning_.most_threads, part.size * kOctet);
+        add({{"delta_step", threads, {part.size, decays_by_channel(part), outputs.target.kind}},
              {state.value_heads, rows_},
              DeltaStepArgs{inputs, outputs}},
             "up to 16 rows, with a head's state in one workgroup")
@@ -36,10 +55,10 @@ void Schedule::add_recurrence(const RecurrentShape& shape, DeltaPrepareArgs inpu
     }
     if (is_wide_) state.prepared = scratch(0, uint64_t{rows_} * state.row_bytes);
     const Vectors results = scratch_floats(1, outputs.target.width);
-    add({kernel("delta_prepare"), by_heads(shape.channels / shape.size, shape.size), inputs},
+    add({kernel("delta_prepare"), by_heads(part.channels() / part.size, part.size), inputs},
         "it convolves and normalises");
-    add_scan(shape, {state, results.at});
-    add({kernel("delta_finish"), by_heads(state.value_heads, shape.size),
+    add_scan(part, {state, results.at});
+    add({kernel("delta_finish"), by_heads(state.value_heads, part.size),
          DeltaFinishArgs{results, outputs, inputs.epsilon}},
         "it normalises and gates");
 }
@@ -47,8 +66,7 @@ void Schedule::add_recurrence(const RecurrentShape& shape, DeltaPrepareArgs inpu
 void Schedule::add_delta_rule(const si_delta_rule& op) {
     const Vectors mixed = in_slots(value(op.mixed), op.head_size);
     const uint32_t keys = op.key_heads * op.head_size;
-    add_recurrence(state_.recurrents.at(op.state),
-                   {{},
+    add_recurrence({{},
                     mixed,
                     from_column(mixed, keys),
                     from_column(mixed, 2 * keys),
@@ -64,8 +82,7 @@ void Schedule::add_delta_rule(const si_delta_rule& op) {
 
 void Schedule::add_channel_delta(const si_channel_delta& op) {
     const auto heads = [&](int32_t index) { return in_slots(value(index), op.head_size); };
-    add_recurrence(state_.channel_recurrents.at(op.state),
-                   {{},
+    add_recurrence({{},
                     heads(op.query),
                     heads(op.key),
                     heads(op.value),
@@ -83,13 +100,10 @@ void Schedule::add_replay() {
     op_ = plan_.ops;
     rows_ = 1;
     is_wide_ = false;
-    for (const auto* shapes : {&state_.recurrents, &state_.channel_recurrents}) {
-        for (const RecurrentShape& shape : *shapes) {
-            DeltaScanArgs args{shape.places};
-            args.state.pass = places_.pass;
-            add_scan(shape, args);
-            steps.back().dispatch.is_independent = steps.size() > 1;
-        }
+    for (const PlacedPart& part : state_.parts) {
+        if (!part.is_recurrence()) continue;
+        add_scan(part, {bind_recurrence(part)});
+        steps.back().dispatch.is_independent = steps.size() > 1;
     }
 }
 

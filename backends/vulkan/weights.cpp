@@ -33,7 +33,7 @@ Weights::Weights(Queue& queue, const si_model_desc& desc, const Weights* lender)
     const std::span<const Address> places = arena_.places();
     for (uint32_t i = 0; i < desc.weight_count; ++i) {
         if (is_borrowed(desc, i)) {
-            matrices_[i] = lender->matrices_[checked_lender(desc, i, lender->desc_)];
+            matrices_[i] = lender->matrices_[desc.companion.lenders[i]];
             continue;
         }
         missing_.insert(i);
@@ -66,9 +66,6 @@ Address Weights::strip_place(uint32_t index, uint64_t strip) const {
 }
 
 void Weights::load(uint32_t index, const void* data) {
-    if (!missing_.contains(index)) {
-        fail(SI_INVALID_ARGUMENT, "there is no weight ", index, " to load");
-    }
     const si_weight& weight = desc_.weights[index];
     if (weight.role == SI_WEIGHT_VECTOR) {
         queue_.upload(matrices_[index].tiles, data, weight.columns * sizeof(float));
@@ -131,12 +128,6 @@ void Weights::send_table(uint32_t index) {
 float Weights::half_factor(uint32_t index) const {
     return is_borrowed(desc_, index) ? lender_->half_factor(desc_.companion.lenders[index])
                                      : half_factors_[index];
-}
-
-void Weights::require_loaded() const {
-    if (!missing_.empty()) {
-        fail(SI_INVALID_ARGUMENT, missing_.size(), " weights have not been loaded");
-    }
 }
 
 }  // namespace sparkinfer::vulkan

@@ -15,7 +15,6 @@ public:
     void load(uint32_t index, const void* data);
     // Queues a streamed weight's upload, over those of the op before.
     void send(uint32_t index) { send_tiles(index, streamed_.at(index)); }
-    void require_loaded() const;
     // A vector lies at `tiles`. None has a bias.
     [[nodiscard]] std::span<const Matrix> matrices() const { return matrices_; }
     // See common/half_range.h. It is known once the weight is loaded.

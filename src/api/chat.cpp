@@ -90,6 +90,10 @@ sparkinfer_status sparkinfer_chat_stop(sparkinfer_chat* chat) {
     return guard(nullptr, [&] { require(chat, "chat").chat.cancel(PartialReply::kKeep); });
 }
 
+sparkinfer_status sparkinfer_chat_set_background(sparkinfer_chat* chat, uint32_t background) {
+    return guard(nullptr, [&] { require(chat, "chat").chat.set_background(background != 0); });
+}
+
 sparkinfer_status sparkinfer_chat_messages(const sparkinfer_chat* chat, char* json,
                                            uint64_t capacity, uint64_t* length,
                                            sparkinfer_error** error) {

@@ -8,16 +8,6 @@ using namespace sparkinfer::api;
 
 namespace {
 
-SavedChat copy_of(Chat& chat, WhichCheckpoints which) {
-    chat.forget_discarded_reply();
-    return {chat.messages_json(), chat.model().engine->export_state(chat.sequence(), which)};
-}
-
-void restore(Chat& chat, SavedChat saved) {
-    chat.model().engine->import_state(chat.sequence(), std::move(saved.state));
-    chat.set_messages_json(std::move(saved.messages));
-}
-
 std::string read_path(const char* path, uint64_t length) {
     return std::string(path_argument(path, length, "path"));
 }
@@ -32,7 +22,9 @@ sparkinfer_status sparkinfer_chat_fork(sparkinfer_chat* chat, sparkinfer_chat** 
         source.require_idle();
         std::unique_ptr<sparkinfer_chat> copy(
             new sparkinfer_chat{Chat(source.model()), chat->sampling});
-        restore(copy->chat, copy_of(source, WhichCheckpoints::kAll));
+        source.forget_discarded_reply();
+        source.model().engine->share_state(copy->chat.sequence(), source.sequence());
+        copy->chat.set_messages_json(source.messages_json());
         *fork = copy.release();
     });
 }
@@ -42,7 +34,10 @@ sparkinfer_status sparkinfer_chat_save(sparkinfer_chat* chat, const char* path,
     return guard(error, [&] {
         Chat& source = require(chat, "chat").chat;
         const std::string file = read_path(path, path_length);
-        write_chat_file(file, copy_of(source, WhichCheckpoints::kVital), *source.model().engine);
+        Engine& engine = *source.model().engine;
+        source.forget_discarded_reply();
+        write_chat_file(file, {source.messages_json(), engine.export_state(source.sequence())},
+                        engine);
     });
 }
 
@@ -51,7 +46,10 @@ sparkinfer_status sparkinfer_chat_load(sparkinfer_chat* chat, const char* path,
     return guard(error, [&] {
         Chat& target = require(chat, "chat").chat;
         target.require_idle();
-        restore(target, read_chat_file(read_path(path, path_length), *target.model().engine));
+        Engine& engine = *target.model().engine;
+        SavedChat saved = read_chat_file(read_path(path, path_length), engine);
+        engine.import_state(target.sequence(), std::move(saved.state));
+        target.set_messages_json(std::move(saved.messages));
     });
 }
 

@@ -29,7 +29,8 @@ sparkinfer_request read_request(const sparkinfer_request* given) {
     const sparkinfer_request request = read_struct(given, default_request(), "request");
     require_known_flags(request.flags,
                         SPARKINFER_REQUEST_IGNORE_END | SPARKINFER_REQUEST_NO_REUSE |
-                            SPARKINFER_REQUEST_LOGPROBS | SPARKINFER_REQUEST_DROP_OLDEST,
+                            SPARKINFER_REQUEST_LOGPROBS | SPARKINFER_REQUEST_DROP_OLDEST |
+                            SPARKINFER_REQUEST_WARM_ONLY,
                         "request flags");
     return request;
 }
@@ -77,6 +78,9 @@ Prompt read_conversation(const sparkinfer_request& request, const Tokenizer& tok
     if (request.chat_template != nullptr) {
         options.chat_template =
             text_argument(request.chat_template, request.chat_template_length, "the chat template");
+    }
+    if (has_flag(request, SPARKINFER_REQUEST_WARM_ONLY) && conversation.has_only_instructions()) {
+        return build_opening_prompt(tokenizer, conversation, options);
     }
     if (!has_flag(request, SPARKINFER_REQUEST_DROP_OLDEST)) {
         return build_prompt(tokenizer, conversation, options);
@@ -149,6 +153,7 @@ ReplyOptions read_reply_options(const sparkinfer_request* given, const SamplingD
                          .max_tokens = request.max_tokens,
                          .ignore_end = has_flag(request, SPARKINFER_REQUEST_IGNORE_END),
                          .reuse = !has_flag(request, SPARKINFER_REQUEST_NO_REUSE),
+                         .only_warms = has_flag(request, SPARKINFER_REQUEST_WARM_ONLY),
                          .logprobs = has_flag(request, SPARKINFER_REQUEST_LOGPROBS),
                          .top_logprobs = request.top_logprobs};
     if (options.top_logprobs > kMostTopLogprobs) {

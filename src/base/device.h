@@ -277,7 +277,7 @@ typedef struct si_backend {
      * that applies `logged_rows` in place; otherwise it makes `next_state` anew for `rows`. */
     si_status (*replay)(si_model*, uint32_t plan, const si_run*, si_error*);
 
-    /* Starts what is queued, and gives a ticket with which to wait for it. */
+    /* Starts what is queued, and gives a ticket with which to wait for it, unless that is null. */
     si_status (*signal)(si_model*, uint64_t* ticket, si_error*);
     si_status (*wait)(si_model*, uint64_t ticket, si_error*);
 } si_backend;

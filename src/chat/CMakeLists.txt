@@ -4,6 +4,6 @@ sparkinfer_component(chat
           reply_format.cpp reply_guide.cpp reply_parser.cpp reply_text.cpp transcript.cpp
   LINK sparkinfer_runtime sparkinfer_constraint sparkinfer_jinja sparkinfer_text)
 
-sparkinfer_component(chat_file SOURCES chat_file.cpp section_file.cpp LINK sparkinfer_runtime)
+sparkinfer_component(chat_file SOURCES chat_file.cpp old_state.cpp section_file.cpp LINK sparkinfer_runtime)
 sparkinfer_embed_library(sparkinfer_chat_file xxhash xxhash.h)
 sparkinfer_embed_zstd(sparkinfer_chat_file)

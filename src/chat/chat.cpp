@@ -8,15 +8,12 @@ namespace sparkinfer {
 Chat::Chat(ChatModel model)
     : model_(std::move(model)),
       events_([this] { model_.engine->scheduler().poke(); }),
-      sequence_(model_.engine->open_sequence()) {
-    sequence_->expect_checkpoints(1);
-}
+      sequence_(model_.engine->open_sequence()) {}
 
 Chat::~Chat() {
     events_.set_wake(nullptr);
     cancel(PartialReply::kDiscard);
     events_.wait_until_closed();
-    sequence_->free_checkpoints();  // here, where it holds up no other chat
     // This also waits for the scheduler's thread to return from on_finish.
     sequence_.reset();
 }
@@ -59,8 +56,9 @@ Event Chat::next(std::optional<std::chrono::milliseconds> timeout) {
     const bool is_cancelled = event.end_reason == EndReason::kCancelled;
     // The reader has lost its unread events, however far the model had come.
     if (is_cancelled && reply_->is_constrained()) event.cut_short = true;
-    if (!is_cancelled ||
-        (events_.partial_reply() == PartialReply::kKeep && transcript_.has_recorded())) {
+    if ((!is_cancelled && event.end_reason != EndReason::kWarmed) ||
+        (is_cancelled && events_.partial_reply() == PartialReply::kKeep &&
+         transcript_.has_recorded())) {
         transcript_.keep_reply();
     }
     if (!is_cancelled) unanswered_prompt_.clear();
@@ -69,6 +67,11 @@ Event Chat::next(std::optional<std::chrono::milliseconds> timeout) {
 
 void Chat::cancel(PartialReply partial) {
     events_.cancel(partial);
+    model_.engine->scheduler().poke();
+}
+
+void Chat::set_background(bool is_background) {
+    is_background_ = is_background;
     model_.engine->scheduler().poke();
 }
 

@@ -1,6 +1,7 @@
-// Prompts in, events out. One call at a time, except cancel.
+// Prompts in, events out. One call at a time, except cancel and set_background.
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <string>
 #include <vector>
@@ -31,6 +32,7 @@ public:
     void send(Prompt prompt, ReplyOptions options);
     Event next(std::optional<std::chrono::milliseconds> timeout);
     void cancel(PartialReply partial);
+    void set_background(bool is_background);
     void set_wake(std::function<void()> wake) { events_.set_wake(std::move(wake)); }
 
     // These fail with SI_BUSY while a reply is in progress.
@@ -47,6 +49,7 @@ private:
 
     [[nodiscard]] bool is_cancelled() const noexcept override { return events_.is_cancelled(); }
     [[nodiscard]] bool has_room() const noexcept override { return events_.has_room(); }
+    [[nodiscard]] bool is_background() const noexcept override { return is_background_; }
     void on_progress(size_t reused, size_t processed) override;
     TokenMask allowed_tokens() override { return reply_->allowed_tokens(); }
     bool on_token(const SampledToken& token) override;
@@ -56,6 +59,7 @@ private:
     Transcript transcript_;
     std::vector<int32_t> unanswered_prompt_;  // empty once its reply has been kept whole
     std::unique_ptr<Reply> reply_;  // from send to on_finish it belongs to the scheduler's thread
+    std::atomic<bool> is_background_ = false;
     EventQueue events_;
     OpenSequence sequence_;
 };

@@ -6,6 +6,7 @@
 
 #include "blocks/blocks.h"
 #include "chat/fields.h"
+#include "chat/old_state.h"
 #include "chat/section_file.h"
 #include "platform/byte_count.h"
 #include "text/utf8.h"
@@ -20,9 +21,10 @@ constexpr std::string_view kState = "STAT";
 constexpr std::string_view kCheckpoint = "CKPT";
 constexpr std::array kKnownTags = {kMessages, kOrigin, kTokens, kState, kCheckpoint};
 
-// Raise it when any backend changes the bytes that it exports, and convert the older ones on load.
+// Raise it when the bytes of a state's image change, and convert the older ones on load.
 constexpr uint32_t kStateVersion = 2;
-constexpr uint32_t kSampledVersion = 1;  // its fingerprint only samples large weights
+// Its fingerprint only samples large weights, and its layout is the backend's own.
+constexpr uint32_t kSampledVersion = 1;
 constexpr uint64_t kMostMessageBytes = uint64_t{64} << 20;
 constexpr uint64_t kMostOriginBytes = uint64_t{64} << 10;
 constexpr size_t kMostNameBytes = 256;
@@ -43,7 +45,7 @@ std::string printable_name(std::string_view name) {
 Origin origin_of(const Engine& engine, uint32_t version) {
     const Fingerprint& fingerprint = engine.fingerprint();
     const std::optional<si_type> quantise = engine.quantised_on_load();
-    return {.backend = engine.placement().state_layout(),
+    return {.backend = backend_name(engine.device().backend),
             .kv_type = engine.placement().desc().kv_type == SI_KV_Q8 ? "q8" : "f16",
             .fingerprint = version == kSampledVersion ? fingerprint.sampled() : fingerprint.whole(),
             .model_name = printable_name(engine.model().name),
@@ -123,9 +125,6 @@ private:
             }
             fail_mismatch("it was saved from another model, named '", saved.model_name, "'");
         }
-        if (saved.backend != own.backend) {
-            fail_mismatch("it was saved on the ", saved.backend, " backend, not ", own.backend);
-        }
         if (saved.kv_type != own.kv_type) {
             fail_mismatch("it was saved with the KV type ", saved.kv_type, ", not ", own.kv_type);
         }
@@ -160,6 +159,10 @@ private:
         if (fields.has_overrun()) file_.fail_damaged(concat("section ", kOrigin, " is too short"));
 
         require_same(saved, origin_of(engine_, version));
+        if (version == kSampledVersion) {
+            old_ = OldState::of(saved.backend, model_.shape());
+            if (!old_) fail_mismatch("it was saved on an unknown backend, ", saved.backend);
+        }
         if (length > engine_.context_length()) {
             fail_mismatch("it has ", length, " tokens, but the context holds ",
                           engine_.context_length());
@@ -176,6 +179,14 @@ private:
         }
     }
 
+    void read_image(const Section& section, exec::StateParts parts, uint32_t length,
+                    std::span<std::byte> image) const {
+        if (!old_) return file_.read(section, image);
+        std::vector<std::byte> stored(old_->bytes(parts, length));
+        file_.read(section, stored);
+        old_->convert(parts, length, stored, image);
+    }
+
     void read_tokens_and_state() {
         const std::span tokens(state_.tokens);
         file_.read(file_.only(kTokens), std::as_writable_bytes(tokens));
@@ -185,11 +196,14 @@ private:
         if (!std::ranges::all_of(tokens, is_known)) {
             file_.fail_damaged("a token is outside the vocabulary");
         }
-        state_.exported.resize(engine_.state_bytes(kWholeState, tokens.size()));
-        file_.read(file_.only(kState), state_.exported);
+        const auto length = static_cast<uint32_t>(tokens.size());
+        const Section& section = file_.only(kState);
+        if (old_) old_->fit_context_to(section.size, length);
+        state_.image.resize(model_.image_bytes(exec::kWholeState, length));
+        read_image(section, exec::kWholeState, length, state_.image);
         // A backend indexes with its own copy of the tokens, unchecked.
         const std::span copy =
-            std::span(state_.exported).subspan(recurrent_bytes_, tokens.size_bytes());
+            std::span(state_.image).subspan(checkpoint_bytes_, tokens.size_bytes());
         if (!std::ranges::equal(copy, std::as_bytes(tokens))) {
             file_.fail_damaged("its state is not that of its tokens");
         }
@@ -203,15 +217,18 @@ private:
         auto checkpoint = state_.checkpoints.begin();
         for (const Section& section : file_.sections()) {
             if (section.tag != kCheckpoint) continue;
-            checkpoint->state = std::make_unique_for_overwrite<std::byte[]>(recurrent_bytes_);
-            file_.read(section, {checkpoint->state.get(), recurrent_bytes_});
+            checkpoint->state = std::make_unique_for_overwrite<std::byte[]>(checkpoint_bytes_);
+            read_image(section, exec::kCheckpointState, checkpoint->length,
+                       {checkpoint->state.get(), checkpoint_bytes_});
             ++checkpoint;
         }
     }
 
     const SectionFile& file_;
     const Engine& engine_;
-    size_t recurrent_bytes_ = engine_.state_bytes(SI_STATE_RECURRENT, 0);
+    const exec::Model& model_ = engine_.device_model();
+    size_t checkpoint_bytes_ = model_.image_bytes(exec::kCheckpointState, 0);
+    std::optional<OldState> old_;
     WarmState state_;
 };
 
@@ -226,10 +243,10 @@ void write_chat_file(const std::string& path, const SavedChat& chat, const Engin
     std::vector<SectionContent> sections = {{kMessages, bytes_of(chat.messages)},
                                             {kOrigin, bytes_of(origin)},
                                             {kTokens, std::as_bytes(std::span(chat.state.tokens))},
-                                            {kState, chat.state.exported}};
-    const size_t recurrent_bytes = engine.state_bytes(SI_STATE_RECURRENT, 0);
+                                            {kState, chat.state.image}};
+    const size_t checkpoint_bytes = engine.device_model().image_bytes(exec::kCheckpointState, 0);
     for (const StateCheckpoint& checkpoint : chat.state.checkpoints) {
-        sections.push_back({kCheckpoint, {checkpoint.state.get(), recurrent_bytes}});
+        sections.push_back({kCheckpoint, {checkpoint.state.get(), checkpoint_bytes}});
     }
     write_section_file(path, sections);
 }

@@ -9,7 +9,7 @@ namespace sparkinfer {
 
 struct SavedChat {
     std::string messages;  // a JSON array
-    WarmState state;       // with the vital checkpoints at most
+    WarmState state;
 };
 
 void write_chat_file(const std::string& path, const SavedChat& chat, const Engine& engine);

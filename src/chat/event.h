@@ -24,7 +24,8 @@ enum class EndReason : int32_t {
     kTokenLimit,
     kContextFull,
     kCancelled,
-    kToolCalls
+    kToolCalls,
+    kWarmed
 };
 
 struct ReplyCounts {

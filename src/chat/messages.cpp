@@ -155,6 +155,11 @@ std::shared_ptr<const Value> finish_messages(List messages) {
     return std::make_shared<const Value>(std::move(messages));
 }
 
+bool is_instruction(const Value& message) {
+    const std::string_view role = message.as_dict().find("role")->as_view();
+    return role == "system" || role == "developer";
+}
+
 }  // namespace
 
 Conversation Conversation::from_messages(std::span<const Message> messages) {
@@ -216,6 +221,20 @@ Conversation Conversation::one_turn_earlier() const {
     Conversation earlier = *this;
     earlier.messages_ = finish_messages(std::move(kept));
     return earlier;
+}
+
+bool Conversation::has_only_instructions() const {
+    return std::ranges::all_of(messages_->as_list(), is_instruction);
+}
+
+Conversation Conversation::instructions_and(std::string_view text) const {
+    const List& all = messages_->as_list();
+    List kept(all.begin(), std::ranges::find_if_not(all, is_instruction));
+    const Message user{"user", text};
+    kept.push_back(from_messages({&user, 1}).messages().as_list().front());
+    Conversation opening = *this;
+    opening.messages_ = finish_messages(std::move(kept));
+    return opening;
 }
 
 std::string Conversation::messages_json() const {

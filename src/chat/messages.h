@@ -34,6 +34,10 @@ public:
     // The request before this one: the messages through the last user's message but the final one.
     // If there is none, the final message loses its text instead.
     [[nodiscard]] Conversation one_turn_earlier() const;
+    // Instructions are the system and developer messages that it starts with.
+    [[nodiscard]] bool has_only_instructions() const;
+    // Those messages, and then a user's message with this text.
+    [[nodiscard]] Conversation instructions_and(std::string_view text) const;
     // All the messages, as the application gave them.
     [[nodiscard]] std::string messages_json() const;
 

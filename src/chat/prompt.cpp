@@ -11,6 +11,9 @@ namespace {
 
 using jinja::Value;
 
+// A shorter prefix is cheaper to compute again than the further pass that sharing it would take.
+constexpr size_t kLeastPrefixTokens = 32;
+
 std::string_view choose_template(const ChatFormat& format, const Conversation& conversation,
                                  const PromptOptions& options) {
     if (options.chat_template) return *options.chat_template;
@@ -124,7 +127,7 @@ Prompt build_prompt(const Tokenizer& tokenizer, const Conversation& conversation
     }
     Prompt prompt{std::string(text.view()), encode(tokenizer, text)};
 
-    // These renderings only place checkpoints, and a template may refuse to end unanswered.
+    // These renderings only place cuts, and a template may refuse to end unanswered.
     const auto render_history = [&](const Conversation& past) -> std::optional<jinja::Text> {
         variables.set("messages", admit_markers(past.messages(), tokenizer));
         variables.set("add_generation_prompt", Value::boolean(false));
@@ -135,11 +138,17 @@ Prompt build_prompt(const Tokenizer& tokenizer, const Conversation& conversation
             return std::nullopt;
         }
     };
-    prompt.history_tokens = prompt.tokens.size();
-    if (const auto history = render_history(conversation)) {
-        const std::vector<int32_t> tokens = encode(tokenizer, *history);
-        prompt.history_tokens =
-            static_cast<size_t>(std::ranges::mismatch(tokens, prompt.tokens).in1 - tokens.begin());
+    const auto count_common_tokens = [&](const jinja::Text& other) {
+        const std::vector<int32_t> tokens = encode(tokenizer, other);
+        return static_cast<size_t>(std::ranges::mismatch(tokens, prompt.tokens).in1 -
+                                   tokens.begin());
+    };
+    const auto history = render_history(conversation);
+    prompt.history_tokens = history ? count_common_tokens(*history) : prompt.tokens.size();
+    // This rendering has no text of any user's, so the tokens that it shares have none either.
+    if (const auto opening = render_history(conversation.instructions_and(""))) {
+        const size_t count = std::min(count_common_tokens(*opening), prompt.tokens.size() - 1);
+        prompt.prefix_tokens = count >= kLeastPrefixTokens ? count : 0;
     }
     if (const auto earlier = render_history(conversation.one_turn_earlier())) {
         prompt.earlier_history_tokens = count_shared_tokens(tokenizer, prompt, earlier->view());
@@ -151,6 +160,16 @@ Prompt build_prompt(const Tokenizer& tokenizer, const Conversation& conversation
     prompt.start = find_reply_start(prompt.format, prompt.text);
     prompt.tools = list_tools(conversation);
     prompt.tool_choice = options.tool_choice;
+    return prompt;
+}
+
+Prompt build_opening_prompt(const Tokenizer& tokenizer, const Conversation& conversation,
+                            const PromptOptions& options) {
+    Prompt prompt = build_prompt(tokenizer, conversation.instructions_and("Hi"), options);
+    prompt.history_tokens =
+        prompt.prefix_tokens != 0 ? prompt.prefix_tokens : prompt.earlier_history_tokens;
+    prompt.tokens.resize(std::min(prompt.tokens.size(), prompt.history_tokens + 1));
+    prompt.text = tokenizer.decode(prompt.tokens);
     return prompt;
 }
 

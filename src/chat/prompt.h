@@ -25,6 +25,8 @@ struct PromptOptions {
 struct Prompt {
     std::string text;  // as the template wrote it
     std::vector<int32_t> tokens;
+    // The leading tokens that the system messages and the tools alone decide, or 0 if they are few.
+    size_t prefix_tokens = 0;
     // The leading tokens that do not belong to the generation prompt, so that a later turn is
     // likely to start with them too.
     size_t history_tokens = 0;
@@ -47,7 +49,12 @@ struct Prompt {
 Prompt build_prompt(const Tokenizer& tokenizer, const Conversation& conversation,
                     const PromptOptions& options = {});
 
-// The length of that prompt, for less work.
+// Warms a chat for a conversation that has only system messages, which many templates refuse. The
+// prompt ends with the first token of a user's text.
+Prompt build_opening_prompt(const Tokenizer& tokenizer, const Conversation& conversation,
+                            const PromptOptions& options);
+
+// The length of a prompt, for less work.
 size_t count_prompt_tokens(const Tokenizer& tokenizer, const Conversation& conversation,
                            const PromptOptions& options);
 

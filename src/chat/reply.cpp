@@ -108,6 +108,7 @@ Reply::Reply(Prompt prompt, ReplyOptions options, const ReplyVocabulary& vocabul
               .dropped_messages = prompt_.dropped_messages},
       limit_(options_.max_tokens != 0 ? std::min(options_.max_tokens, room) : room) {
     if (prompt_.tool_choice == ToolChoice::kNone) ban_calls(vocabulary.logit_count);
+    if (options_.only_warms) end_reason_ = EndReason::kWarmed;
 }
 
 // Thinking is free, so a call that was written there has not been held to the constraint yet.
@@ -130,10 +131,11 @@ void Reply::ban_calls(uint32_t logit_count) {
 Job Reply::job() const {
     return {.tokens = prompt_.tokens,
             .start = options_.reuse ? JobStart::kReuse : JobStart::kAfresh,
+            .prefix_tokens = prompt_.prefix_tokens,
             .checkpoint_at = std::min(prompt_.history_tokens, prompt_.tokens.size() - 1),
             .checkpoint_opens_turn = prompt_.opens_turn,
             .earlier_checkpoint_at = prompt_.earlier_history_tokens,
-            .generate = limit_,
+            .generate = options_.only_warms ? 0 : limit_,
             .sampler = options_.sampler,
             .bias = options_.bias,
             .steered = guide_.steers(),
@@ -182,6 +184,7 @@ std::vector<Event> Reply::take(const SampledToken& token) {
 }
 
 bool Reply::is_cut_short() const {
+    if (options_.only_warms) return false;
     if (prompt_.tool_choice == ToolChoice::kRequired) return call_count_ == 0;
     if (!guide_.is_constrained()) return parser_.has_cut_call();
     // A stop string is taken out of the text, even where it completed the value.

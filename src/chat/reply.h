@@ -21,6 +21,7 @@ struct ReplyOptions {
     uint32_t max_tokens = 0;  // 0: until the context is full
     bool ignore_end = false;
     bool reuse = true;
+    bool only_warms = false;
     bool logprobs = false;
     uint32_t top_logprobs = 0;
     std::optional<uint32_t> think_budget = {};

@@ -1,5 +1,5 @@
 sparkinfer_component(conformance
-  SOURCES compare.cpp network.cpp random.cpp runner.cpp suite.cpp token_judge.cpp
+  SOURCES compare.cpp load_check.cpp network.cpp random.cpp runner.cpp suite.cpp token_judge.cpp
           cases/activation.cpp cases/latent_attention.cpp cases/mix.cpp cases/prepared_experts.cpp
           cases/attention.cpp cases/delta_rule.cpp cases/experts.cpp cases/head.cpp
           cases/many_rows.cpp cases/matmul.cpp cases/mixers.cpp cases/rowwise.cpp cases/sampling.cpp

@@ -21,12 +21,10 @@ Random row_random(std::string_view name, Place place, bool decoy) {
 }  // namespace
 
 Runner::Runner(const Target& target, const Network& network)
-    : backend_(*target.backend),
-      network_(network),
-      plans_{network.plans[kNarrowPlan].view(), network.plans[kWidePlan].view()},
-      model_(nullptr, backend_.destroy_model) {
+    : network_(network),
+      plans_{network.plans[kNarrowPlan].view(), network.plans[kWidePlan].view()} {
     for (const Weight& weight : network.weights) weights_.push_back(weight.shape);
-    desc_ = {
+    const si_model_desc desc = {
         .device = target.device,
         .threads = target.threads,
         .kernels = target.kernels,
@@ -40,14 +38,12 @@ Runner::Runner(const Target& target, const Network& network)
         .companion = {},
         .cache_directory = target.cache_directory,
     };
-    si_model* model = nullptr;
-    call_backend(backend_.create_model, &desc_, &model);
-    model_.reset(model);
-    for (uint32_t i = 0; i < desc_.weight_count; ++i) {
+    model_ = std::make_unique<exec::Executor>(exec::Setup{target.backend, desc});
+    for (uint32_t i = 0; i < desc.weight_count; ++i) {
         std::vector<std::byte> copy(kMisalignment + network.weights[i].data.size());
         std::ranges::copy(network.weights[i].data, &copy[kMisalignment]);
         const bool lasting = i % 2 == 0 || weights_[i].role == SI_WEIGHT_STREAMED;
-        call_backend(backend_.load_weight, model, i, &copy[kMisalignment], lasting);
+        model_->load_weight(i, &copy[kMisalignment], lasting);
         if (!lasting) std::ranges::fill(copy, std::byte{0xff});
         loaded_.push_back(std::move(copy));
     }
@@ -58,16 +54,13 @@ std::set<std::string> Runner::kernels(uint32_t plan, uint32_t rows) const {
     const si_stage_callback note = [](void* user, const si_stage* stage) {
         static_cast<std::set<std::string>*>(user)->insert(stage->kernel);
     };
-    call_backend(backend_.list_stages, model(), plan, rows, note, &names);
+    model_->list_stages(plan, rows, note, &names);
     return names;
 }
 
 Runner::Slot& Runner::slot(uint32_t sequence) {
-    if (!sequences_.contains(sequence)) {
-        si_sequence* handle = nullptr;
-        call_backend(backend_.create_sequence, model(), &handle);
-        sequences_.emplace(sequence, Slot{{handle, backend_.destroy_sequence}});
-    }
+    if (!sequences_.contains(sequence))
+        sequences_.emplace(sequence, Slot{model_->create_sequence()});
     return sequences_.at(sequence);
 }
 
@@ -83,7 +76,7 @@ void Runner::write_ports(uint32_t plan, const std::vector<RowSource>& rows) {
             Random random = row_random(port.name, rows[row].place, rows[row].decoy);
             port.fill(random, std::span(data).subspan(row * width, width));
         }
-        call_backend(backend_.write_value, model(), plan, port.value, rows.size(), data.data());
+        model_->write_value(plan, port.value, rows.size(), data.data());
     }
 }
 
@@ -92,7 +85,7 @@ void Runner::record_ports(uint32_t plan, const std::vector<RowSource>& rows) {
         if (port.fill) continue;
         const size_t width = network_.plans[plan].width(port.value);
         std::vector<float> data(rows.size() * width, kPoison);
-        call_backend(backend_.read_value, model(), plan, port.value, rows.size(), data.data());
+        model_->read_value(plan, port.value, rows.size(), data.data());
         for (size_t row = 0; row < rows.size(); ++row) {
             const float* first = &data[row * width];
             if (!rows[row].decoy) trace_[port.name][rows[row].place].assign(first, first + width);
@@ -100,26 +93,26 @@ void Runner::record_ports(uint32_t plan, const std::vector<RowSource>& rows) {
     }
 }
 
-void Runner::run(si_pass request, const PassOptions& options) {
-    std::vector<const uint32_t*> masks(request.output_count);
+void Runner::run(exec::Pass request, const PassOptions& options) {
+    std::vector<const uint32_t*> masks(request.outputs.size());
     for (const auto& [output, mask] : options.masks) {
         request.options.steered |= 1U << output;
         if (!mask.empty()) masks[output] = mask.data();
     }
-    request.options.in_parts = options.between_parts ? 1 : 0;
-    call_backend(backend_.run, model(), &request);
-    for (uint32_t part = 0, finished = 0; options.between_parts && finished == 0; ++part) {
+    request.options.in_parts = options.between_parts != nullptr;
+    model_->run(request);
+    for (uint32_t part = 0; options.between_parts; ++part) {
         if (!options.between_parts()) return;
-        call_backend(backend_.advance, model(), part % 2, &finished);
+        if (model_->advance(part % 2 != 0)) break;
     }
-    if (!options.masks.empty()) call_backend(backend_.steer, model(), masks.data());
-    call_backend(backend_.wait, model());
+    if (!options.masks.empty()) model_->steer(masks.data());
+    model_->wait();
 }
 
 Samples Runner::pass(uint32_t plan, const std::vector<Chunk>& chunks,
-                     const std::vector<si_output>& outputs, const PassOptions& options) {
+                     const std::vector<exec::Output>& outputs, const PassOptions& options) {
     std::vector<RowSource> sources;
-    std::vector<si_row> rows;
+    std::vector<exec::Row> rows;
     for (const Chunk& chunk : chunks) {
         for (uint32_t i = 0; i < chunk.rows; ++i) {
             const Place place{chunk.sequence, length(chunk.sequence) + i};
@@ -133,15 +126,13 @@ Samples Runner::pass(uint32_t plan, const std::vector<Chunk>& chunks,
     Samples samples{std::vector(outputs.size(), kPoisonToken),
                     std::vector(outputs.size() * vocabulary, kPoison),
                     std::vector(outputs.size(), si_logprobs{kPoison, {}, {}})};
-    const si_pass request{plan,
-                          static_cast<uint32_t>(rows.size()),
-                          static_cast<uint32_t>(outputs.size()),
-                          rows.data(),
-                          outputs.data(),
-                          samples.tokens.data(),
-                          samples.logits.data(),
-                          {0, 0, options.top_count.value_or(0),
-                           options.top_count ? samples.logprobs.data() : nullptr, nullptr, 0, 0}};
+    const exec::Pass request{plan,
+                             rows,
+                             outputs,
+                             samples.tokens.data(),
+                             samples.logits.data(),
+                             {.top_count = options.top_count.value_or(0),
+                              .logprobs = options.top_count ? samples.logprobs.data() : nullptr}};
     write_ports(plan, sources);
     run(request, options);
     record_ports(plan, sources);
@@ -151,9 +142,7 @@ Samples Runner::pass(uint32_t plan, const std::vector<Chunk>& chunks,
         if (!source.decoy) trace_["logits"][source.place].assign(first, first + vocabulary);
     }
     for (const Chunk& chunk : chunks) {
-        const uint32_t kept = std::min(chunk.keep, chunk.rows);
-        call_backend(backend_.commit, sequence(chunk.sequence), kept);
-        slot(chunk.sequence).length += kept;
+        sequence(chunk.sequence)->commit(std::min(chunk.keep, chunk.rows));
     }
     return samples;
 }
@@ -171,26 +160,24 @@ void Runner::wide(uint32_t rows, uint32_t sequence) {
 }
 
 void Runner::set_bias(uint32_t sequence, std::vector<float> bias) {
-    call_backend(backend_.set_bias, slot(sequence).handle.get(),
-                 bias.empty() ? nullptr : bias.data());
+    slot(sequence).handle->set_bias(bias);
     slot(sequence).bias = std::move(bias);
 }
 
-void Runner::rewind(uint32_t sequence, uint32_t length) {
-    call_backend(backend_.rewind, slot(sequence).handle.get(), length);
-    slot(sequence).length = length;
-}
-
-std::vector<std::byte> Runner::export_state(uint32_t sequence, uint32_t parts) {
-    std::vector<std::byte> state(backend_.state_bytes(model(), parts, length(sequence)));
-    call_backend(backend_.export_state, slot(sequence).handle.get(), parts, state.data());
+std::vector<std::byte> Runner::export_state(uint32_t sequence, exec::StateParts parts) {
+    std::vector<std::byte> state(model_->image_bytes(parts, length(sequence)));
+    slot(sequence).handle->export_state(parts, state);
     return state;
 }
 
-void Runner::import_state(uint32_t sequence, uint32_t parts, uint32_t length,
+void Runner::import_state(uint32_t sequence, exec::StateParts parts, uint32_t length,
                           const std::vector<std::byte>& state) {
-    call_backend(backend_.import_state, slot(sequence).handle.get(), parts, length, state.data());
-    slot(sequence).length = length;
+    slot(sequence).handle->import_state(parts, length, state);
 }
+
+IdleModel::IdleModel(const Target& target)
+    : network(target.backend->traits,
+              [](Plan& plan) { plan.show("idle", plan.input("input", 32), SI_TYPE_F32); }),
+      runner(target, network) {}
 
 }  // namespace sparkinfer::conformance

@@ -8,14 +8,13 @@
 #include <set>
 #include <vector>
 
-#include "common/call.h"
 #include "conformance/conformance.h"
 #include "conformance/network.h"
+#include "exec/executor.h"
 
 namespace sparkinfer::conformance {
 
 constexpr uint32_t kAllRows = UINT32_MAX;
-constexpr uint32_t kEverything = SI_STATE_RECURRENT | SI_STATE_CACHE;
 
 // One sequence's rows in a pass. Rows that will not last, because they are not kept or are decoys
 // for the case to undo, get other inputs and go unrecorded: any trace of them shows as a mismatch.
@@ -55,34 +54,32 @@ public:
 
     // Writes the inputs, poisons the outputs, runs, records and commits.
     Samples pass(uint32_t plan, const std::vector<Chunk>& chunks,
-                 const std::vector<si_output>& outputs = {}, const PassOptions& options = {});
+                 const std::vector<exec::Output>& outputs = {}, const PassOptions& options = {});
     // One narrow pass of sequence 0 per width.
     void narrow(const std::vector<uint32_t>& widths);
     // As few wide passes as the plan allows.
     void wide(uint32_t rows, uint32_t sequence = 0);
 
     void set_bias(uint32_t sequence, std::vector<float> bias);
-    void rewind(uint32_t sequence, uint32_t length);
-    std::vector<std::byte> export_state(uint32_t sequence, uint32_t parts);
-    void import_state(uint32_t sequence, uint32_t parts, uint32_t length,
+    void rewind(uint32_t sequence, uint32_t length) { slot(sequence).handle->rewind(length); }
+    std::vector<std::byte> export_state(uint32_t sequence, exec::StateParts parts);
+    void import_state(uint32_t sequence, exec::StateParts parts, uint32_t length,
                       const std::vector<std::byte>& state);
 
     [[nodiscard]] std::set<std::string> kernels(uint32_t plan, uint32_t rows) const;
     [[nodiscard]] int32_t token_at(Place place, bool decoy = false) const;
-    [[nodiscard]] uint32_t length(uint32_t sequence) { return slot(sequence).length; }
+    [[nodiscard]] uint32_t length(uint32_t sequence) { return slot(sequence).handle->length(); }
     [[nodiscard]] std::span<const float> bias(uint32_t sequence) { return slot(sequence).bias; }
     [[nodiscard]] uint32_t wide_rows() const { return plans_[kWidePlan].max_rows; }
     [[nodiscard]] const Trace& trace() const { return trace_; }
 
-    // For cases that call the table themselves: call_backend(backend.wait, model()) throws on
-    // failure.
-    [[nodiscard]] si_model* model() const { return model_.get(); }
-    si_sequence* sequence(uint32_t index) { return slot(index).handle.get(); }
+    // For cases that queue passes themselves.
+    [[nodiscard]] exec::Executor& model() const { return *model_; }
+    exec::Sequence* sequence(uint32_t index) { return slot(index).handle.get(); }
 
 private:
     struct Slot {
-        std::unique_ptr<si_sequence, void (*)(si_sequence*)> handle;
-        uint32_t length = 0;
+        std::unique_ptr<exec::Sequence> handle;
         std::vector<float> bias = {};
     };
     struct RowSource {
@@ -91,19 +88,25 @@ private:
     };
 
     Slot& slot(uint32_t sequence);
-    void run(si_pass request, const PassOptions& options);
+    void run(exec::Pass request, const PassOptions& options);
     void write_ports(uint32_t plan, const std::vector<RowSource>& rows);
     void record_ports(uint32_t plan, const std::vector<RowSource>& rows);
 
-    const si_backend& backend_;
     const Network& network_;
     std::vector<si_weight> weights_;
     std::array<si_plan, 2> plans_;
-    si_model_desc desc_;
     std::vector<std::vector<std::byte>> loaded_;
-    std::unique_ptr<si_model, void (*)(si_model*)> model_;
+    std::unique_ptr<exec::Executor> model_;
     std::map<uint32_t, Slot> sequences_;
     Trace trace_;
+};
+
+// Keeps a device open: a GPU takes longer to open than a case takes to run.
+struct IdleModel {
+    explicit IdleModel(const Target& target);
+
+    Network network;
+    Runner runner;
 };
 
 }  // namespace sparkinfer::conformance

@@ -112,11 +112,8 @@ Totals run(const Target& target, const Filter& filter,
            const std::function<void(const Result&)>& report,
            const std::function<void(const char*)>& notice) {
     Suite suite(target, filter, report);
-    // An idle model keeps the device open: a GPU takes longer to open than a case takes to run.
-    const Network idle_network(
-        suite.traits, [](Plan& plan) { plan.show("idle", plan.input("input", 32), SI_TYPE_F32); });
-    const Runner idle(target, idle_network);
-    if (const char* text = target.backend->kernel_notice(idle.model()); text != nullptr && notice) {
+    const IdleModel idle(target);
+    if (const char* text = idle.runner.model().kernel_notice(); text != nullptr && notice) {
         notice(text);
     }
     check_rowwise(suite);

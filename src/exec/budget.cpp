@@ -40,16 +40,13 @@ Budget::Charge Budget::take(uint64_t bytes, const std::function<uint64_t()>& fre
     };
     if (used_ + bytes > terms_.limit)
         refuse("the budget leaves ", describe_bytes(terms_.limit), " for them");
-    const uint64_t reported = free_bytes(), free = reported - std::min<uint64_t>(reported, untouched_);
+    const uint64_t reported = free_bytes(),
+                   free = reported - std::min<uint64_t>(reported, untouched_);
     if (free < bytes + terms_.reserve) {
         refuse(terms_.memory, " has only ", describe_bytes(free), " free, of which ",
                describe_bytes(terms_.reserve), " are left to other programs");
     }
     return take_guaranteed(bytes);
-}
-
-uint64_t reserve_of(uint64_t total_bytes, bool is_host) {
-    return std::min(total_bytes / 16, uint64_t{is_host ? 1024U : 256U} << 20);
 }
 
 }  // namespace sparkinfer::exec

@@ -1,8 +1,9 @@
 // Decides whether the state of a model's sequences may take more of one memory.
 //
-// What the plan guarantees has been checked at load, and is simply counted. Anything beyond that must
-// fit under the config's limit, and must leave a reserve of what the system has free at that moment,
-// because other programs need some too, and a host that runs out ends a process. Any thread may use it.
+// What the plan guarantees has been checked at load, and is simply counted. Anything beyond that
+// must fit under the config's limit, and must leave a reserve of what the system has free at that
+// moment, because other programs need some too, and a host that runs out ends a process. Any thread
+// may use it.
 #pragma once
 
 #include <atomic>
@@ -56,8 +57,5 @@ private:
     Terms terms_;
     std::atomic<uint64_t> used_ = 0, untouched_ = 0;
 };
-
-// The reserve for a memory of this size.
-uint64_t reserve_of(uint64_t total_bytes, bool is_host);
 
 }  // namespace sparkinfer::exec

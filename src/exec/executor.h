@@ -35,22 +35,22 @@ public:
     [[nodiscard]] const char* path_declined(uint64_t path) const override;
     [[nodiscard]] const char* kernel_notice() const override;
     void list_stages(uint32_t plan, uint32_t rows, si_stage_callback callback, void* user) override;
+    [[nodiscard]] uint64_t state_bytes() const override { return store_.used_bytes(); }
     std::unique_ptr<Sequence> create_sequence() override;
 
     void run(const Pass& pass) override;
     bool advance(bool drain) override { return passes_.advance(drain); }
     void steer(const uint32_t* const* masks) override { passes_.steer(masks); }
     void wait() override { passes_.wait(); }
-    void resample(uint32_t output, const uint32_t* mask) override { passes_.resample(output, mask); }
+    void resample(uint32_t output, const uint32_t* mask) override {
+        passes_.resample(output, mask);
+    }
     void profile(const Pass& pass, si_stage_callback callback, void* user) override;
     void copy_rows(const Place& from, const Place& to, uint32_t rows) override;
 
     // Dense rows of an exposed value: written just before a pass of that plan, or read just after.
     void write_value(uint32_t plan, uint32_t value, uint32_t rows, const float* data);
     void read_value(uint32_t plan, uint32_t value, uint32_t rows, float* data);
-
-    // Of the pages and recurrent state that its sequences hold now.
-    [[nodiscard]] uint64_t state_bytes() const { return store_.used_bytes(); }
 
 private:
     // Rows that wrap around after `count`. Zeros have no address and no width.

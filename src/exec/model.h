@@ -1,9 +1,9 @@
 // What the runtime asks of a model that is ready to run: passes over sequences of tokens.
 //
-// A pass only *stages* its rows. The caller then commits as many of each sequence's rows as it wants
-// to keep, which is how both cancelling and speculation work. Executor does this on one device, and
-// src/split on several. The calls on a model, its companion and their sequences come one at a time,
-// from any thread, and failures are thrown as Error.
+// A pass only *stages* its rows. The caller then commits as many of each sequence's rows as it
+// wants to keep, which is how both cancelling and speculation work. Executor does this on one
+// device, and src/split on several. The calls on a model, its companion and their sequences come
+// one at a time, from any thread, and failures are thrown as Error.
 #pragma once
 
 #include <memory>
@@ -31,9 +31,9 @@ struct Output {
 
 // `steered` and `logprobs` take up to SI_NARROW_ROWS outputs.
 struct PassOptions {
-    bool in_parts = false;            // of a wide pass: run only stages it, and advance does the work
-    uint32_t steered = 0;             // bit i: output i waits for a mask, which steer gives
-    uint32_t top_count = 0;           // tokens to rank, if the vocabulary has as many
+    bool in_parts = false;   // of a wide pass: run only stages it, and advance does the work
+    uint32_t steered = 0;    // bit i: output i waits for a mask, which steer gives
+    uint32_t top_count = 0;  // tokens to rank, if the vocabulary has as many
     si_logprobs* logprobs = nullptr;  // a result, for each output
     int32_t* row_tokens = nullptr;    // a narrow pass's result: the token that each row had
     // A detached pass is never collected, and has no other option and no results for the host.
@@ -52,8 +52,8 @@ struct Pass {
     PassOptions options = {};
 };
 
-// Rows from `row` on: of the sequence's stash, where they wrap around, or else of the model's exposed
-// value. With neither they are zeros.
+// Rows from `row` on: of the sequence's stash, where they wrap around, or else of the model's
+// exposed value. With neither they are zeros.
 struct Place {
     Sequence* sequence = nullptr;
     Model* model = nullptr;
@@ -66,7 +66,8 @@ enum StateParts : uint32_t {
     kWholeState = 3        // also the tokens, and the caches that forget nothing
 };
 
-// A sliding window keeps this many tokens more than it needs, so that it can be cut back by as many.
+// A sliding window keeps this many tokens more than it needs, so that it can be cut back by as
+// many.
 constexpr uint32_t kWindowMargin = 256;
 
 // This base class keeps the rules that depend on lengths alone.
@@ -79,11 +80,11 @@ public:
     [[nodiscard]] uint32_t length() const { return length_; }
     [[nodiscard]] bool can_rewind_to(uint32_t length) const;
 
-    // Copies what to add to each logit of later outputs: a finite value, or minus infinity. An empty
-    // one adds nothing. It is no part of the state.
+    // Copies what to add to each logit of later outputs: a finite value, or minus infinity. An
+    // empty one adds nothing. It is no part of the state.
     virtual void set_bias(std::span<const float> bias) = 0;
-    // Keeps the first `rows` staged rows and drops the rest, so 0 aborts. It follows each run, and may
-    // come before the wait. Of a wide pass it keeps all rows or none.
+    // Keeps the first `rows` staged rows and drops the rest, so 0 aborts. It follows each run, and
+    // may come before the wait. Of a wide pass it keeps all rows or none.
     void commit(uint32_t rows);
 
     // The rest need a sequence with nothing staged.
@@ -100,7 +101,8 @@ public:
     // Equal committed rows give equal bytes, however they were cut into narrow passes.
     virtual void export_state(StateParts parts, std::span<std::byte> image) = 0;
     // Takes what was exported at `length`, which becomes the sequence's. For a checkpoint, the
-    // sequence must still hold those tokens. After a failure it may be tried again, or rewound to 0.
+    // sequence must still hold those tokens. After a failure it may be tried again, or rewound to
+    // 0.
     void import_state(StateParts parts, uint32_t length, std::span<const std::byte> image);
 
 protected:
@@ -114,7 +116,8 @@ private:
     virtual void keep_staged(uint32_t rows) = 0;
     virtual void cut_to(uint32_t length) = 0;
     virtual void take_state_of(Sequence& source) = 0;
-    virtual void take_image(StateParts parts, uint32_t length, std::span<const std::byte> image) = 0;
+    virtual void take_image(StateParts parts, uint32_t length,
+                            std::span<const std::byte> image) = 0;
 
     const Model& model_;
     uint32_t length_ = 0, window_floor_ = 0;
@@ -136,12 +139,15 @@ public:
     [[nodiscard]] bool has_recurrence() const { return has_recurrence_; }
     [[nodiscard]] uint32_t shortest_window() const { return shortest_window_; }  // or 0
     // Whether a sequence may need a checkpoint to go back to an earlier length.
-    [[nodiscard]] bool needs_checkpoints() const { return has_recurrence_ || shortest_window_ != 0; }
+    [[nodiscard]] bool needs_checkpoints() const {
+        return has_recurrence_ || shortest_window_ != 0;
+    }
     // A checkpoint has one size at every length.
     [[nodiscard]] uint64_t image_bytes(StateParts parts, size_t length) const;
 
     // `data` is the whole weight in its file layout, at any even address. If it is `lasting`, it
-    // outlives the model and may be used in place. Each weight is loaded once, before the first pass.
+    // outlives the model and may be used in place. Each weight is loaded once, before the first
+    // pass.
     virtual void load_weight(uint32_t index, const void* data, bool lasting) = 0;
     // Null if a path that is on is active, and otherwise why it declines.
     [[nodiscard]] virtual const char* path_declined(uint64_t path) const = 0;
@@ -149,6 +155,9 @@ public:
     [[nodiscard]] virtual const char* kernel_notice() const = 0;
     virtual void list_stages(uint32_t plan, uint32_t rows, si_stage_callback callback,
                              void* user) = 0;
+
+    // Of the pages and recurrent state that its sequences hold now.
+    [[nodiscard]] virtual uint64_t state_bytes() const = 0;
 
     // It must be destroyed before the model.
     virtual std::unique_ptr<Sequence> create_sequence() = 0;
@@ -159,15 +168,16 @@ public:
     // have queued it. With `drain` it returns only once the device is idle. Between parts, narrow
     // passes may run and other sequences may be used. Committing 0 rows drops the pass.
     virtual bool advance(bool drain) = 0;
-    // A steered pass stops at its logits, and until this call the model takes only commits and waits
-    // for earlier passes. `masks` has an entry for each output, which is copied if that output is
-    // steered: null allows every token, and otherwise bit t % 32 of word t / 32 allows token t.
+    // A steered pass stops at its logits, and until this call the model takes only commits and
+    // waits for earlier passes. `masks` has an entry for each output, which is copied if that
+    // output is steered: null allows every token, and otherwise bit t % 32 of word t / 32 allows
+    // token t.
     virtual void steer(const uint32_t* const* masks) = 0;
     // Collects the oldest pass.
     virtual void wait() = 0;
     // Samples an output of the last pass again, under a mask, and waits for its results. That pass
-    // is narrow, unsteered and collected, and none of its rows is committed yet. Its sequences' next
-    // rows may not be SI_TOKEN_SAMPLED.
+    // is narrow, unsteered and collected, and none of its rows is committed yet. Its sequences'
+    // next rows may not be SI_TOKEN_SAMPLED.
     virtual void resample(uint32_t output, const uint32_t* mask) = 0;
     // Like run and wait together, and reports each stage's time. Nothing else may be queued.
     virtual void profile(const Pass& pass, si_stage_callback callback, void* user) = 0;

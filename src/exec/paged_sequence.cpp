@@ -30,7 +30,8 @@ void PagedSequence::set_bias(std::span<const float> bias) {
     is_biased_ = false;
     if (bias.empty()) return;
     const uint64_t bytes = sizeof(float) * passes_.vocabulary_size();
-    if (bias.size_bytes() < bytes) fail(SI_INVALID_ARGUMENT, "a bias is shorter than the vocabulary");
+    if (bias.size_bytes() < bytes)
+        fail(SI_INVALID_ARGUMENT, "a bias is shorter than the vocabulary");
     if (!bias_) bias_ = store_.take_small(bytes);
     store_.queue.call(&si_backend::upload, *bias_, bias.data(), bytes);
     is_biased_ = true;
@@ -62,7 +63,8 @@ void PagedSequence::grow_index(uint32_t tokens, uint32_t kept_tokens) {
     if (index_ && tokens <= index_layout_.room) return;
     const IndexLayout layout(store_.spec, tokens);
     Block index = store_.take_small(layout.bytes);
-    store_.queue.copy(*index + layout.tokens_offset, index_ ? *index_ + index_layout_.tokens_offset : 0,
+    store_.queue.copy(*index + layout.tokens_offset,
+                      index_ ? *index_ + index_layout_.tokens_offset : 0,
                       sizeof(int32_t) * (uint64_t{kept_tokens} + 1));
     index_ = std::move(index);
     index_layout_ = layout;
@@ -113,7 +115,11 @@ void PagedSequence::reserve(uint32_t rows, bool is_wide) {
     send_table();
     if (store_.spec.state_bytes == 0) return;
     own_state();
-    if (!next_state_ && (is_wide || !defers_state())) next_state_ = store_.take_state();
+    if (!is_wide && defers_state()) {
+        next_state_ = nullptr;
+    } else if (!next_state_) {
+        next_state_ = store_.take_state();
+    }
     if (!log_ && !is_wide) log_ = store_.take_log();
     // All layers catch up at once, since a wide pass may be dropped between two of them.
     if (is_wide) apply_log();
@@ -160,7 +166,8 @@ void PagedSequence::drop_old_pages() noexcept {
         if (window == 0 || window_floor() <= window) continue;
         std::vector<Block>& pages = pages_[group];
         // The pages before the first null one are null already.
-        for (uint32_t end = (window_floor() - window) / SI_PAGE_TOKENS; end > 0 && pages[end - 1]; --end)
+        for (uint32_t end = (window_floor() - window) / SI_PAGE_TOKENS; end > 0 && pages[end - 1];
+             --end)
             pages[end - 1] = nullptr;
     }
 }
@@ -201,7 +208,8 @@ void PagedSequence::export_state(StateParts parts, std::span<std::byte> image) {
     transfer.read({pages_, address_of(state_), index_ ? first_token() : 0}, logged_rows_, image);
 }
 
-void PagedSequence::take_image(StateParts parts, uint32_t length, std::span<const std::byte> image) {
+void PagedSequence::take_image(StateParts parts, uint32_t length,
+                               std::span<const std::byte> image) {
     require_nothing_staged();
     if (parts == kWholeState) grow_index(length, 0);
     // What the image replaces goes first, so that its memory can serve again.

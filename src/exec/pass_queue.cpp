@@ -26,18 +26,25 @@ uint32_t end_of_part(const si_plan& plan, uint32_t begin) {
 
 template <class Result>
 void copy_results(const std::byte* from, Result* to, size_t first, size_t count) {
-    if (to != nullptr) std::memcpy(to + first, from + first * sizeof(Result), count * sizeof(Result));
+    if (to != nullptr)
+        std::memcpy(to + first, from + first * sizeof(Result), count * sizeof(Result));
 }
 
 }  // namespace
 
 PassQueue::SlotLayout PassQueue::lay_out_slot(const si_model_desc& desc) {
-    const auto padded = [](uint64_t size, uint64_t unit) { return (size + unit - 1) / unit * unit; };
+    const auto padded = [](uint64_t size, uint64_t unit) {
+        return (size + unit - 1) / unit * unit;
+    };
     uint64_t end = 0;
     const auto take = [&](uint64_t bytes) { return std::exchange(end, end + padded(bytes, 256)); };
     const uint64_t mask_bytes = padded(vocabulary_of(desc.plans[0]), SI_MASK_PADDING) / 8;
-    return {take(sizeof(int32_t) * widest_rows(desc)), take(sizeof(int32_t) * SI_NARROW_ROWS),
-            take(sizeof(si_logprobs) * SI_NARROW_ROWS), take(mask_bytes * SI_NARROW_ROWS), mask_bytes, end};
+    return {take(sizeof(int32_t) * widest_rows(desc)),
+            take(sizeof(int32_t) * SI_NARROW_ROWS),
+            take(sizeof(si_logprobs) * SI_NARROW_ROWS),
+            take(mask_bytes * SI_NARROW_ROWS),
+            mask_bytes,
+            end};
 }
 
 PassQueue::PassQueue(const DeviceQueue& queue, const si_model_desc& desc, const PassQueue* target)
@@ -83,9 +90,12 @@ PassQueue::Work PassQueue::stage(const Pass& pass) {
     if (!pass.options.detached) require_free_slot();
     last_.reset();
     const auto runs = checked_runs(pass, ops);
-    const auto sequence_of = [](const Row& row) { return static_cast<PagedSequence*>(row.sequence); };
+    const auto sequence_of = [](const Row& row) {
+        return static_cast<PagedSequence*>(row.sequence);
+    };
     const PassOptions& options = pass.options;
-    Work work{pass.plan, options,
+    Work work{pass.plan,
+              options,
               {sample_op(ops) != nullptr ? pass.tokens : nullptr, options.row_tokens,
                options.logprobs, pass.rows.size(), pass.outputs.size()},
               pass.logits};
@@ -109,8 +119,9 @@ PassQueue::Work PassQueue::stage(const Pass& pass) {
     auto output = pass.outputs.begin();
     for (const auto rows : runs) {
         PagedSequence& sequence = *sequence_of(rows[0]);
-        const si_run run = work.runs.emplace_back(sequence.stage(
-            static_cast<uint32_t>(rows.data() - pass.rows.data()), static_cast<uint32_t>(rows.size()), wide));
+        const si_run run = work.runs.emplace_back(
+            sequence.stage(static_cast<uint32_t>(rows.data() - pass.rows.data()),
+                           static_cast<uint32_t>(rows.size()), wide));
         for (; output != pass.outputs.end() && output->row < run.first_row + run.rows; ++output) {
             work.draws.push_back({run.tokens, sequence.bias(), 0, output->row,
                                   pass.rows[output->row].position, output->sampler});
@@ -152,7 +163,8 @@ void PassQueue::launch(const Work& work, uint32_t begin, uint32_t end, si_stage_
     if (begin != end) queue_.call(&si_backend::launch, work.plan, begin, end, callback, user);
 }
 
-// The head takes SI_NARROW_ROWS draws at a time. What is left of the trunk goes with the first ones.
+// The head takes SI_NARROW_ROWS draws at a time. What is left of the trunk goes with the first
+// ones.
 void PassQueue::launch_rest(Work work, si_stage_callback callback, void* user) {
     const si_plan& ops = plan(work.plan);
     const si_op* sample = sample_op(ops);
@@ -172,7 +184,7 @@ void PassQueue::launch_rest(Work work, si_stage_callback callback, void* user) {
     } while (done < work.draws.size());
 
     if (is_waiting || work.options.detached) {
-        queue_.signal();
+        queue_.call(&si_backend::signal, nullptr);
         if (is_waiting) awaiting_masks_ = std::move(work);
         return;
     }

@@ -73,8 +73,9 @@ struct Strides {
     }
 };
 
-// Calls visit(offset in the backend's form, offset in the section, bytes). A section has for each key
-// head the inputs of its q and k, and then for each of its value heads the inputs and the matrix.
+// Calls visit(offset in the backend's form, offset in the section, bytes). A section has for each
+// key head the inputs of its q and k, and then for each of its value heads the inputs and the
+// matrix.
 template <class Visit>
 void for_each_piece(const StatePart& part, si_state_form form, uint32_t first_input,
                     const Visit& visit) {
@@ -87,8 +88,10 @@ void for_each_piece(const StatePart& part, si_state_form form, uint32_t first_in
     // `which` counts q, k and v.
     const auto input_of = [&](uint32_t head, uint32_t which, uint32_t age) {
         if (form == SI_STATE_TILED) return matrix_of(head) + matrix + (3 * age + which) * vector;
-        const uint64_t start = form == SI_STATE_BY_TOKEN ? part.matrix_bytes() + first_input * row : 0;
-        return start + age * row + (which * part.heads + (which < 2 ? head % part.heads : head)) * vector;
+        const uint64_t start =
+            form == SI_STATE_BY_TOKEN ? part.matrix_bytes() + first_input * row : 0;
+        return start + age * row +
+               (which * part.heads + (which < 2 ? head % part.heads : head)) * vector;
     };
     uint64_t next = 0;
     for (uint32_t key_head = 0; key_head < part.heads; ++key_head) {
@@ -96,8 +99,8 @@ void for_each_piece(const StatePart& part, si_state_form form, uint32_t first_in
         for (uint32_t head = key_head; head < part.value_heads; head += part.heads) {
             for (uint32_t i = 0; i < 3 * kConvolutionHistory; ++i) {
                 const uint32_t which = i / kConvolutionHistory, age = i % kConvolutionHistory;
-                visit(input_of(head, which, age), which < 2 ? keys + i * vector : next + age * vector,
-                      vector);
+                visit(input_of(head, which, age),
+                      which < 2 ? keys + i * vector : next + age * vector, vector);
             }
             visit(matrix_of(head), next + inputs, matrix);
             next += inputs + matrix;
@@ -108,8 +111,7 @@ void for_each_piece(const StatePart& part, si_state_form form, uint32_t first_in
 }  // namespace
 
 HeldTokens::HeldTokens(const StatePart& part, uint32_t length)
-    : count(part.window != 0 ? std::min(part.window, length) : length),
-      room(part.window != 0 ? part.window : length) {
+    : count(part.seen_tokens(length)), room(part.window != 0 ? part.window : length) {
     first = length - count;
 }
 
@@ -124,7 +126,9 @@ uint64_t image_bytes(std::span<const StatePart> shape, StateParts parts, uint32_
 ImageLayout::ImageLayout(std::span<const StatePart> shape, StateParts parts, uint32_t length)
     : sections(shape.size()) {
     uint64_t end = 0;
-    const auto take = [&](uint64_t bytes) { return Section{std::exchange(end, end + bytes), bytes}; };
+    const auto take = [&](uint64_t bytes) {
+        return Section{std::exchange(end, end + bytes), bytes};
+    };
     const auto add_run = [&](bool of_checkpoint) {
         for (size_t i = 0; i < shape.size(); ++i) {
             if (is_in_checkpoint(shape[i]) == of_checkpoint)
@@ -157,7 +161,8 @@ void copy_cached(const StatePart& part, const CacheView<const std::byte>& from,
             for (uint32_t run = 0; run < part.size / kRunValues; ++run) {
                 std::byte* values = out + target.run_in_tile(written, run);
                 part.is_q8 ? std::memcpy(values, in + source.run_in_tile(read, run), kRunValues)
-                           : std::memcpy(values, in + source.run_in_tile(read, run), size_t{2} * kRunValues);
+                           : std::memcpy(values, in + source.run_in_tile(read, run),
+                                         size_t{2} * kRunValues);
             }
             for (uint32_t block = 0; part.is_q8 && block < part.size / kSmallBlock; ++block) {
                 std::memcpy(out + target.scale_in_tile(written, block),

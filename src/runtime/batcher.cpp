@@ -26,7 +26,7 @@ void Batcher::Pass::add(Jobs::iterator job, size_t count) noexcept {
     options.top_count = std::max(options.top_count, slice.top_logprobs);
 }
 
-Batcher::Batcher(const DeviceModel& model, uint32_t round_width) : model_(model) {
+Batcher::Batcher(exec::Model& model, uint32_t round_width) : model_(model) {
     if (round_width != 1) round_.emplace(model, round_width);
     const auto reserve = [](Pass& pass, size_t rows) {
         pass.shares.reserve(SI_NARROW_ROWS);
@@ -50,6 +50,8 @@ bool Batcher::attempt(const Pass& pass, const Body& body) noexcept {
 }
 
 bool Batcher::step() noexcept {
+    only_foreground_ = std::ranges::any_of(
+        jobs_, [](const RunningJob& job) { return !job.is_background() && job.wants_time(); });
     bool worked = true;
     if (wide_job_ != nullptr) {
         take_turn();
@@ -59,12 +61,12 @@ bool Batcher::step() noexcept {
         wide_lead_ = {};
         worked = step_narrow();
     }
-    jobs_.remove_if([](RunningJob& job) { return job.try_finish(); });
-    return worked;
+    // Other jobs may have been waiting for one that has ended.
+    return jobs_.remove_if([](RunningJob& job) { return job.try_finish(); }) != 0 || worked;
 }
 
 size_t Batcher::rows_for(uint32_t plan, RunningJob& job) noexcept {
-    const size_t count = &job != wide_job_ ? job.prepare() : 0;
+    const size_t count = &job != wide_job_ ? job.prepare(only_foreground_) : 0;
     return plan_for(count) == plan ? count : 0;
 }
 
@@ -98,12 +100,13 @@ bool Batcher::step_narrow() noexcept {
 
 bool Batcher::step_plain() noexcept {
     const auto start = round_ ? clock_() : std::chrono::steady_clock::time_point();
-    const bool is_asynchronous = model_.table().traits.asynchronous != 0;
+    const bool is_asynchronous = model_.is_asynchronous();
     Pass& next = narrow_[in_flight_ == narrow_.data() ? 1 : 0];
     next.clear();
     for (auto job = jobs_.begin(); job != jobs_.end(); ++job) {
         const size_t count = rows_for(kNarrowPlan, *job);
-        if (count != 0 && next.rows.size() + count <= SI_NARROW_ROWS) next.add(job, count);
+        if (count != 0 && next.rows.size() + count <= SI_NARROW_ROWS && job->reserve(count))
+            next.add(job, count);
     }
     const bool launched = !next.shares.empty() && launch(next);
     // A step takes as long as the pass that it waits for.
@@ -122,9 +125,10 @@ void Batcher::begin_wide() noexcept {
     collect();
     wide_.clear();
     for (auto job = jobs_.begin(); job != jobs_.end() && wide_.shares.empty(); ++job) {
-        if (const size_t count = rows_for(kWidePlan, *job); count != 0) wide_.add(job, count);
+        if (const size_t count = rows_for(kWidePlan, *job); count != 0 && job->reserve(count))
+            wide_.add(job, count);
     }
-    wide_.options.in_parts = 1;
+    wide_.options.in_parts = true;
     if (!wide_.shares.empty() && launch(wide_)) wide_job_ = &*wide_.shares.front().job;
 }
 
@@ -132,6 +136,11 @@ void Batcher::begin_wide() noexcept {
 // the host's clock measures the device's time.
 void Batcher::take_turn() noexcept {
     if (wide_job_->is_cancelled()) return std::exchange(wide_job_, nullptr)->abandon();
+    if (only_foreground_ && wide_job_->is_background()) {
+        // The paused pass keeps its progress, unless another job needs the wide plan's memory.
+        if (find_job_for(kWidePlan) == jobs_.end()) return static_cast<void>(step_narrow());
+        return std::exchange(wide_job_, nullptr)->take_back(wide_.shares.front().slice);
+    }
     const auto start = clock_();
     if (wide_lead_.count() >= 0 ? step_narrow() : collect()) {
         wide_lead_ -= clock_() - start;
@@ -145,11 +154,9 @@ void Batcher::take_turn() noexcept {
 }
 
 void Batcher::advance_wide(bool drain) noexcept {
-    uint32_t finished = 0;
-    const bool succeeded = attempt(wide_, [&] {
-        call_backend(model_.table().advance, model_.handle(), drain ? 1U : 0U, &finished);
-    });
-    if (succeeded && finished == 0) return;
+    bool is_queued = false;
+    const bool succeeded = attempt(wide_, [&] { is_queued = model_.advance(drain); });
+    if (succeeded && !is_queued) return;
     wide_job_ = nullptr;
     if (succeeded) settle(wide_);
     collect();
@@ -173,15 +180,8 @@ bool Batcher::launch(Pass& pass) noexcept {
     for (const Share& share : pass.shares) jobs_.splice(jobs_.end(), jobs_, share.job);
     return attempt(pass, [&] {
         pass.logits = place_logits(pass);
-        const si_pass request{.plan = plan_for(pass.rows.size()),
-                              .row_count = static_cast<uint32_t>(pass.rows.size()),
-                              .output_count = static_cast<uint32_t>(pass.outputs.size()),
-                              .rows = pass.rows.data(),
-                              .outputs = pass.outputs.data(),
-                              .tokens = pass.sampled.data(),
-                              .logits = pass.logits,
-                              .options = pass.options};
-        call_backend(model_.table().run, model_.handle(), &request);
+        model_.run({plan_for(pass.rows.size()), pass.rows, pass.outputs, pass.sampled.data(),
+                    pass.logits, pass.options});
     });
 }
 
@@ -193,10 +193,7 @@ void Batcher::settle(Pass& pass) noexcept {
             if (slice.steered) masks[output] = job->allowed_tokens();
             output += slice.output_count;
         }
-        const auto steer = [&] {
-            call_backend(model_.table().steer, model_.handle(), masks.data());
-        };
-        if (!attempt(pass, steer)) return;
+        if (!attempt(pass, [&] { model_.steer(masks.data()); })) return;
     }
     for (const Share& share : pass.shares) share.job->settle(share.slice);
     in_flight_ = &pass;
@@ -205,7 +202,7 @@ void Batcher::settle(Pass& pass) noexcept {
 bool Batcher::collect() noexcept {
     if (in_flight_ == nullptr) return false;
     const Pass& pass = *std::exchange(in_flight_, nullptr);
-    if (!attempt(pass, [&] { call_backend(model_.table().wait, model_.handle()); })) return true;
+    if (!attempt(pass, [&] { model_.wait(); })) return true;
     const size_t width = model_.vocabulary_size();
     size_t output = 0;
     for (const auto& [job, slice] : pass.shares) {

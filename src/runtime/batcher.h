@@ -1,6 +1,9 @@
-// Gathers the running jobs' rows into passes, keeps an asynchronous device one narrow pass ahead,
-// and shares the device's time evenly between a wide pass and the narrow ones. A speculative round
-// takes the place of a narrow pass.
+// Decides what the device does next, and gathers the running jobs' rows into passes.
+//
+// Decoding jobs and short prompts share narrow passes, and an asynchronous device is kept one such
+// pass ahead. A speculative round takes the place of a narrow pass. A long prompt takes wide
+// passes, which run an op at a time, so that the two kinds share the device's time evenly.
+// Background jobs get no rows while any other job wants time.
 #pragma once
 
 #include <array>
@@ -21,7 +24,7 @@ public:
     using Jobs = std::list<RunningJob>;
     using Clock = std::function<std::chrono::steady_clock::time_point()>;
 
-    Batcher(const DeviceModel& model, uint32_t round_width);
+    Batcher(exec::Model& model, uint32_t round_width);
 
     void set_clock(Clock clock) { clock_ = std::move(clock); }
     void admit(Jobs& arrivals) noexcept { jobs_.splice(jobs_.end(), arrivals); }
@@ -39,13 +42,13 @@ private:
     };
     struct Pass {
         std::vector<Share> shares;
-        std::vector<si_row> rows;
-        std::vector<si_output> outputs;
+        std::vector<exec::Row> rows;
+        std::vector<exec::Output> outputs;
         std::vector<int32_t> sampled;
         std::vector<float> shared_logits;
         std::array<si_logprobs, SI_NARROW_ROWS> logprobs{};
         float* logits = nullptr;
-        si_pass_options options{};
+        exec::PassOptions options{};
 
         [[nodiscard]] bool only_decodes() const noexcept;
         void clear() noexcept;
@@ -71,7 +74,7 @@ private:
     template <class Body>
     static bool attempt(const Pass& pass, const Body& body) noexcept;
 
-    const DeviceModel& model_;
+    exec::Model& model_;
     Clock clock_ = std::chrono::steady_clock::now;
     Jobs jobs_;  // the longest unserved first
     std::array<Pass, 2> narrow_;
@@ -79,6 +82,7 @@ private:
     std::optional<Round> round_;      // if there is a drafter
     Pass* in_flight_ = nullptr;       // queued and settled, but not collected
     RunningJob* wide_job_ = nullptr;  // whose wide pass is unfinished
+    bool only_foreground_ = false;    // in this step
     // How much more time wide passes have had than narrow ones, while both had work.
     std::chrono::steady_clock::duration wide_lead_{};
 };

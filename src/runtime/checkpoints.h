@@ -1,10 +1,12 @@
-// Copies of a sequence's recurrent state at earlier lengths, and the choice of which to keep.
+// Copies of a sequence's recurrent state and sliding windows at earlier lengths, and the choice of
+// which to keep.
 #pragma once
 
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <utility>
 #include <vector>
 
 namespace sparkinfer {
@@ -34,12 +36,16 @@ public:
     [[nodiscard]] const StateCheckpoint* latest() const {
         return kept_.empty() ? nullptr : &kept_.back();
     }
+    [[nodiscard]] size_t count() const { return kept_.size(); }
     [[nodiscard]] size_t room() const { return capacity_ - kept_.size(); }
     // Returns a buffer that this frees, if any.
     std::shared_ptr<std::byte[]> drop_beyond(uint32_t length);
     // Adds one beyond the others. Returns it for its state to be written, or null if it is known or
     // not worth its place. It may come with the buffer of the one that gave way.
     StateCheckpoint* add(uint32_t length, bool opens_turn);
+
+    void drop_least_useful() { remove(least_useful()); }
+    std::vector<StateCheckpoint> release() noexcept { return std::exchange(kept_, {}); }
 
     std::vector<StateCheckpoint> share_all();
     std::vector<StateCheckpoint> share_vital();

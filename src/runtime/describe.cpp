@@ -120,12 +120,13 @@ void describe_engine(Json& json, Engine& engine, uint32_t width) {
     json.add("name", model.name);
     json.add("layers", model.layers.size());
     json.add("context_length", engine.context_length());
+    json.add("planned_context_length", placement.arrangement().layout.tokens);
     json.add("trained_context_length", model.trained_context);
     json.add("parameters", count_parameters(model.weights));
     json.add("backend", backend_name(engine.device().backend));
     json.add("device", engine.device().name);
     json.add("kernel_set", kernels_name(placement.desc().kernels));
-    if (const std::string notice = engine.device_model().kernel_notice(); !notice.empty()) {
+    if (const char* notice = engine.device_model().kernel_notice()) {
         json.add("kernel_notice", notice);
     }
     json.add("weight_types", describe_types(model.weights));
@@ -133,13 +134,14 @@ void describe_engine(Json& json, Engine& engine, uint32_t width) {
     json.add("weight_bytes", placement.memory().weight_bytes);
     json.add("scratch_bytes", placement.memory().scratch_bytes);
     json.add("sequence_bytes", placement.memory().sequence_bytes);
+    json.add("state_bytes", engine.state_bytes());
     json.add("device_bytes", placement.device_bytes(1));
     json.add("host_bytes", engine.host_bytes());
-    json.add("checkpoint_bytes", engine.state_bytes(SI_STATE_RECURRENT, 0));
+    json.add("checkpoint_bytes", engine.device_model().image_bytes(exec::kCheckpointState, 0));
     json.add("checkpoints", engine.most_checkpoints());
     json.add("draft", engine.drafting().name());
     if (engine.drafting().model() != nullptr) {
-        const si_memory& drafter = placement.drafter().memory;
+        const exec::Footprint& drafter = placement.drafter().memory;
         json.add("draft_vocabulary_size", engine.drafting().vocabulary_size());
         json.add("draft_bytes",
                  drafter.weight_bytes + drafter.scratch_bytes + drafter.sequence_bytes);

@@ -3,87 +3,93 @@
 #include <algorithm>
 #include <utility>
 
-#include "platform/pages.h"
-#include "runtime/warm_state.h"
+#include "common/guard.h"
+#include "exec/state_store.h"
 
 namespace sparkinfer {
 
-DeviceSequence::DeviceSequence(const DeviceModel& model, size_t most_checkpoints)
-    : model_(model), checkpoints_(most_checkpoints) {
-    call_backend(model.table().create_sequence, model.handle(), &handle_);
+DeviceSequence::DeviceSequence(SequenceHome& home)
+    : home_(home), sequence_(home.model.create_sequence()), checkpoints_(home.most_checkpoints) {
+    home.checkpoints.watch(checkpoints_);
 }
 
 void DeviceSequence::set_bias(std::span<const float> bias) {
-    call_backend(model_.table().set_bias, handle_, bias.empty() ? nullptr : bias.data());
+    home_.reclaimer.make_room_for([&] { sequence_->set_bias(bias); });
 }
 
-void DeviceSequence::commit(size_t rows) {
-    call_backend(model_.table().commit, handle_, static_cast<uint32_t>(rows));
-    length_ += static_cast<uint32_t>(rows);
+void DeviceSequence::reserve(size_t rows) {
+    if (plan_for(rows) == reserved_plan_ && length() + rows <= reserved_length_) return;
+    reserved_length_ = 0;
+    home_.reclaimer.make_room_for([&] { sequence_->reserve(static_cast<uint32_t>(rows)); });
+    reserved_plan_ = plan_for(rows);
+    reserved_length_ = exec::pages_for(length() + rows) * SI_PAGE_TOKENS;
 }
 
+void DeviceSequence::rest() {
+    reserved_length_ = 0;
+    sequence_->rest();
+}
+
+// A sliding window can often go back by itself. A checkpoint close by still comes first, since it
+// serves a chat that was saved and reopened too, and the two then cut their prompts alike.
 void DeviceSequence::go_back(size_t length) {
-    if (length >= length_) return;
-    auto kept = static_cast<uint32_t>(length);
-    if (Buffer freed = checkpoints_.drop_beyond(kept); freed && spares_.empty()) {
-        std::promise<Buffer> ready;
-        ready.set_value(std::move(freed));
-        spares_.push_back(ready.get_future());
-    }
-    if (const StateCheckpoint* latest = checkpoints_.latest()) {
-        kept = latest->length;
-        call_backend(model_.table().import_state, handle_, SI_STATE_RECURRENT, kept,
-                     latest->state.get());
-    } else {
-        if (model_.is_recurrent()) kept = 0;
-        call_backend(model_.table().rewind, handle_, kept);
-    }
-    length_ = kept;
+    if (length >= this->length()) return;
+    const auto kept = static_cast<uint32_t>(length);
+    reserved_length_ = 0;
+    home_.checkpoints.recycle(checkpoints_.drop_beyond(kept));
+    const bool can_rewind = sequence_->can_rewind_to(kept);
+    const StateCheckpoint* latest = checkpoints_.latest();
+    if (latest == nullptr) return sequence_->rewind(can_rewind ? kept : 0);
+    if (can_rewind && (latest->length == kept || kept - latest->length > kLeastCheckpointGain))
+        return sequence_->rewind(kept);
+    // Making room may drop the checkpoint from the list.
+    const StateCheckpoint target = *latest;
+    home_.reclaimer.make_room_for([&] {
+        sequence_->import_state(exec::kCheckpointState, target.length,
+                                {target.state.get(), home_.checkpoints.bytes()});
+    });
 }
 
 void DeviceSequence::checkpoint(bool opens_turn) {
-    StateCheckpoint* added = checkpoints_.add(length_, opens_turn);
+    StateCheckpoint* added = checkpoints_.add(length(), opens_turn);
     if (added == nullptr) return;
-    if (!added->state && !spares_.empty()) {
-        std::future<Buffer> spare = std::move(spares_.front());
-        spares_.pop_front();
-        added->state = spare.get();
-    }
-    if (!added->state) added->state = allocate_resident(model_.state_bytes(SI_STATE_RECURRENT, 0));
-    call_backend(model_.table().export_state, handle_, SI_STATE_RECURRENT, added->state.get());
+    if (!added->state) added->state = home_.checkpoints.take();
+    if (!added->state) return static_cast<void>(checkpoints_.drop_beyond(length() - 1));
+    sequence_->export_state(exec::kCheckpointState,
+                            {added->state.get(), home_.checkpoints.bytes()});
     expect_checkpoints(1);
 }
 
 void DeviceSequence::expect_checkpoints(size_t count) {
-    while (spares_.size() < std::min(count, checkpoints_.room())) {
-        spares_.push_back(std::async(allocate_resident, model_.state_bytes(SI_STATE_RECURRENT, 0)));
-    }
+    home_.checkpoints.expect(std::min(count, checkpoints_.room()));
 }
 
-void DeviceSequence::free_checkpoints() noexcept {
-    checkpoints_.drop_beyond(0);
-    spares_.clear();
+void DeviceSequence::share(DeviceSequence& source) {
+    reserved_length_ = source.reserved_length_ = 0;
+    checkpoints_.release();
+    home_.reclaimer.make_room_for([&] { sequence_->share(*source.sequence_); });
+    checkpoints_.assign(source.checkpoints_.share_all());
 }
 
-void DeviceSequence::export_to(std::span<std::byte> exported) {
-    call_backend(model_.table().export_state, handle_, kWholeState, exported.data());
-}
-
-void DeviceSequence::import_from(std::span<const std::byte> exported, size_t length,
+void DeviceSequence::import_from(std::span<const std::byte> image, size_t length,
                                  std::vector<StateCheckpoint> checkpoints) {
-    length_ = static_cast<uint32_t>(length);
+    reserved_length_ = 0;
+    checkpoints_.release();
+    home_.reclaimer.make_room_for(
+        [&] { sequence_->import_state(exec::kWholeState, static_cast<uint32_t>(length), image); });
+    for (StateCheckpoint& each : checkpoints)
+        each.state = home_.checkpoints.adopt(std::move(each.state));
+    std::erase_if(checkpoints, [](const StateCheckpoint& each) { return !each.state; });
     checkpoints_.assign(std::move(checkpoints));
-    spares_.resize(std::min(spares_.size(), checkpoints_.room()));
-    call_backend(model_.table().import_state, handle_, kWholeState, length_, exported.data());
 }
 
 void DeviceSequence::discard() noexcept {
     // The first failure is the one reported. If these fail too, so will the next pass.
     si_error ignored;
-    model_.table().commit(handle_, 0, &ignored);
-    model_.table().rewind(handle_, 0, &ignored);
-    length_ = 0;
-    checkpoints_.drop_beyond(0);
+    guarded(&ignored, [&] { sequence_->commit(0); });
+    guarded(&ignored, [&] { sequence_->rewind(0); });
+    guarded(&ignored, [&] { rest(); });
+    checkpoints_.release();
 }
 
 }  // namespace sparkinfer

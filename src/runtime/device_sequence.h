@@ -1,54 +1,69 @@
-// A backend's sequence, and the ways back to an earlier length.
+// A sequence of a model, with the ways back to an earlier length and the ways to find it memory.
 #pragma once
 
-#include <deque>
-#include <future>
 #include <span>
 #include <vector>
 
-#include "runtime/checkpoints.h"
-#include "runtime/device_model.h"
+#include "runtime/checkpoint_memory.h"
+#include "runtime/passes.h"
+#include "runtime/reclaimer.h"
 
 namespace sparkinfer {
 
-// What calls the backend belongs on the scheduler's thread.
+// What the sequences of one model share. It outlives them.
+struct SequenceHome {
+    SequenceHome(exec::Model& of_model, const Reclaimer& shared_reclaimer,
+                 std::shared_ptr<exec::Budget> host_budget, size_t most_checkpoints_each)
+        : model(of_model),
+          reclaimer(shared_reclaimer),
+          checkpoints(std::move(host_budget), model.image_bytes(exec::kCheckpointState, 0)),
+          most_checkpoints(model.needs_checkpoints() ? most_checkpoints_each : 0) {}
+
+    exec::Model& model;
+    const Reclaimer& reclaimer;
+    CheckpointMemory checkpoints;
+    size_t most_checkpoints;  // of one sequence
+};
+
+// Fewer tokens are cheaper to process again than a checkpoint and a further pass.
+constexpr size_t kLeastCheckpointGain = 64;
+
+// Used by the scheduler's thread alone.
 class DeviceSequence {
 public:
-    DeviceSequence(const DeviceModel& model, size_t most_checkpoints);
-    ~DeviceSequence() { model_.table().destroy_sequence(handle_); }
+    explicit DeviceSequence(SequenceHome& home);
+    ~DeviceSequence() { home_.checkpoints.forget(checkpoints_); }
     DeviceSequence(const DeviceSequence&) = delete;
     DeviceSequence& operator=(const DeviceSequence&) = delete;
 
-    [[nodiscard]] si_sequence* handle() const { return handle_; }
-    [[nodiscard]] uint32_t length() const { return length_; }
+    [[nodiscard]] exec::Sequence* handle() const { return sequence_.get(); }
+    [[nodiscard]] uint32_t length() const { return sequence_->length(); }
     [[nodiscard]] Checkpoints& checkpoints() { return checkpoints_; }
 
     // Empty, or at least one value for each of the model's logits.
     void set_bias(std::span<const float> bias);
-    void commit(size_t rows);
+    // Takes the memory for a pass of so many rows. A refusal leaves the state as it was.
+    void reserve(size_t rows);
+    void commit(size_t rows) { sequence_->commit(static_cast<uint32_t>(rows)); }
+    void rest();
     // Keeps at most `length` tokens. Recurrent state goes back to a checkpoint, or to the start.
     void go_back(size_t length);
     // Lets go_back return to the present length, which recurrent state otherwise cannot.
     void checkpoint(bool opens_turn);
-    // Readies the buffers of that many on other threads, within the budget, since page faults
-    // would stall every job for longer than the copy does. Neither of these calls the backend.
     void expect_checkpoints(size_t count);
-    void free_checkpoints() noexcept;
-    // `exported` has the size of the whole state.
-    void export_to(std::span<std::byte> exported);
-    void import_from(std::span<const std::byte> exported, size_t length,
+    // Takes on the other's state and checkpoints, without copying them.
+    void share(DeviceSequence& source);
+    void import_from(std::span<const std::byte> image, size_t length,
                      std::vector<StateCheckpoint> checkpoints);
-    // Forgets everything after a failed backend call, which leaves the state unknown.
+    // Forgets everything, even after a failed call that has left the state unknown.
     void discard() noexcept;
 
 private:
-    using Buffer = std::shared_ptr<std::byte[]>;
-
-    const DeviceModel& model_;
-    si_sequence* handle_ = nullptr;
-    uint32_t length_ = 0;
+    SequenceHome& home_;
+    std::unique_ptr<exec::Sequence> sequence_;
     Checkpoints checkpoints_;
-    std::deque<std::future<Buffer>> spares_;
+    // Passes of this plan have their memory up to this length. Asking several ranks takes time.
+    uint32_t reserved_plan_ = 0, reserved_length_ = 0;
 };
 
 }  // namespace sparkinfer

@@ -4,14 +4,19 @@
 #include <array>
 #include <tuple>
 
+#include "common/call.h"
 #include "cpu_backend.h"
 #include "platform/cpu_features.h"
 #include "platform/file.h"
 #include "platform/threads.h"
-#include "runtime/device_model.h"
 
 namespace sparkinfer {
 namespace {
+
+// A host that runs out ends a process, so it keeps more.
+uint64_t reserve_of(uint64_t total_bytes, bool is_host) {
+    return std::min(total_bytes / 16, uint64_t{is_host ? 1024U : 256U} << 20);
+}
 
 std::vector<si_device> query_devices(const si_backend& table) {
     std::vector<si_device> found(kMostDevices);
@@ -205,8 +210,12 @@ Device cpu_device() {
     return pick(devices_of(BackendKind::kCpu, {}), {});
 }
 
-uint64_t free_bytes_now(const Device& device) {
-    return query_devices(*device.table).at(device.index).free_bytes;
+uint64_t Device::reserve_bytes() const {
+    return reserve_of(total_bytes, shares_host_memory());
+}
+
+uint64_t host_reserve_bytes() {
+    return reserve_of(host_memory().total_bytes, true);
 }
 
 }  // namespace sparkinfer

@@ -26,6 +26,8 @@ struct Device {
     [[nodiscard]] bool shares_host_memory() const {
         return table->traits.host_memory != 0 || kind != SI_DEVICE_DISCRETE;
     }
+    // What chats that grow leave free, for other programs.
+    [[nodiscard]] uint64_t reserve_bytes() const;
 };
 
 // As the user spells it: "cuda".
@@ -47,7 +49,7 @@ std::vector<Device> with_other_devices(const Device& first, Settings settings);
 
 Device cpu_device();
 
-// Asks the backend again.
-uint64_t free_bytes_now(const Device& device);
+// What chats that grow leave free of the host's memory.
+uint64_t host_reserve_bytes();
 
 }  // namespace sparkinfer

@@ -33,10 +33,10 @@ private:
     std::exception_ptr failure_;
 };
 
-size_t choose_checkpoints(const DeviceModel& model, uint32_t context_length,
+size_t choose_checkpoints(const exec::Model& model, uint32_t context_length,
                           const Settings& settings) {
-    if (!model.is_recurrent()) return 0;
-    const uint64_t bytes = model.state_bytes(SI_STATE_RECURRENT, 0);
+    if (!model.needs_checkpoints()) return 0;
+    const uint64_t bytes = model.image_bytes(exec::kCheckpointState, 0);
     const uint64_t count = settings.checkpoint_budget / bytes;
     if (count < 2) {
         settings.log(LogLevel::kWarning,
@@ -56,13 +56,16 @@ Engine::Engine(ModelDescription model, std::vector<Device> devices, const Settin
       draft_weights_(std::move(drafter)),
       placement_(model_, draft_weights_, std::move(devices), settings),
       feed_(placement_, settings, mpi ? std::optional<size_t>(0) : std::nullopt),
-      device_model_(assemble(placement_, settings, feed_, std::move(mpi))),
-      drafting_(settings.draft, draft_weights_, placement_, device_model_),
-      memory_budget_(settings.memory_budget),
+      models_(assemble(placement_, settings, feed_, std::move(mpi))),
+      home_(*models_.target, reclaimer_, models_.host_budget,
+            choose_checkpoints(*models_.target, context_length(), settings)),
+      drafting_(settings.draft, draft_weights_, placement_, models_, reclaimer_),
+      prefixes_([this] { return make_sequence(); }),
       quantised_on_load_(settings.quantise),
-      most_checkpoints_(choose_checkpoints(device_model_, context_length(), settings)),
-      scheduler_(device_model_, settings.draft != DraftKind::kNone ? settings.draft_width : 1) {
-    if (const std::string notice = device_model_.kernel_notice(); !notice.empty()) {
+      scheduler_(home_.model, prefixes_,
+                 settings.draft != DraftKind::kNone ? settings.draft_width : 1) {
+    offer_memory();
+    if (const char* notice = home_.model.kernel_notice()) {
         settings.log(LogLevel::kWarning, notice);
     }
     load_weights(settings);
@@ -79,11 +82,9 @@ void Engine::load_weights(const Settings& settings) {
     };
     report_progress();
     while (const WeightStep* step = feed_.next()) {
-        const DeviceModel* owner =
-            step->model == split::kTarget ? &device_model_ : drafting_.model();
+        exec::Model& owner = step->model == split::kTarget ? *models_.target : *models_.companion;
         feed_.give([&](const uint8_t* bytes, bool lasting) {
-            call_backend(device_model_.table().load_weight, owner->handle(),
-                         static_cast<uint32_t>(step->index), bytes, lasting ? 1U : 0U);
+            owner.load_weight(static_cast<uint32_t>(step->index), bytes, lasting);
         });
         done += step->bytes;
         report_progress();
@@ -108,49 +109,50 @@ PathReport Engine::report_path(uint64_t path, uint64_t paths_on) const {
         std::string reason = placement_.prepared_objection();
         if (!reason.empty()) return {PathState::kDeclined, std::move(reason)};
     } else {
-        objection = device_model_.table().path_declined(device_model_.handle(), path);
+        objection = home_.model.path_declined(path);
     }
     if (objection != nullptr) return {PathState::kDeclined, objection};
     return {PathState::kActive, ""};
 }
 
-void Engine::require_room_for_sequence() const {
-    const uint64_t total = placement_.fullest_device_bytes(open_sequences_ + 1);
-    if (memory_budget_ != 0 && total > memory_budget_) {
-        fail(SI_OUT_OF_MEMORY, "too little memory: with ", open_sequences_ + 1,
-             " contexts or chats the model needs ", describe_bytes(total), ", but the budget is ",
-             describe_bytes(memory_budget_), "; the config's `chats` can reserve room for them");
-    }
-    // A GPU refuses an allocation that does not fit, and listing GPUs would open every one.
-    const Arrangement& arrangement = placement_.arrangement();
-    for (size_t i = 0; i < arrangement.holders; ++i) {
-        const Device& device = arrangement.parts[i].device;
-        if (!device.shares_host_memory()) continue;
-        const uint64_t needed = arrangement.bytes_on(i, 1) - arrangement.bytes_on(i, 0);
-        const uint64_t free_bytes = free_bytes_now(device);
-        if (needed > free_bytes) {
-            fail(SI_OUT_OF_MEMORY, "too little memory: a context or chat of ", context_length(),
-                 " tokens needs ", describe_bytes(needed), ", but ", device.name, " has only ",
-                 describe_bytes(free_bytes), " free");
-        }
-    }
+// Checkpoints lie on the host, so giving them up helps only pages that lie there too.
+void Engine::offer_memory() {
+    const bool competes = std::ranges::any_of(
+        std::span(placement_.arrangement().parts).first(placement_.arrangement().holders),
+        [](const PlannedModel& part) { return part.device.shares_host_memory(); });
+    reclaimer_.add([this, competes] { return competes && home_.checkpoints.give_up_one(false); });
+    reclaimer_.add([this] { return prefixes_.give_up_one(); });
+    reclaimer_.add([this, competes] { return competes && home_.checkpoints.give_up_one(true); });
+}
+
+std::unique_ptr<Sequence> Engine::make_sequence() {
+    return std::make_unique<Sequence>(home_, drafting_.make_drafter());
 }
 
 OpenSequence Engine::open_sequence() {
     OpenSequence sequence(nullptr, CloseSequence{shared_from_this()});
-    scheduler_.call([&] {
-        require_room_for_sequence();
-        sequence.reset(new Sequence(device_model_, most_checkpoints_, drafting_.make_drafter()));
-        ++open_sequences_;
-    });
+    scheduler_.call([&] { sequence.reset(make_sequence().release()); });
     return sequence;
 }
 
-WarmState Engine::export_state(Sequence& sequence, WhichCheckpoints which) {
+uint64_t Engine::state_bytes() {
+    uint64_t bytes = 0;
+    scheduler_.call([&] {
+        bytes = models_.target->state_bytes() +
+                (models_.companion ? models_.companion->state_bytes() : 0);
+    });
+    return bytes;
+}
+
+void Engine::share_state(Sequence& sequence, Sequence& source) {
+    scheduler_.call([&] { sequence.share(source); });
+}
+
+WarmState Engine::export_state(Sequence& sequence) {
     WarmState state;
     // Zeroing the pages here keeps their faults off the scheduler's thread.
-    state.exported.resize(state_bytes(kWholeState, sequence.length()));
-    scheduler_.call([&] { sequence.export_to(state, which); });
+    state.image.resize(home_.model.image_bytes(exec::kWholeState, sequence.length()));
+    scheduler_.call([&] { sequence.export_to(state); });
     return state;
 }
 
@@ -159,37 +161,36 @@ void Engine::import_state(Sequence& sequence, WarmState state) {
 }
 
 void CloseSequence::operator()(Sequence* sequence) const noexcept {
-    engine->scheduler_.call([this, sequence] {
+    // They are freed on this thread, where that holds up no other chat.
+    std::vector<StateCheckpoint> checkpoints;
+    engine->scheduler_.call([&checkpoints, sequence] {
+        checkpoints = sequence->release_checkpoints();
         delete sequence;
-        --engine->open_sequences_;
     });
 }
 
 std::vector<Stage> Engine::list_stages(uint32_t rows) {
     StageCollector collector;
-    scheduler_.call([&] {
-        call_backend(device_model_.table().list_stages, device_model_.handle(), plan_for(rows),
-                     rows, &StageCollector::add, &collector);
-    });
+    scheduler_.call(
+        [&] { home_.model.list_stages(plan_for(rows), rows, &StageCollector::add, &collector); });
     return collector.take();
 }
 
 std::vector<Stage> Engine::profile(Sequence& sequence, std::span<const int32_t> tokens) {
-    std::vector<si_row> rows;
+    std::vector<exec::Row> rows;
     uint32_t position = sequence.length();
     for (const int32_t token : tokens) rows.push_back({sequence.handle(), position++, token});
     const auto row_count = static_cast<uint32_t>(rows.size());
-    const si_output output{row_count - 1, kGreedySampler};
+    const exec::Output output{row_count - 1, kGreedySampler};
     int32_t sampled = 0;
-    const si_pass pass{
-        plan_for(row_count), row_count, 1, rows.data(), &output, &sampled, nullptr, {}};
+    const exec::Pass pass{plan_for(row_count), rows, {&output, 1}, &sampled};
 
     StageCollector collector;
     scheduler_.call_with_wide_plan([&] {
+        sequence.reserve(row_count);
         try {
             sequence.drafter().resume_at(sequence.length());
-            call_backend(device_model_.table().profile, device_model_.handle(), &pass,
-                         &StageCollector::add, &collector);
+            home_.model.profile(pass, &StageCollector::add, &collector);
             sequence.commit(tokens, {pass.plan, 0});
         } catch (...) {
             sequence.discard();

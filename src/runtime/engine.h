@@ -43,26 +43,26 @@ public:
     [[nodiscard]] const ModelDescription& model() const { return model_; }
     [[nodiscard]] const Device& device() const { return placement_.target().device; }
     [[nodiscard]] const Placement& placement() const { return placement_; }
-    [[nodiscard]] const DeviceModel& device_model() const { return device_model_; }
+    [[nodiscard]] const exec::Model& device_model() const { return *models_.target; }
     [[nodiscard]] const DraftFactory& drafting() const { return drafting_; }
     [[nodiscard]] uint32_t context_length() const { return placement_.desc().capacity; }
-    [[nodiscard]] uint32_t max_rows() const { return device_model_.max_rows(); }
+    [[nodiscard]] uint32_t max_rows() const { return device_model().max_rows(); }
     // What the model and one chat may hold on the host, besides the devices' memory.
     [[nodiscard]] uint64_t host_bytes() const { return placement_.host_bytes(1); }
-    [[nodiscard]] size_t most_checkpoints() const { return most_checkpoints_; }  // of one chat
-    [[nodiscard]] uint64_t state_bytes(uint32_t parts, size_t length) const {
-        return device_model_.state_bytes(parts, length);
-    }
+    [[nodiscard]] size_t most_checkpoints() const { return home_.most_checkpoints; }  // of one chat
     [[nodiscard]] const Fingerprint& fingerprint() const { return feed_.fingerprint(); }
     [[nodiscard]] std::optional<si_type> quantised_on_load() const { return quantised_on_load_; }
     // By bit number.
     [[nodiscard]] std::span<const PathReport> paths() const { return paths_; }
     [[nodiscard]] Scheduler& scheduler() { return scheduler_; }
 
-    // Fails with both sizes if the budget or the device has no room for another.
+    // It takes memory only as it grows.
     OpenSequence open_sequence();
-    // The sequence must have no job. Other jobs wait for the backend's copy alone.
-    WarmState export_state(Sequence& sequence, WhichCheckpoints which);
+    // Of the pages and recurrent state that sequences and shared prefixes hold now.
+    uint64_t state_bytes();
+    // The sequences must have no job. Other jobs wait only while the state moves.
+    void share_state(Sequence& sequence, Sequence& source);
+    WarmState export_state(Sequence& sequence);
     void import_state(Sequence& sequence, WarmState state);
 
     std::vector<Stage> list_stages(uint32_t rows);
@@ -74,19 +74,20 @@ private:
 
     void load_weights(const Settings& settings);
     [[nodiscard]] PathReport report_path(uint64_t path, uint64_t paths_on) const;
-    void require_room_for_sequence() const;
+    std::unique_ptr<Sequence> make_sequence();
+    void offer_memory();
 
     ModelDescription model_;
     DraftWeights draft_weights_;
     Placement placement_;
     WeightFeed feed_;
-    DeviceModel device_model_;
+    Assembly models_;
+    Reclaimer reclaimer_;
+    SequenceHome home_;
     DraftFactory drafting_;
+    PrefixCache prefixes_;
     std::array<PathReport, kPathNames.size()> paths_;
-    uint64_t memory_budget_;
     std::optional<si_type> quantised_on_load_;
-    size_t most_checkpoints_;
-    uint64_t open_sequences_ = 0;  // used on the scheduler's thread
     Scheduler scheduler_;
 };
 

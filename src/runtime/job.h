@@ -30,12 +30,15 @@ constexpr size_t mask_words(size_t vocabulary_size) {
 }
 
 // Called on the scheduler's thread, so each call must be quick. An exception fails the job.
-// Whoever changes the answer of is_cancelled or has_room must then poke the scheduler.
+// Whoever changes the answer of is_cancelled, has_room or is_background must then poke the
+// scheduler.
 class JobObserver {
 public:
     [[nodiscard]] virtual bool is_cancelled() const noexcept = 0;
     // False pauses the job. The tokens of two passes may still arrive.
     [[nodiscard]] virtual bool has_room() const noexcept { return true; }
+    // A background job gets only the time that no other job wants.
+    [[nodiscard]] virtual bool is_background() const noexcept { return false; }
     // Counts of the job's tokens; `processed` includes `reused`.
     virtual void on_progress(size_t /*reused*/, size_t /*processed*/) {}
     // A steered job is asked once for each token, after on_token has had every earlier one. The
@@ -79,6 +82,8 @@ struct Job {
     JobObserver* observer = nullptr;
     std::span<const int32_t> tokens = {};  // at least one
     JobStart start = JobStart::kAppend;
+    // Unless it appends: the leading tokens, short of all, that other chats may share.
+    size_t prefix_tokens = 0;
     size_t checkpoint_at = 0;  // with kReuse: a count of tokens, short of all, to return to later
     bool checkpoint_opens_turn = true;  // see StateCheckpoint
     size_t earlier_checkpoint_at = 0;   // a turn before; taken if the job starts far short of it

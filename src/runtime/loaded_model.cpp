@@ -72,8 +72,9 @@ MemoryReport plan_memory(const std::string& path, const Settings& settings) {
     const Layout& layout = placement.arrangement().layout;
     const LayerRange on_cpu = layout.layers_of(layout.layer_counts.size());
     return {.backend = placement.target().device.backend,
-            .context_length = layout.capacity,
-            .fitting_context = placement.shortage() ? placement.fitting_context() : layout.capacity,
+            .context_length = placement.desc().capacity,
+            .fitting_context =
+                placement.shortage() ? placement.fitting_context() : placement.desc().capacity,
             .hosted_layers = layout.hosted_count({0, on_cpu.begin}),
             .cpu_layers = on_cpu.end - on_cpu.begin,
             .device_bytes = placement.device_bytes(settings.chats),

@@ -11,10 +11,10 @@
 namespace sparkinfer {
 namespace {
 
-constexpr uint32_t kDefaultContext = 8192;
+constexpr uint32_t kDefaultPlannedTokens = 8192;
 
-uint32_t context_length(const ModelDescription& model, const Settings& settings) {
-    if (settings.context_length == 0) return std::min(model.trained_context, kDefaultContext);
+uint32_t planned_tokens(const ModelDescription& model, const Settings& settings) {
+    if (settings.context_length == 0) return std::min(model.trained_context, kDefaultPlannedTokens);
     if (settings.context_length > model.trained_context) {
         settings.log(LogLevel::kWarning,
                      concat("the context of ", settings.context_length, " tokens exceeds the ",
@@ -24,11 +24,11 @@ uint32_t context_length(const ModelDescription& model, const Settings& settings)
 }
 
 bool fits_if_mapped(const Arranger& arranger, const DraftWeights& drafter, Settings settings,
-                    uint32_t capacity) {
+                    uint32_t tokens) {
     settings.file_access = FileAccess::kMap;
     settings.log = Settings().log;
     const Arranger mapping(arranger.model(), drafter, arranger.devices(), settings);
-    return !find_layout(mapping, settings, capacity).shortage;
+    return !find_layout(mapping, settings, tokens).shortage;
 }
 
 }  // namespace
@@ -39,7 +39,8 @@ Placement::Placement(const ModelDescription& model, const DraftWeights& drafter,
       checkpoint_budget_(settings.checkpoint_budget),
       chats_(settings.chats),
       arranger_(model, drafter, std::move(devices), settings),
-      found_(find_layout(arranger_, settings, context_length(model, settings))) {
+      found_(find_layout(arranger_, settings, planned_tokens(model, settings),
+                         settings.context_length == 0 ? model.trained_context : 0)) {
     if (shortage()) {
         fitting_context_ = longest_context(arranger_, settings, desc().capacity);
         fits_if_mapped_ = settings.file_access != FileAccess::kMap &&
@@ -51,7 +52,7 @@ Placement::Placement(const ModelDescription& model, const DraftWeights& drafter,
 
 void Placement::log_layout(const Settings& settings) const {
     const Layout& layout = arrangement().layout;
-    const uint32_t preferred = std::min(target().device.table->traits.max_rows, layout.capacity);
+    const uint32_t preferred = std::min(target().device.table->traits.max_rows, layout.tokens);
     for (const PlannedModel& part : std::span(arrangement().parts).subspan(arrangement().devices)) {
         settings.log(LogLevel::kWarning, concat("memory is tight, so the CPU has ", part.holds));
     }
@@ -68,8 +69,8 @@ void Placement::require_fit() const {
     std::string need = describe_bytes(lack.needed), have = describe_bytes(lack.available), sizes;
     if (lack.device) {
         const PlannedModel& part = arrangement().parts[*lack.device];
-        const si_memory other =
-            arrangement().has_drafter(*lack.device) ? drafter().memory : si_memory{};
+        const exec::Footprint other =
+            arrangement().has_drafter(*lack.device) ? drafter().memory : exec::Footprint{};
         if (arrangement().devices > 1) need += concat(" for ", part.holds);
         if (arrangement().layout.offloads()) need += " with all that it can on the CPU";
         have = lack.is_budget ? "the budget is " + have
@@ -96,9 +97,9 @@ void Placement::require_fit() const {
                          : "");
 }
 
-si_memory Placement::memory() const {
-    si_memory sum{};
-    const auto add = [&](const si_memory& part) {
+exec::Footprint Placement::memory() const {
+    exec::Footprint sum{};
+    const auto add = [&](const exec::Footprint& part) {
         sum.weight_bytes += part.weight_bytes;
         sum.scratch_bytes += part.scratch_bytes;
         sum.sequence_bytes += part.sequence_bytes;
@@ -131,22 +132,11 @@ uint64_t Placement::host_bytes(uint64_t sequences) const {
         if (arrangement().has_drafter(i)) drafter_checkpoint += drafter().memory.checkpoint_bytes;
     }
     const uint64_t each =
-        desc().capacity * sizeof(int32_t) +
+        arrangement().layout.tokens * sizeof(int32_t) +
         count_checkpoints(checkpoint, checkpoint_budget_, desc().capacity) * checkpoint +
         kDrafterCheckpoints * drafter_checkpoint;
     return arrangement().host_bytes(sequences) +
            std::max(sequences * each, arrangement().passing_bytes);
-}
-
-std::string Placement::state_layout() const {
-    const Arrangement& all = arrangement();
-    const char* backend = backend_name(target().device.backend);
-    if (all.holders == 1) return backend;
-    if (all.has_ranks) return concat(backend, " (", all.devices, " ranks)");
-    std::string counts;
-    for (const uint32_t count : all.layout.layer_counts)
-        counts += concat(counts.empty() ? "" : "+", count);
-    return concat(backend, " (", counts, " of ", model().layers.size(), " layers)");
 }
 
 }  // namespace sparkinfer

@@ -36,7 +36,7 @@ public:
     [[nodiscard]] const si_model_desc& desc() const { return target().desc; }
     [[nodiscard]] const Plan& plan(uint32_t index) const { return target().plans[index]; }
     // Of all the devices, the drafter included.
-    [[nodiscard]] si_memory memory() const;
+    [[nodiscard]] exec::Footprint memory() const;
     [[nodiscard]] uint64_t device_bytes(uint64_t sequences) const;
     [[nodiscard]] uint64_t fullest_device_bytes(uint64_t sequences) const;
     // At the peak of loading, or with each sequence's tokens and all the checkpoints it may keep.
@@ -46,8 +46,6 @@ public:
     [[nodiscard]] std::string prepared_objection() const {
         return arranger_.prepared_objection(arrangement().layout);
     }
-    // Names the layout of an exported state: "cuda", or "cuda (2 ranks)".
-    [[nodiscard]] std::string state_layout() const;
 
 private:
     void log_layout(const Settings& settings) const;

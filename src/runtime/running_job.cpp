@@ -5,9 +5,6 @@
 namespace sparkinfer {
 namespace {
 
-// Fewer tokens are cheaper to process again than a checkpoint and a further pass.
-constexpr size_t kLeastCheckpointGain = 64;
-
 size_t first_checkpoint(const Job& job, size_t reused) {
     if (job.checkpoint_at < reused) return 0;
     const size_t earlier = job.earlier_checkpoint_at;
@@ -17,7 +14,8 @@ size_t first_checkpoint(const Job& job, size_t reused) {
 
 }  // namespace
 
-RunningJob::RunningJob(const Job& job, const DeviceModel& model) : job_(job), model_(model) {
+RunningJob::RunningJob(const Job& job, exec::Model& model, PrefixCache& prefixes)
+    : job_(job), model_(model), prefixes_(prefixes) {
     if (job_.sampler.top_k >= model.vocabulary_size()) job_.sampler.top_k = 0;
     const size_t kept = job.start == JobStart::kAppend ? job.sequence->length() : 0;
     job_.sampler.reply_start = static_cast<uint32_t>(kept + job.tokens.size());
@@ -52,13 +50,35 @@ void RunningJob::cancel() noexcept {
     attempt([] { fail(SI_CANCELLED, "cancelled"); });
 }
 
-void RunningJob::start() {
-    started_ = true;
+// What the sequence keeps never depends on what other chats have left to share, and so neither do
+// the reply's bits. A little of the prefix is given up for the chance to share it, but most of it
+// is not.
+void RunningJob::rewind() {
     if (job_.start == JobStart::kAfresh) job_.sequence->clear();
+    if (job_.start != JobStart::kReuse) return start(Phase::kRunning);
+    job_.sequence->keep_prefix_of(job_.tokens);
+    if (job_.sequence->length() >= job_.prefix_tokens / 2) return start(Phase::kRunning);
+    job_.sequence->clear();
+    phase_ = Phase::kSeekingPrefix;
+}
+
+void RunningJob::seek_prefix() {
+    if (const std::shared_ptr<Sequence> shared = prefixes_.find(job_)) {
+        job_.sequence->share(*shared);
+        return start(Phase::kRunning);
+    }
+    awaited_maker_ = prefixes_.maker_for(job_, awaited_maker_);
+    if (awaited_maker_ != nullptr) return;
+    prefixes_.add_maker(job_);
+    start(Phase::kMakingPrefix);
+}
+
+void RunningJob::start(Phase phase) {
+    phase_ = phase;
     if (job_.start == JobStart::kReuse) {
-        job_.sequence->keep_prefix_of(job_.tokens);
         reused_ = taken_ = processed_ = job_.sequence->length();
-        if (model_.is_recurrent()) next_checkpoint_ = first_checkpoint(job_, reused_);
+        if (model_.needs_checkpoints())
+            next_checkpoint_ = first_checkpoint(job_, std::max(reused_, job_.prefix_tokens));
         if (next_checkpoint_ != 0) {
             job_.sequence->expect_checkpoints(next_checkpoint_ == job_.checkpoint_at ? 1 : 2);
         }
@@ -67,29 +87,60 @@ void RunningJob::start() {
     job_.observer->on_progress(reused_, processed_);
 }
 
-size_t RunningJob::prepare() noexcept {
+bool RunningJob::pause_at_cut() noexcept {
+    const bool ends_prefix = phase_ == Phase::kMakingPrefix && taken_ == job_.prefix_tokens;
+    const bool takes_checkpoint = next_checkpoint_ != 0 && taken_ == next_checkpoint_;
+    if (!ends_prefix && !takes_checkpoint) return true;
+    if (slices_in_flight_ > 0) return false;
+    attempt_on_device([&] {
+        if (ends_prefix) {
+            phase_ = Phase::kRunning;
+            prefixes_.remove_maker(job_);
+            prefixes_.keep(job_);
+        }
+        if (!takes_checkpoint) return;
+        const bool is_earlier = taken_ < job_.checkpoint_at;
+        next_checkpoint_ = is_earlier ? job_.checkpoint_at : 0;
+        job_.sequence->checkpoint(is_earlier || job_.checkpoint_opens_turn);
+    });
+    return !stopped_;
+}
+
+bool RunningJob::wants_time() const noexcept {
+    return !stopped_ && !is_complete() && job_.observer->has_room();
+}
+
+size_t RunningJob::prepare(bool only_foreground) noexcept {
     if (stopped_ || is_complete()) return 0;
     if (is_cancelled()) {
         cancel();
         return 0;
     }
-    if (!started_) attempt_on_device([&] { start(); });
-    if (!stopped_ && next_checkpoint_ != 0 && taken_ == next_checkpoint_) {
-        if (slices_in_flight_ > 0) return 0;
-        const bool is_earlier = taken_ < job_.checkpoint_at;
-        next_checkpoint_ = is_earlier ? job_.checkpoint_at : 0;
-        attempt_on_device(
-            [&] { job_.sequence->checkpoint(is_earlier || job_.checkpoint_opens_turn); });
-    }
-    if (stopped_ || !job_.observer->has_room()) return 0;
+    if (only_foreground && is_background()) return 0;
+    attempt_on_device([&] {
+        if (phase_ == Phase::kNew) rewind();
+        if (phase_ == Phase::kSeekingPrefix) seek_prefix();
+    });
+    if (stopped_ || phase_ == Phase::kSeekingPrefix || !pause_at_cut() ||
+        !job_.observer->has_room())
+        return 0;
 
     if (is_decoding()) return requested_ < job_.generate ? 1 : 0;
-    const size_t end = next_checkpoint_ != 0 ? next_checkpoint_ : job_.tokens.size();
+    size_t end = next_checkpoint_ != 0 ? next_checkpoint_ : job_.tokens.size();
+    if (taken_ < job_.prefix_tokens) end = job_.prefix_tokens;
     return std::min<size_t>(end - taken_, model_.max_rows());
 }
 
-JobSlice RunningJob::take(size_t count, std::vector<si_row>& rows,
-                          std::vector<si_output>& outputs) noexcept {
+// A chat can compute its state again from its messages, so it gives that up at once to let the
+// others go on. A context keeps its tokens.
+bool RunningJob::reserve(size_t count) noexcept {
+    attempt([&] { job_.sequence->reserve(count); });
+    if (stopped_ && job_.start != JobStart::kAppend) job_.sequence->discard();
+    return !stopped_;
+}
+
+JobSlice RunningJob::take(size_t count, std::vector<exec::Row>& rows,
+                          std::vector<exec::Output>& outputs) noexcept {
     JobSlice slice;
     slice.rows = {plan_for(count), static_cast<uint32_t>(rows.size())};
     uint32_t position = job_.sequence->length();
@@ -186,8 +237,9 @@ Outlook RunningJob::outlook(bool is_thrifty) noexcept {
     return outlook;
 }
 
-void RunningJob::take_round(size_t count, std::vector<si_row>& rows,
-                            std::vector<si_output>& outputs) noexcept {
+void RunningJob::take_round(size_t count, std::vector<exec::Row>& rows,
+                            std::vector<exec::Output>& outputs) noexcept {
+    if (stopped_ || !reserve(count + 1)) return;
     std::array<int32_t, SI_NARROW_ROWS> tokens = {last_token_};
     std::span<int32_t> drafts = std::span(tokens).subspan(1, count);
     if (count != 0) {
@@ -205,7 +257,7 @@ void RunningJob::take_round(size_t count, std::vector<si_row>& rows,
     ++slices_in_flight_;
 }
 
-void RunningJob::ask_for_logprobs(si_logprobs* results, si_pass_options& options) const noexcept {
+void RunningJob::ask_for_logprobs(si_logprobs* results, exec::PassOptions& options) const noexcept {
     if (!job_.logprobs) return;
     options.logprobs = results;
     options.top_count = std::max(options.top_count, job_.top_logprobs);
@@ -219,8 +271,7 @@ uint32_t RunningJob::receive_round(std::span<const int32_t> tokens, uint32_t fir
     for (uint32_t i = 0;; ++i) {
         const uint32_t row = first_row + i;
         if (const uint32_t* mask = job_.steered ? allowed_tokens() : nullptr) {
-            attempt_on_device(
-                [&] { call_backend(model_.table().resample, model_.handle(), row, mask); });
+            attempt_on_device([&] { model_.resample(row, mask); });
         }
         if (stopped_) return i + 1;
         const bool accepted = i < drafts && sampled[row] == tokens[i + 1];
@@ -245,6 +296,13 @@ void RunningJob::abandon() noexcept {
     --slices_in_flight_;
 }
 
+void RunningJob::take_back(const JobSlice& slice) noexcept {
+    attempt_on_device([&] { job_.sequence->commit({}, slice.rows); });
+    taken_ -= slice.prompt.size();
+    if (job_.generate > 0 && slice.output_count > 0) --requested_;
+    --slices_in_flight_;
+}
+
 void RunningJob::lose(const std::exception_ptr& failure) noexcept {
     sequence_damaged_ = true;
     stop(failure);
@@ -257,6 +315,10 @@ bool RunningJob::is_complete() const {
 
 bool RunningJob::try_finish() noexcept {
     if (slices_in_flight_ > 0 || !(stopped_ || is_complete())) return false;
+    prefixes_.remove_maker(job_);
+    // A context is likely to go on at once, a token at a time.
+    if (!sequence_damaged_ && job_.start != JobStart::kAppend)
+        attempt_on_device([&] { job_.sequence->rest(); });
     if (sequence_damaged_) job_.sequence->discard();
     job_.observer->on_finish(std::move(failure_));
     return true;

@@ -6,8 +6,11 @@
 
 namespace sparkinfer {
 
-Scheduler::Scheduler(const DeviceModel& model, uint32_t round_width)
-    : model_(model), batcher_(model, round_width), thread_(start_thread([this] { serve(); })) {}
+Scheduler::Scheduler(exec::Model& model, PrefixCache& prefixes, uint32_t round_width)
+    : model_(model),
+      prefixes_(prefixes),
+      batcher_(model, round_width),
+      thread_(start_thread([this] { serve(); })) {}
 
 Scheduler::~Scheduler() {
     {
@@ -21,7 +24,7 @@ Scheduler::~Scheduler() {
 void Scheduler::submit(const Job& job) {
     {
         const std::lock_guard lock(mutex_);
-        arrivals_.emplace_back(job, model_);
+        arrivals_.emplace_back(job, model_, prefixes_);
     }
     poke();
 }

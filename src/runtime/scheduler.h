@@ -1,4 +1,6 @@
-// The thread that owns a model's backend. Every member function is thread-safe.
+// The one thread that uses a model. Other threads hand it jobs, which its batcher works through,
+// and short tasks, which it does between two steps. It sleeps while no job can go on. Every member
+// function is thread-safe.
 #pragma once
 
 #include <condition_variable>
@@ -13,7 +15,7 @@ namespace sparkinfer {
 class Scheduler {
 public:
     // `round_width` is a job's rows in a speculative round: 0 adapts, and 1 never drafts.
-    Scheduler(const DeviceModel& model, uint32_t round_width);
+    Scheduler(exec::Model& model, PrefixCache& prefixes, uint32_t round_width);
     // Every job must have finished.
     ~Scheduler();
     Scheduler(const Scheduler&) = delete;
@@ -35,7 +37,8 @@ private:
     void serve() noexcept;
     void run_task(const std::function<void()>& task) noexcept;
 
-    const DeviceModel& model_;
+    exec::Model& model_;
+    PrefixCache& prefixes_;
     Batcher batcher_;
     std::mutex caller_mutex_;  // lets one caller at a time use task_
 

@@ -22,9 +22,8 @@ private:
 
 }  // namespace
 
-Sequence::Sequence(const DeviceModel& model, size_t most_checkpoints,
-                   std::unique_ptr<Drafter> drafter)
-    : state_(model, most_checkpoints), drafter_(std::move(drafter)) {}
+Sequence::Sequence(SequenceHome& home, std::unique_ptr<Drafter> drafter)
+    : state_(home), drafter_(std::move(drafter)) {}
 
 void Sequence::begin_job(const Job& job) {
     state_.set_bias(job.bias);
@@ -64,23 +63,30 @@ size_t Sequence::draft(int32_t anchor, uint32_t first_register, std::span<int32_
     return drafter_->draft(tokens_, first_register, drafts);
 }
 
-void Sequence::export_to(WarmState& state, WhichCheckpoints which) {
+void Sequence::export_to(WarmState& state) {
     state.tokens = tokens_;
-    state_.export_to(state.exported);
-    if (which == WhichCheckpoints::kVital) {
-        state.checkpoints = state_.checkpoints().share_vital();
-    } else {
-        state.checkpoints = state_.checkpoints().share_all();
-        state.drafter = drafter_->export_state(tokens_);
+    handle()->export_state(exec::kWholeState, state.image);
+    state.checkpoints = state_.checkpoints().share_vital();
+}
+
+void Sequence::share(Sequence& source) {
+    try {
+        tokens_ = source.tokens_;
+        state_.share(source.state_);
+        drafter_->resume_at(0);
+        drafter_->share(*source.drafter_, tokens_);
+        drafter_->resume_at(length());
+    } catch (...) {
+        discard();
+        throw;
     }
 }
 
 void Sequence::import_from(WarmState& state) {
     try {
         tokens_ = std::move(state.tokens);
-        state_.import_from(state.exported, tokens_.size(), std::move(state.checkpoints));
+        state_.import_from(state.image, tokens_.size(), std::move(state.checkpoints));
         drafter_->resume_at(0);
-        if (state.drafter) drafter_->import_state(std::move(*state.drafter));
         drafter_->resume_at(length());
     } catch (...) {
         discard();

@@ -12,17 +12,20 @@
 
 namespace sparkinfer {
 
-// What calls the backend belongs on the scheduler's thread.
+// Used by the scheduler's thread, though its owner may ask its length while it has no job.
 class Sequence {
 public:
-    Sequence(const DeviceModel& model, size_t most_checkpoints, std::unique_ptr<Drafter> drafter);
+    Sequence(SequenceHome& home, std::unique_ptr<Drafter> drafter);
 
-    [[nodiscard]] si_sequence* handle() const { return state_.handle(); }
+    [[nodiscard]] exec::Sequence* handle() const { return state_.handle(); }
     [[nodiscard]] uint32_t length() const { return static_cast<uint32_t>(tokens_.size()); }
     [[nodiscard]] Drafter& drafter() { return *drafter_; }
 
     // Once the sequence holds what the job keeps of it.
     void begin_job(const Job& job);
+    void reserve(size_t rows) { state_.reserve(rows); }
+    // Gives back the memory that only passes need.
+    void rest() { state_.rest(); }
     // Keeps the staged rows that have these tokens. None aborts the pass, which must be the
     // model's latest.
     void commit(std::span<const int32_t> tokens, PassRows rows);
@@ -32,17 +35,20 @@ public:
     // Lets keep_prefix_of return to the present length, which recurrent state otherwise cannot.
     void checkpoint(bool opens_turn);
     void expect_checkpoints(size_t count) { state_.expect_checkpoints(count); }
-    void free_checkpoints() noexcept { state_.free_checkpoints(); }
+    std::vector<StateCheckpoint> release_checkpoints() noexcept {
+        return state_.checkpoints().release();
+    }
 
     // `anchor` is the token that comes next, if the host has seen it.
     Outlook outlook(std::optional<int32_t> anchor);
     size_t draft(int32_t anchor, uint32_t first_register, std::span<int32_t> drafts);
 
-    // `state.exported` must have its size already.
-    void export_to(WarmState& state, WhichCheckpoints which);
-    // Replaces everything, taking the tokens and checkpoints. A failure leaves the sequence empty.
+    // `state.image` must have its size already.
+    void export_to(WarmState& state);
+    // These two replace everything, and a failure leaves the sequence empty.
+    void share(Sequence& source);
     void import_from(WarmState& state);
-    // Forgets everything after a failed backend call, which leaves the state unknown.
+    // Forgets everything, even after a failed call that has left the state unknown.
     void discard() noexcept;
 
 private:

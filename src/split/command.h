@@ -1,11 +1,11 @@
-// A call of the backend table as data, which can go to other devices, threads and processes.
+// A call on a model or a sequence as data, which can go to other devices, threads and processes.
 #pragma once
 
 #include <cstddef>
 #include <span>
 #include <vector>
 
-#include "device.h"
+#include "exec/model.h"
 
 namespace sparkinfer::split {
 
@@ -17,8 +17,11 @@ enum class Verb : uint32_t {
     kOpen,
     kClose,
     kSetBias,
+    kReserve,
     kCommit,
+    kRest,
     kRewind,
+    kShare,
     kExport,
     kImport,
     kCopyRows,
@@ -48,7 +51,7 @@ struct Place {
 struct Head {
     Verb verb;
     uint32_t model = kTarget, sequence = kNothing;
-    uint32_t number = 0;  // the weight, plan, rows, length or `drain`
+    uint32_t number = 0;  // the weight, plan, rows, length, shared sequence or `drain`
     uint32_t bits = 0;    // the parts of a state, or the outputs that have a mask
     uint32_t in_parts = 0, steered = 0, detached = 0, first_register = 0;
     Place from = {}, to = {};
@@ -57,7 +60,7 @@ struct Head {
 struct Command {
     Head head;
     std::vector<Row> rows = {};
-    std::vector<si_output> outputs = {};
+    std::vector<exec::Output> outputs = {};
     std::vector<float> bias = {};
     std::vector<uint32_t> masks = {};  // end to end
 };

@@ -4,7 +4,9 @@
 #include <array>
 #include <map>
 #include <memory>
+#include <optional>
 
+#include "exec/executor.h"
 #include "split/command.h"
 #include "split/share.h"
 
@@ -13,25 +15,22 @@ namespace sparkinfer::split {
 // What it points to outlives the member. The plans are a narrow one, a wide one, and a short wide
 // one that takes the passes that it can hold; the last two are optional.
 struct Part {
-    const si_backend* table;
-    si_model_desc desc;
+    exec::Setup setup;
     std::span<const Share> shares;  // by weight
-    const si_model_desc* companion = nullptr;
+    std::optional<exec::Setup> companion = {};
 };
 
 class Member {
 public:
-    // `peer` serves the plans' exchange ops.
-    Member(const Part& part, const si_peer& peer);
+    // `peer` serves the plans' exchange ops. The member works on the queue of `host`, if given.
+    Member(const Part& part, const si_peer& peer, const Member* host = nullptr);
     Member(const Member&) = delete;
     Member& operator=(const Member&) = delete;
 
-    [[nodiscard]] const si_backend& table() const { return *part_.table; }
-    [[nodiscard]] const si_model_desc& desc() const { return part_.desc; }
-    [[nodiscard]] si_model* model(uint32_t number = kTarget) const {
-        return models_.at(number).get();
+    [[nodiscard]] const si_model_desc& desc() const { return part_.setup.desc; }
+    [[nodiscard]] exec::Executor& model(uint32_t number = kTarget) const {
+        return *models_.at(number);
     }
-    [[nodiscard]] const char* kernel_notice() const { return table().kernel_notice(model()); }
     // The plan that takes a pass which names `plan`.
     [[nodiscard]] uint32_t plan_for(uint32_t plan, size_t rows) const;
 
@@ -41,11 +40,7 @@ public:
     void run_exactly(uint32_t plan, const Command& command, const Local& local);
 
 private:
-    using Model = std::unique_ptr<si_model, void (*)(si_model*)>;
-    using Sequence = std::unique_ptr<si_sequence, void (*)(si_sequence*)>;
-
-    [[nodiscard]] Model create(const si_model_desc& desc) const;
-    [[nodiscard]] si_place find(const Place& place) const;
+    [[nodiscard]] exec::Place find(const Place& place) const;
     void load(const Head& head, const Local& local) const;
     void steer(const Command& command) const;
 
@@ -53,8 +48,8 @@ private:
     si_peer peer_;
     std::vector<std::vector<si_op>> ops_;
     std::vector<si_plan> plans_;
-    std::array<Model, 2> models_;
-    std::map<uint32_t, Sequence> sequences_;
+    std::array<std::unique_ptr<exec::Executor>, 2> models_;
+    std::map<uint32_t, std::unique_ptr<exec::Sequence>> sequences_;
     uint32_t latest_wide_plan_ = 1;
 };
 

@@ -166,9 +166,10 @@ void follow_mpi_team(const Part& part, Mpi& mpi, const ReadWeight& read_weight) 
         command = decode(bytes);
         const Head& head = command.head;
         const bool has_state = head.verb == Verb::kImport || head.verb == Verb::kExport;
-        state.resize(
-            has_state ? member.table().state_bytes(member.model(head.model), head.bits, head.number)
-                      : 0);
+        state.resize(has_state
+                         ? member.model(head.model)
+                               .image_bytes(static_cast<exec::StateParts>(head.bits), head.number)
+                         : 0);
         if (head.verb == Verb::kImport) mpi.receive(0, state);
         process.execute(command, {}, state);
         if (head.verb == Verb::kExport) mpi.send(0, state);

@@ -4,7 +4,6 @@
 #include <string_view>
 #include <utility>
 
-#include "common/call.h"
 #include "common/guard.h"
 
 namespace sparkinfer::split {
@@ -77,9 +76,7 @@ uint32_t Team::submit(const Command& command, const Local& local, States states)
 }
 
 void Team::list_stages(uint32_t plan, uint32_t rows, const Local& local) const {
-    const Member& member = first_rank().member();
-    call_backend(member.table().list_stages, member.model(), plan, rows, local.on_stage,
-                 local.user);
+    first_rank().member().model().list_stages(plan, rows, local.on_stage, local.user);
 }
 
 void add_in_order(std::span<const float* const> ranks, size_t first, size_t end, float* sums) {

@@ -43,13 +43,13 @@ private:
 class Team : public Group {
 public:
     [[nodiscard]] Member& leader() override { return first_rank().member(); }
-    [[nodiscard]] std::vector<const Member*> holders(uint32_t /*model*/) const override {
-        return {size_, &first_rank().member()};
+    [[nodiscard]] uint64_t state_bytes() const override {
+        return size_ * first_rank().member().model().state_bytes();
     }
     uint32_t submit(const Command& command, const Local& local, States states) final;
     void list_stages(uint32_t plan, uint32_t rows, const Local& local) const override;
     [[nodiscard]] const char* kernel_notice() const override {
-        return first_rank().member().kernel_notice();
+        return first_rank().member().model().kernel_notice();
     }
 
 protected:

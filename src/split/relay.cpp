@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "blocks/blocks.h"
-#include "common/call.h"
 #include "common/guard.h"
 #include "common/plan_facts.h"
 
@@ -24,20 +22,14 @@ public:
         while (!members_.empty()) members_.pop_back();
     }
 
-    void add(Part part, bool shares_threads) {
-        if (shares_threads) part.desc.companion.target = members_.back()->model();
+    void add(const Part& part, bool shares_threads) {
         const auto serve = [](void* self, const si_trade* trade, si_error* error) {
             return guarded(error, [&] { static_cast<Relay*>(self)->answer(*trade); });
         };
-        Member& member =
-            *members_.emplace_back(std::make_unique<Member>(part, si_peer{serve, this, 0}));
+        Member& member = *members_.emplace_back(std::make_unique<Member>(
+            part, si_peer{serve, this, 0}, shares_threads ? members_.back().get() : nullptr));
         if (members_.size() > holders_) {
             member.execute({{.verb = Verb::kOpen, .sequence = kScratchSequence}}, {});
-        }
-        for (uint32_t i = 0; i < part.desc.weight_count; ++i) {
-            if (part.desc.weights[i].role == SI_WEIGHT_STREAMED) {
-                streamed_bytes_[part.shares[i].source] = weight_bytes(part.desc.weights[i]);
-            }
         }
     }
 
@@ -45,21 +37,20 @@ public:
 
     [[nodiscard]] const char* kernel_notice() const override {
         for (const auto& member : members_) {
-            if (const char* notice = member->kernel_notice()) return notice;
+            if (const char* notice = member->model().kernel_notice()) return notice;
         }
         return nullptr;
     }
 
-    [[nodiscard]] std::vector<const Member*> holders(uint32_t model) const override {
-        std::vector<const Member*> found(model == kTarget ? holders_ : 1);
-        for (size_t i = 0; i < found.size(); ++i) found[i] = members_[i].get();
-        return found;
+    [[nodiscard]] uint64_t state_bytes() const override {
+        uint64_t bytes = 0;
+        for (const auto& member : members_) bytes += member->model().state_bytes();
+        return bytes;
     }
 
     uint32_t submit(const Command& command, const Local& local, States states) override {
         const Head& head = command.head;
         Local own = local;
-        if (head.model == kTarget && head.verb == Verb::kLoad) keep_if_streamed(head.number, own);
         if (head.model == kTarget && (head.verb == Verb::kRun || head.verb == Verb::kProfile)) {
             std::vector<Row>& rows = passes_[head.number != 0 ? 1 : 0].rows = command.rows;
             // Only the leader reads tokens, and only its device may know them.
@@ -84,20 +75,15 @@ private:
             case Verb::kLoad: return members_.size();
             case Verb::kOpen:
             case Verb::kClose:
+            case Verb::kReserve:
             case Verb::kCommit:
+            case Verb::kRest:
             case Verb::kRewind:
+            case Verb::kShare:
             case Verb::kExport:
             case Verb::kImport: return holders_;
             default: return 1;
         }
-    }
-
-    // One copy then serves both the device and the CPU.
-    void keep_if_streamed(uint32_t source, Local& local) {
-        const auto streamed = streamed_bytes_.find(source);
-        if (local.lasting || streamed == streamed_bytes_.end()) return;
-        local.weight = kept_.emplace_back(local.weight, local.weight + streamed->second).data();
-        local.lasting = true;
     }
 
     [[nodiscard]] const Answer& answer_for(const Link& link, const si_plan& asker,
@@ -108,8 +94,7 @@ private:
 
     void list_stages_of(const Member& member, uint32_t plan, uint32_t rows,
                         const Local& local) const {
-        call_backend(member.table().list_stages, member.model(), plan, rows, local.on_stage,
-                     local.user);
+        member.model().list_stages(plan, rows, local.on_stage, local.user);
         const si_plan& asker = member.desc().plans[plan];
         for (const si_op& op : std::span(asker.ops, asker.op_count)) {
             if (op.kind != SI_OP_EXCHANGE) continue;
@@ -140,27 +125,22 @@ private:
 
     static void compute(Member& member, const Answer& answer, const si_trade& trade,
                         size_t first_row, const Command& pass) {
-        const si_backend& table = member.table();
         const auto rows = static_cast<uint32_t>(pass.rows.size());
         const auto offset = [&](int32_t value) {
             return first_row * member.desc().plans[answer.plan].values[value].width;
         };
         for (size_t i = 0; const int32_t value : answer.given) {
-            call_backend(table.write_value, member.model(), answer.plan, value, rows,
-                         trade.inputs[i++] + offset(value));
+            member.model().write_value(answer.plan, value, rows, trade.inputs[i++] + offset(value));
         }
         member.run_exactly(answer.plan, pass, {});
-        call_backend(table.wait, member.model());
+        member.model().wait();
         for (size_t i = 0; const int32_t value : answer.returned) {
-            call_backend(table.read_value, member.model(), answer.plan, value, rows,
-                         trade.outputs[i++] + offset(value));
+            member.model().read_value(answer.plan, value, rows, trade.outputs[i++] + offset(value));
         }
     }
 
     size_t holders_;
     std::map<uint32_t, Link> links_;
-    std::map<uint32_t, uint64_t> streamed_bytes_;  // by source
-    std::vector<std::vector<uint8_t>> kept_;
     std::vector<std::unique_ptr<Member>> members_;
     // The latest narrow pass and the latest wide one, between whose ops narrow ones run.
     std::array<Command, 2> passes_ = {Command{{.verb = Verb::kRun}}, Command{{.verb = Verb::kRun}}};

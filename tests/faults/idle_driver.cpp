@@ -16,6 +16,10 @@ public:
         return {4, 227 << 10, 113 << 10, false, true, Fp4Products::kNone};
     }
 
+    [[nodiscard]] uint64_t free_bytes() const override {
+        call();
+        return 1 << 30;
+    }
     Resource allocate(size_t bytes) override {
         call(SI_OUT_OF_MEMORY);
         return std::make_shared<std::byte[]>(bytes);

@@ -107,11 +107,11 @@ void add_tile(const WeightedSum& job, size_t set, size_t column) {
     SI_UNROLL
     for (size_t i = 0; i < Sets * Vectors; ++i)
         sums[i / Vectors][i % Vectors] = load(place(i / Vectors, i % Vectors));
-    // The next call is likely to take the rows that follow.
-    const size_t ahead = job.rows * job.row_bytes + offset_of<Type>(column);
+    const std::byte* next = job.next != nullptr ? job.next : job.values;
     for (size_t row = 0; row < job.rows; ++row) {
         if constexpr (Vectors > 1)
-            prefetch<offset_of<Type>(Vectors * kLanes)>(job.values + row * job.row_bytes, ahead);
+            prefetch<offset_of<Type>(Vectors * kLanes)>(
+                next, row * job.row_bytes + offset_of<Type>(column));
         SI_UNROLL
         for (size_t v = 0; v < Vectors; ++v) {
             const Floats value = widen<Type>(job.values + row * job.row_bytes, column + v * kLanes);

@@ -17,7 +17,7 @@ public:
         : Step(site),
           op_(site.op.attention),
           kernels_(choose_head_kernels(site, op_.head_size)),
-          cache_(site.state.caches.at(op_.cache)),
+          cache_(site.state, site.op),
           size_(op_.head_size),
           turns_(per_worker.reserve<float>(op_.rope_size)),
           vector_(per_worker.reserve<float>(op_.heads * size_)) {
@@ -83,14 +83,14 @@ private:
                                turned);
             for (size_t i = 0; i < size_; ++i) turned[i] *= scale;
         }
-        const Sequence& sequence = *pass.rows[row].run.sequence;
+        const si_run& run = *pass.rows[row].run;
         float* key = vector_.in(scratch);
         for (size_t head = 0; head < op_.kv_heads; ++head) {
             normalise_and_turn(pass.value(op_.key).floats(row) + head * size_,
                                pass.vector(op_.key_norm), turns, key);
-            encode_entry(cache_.type, key, op_.head_size, sequence.keys(cache_, head, position));
+            encode_entry(cache_.type, key, op_.head_size, cache_.keys(run, head, position));
             encode_entry(cache_.type, pass.value(op_.value).floats(row) + head * size_,
-                         op_.head_size, sequence.values(cache_, head, position));
+                         op_.head_size, cache_.values(run, head, position));
         }
     }
 
@@ -114,7 +114,7 @@ private:
 
     const si_attention& op_;
     const Kernels& kernels_;
-    CacheShape cache_;
+    Cache cache_;
     size_t size_;
     std::optional<CacheReader> reader_;  // absent if the op only appends
     Region<float> turns_, vector_;

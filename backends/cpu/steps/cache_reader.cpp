@@ -11,6 +11,7 @@
 namespace sparkinfer::cpu {
 namespace {
 
+constexpr uint32_t kCacheChunk = 2 * SI_PAGE_TOKENS;
 // Long enough for reading ahead to pay.
 constexpr uint32_t kStretch = 4 * kCacheChunk;
 constexpr uint32_t kStreams = 8;
@@ -22,6 +23,15 @@ uint32_t group_size(uint32_t sharing_heads) {
     uint32_t size = std::min(sharing_heads, kLargestGroup);
     while (sharing_heads % size != 0) --size;
     return size;
+}
+
+// Calls visit(first position, count) for the positions that are adjacent in memory.
+template <class Visit>
+void for_each_page(uint32_t begin, uint32_t end, const Visit& visit) {
+    for (uint32_t count = 0; begin < end; begin += count) {
+        count = std::min(end - begin, SI_PAGE_TOKENS - begin % SI_PAGE_TOKENS);
+        visit(begin, count);
+    }
 }
 
 }  // namespace
@@ -38,13 +48,13 @@ void encode_entry(si_type type, const float* values, uint32_t count, std::byte* 
     }
 }
 
-CacheReader::CacheReader(const Site& site, const Kernels& kernels, const CacheShape& cache,
-                         Heads heads, Step& step)
+CacheReader::CacheReader(const Site& site, const Kernels& kernels, const Cache& cache, Heads heads,
+                         Step& step)
     : kernels_(kernels),
       cache_(cache),
       heads_(heads),
       multiply_(kernels.find_multiply(cache.type, SI_VALUE_F32)),
-      group_(group_size(heads.count / cache.heads)),
+      group_(group_size(heads.count / cache.part.heads)),
       is_wide_(site.plan.max_rows > SI_NARROW_ROWS),
       slots_(is_wide_ ? 2 : kStreams) {
     const size_t all_heads = size_t{site.max_rows} * heads.count;
@@ -56,7 +66,7 @@ CacheReader::CacheReader(const Site& site, const Kernels& kernels, const CacheSh
 }
 
 uint32_t CacheReader::last_seen(const Row& row) const {
-    return heads_.see_block ? row.run.sequence->length + row.run.count - 1 : row.position;
+    return heads_.see_block ? row.run->position + row.run->rows - 1 : row.position;
 }
 
 uint32_t CacheReader::streams_of(const Row& row) const {
@@ -114,16 +124,18 @@ void CacheReader::add_chunk(const Pass& pass, uint32_t row, uint32_t first_head,
     const uint32_t end = std::min(chunk + kCacheChunk, last_seen(pass.rows[row]) + 1);
     if (begin >= end) return;
     const uint32_t count = end - begin;
-    const Sequence& sequence = *pass.rows[row].run.sequence;
-    const uint32_t cache_head = first_head / (heads_.count / cache_.heads);
+    const si_run& run = *pass.rows[row].run;
+    const uint32_t cache_head = first_head / (heads_.count / cache_.part.heads);
     const std::byte* queries[kLargestGroup];
     for (size_t i = 0; i < group_; ++i) {
         queries[i] = reinterpret_cast<const std::byte*>(query(pass, row, first_head + i));
     }
     float* scores = scores_.in(scratch);
-    multiply_({cache_.type, sequence.keys(cache_, cache_head, begin), cache_.row_bytes, count,
-               heads_.key_size, queries, group_, scores, kCacheChunk,
-               multiply_scratch_.in(scratch)});
+    for_each_page(begin, end, [&](uint32_t position, uint32_t rows) {
+        multiply_({cache_.type, cache_.keys(run, cache_head, position), cache_.row_bytes, rows,
+                   heads_.key_size, queries, group_, scores + (position - begin), kCacheChunk,
+                   multiply_scratch_.in(scratch)});
+    });
 
     const size_t size = heads_.value_size;
     const size_t first = partial(row, chunk / kStretch % kStreams, first_head);
@@ -138,9 +150,14 @@ void CacheReader::add_chunk(const Pass& pass, uint32_t row, uint32_t first_head,
         }
         softmax.total += kernels_.exponentiate(scores + i * kCacheChunk, count, softmax.largest);
     }
-    kernels_.add_weighted_sum({cache_.type, sequence.values(cache_, cache_head, begin),
-                               cache_.row_bytes, count, heads_.value_size, group_, scores,
-                               kCacheChunk, sums, size});
+    for_each_page(begin, end, [&](uint32_t position, uint32_t rows) {
+        const uint32_t later = position + kCacheChunk;
+        const bool goes_on = later <= last_seen(pass.rows[row]);
+        kernels_.add_weighted_sum({cache_.type, cache_.values(run, cache_head, position),
+                                   cache_.row_bytes, rows, heads_.value_size, group_,
+                                   scores + (position - begin), kCacheChunk, sums, size,
+                                   goes_on ? cache_.keys(run, cache_head, later) : nullptr});
+    });
 }
 
 void CacheReader::fold(const Pass& pass, uint32_t row, uint32_t stream, size_t head) const {

@@ -23,7 +23,7 @@ public:
     };
 
     // Reserves its scratch in `step`.
-    CacheReader(const Site& site, const Kernels& kernels, const CacheShape& cache, Heads heads,
+    CacheReader(const Site& site, const Kernels& kernels, const Cache& cache, Heads heads,
                 Step& step);
 
     // For the step to fill, scale included. A row's heads are adjacent.
@@ -53,7 +53,7 @@ private:
                    std::byte* scratch) const;
 
     const Kernels& kernels_;
-    CacheShape cache_;
+    Cache cache_;
     Heads heads_;
     Multiply multiply_;
     uint32_t group_;  // the query heads of one task, which share a cache head

@@ -19,12 +19,11 @@ public:
 
     void run(const Pass& pass) override {
         const auto row_of = [&](uint32_t output) -> const Row& {
-            return pass.rows[pass.outputs[output].row];
+            return pass.rows[pass.draws[output].row];
         };
         for (uint32_t first = 0, end = 0; first < pass.row_count; first = end) {
-            const Sequence* sequence = row_of(first).run.sequence;
-            while (end < pass.row_count && row_of(end).run.sequence == sequence) ++end;
-            uint32_t previous = sequence->tokens.data()[row_of(first).position];
+            while (end < pass.row_count && row_of(end).run == row_of(first).run) ++end;
+            uint32_t previous = row_of(first).token();
             for (uint32_t output = first; output < end; ++output) {
                 if (table_ != nullptr) link(pass, previous);
                 spread(pass, std::min(output + op_.lead, end - 1), output);
@@ -72,7 +71,7 @@ private:
         uint32_t winner = 0;
         for (uint32_t token = 0; token < result.width; ++token) {
             const float score = sampling::unfiltered_score(
-                result.floats(output)[token], pass.outputs[output].sampler, position, token);
+                result.floats(output)[token], pass.draws[output].sampler, position, token);
             if (score > best) {
                 best = score;
                 winner = token;

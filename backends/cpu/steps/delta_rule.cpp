@@ -17,7 +17,6 @@ namespace {
 constexpr uint32_t kHeadsPerTask = 8;
 // State rows per task: they stay in the nearest cache from one token to the next.
 constexpr uint32_t kStripRows = 32;
-constexpr uint32_t kWindow = SI_CONV_TAPS - 1;
 constexpr float kLengthEpsilon = 1e-6F;
 
 // Either op, in the terms of the first.
@@ -31,15 +30,16 @@ struct Rule : si_delta_rule {
 
 class DeltaRuleStep : public Step {
 public:
-    DeltaRuleStep(const Site& site, const Rule& rule, const RecurrentShape& state)
+    DeltaRuleStep(const Site& site, const Rule& rule)
         : Step(site),
           op_(rule),
           kernels_(choose_head_kernels(site, op_.head_size)),
-          state_(state),
+          state_(site.state.part_of(site.op)),
+          channels_(state_.channels()),
           narrow_(site.plan.max_rows <= SI_NARROW_ROWS),
           size_(op_.head_size),
           decays_per_head_(op_.by_channel() ? size_ : 1),
-          convolved_(shared.reserve<float>(size_t{site.max_rows} * state_.channels)),
+          convolved_(shared.reserve<float>(size_t{site.max_rows} * channels_)),
           decays_(shared.reserve<float>(decays_per_head_ * op_.value_heads * site.max_rows)),
           results_(shared.reserve<float>(size_ * op_.value_heads * site.max_rows)) {}
 
@@ -48,15 +48,15 @@ public:
                             pass.value(op_.alpha), pass.value(op_.beta)};
         advance(pass, inputs);
         pass.pool.run(pass.row_count, [&](uint32_t row, uint32_t) {
-            if (narrow_) log(pass, inputs, row, pass.rows[row].run);
+            if (narrow_) log(pass, inputs, row, *pass.rows[row].run);
             finish(pass, row);
         });
     }
 
-    void replay(const Pass& pass) override { advance(pass, logged(pass, *pass.runs[0].sequence)); }
+    void replay(const Pass& pass) override { advance(pass, logged(pass, pass.runs[0])); }
 
     [[nodiscard]] uint64_t bytes_read(uint32_t /*rows*/, uint32_t /*length*/) const override {
-        const size_t taps_and_window = size_t{SI_CONV_TAPS + kWindow} * state_.channels;
+        const size_t taps_and_window = size_t{SI_CONV_TAPS + kConvolutionHistory} * channels_;
         return (op_.value_heads * size_ * size_ + taps_and_window) * sizeof(float);
     }
 
@@ -71,21 +71,21 @@ private:
         }
     };
 
-    [[nodiscard]] Inputs logged(const Pass& pass, const Sequence& sequence) const {
-        float* next = sequence.log.data() + state_.log;
+    [[nodiscard]] Inputs logged(const Pass& pass, const si_run& run) const {
+        float* next = pointer_to<float>(run.log + state_.log_offset);
         const auto view = [&](int32_t value) {
             const uint32_t width = pass.value(value).width;
-            return Value{SI_VALUE_F32, width, 1, state_.log_width * sizeof(float),
+            return Value{SI_VALUE_F32, width, 1, state_.log_row_bytes(SI_STATE_BY_HEAD),
                          reinterpret_cast<std::byte*>(std::exchange(next, next + width))};
         };
         return {view(op_.mixed), view(op_.key), view(op_.value), view(op_.alpha), view(op_.beta)};
     }
 
     // The last row is not needed: a prefix that has it is the whole pass.
-    void log(const Pass& pass, const Inputs& inputs, uint32_t row, const RowRun& run) const {
-        const uint32_t index = row - run.first;
-        if (index + 1 == run.count) return;
-        const Inputs target = logged(pass, *run.sequence);
+    void log(const Pass& pass, const Inputs& inputs, uint32_t row, const si_run& run) const {
+        const uint32_t index = row - run.first_row;
+        if (index + 1 == run.rows) return;
+        const Inputs target = logged(pass, run);
         for (const auto part :
              {&Inputs::mixed, &Inputs::key, &Inputs::value, &Inputs::alpha, &Inputs::beta}) {
             std::copy_n((inputs.*part).floats(row), (target.*part).width,
@@ -112,26 +112,27 @@ private:
     }
 
     [[nodiscard]] float* convolved(const Pass& pass, size_t row, size_t head) const {
-        return convolved_.in(pass.shared_scratch) + row * state_.channels + head * size_;
+        return convolved_.in(pass.shared_scratch) + row * channels_ + head * size_;
     }
 
     // `head` counts the q heads, then the k heads, then the v heads.
     void prepare(const Pass& pass, const Inputs& inputs, uint32_t row, uint32_t head) const {
-        const RowRun& run = pass.rows[row].run;
+        const si_run& run = *pass.rows[row].run;
         const size_t channel = head * size_;
-        const auto window = [&](const Buffer<float>& state, size_t index) {
-            return state.data() + state_.window + index * state_.channels + channel;
+        const auto window = [&](si_address state, size_t index) {
+            return pointer_to<float>(state + state_.offset) + index * channels_ + channel;
         };
         const float* history[SI_CONV_TAPS];
         for (uint32_t tap = 0; tap < SI_CONV_TAPS; ++tap) {
-            const uint32_t index = row - run.first + tap;
-            history[tap] = index < kWindow
-                               ? window(run.sequence->recurrent, index)
-                               : inputs.from_channel(run.first + index - kWindow, channel);
+            const uint32_t index = row - run.first_row + tap;
+            history[tap] =
+                index < kConvolutionHistory
+                    ? window(run.state, index)
+                    : inputs.from_channel(run.first_row + index - kConvolutionHistory, channel);
         }
-        if (row + 1 == run.first + run.count) {
-            for (uint32_t i = 0; i < kWindow; ++i) {
-                std::copy_n(history[i + 1], size_, window(run.sequence->staged_recurrent, i));
+        if (row + 1 == run.first_row + run.rows) {
+            for (uint32_t i = 0; i < kConvolutionHistory; ++i) {
+                std::copy_n(history[i + 1], size_, window(run.next_state, i));
             }
         }
         float* values = convolved(pass, row, head);
@@ -164,13 +165,13 @@ private:
         }
     }
 
-    void recur(const Pass& pass, const Inputs& inputs, const RowRun& run, uint32_t head,
+    void recur(const Pass& pass, const Inputs& inputs, const si_run& run, uint32_t head,
                uint32_t first) const {
-        const size_t offset = state_.matrices + (head * size_ + first) * size_;
-        const float* from = run.sequence->recurrent.data() + offset;
-        float* to = run.sequence->staged_recurrent.data() + offset;
+        const size_t offset = kConvolutionHistory * channels_ + (head * size_ + first) * size_;
+        const float* from = pointer_to<float>(run.state + state_.offset) + offset;
+        float* to = pointer_to<float>(run.next_state + state_.offset) + offset;
         const uint32_t key_head = head % op_.key_heads;
-        for (size_t row = run.first; row < run.first + run.count; ++row, from = to) {
+        for (size_t row = run.first_row; row < run.first_row + run.rows; ++row, from = to) {
             const size_t index = row * op_.value_heads + head;
             const float* fades = decays(pass, row, head);
             kernels_.update_delta({
@@ -207,7 +208,8 @@ private:
 
     Rule op_;
     const Kernels& kernels_;
-    RecurrentShape state_;
+    PlacedPart state_;
+    size_t channels_;
     bool narrow_;
     size_t size_, decays_per_head_;
     Region<float> convolved_, decays_, results_;
@@ -216,8 +218,7 @@ private:
 }  // namespace
 
 std::unique_ptr<Step> compile_delta_rule(const Site& site) {
-    const si_delta_rule& op = site.op.delta_rule;
-    return std::make_unique<DeltaRuleStep>(site, Rule{op}, site.state.recurrents.at(op.state));
+    return std::make_unique<DeltaRuleStep>(site, Rule{site.op.delta_rule});
 }
 
 std::unique_ptr<Step> compile_channel_delta(const Site& site) {
@@ -227,7 +228,7 @@ std::unique_ptr<Step> compile_channel_delta(const Site& site) {
                        op.key,
                        op.value,
                        op.decay_floor};
-    return std::make_unique<DeltaRuleStep>(site, rule, site.state.channel_recurrents.at(op.state));
+    return std::make_unique<DeltaRuleStep>(site, rule);
 }
 
 }  // namespace sparkinfer::cpu

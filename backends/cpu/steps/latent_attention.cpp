@@ -18,7 +18,7 @@ public:
     explicit LatentAttentionStep(const Site& site)
         : Step(site),
           op_(site.op.latent_attention),
-          cache_(site.state.latent_caches.at(op_.cache)),
+          cache_(site.state, site.op),
           entry_size_(site.plan.values[op_.latent].width),
           key_up_(site, op_.key_up, *this),
           value_up_(site, op_.value_up, *this),
@@ -53,7 +53,7 @@ private:
         std::copy_n(pass.value(op_.latent).floats(row), entry_size_, entry);
         normalise(kernels_, entry, pass.vector(op_.latent_norm), rank_, op_.epsilon, entry);
         const auto& [run, position] = pass.rows[row];
-        encode_entry(cache_.type, entry, entry_size_, run.sequence->keys(cache_, 0, position));
+        encode_entry(cache_.type, entry, entry_size_, cache_.keys(*run, 0, position));
     }
 
     void absorb(const Pass& pass, uint32_t head, uint32_t worker) const {
@@ -95,7 +95,7 @@ private:
     }
 
     const si_latent_attention& op_;
-    CacheShape cache_;
+    Cache cache_;
     uint32_t entry_size_;
     SlabProduct key_up_, value_up_;
     uint32_t rank_;

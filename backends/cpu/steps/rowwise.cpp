@@ -24,9 +24,7 @@ public:
     }
 
     void run(const Pass& pass) override {
-        const auto token = [&](uint32_t row) {
-            return pass.rows[row].run.sequence->tokens.data()[pass.rows[row].position];
-        };
+        const auto token = [&](uint32_t row) { return pass.rows[row].token(); };
         for (uint32_t row = 0; row < pass.row_count; ++row) {
             if (static_cast<uint32_t>(token(row)) >= table_.rows) {
                 fail(SI_INVALID_ARGUMENT, "token ", token(row), " is outside the vocabulary of ",
@@ -62,7 +60,7 @@ public:
         const Value outputs[] = {pass.value(op_.output), pass.value(op_.packed)};
         pass.pool.run(pass.row_count, [&](uint32_t row, uint32_t worker) {
             float* normalised = normalised_.in(pass.scratch(worker));
-            normalise(pass.kernels, input.floats(opens_head_ ? pass.outputs[row].row : row),
+            normalise(pass.kernels, input.floats(opens_head_ ? pass.draws[row].row : row),
                       pass.vector(op_.weight), width_, op_.epsilon, normalised);
             for (const Value& output : outputs) {
                 if (output.data == nullptr) continue;

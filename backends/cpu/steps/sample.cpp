@@ -12,6 +12,7 @@
 #include <numbers>
 #include <numeric>
 #include <ranges>
+#include <utility>
 #include <vector>
 
 #include "common/sampling.h"
@@ -166,44 +167,39 @@ public:
           uses_(shared.reserve<Uses>(vocabulary_)) {}
 
     void run(const Pass& pass) override {
+        const si_frame& frame = pass.frame;
         for (size_t i = 0; i < pass.row_count; ++i) {
-            if (pass.only_output && pass.only_output != i) continue;
+            if (frame.only_draw != SI_NONE && std::cmp_not_equal(frame.only_draw, i)) continue;
             const float* logits = pass.value(op_.logits).floats(i);
-            const size_t output = pass.first_output + i;
-            if (pass.logits != nullptr) {
-                std::copy_n(logits, vocabulary_, pass.logits + output * vocabulary_);
-            }
-            const Row& row = pass.rows[pass.outputs[i].row];
-            const si_sampler& sampler = pass.outputs[i].sampler;
-            const uint32_t* mask = pass.masks.empty() ? nullptr : pass.masks[i];
-            const int32_t token =
-                sample(pass, adjust(pass, logits, row, sampler, mask), row, sampler);
-            row.run.sequence->last_sampled = token;
-            if (pass.tokens != nullptr) pass.tokens[output] = token;
-            if (pass.logprobs != nullptr && token >= 0) {
-                pass.logprobs[output] = rank({logits, vocabulary_}, token, pass.top_count);
+            const si_draw& wanted = pass.draws[i];
+            const int32_t token = sample(pass, adjust(pass, logits, wanted), wanted);
+            pointer_to<int32_t>(frame.sampled)[i] = last_sampled(wanted.tokens) = token;
+            if (frame.logprobs != 0 && token >= 0) {
+                pointer_to<si_logprobs>(frame.logprobs)[i] =
+                    rank({logits, vocabulary_}, token, frame.top_count);
             }
         }
     }
 
 private:
     // Applies bias, mask and penalties. Logits that are not all finite are left for sample to see.
-    const float* adjust(const Pass& pass, const float* logits, const Row& row,
-                        const si_sampler& sampler, const uint32_t* mask) {
-        const Sequence& sequence = *row.run.sequence;
-        const uint32_t recent = sampling::recent_tokens(sampler, row.position),
-                       reply = sampling::reply_tokens(sampler, row.position);
-        if ((recent == 0 && reply == 0 && sequence.bias.empty() && mask == nullptr) ||
+    const float* adjust(const Pass& pass, const float* logits, const si_draw& wanted) {
+        const si_sampler& sampler = wanted.sampler;
+        const uint32_t recent = sampling::recent_tokens(sampler, wanted.position),
+                       reply = sampling::reply_tokens(sampler, wanted.position);
+        if ((recent == 0 && reply == 0 && wanted.bias == 0 && wanted.mask == 0) ||
             std::isnan(pass.kernels.largest(logits, vocabulary_))) {
             return logits;
         }
         float* adjusted = adjusted_.in(pass.shared_scratch);
         std::copy_n(logits, vocabulary_, adjusted);
-        add_bias(sequence.bias, adjusted);
-        if (mask != nullptr) apply_mask(mask, {adjusted, vocabulary_});
+        if (wanted.bias != 0) add_bias({pointer_to<float>(wanted.bias), vocabulary_}, adjusted);
+        if (wanted.mask != 0)
+            apply_mask(pointer_to<uint32_t>(wanted.mask), {adjusted, vocabulary_});
 
         // Each token is penalised where it comes first, once for both kinds of penalty.
-        const std::span<const int32_t> history(sequence.tokens.data(), row.position + 1);
+        const std::span<const int32_t> history(tokens_by_position(wanted.tokens),
+                                               wanted.position + 1);
         const auto seen = history.last(std::max(recent, reply));
         Uses* uses = uses_.in(pass.shared_scratch);
         const auto each_token = [&](std::span<const int32_t> tokens, const auto& visit) {
@@ -222,8 +218,9 @@ private:
         return adjusted;
     }
 
-    [[nodiscard]] int32_t sample(const Pass& pass, const float* logits, const Row& row,
-                                 const si_sampler& sampler) const {
+    [[nodiscard]] int32_t sample(const Pass& pass, const float* logits,
+                                 const si_draw& wanted) const {
+        const si_sampler& sampler = wanted.sampler;
         float* maxima = maxima_.in(pass.shared_scratch);
         for (uint32_t block = 0, first = 0; block < blocks_; ++block, first += kBlock) {
             maxima[block] =
@@ -252,7 +249,7 @@ private:
             floor = std::max(
                 floor, top_p_floor(pass.pool, candidates, best, std::max(sampler.top_p, 0.0F)));
         }
-        return draw(candidates, floor, sampler.seed, row.position);
+        return draw(candidates, floor, sampler.seed, wanted.position);
     }
 
     [[nodiscard]] Candidates collect(const Pass& pass, const float* logits, float floor,

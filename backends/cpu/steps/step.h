@@ -2,15 +2,14 @@
 #pragma once
 
 #include <memory>
-#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "cpu/buffer.h"
+#include "cpu/cache.h"
 #include "cpu/interleave.h"
 #include "cpu/kernels.h"
-#include "cpu/sequence.h"
 #include "cpu/values.h"
 #include "platform/thread_pool.h"
 
@@ -21,21 +20,25 @@ struct Site {
     const si_model_desc& desc;
     const si_plan& plan;
     const Kernels& kernels;
-    const StateLayout& state;
+    const StateSpec& state;
     const std::vector<bool>& interleaved;  // by weight
     const si_op& op;
     uint32_t max_rows;  // of this op: fewer than the plan's in a wide plan's head
 };
 
-// The rows of one sequence in a pass.
-struct RowRun {
-    Sequence* sequence;
-    uint32_t first, count;
-};
+// Of a run's or a draw's `tokens`.
+inline int32_t& last_sampled(si_address tokens) {
+    return *pointer_to<int32_t>(tokens);
+}
+inline int32_t* tokens_by_position(si_address tokens) {
+    return pointer_to<int32_t>(tokens) + 1;
+}
 
 struct Row {
-    RowRun run;
+    const si_run* run;
     uint32_t position;
+
+    [[nodiscard]] int32_t& token() const { return tokens_by_position(run->tokens)[position]; }
 };
 
 // What a step runs on: the trunk's rows, or one batch of the head's.
@@ -49,24 +52,14 @@ struct Pass {
     std::byte* worker_scratch;
     size_t worker_bytes;
 
+    const si_frame& frame;      // without its arrays
     std::span<const Row> rows;  // the trunk's
-    std::span<const RowRun> runs;
-    uint32_t row_count = 0;
-
-    // In the head.
-    std::span<const si_output> outputs = {};
-    uint32_t first_output = 0;
-    int32_t* tokens = nullptr;
-    float* logits = nullptr;
-    std::span<const uint32_t* const> masks = {};  // by output, if the pass is steered
-    std::optional<uint32_t> only_output = {};     // the one that is sampled again
-    si_logprobs* logprobs = nullptr;
-    uint32_t top_count = 0;
+    std::span<const si_run> runs;
+    std::span<const si_draw> draws;
+    uint32_t row_count;  // in the head, that of the draws
 
     // SI_NONE gives an empty value and a null vector.
-    [[nodiscard]] Value value(int32_t index) const {
-        return values.view(index, value_block, first_output);
-    }
+    [[nodiscard]] Value value(int32_t index) const { return values.view(index, value_block); }
     [[nodiscard]] const float* vector(int32_t weight) const {
         return weight == SI_NONE ? nullptr : reinterpret_cast<const float*>(weights[weight].data);
     }

@@ -2,7 +2,7 @@
 //
 // A block takes 128 queries of one cache head, numbered as in flash_attention. One warpgroup
 // fetches. The other two take 64 queries each, so one's softmax runs beside the other's products.
-// Q and K are regrouped as [dimension / 8][row][8]; a page of V is an operand as it lies.
+// Q and K are regrouped as [dimension / 8][row][8]; a sheet of V is an operand as it lies.
 #define SI_FAMILY warpgroup_attention
 
 #include "cuda/hopper.cuh"
@@ -13,9 +13,10 @@ namespace sparkinfer::gpu {
 
 template <uint32_t kSize>
 class WarpgroupAttention {
-    static constexpr uint32_t kKeys = kWarpgroupKeyBytes / (2 * kSize), kPages = kKeys / kPageKeys,
-                              kHalfBytes = half_page_bytes(SI_KV_F16, kSize);
-    static_assert(kCacheKeyMultiple % kKeys == 0);
+    static constexpr uint32_t kKeys = kWarpgroupKeyBytes / (2 * kSize),
+                              kSheets = kKeys / kSheetKeys, kPages = kKeys / SI_PAGE_TOKENS,
+                              kHalfBytes = half_sheet_bytes(SI_KV_F16, kSize);
+    static_assert(kKeys % SI_PAGE_TOKENS == 0);
 
 public:
     // The last queries see the most keys, so they go first.
@@ -31,7 +32,7 @@ public:
     SI_DEVICE_FN void init_barriers() const {
         if (const uint32_t i = thread_index(); i < 2) {
             init_barrier(shared_.keys_full + i, kWarpgroupThreads);
-            init_barrier(shared_.values_full + i, kPages);
+            init_barrier(shared_.values_full + i, kSheets);
             init_barrier(shared_.keys_free + i, kMostBlockQueries / 16);
             init_barrier(shared_.values_free + i, kMostBlockQueries / 16);
             order_before_fetch();
@@ -40,21 +41,39 @@ public:
 
     SI_DEVICE_FN void produce() const {
         const uint32_t kv_head = block_index().x, warp = uniform_warp_index();
-        regroup<kMostBlockQueries>(queries(),
-                                   args_.queries + kv_head * args_.query_head_bytes +
-                                       uint64_t{first_query_ / kPageKeys} * kHalfBytes,
-                                   kHalfBytes);
+        regroup<kMostBlockQueries, kMostBlockQueries / kSheetKeys>(
+            queries(),
+            args_.queries + kv_head * args_.query_head_bytes +
+                uint64_t{first_query_ / kSheetKeys} * kHalfBytes,
+            kHalfBytes);
+        // A step may reach beyond the pages that exist. Those keys are masked, so any page serves.
+        const uint32_t first_page = first_key(attention_, span_.position) / SI_PAGE_TOKENS,
+                       last_page = (span_.position + span_.rows - 1) / SI_PAGE_TOKENS;
         for (uint32_t step = 0; step < steps_.count; ++step) {
-            const uint8_t* pages =
-                attention_.cache.page(span_.sequence, kv_head, (steps_.first + step) * kPages);
+            const auto page_of = [&](uint32_t index) {
+                const uint32_t page = lesser((steps_.first + step) * kPages + index, last_page);
+                return attention_.cache.sheet(
+                    span_.pages, kv_head, (page < first_page ? first_page : page) * kPageSheets);
+            };
+            const uint8_t* pages[kPages];
+            SI_UNROLL
+            for (uint32_t i = 0; i < kPages; ++i) pages[i] = page_of(i);
             const uint32_t slot = step % 2, lap_before = (step / 2 + 1) % 2;
             wait_for_fetch(shared_.keys_free + slot, lap_before);
-            regroup<kKeys>(shared_.keys[slot], pages, 2 * kHalfBytes);
+            SI_UNROLL
+            for (uint32_t i = 0; i < kPages; ++i) {
+                regroup<kKeys, kPageSheets>(shared_.keys[slot] + i * kPageSheets * kPieceBytes,
+                                            pages[i], 2 * kHalfBytes);
+            }
             arrive_after_copies(shared_.keys_full + slot);
             wait_for_fetch(shared_.values_free + slot, lap_before);
-            for (uint32_t page = warp; page < kPages; page += kWarpgroupThreads / kLanes) {
-                fetch<false>(shared_.values_full + slot, shared_.values[slot] + page * kHalfBytes,
-                             pages + (2 * page + 1) * kHalfBytes, kHalfBytes);
+            SI_UNROLL
+            for (uint32_t sheet = 0; sheet < kSheets; ++sheet) {
+                if (sheet % (kWarpgroupThreads / kLanes) != warp) continue;
+                fetch<false>(
+                    shared_.values_full + slot, shared_.values[slot] + sheet * kHalfBytes,
+                    pages[sheet / kPageSheets] + (sheet % kPageSheets * 2 + 1) * kHalfBytes,
+                    kHalfBytes);
             }
         }
         wait_for_copies();
@@ -70,11 +89,11 @@ public:
         OnlineSoftmax softmax;
         SI_NO_UNROLL
         for (uint32_t step = 0; step < steps_.count; ++step) {
-            float products[2 * kPages][4] = {};
+            float products[2 * kSheets][4] = {};
             score(step, warp / 4, products);
-            uint32_t weights[kPages][4];
+            uint32_t weights[kSheets][4];
             float shrinks[2];
-            softmax.step<kPages>(
+            softmax.step<kSheets>(
                 products, factor, steps_.needs_mask(step),
                 {steps_.limit(positions[0], step), steps_.limit(positions[1], step)},
                 attention_.window, weights, shrinks);
@@ -97,21 +116,21 @@ private:
         return shared_memory() + sizeof(WarpgroupAttentionShared);
     }
 
-    template <uint32_t kRows>
-    static SI_DEVICE_FN void regroup(uint8_t* to, const uint8_t* pages, uint32_t page_bytes) {
+    template <uint32_t kRows, uint32_t kCount>
+    static SI_DEVICE_FN void regroup(uint8_t* to, const uint8_t* sheets, uint32_t sheet_bytes) {
         constexpr uint32_t kSweeps = kHalfBytes / 16 / kWarpgroupThreads;
-        to += thread_index() / kPageKeys * kRows * 16 + thread_index() % kPageKeys * 16;
-        pages += thread_index() * 16;
+        to += thread_index() / kSheetKeys * kRows * 16 + thread_index() % kSheetKeys * 16;
+        sheets += thread_index() * 16;
         SI_UNROLL
-        for (uint32_t i = 0; i < kRows / kPageKeys * kSweeps; ++i) {
-            const uint32_t page = i / kSweeps, first = i % kSweeps * kWarpgroupThreads;
-            copy_16_async(to + first / kPageKeys * kRows * 16 + page * kPieceBytes,
-                          pages + page * page_bytes + first * 16);
+        for (uint32_t i = 0; i < kCount * kSweeps; ++i) {
+            const uint32_t sheet = i / kSweeps, first = i % kSweeps * kWarpgroupThreads;
+            copy_16_async(to + first / kSheetKeys * kRows * 16 + sheet * kPieceBytes,
+                          sheets + sheet * sheet_bytes + first * 16);
         }
     }
 
     SI_DEVICE_FN void score(uint32_t step, uint32_t warpgroup,
-                            float (&products)[2 * kPages][4]) const {
+                            float (&products)[2 * kSheets][4]) const {
         const uint64_t left = plain_operand(queries() + warpgroup * 64 * 16, kMostBlockQueries * 16,
                                             8 * 16),
                        right = plain_operand(shared_.keys[step % 2], kKeys * 16, 8 * 16);
@@ -129,15 +148,15 @@ private:
         if (lane_index() == 0) arrive(shared_.keys_free + step % 2);
     }
 
-    SI_DEVICE_FN void add_values(uint32_t step, const uint32_t (&weights)[kPages][4],
+    SI_DEVICE_FN void add_values(uint32_t step, const uint32_t (&weights)[kSheets][4],
                                  float (&sums)[kSize / 8][4]) const {
         const uint64_t values = plain_operand(shared_.values[step % 2], 8 * 16, kPieceBytes);
         wait_for_fetch(shared_.values_full + step % 2, step / 2 % 2);
         pin(sums);
         begin_products();
         SI_UNROLL
-        for (uint32_t page = 0; page < kPages; ++page) {
-            start_product<true>(sums, weights[page], values + page * kHalfBytes / 16);
+        for (uint32_t sheet = 0; sheet < kSheets; ++sheet) {
+            start_product<true>(sums, weights[sheet], values + sheet * kHalfBytes / 16);
         }
         end_products();
         wait_for_products<0>();

@@ -29,8 +29,8 @@ struct SplitAttentionArgs {
     Attention attention;
     float* partials;    // [row][head][split][head_size]
     float* statistics;  // [row][head][split] of the largest score and the sum of weights
-    uint32_t splits, page_warps;
-    uint32_t turns, fresh, pages;  // offsets in shared memory
+    uint32_t splits, sheet_warps;
+    uint32_t turns, fresh, sheets;  // offsets in shared memory
 };
 
 struct alignas(16) SplitShared {
@@ -43,7 +43,7 @@ struct alignas(16) SplitShared {
 constexpr uint32_t kAppendWarps = 8;
 constexpr uint32_t kFlashWarps = 4;
 constexpr uint32_t kFlashQueries = kFlashWarps * 16;
-constexpr uint32_t kFlashKeys = 2 * kPageKeys;
+constexpr uint32_t kFlashKeys = 2 * kSheetKeys;
 // With one stage there are no barriers, and heads of 256 just fit in 64 KiB.
 SI_LAYOUT uint32_t flash_barrier_bytes(uint32_t stages) {
     return stages > 1 ? 128 : 0;

@@ -5,11 +5,11 @@
 
 namespace sparkinfer::gpu {
 
-// A cache entry is a latent and a shared key. A page has 16 entries, laid out as a head's K.
+// A cache entry is a latent and a shared key. A sheet has 16 entries, laid out as a head's K.
 constexpr uint32_t kLatentSize = 512;
 constexpr uint32_t kSharedKeySize = 64;
 constexpr uint32_t kEntrySize = kLatentSize + kSharedKeySize;
-constexpr uint32_t kLatentPageBytes = kPageKeys * kEntrySize * 2;
+constexpr uint32_t kLatentSheetBytes = kSheetKeys * kEntrySize * 2;
 constexpr uint32_t kLatentHeadSize = 128;  // of a head's own key, and of its value
 
 constexpr uint32_t kHeadProductWarps = 8;
@@ -22,7 +22,7 @@ struct alignas(16) HeadProductShared {
     uint16_t inputs[kHeadProductRows][kLatentSize + 8];
 };
 
-constexpr uint32_t kLatentStepKeys = 2 * kPageKeys;
+constexpr uint32_t kLatentStepKeys = SI_PAGE_TOKENS;
 // Of 16 heads, in a block, where the device allows blocks of so many threads. Smaller blocks go
 // with fewer registers.
 SI_LAYOUT uint32_t most_head_tiles(uint32_t block_threads) {
@@ -35,7 +35,7 @@ SI_LAYOUT uint32_t latent_threads(uint32_t block_threads) {
 // A HeadTile follows for each 16 heads of the block.
 template <uint32_t kStages>
 struct alignas(128) LatentShared {
-    uint8_t pages[kStages][2 * kLatentPageBytes];
+    uint8_t sheets[kStages][2 * kLatentSheetBytes];
     uint64_t barriers[2];
 };
 

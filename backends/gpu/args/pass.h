@@ -6,9 +6,10 @@
 
 namespace sparkinfer::gpu {
 
-// The adjacent rows of one sequence.
+// An si_run, with the types that kernels read.
 struct Span {
-    uint8_t* sequence;
+    int32_t* tokens;
+    PageTable pages;
     DeltaState* state;
     DeltaState* spare_state;
     DeltaLogRow* log;
@@ -17,7 +18,7 @@ struct Span {
 };
 
 struct Output {
-    uint8_t* sequence;
+    int32_t* tokens;
     uint32_t row, position;
     si_sampler sampler;
     const float* bias;     // or null
@@ -45,16 +46,13 @@ struct BeginPassArgs {
     int32_t* row_tokens;  // in host memory; or null
 };
 
-// Rows of floats from `first` on, which wrap around at `rows`.
-struct RowRing {
-    float* data;  // null for zeros
-    uint32_t first, rows;
-};
+constexpr uint32_t kCopyThreadWords = 4;
 
-struct CopyRowsArgs {
+struct CopyArgs {
     Header header;
-    RowRing from, to;
-    uint32_t width;
+    uint32_t* to;
+    const uint32_t* from;
+    uint64_t words;
 };
 
 struct StampArgs {

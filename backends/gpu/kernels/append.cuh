@@ -8,7 +8,7 @@ namespace sparkinfer::gpu {
 
 // A block appends one row's keys and values, or zeros if it is not `real`. It waits for the
 // kernel's inputs, and leaves the position's turns in shared memory.
-SI_DEVICE_FN void append_row(const Header& header, const Attention& attention, uint8_t* sequence,
+SI_DEVICE_FN void append_row(const Header& header, const Attention& attention, PageTable pages,
                              uint32_t row, uint32_t position, bool real) {
     float2* turns = shared_at<float2>(0);
     if (thread_index() < attention.rope_size / 2) {
@@ -29,9 +29,9 @@ SI_DEVICE_FN void append_row(const Header& header, const Attention& attention, u
         }
         if (half == 0) head.turn(attention, turns);
         head.append(attention,
-                    attention.cache.page(sequence, kv_head, position / kPageKeys) +
+                    attention.cache.sheet(pages, kv_head, position / kSheetKeys) +
                         half * attention.cache.half_bytes,
-                    position % kPageKeys);
+                    position % kSheetKeys);
     }
 }
 
@@ -40,11 +40,11 @@ SI_KERNEL(append_context, AppendArgs, (kAppendWarps * kLanes), 2) {
     let_next_kernel_start();
     const uint32_t row = block_index().x;
     const Span& span = args.header.pass->spans[args.wide != 0 ? 0 : row];
-    append_row(args.header, args.attention, span.sequence, row,
-               span.position + row - span.first_row, true);
+    append_row(args.header, args.attention, span.pages, row, span.position + row - span.first_row,
+               true);
 }
 
-// Rows past the pass's end, up to a whole step of keys, append zeros: a masked key
+// Rows past the pass's end, up to the end of their page, append zeros: a masked key
 // still multiplies its value.
 SI_KERNEL(append_cache, WideAttentionArgs, (kAppendWarps * kLanes), 2) {
     let_next_kernel_start();
@@ -52,9 +52,9 @@ SI_KERNEL(append_cache, WideAttentionArgs, (kAppendWarps * kLanes), 2) {
     const Span& span = args.header.pass->spans[0];
     const uint32_t row = block_index().x, position = span.position + row,
                    size = attention.head_size;
-    if (position >= round_up(span.position + span.rows, kCacheKeyMultiple)) return;
+    if (position >= round_up(span.position + span.rows, SI_PAGE_TOKENS)) return;
     const bool real = row < span.rows;
-    append_row(args.header, attention, span.sequence, row, position, real);
+    append_row(args.header, attention, span.pages, row, position, real);
 
     const float2* turns = shared_at<float2>(0);
     const uint32_t group = attention.heads / attention.kv_heads;
@@ -65,9 +65,9 @@ SI_KERNEL(append_cache, WideAttentionArgs, (kAppendWarps * kLanes), 2) {
         if (attention.query_norm != nullptr) head.normalise(attention, attention.query_norm);
         head.turn(attention, turns);
         const uint32_t query = row * group + i % group;
-        uint8_t* page = args.queries + i / group * args.query_head_bytes +
-                        uint64_t{query / kPageKeys} * half_page_bytes(SI_KV_F16, size);
-        head.store_halves(attention, page + query % kPageKeys * 16, kPageKeys);
+        uint8_t* sheet = args.queries + i / group * args.query_head_bytes +
+                         uint64_t{query / kSheetKeys} * half_sheet_bytes(SI_KV_F16, size);
+        head.store_halves(attention, sheet + query % kSheetKeys * 16, kSheetKeys);
     }
 }
 

@@ -16,7 +16,7 @@ namespace sparkinfer::gpu {
 SI_KERNEL(link_draft, ChainArgs, kLanes, 1) {
     let_next_kernel_start();
     const Output* output = args.header.pass->outputs + args.first_output;
-    const bool opens = args.first_output == 0 || output[-1].sequence != output->sequence;
+    const bool opens = args.first_output == 0 || output[-1].tokens != output->tokens;
     wait_for_inputs(args.header);
     Choice best = {-INFINITY, kNoToken};
     const uint32_t groups = opens ? 0 : divide_up(args.output.width, kGroupTokens);
@@ -31,7 +31,7 @@ SI_KERNEL(link_draft, ChainArgs, kLanes, 1) {
         for (const Choice winner : winners) best = better(best, winner);
     }
     best = warp_best(best);
-    if (opens) best.token = load_result(sequence_tokens(output->sequence) + output->position);
+    if (opens) best.token = load_result(tokens_by_position(output->tokens) + output->position);
 
     float* values = shared_at<float>(0);
     const uint32_t columns = tile_shape(args.table.type).columns, first = block_index().x * columns;
@@ -51,7 +51,7 @@ SI_KERNEL(spread_drafts, ChainArgs, (kScoreWarps * kLanes), 1) {
     const Output* outputs = args.header.pass->outputs;
     const Output output = outputs[index];
     uint32_t source = lesser(index + args.lead, args.output_count - 1);
-    while (outputs[source].sequence != output.sequence) --source;
+    while (outputs[source].tokens != output.tokens) --source;
     const bool linked = args.table.tiles != nullptr;
 
     constexpr uint32_t kEach = kGroupTokens / kLanes;

@@ -1,4 +1,4 @@
-// What narrow and wide attention share: a head's norm, rotation and gate, the cache's pages, and
+// What narrow and wide attention share: a head's norm, rotation and gate, the cache's sheets, and
 // the weights of splits.
 #pragma once
 
@@ -6,7 +6,7 @@
 
 namespace sparkinfer::gpu {
 
-constexpr uint32_t kPieceBytes = kPageKeys * 16;  // 8 dimensions of a page, as halves
+constexpr uint32_t kPieceBytes = kSheetKeys * 16;  // 8 dimensions of a sheet, as halves
 
 // cos and sin of pair `index` at a position. The angle is reduced in double precision.
 SI_DEVICE_FN float2 rope_turn(const Attention& attention, uint32_t position, uint32_t index) {
@@ -87,10 +87,11 @@ struct Head {
             pack_checked_halves(values[4], values[5]), pack_checked_halves(values[6], values[7])};
     }
 
-    // Rounds the values as the cache does, and stores them in one half of a page unless it is null.
-    SI_DEVICE_FN void append(const Attention& attention, uint8_t* half_page, uint32_t key) {
+    // Rounds the values as the cache does, and stores them in one half of a sheet unless it is
+    // null.
+    SI_DEVICE_FN void append(const Attention& attention, uint8_t* half_sheet, uint32_t key) {
         if (attention.cache.type == SI_KV_F16) {
-            if (half_page != nullptr) store_halves(attention, half_page + key * 16, kPageKeys);
+            if (half_sheet != nullptr) store_halves(attention, half_sheet + key * 16, kSheetKeys);
             return;
         }
         const BlockScale block = block_scale(quad_magnitude_bits(values));
@@ -104,20 +105,21 @@ struct Head {
             values[i] = static_cast<float>(code) * unpack_halves(scale).x;
             codes[i / 4] |= (static_cast<uint32_t>(code) & 255) << (i % 4 * 8);
         }
-        if (half_page == nullptr || !inside(attention)) return;
-        element<uint2>(half_page, lane * kPageKeys + key) = {codes[0], codes[1]};
+        if (half_sheet == nullptr || !inside(attention)) return;
+        element<uint2>(half_sheet, lane * kSheetKeys + key) = {codes[0], codes[1]};
         if (lane % 4 == 0) {
-            element<uint16_t>(half_page + kPageKeys * attention.head_size,
-                              lane / 4 * kPageKeys + key) = static_cast<uint16_t>(scale);
+            element<uint16_t>(half_sheet + kSheetKeys * attention.head_size,
+                              lane / 4 * kSheetKeys + key) = static_cast<uint16_t>(scale);
         }
     }
 };
 
-// Widens half of a Q8 page to the F16 layout. The callers are `threads` threads, numbered `thread`.
-SI_DEVICE_FN void widen_half_page(const uint8_t* from, uint8_t* to, uint32_t head_size,
-                                  uint32_t thread, uint32_t threads) {
+// Widens half of a Q8 sheet to the F16 layout. The callers are `threads` threads, numbered
+// `thread`.
+SI_DEVICE_FN void widen_half_sheet(const uint8_t* from, uint8_t* to, uint32_t head_size,
+                                   uint32_t thread, uint32_t threads) {
     constexpr uint32_t kBatch = 8;
-    const uint32_t runs = head_size / 8 * kPageKeys;
+    const uint32_t runs = head_size / 8 * kSheetKeys;
     for (uint32_t first = thread; first < runs; first += kBatch * threads) {
         uint2 codes[kBatch];
         uint32_t scales[kBatch];
@@ -126,7 +128,7 @@ SI_DEVICE_FN void widen_half_page(const uint8_t* from, uint8_t* to, uint32_t hea
             const uint32_t run = lesser(first + i * threads, runs - 1);
             codes[i] = load_result(reinterpret_cast<const uint2*>(from) + run);
             scales[i] = load_result(reinterpret_cast<const uint16_t*>(from + runs * 8) +
-                                    run / 64 * kPageKeys + run % kPageKeys);
+                                    run / 64 * kSheetKeys + run % kSheetKeys);
         }
         SI_UNROLL
         for (uint32_t i = 0; i < kBatch; ++i) {

@@ -3,7 +3,7 @@
 //
 // A block takes one row, one split and some tiles of 16 heads. Entries pass through shared memory
 // 32 at a time, dealt to the splits by absolute position. Two warps share a tile: each scores one
-// of the two pages, and each sums half of the latent. A last kernel merges the splits in order.
+// of the two sheets, and each sums half of the latent. A last kernel merges the splits in order.
 #pragma once
 
 #include "gpu/kernels/heads.cuh"
@@ -13,14 +13,14 @@ namespace sparkinfer::gpu {
 
 constexpr uint32_t kLatentThreads = latent_threads(kMostBlockThreads);
 
-// A row's sequence and position, in a pass of either width.
+// A row's pages and position, in a pass of either width.
 struct RowPlace {
-    uint8_t* sequence;
+    PageTable pages;
     uint32_t position;
 
     static SI_DEVICE_FN RowPlace of(const LatentArgs& args, uint32_t row) {
         const Span& span = args.header.pass->spans[args.wide != 0 ? 0 : row];
-        return {span.sequence, span.position + row - span.first_row};
+        return {span.pages, span.position + row - span.first_row};
     }
 };
 
@@ -30,8 +30,8 @@ SI_KERNEL(append_latent, LatentArgs, kLanes, 8) {
     let_next_kernel_start();
     const uint32_t row = block_index().x, lane = lane_index();
     const RowPlace place = RowPlace::of(args, row);
-    uint8_t* entry = args.cache.page(place.sequence, 0, place.position / kPageKeys) +
-                     place.position % kPageKeys * 16;
+    uint8_t* entry = args.cache.sheet(place.pages, 0, place.position / kSheetKeys) +
+                     place.position % kSheetKeys * 16;
     const auto store = [&](uint32_t quad, float4 four) {
         element<uint2>(entry + quad / 2 * kPieceBytes, quad % 2) = pack_checked_quad(four);
     };
@@ -71,11 +71,19 @@ public:
 
     SI_DEVICE_FN void run() {
         const uint32_t last_step = place_.position / kLatentStepKeys;
+        // The table is read a step before its entry is needed.
+        const auto page_of = [&](uint32_t step) {
+            return args_.cache.sheet(place_.pages, 0, kPageSheets * lesser(step, last_step));
+        };
+        const uint8_t* page = page_of(split_);
         if (thread_index() < 2) init_fetch(shared_.barriers + thread_index());
         sync_block();
         wait_for_inputs(args_.header);
         if (split_ > last_step) return;
-        if (kCopyStages > 1) request(split_, 0);
+        if (kCopyStages > 1) {
+            request(page, 0);
+            page = page_of(split_ + args_.splits);
+        }
         if (has_heads_) load_queries();
 
         float sums[kHalfPieces][4] = {};
@@ -83,17 +91,18 @@ public:
         for (uint32_t step = split_, lap = 0; step <= last_step; step += args_.splits, ++lap) {
             sync_block();
             if (kCopyStages == 1) {
-                request(step, 0);
+                request(page, 0);
             } else if (step + args_.splits <= last_step) {
-                request(step + args_.splits, 1 - lap % 2);
+                request(page, 1 - lap % 2);
             }
-            uint8_t* pages = shared_.pages[lap % kCopyStages];
+            page = page_of(step + (kCopyStages > 1 ? 2 : 1) * args_.splits);
+            uint8_t* sheets = shared_.sheets[lap % kCopyStages];
             const uint32_t seen = place_.position + 1 - step * kLatentStepKeys;
             wait_for_block_fetch(shared_.barriers + lap % 2, lap / 2 % 2);
-            if (has_heads_) score(pages + warp_ % 2 * kLatentPageBytes);
-            if (seen < kLatentStepKeys) clear_unseen(pages, seen);
+            if (has_heads_) score(sheets + warp_ % 2 * kLatentSheetBytes);
+            if (seen < kLatentStepKeys) clear_unseen(sheets, seen);
             sync_block();
-            if (has_heads_) add_latents(pages, seen, sums);
+            if (has_heads_) add_latents(sheets, seen, sums);
         }
         if (has_heads_) store(sums);
     }
@@ -103,9 +112,9 @@ private:
     static constexpr float kFactor = kLog2E * 0.07216878365F;  // over sqrt(192)
     static_assert(kLatentHeadSize + kSharedKeySize == 192);
 
-    SI_DEVICE_FN void request(uint32_t step, uint32_t slot) const {
-        fetch_for_block(warp_ == 0, shared_.barriers + slot, shared_.pages[slot],
-                        args_.cache.page(place_.sequence, 0, 2 * step), 2 * kLatentPageBytes);
+    SI_DEVICE_FN void request(const uint8_t* page, uint32_t slot) const {
+        fetch_for_block(warp_ == 0, shared_.barriers + slot, shared_.sheets[slot], page,
+                        2 * kLatentSheetBytes);
     }
 
     // Past the last head it repeats that one.
@@ -120,7 +129,7 @@ private:
         wait_for_copies();
     }
 
-    SI_DEVICE_FN void score(const uint8_t* page) const {
+    SI_DEVICE_FN void score(const uint8_t* sheet) const {
         const uint32_t lane = lane_index();
         float products[2][4] = {};
         SI_NO_UNROLL
@@ -129,7 +138,7 @@ private:
             for (uint32_t i = 0; i < 3; ++i) {
                 uint32_t queries[4], keys[4];
                 load_matrices(queries, tile_.queries[lane % 16] + (first + i) * 16 + lane / 16 * 8);
-                load_matrices(keys, page + (first + i) * 2 * kPieceBytes + lane * 16);
+                load_matrices(keys, sheet + (first + i) * 2 * kPieceBytes + lane * 16);
                 mma_f16(products[0], queries, keys[0], keys[2]);
                 mma_f16(products[1], queries, keys[1], keys[3]);
             }
@@ -142,17 +151,17 @@ private:
     }
 
     // A masked entry still multiplies its latent, which may hold anything.
-    static SI_DEVICE_FN void clear_unseen(uint8_t* pages, uint32_t seen) {
-        constexpr uint32_t kPageRuns = kLatentPageBytes / 16;
+    static SI_DEVICE_FN void clear_unseen(uint8_t* sheets, uint32_t seen) {
+        constexpr uint32_t kSheetRuns = kLatentSheetBytes / 16;
         sync_block();
-        for (uint32_t run = thread_index(); run < 2 * kPageRuns; run += kLatentThreads) {
-            if (run / kPageRuns * kPageKeys + run % kPageKeys >= seen) {
-                element<uint4>(pages, run) = {};
+        for (uint32_t run = thread_index(); run < 2 * kSheetRuns; run += kLatentThreads) {
+            if (run / kSheetRuns * kSheetKeys + run % kSheetKeys >= seen) {
+                element<uint4>(sheets, run) = {};
             }
         }
     }
 
-    SI_DEVICE_FN void add_latents(const uint8_t* pages, uint32_t seen,
+    SI_DEVICE_FN void add_latents(const uint8_t* sheets, uint32_t seen,
                                   float (&sums)[kHalfPieces][4]) {
         const uint32_t lane = lane_index();
         float products[4][4];
@@ -164,18 +173,18 @@ private:
         const auto limit = static_cast<int32_t>(seen);
         softmax_.step<2>(products, kFactor, seen < kLatentStepKeys, {limit, limit}, kNoWindow,
                          weights, shrinks);
-        pages += warp_ % 2 * kHalfPieces * kPieceBytes + lane * 16;
+        sheets += warp_ % 2 * kHalfPieces * kPieceBytes + lane * 16;
         SI_UNROLL
         for (uint32_t piece = 0; piece < kHalfPieces; piece += 2) {
             SI_UNROLL
             for (uint32_t i = 0; i < 8; ++i) sums[piece + i / 4][i % 4] *= shrinks[i / 2 % 2];
             SI_UNROLL
-            for (uint32_t page = 0; page < 2; ++page) {
+            for (uint32_t sheet = 0; sheet < 2; ++sheet) {
                 uint32_t latents[4];
                 load_matrices_transposed(latents,
-                                         pages + page * kLatentPageBytes + piece * kPieceBytes);
-                mma_f16(sums[piece], weights[page], latents[0], latents[1]);
-                mma_f16(sums[piece + 1], weights[page], latents[2], latents[3]);
+                                         sheets + sheet * kLatentSheetBytes + piece * kPieceBytes);
+                mma_f16(sums[piece], weights[sheet], latents[0], latents[1]);
+                mma_f16(sums[piece + 1], weights[sheet], latents[2], latents[3]);
             }
         }
     }

@@ -12,13 +12,13 @@ struct OnlineSoftmax {
 
     // Turns products into weights, as A operands, and gives the factors by which earlier sums
     // shrink. Each query sees the `window` keys before its limit; that matters only if `masked`.
-    template <uint32_t kPages>
-    SI_DEVICE_FN void step(float (&products)[2 * kPages][4], float factor, bool masked,
+    template <uint32_t kSheets>
+    SI_DEVICE_FN void step(float (&products)[2 * kSheets][4], float factor, bool masked,
                            const int32_t (&limits)[2], uint32_t window,
-                           uint32_t (&weights)[kPages][4], float (&shrinks)[2]) {
+                           uint32_t (&weights)[kSheets][4], float (&shrinks)[2]) {
         if (masked) {
             SI_UNROLL
-            for (uint32_t i = 0; i < 8 * kPages; ++i) {
+            for (uint32_t i = 0; i < 8 * kSheets; ++i) {
                 const uint32_t key = i / 4 * 8 + lane_index() % 4 * 2 + i % 2;
                 if (limits[i / 2 % 2] - 1 - key >= window) products[i / 4][i % 4] = -INFINITY;
             }
@@ -35,7 +35,7 @@ struct OnlineSoftmax {
             largest[half] = next;
             float sum = 0;
             SI_UNROLL
-            for (uint32_t i = 0; i < 2 * kPages; ++i) {
+            for (uint32_t i = 0; i < 2 * kSheets; ++i) {
                 const float even = fast_exp2(fmaf(products[i][2 * half], factor, -next * factor));
                 const float odd =
                     fast_exp2(fmaf(products[i][2 * half + 1], factor, -next * factor));

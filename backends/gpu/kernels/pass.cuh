@@ -5,12 +5,13 @@
 
 namespace sparkinfer::gpu {
 
-SI_DEVICE_FN int32_t* sequence_tokens(uint8_t* sequence) {
-    return reinterpret_cast<int32_t*>(sequence + sizeof(SequenceHeader));
+// The first of a span's or an output's tokens is the one last sampled.
+SI_DEVICE_FN int32_t* tokens_by_position(int32_t* tokens) {
+    return tokens + 1;
 }
 
 SI_DEVICE_FN int32_t& row_token(const Span& span, uint32_t row) {
-    return sequence_tokens(span.sequence)[span.position + row - span.first_row];
+    return tokens_by_position(span.tokens)[span.position + row - span.first_row];
 }
 
 // Stores the pass, and its tokens in their sequences. It arrives as an argument, which is quicker
@@ -24,7 +25,7 @@ SI_KERNEL(begin_pass, BeginPassArgs, kElementThreads, 1) {
         const Span& span = args.pass.spans[args.wide != 0 ? 0 : row];
         int32_t token = args.wide != 0 ? row_token(span, row) : args.tokens[row];
         if (token == SI_TOKEN_SAMPLED) {
-            token = reinterpret_cast<const SequenceHeader*>(span.sequence)->sampled;
+            token = span.tokens[0];
         } else if (token <= SI_TOKEN_IN_REGISTER(0)) {
             token = args.registers[SI_TOKEN_IN_REGISTER(token)];
         }
@@ -35,15 +36,19 @@ SI_KERNEL(begin_pass, BeginPassArgs, kElementThreads, 1) {
     }
 }
 
-// to = from, a thread per value. The grid is rows by runs of columns.
-SI_KERNEL(copy_rows, CopyRowsArgs, kElementThreads, 1) {
-    const uint32_t column = block_index().y * kElementThreads + thread_index();
-    if (column >= args.width) return;
-    const auto place = [&](const RowRing& ring) {
-        return ring.data + uint64_t{(ring.first + block_index().x) % ring.rows} * args.width +
-               column;
-    };
-    *place(args.to) = args.from.data != nullptr ? *place(args.from) : 0;
+// Either side may be pinned host memory. It must not overlap the kernel before it.
+SI_KERNEL(copy_words, CopyArgs, kElementThreads, 1) {
+    const uint64_t first =
+        (uint64_t{block_index().x} * kElementThreads + thread_index()) * kCopyThreadWords;
+    const bool is_aligned =
+        (reinterpret_cast<uint64_t>(args.to) | reinterpret_cast<uint64_t>(args.from)) % 16 == 0;
+    if (is_aligned && first + kCopyThreadWords <= args.words) {
+        element<uint4>(args.to + first, 0) = element<uint4>(args.from + first, 0);
+        return;
+    }
+    for (uint64_t word = first; word < first + kCopyThreadWords && word < args.words; ++word) {
+        args.to[word] = args.from[word];
+    }
 }
 
 // Closes a profiled pass.

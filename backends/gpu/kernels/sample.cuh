@@ -52,7 +52,7 @@ SI_KERNEL(score_tokens, SampleArgs, (kScoreWarps * kLanes), 1) {
                    reply = sampling::reply_tokens(sampler, output.position);
     for (uint32_t age = thread_index(); age < recent || age < reply; age += block_threads()) {
         const uint32_t offset =
-            load_result(sequence_tokens(output.sequence) + output.position - age) - first;
+            load_result(tokens_by_position(output.tokens) + output.position - age) - first;
         if (offset < kBlockTokens && age < recent) atomic_add(is_recent + offset, 1);
         if (offset < kBlockTokens && age < reply) atomic_add(counts + offset, 1);
     }
@@ -112,7 +112,7 @@ public:
           groups_(args.groups + block_index().x * group_count_),
           candidates_(args.candidates + uint64_t{block_index().x} * args.logits.width) {}
 
-    [[nodiscard]] SI_DEVICE_FN uint8_t* sequence() const { return output_.sequence; }
+    [[nodiscard]] SI_DEVICE_FN int32_t* tokens() const { return output_.tokens; }
 
     [[nodiscard]] SI_DEVICE_FN int32_t pick() const {
         const si_sampler& sampler = output_.sampler;
@@ -292,12 +292,12 @@ SI_KERNEL(pick_token, SampleArgs, kPickThreads, 1) {
     // Of several outputs of one sequence, the last is the one that its next pass continues from.
     const Output* outputs = args.header.pass->outputs;
     const bool is_last = block_index().x + 1 == grid_size().x ||
-                         outputs[block_index().x + 1].sequence != picker.sequence();
+                         outputs[block_index().x + 1].tokens != picker.tokens();
     wait_for_inputs(args.header);
     const int32_t token = picker.pick();
     if (thread_index() != 0) return;
     *host_token = token;
-    if (is_last) reinterpret_cast<SequenceHeader*>(picker.sequence())->sampled = token;
+    if (is_last) picker.tokens()[0] = token;
 }
 
 }  // namespace sparkinfer::gpu

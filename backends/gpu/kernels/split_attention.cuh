@@ -2,12 +2,12 @@
 // append in the same launch.
 //
 // A block takes one row, one split, and up to 8 query heads of one cache head, so K and V are read
-// once. Pages are dealt to warps, and then to splits, by absolute position; a row's arithmetic is
-// thus the same in any pass. Pages are requested before the wait, and the keys of this pass are
+// once. Sheets are dealt to warps, and then to splits, by absolute position; a row's arithmetic is
+// thus the same in any pass. Sheets are requested before the wait, and the keys of this pass are
 // written over them in shared memory, so it does not matter whether another row's block has
 // appended them by then. A second kernel merges the splits in order.
 //
-// With a window, pages and positions count from the page of the row's first key. In a
+// With a window, sheets and positions count from the sheet of the row's first key. In a
 // drafter's block, a row's last key is its sequence's last row rather than its own.
 #pragma once
 
@@ -38,7 +38,7 @@ public:
           row_(block_index().y),
           split_(block_index().x % args.splits) {
         const Span& span = args.header.pass->spans[row_];
-        sequence_ = span.sequence;
+        pages_ = span.pages;
         const uint32_t position = span.position + row_ - span.first_row;
         first_key_ = kMayHaveWindow ? first_key(attention_, position) : 0;
         first_position_ = span.position - lesser(span.position, origin());
@@ -52,26 +52,30 @@ public:
         first_head_ = kv_head_ * group + first_in_group;
         heads_ = lesser(kSplitHeads, group - first_in_group);
         appends_ = first_in_group == 0;
-        fresh_in_split_ = lanes_where(
-            (first_position_ + lane_index()) / kPageKeys / args.page_warps % args.splits == split_);
+        own_sheet_ = cached((position - origin()) / kSheetKeys);
+        fresh_in_split_ = lanes_where((first_position_ + lane_index()) / kSheetKeys /
+                                          args.sheet_warps % args.splits ==
+                                      split_);
     }
 
     SI_DEVICE_FN void run() {
-        const uint32_t first_page = split_ * args_.page_warps;
-        idle_ = first_page > last_page() || kv_head_ >= attention_.kv_heads;
-        const bool rehearses = grid_size().y == 1 && last_page() < args_.splits * args_.page_warps;
+        const uint32_t first_sheet = split_ * args_.sheet_warps;
+        idle_ = first_sheet > last_sheet() || kv_head_ >= attention_.kv_heads;
+        const bool rehearses =
+            grid_size().y == 1 && last_sheet() < args_.splits * args_.sheet_warps;
         if (idle_ && !rehearses) return wait_for_inputs(args_.header);
         if (idle_) {
             kv_head_ = first_head_ = 0;
             fresh_in_split_ = 1;
         }
-        const uint32_t page = idle_ ? last_page() + warp_ : first_page + warp_;
-        const bool has_pages = warp_ < args_.page_warps && page <= last_page();
+        const uint32_t sheet = idle_ ? last_sheet() + warp_ : first_sheet + warp_;
+        const bool has_sheets = warp_ < args_.sheet_warps && sheet <= last_sheet();
         if (lane_index() < 2) init_fetch(&shared_.barriers[warp_][lane_index()]);
         sync_warp();
-        if (has_pages && !idle_) {
-            request(page, 0);
-            request(page, 1);
+        if (has_sheets && !idle_) {
+            const uint8_t* source = cached(sheet);
+            request(source, 0);
+            request(source, 1);
         }
         load_constants();
         sync_block();
@@ -84,32 +88,30 @@ public:
             if (live_ && idle_) return;
             prepare_heads();
             sync_block();
-            if (has_pages) {
+            if (has_sheets) {
                 with_head_size(attention_.head_size,
-                               [&](auto size) SI_INLINED_LAMBDA { attend<size.value>(page); });
+                               [&](auto size) SI_INLINED_LAMBDA { attend<size.value>(sheet); });
             }
             sync_block();
-            store_partials(idle_ ? 1 : lesser(args_.page_warps, last_page() + 1 - first_page));
+            store_partials(idle_ ? 1 : lesser(args_.sheet_warps, last_sheet() + 1 - first_sheet));
             if (!live_) sync_block();
         }
     }
 
 private:
     [[nodiscard]] SI_DEVICE_FN uint32_t origin() const {
-        return first_key_ / kPageKeys * kPageKeys;
+        return first_key_ / kSheetKeys * kSheetKeys;
     }
     [[nodiscard]] SI_DEVICE_FN uint32_t later_rows() const { return kSeesBlock ? later_rows_ : 0; }
-    [[nodiscard]] SI_DEVICE_FN uint32_t last_page() const { return position_ / kPageKeys; }
+    [[nodiscard]] SI_DEVICE_FN uint32_t last_sheet() const { return position_ / kSheetKeys; }
     [[nodiscard]] SI_DEVICE_FN uint32_t half_bytes() const {
-        return half_page_bytes(SI_KV_F16, attention_.head_size);
+        return half_sheet_bytes(SI_KV_F16, attention_.head_size);
     }
     [[nodiscard]] SI_DEVICE_FN uint8_t* slot(uint32_t warp, uint32_t half) const {
-        return shared_memory() + args_.pages + (2 * warp + half) * half_bytes();
+        return shared_memory() + args_.sheets + (2 * warp + half) * half_bytes();
     }
-    [[nodiscard]] SI_DEVICE_FN uint8_t* cached(uint32_t page, uint32_t half) const {
-        return attention_.cache.template page<kMayHaveWindow>(sequence_, kv_head_,
-                                                              first_key_ / kPageKeys + page) +
-               half * attention_.cache.half_bytes;
+    [[nodiscard]] SI_DEVICE_FN uint8_t* cached(uint32_t sheet) const {
+        return attention_.cache.sheet(pages_, kv_head_, first_key_ / kSheetKeys + sheet);
     }
     // Indexed by position within the pass.
     [[nodiscard]] SI_DEVICE_FN float2* turns(uint32_t index) const {
@@ -119,21 +121,20 @@ private:
         return shared_at<uint16_t>(args_.fresh) + (2 * index + half) * attention_.head_size;
     }
 
-    SI_DEVICE_FN void request(uint32_t page, uint32_t half) const {
+    SI_DEVICE_FN void request(const uint8_t* sheet, uint32_t half) const {
+        const uint8_t* source = sheet + half * attention_.cache.half_bytes;
         if constexpr (kType == SI_KV_F16) {
-            fetch<true>(&shared_.barriers[warp_][half], slot(warp_, half), cached(page, half),
-                        half_bytes());
+            fetch<true>(&shared_.barriers[warp_][half], slot(warp_, half), source, half_bytes());
         } else {
-            widen_half_page(cached(page, half), slot(warp_, half), attention_.head_size,
-                            lane_index(), kLanes);
+            widen_half_sheet(source, slot(warp_, half), attention_.head_size, lane_index(), kLanes);
         }
     }
 
-    // Waits for half a page, and writes this pass's keys over it. Later values become zeros, since
+    // Waits for half a sheet, and writes this pass's keys over it. Later values become zeros, since
     // a masked key still multiplies its value.
-    SI_DEVICE_FN void receive(uint32_t page, uint32_t half, uint32_t parity) const {
+    SI_DEVICE_FN void receive(uint32_t sheet, uint32_t half, uint32_t parity) const {
         if (kType == SI_KV_F16 && !idle_) wait_for_fetch(&shared_.barriers[warp_][half], parity);
-        const uint32_t first = page * kPageKeys, end = first + kPageKeys, lane = lane_index();
+        const uint32_t first = sheet * kSheetKeys, end = first + kSheetKeys, lane = lane_index();
         sync_warp();
         if (end <= first_position_) return;
         const uint32_t lanes = live_ ? attention_.head_size / 8 : 0;
@@ -141,16 +142,16 @@ private:
         for (uint32_t position = first > first_position_ ? first : first_position_;
              position < lesser(end, position_ + 1); ++position) {
             if (lane < lanes) {
-                element<uint4>(slot(warp_, half), lane * kPageKeys + position - first) =
+                element<uint4>(slot(warp_, half), lane * kSheetKeys + position - first) =
                     element<uint4>(fresh(position - first_position_, half), lane);
             }
         }
-        if (half == 1 && first + lane % kPageKeys > position_) {
-            for (uint32_t run = lane; run < lanes * kPageKeys; run += kLanes) {
+        if (half == 1 && first + lane % kSheetKeys > position_) {
+            for (uint32_t run = lane; run < lanes * kSheetKeys; run += kLanes) {
                 element<uint4>(slot(warp_, half), run) = {0, 0, 0, 0};
             }
         }
-        if (page + args_.splits * args_.page_warps <= last_page()) order_before_fetch();
+        if (sheet + args_.splits * args_.sheet_warps <= last_sheet()) order_before_fetch();
         sync_warp();
     }
 
@@ -198,9 +199,9 @@ private:
             if (!is_query) {
                 head.append(attention_,
                             live_ && appends_ && index == own
-                                ? cached(own_position / kPageKeys, half)
+                                ? own_sheet_ + half * attention_.cache.half_bytes
                                 : nullptr,
-                            own_position % kPageKeys);
+                            own_position % kSheetKeys);
             }
             head.store_halves(attention_, is_query ? shared_.queries[0][job] : fresh(index, half),
                               is_query ? kSplitHeads : 1);
@@ -209,16 +210,17 @@ private:
 
     // Scores come out as heads by keys, which is the B operand of (V^T) (weights^T).
     template <uint32_t kSize>
-    SI_DEVICE_FN void attend(uint32_t page) const {
+    SI_DEVICE_FN void attend(uint32_t sheet) const {
         constexpr uint32_t kSteps = kSize / 16;
         const uint32_t lane = lane_index(), g = lane / 4, t = lane % 4;
-        const uint32_t stride = args_.splits * args_.page_warps;
+        const uint32_t stride = args_.splits * args_.sheet_warps;
         const float factor = score_factor(attention_);
         float sums[kSteps][4] = {};
         float largest = -INFINITY, total = 0;
         SI_NO_UNROLL
-        for (uint32_t parity = 0; page <= last_page(); page += stride, parity ^= 1) {
-            receive(page, 0, parity);
+        for (uint32_t parity = 0; sheet <= last_sheet(); sheet += stride, parity ^= 1) {
+            const uint8_t* later = cached(lesser(sheet + stride, last_sheet()));
+            receive(sheet, 0, parity);
             float products[2][2][4] = {};
             SI_UNROLL
             for (uint32_t step = 0; step < kSteps; step += 2) {
@@ -237,8 +239,8 @@ private:
             float next = largest;
             SI_UNROLL
             for (uint32_t i = 0; i < 4; ++i) {
-                const uint32_t key = page * kPageKeys + i / 2 * 8 + 2 * t + i % 2;
-                const bool visible = key >= first_key_ % kPageKeys && key <= position_;
+                const uint32_t key = sheet * kSheetKeys + i / 2 * 8 + 2 * t + i % 2;
+                const bool visible = key >= first_key_ % kSheetKeys && key <= position_;
                 weights[i] = visible
                                  ? (products[0][i / 2][i % 2] + products[1][i / 2][i % 2]) * factor
                                  : -INFINITY;
@@ -246,7 +248,7 @@ private:
             }
             next = lanes_max<4>(next);
             sync_warp();
-            if (page + stride <= last_page()) request(page + stride, 0);
+            if (sheet + stride <= last_sheet()) request(later, 0);
 
             const float shrink = fast_exp2(largest - next);
             largest = next;
@@ -257,7 +259,7 @@ private:
             const uint32_t near = pack_halves(weights[0], weights[1]),
                            far = pack_halves(weights[2], weights[3]);
 
-            receive(page, 1, parity);
+            receive(sheet, 1, parity);
             SI_UNROLL
             for (uint32_t step = 0; step < kSteps; ++step) {
                 uint32_t values[4];
@@ -268,7 +270,7 @@ private:
                 mma_f16(sums[step], {values[0], values[2], values[1], values[3]}, near, far);
             }
             sync_warp();
-            if (page + stride <= last_page()) request(page + stride, 1);
+            if (sheet + stride <= last_sheet()) request(later, 1);
         }
 
         total = lanes_sum<4>(total);
@@ -284,7 +286,7 @@ private:
         }
     }
 
-    // A warp's sums replace its page, padded against bank conflicts.
+    // A warp's sums replace its sheet, padded against bank conflicts.
     [[nodiscard]] SI_DEVICE_FN float* warp_result(uint32_t warp, uint32_t head) const {
         return reinterpret_cast<float*>(slot(warp, 0)) + head * (attention_.head_size + 4);
     }
@@ -325,7 +327,8 @@ private:
     const SplitAttentionArgs& args_;
     const Attention& attention_;
     SplitShared& shared_;
-    uint8_t* sequence_;
+    PageTable pages_;
+    uint8_t* own_sheet_;  // found early, so that the append need not wait for the table
     uint32_t row_, split_, first_position_, position_, kv_head_, first_head_, heads_;
     uint32_t first_key_;  // counted from the sequence's start
     uint32_t later_rows_ = 0;
@@ -370,8 +373,8 @@ SI_KERNEL(merge_attention, SplitAttentionArgs, (kMergeWarps * kLanes), 2) {
     const Span& span = args.header.pass->spans[row];
     const uint32_t position = span.position + row - span.first_row,
                    last = attention.sees_block != 0 ? span.position + span.rows - 1 : position,
-                   last_page = last / kPageKeys - first_key(attention, position) / kPageKeys,
-                   splits = lesser(args.splits, last_page / args.page_warps + 1);
+                   last_sheet = last / kSheetKeys - first_key(attention, position) / kSheetKeys,
+                   splits = lesser(args.splits, last_sheet / args.sheet_warps + 1);
     const uint32_t first = (row * attention.heads + head) * args.splits;
     wait_for_inputs(args.header);
     if (head >= attention.heads) return;

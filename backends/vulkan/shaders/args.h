@@ -18,11 +18,12 @@ const uint kNarrowRows = 16;
 const uint kMostExperts = 1024;
 const uint kMostHeadSize = 256;
 const uint kMostHeldWords = 56;  // of a row's part of a tile, in a lane's registers
-const uint kSplitKeys = 32;      // that attention deals to a split at a time
-const uint kQueryPadding = 64;   // a cache head's queries are padded to a multiple of this
-const uint kConvHistory = 3;     // earlier inputs that the delta rule's convolution reads
-const uint kScanRows = 32;       // of a state matrix, in one workgroup
-const uint kTokenGroup = 256;    // logits that share a maximum
+const uint kPageTokens = 32;
+const uint kSplitKeys = 32;     // that attention deals to a split at a time
+const uint kQueryPadding = 64;  // a cache head's queries are padded to a multiple of this
+const uint kConvHistory = 3;    // earlier inputs that the delta rule's convolution reads
+const uint kScanRows = 32;      // of a state matrix, in one workgroup
+const uint kTokenGroup = 256;   // logits that share a maximum
 const uint kMostTokenGroups = 4095;
 const uint kPlainTile = 64;  // rows and outputs of a wide product without matrix instructions
 
@@ -48,14 +49,10 @@ struct Route {
     float weight;
 };
 
-// Rows of one sequence. `tokens` follows the one last sampled, and `parts` lists the addresses of
-// its caches and recurrent states.
+// As si_run. `history` is the row at which the convolution's inputs start in `state`.
 struct Run {
-    Address tokens, parts;
-    uint first, count, position;
-    uint copy;     // of the recurrent state, which is current
-    uint history;  // where that copy's convolution inputs start
-    uint padding;
+    Address tokens, pages, state, next_state, log;
+    uint first, count, position, history;
 };
 
 struct Output {
@@ -201,8 +198,8 @@ struct MixArgs {
 // F16 scales. Queries are F16, by cache head, row and head: `head_queries` to a cache head.
 struct Cache {
     Address pass, queries;
-    uint part, entries, entry_bytes, vector_bytes, values_offset;
-    uint window, sees_block, group, head_queries, splits;
+    uint offset, page_group, page_groups, entry_bytes, vector_bytes, values_offset;
+    uint window, sees_block, group, head_queries, splits, padding;
 };
 
 struct AttentionPrepareArgs {
@@ -236,12 +233,12 @@ struct AttentionMergeArgs {
     uint size;
 };
 
-// A part has two copies of the state, each its matrices and then the convolution's inputs, and a
-// log of a narrow pass's prepared rows. A wide pass has those in `prepared` instead. Such a row has
-// q, k and v, then the decays, then the strengths.
+// A state has its matrices and then the convolution's inputs. The log has a narrow pass's prepared
+// rows, which a wide pass has in `prepared` instead. Such a row has q, k and v, then the decays,
+// then the strengths.
 struct Recurrence {
     Address pass, prepared;
-    uint part, copy_bytes, matrix_bytes, row_bytes;
+    uint offset, log_offset, matrix_bytes, row_bytes;
     uint key_heads, value_heads;
 };
 

@@ -81,7 +81,7 @@ void main() {
     const uint end = seen_keys(cache, run, (first + count - 1) / cache.group).y;
     if (begin >= end) return;
 
-    const Address keys = find_cache(cache, run) + kv_head * cache.vector_bytes;
+    Chunk next = find_chunk(cache, run, kv_head, begin, end);
     const uint first_query = kv_head * cache.head_queries + first;
     [[unroll]] for (uint done = 0; done < kQueries * kKeyQuads; done += kThreads) {
         const uint query = (done + thread) / kKeyQuads, index = (done + thread) % kKeyQuads;
@@ -95,8 +95,9 @@ void main() {
     vec4 sums[kOwnQueries];
     [[unroll]] for (uint i = 0; i < kOwnQueries; ++i) sums[i] = vec4(0);
     [[dont_unroll]] for (uint first_key = begin; first_key < end; first_key += cache.splits * kSplitKeys) {
-        const Chunk chunk = find_chunk(cache, keys, first_key, end);
-        score_key(entry_in(cache, chunk, thread / kOctet));
+        const Chunk chunk = next;
+        next = find_chunk(cache, run, kv_head, first_key + cache.splits * kSplitKeys, end);
+        score_key(entry_in(cache, chunk, thread / kOctet, kSplitKeys));
         barrier();
         if (own_query < kQueries) weigh(own_query, seen - int(first_key), best, total);
         barrier();
@@ -107,7 +108,7 @@ void main() {
                 const uint key = batch + j;
                 const uvec2 words = kStagesValues
                                         ? values[key][column]
-                                        : read_values(entry_in(cache, chunk, key), 4 * column);
+                                        : read_values(entry_in(cache, chunk, key, kSplitKeys), 4 * column);
                 const vec4 four = from_cached(kIsQ8, words, 4 * column);
                 [[unroll]] for (uint i = 0; i < kOwnQueries; ++i) {
                     sums[i] = fma(vec4(weights[key][min(group * kOwnQueries + i, kQueries - 1)]), four, sums[i]);

@@ -57,7 +57,7 @@ void main() {
     const float frequency = thread < pairs ? Floats(args.frequencies).at[thread] : 0;
     const Run run = run_of(args.cache.pass, row);
     const uint position = position_of(run, row);
-    const Address entry = entry_at(args.cache, find_cache(args.cache, run), position);
+    const Address entry = entry_at(args.cache, run, position);
     if (thread < pairs) turns[thread] = turn_of(position, frequency) * args.rope_scale;
 
     const float inverse = inverse_rms(head_squares(values, kSize), kSize, args.epsilon);

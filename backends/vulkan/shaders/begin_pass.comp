@@ -6,7 +6,7 @@
 ARGUMENTS(BeginPassArgs);
 layout(constant_id = 2) const uint kPassWords = 1;
 
-const int kSampled = -1, kFirstRegister = -4;  // as in backend.h
+const int kSampled = -1, kFirstRegister = -4;  // as in device.h
 
 void main() {
     if (gl_WorkGroupID.x == 0) {

@@ -3,27 +3,34 @@
 
 const float kUnseen = -1e30;  // the score of a key that a query does not see
 
-Address find_cache(Cache cache, Run run) {
-    return Addresses(run.parts).at[cache.part];
+Address page_of(Cache cache, Run run, uint position) {
+    return Addresses(run.pages).at[position / kPageTokens * cache.page_groups + cache.page_group];
 }
 
-Address entry_at(Cache cache, Address entries, uint position) {
-    return entries + uint64_t(cache.window != 0 ? position % cache.entries : position) * cache.entry_bytes;
+Address entry_at(Cache cache, Run run, uint position) {
+    return page_of(cache, run, position) + (cache.offset + position % kPageTokens * cache.entry_bytes);
 }
 
-// The keys from one position on. Those past the last repeat it.
+// Up to two pages' worth of a head's keys, from one position on. Those past the last repeat it.
 struct Chunk {
-    Address entries;
-    uint first_entry, last_key;
+    Address first_page, second_page, third_page;
+    uint offset, first_slot, last_key;
 };
 
-Chunk find_chunk(Cache cache, Address entries, uint position, uint end) {
-    return Chunk(entries, cache.window != 0 ? position % cache.entries : position, end - 1 - position);
+Chunk find_chunk(Cache cache, Run run, uint head, uint position, uint end) {
+    position = min(position, end - 1);
+    return Chunk(page_of(cache, run, position), page_of(cache, run, min(position + kPageTokens, end - 1)),
+                 page_of(cache, run, min(position + 2 * kPageTokens, end - 1)),
+                 cache.offset + head * cache.vector_bytes, position % kPageTokens, end - 1 - position);
 }
 
-Address entry_in(Cache cache, Chunk chunk, uint key) {
-    const uint entry = chunk.first_entry + min(key, chunk.last_key);
-    return chunk.entries + uint64_t(min(entry, entry - cache.entries)) * cache.entry_bytes;
+// `keys` is a constant above `key`, so that short chunks never read their third page's address.
+Address entry_in(Cache cache, Chunk chunk, uint key, uint keys) {
+    const uint slot = chunk.first_slot + min(key, chunk.last_key);
+    const Address page = slot < kPageTokens                              ? chunk.first_page
+                         : keys <= kPageTokens || slot < 2 * kPageTokens ? chunk.second_page
+                                                                         : chunk.third_page;
+    return page + (chunk.offset + slot % kPageTokens * cache.entry_bytes);
 }
 
 // The first position, and the one after the last.

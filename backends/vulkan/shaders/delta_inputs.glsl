@@ -13,7 +13,7 @@ Address source_of(DeltaPrepareArgs inputs, uint row, uint head) {
 vec4 convolve(DeltaPrepareArgs inputs, Run run, uint index, uint head, uint column, bool stages) {
     const Recurrence state = inputs.state;
     const uint channels = channel_count(state), channel = head * kSize + column;
-    const Address kept = state_copy(state, run, run.copy) + state.matrix_bytes;
+    const Address kept = run.state + state.offset + state.matrix_bytes;
     vec4 history[kConvHistory + 1], taps[4];
     [[unroll]] for (uint i = 0; i < 4; ++i) taps[i] = FloatQuads(inputs.conv).at[channel + i];
     [[unroll]] for (uint tap = 0; tap <= kConvHistory; ++tap) {
@@ -21,7 +21,7 @@ vec4 convolve(DeltaPrepareArgs inputs, Run run, uint index, uint head, uint colu
         history[tap] = load_floats(age < kConvHistory ? kept + ((run.history + age) * channels + head * kSize) * 4
                                                       : source_of(inputs, run.first + age - kConvHistory, head), column);
     }
-    FloatQuads staged = FloatQuads(state_copy(state, run, 1 - run.copy) + state.matrix_bytes);
+    FloatQuads staged = FloatQuads(run.next_state + state.offset + state.matrix_bytes);
     const bool is_wide = state.prepared != kNull;
     vec4 sum = vec4(0);
     [[unroll]] for (uint tap = 0; tap <= kConvHistory; ++tap) {

@@ -74,7 +74,7 @@ void main() {
     const uint state_row = gl_WorkGroupID.y * kSize + gl_WorkGroupID.x * kScanRows + thread_index() / kOctet * 2;
     const Address rows = prepared_rows(state, run);
 
-    FloatQuads current = FloatQuads(state_copy(state, run, run.copy));
+    FloatQuads current = FloatQuads(run.state + state.offset);
     [[unroll]] for (uint i = 0; i < 2 * kQuads; ++i) memory[i / kQuads][i % kQuads] = current.at[state_row * kHeadQuads + i * kOctet + lane];
     fetch(rows, 0, run.count - 1);
     for (uint first = 0; first < run.count; first += kSteps) {
@@ -93,6 +93,6 @@ void main() {
             FloatPairs(args.results).at[((run.first + first + lane) * state.value_heads * kSize + state_row) / 2] = results;
         }
     }
-    FloatQuads staged = FloatQuads(state_copy(state, run, 1 - run.copy));
+    FloatQuads staged = FloatQuads(run.next_state + state.offset);
     [[unroll]] for (uint i = 0; i < 2 * kQuads; ++i) staged.at[state_row * kHeadQuads + i * kOctet + lane] = memory[i / kQuads][i % kQuads];
 }

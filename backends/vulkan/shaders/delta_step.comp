@@ -45,8 +45,8 @@ void main() {
     const uint first_quad = (gl_WorkGroupID.x * kSize + octet) * kHeadQuads + lane, place = gl_WorkGroupID.x * kSize + column;
 
     vec4 memory[kOwnRows][kQuads];
-    FloatQuads current = FloatQuads(state_copy(state, run, run.copy));
-    FloatQuads staged = FloatQuads(state_copy(state, run, 1 - run.copy));
+    FloatQuads current = FloatQuads(run.state + state.offset);
+    FloatQuads staged = FloatQuads(run.next_state + state.offset);
     [[unroll]] for (uint j = 0; j < kOwnRows; ++j) {
         [[unroll]] for (uint i = 0; i < kQuads; ++i) memory[j][i] = current.at[first_quad + j * kOctets * kHeadQuads + i * kOctet];
     }

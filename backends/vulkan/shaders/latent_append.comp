@@ -16,7 +16,7 @@ void main() {
         squares = add_products(values, values, squares);
     }
     const float inverse = inverse_rms(workgroup_sum(squares), args.rank, args.epsilon);
-    const Address entry = entry_at(args.cache, find_cache(args.cache, run), position_of(run, row));
+    const Address entry = entry_at(args.cache, run, position_of(run, row));
     for (uint column = 4 * thread_index(); column < size; column += 4 * kThreads) {
         vec4 values = load_floats(source, column);
         if (column < args.rank) values = (values * inverse) * load_floats(args.norm, column);

@@ -25,12 +25,11 @@ const uint kSliceStride = kSlice / 8 + 1, kScoreStride = kKeys / 4 + 1, kWeightS
 shared uvec4 slice[kKeys * kSliceStride], weights[kQueries * kWeightStride];
 shared vec4 scores[kQueries * kScoreStride];  // and then each query's fade, kN times
 
-void fetch_slice(Address vectors, uint size, uint chunk, uint end, uint first_column) {
-    const Chunk keys = find_chunk(args.cache, vectors, chunk, end);
+void fetch_slice(Chunk keys, uint offset, uint size, uint first_column) {
     barrier();
     for (uint job = thread_index(); job < kKeys * (kSlice / 8); job += kThreads) {
         const uint key = job / (kSlice / 8), index = job % (kSlice / 8);
-        slice[key * kSliceStride + index] = load_operands(kIsQ8, entry_in(args.cache, keys, key), size, first_column + 8 * index);
+        slice[key * kSliceStride + index] = load_operands(kIsQ8, entry_in(args.cache, keys, key, kKeys) + offset, size, first_column + 8 * index);
     }
     barrier();
 }
@@ -67,7 +66,6 @@ void main() {
     const uint first = gl_WorkGroupID.y * kQueries, last = min(first + kQueries, args.rows * cache.group) - 1;
     const Run run = run_of(cache.pass, 0);
     const uint begin = seen_keys(cache, run, first / cache.group).x, end = seen_keys(cache, run, last / cache.group).y;
-    const Address keys = find_cache(cache, run) + gl_WorkGroupID.z * cache.vector_bytes;
     const uint own_query = thread_index() / kSharers, part_query = gl_SubgroupID * kM;
     const ivec2 seen = ivec2(seen_keys(cache, run, min(first + own_query, last) / cache.group));
     // Queries past the last are padding, and so are their results.
@@ -78,10 +76,11 @@ void main() {
     Sums sums[kPart / kN];
     [[unroll]] for (uint i = 0; i < kPart / kN; ++i) sums[i] = Sums(0);
     for (uint chunk = begin; chunk < end; chunk += kKeys) {
+        const Chunk keys = find_chunk(cache, run, gl_WorkGroupID.z, chunk, end);
         Sums products[kKeys / kN];
         [[unroll]] for (uint i = 0; i < kKeys / kN; ++i) products[i] = Sums(0);
         [[dont_unroll]] for (uint first_column = 0; first_column < kKeySize; first_column += kSlice) {
-            fetch_slice(keys, kKeySize, chunk, end, first_column);
+            fetch_slice(keys, 0, kKeySize, first_column);
             for (uint column = 0; column < kSlice; column += kK) {
                 Left left;
                 coopMatLoad(left, queries.at, (first_column + column) / 8, kKeySize / 8, kByRow);
@@ -105,7 +104,7 @@ void main() {
         [[unroll]] for (uint i = 0; i < kPart / kN; ++i) sums[i] = sums[i] * fades;
 
         [[unroll]] for (uint first_column = 0; first_column < kPart; first_column += kSlice) {
-            fetch_slice(keys + cache.values_offset, kValueSize, chunk, end, gl_WorkGroupID.x * kPart + first_column);
+            fetch_slice(keys, cache.values_offset, kValueSize, gl_WorkGroupID.x * kPart + first_column);
             [[dont_unroll]] for (uint key = 0; key < kKeys; key += kK) {
                 Left left;
                 coopMatLoad(left, weights, part_query * kWeightStride + key / 8, kWeightStride, kByRow);

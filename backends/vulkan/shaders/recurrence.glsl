@@ -8,13 +8,9 @@ const uint kQuads = kSize / kBlock;  // of a head, in each lane of an octet
 const uint kHeadQuads = kSize / 4;
 const uint kHeadDecays = kByChannel ? kSize : 1;
 
-Address state_copy(Recurrence state, Run run, uint copy) {
-    return Addresses(run.parts).at[state.part] + uint64_t(copy) * state.copy_bytes;
-}
-
 // Of the run's first row.
 Address prepared_rows(Recurrence state, Run run) {
-    return state.prepared != kNull ? state.prepared : state_copy(state, run, 2);
+    return state.prepared != kNull ? state.prepared : run.log + state.log_offset;
 }
 
 uint channel_count(Recurrence state) {

@@ -29,7 +29,7 @@ uvec4 fetched[kFetches];
 void fetch(Chunk chunk, uint offset, uint first_column, uint quads) {
     [[unroll]] for (uint i = 0; i * kThreads < kKeys * quads; ++i) {
         const uint job = i * kThreads + thread_index();
-        fetched[i] = load_operands(kIsQ8, entry_in(args.cache, chunk, job / quads) + offset, kSize, first_column + job % quads * 8);
+        fetched[i] = load_operands(kIsQ8, entry_in(args.cache, chunk, job / quads, kKeys) + offset, kSize, first_column + job % quads * 8);
     }
 }
 
@@ -69,7 +69,6 @@ void main() {
     const Run run = run_of(cache.pass, 0);
     // All queries see the keys from latest.x up to earliest.y.
     const uvec2 earliest = keys_of(first, run), latest = keys_of(first + kQueries - 1, run);
-    const Address entries = find_cache(cache, run) + gl_WorkGroupID.z * cache.vector_bytes;
     // Queries past the last are padding, and so are their results.
     const uint own_first = first + gl_SubgroupID * kM, first_query = gl_WorkGroupID.z * cache.head_queries + own_first;
     const float scale = args.scale * 1.44269504;
@@ -81,11 +80,12 @@ void main() {
     Sums best = Sums(kUnseen), totals = Sums(0), sums[kPart / kN];
     [[unroll]] for (uint i = 0; i < kPart / kN; ++i) sums[i] = Sums(0);
 
-    Chunk chunk = find_chunk(cache, entries, earliest.x, latest.y);
+    Chunk chunk = find_chunk(cache, run, gl_WorkGroupID.z, earliest.x, latest.y);
     fetch(chunk, 0, 0, kKeyQuads);
     for (uint first_key = earliest.x; first_key < latest.y; first_key += kKeys) {
         SHARE(keys, kKeyQuads);
         fetch(chunk, cache.values_offset, gl_WorkGroupID.x * kPart, kValueQuads);
+        chunk = find_chunk(cache, run, gl_WorkGroupID.z, first_key + kKeys, latest.y);
         Sums scores[kKeyTiles];
         [[unroll]] for (uint j = 0; j < kKeyTiles; ++j) scores[j] = Sums(0);
         [[unroll]] for (uint i = 0; i < kSize / kK; ++i) {
@@ -119,7 +119,6 @@ void main() {
         [[unroll]] for (uint j = 0; j < kKeyTiles; ++j) weights[j] = Left(scores[j]);
 
         SHARE(values, kValueQuads);
-        chunk = find_chunk(cache, entries, min(first_key + kKeys, latest.y - 1), latest.y);
         fetch(chunk, 0, 0, kKeyQuads);
         [[unroll]] for (uint i = 0; i < kPart / kN; ++i) sums[i] = sums[i] * fades;
         [[unroll]] for (uint j = 0; j < kKeyTiles; ++j) {

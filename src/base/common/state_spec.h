@@ -5,7 +5,8 @@
 // of all layers is one block, and so is its log, in which a narrow pass notes its rows so that any
 // number of them can be kept.
 //
-// Inside a page or a block, a backend has the form that suits its kernels. With T tokens, a cache is
+// Inside a page or a block, a backend has the form that suits its kernels. With T tokens, a cache
+// is
 //   SI_STATE_BY_HEAD    [head][key, value][T][vector], a Q8 vector being Q8_0 blocks;
 //   SI_STATE_TILED      [head][T / 16][key, value][vector / 8][16][8], each Q8 run of 16 vectors
 //                       being followed by its scales, as [vector / 32][16];
@@ -41,13 +42,19 @@ struct StatePart {
     [[nodiscard]] bool is_recurrence() const { return value_heads != 0; }
     // A latent cache has one vector that serves as both key and value.
     [[nodiscard]] uint32_t planes() const { return kind == SI_OP_LATENT_ATTENTION ? 1 : 2; }
+    // How many of so many tokens the last one sees.
+    [[nodiscard]] uint32_t seen_tokens(uint32_t length) const {
+        return window != 0 && window < length ? window : length;
+    }
     [[nodiscard]] uint32_t vector_bytes(si_state_form form) const;
     [[nodiscard]] uint64_t token_bytes(si_state_form form) const {
         return uint64_t{heads} * planes() * vector_bytes(form);
     }
 
     [[nodiscard]] uint32_t channels() const { return (2 * heads + value_heads) * size; }
-    [[nodiscard]] uint64_t matrix_bytes() const { return sizeof(float) * value_heads * size * size; }
+    [[nodiscard]] uint64_t matrix_bytes() const {
+        return sizeof(float) * value_heads * size * size;
+    }
     // With room for that many rows of the convolution's inputs.
     [[nodiscard]] uint64_t state_bytes(si_state_form form, uint32_t input_rows) const;
     [[nodiscard]] uint32_t log_row_bytes(si_state_form form) const;

@@ -58,9 +58,9 @@ void with_head(Suite& suite, const std::string& name, const Head& head,
     });
 }
 
-std::vector<si_output> outputs_of(uint32_t first, uint32_t step, uint32_t rows,
-                                  const std::vector<si_sampler>& samplers) {
-    std::vector<si_output> outputs;
+std::vector<exec::Output> outputs_of(uint32_t first, uint32_t step, uint32_t rows,
+                                     const std::vector<si_sampler>& samplers) {
+    std::vector<exec::Output> outputs;
     for (uint32_t row = first; row < rows; row += step) {
         outputs.push_back({row, samplers[outputs.size() % samplers.size()]});
         outputs.back().sampler.seed = Random("seed", row).bits();
@@ -69,7 +69,7 @@ std::vector<si_output> outputs_of(uint32_t first, uint32_t step, uint32_t rows,
 }
 
 Samples judged_pass(Runner& runner, uint32_t plan, const std::vector<Chunk>& chunks,
-                    const std::vector<si_output>& outputs, const PassOptions& options) {
+                    const std::vector<exec::Output>& outputs, const PassOptions& options) {
     std::vector<Place> places;
     for (const Chunk& chunk : chunks) {
         for (uint32_t i = 0; i < chunk.rows; ++i) {

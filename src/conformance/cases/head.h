@@ -51,10 +51,10 @@ void with_head(Suite& suite, const std::string& name, const Head& head,
                const std::function<std::string(const Network&)>& body);
 
 // Rows first, first + step, ..., which take the samplers in turn and each a seed of its own.
-std::vector<si_output> outputs_of(uint32_t first, uint32_t step, uint32_t rows,
-                                  const std::vector<si_sampler>& samplers);
+std::vector<exec::Output> outputs_of(uint32_t first, uint32_t step, uint32_t rows,
+                                     const std::vector<si_sampler>& samplers);
 
 Samples judged_pass(Runner& runner, uint32_t plan, const std::vector<Chunk>& chunks,
-                    const std::vector<si_output>& outputs, const PassOptions& options = {});
+                    const std::vector<exec::Output>& outputs, const PassOptions& options = {});
 
 }  // namespace sparkinfer::conformance

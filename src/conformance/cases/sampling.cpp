@@ -64,32 +64,29 @@ void check_not_finite(Suite& suite) {
 // Decodes with a second pass always queued, and replays the tokens one at a time.
 std::string expect_queued_decode(const Suite& suite, const Network& network) {
     constexpr uint32_t kSteps = 12;
-    const si_backend& backend = *suite.target.backend;
-    const si_output output{0, {7, 1.5F, 1, 0, 1.3F, 0.5F, 0.5F, 40, 8, 2}};
+    const exec::Output output{0, {7, 1.5F, 1, 0, 1.3F, 0.5F, 0.5F, 40, 8, 2}};
     const size_t vocabulary = Head{}.vocabulary;
     Runner runner(suite.target, network);
     const auto decode = [&](uint32_t sequence, bool queued) {
         std::vector<int32_t> tokens(kSteps + 1, 3);
         std::vector<float> logits(kSteps * vocabulary);
         for (uint32_t step = 0; step < kSteps; ++step) {
-            const si_row row{runner.sequence(sequence), step,
-                             queued && step > 0 ? SI_TOKEN_SAMPLED : tokens[step]};
-            const si_pass pass{kNarrowPlan,
-                               1,
-                               1,
-                               &row,
-                               &output,
-                               &tokens[step + 1],
-                               queued ? nullptr : &logits[step * vocabulary],
-                               {}};
-            call_backend(backend.run, runner.model(), &pass);
-            call_backend(backend.commit, row.sequence, 1);
-            if (!queued || step > 0) call_backend(backend.wait, runner.model());
+            const exec::Row row{runner.sequence(sequence), step,
+                                queued && step > 0 ? SI_TOKEN_SAMPLED : tokens[step]};
+            const exec::Pass pass{kNarrowPlan,
+                                  {&row, 1},
+                                  {&output, 1},
+                                  &tokens[step + 1],
+                                  queued ? nullptr : &logits[step * vocabulary],
+                                  {}};
+            runner.model().run(pass);
+            row.sequence->commit(1);
+            if (!queued || step > 0) runner.model().wait();
             if (queued) continue;
             expect_token(tokens[step + 1], std::span(logits).subspan(step * vocabulary, vocabulary),
                          std::span(tokens).first(step + 1), output.sampler);
         }
-        if (queued) call_backend(backend.wait, runner.model());
+        if (queued) runner.model().wait();
         return tokens;
     };
     if (decode(0, true) != decode(1, false)) fail(SI_NUMERIC, "queued passes drew other tokens");
@@ -129,10 +126,10 @@ void check_sampling(Suite& suite) {
     // Penalties count the tokens that were kept or imported, and no others.
     check_head(suite, "history", {}, [](Runner& runner) {
         runner.pass(kNarrowPlan, {{16, 9}});
-        const auto saved = runner.export_state(0, kEverything);
+        const auto saved = runner.export_state(0, exec::kWholeState);
         runner.rewind(0, 0);
         runner.pass(kNarrowPlan, {{.rows = 16, .decoy = true}});
-        runner.import_state(0, kEverything, 9, saved);
+        runner.import_state(0, exec::kWholeState, 9, saved);
         runner.pass(kNarrowPlan, {{16, 2}});
         judged_pass(runner, kNarrowPlan, {{16}},
                     outputs_of(0, 1, 16, {sampler_of("greedy_presence_frequency")}));

@@ -63,7 +63,8 @@ void check_detour(Suite& suite, const std::string& name, const Recipe& recipe, c
         detour(actual);
         plain(expected);
         std::string detail = expect_same_bits(actual.trace(), expected.trace());
-        if (actual.export_state(0, kEverything) != expected.export_state(0, kEverything)) {
+        if (actual.export_state(0, exec::kWholeState) !=
+            expected.export_state(0, exec::kWholeState)) {
             fail(SI_NUMERIC, "the outputs are equal, but the exported states differ");
         }
         return detail;
@@ -127,9 +128,9 @@ void check_returns(Suite& suite, const Family& family) {
         suite, family.prefix + "checkpoint", family.layered,
         [&](Runner& runner) {
             runner.pass(kNarrowPlan, {{10, 7}});
-            const auto checkpoint = runner.export_state(0, SI_STATE_RECURRENT);
+            const auto checkpoint = runner.export_state(0, exec::kCheckpointState);
             runner.pass(kNarrowPlan, {kDecoys});
-            runner.import_state(0, SI_STATE_RECURRENT, 7, checkpoint);
+            runner.import_state(0, exec::kCheckpointState, 7, checkpoint);
             runner.narrow({5});
         },
         plain);
@@ -139,14 +140,16 @@ void check_returns(Suite& suite, const Family& family) {
             family.layered,
             [&](Runner& runner) {
                 runner.narrow({7});
-                const auto saved = runner.export_state(0, kEverything);
+                const auto saved = runner.export_state(0, exec::kWholeState);
                 runner.rewind(0, 0);
                 runner.pass(kNarrowPlan, {kDecoys});
-                runner.import_state(0, kEverything, 7, saved);
+                runner.import_state(0, exec::kWholeState, 7, saved);
                 // Once more, by way of a sequence that has never run.
-                runner.import_state(1, kEverything, 7, runner.export_state(0, kEverything));
+                runner.import_state(1, exec::kWholeState, 7,
+                                    runner.export_state(0, exec::kWholeState));
                 runner.rewind(0, 0);
-                runner.import_state(0, kEverything, 7, runner.export_state(1, kEverything));
+                runner.import_state(0, exec::kWholeState, 7,
+                                    runner.export_state(1, exec::kWholeState));
                 runner.narrow({5});
             },
             plain, kv_type);
@@ -167,8 +170,8 @@ void check_rewind(Suite& suite) {
         });
 }
 
-// The rings have wrapped when each detour starts, and the detours are as long as a pass can be.
-void check_rings(Suite& suite) {
+// The windows have moved on when each detour starts, and the detours are as long as a pass can be.
+void check_windows(Suite& suite) {
     constexpr uint32_t kDepth = 250;
     const auto check = [&](const std::string& name, const Script& detour,
                            si_kv_type kv_type = SI_KV_F16) {
@@ -180,7 +183,7 @@ void check_rings(Suite& suite) {
                 runner.wide(30);
             };
         };
-        check_detour(suite, "window/wrapped/" + name, windowed, around(detour),
+        check_detour(suite, "window/moved/" + name, windowed, around(detour),
                      around([](Runner&) {}), kv_type);
     };
     check("abort", [](Runner& runner) {
@@ -188,25 +191,25 @@ void check_rings(Suite& suite) {
         runner.pass(kNarrowPlan, {{16, 0}});
     });
     check("checkpoint", [](Runner& runner) {
-        const auto checkpoint = runner.export_state(0, SI_STATE_RECURRENT);
+        const auto checkpoint = runner.export_state(0, exec::kCheckpointState);
         for (int i = 0; i < 2; ++i)
             runner.pass(kWidePlan, {{.rows = runner.wide_rows(), .decoy = true}});
-        runner.import_state(0, SI_STATE_RECURRENT, kDepth, checkpoint);
+        runner.import_state(0, exec::kCheckpointState, kDepth, checkpoint);
     });
     for (const si_kv_type kv_type : {SI_KV_F16, SI_KV_Q8}) {
         check(
             kv_type == SI_KV_Q8 ? "import/q8" : "import/f16",
             [](Runner& runner) {
-                const auto saved = runner.export_state(0, kEverything);
+                const auto saved = runner.export_state(0, exec::kWholeState);
                 for (int i = 0; i < 2; ++i)
                     runner.pass(kWidePlan, {{.rows = runner.wide_rows(), .decoy = true}});
                 runner.rewind(0, 0);
-                runner.import_state(0, kEverything, kDepth, saved);
+                runner.import_state(0, exec::kWholeState, kDepth, saved);
             },
             kv_type);
     }
     check_detour(
-        suite, "window/wrapped/widths", windowed,
+        suite, "window/moved/widths", windowed,
         [](Runner& runner) {
             runner.wide(kDepth);
             for (const uint32_t rows : {1, 5, 1, 1, 2, 6}) runner.pass(kNarrowPlan, {{16, rows}});
@@ -215,21 +218,48 @@ void check_rings(Suite& suite) {
             runner.wide(kDepth);
             runner.narrow({16});
         });
-    suite.check("state/window/is_recurrent", [&] {
-        const Network network(suite.traits, [](Plan& plan) { add_attention(plan, {.window = 4}); });
-        Runner runner(suite.target, network);
-        const size_t fixed = runner.export_state(0, SI_STATE_RECURRENT).size();
-        runner.narrow({9});
-        if (fixed == 0 ||
-            runner.export_state(0, kEverything).size() != fixed + 9 * sizeof(int32_t)) {
-            fail(SI_NUMERIC, "a window must be exported as recurrent state of a fixed size");
-        }
-        si_error error{};
-        if (suite.target.backend->rewind(runner.sequence(0), 7, &error) == SI_OK) {
-            fail(SI_NUMERIC, "a windowed sequence was shortened");
-        }
-        return "refuses to be shortened";
+    check("rewind", [](Runner& runner) {
+        runner.pass(kWidePlan, {{.rows = runner.wide_rows(), .decoy = true}});
+        runner.pass(kNarrowPlan, {kDecoys});
+        runner.rewind(0, kDepth);
     });
+    suite.check("state/window/forgets", [&] {
+        Network network(suite.traits, [](Plan& plan) { add_attention(plan, {.window = 4}); });
+        network.capacity = 1000;
+        Runner runner(suite.target, network);
+        runner.wide(400);
+        runner.sequence(0)->rest();
+        const uint64_t held = runner.model().state_bytes();
+        runner.wide(10 * SI_PAGE_TOKENS);
+        runner.sequence(0)->rest();
+        if (runner.model().state_bytes() != held)
+            fail(SI_NUMERIC, "a window keeps pages that it has left behind");
+        if (runner.sequence(0)->can_rewind_to(runner.length(0) - exec::kWindowMargin - 1))
+            fail(SI_NUMERIC, "a window can go back beyond its margin");
+        return "holds the same pages at any length";
+    });
+}
+
+// Each side of a fork writes into the page that they shared, and neither may see the other's rows.
+void check_sharing(Suite& suite, const Family& family) {
+    const auto around = [](const Script& middle) {
+        return [middle](Runner& runner) {
+            runner.wide(38);
+            runner.pass(kNarrowPlan, {{5, 3}});
+            middle(runner);
+            runner.narrow({16});
+            runner.wide(30);
+        };
+    };
+    const Script detour = [](Runner& runner) {
+        runner.sequence(1)->share(*runner.sequence(0));
+        runner.sequence(2)->share(*runner.sequence(1));
+        runner.pass(kNarrowPlan, {kDecoys});
+        runner.pass(kWidePlan, {{.rows = 30, .sequence = 1, .decoy = true}});
+        runner.sequence(0)->share(*runner.sequence(2));
+    };
+    check_detour(suite, family.prefix + "shared", family.layered, around(detour),
+                 around([](Runner&) {}));
 }
 
 // The head's sampling overwrites the scratch memory that serves one op at a time.
@@ -258,7 +288,7 @@ void check_pauses(Suite& suite) {
         [&](Runner& runner) {
             prompt(runner, {.between_parts = [&] {
                        if (!other_row(runner)) fail(SI_NUMERIC, "the pass has more parts than ops");
-                       if (runner.length(1) % 3 == 0) runner.export_state(1, kEverything);
+                       if (runner.length(1) % 3 == 0) runner.export_state(1, exec::kWholeState);
                        return true;
                    }});
         },
@@ -285,6 +315,7 @@ void check_state(Suite& suite) {
     for (const Family& family : families) {
         check_commits(suite, family);
         check_returns(suite, family);
+        check_sharing(suite, family);
         suite.check(concat("state/", family.prefix, "layers_apart"), [&] {
             const Script script = [](Runner& runner) { runner.narrow({3, 4}); };
             return suite.expect_reference(Network(suite.traits, family.layered), script,
@@ -292,7 +323,7 @@ void check_state(Suite& suite) {
         });
     }
     check_rewind(suite);
-    check_rings(suite);
+    check_windows(suite);
     check_pauses(suite);
 }
 

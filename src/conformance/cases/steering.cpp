@@ -35,7 +35,7 @@ std::vector<float> random_bias(uint32_t vocabulary, uint64_t seed) {
 }
 
 // One row for each sampler setting.
-std::vector<si_output> every_setting() {
+std::vector<exec::Output> every_setting() {
     return outputs_of(0, 1, std::size(kSettings), every_sampler());
 }
 
@@ -125,27 +125,26 @@ void check_edges(Suite& suite) {
 // Each pass is queued before the token that decides its mask has been collected.
 std::string expect_queued_steering(const Suite& suite, const Network& network) {
     constexpr uint32_t kSteps = 8, kTop = 2;
-    const si_backend& backend = *suite.target.backend;
-    const si_output output{0, sampler_of("top_k_40")};
+    const exec::Output output{0, sampler_of("top_k_40")};
     const uint32_t vocabulary = Head{}.vocabulary;
     Runner runner(suite.target, network);
     const auto decode = [&](uint32_t sequence, bool queued) {
         std::vector<int32_t> tokens(kSteps + 1, 3);
         std::vector<si_logprobs> logprobs(kSteps);
         for (uint32_t step = 0; step < kSteps; ++step) {
-            const si_row row{runner.sequence(sequence), step,
-                             queued && step > 0 ? SI_TOKEN_SAMPLED : tokens[step]};
-            const si_pass pass{kNarrowPlan, 1,
-                               1,           &row,
-                               &output,     &tokens[step + 1],
-                               nullptr,     {0, 1, kTop, &logprobs[step], nullptr, 0, 0}};
-            call_backend(backend.run, runner.model(), &pass);
-            if (queued && step > 0) call_backend(backend.wait, runner.model());
+            const exec::Row row{runner.sequence(sequence), step,
+                                queued && step > 0 ? SI_TOKEN_SAMPLED : tokens[step]};
+            const exec::Pass pass{
+                kNarrowPlan,  {&row, 1},
+                {&output, 1}, &tokens[step + 1],
+                nullptr,      {.steered = 1, .top_count = kTop, .logprobs = &logprobs[step]}};
+            runner.model().run(pass);
+            if (queued && step > 0) runner.model().wait();
             const Mask mask = random_mask(vocabulary, 10, tokens[step]);
             const uint32_t* words = mask.data();
-            call_backend(backend.steer, runner.model(), &words);
-            call_backend(backend.commit, row.sequence, 1);
-            if (!queued || step + 1 == kSteps) call_backend(backend.wait, runner.model());
+            runner.model().steer(&words);
+            row.sequence->commit(1);
+            if (!queued || step + 1 == kSteps) runner.model().wait();
         }
         std::vector<float> results(tokens.begin(), tokens.end());
         for (const si_logprobs& each : logprobs) {

@@ -6,7 +6,7 @@
 namespace sparkinfer::conformance {
 namespace {
 
-// Narrower than usual, so that a backend's ring is small and wraps often.
+// Narrower than usual, so that passes begin and end within pages.
 constexpr uint32_t kWideRows = 48;
 
 constexpr Attention kShapes[] = {

@@ -1,15 +1,11 @@
 #include "runtime/drafting/companion_drafter.h"
 
-#include <utility>
-
 #include "common/sampling.h"
 
 namespace sparkinfer {
 
-CompanionDrafter::CompanionDrafter(const DeviceModel& model, uint32_t most_drafts)
-    : model_(model),
-      state_(model, model.is_recurrent() ? kDrafterCheckpoints : 0),
-      most_drafts_(most_drafts) {}
+CompanionDrafter::CompanionDrafter(SequenceHome& home, uint32_t most_drafts)
+    : home_(home), state_(home), most_drafts_(most_drafts) {}
 
 void CompanionDrafter::begin_job(const Job& job, uint32_t /*length*/) {
     // With the target's noise, a drafter that has about the target's logits draws the same token.
@@ -34,18 +30,10 @@ void CompanionDrafter::note_verdict(uint32_t index, bool accepted) {
     acceptance_[index].add(accepted);
 }
 
-std::optional<DrafterState> CompanionDrafter::export_state(std::span<const int32_t> /*tokens*/) {
-    DrafterState exported{origin_, state_.length(),
-                          std::vector<std::byte>(model_.state_bytes(kWholeState, state_.length())),
-                          state_.checkpoints().share_all()};
-    state_.export_to(exported.exported);
-    return exported;
-}
-
-void CompanionDrafter::import_state(DrafterState&& state) {
-    DrafterState taken = std::move(state);
-    origin_ = taken.origin;
-    state_.import_from(taken.exported, taken.length, std::move(taken.checkpoints));
+void CompanionDrafter::share(Drafter& source, std::span<const int32_t> /*tokens*/) {
+    auto& other = static_cast<CompanionDrafter&>(source);
+    origin_ = other.origin_;
+    state_.share(other.state_);
 }
 
 void CompanionDrafter::discard() noexcept {
@@ -66,21 +54,15 @@ void CompanionDrafter::run(uint32_t plan, std::span<const int32_t> tokens, size_
     si_sampler sampler = sampler_;
     sampler.seed = sampling::seed_from_position(sampler.seed, origin_);
     sampler.reply_start -= std::min(sampler.reply_start, origin_);
-    std::array<si_output, SI_NARROW_ROWS> wanted{};
+    std::array<exec::Output, SI_NARROW_ROWS> wanted{};
     for (size_t i = 0; i < outputs; ++i) {
         wanted[i] = {static_cast<uint32_t>(tokens.size() - outputs + i), sampler};
     }
-    si_pass pass{.plan = plan,
-                 .row_count = static_cast<uint32_t>(rows_.size()),
-                 .output_count = static_cast<uint32_t>(outputs),
-                 .rows = rows_.data(),
-                 .outputs = wanted.data(),
-                 .tokens = nullptr,
-                 .logits = nullptr,
-                 .options = {}};
-    pass.options.detached = 1;
-    pass.options.first_register = first_register;
-    call_backend(model_.table().run, model_.handle(), &pass);
+    state_.reserve(rows_.size());
+    model().run({.plan = plan,
+                 .rows = rows_,
+                 .outputs = std::span(wanted).first(outputs),
+                 .options = {.detached = true, .first_register = first_register}});
 }
 
 void CompanionDrafter::append(uint32_t plan, std::span<const int32_t> tokens, size_t outputs,

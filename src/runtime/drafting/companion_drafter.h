@@ -14,17 +14,17 @@ constexpr size_t kDrafterCheckpoints = 2;
 
 class CompanionDrafter : public Drafter {
 public:
-    CompanionDrafter(const DeviceModel& model, uint32_t most_drafts);
+    CompanionDrafter(SequenceHome& home, uint32_t most_drafts);
 
     void begin_job(const Job& job, uint32_t length) override;
     Outlook outlook(std::span<const int32_t> tokens) override;
     void note_verdict(uint32_t index, bool accepted) override;
-    std::optional<DrafterState> export_state(std::span<const int32_t> tokens) override;
-    void import_state(DrafterState&& state) override;
+    void share(Drafter& source, std::span<const int32_t> tokens) override;
     void discard() noexcept override;
 
 protected:
-    [[nodiscard]] const DeviceModel& model() const { return model_; }
+    [[nodiscard]] exec::Model& model() const { return home_.model; }
+    [[nodiscard]] const Reclaimer& reclaimer() const { return home_.reclaimer; }
     [[nodiscard]] DeviceSequence& state() { return state_; }
     // The drafter holds the target's positions from origin to end.
     [[nodiscard]] uint32_t origin() const { return origin_; }
@@ -39,12 +39,12 @@ protected:
                 uint32_t first_register = 0);
 
 private:
-    const DeviceModel& model_;
+    SequenceHome& home_;
     DeviceSequence state_;
     uint32_t most_drafts_, origin_ = 0;
     si_sampler sampler_ = kGreedySampler;
     std::array<HitRate, kMostDrafts> acceptance_;  // by a draft's place in its round
-    std::vector<si_row> rows_;
+    std::vector<exec::Row> rows_;
 };
 
 // Has each draft name its register.

@@ -6,25 +6,25 @@
 namespace sparkinfer {
 namespace {
 
-si_place place_of(const DeviceModel& model, const PlannedModel& planned, uint32_t plan,
-                  int32_t Plan::*value) {
-    return {nullptr, model.handle(), plan, static_cast<uint32_t>(planned.plans[plan].*value), 0};
+exec::Place place_of(exec::Model& model, const PlannedModel& planned, uint32_t plan,
+                     int32_t Plan::*value) {
+    return {nullptr, &model, plan, static_cast<uint32_t>(planned.plans[plan].*value), 0};
 }
 
 }  // namespace
 
 DraftFactory::DraftFactory(DraftKind kind, const DraftWeights& weights, const Placement& placement,
-                           const DeviceModel& target)
-    : kind_(kind), tapping_(std::get_if<DrafterDescription>(&weights)), target_(target) {
-    if (model_of(weights) == nullptr) return;
-    si_model_desc desc = placement.drafter().desc;
-    desc.companion.target = target.handle();
-    const DeviceModel& model = model_.emplace(target.table(), desc);
+                           const Assembly& models, const Reclaimer& reclaimer)
+    : kind_(kind), tapping_(std::get_if<DrafterDescription>(&weights)), target_(*models.target) {
+    if (!models.companion) return;
+    exec::Model& model = *models.companion;
+    home_ =
+        std::make_unique<SequenceHome>(model, reclaimer, models.host_budget, kDrafterCheckpoints);
     if (tapping_ == nullptr) return;
-    for (uint32_t plan = 0; plan <= plan_for(target.max_rows()); ++plan) {
-        wiring_.target_taps[plan] = place_of(target, placement.target(), plan, &Plan::tap);
+    for (uint32_t plan = 0; plan <= plan_for(target_.max_rows()); ++plan) {
+        wiring_.target_taps[plan] = place_of(target_, placement.target(), plan, &Plan::tap);
     }
-    for (uint32_t plan = 0; plan < desc.plan_count; ++plan) {
+    for (uint32_t plan = 0; plan < placement.drafter().desc.plan_count; ++plan) {
         wiring_.inputs[plan] = place_of(model, placement.drafter(), plan, &Plan::input);
     }
     wiring_.own_tap = place_of(model, placement.drafter(), kDraftPlan, &Plan::tap);
@@ -32,7 +32,7 @@ DraftFactory::DraftFactory(DraftKind kind, const DraftWeights& weights, const Pl
 
 std::string DraftFactory::name() const {
     if (tapping_ != nullptr) return tapping_->model.architecture;
-    if (model_) return "model";
+    if (home_) return "model";
     return kind_ == DraftKind::kNgram ? "ngram" : "none";
 }
 
@@ -42,10 +42,10 @@ uint32_t DraftFactory::vocabulary_size() const {
 }
 
 std::unique_ptr<Drafter> DraftFactory::make_drafter() const {
-    if (model_ && tapping_ != nullptr) {
-        return std::make_unique<TapDrafter>(*model_, *tapping_, wiring_);
+    if (home_ && tapping_ != nullptr) {
+        return std::make_unique<TapDrafter>(*home_, *tapping_, wiring_);
     }
-    if (model_) return std::make_unique<ModelDrafter>(*model_);
+    if (home_) return std::make_unique<ModelDrafter>(*home_);
     if (kind_ == DraftKind::kNgram) return std::make_unique<NgramDrafter>();
     return std::make_unique<Drafter>();
 }

@@ -2,10 +2,9 @@
 #pragma once
 
 #include <memory>
-#include <optional>
 
 #include "runtime/drafting/tap_drafter.h"
-#include "runtime/placement.h"
+#include "runtime/placement/assembly.h"
 
 namespace sparkinfer {
 
@@ -13,12 +12,12 @@ class DraftFactory {
 public:
     // The arguments must outlive this, and this its drafters.
     DraftFactory(DraftKind kind, const DraftWeights& weights, const Placement& placement,
-                 const DeviceModel& target);
+                 const Assembly& models, const Reclaimer& reclaimer);
 
     // "none", "ngram", "model", "mtp", "dflash" or "dspark"
     [[nodiscard]] std::string name() const;
     // Null if the drafter has no weights.
-    [[nodiscard]] const DeviceModel* model() const { return model_ ? &*model_ : nullptr; }
+    [[nodiscard]] exec::Model* model() const { return home_ ? &home_->model : nullptr; }
     // Null unless it reads the target's taps.
     [[nodiscard]] const DrafterDescription* tapping() const { return tapping_; }
     // Of the tokens that can be drafted.
@@ -28,8 +27,8 @@ public:
 private:
     DraftKind kind_;
     const DrafterDescription* tapping_;
-    const DeviceModel& target_;
-    std::optional<DeviceModel> model_;
+    exec::Model& target_;
+    std::unique_ptr<SequenceHome> home_;
     TapWiring wiring_;
 };
 

@@ -2,11 +2,9 @@
 #pragma once
 
 #include <array>
-#include <optional>
 #include <span>
 
 #include "runtime/job.h"
-#include "runtime/warm_state.h"
 
 namespace sparkinfer {
 
@@ -54,11 +52,8 @@ public:
     // The verdict on each draft of a round in turn, up to the first wrong one.
     virtual void note_verdict(uint32_t /*index*/, bool /*accepted*/) {}
 
-    // For a fork.
-    virtual std::optional<DrafterState> export_state(std::span<const int32_t> /*tokens*/) {
-        return std::nullopt;
-    }
-    virtual void import_state(DrafterState&& /*state*/) {}
+    // Takes on the state of another drafter of its kind, whose sequence holds these tokens.
+    virtual void share(Drafter& /*source*/, std::span<const int32_t> /*tokens*/) {}
     virtual void discard() noexcept {}
 };
 

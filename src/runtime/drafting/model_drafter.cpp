@@ -7,8 +7,9 @@ namespace sparkinfer {
 void ModelDrafter::begin_job(const Job& job, uint32_t length) {
     CompanionDrafter::begin_job(job, length);
     job_start_ = length;
+    prefix_end_ = job.prefix_tokens;
     checkpoint_at_ =
-        job.start == JobStart::kReuse && model().is_recurrent() ? job.checkpoint_at : 0;
+        job.start == JobStart::kReuse && model().needs_checkpoints() ? job.checkpoint_at : 0;
     prompt_end_ = job.tokens.size() + (job.start == JobStart::kAppend ? length : 0);
     opens_turn_ = job.checkpoint_opens_turn;
 }
@@ -26,7 +27,7 @@ bool ModelDrafter::catch_up(std::span<const int32_t> tokens) {
         if (end() >= prompt_end_ && tokens.size() - end() <= SI_NARROW_ROWS) return true;
         if (end() >= enough) return false;
         size_t stop = std::min<size_t>(tokens.size() - 1, end() + model().max_rows());
-        for (const size_t cut : {job_start_, checkpoint_at_, prompt_end_}) {
+        for (const size_t cut : {job_start_, prefix_end_, checkpoint_at_, prompt_end_}) {
             if (cut > end()) stop = std::min(stop, cut);
         }
         append(plan_for(stop - end()), tokens.first(stop).subspan(end()));
@@ -39,7 +40,7 @@ size_t ModelDrafter::draft(std::span<const int32_t> tokens, uint32_t first_regis
     name_registers(first_register, drafts);
     append(kNarrowPlan, tokens.subspan(end()), 1, first_register);
     for (uint32_t i = 1; i < drafts.size(); ++i) {
-        if (model().is_recurrent()) {
+        if (model().has_recurrence()) {
             // Its state could not shed a wrong draft, so each pass has them all and keeps none.
             run(kNarrowPlan, drafts.first(i), 1, first_register + i);
             state().commit(0);

@@ -7,7 +7,7 @@ namespace sparkinfer {
 
 class ModelDrafter final : public CompanionDrafter {
 public:
-    explicit ModelDrafter(const DeviceModel& model) : CompanionDrafter(model, kMostDrafts) {}
+    explicit ModelDrafter(SequenceHome& home) : CompanionDrafter(home, kMostDrafts) {}
 
     void resume_at(uint32_t length) override { state().go_back(length); }
     void begin_job(const Job& job, uint32_t length) override;
@@ -20,7 +20,7 @@ private:
     bool catch_up(std::span<const int32_t> tokens);
 
     // Passes end where the target's did, so that both round alike.
-    size_t job_start_ = 0, checkpoint_at_ = 0, prompt_end_ = 0;
+    size_t job_start_ = 0, prefix_end_ = 0, checkpoint_at_ = 0, prompt_end_ = 0;
     bool opens_turn_ = false;
 };
 

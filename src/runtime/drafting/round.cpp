@@ -4,8 +4,7 @@
 
 namespace sparkinfer {
 
-Round::Round(const DeviceModel& model, uint32_t fixed_width)
-    : model_(model), control_(fixed_width) {
+Round::Round(exec::Model& model, uint32_t fixed_width) : model_(model), control_(fixed_width) {
     shares_.reserve(SI_NARROW_ROWS);
     rows_.reserve(SI_NARROW_ROWS);
     outputs_.reserve(SI_NARROW_ROWS);
@@ -24,18 +23,11 @@ bool Round::plan(std::span<RunningJob* const> jobs) noexcept {
 }
 
 void Round::verify() {
-    si_pass pass{.plan = kNarrowPlan,
-                 .row_count = static_cast<uint32_t>(rows_.size()),
-                 .output_count = static_cast<uint32_t>(outputs_.size()),
-                 .rows = rows_.data(),
-                 .outputs = outputs_.data(),
-                 .tokens = sampled_.data(),
-                 .logits = nullptr,
-                 .options = {}};
-    pass.options.row_tokens = tokens_.data();
+    exec::Pass pass{kNarrowPlan,     rows_,   outputs_,
+                    sampled_.data(), nullptr, {.row_tokens = tokens_.data()}};
     for (const Share& share : shares_) share.job->ask_for_logprobs(logprobs_.data(), pass.options);
-    call_backend(model_.table().run, model_.handle(), &pass);
-    call_backend(model_.table().wait, model_.handle());
+    model_.run(pass);
+    model_.wait();
 }
 
 void Round::run() noexcept {

@@ -13,7 +13,7 @@ namespace sparkinfer {
 // Used by the scheduler's thread alone.
 class Round {
 public:
-    Round(const DeviceModel& model, uint32_t fixed_width);
+    Round(exec::Model& model, uint32_t fixed_width);
 
     // For the jobs of the next narrow pass, which all decode. False if a plain step is better.
     bool plan(std::span<RunningJob* const> jobs) noexcept;
@@ -32,12 +32,12 @@ private:
 
     void verify();
 
-    const DeviceModel& model_;
+    exec::Model& model_;
     WidthControl control_;
     DraftChoice choice_;
     std::vector<Share> shares_;
-    std::vector<si_row> rows_;
-    std::vector<si_output> outputs_;  // one for each row
+    std::vector<exec::Row> rows_;
+    std::vector<exec::Output> outputs_;  // one for each row
     std::array<int32_t, SI_NARROW_ROWS> tokens_{}, sampled_{};
     std::array<si_logprobs, SI_NARROW_ROWS> logprobs_{};
 };

@@ -5,28 +5,28 @@
 namespace sparkinfer {
 namespace {
 
-si_place from_row(si_place place, size_t row) {
+exec::Place from_row(exec::Place place, size_t row) {
     place.row = static_cast<uint32_t>(row);
     return place;
 }
 
 }  // namespace
 
-TapDrafter::TapDrafter(const DeviceModel& model, const DrafterDescription& description,
+TapDrafter::TapDrafter(SequenceHome& home, const DrafterDescription& description,
                        const TapWiring& wiring)
-    : CompanionDrafter(model, description.most_drafts()),
+    : CompanionDrafter(home, description.most_drafts()),
       description_(description),
       wiring_(wiring),
       lead_(description.kind == DrafterKind::kMtp ? 1 : 0) {}
 
-si_place TapDrafter::stash(uint32_t position) {
+exec::Place TapDrafter::stash(uint32_t position) {
     return {state().handle(), nullptr, 0, 0, position % kStashRows};
 }
 
-void TapDrafter::copy(const si_place& from, const si_place& to, size_t rows) {
+void TapDrafter::copy(const exec::Place& from, const exec::Place& to, size_t rows) {
     if (rows == 0) return;
-    call_backend(model().table().copy_rows, model().handle(), &from, &to,
-                 static_cast<uint32_t>(rows));
+    // The stash takes its memory at the first copy.
+    reclaimer().make_room_for([&] { model().copy_rows(from, to, static_cast<uint32_t>(rows)); });
 }
 
 void TapDrafter::resume_at(uint32_t length) {
@@ -48,7 +48,7 @@ void TapDrafter::read_stash(std::span<const int32_t> tokens) {
 void TapDrafter::follow_wide(std::span<const int32_t> tokens) {
     const uint32_t first = followed_.value(), plan = kFirstContextPlan + kWidePlan;
     const auto length = static_cast<uint32_t>(tokens.size());
-    const si_place& taps = wiring_.target_taps[kWidePlan];
+    const exec::Place& taps = wiring_.target_taps[kWidePlan];
     read_stash(tokens.first(first));
     copy(stash(first), wiring_.inputs[plan], lead_);
     copy(taps, from_row(wiring_.inputs[plan], lead_), length - first - lead_);
@@ -70,7 +70,7 @@ void TapDrafter::follow(std::span<const int32_t> tokens, PassRows rows) {
 }
 
 void TapDrafter::checkpoint(std::span<const int32_t> tokens, bool opens_turn) {
-    if (!model().is_recurrent()) return;
+    if (!model().needs_checkpoints()) return;
     read_stash(tokens);
     if (state().length() != 0) state().checkpoint(opens_turn);
 }
@@ -112,9 +112,9 @@ size_t TapDrafter::draft(std::span<const int32_t> tokens, uint32_t first_registe
     return drafts.size();
 }
 
-std::optional<DrafterState> TapDrafter::export_state(std::span<const int32_t> tokens) {
-    read_stash(tokens);
-    return CompanionDrafter::export_state(tokens);
+void TapDrafter::share(Drafter& source, std::span<const int32_t> tokens) {
+    static_cast<TapDrafter&>(source).read_stash(tokens);
+    CompanionDrafter::share(source, tokens);
 }
 
 void TapDrafter::discard() noexcept {

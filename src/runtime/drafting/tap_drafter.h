@@ -1,6 +1,8 @@
 // Drafts from the target's hidden states: an MTP head a step at a time, or a whole block at once.
 #pragma once
 
+#include <optional>
+
 #include "models/drafter.h"
 #include "runtime/drafting/companion_drafter.h"
 
@@ -15,9 +17,9 @@ constexpr uint32_t kStashRows = 2 * SI_NARROW_ROWS;
 
 // Where hidden states come from and go to, by plan.
 struct TapWiring {
-    std::array<si_place, 2> target_taps{};
-    std::array<si_place, 3> inputs{};
-    si_place own_tap{};
+    std::array<exec::Place, 2> target_taps{};
+    std::array<exec::Place, 3> inputs{};
+    exec::Place own_tap{};
 };
 
 // Taps wait in the sequence's stash, by the position that they feed, until drafts are wanted or
@@ -25,20 +27,19 @@ struct TapWiring {
 class TapDrafter final : public CompanionDrafter {
 public:
     // The description and the wiring must outlive this.
-    TapDrafter(const DeviceModel& model, const DrafterDescription& description,
-               const TapWiring& wiring);
+    TapDrafter(SequenceHome& home, const DrafterDescription& description, const TapWiring& wiring);
 
     void resume_at(uint32_t length) override;
     void follow(std::span<const int32_t> tokens, PassRows rows) override;
     void checkpoint(std::span<const int32_t> tokens, bool opens_turn) override;
     size_t draft(std::span<const int32_t> tokens, uint32_t first_register,
                  std::span<int32_t> drafts) override;
-    std::optional<DrafterState> export_state(std::span<const int32_t> tokens) override;
+    void share(Drafter& source, std::span<const int32_t> tokens) override;
     void discard() noexcept override;
 
 private:
-    [[nodiscard]] si_place stash(uint32_t position);
-    void copy(const si_place& from, const si_place& to, size_t rows);
+    [[nodiscard]] exec::Place stash(uint32_t position);
+    void copy(const exec::Place& from, const exec::Place& to, size_t rows);
     // Appends the stashed rows up to the end of `tokens`.
     void read_stash(std::span<const int32_t> tokens);
     void follow_wide(std::span<const int32_t> tokens);

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <numeric>
 
-#include "common/call.h"
 #include "common/plan_walk.h"
 #include "cpu_backend.h"
 #include "plan/lower_drafter.h"
@@ -56,7 +55,7 @@ void measure(PlannedModel& part) {
     part.desc.plan_count = static_cast<uint32_t>(part.views.size());
     part.desc.weights = part.weights.data();
     part.desc.weight_count = static_cast<uint32_t>(part.weights.size());
-    call_backend(part.device.table->measure, &part.desc, &part.memory);
+    part.memory = exec::measure(part.setup());
 }
 
 // To the plans from `first` on of the part that is about to be added.
@@ -120,6 +119,7 @@ Arranger::Arranger(const ModelDescription& model, const DraftWeights& drafter,
               .epilogue_q8 = (settings.paths & kPathEpilogueQ8) != 0},
       cache_directory_(settings.cache_directory),
       file_access_(settings.file_access),
+      chats_(settings.chats),
       ranks_are_processes_(settings.split == SplitKind::kMpi) {
     base_.threads = settings.threads;
     base_.kernels = settings.kernels;
@@ -157,7 +157,8 @@ PlannedModel Arranger::open_part(const Device& device, const Layout& layout) con
     part.device = device;
     part.desc = base_;
     part.desc.device = device.index;
-    part.desc.capacity = layout.capacity;
+    part.desc.capacity = layout.tokens;
+    part.guarantee = {chats_, layout.tokens};
     if (device.table != devices_[0].table) part.desc.kernels = SI_KERNELS_BEST;
     if (!prepared_objection(layout).empty())
         part.desc.paths &= ~uint64_t{SI_PATH_MOE_PREPARED_A8W4};
@@ -217,6 +218,7 @@ void Arranger::add_hosted(Arrangement& arrangement, const Device& cpu) const {
                    plans_each = rows > SI_NARROW_ROWS ? 2 : 1;
     PlannedModel part = open_part(cpu, layout);
     part.desc.capacity = std::max<uint32_t>(rows, SI_NARROW_ROWS);
+    part.guarantee = {1, part.desc.capacity};
     std::vector<uint32_t> layers;
     for (uint32_t layer = 0; layer < layout.hosted.size(); ++layer) {
         if (!layout.hosted[layer]) continue;
@@ -250,7 +252,8 @@ void Arranger::add_drafter(Arrangement& arrangement) const {
         for (const Loan& loan : tapping->loans) {
             part.lenders[loan.weight] = find_lender(arrangement.parts[0], loan.lender);
         }
-        part.desc.companion = {nullptr, part.lenders.data(), kStashRows, tapping->tap_width()};
+        part.desc.companion = {nullptr, part.lenders.data()};
+        part.stash = {kStashRows, tapping->tap_width()};
         part.plans.push_back(lower_draft(*tapping));
     }
     const auto add_plan = [&](uint32_t rows) {

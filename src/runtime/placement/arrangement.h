@@ -15,8 +15,8 @@
 namespace sparkinfer {
 
 struct Layout {
-    uint32_t capacity = 0;  // of a sequence
-    uint32_t widest = 0;    // rows of a pass
+    uint32_t tokens = 0;  // that each planned sequence is sure to have memory for
+    uint32_t widest = 0;  // rows of a pass
     // Of each device in turn, and the CPU has any that are left. Every rank has them all.
     std::vector<uint32_t> layer_counts = {};
     std::vector<bool> hosted = {};  // as in Division
@@ -44,9 +44,13 @@ struct PlannedModel {
     std::vector<split::Share> shares;
     std::vector<int32_t> lenders;
     si_model_desc desc{};
-    si_memory memory{};
+    exec::Stash stash;
+    exec::Guarantee guarantee;
+    exec::Footprint memory;
     uint64_t mapped_bytes = 0;  // of its weights, which the system can drop and read again
 
+    // With a budget that sets no limit.
+    [[nodiscard]] exec::Setup setup() const { return {device.table, desc, stash, guarantee}; }
     [[nodiscard]] uint64_t bytes(uint64_t sequences) const {
         return memory.weight_bytes + memory.scratch_bytes + sequences * memory.sequence_bytes;
     }
@@ -114,6 +118,7 @@ private:
     PassOptions passes_;
     std::string cache_directory_;
     FileAccess file_access_;
+    uint32_t chats_;
     bool ranks_are_processes_;
     std::vector<RankModel> ranks_;
     std::string prepared_objection_;

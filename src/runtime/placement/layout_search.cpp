@@ -29,16 +29,22 @@ uint64_t free_host_bytes(const std::vector<Device>& devices) {
     return bytes;
 }
 
+uint64_t sequence_bytes(const PlannedModel& part, uint32_t tokens) {
+    if (part.plans.empty()) return 0;
+    return exec::sequence_bytes(StateSpec(part.desc, part.device.table->traits.state_form),
+                                part.desc, part.stash, tokens);
+}
+
 class Search {
 public:
-    Search(const Arranger& arranger, const Settings& settings, uint32_t capacity)
+    Search(const Arranger& arranger, const Settings& settings, uint32_t tokens)
         : arranger_(arranger),
           settings_(settings),
           devices_(arranger.devices()),
           layers_(static_cast<uint32_t>(arranger.model().layers.size())),
-          preferred_(std::min(devices_[0].table->traits.max_rows, capacity)),
+          preferred_(std::min(devices_[0].table->traits.max_rows, tokens)),
           host_free_(free_host_bytes(devices_)),
-          base_{.capacity = capacity, .hosted = std::vector<bool>(layers_)} {
+          base_{.tokens = tokens, .hosted = std::vector<bool>(layers_)} {
         const auto count = static_cast<uint32_t>(arranger.has_ranks() ? 1 : devices_.size());
         if (count > layers_) {
             fail(SI_INVALID_ARGUMENT, "the model's ", layers_, " layers cannot be split across ",
@@ -47,7 +53,7 @@ public:
         for (uint32_t i = 0; i < count; ++i) base_.layer_counts.push_back((layers_ + i) / count);
     }
 
-    Found run() {
+    Found run(uint32_t most_tokens) {
         Arrangement nearest = stay_resident();
         if (!fits(nearest) && settings_.offload && !arranger_.has_ranks() &&
             devices_[0].backend != BackendKind::kCpu) {
@@ -60,13 +66,17 @@ public:
         }
         arranger_.add_host_parts(nearest);
         const std::optional<Shortage> shortage = shortage_of(nearest);
+        if (!shortage && most_tokens > base_.tokens) lengthen_context(nearest, most_tokens);
         return {std::move(nearest), shortage};
     }
 
 private:
-    [[nodiscard]] uint64_t limit(size_t device, const Arrangement& arrangement) const {
+    [[nodiscard]] uint64_t limit(size_t device, const Arrangement& arrangement,
+                                 uint64_t spare = 0) const {
         uint64_t bytes = devices_[device].free_bytes;
-        if (arrangement.layout.offloads()) bytes -= std::min(kSpareBytes, bytes / 16);
+        if (arrangement.layout.offloads())
+            spare = std::max(spare, std::min(kSpareBytes, bytes / 16));
+        bytes -= std::min(spare, bytes);
         bytes += arrangement.mapped_on(device);  // they need no free memory
         bytes += devices_[device].taken_bytes;   // the plan counts them too
         return settings_.memory_budget != 0 ? std::min(settings_.memory_budget, bytes) : bytes;
@@ -94,6 +104,46 @@ private:
         return fits_on(arrangement, fullest(arrangement));
     }
 
+    [[nodiscard]] uint64_t host_need(const Arrangement& arrangement, uint32_t chats) const {
+        uint64_t needed = arrangement.host_bytes(chats);
+        for (size_t i = 0; i < devices_.size(); ++i) {
+            if (devices_[i].shares_host_memory()) needed += arrangement.bytes_on(i, chats);
+        }
+        for (size_t i = 0; i < arrangement.parts.size(); ++i) needed -= arrangement.mapped_on(i);
+        return needed;
+    }
+
+    // Whether one chat could grow to that length, and leave each memory's reserve.
+    [[nodiscard]] bool could_grow_to(const Arrangement& arrangement, uint32_t tokens) const {
+        uint64_t on_host = host_need(arrangement, 0);
+        for (size_t i = 0; i < arrangement.holders; ++i) {
+            const Device& device = arrangement.parts[i].device;
+            const uint64_t bytes =
+                sequence_bytes(arrangement.parts[i], tokens) +
+                (arrangement.has_drafter(i) ? sequence_bytes(arrangement.drafter, tokens) : 0);
+            if (device.shares_host_memory()) on_host += bytes;
+            if (i < devices_.size() && arrangement.bytes_on(i, 0) + bytes >
+                                           limit(i, arrangement, device.reserve_bytes())) {
+                return false;
+            }
+        }
+        return settings_.split == SplitKind::kMpi || on_host + host_reserve_bytes() <= host_free_;
+    }
+
+    // No backend's scratch memory grows with the context beyond the length that is planned for.
+    void lengthen_context(Arrangement& arrangement, uint32_t most_tokens) const {
+        constexpr uint32_t kStep = 1024;
+        uint32_t tokens = most_tokens;
+        if (!could_grow_to(arrangement, tokens)) {
+            const uint32_t too_long = least(
+                1, most_tokens, [&](uint32_t tried) { return !could_grow_to(arrangement, tried); });
+            tokens = std::max(base_.tokens, (too_long - 1) / kStep * kStep);
+        }
+        for (size_t i = 0; i < arrangement.holders; ++i)
+            arrangement.parts[i].desc.capacity = tokens;
+        arrangement.drafter.desc.capacity = tokens;
+    }
+
     [[nodiscard]] std::optional<Shortage> shortage_of(const Arrangement& arrangement) const {
         if (!fits(arrangement)) {
             const size_t device = fullest(arrangement);
@@ -102,12 +152,7 @@ private:
                             settings_.memory_budget != 0 && available == settings_.memory_budget};
         }
         if (settings_.split == SplitKind::kMpi) return std::nullopt;  // its ranks share no host
-        uint64_t needed = arrangement.host_bytes(settings_.chats) + arrangement.passing_bytes;
-        for (size_t i = 0; i < devices_.size(); ++i) {
-            if (devices_[i].shares_host_memory())
-                needed += arrangement.bytes_on(i, settings_.chats);
-        }
-        for (size_t i = 0; i < arrangement.parts.size(); ++i) needed -= arrangement.mapped_on(i);
+        const uint64_t needed = host_need(arrangement, settings_.chats) + arrangement.passing_bytes;
         if (needed <= host_free_) return std::nullopt;
         return Shortage{needed, host_free_, std::nullopt, false};
     }
@@ -208,17 +253,18 @@ private:
 
 }  // namespace
 
-Found find_layout(const Arranger& arranger, const Settings& settings, uint32_t capacity) {
-    return Search(arranger, settings, capacity).run();
+Found find_layout(const Arranger& arranger, const Settings& settings, uint32_t tokens,
+                  uint32_t most_tokens) {
+    return Search(arranger, settings, tokens).run(most_tokens);
 }
 
-uint32_t longest_context(const Arranger& arranger, const Settings& settings, uint32_t capacity) {
+uint32_t longest_context(const Arranger& arranger, const Settings& settings, uint32_t tokens) {
     Settings quiet = settings;
     quiet.log = Settings().log;
-    const auto is_too_long = [&](uint32_t tokens) {
-        return find_layout(arranger, quiet, tokens).shortage.has_value();
+    const auto is_too_long = [&](uint32_t tried) {
+        return find_layout(arranger, quiet, tried).shortage.has_value();
     };
-    return is_too_long(1) ? 0 : least(2, capacity, is_too_long) - 1;
+    return is_too_long(1) ? 0 : least(2, tokens, is_too_long) - 1;
 }
 
 }  // namespace sparkinfer

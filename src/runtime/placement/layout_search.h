@@ -21,9 +21,12 @@ struct Found {
 
 // In order: everything on the devices, with ever narrower passes; routed experts and then dense
 // feed-forward parts on the CPU; whole layers there.
-Found find_layout(const Arranger& arranger, const Settings& settings, uint32_t capacity);
+// Each planned chat gets `tokens`. The context is then the longest, up to `most_tokens`, that one
+// chat alone could grow to.
+Found find_layout(const Arranger& arranger, const Settings& settings, uint32_t tokens,
+                  uint32_t most_tokens = 0);
 
-// The longest context below `capacity` that has a layout, or 0.
-uint32_t longest_context(const Arranger& arranger, const Settings& settings, uint32_t capacity);
+// The longest context below `tokens` that has a layout, or 0.
+uint32_t longest_context(const Arranger& arranger, const Settings& settings, uint32_t tokens);
 
 }  // namespace sparkinfer

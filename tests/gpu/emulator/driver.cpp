@@ -32,6 +32,8 @@ public:
                 fp4_products_};
     }
 
+    [[nodiscard]] uint64_t free_bytes() const override { return kMemoryBytes; }
+
     // Filled with NaNs, which show wherever a kernel reads what nothing wrote.
     Resource allocate(size_t bytes) override {
         Resource memory(::operator new(bytes, kAlignment),

@@ -1,4 +1,4 @@
-#include "vulkan/known_answers.h"
+#include "conformance/load_check.h"
 
 #include <map>
 
@@ -7,10 +7,8 @@
 #include "conformance/suite.h"
 #include "platform/error.h"
 
-namespace sparkinfer::vulkan {
+namespace sparkinfer::conformance {
 namespace {
-
-using namespace conformance;
 
 // The start of some cases' names, and the family that has them.
 using Cases = std::map<std::string, void (*)(Suite&)>;
@@ -58,25 +56,25 @@ void add_cases(const si_model_desc& desc, const si_op& op, Cases& cases) {
 
 }  // namespace
 
-void require_known_answers(const si_backend& unchecked, Device& device, const si_model_desc& desc) {
+std::shared_ptr<void> check_at_load(const si_backend& backend, const si_model_desc& desc,
+                                    const std::string& device_name) {
     Cases cases;
     for (const si_plan& plan : std::span(desc.plans, desc.plan_count)) {
         for (const si_op& op : std::span(plan.ops, plan.op_count)) add_cases(desc, op, cases);
     }
     const std::function<void(const Result&)> require_passed = [&](const Result& result) {
         if (result.passed) return;
-        fail(SI_DEVICE, device.adapter().description.name, " failed the check ", result.name,
-             " at load (", result.detail, ')',
-             desc.kernels == SI_KERNELS_BEST ? "; the portable kernels may work" : "");
+        fail(SI_DEVICE, device_name, " failed the check ", result.name, " at load (", result.detail,
+             ')', desc.kernels == SI_KERNELS_BEST ? "; the portable kernels may work" : "");
     };
-    const Target target{&unchecked, desc.device, desc.kernels, desc.threads, desc.cache_directory};
-    for (const auto& each : cases) {
-        device.once(concat(each.first, ' ', static_cast<int>(desc.kernels)), [&] {
-            Suite suite(target, names_containing(each.first), require_passed);
-            each.second(suite);
-            if (suite.totals.passed == 0) fail(SI_INTERNAL, "there is no check ", each.first);
-        });
+    const Target target{&backend, desc.device, desc.kernels, desc.threads, desc.cache_directory};
+    const auto open_device = std::make_shared<IdleModel>(target);
+    for (const auto& [start, check_family] : cases) {
+        Suite suite(target, names_containing(start), require_passed);
+        check_family(suite);
+        if (suite.totals.passed == 0) fail(SI_INTERNAL, "there is no check ", start);
     }
+    return open_device;
 }
 
-}  // namespace sparkinfer::vulkan
+}  // namespace sparkinfer::conformance
