@@ -251,13 +251,15 @@ typedef struct sparkinfer_memory_plan {
     uint32_t fits;
     int32_t backend;
     uint32_t context_length;
-    uint32_t fitting_context_length; /* that, or else the longest that would fit; 0: none would */
-    uint32_t cpu_expert_layers;      /* whose experts, or dense feed-forward part, the CPU has */
-    uint32_t cpu_layers;             /* that the CPU has whole */
+    /* The same if the model fits. Otherwise the longest context that would, or 0 if none would. */
+    uint32_t fitting_context_length;
+    uint32_t cpu_expert_layers; /* layers whose experts or dense feed-forward part run on the CPU */
+    uint32_t cpu_layers;        /* layers that run wholly on the CPU */
     uint32_t reserved;
     uint64_t device_bytes; /* of all devices, with what their drivers take */
     uint64_t host_bytes;   /* besides: the CPU's share, checkpoints, copied files, drivers */
-    /* Of the one memory that falls short; zero if the model fits. */
+    /* If the model does not fit: the bytes needed and available in the memory that is too small,
+     * a device's or the host's. Otherwise both are zero. */
     uint64_t needed_bytes;
     uint64_t available_bytes;
 } sparkinfer_memory_plan;

@@ -130,7 +130,9 @@ private:
                           : schedule_.add<kSeveral>(op, "2 to 16 rows", geometry, args);
     }
 
-    // The tile that follows each warp's ring in the first two projections, if they take one wave.
+    // Has the experts' up kernel prefetch for the product that follows it. For each of that
+    // product's first two projections whose blocks all run at once, it asks for the first tile that
+    // does not fit in each warp's ring.
     static void look_ahead_to(std::span<const NarrowProjection> projections, uint32_t processors,
                               Launch& up) {
         NarrowExpertUpArgs args{};

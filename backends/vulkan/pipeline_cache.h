@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "vulkan/device.h"
+#include "vulkan/logical_device.h"
 
 namespace sparkinfer::vulkan {
 

@@ -1,8 +1,8 @@
 // A device's compiled kernels.
 #pragma once
 
-#include "vulkan/device.h"
 #include "vulkan/dispatch.h"
+#include "vulkan/logical_device.h"
 
 namespace sparkinfer::vulkan {
 

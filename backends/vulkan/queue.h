@@ -9,8 +9,8 @@
 #include <optional>
 
 #include "platform/error.h"
-#include "vulkan/device.h"
 #include "vulkan/dispatch.h"
+#include "vulkan/logical_device.h"
 
 namespace sparkinfer::vulkan {
 

@@ -7,8 +7,8 @@
 #include "common/host_traffic.h"
 #include "common/state_spec.h"
 #include "vulkan/arithmetic.h"
-#include "vulkan/device.h"
 #include "vulkan/dispatch.h"
+#include "vulkan/logical_device.h"
 #include "vulkan/tuning.h"
 
 namespace sparkinfer::vulkan {

@@ -5,7 +5,7 @@
 
 #include "common/host_traffic.h"
 #include "vulkan/arithmetic.h"
-#include "vulkan/device.h"
+#include "vulkan/logical_device.h"
 #include "vulkan/tiles.h"
 
 namespace sparkinfer::vulkan {

@@ -11,7 +11,7 @@ import (
 type chatPointer = *C.sparkinfer_chat
 
 // Chat takes messages and gives events, one reply at a time. While a reply is in progress, its
-// methods other than Cancel, Stop and Close give ErrBusy.
+// methods other than Cancel, Stop, SetBackground and Close give ErrBusy.
 type Chat struct {
 	handle *handle[chatPointer]
 	reply  atomic.Pointer[reply]
@@ -46,6 +46,18 @@ func (c *Chat) Cancel() { c.reply.Load().halt(cancelChat) }
 
 // Stop ends it in the same way, but keeps what was read of it as the last message.
 func (c *Chat) Stop() { c.reply.Load().halt(stopChat) }
+
+// SetBackground says whether the chat gets only the time that no other chat or context of the model
+// wants. It applies to a reply in progress too.
+func (c *Chat) SetBackground(background bool) error {
+	var flag C.uint32_t
+	if background {
+		flag = 1
+	}
+	return c.handle.use(func(chat chatPointer) error {
+		return check(func(failure) C.sparkinfer_status { return C.sparkinfer_chat_set_background(chat, flag) })
+	})
+}
 
 // Messages gives the last request's messages, and then its reply.
 func (c *Chat) Messages() ([]Message, error) { return parseMessages(c.MessagesJSON()) }

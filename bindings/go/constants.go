@@ -161,6 +161,7 @@ const (
 	EndContextFull EndReason = C.SPARKINFER_END_CONTEXT_FULL
 	EndCancelled   EndReason = C.SPARKINFER_END_CANCELLED
 	EndToolCalls   EndReason = C.SPARKINFER_END_TOOL_CALLS
+	EndWarmed      EndReason = C.SPARKINFER_END_WARMED
 )
 
 // MaxTopLogprobs is the limit of [Request.TopLogprobs].

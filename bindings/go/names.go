@@ -60,6 +60,7 @@ func (r EndReason) String() string {
 		EndContextFull: "context full",
 		EndCancelled:   "cancelled",
 		EndToolCalls:   "tool calls",
+		EndWarmed:      "warmed",
 	})
 }
 

@@ -34,6 +34,7 @@ type Request struct {
 	DropOldest  bool // leave out the oldest turns to make room for the reply
 	IgnoreEnd   bool // go on past end tokens
 	NoReuse     bool // process the whole prompt afresh
+	WarmOnly    bool // only process the prompt, and end with EndWarmed
 	KeepPartial bool // a break, or the context's end, stops the reply and does not cancel it
 }
 
@@ -43,6 +44,7 @@ func (r *Request) flags() (flags C.uint32_t) {
 		C.SPARKINFER_REQUEST_NO_REUSE:    r.NoReuse,
 		C.SPARKINFER_REQUEST_LOGPROBS:    r.Logprobs || r.TopLogprobs > 0,
 		C.SPARKINFER_REQUEST_DROP_OLDEST: r.DropOldest,
+		C.SPARKINFER_REQUEST_WARM_ONLY:   r.WarmOnly,
 	} {
 		if set {
 			flags |= flag

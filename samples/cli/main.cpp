@@ -56,7 +56,7 @@ void add_model_flags(CLI::App& command, ModelOptions& model) {
                "A folder in which to keep compiled GPU pipelines (default: none)");
     flags.number("--threads", config.threads, 0, kMaxThreads, "CPU threads (default: all cores)");
     flags.number("--context", config.context_length, 0, kMaxTokens,
-                 "Tokens of context (default: the model's, up to 8192)");
+                 "Tokens of context (default: the model's, as far as memory allows)");
     flags.size("--memory", config.memory_budget,
                "The memory to stay within on each device, as 12G");
     flags.choice("--file-access", config.file_access,

@@ -51,12 +51,16 @@ size_t choose_checkpoints(const exec::Model& model, uint32_t context_length,
 }  // namespace
 
 Engine::Engine(ModelDescription model, std::vector<Device> devices, const Settings& settings,
-               DraftWeights drafter, std::shared_ptr<split::Mpi> mpi)
+               DraftWeights drafter, std::shared_ptr<split::Mpi> mpi, const Wrap& wrap)
     : model_(std::move(model)),
       draft_weights_(std::move(drafter)),
       placement_(model_, draft_weights_, std::move(devices), settings),
       feed_(placement_, settings, mpi ? std::optional<size_t>(0) : std::nullopt),
-      models_(assemble(placement_, settings, feed_, std::move(mpi))),
+      models_([&] {
+          Assembly models = assemble(placement_, settings, feed_, std::move(mpi));
+          if (wrap) models.target = wrap(std::move(models.target), placement_.desc());
+          return models;
+      }()),
       home_(*models_.target, reclaimer_, models_.host_budget,
             choose_checkpoints(*models_.target, context_length(), settings)),
       drafting_(settings.draft, draft_weights_, placement_, models_, reclaimer_),

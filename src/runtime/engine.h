@@ -32,9 +32,14 @@ using OpenSequence = std::unique_ptr<Sequence, CloseSequence>;
 
 class Engine : public std::enable_shared_from_this<Engine> {
 public:
+    // Tests put a model of their own in front of the real one, to watch or spoil its calls.
+    using Wrap = std::function<std::unique_ptr<exec::Model>(std::unique_ptr<exec::Model>,
+                                                            const si_model_desc&)>;
+
     // Loads the weights, on the calling thread. With `mpi`, this is rank 0 of its processes.
     Engine(ModelDescription model, std::vector<Device> devices, const Settings& settings,
-           DraftWeights drafter = {}, std::shared_ptr<split::Mpi> mpi = nullptr);
+           DraftWeights drafter = {}, std::shared_ptr<split::Mpi> mpi = nullptr,
+           const Wrap& wrap = {});
     Engine(ModelDescription model, const Device& device, const Settings& settings,
            DraftWeights drafter = {})
         : Engine(std::move(model), with_other_devices(device, settings), settings,

@@ -9,7 +9,7 @@
 
 namespace sparkinfer {
 
-// The two that are passes over the plan. backend.h has the others.
+// The two that are passes over the plan. device.h has the others.
 constexpr uint64_t kPathEpilogueQ8 = 1 << 0;
 constexpr uint64_t kPathActivationMemo = 1 << 1;
 

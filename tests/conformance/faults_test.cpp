@@ -22,31 +22,35 @@ void expect_caught(const si_backend& backend, const char* filter) {
 }
 
 template <auto Spoil>
-si_backend with_spoiled_samplers() {
+si_backend with_spoiled_frames() {
     si_backend backend = cpu_backend();
-    backend.run = [](si_model* model, const si_pass* pass, si_error* error) {
-        std::vector outputs(pass->outputs, pass->outputs + pass->output_count);
-        for (si_output& output : outputs) Spoil(output.sampler);
-        si_pass spoiled = *pass;
-        spoiled.outputs = outputs.data();
-        return cpu_backend().run(model, &spoiled, error);
+    backend.describe = [](si_model* model, const si_frame* frame, si_error* error) {
+        std::vector draws(frame->draws, frame->draws + frame->draw_count);
+        si_frame spoiled = *frame;
+        spoiled.draws = draws.data();
+        for (si_draw& draw : draws) Spoil(spoiled, draw);
+        return cpu_backend().describe(model, &spoiled, error);
     };
     return backend;
+}
+
+template <auto Spoil>
+si_backend with_spoiled_samplers() {
+    return with_spoiled_frames<[](si_frame&, si_draw& draw) { Spoil(draw.sampler); }>();
 }
 
 }  // namespace
 
 TEST_CASE("the suite catches outputs that are unwritten or slightly wrong") {
     si_backend backend = cpu_backend();
-    backend.read_value = [](si_model*, uint32_t, uint32_t, uint32_t, float*, si_error*) {
-        return SI_OK;
-    };
+    backend.download = [](si_model*, void*, si_address, uint64_t, si_error*) { return SI_OK; };
     expect_caught(backend, "matmul/Q4_K/narrow");
     expect_caught(backend, "matmul/Q4_K/widths");
-    backend.read_value = [](si_model* model, uint32_t plan, uint32_t value, uint32_t rows,
-                            float* data, si_error* error) {
-        const si_status status = cpu_backend().read_value(model, plan, value, rows, data, error);
-        if (rows > 1) data[0] += 1e-3F;
+    backend.download = [](si_model* model, void* to, si_address from, uint64_t bytes,
+                          si_error* error) {
+        static uint32_t calls = 0;
+        const si_status status = cpu_backend().download(model, to, from, bytes, error);
+        if (++calls % 3 != 0) *static_cast<float*>(to) += 1e-3F;
         return status;
     };
     for (const char* filter :
@@ -55,14 +59,16 @@ TEST_CASE("the suite catches outputs that are unwritten or slightly wrong") {
     }
 }
 
-TEST_CASE("the suite catches an import that restores the length alone") {
+TEST_CASE("the suite catches state that is not copied, or not replayed") {
     si_backend backend = cpu_backend();
-    backend.import_state = [](si_sequence* sequence, uint32_t, uint32_t length, const void* data,
-                              si_error* error) {
-        return cpu_backend().import_state(sequence, 0, length, data, error);
+    backend.copy = [](si_model* model, si_address to, si_address, uint64_t bytes, si_error* error) {
+        return cpu_backend().copy(model, to, 0, bytes, error);
     };
-    expect_caught(backend, "state/checkpoint");
-    expect_caught(backend, "sample/history");
+    for (const char* filter : {"state/checkpoint", "state/shared", "state/window/import/f16"})
+        expect_caught(backend, filter);
+    backend = cpu_backend();
+    backend.replay = [](si_model*, uint32_t, const si_run*, si_error*) { return SI_OK; };
+    expect_caught(backend, "state/every_prefix");
 }
 
 TEST_CASE("the suite catches a sampler that ignores a setting") {
@@ -91,22 +97,12 @@ TEST_CASE("the suite catches a sampler that ignores a setting") {
 }
 
 TEST_CASE("the suite catches a bias or masks that are ignored, and tokens left unranked") {
-    si_backend backend = cpu_backend();
-    backend.set_bias = [](si_sequence*, const float*, si_error*) { return SI_OK; };
-    expect_caught(backend, "steer/500/bias");
-    backend = cpu_backend();
-    backend.steer = [](si_model* model, const uint32_t* const*, si_error* error) {
-        const uint32_t* const none[SI_NARROW_ROWS] = {};
-        return cpu_backend().steer(model, none, error);
-    };
-    expect_caught(backend, "steer/500/masks");
-    backend = cpu_backend();
-    backend.run = [](si_model* model, const si_pass* pass, si_error* error) {
-        si_pass spoiled = *pass;
-        spoiled.options.top_count /= 2;
-        return cpu_backend().run(model, &spoiled, error);
-    };
-    expect_caught(backend, "logprobs/500");
+    expect_caught(with_spoiled_frames<[](si_frame&, si_draw& draw) { draw.bias = 0; }>(),
+                  "steer/500/bias");
+    expect_caught(with_spoiled_frames<[](si_frame&, si_draw& draw) { draw.mask = 0; }>(),
+                  "steer/500/masks");
+    expect_caught(with_spoiled_frames<[](si_frame& frame, si_draw&) { frame.top_count /= 2; }>(),
+                  "logprobs/500");
 }
 
 TEST_CASE("wide plans with F16 inputs run on the CPU, which is their reference") {

@@ -1,4 +1,4 @@
-// The table's bookkeeping, and its answers to calls that break the contract.
+// The executor's bookkeeping, and its answers to calls that break the contract.
 #include <doctest/doctest.h>
 
 #include "cpu/fixtures.h"
@@ -25,25 +25,28 @@ TEST_CASE("a bad call names its cause, and the next valid one works") {
     Runner runner(cpu_target(), network);
     runner.narrow({3});
     const auto run_row = [&](uint32_t position, int32_t token) {
-        const si_row row{runner.sequence(0), position, token};
-        const si_pass pass{kNarrowPlan, 1, 0, &row, nullptr, nullptr, nullptr, {}};
-        call_backend(backend.run, runner.model(), &pass);
+        const exec::Row row{runner.sequence(0), position, token};
+        const exec::Pass pass{kNarrowPlan, {&row, 1}};
+        runner.model().run(pass);
     };
     CHECK_THROWS_WITH(run_row(5, 0), Contains("position 5 does not continue"));
     CHECK_THROWS_WITH(run_row(3, 10), Contains("token 10 is outside the vocabulary of 10"));
+    runner.sequence(0)->commit(0);
     CHECK_THROWS_WITH(run_row(3, SI_TOKEN_SAMPLED), Contains("no token has been sampled"));
-    CHECK_THROWS_WITH(runner.wide(28), Contains("beyond the context of 30"));
+    CHECK_THROWS_WITH(runner.wide(28), Contains("exceed the context of 30"));
     CHECK_THROWS_WITH(runner.pass(kWidePlan, {{9, 9, 0}, {9, 9, 1}}), Contains("one sequence"));
-    CHECK_THROWS_WITH(runner.rewind(0, 2), Contains("recurrent state"));
-    CHECK_THROWS_WITH(runner.rewind(0, 4), Contains("cannot rewind 3 tokens to 4"));
-    CHECK_THROWS_WITH(runner.import_state(0, SI_STATE_RECURRENT, 4, {}), Contains("lies beyond"));
-    CHECK_THROWS_WITH(call_backend(backend.wait, runner.model()), Contains("no pass"));
-    CHECK_THROWS_WITH(call_backend(backend.commit, runner.sequence(0), 1), Contains("1 of 0"));
+    CHECK_THROWS_WITH(runner.rewind(0, 2), Contains("from 3 to 2 tokens"));
+    CHECK_THROWS_WITH(runner.rewind(0, 4), Contains("from 3 to 4 tokens"));
+    CHECK_THROWS_WITH(runner.import_state(0, exec::kCheckpointState, 4, {}),
+                      Contains("lies beyond"));
+    CHECK_THROWS_WITH(runner.model().wait(), Contains("no pass"));
+    CHECK_THROWS_WITH(runner.sequence(0)->commit(1), Contains("1 of 0"));
 
-    CHECK_THROWS_WITH(runner.pass(kWidePlan, {{20, 7, 0, true}}), Contains("whole or not at all"));
-    CHECK_THROWS_WITH(run_row(3, 0), Contains("await their commit"));
-    CHECK_THROWS_WITH(runner.export_state(0, kEverything), Contains("await their commit"));
-    call_backend(backend.commit, runner.sequence(0), 0);
+    CHECK_THROWS_WITH(runner.pass(kWidePlan, {{20, 7, 0, true}}), Contains("cannot keep 7 of 20"));
+    CHECK_THROWS_WITH(run_row(3, 0), Contains("neither committed nor aborted"));
+    CHECK_THROWS_WITH(runner.export_state(0, exec::kWholeState),
+                      Contains("neither committed nor aborted"));
+    runner.sequence(0)->commit(0);
 
     runner.narrow({4});
     Runner undisturbed(cpu_target(), network);
@@ -66,14 +69,15 @@ TEST_CASE("a model that no kernel takes is refused by name") {
 TEST_CASE("measure counts weights and caches without allocating them") {
     const Network network(cpu_backend().traits, [](Plan& plan) { add_attention(plan, {}); });
     const si_plan plan = network.plans[kNarrowPlan].view();
-    constexpr uint32_t kCapacity = 1U << 31;
+    constexpr uint32_t kCapacity = 1U << 30;
     for (const auto& [type, row_bytes] : {std::pair{SI_KV_F16, 128ULL}, {SI_KV_Q8, 68ULL}}) {
         const si_model_desc desc{0, 1, SI_KERNELS_BEST,           type,  0,  kCapacity,
                                  1, 1, &network.weights[0].shape, &plan, {}, nullptr};
-        si_memory memory{};
-        call_backend(cpu_backend().measure, &desc, &memory);
+        const exec::Footprint memory = exec::measure({&cpu_backend(), desc, {}, {1, kCapacity}});
         CHECK(memory.weight_bytes == network.weights[0].data.size());
-        CHECK(memory.sequence_bytes == (2 * row_bytes + sizeof(int32_t)) * kCapacity);
+        // The rest is for the tokens and the page table.
+        CHECK(memory.sequence_bytes > 2 * row_bytes * kCapacity);
+        CHECK(memory.sequence_bytes < (2 * row_bytes + 16) * kCapacity);
         CHECK(memory.scratch_bytes < (1 << 20));
     }
 }
@@ -82,11 +86,11 @@ TEST_CASE("profile times the stages that are listed, and stages its rows") {
     const Network network(cpu_backend().traits, hybrid);
     Runner runner(cpu_target(), network);
     runner.narrow({9});
-    const si_row row{runner.sequence(0), 9, 0};
-    const si_pass pass{kNarrowPlan, 1, 0, &row, nullptr, nullptr, nullptr, {}};
+    const exec::Row row{runner.sequence(0), 9, 0};
+    const exec::Pass pass{kNarrowPlan, {&row, 1}};
     std::vector<Stage> stages;
-    call_backend(cpu_backend().profile, runner.model(), &pass, collect_stage, &stages);
-    CHECK_NOTHROW(call_backend(cpu_backend().commit, row.sequence, 1));
+    runner.model().profile(pass, collect_stage, &stages);
+    CHECK_NOTHROW(row.sequence->commit(1));
     const std::vector<Stage> listed = narrow_stages(runner);
     REQUIRE(stages.size() == 3);
     for (size_t i = 0; i < stages.size(); ++i) {

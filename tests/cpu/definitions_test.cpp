@@ -133,7 +133,7 @@ TEST_CASE("tokens are drawn with the probabilities that the filters leave") {
                                   {1, 0.7F, 0, 3, 0.2},
                                   {1, 1, 0.15F, 0, 0.05}}) {
         Runner runner(cpu_target(), network);
-        std::vector<si_output> outputs;
+        std::vector<exec::Output> outputs;
         for (uint32_t row = 0; row < 100; ++row) {
             outputs.push_back({row,
                                {42, setting.temperature, setting.top_p, setting.min_p, 1, 0, 0,

@@ -52,7 +52,7 @@ inline void collect_stage(void* stages, const si_stage* stage) {
 
 inline std::vector<Stage> narrow_stages(const Runner& runner) {
     std::vector<Stage> stages;
-    call_backend(cpu_backend().list_stages, runner.model(), kNarrowPlan, 1, collect_stage, &stages);
+    runner.model().list_stages(kNarrowPlan, 1, collect_stage, &stages);
     return stages;
 }
 

@@ -10,10 +10,10 @@
 #include <iostream>
 #include <limits>
 
+#include "exec/executor.h"
 #include "plan/lower.h"
 #include "plan/lower_drafter.h"
 #include "plan/passes.h"
-#include "runtime/device_model.h"
 #include "runtime/devices.h"
 
 namespace sparkinfer {
@@ -39,7 +39,7 @@ void print_line(const std::vector<T>& list) {
 class Probed {
 public:
     Probed(const Device& device, const WeightTable& weights, std::vector<Plan> plans)
-        : table_(*device.table), plans_(std::move(plans)) {
+        : plans_(std::move(plans)) {
         for (Plan& plan : plans_) {
             run_passes(plan, {});
             views_.push_back(view_of(plan));
@@ -52,26 +52,25 @@ public:
         desc_.weights = weights.entries().data();
         desc_.plan_count = static_cast<uint32_t>(views_.size());
         desc_.plans = views_.data();
-        si_model* model = nullptr;
-        call_backend(table_.create_model, &desc_, &model);
-        model_.reset(model);
+        model_.emplace(exec::Setup{device.table, desc_});
+        sequence_ = model_->create_sequence();
     }
 
-    void load(int32_t weight, const WeightTable& from, int32_t index) const {
-        call_backend(table_.load_weight, model_.get(), weight, from.read(index).data(), 0U);
+    void load(int32_t weight, const WeightTable& from, int32_t index) {
+        model_->load_weight(weight, from.read(index).data(), false);
     }
 
     void answer() {
         uint32_t index = 0, position = 0, kept = 0, output_count = 0;
         si_sampler sampler = {7, 0, 1, 0, 1, 0, 0, 0, 0, 0};
         std::cin >> index >> position >> kept >> output_count >> sampler.temperature;
-        std::vector<si_row> rows;
+        std::vector<exec::Row> rows;
         for (const int32_t token : read_list<int32_t>()) {
-            rows.push_back({sequence(), position + static_cast<uint32_t>(rows.size()), token});
+            rows.push_back({sequence_.get(), position + static_cast<uint32_t>(rows.size()), token});
         }
         const std::vector<float> input = read_list<float>();
         const auto count = static_cast<uint32_t>(rows.size());
-        std::vector<si_output> outputs;
+        std::vector<exec::Output> outputs;
         for (uint32_t row = count - output_count; row < count; ++row)
             outputs.push_back({row, sampler});
 
@@ -88,42 +87,27 @@ public:
             fail(SI_INVALID_ARGUMENT, "the input does not fit the plan");
         }
 
-        if (position < length_) call_backend(table_.rewind, sequence(), position);
+        if (position < sequence_->length()) sequence_->rewind(position);
         if (!input.empty()) {
-            call_backend(table_.write_value, model_.get(), index, plan.input, count, input.data());
+            model_->write_value(index, plan.input, count, input.data());
         }
-        const si_pass pass = {index,          count,         output_count,  rows.data(),
-                              outputs.data(), tokens.data(), logits.data(), {}};
-        call_backend(table_.run, model_.get(), &pass);
-        call_backend(table_.wait, model_.get());
+        model_->run({index, rows, outputs, tokens.data(), logits.data()});
+        model_->wait();
         if (!tap.empty()) {
-            call_backend(table_.read_value, model_.get(), index, plan.tap, count, tap.data());
+            model_->read_value(index, plan.tap, count, tap.data());
         }
-        call_backend(table_.commit, sequence(), kept);
-        length_ = position + kept;
+        sequence_->commit(kept);
         print_line(tap);
         print_line(logits);
         print_line(tokens);
     }
 
 private:
-    si_sequence* sequence() {
-        if (!sequence_) {
-            si_sequence* created = nullptr;
-            call_backend(table_.create_sequence, model_.get(), &created);
-            sequence_.reset(created);
-        }
-        return sequence_.get();
-    }
-
-    const si_backend& table_;
     std::vector<Plan> plans_;
     std::vector<si_plan> views_;
     si_model_desc desc_{};
-    std::unique_ptr<si_model, void (*)(si_model*)> model_{nullptr, table_.destroy_model};
-    std::unique_ptr<si_sequence, void (*)(si_sequence*)> sequence_{nullptr,
-                                                                   table_.destroy_sequence};
-    uint32_t length_ = 0;
+    std::optional<exec::Executor> model_;
+    std::unique_ptr<exec::Sequence> sequence_;
 };
 
 void serve(const std::vector<std::string>& arguments) {

@@ -31,7 +31,22 @@ HYBRID += sized(heads=1, kv_heads=1, head_dim=64, k_heads=1, v_heads=2)
 TWO_HEADS = ["tiny-qwen35", "--type", "F32", *sized(layers=4, embd=64, ff=64, state=32)]
 TWO_HEADS += sized(heads=2, kv_heads=2, head_dim=64, k_heads=2, v_heads=2)
 DENSE = ["tiny-llama", "--type", "F32", *sized(layers=1, heads=2, kv_heads=1)]
+GPU_HYBRID = ["tiny-qwen35", "--type", "F32", *sized(layers=4, embd=64, ff=64)]
+GPU_HYBRID += sized(heads=2, kv_heads=2, head_dim=64, k_heads=1, v_heads=1)
+WINDOWS = ["tiny-laguna", "--type", "F32", *sized(layers=2, embd=64, ff=64, expert_ff=32)]
 CPU = ["--backend", "cpu", "--threads", 1]
+# The files that release 0.1.0 saved, each with its model and the flags that its state depends on.
+VERSION_1 = {
+    "cpu": (HYBRID, []),
+    "cpu-windows": (WINDOWS, []),
+    "layers": (TWO_HEADS, []),
+    "tensor": (TWO_HEADS, []),
+    "cuda": (DENSE, []),
+    "cuda-hybrid": (GPU_HYBRID, []),
+    "cuda-windows": (WINDOWS, ["--kv", "q8"]),
+    "vulkan": (TWO_HEADS, []),
+    "vulkan-windows": (WINDOWS, ["--kv", "q8"]),
+}
 
 
 @dataclass
@@ -146,8 +161,10 @@ def check_version_1(answer, name, **where):
         assert reply.text == answer(branch, **where).text
 
 
-def test_a_cpu_file_of_version_1_opens(answer):
-    check_version_1(answer, "version-1-cpu.chat")
+@pytest.mark.parametrize("name", VERSION_1)
+def test_a_file_of_version_1_opens_on_the_cpu_whatever_saved_it(answer, synth, name):
+    preset, flags = VERSION_1[name]
+    check_version_1(answer, f"version-1-{name}.chat", model=synth(*preset), device=[*CPU, *flags])
 
 
 def test_a_cuda_file_of_version_1_opens(answer, synth, target):  # noqa: F811
@@ -161,10 +178,35 @@ def test_a_vulkan_file_of_version_1_opens(answer, synth, lavapipe):  # noqa: F81
 
 
 @pytest.mark.parametrize("split", ["layers", "tensor"])
-def test_a_divided_file_of_version_1_opens_only_so_divided(answer, load, synth, split):
+def test_a_divided_file_of_version_1_opens_so_divided(answer, synth, split):
     name, model = f"version-1-{split}.chat", synth(*TWO_HEADS)
     check_version_1(answer, name, model=model, device=[*CPU, "--device", "0,0", "--split", split])
-    assert "cpu (" in load(FILES / name, model=model)
+
+
+def check_exchange_with_the_cpu(answer, path, model, *flags, **where):
+    """A state goes each way, and the reply that follows is the one that the CPU gives alone."""
+    first, both = [user("one " * 15)], ["--temperature", 1, *flags]
+    expected = answer(first, *both, model=model)
+    for saver, loader in [({}, where), (where, {})]:
+        answer(first, "--save", path, *both, model=model, **saver)
+        assert answer(first, "--load", path, *both, model=model, **loader) == Reply(
+            expected.text, expected.history, expected.history
+        )
+
+
+@pytest.mark.parametrize("split", ["layers", "tensor"])
+def test_a_file_opens_under_another_split(answer, synth, tmp_path, split):
+    device = [*CPU, "--device", "0,0", "--split", split]
+    check_exchange_with_the_cpu(answer, tmp_path / "chat", synth(*TWO_HEADS), device=device)
+
+
+@part("slow")
+@pytest.mark.parametrize(
+    ("preset", "kv"), [([*GPU_HYBRID, *sized(k_heads=2, v_heads=4)], "f16"), (WINDOWS, "q8")]
+)
+def test_a_file_opens_on_another_backend(answer, synth, tmp_path, target, lavapipe, preset, kv):  # noqa: F811
+    for where in [{"device": target.flags}, {"device": ["--backend", "vulkan"], "env": lavapipe()}]:
+        check_exchange_with_the_cpu(answer, tmp_path / "chat", synth(*preset), "--kv", kv, **where)
 
 
 def test_a_reply_comes_from_the_saved_checkpoint(answer, saved):

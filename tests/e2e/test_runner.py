@@ -99,7 +99,7 @@ def test_clang_tidy_reads_what_includes_a_changed_header(build_dir):
     chosen = tidy.affected(sources, read, changed("src/text/byte_range.h", "src/plan/lower.cpp"))
     # The first has that header through another one.
     assert {"src/text/pattern.cpp", "src/plan/lower.cpp"} <= set(chosen)
-    assert "src/platform/clock.cpp" not in chosen
+    assert "src/base/platform/clock.cpp" not in chosen
     assert tidy.affected(sources, read, changed("README.md")) == []
     assert tidy.affected(sources, read, changed(".clang-tidy")) == sources
 

@@ -49,7 +49,7 @@ TEST_CASE_FIXTURE(Module, "the exact kernel gives the general kernel's bytes") {
         network.paths = paths;
         Runner runner({backend}, network);
         CHECK(has_exact_kernel(runner) == (paths == kPath));
-        if (paths == kPath) CHECK(backend->path_declined(runner.model(), kPath) == nullptr);
+        if (paths == kPath) CHECK(runner.model().path_declined(kPath) == nullptr);
         runner.narrow({1});
         return runner.trace();
     };
@@ -68,7 +68,7 @@ TEST_CASE_FIXTURE(Module, "the path declines for neighbouring shapes") {
         network.paths = kPath;
         const Runner runner({backend}, network);
         CHECK_FALSE(has_exact_kernel(runner));
-        const char* const reason = backend->path_declined(runner.model(), kPath);
+        const char* const reason = runner.model().path_declined(kPath);
         CHECK(std::string(reason != nullptr ? reason : "").ends_with("17408 x 5120"));
     }
 }

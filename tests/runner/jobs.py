@@ -23,18 +23,19 @@ HARNESS = (
     "tests/parts.py",
     "tests/e2e/conftest.py",
 )
-BACKEND_INTERFACE = ("backends/backend.h", "backends/plan.h", "backends/common/*")
+BACKEND_INTERFACE = ("src/base/device.h", "src/base/plan.h", "src/base/common/*")
 # What decides the work that any backend is given, and how it is judged.
 BACKEND_WORK = (
     *BACKEND_INTERFACE,
     "src/plan/*",
+    "src/exec/*",
     "src/conformance/*",
     "tests/e2e/backend_checks.py",
     "tests/golden/*",
     "tests/tools/check_golden.py",
 )
 DEVICE_CODE = ("backends/gpu/*", "backends/cuda/*", "backends/hip/*")
-CPU_CODE = ("backends/cpu/*", "src/formats/*quantise.cpp", "tests/cpu/*")
+CPU_CODE = ("backends/cpu/*", "src/base/blocks/*", "tests/cpu/*")
 BUILD_RULES = ("CMakeLists.txt", "cmake/*", "backends/*CMakeLists.txt", "backends/*.cmake")
 
 JOBS = {
@@ -75,11 +76,16 @@ JOBS = {
     ),
     "cpu": Job(
         "the self-test of emulated AVX-512 and AMX, and of NEON under QEMU",
-        (*BACKEND_WORK, *CPU_CODE, "src/platform/cpu_*", "src/platform/instruction_sets.cpp"),
+        (
+            *BACKEND_WORK,
+            *CPU_CODE,
+            "src/base/platform/cpu_*",
+            "src/base/platform/instruction_sets.cpp",
+        ),
     ),
     "ranks": Job(
         "the goldens over several ranks, and the host's memory beside its plan",
-        ("backends/split/*", "src/plan/*", "src/runtime/placement*", "src/runtime/engine*"),
+        ("src/split/*", "src/plan/*", "src/runtime/placement*", "src/runtime/engine*"),
     ),
     "faults": Job(
         "every call of each fault sweep",
@@ -113,9 +119,9 @@ JOBS = {
             "src/api/*",
             "src/chat/chat.*",
             "src/chat/event_queue.*",
-            "src/platform/*",
+            "src/base/platform/*",
             "src/runtime/*",
-            "backends/split/*",
+            "src/split/*",
             "CMakePresets.json",
         ),
     ),

@@ -7,7 +7,10 @@ from .jobs import BACKEND_INTERFACE
 # Each self-test's file in tests/e2e, and the code that it checks. The CUDA emulator stands for all
 # the shared GPU code. A path that matches two rows takes the later one.
 SELFTESTS = {
-    "cpu": ("test_commands.py", ["backends/cpu/*", "src/conformance/*", *BACKEND_INTERFACE]),
+    "cpu": (
+        "test_commands.py",
+        ["backends/cpu/*", "src/exec/*", "src/conformance/*", *BACKEND_INTERFACE],
+    ),
     "emulator-best": ("test_gpu.py", ["backends/gpu/*", "backends/cuda/*", "tests/gpu/emulator/*"]),
     "emulator-portable": ("test_gpu.py", ["backends/cuda/families/warp_panels_fp4.cu"]),
     "gfx1201-best": ("test_hip.py", ["backends/hip/*", "tests/hip/emulator/*"]),

@@ -37,10 +37,13 @@ public:
     std::vector<float> logprobs, top_logprobs;
     Tokens top_tokens;
     std::function<void(std::span<int32_t>)> revise;
-    size_t drafted = 0, accepted = 0;
+    std::atomic<bool> background = false;
+    size_t reused = 0, drafted = 0, accepted = 0;
 
 private:
     bool is_cancelled() const noexcept override { return generated.size() >= cancel_after; }
+    bool is_background() const noexcept override { return background; }
+    void on_progress(size_t kept, size_t) override { reused = kept; }
     TokenMask allowed_tokens() override { return mask_ = mask_after(generated); }
     void revise_drafts(std::span<int32_t> drafts) override {
         if (revise) revise(drafts);
@@ -75,9 +78,8 @@ inline void submit_together(Engine& engine, const std::deque<Client>& clients) {
 
 struct Engines {
     explicit Engines(const std::string& model = "qwen35") {
-        backend.vocabulary_size = kTinyVocabulary;
         plain_table.traits.max_rows = kWideRows;
-        queued = tiny_engine(model, backend.table);
+        queued = tiny_engine(model, plain_table, tiny_settings(), backend.wrap());
         plain = tiny_engine(model, plain_table);
     }
 
@@ -90,7 +92,7 @@ struct Engines {
         return client.wait();
     }
 
-    QueuedBackend backend{kWideRows};
+    QueuedBackend backend;
     si_backend plain_table = cpu_backend();
     std::shared_ptr<Engine> queued, plain;
 };

@@ -139,3 +139,25 @@ TEST_CASE_FIXTURE(Engines, "contexts open, close and profile beside prompts on m
     }
     for (uint32_t i = 0; i < kThreads; ++i) CHECK(together[i].get() == expected[i]);
 }
+
+TEST_CASE_FIXTURE(CountedEngines, "a background job takes only time that no other job wants") {
+    size_t prompt = 0;
+    SUBCASE("its wide pass waits for a short prompt") {
+        prompt = 3;
+    }
+    SUBCASE("its wide pass starts again after a long prompt") {
+        prompt = 30;
+    }
+    Client behind(*queued, random_tokens(kWideRows, 1), 4),
+        urgent(*queued, random_tokens(prompt, 2), 6);
+    behind.background = true;
+    when_paused([&] { queued->scheduler().submit(urgent.job); });
+    queued->scheduler().submit(behind.job);
+    CHECK(urgent.wait() == alone(urgent));
+    CHECK(behind.wait() == alone(behind));
+    std::vector<size_t> rows, expected = {kWideRows, prompt, 1, 1, 1, 1, 1, 1, 1, 1};
+    if (prompt > SI_NARROW_ROWS) expected.insert(expected.end() - 3, kWideRows);
+    for (const auto& pass : backend.passes) rows.push_back(pass.rows);
+    CHECK(rows == expected);
+    if (prompt <= SI_NARROW_ROWS) CHECK(backend.work.starts_with(std::string(10, 'w') + "nnnnnnw"));
+}

@@ -1,26 +1,32 @@
 #include <doctest/doctest.h>
 
 #include "cpu_backend.h"
+#include "runtime/context.h"
 #include "runtime/tiny_engine.h"
 
 using namespace sparkinfer;
 
 namespace {
 
-// Sizes that are easy to add up: 1,000 of weights, 1 of scratch a row, 100 a sequence.
+// Sizes that are easy to add up: 1,000 of weights and 1 of scratch a row.
 si_backend round_sized_backend() {
     si_backend table = cpu_backend();
     table.traits.max_rows = 1024;
     table.measure = [](const si_model_desc* desc, si_memory* memory, si_error*) {
-        *memory = {1000, desc->plans[desc->plan_count - 1].max_rows, 100, 0, 0};
+        *memory = {1000, desc->plans[desc->plan_count - 1].max_rows, 0};
         return SI_OK;
     };
     return table;
 }
 
+uint64_t sequence_bytes() {
+    return tiny_engine("llama", cpu_backend())->placement().memory().sequence_bytes;
+}
+
+// Beside one sequence.
 Settings with_budget(uint64_t budget) {
     Settings settings = tiny_settings();
-    settings.memory_budget = budget;
+    settings.memory_budget = budget + sequence_bytes();
     return settings;
 }
 
@@ -29,7 +35,7 @@ Settings with_budget(uint64_t budget) {
 TEST_CASE("the wide plan is halved until the model fits, and the log says so") {
     const si_backend table = round_sized_backend();
     for (const auto& [budget, rows] :
-         {std::pair(1356U, 256U), {1355U, 128U}, {1132U, 32U}, {1116U, 16U}}) {
+         {std::pair(1256U, 256U), {1255U, 128U}, {1032U, 32U}, {1016U, 16U}}) {
         Settings settings = with_budget(budget);
         std::string log;
         settings.log = [&](LogLevel, const std::string& text) { log += text; };
@@ -43,8 +49,8 @@ TEST_CASE("the wide plan is halved until the model fits, and the log says so") {
 TEST_CASE("a model that cannot fit is refused before the backend makes it") {
     si_backend table = round_sized_backend();
     table.create_model = nullptr;
-    CHECK_THROWS_WITH(tiny_engine("llama", table, with_budget(1115)),
-                      doctest::Contains("needs 1116 bytes, but the budget is 1115 bytes"));
+    CHECK_THROWS_WITH(tiny_engine("llama", table, with_budget(1015)),
+                      doctest::Contains("but the budget is"));
 
     Device device = choose_device(tiny_settings());
     device.table = &table;
@@ -54,24 +60,48 @@ TEST_CASE("a model that cannot fit is refused before the backend makes it") {
         doctest::Contains("has only 900 bytes free"));
 }
 
-TEST_CASE("further sequences count against the budget until they close") {
+TEST_CASE("contexts share the planned memory, and one that finds none keeps its tokens") {
     const si_backend table = round_sized_backend();
-    const auto engine = tiny_engine("llama", table, with_budget(1500));
-    const OpenSequence first = engine->open_sequence();
-    OpenSequence second = engine->open_sequence();
-    CHECK_THROWS_WITH(engine->open_sequence(),
-                      doctest::Contains("needs 1556 bytes, but the budget is 1500 bytes"));
-    second.reset();
-    CHECK_NOTHROW(engine->open_sequence());
+    const auto engine = tiny_engine("llama", table, with_budget(1256));
+    std::optional<Context> first(engine);
+    Context second(engine);
+    first->eval(random_tokens(200, 1), 0, {});
+    second.eval(random_tokens(20, 2), 0, {});
+    CHECK_THROWS_WITH(second.eval(random_tokens(100, 3), 0, {}),
+                      doctest::Contains("the budget leaves"));
+    CHECK(second.length() == 20);
+    first.reset();
+    CHECK_NOTHROW(second.eval(random_tokens(100, 3), 0, {}));
 }
 
-TEST_CASE("a sequence needs free memory on the device") {
+TEST_CASE("growth beyond the plan leaves a reserve of the device's free memory") {
     si_backend table = round_sized_backend();
-    table.list_devices = [](si_device* devices, uint32_t, uint32_t* count, si_error*) {
-        devices[0] = {"full", "", 2000, 99, SI_DEVICE_INTEGRATED, 0, 0, 0};
-        *count = 1;
+    table.free_bytes = [](si_model*, uint64_t* bytes, si_error*) {
+        *bytes = host_reserve_bytes();
         return SI_OK;
     };
     const auto engine = tiny_engine("llama", table);
-    CHECK_THROWS_WITH(engine->open_sequence(), doctest::Contains("has only 99 bytes free"));
+    Context planned(engine), extra(engine);
+    CHECK_NOTHROW(planned.eval(random_tokens(256, 1), 0, {}));
+    CHECK_THROWS_WITH(extra.eval(random_tokens(1, 2), 0, {}),
+                      doctest::Contains("left to other programs"));
+}
+
+TEST_CASE("the default context is the model's own, as far as one chat could fit it") {
+    ModelDescription model = ModelSource(TINY_MODELS "llama.gguf").describe();
+    model.trained_context = 100'000;
+    Settings settings = tiny_settings();
+    const auto plan = [&](uint32_t context, uint64_t budget) {
+        settings.context_length = context;
+        settings.memory_budget = budget;
+        const DraftWeights none;
+        const Placement placement(model, none, {choose_device(settings)}, settings);
+        return std::tuple(placement.desc().capacity, placement.arrangement().layout.tokens,
+                          placement.device_bytes(1));
+    };
+    const uint64_t planned = std::get<2>(plan(8192, 0)), longer = std::get<2>(plan(20'480, 0));
+    CHECK(plan(0, 0) == std::tuple(100'000U, 8192U, planned));
+    CHECK(plan(0, longer) == std::tuple(20'480U, 8192U, planned));
+    CHECK(plan(0, longer - 1) == std::tuple(19'456U, 8192U, planned));
+    CHECK(plan(0, planned) == std::tuple(8192U, 8192U, planned));
 }

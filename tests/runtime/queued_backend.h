@@ -1,5 +1,5 @@
-// The CPU backend behind an asynchronous face: results appear only at their wait. It records the
-// passes, refuses calls that break the table's rules, and fails on request.
+// A CPU model behind an asynchronous face: results appear only at their wait. It records the
+// passes, refuses calls that break the scheduler's rules, and fails on request.
 #pragma once
 
 #include <algorithm>
@@ -11,9 +11,8 @@
 #include <utility>
 #include <vector>
 
-#include "common/guard.h"
 #include "cpu_backend.h"
-#include "runtime/device_model.h"
+#include "runtime/engine.h"
 
 namespace sparkinfer {
 
@@ -26,25 +25,9 @@ public:
         uint32_t steered;
     };
 
-    // One at a time, since the table's functions take no pointer to it.
-    explicit QueuedBackend(uint32_t max_rows) : table(cpu_backend()) {
-        instance_ = this;
-        table.traits.asynchronous = 1;
-        table.traits.max_rows = max_rows;
-        table.run = [](si_model* model, const si_pass* pass, si_error* error) {
-            return guarded(error, [&] { instance_->run(model, *pass); });
-        };
-        table.advance = [](si_model* model, uint32_t drain, uint32_t* finished, si_error* error) {
-            return guarded(error, [&] { instance_->advance(model, drain, finished); });
-        };
-        table.steer = [](si_model* model, const uint32_t* const* masks, si_error* error) {
-            return guarded(error, [&] { instance_->steer(model, masks); });
-        };
-        table.wait = [](si_model*, si_error* error) {
-            return guarded(error, [&] { instance_->wait(); });
-        };
-        table.commit = [](si_sequence* sequence, uint32_t rows, si_error* error) {
-            return guarded(error, [&] { instance_->commit(sequence, rows); });
+    Engine::Wrap wrap() {
+        return [this](std::unique_ptr<exec::Model> inner, const si_model_desc& desc) {
+            return std::make_unique<Face>(*this, std::move(inner), desc);
         };
     }
 
@@ -53,8 +36,6 @@ public:
     }
     [[nodiscard]] bool is_paused() const { return in_parts_.has_value(); }
 
-    si_backend table;
-    uint32_t vocabulary_size = 0;
     std::vector<PassRecord> passes;
     // A letter for each narrow pass (n), and each part of a wide one: drained (W) or not (w).
     std::string work;
@@ -64,6 +45,65 @@ public:
     int parts_until_failure = -1, steers_until_failure = -1;
 
 private:
+    class Face final : public exec::Model {
+    public:
+        Face(QueuedBackend& queue, std::unique_ptr<exec::Model> inner, const si_model_desc& desc)
+            : Model(desc, inner->shape(), true), queue_(queue), inner_(std::move(inner)) {}
+
+        void load_weight(uint32_t index, const void* data, bool lasting) override {
+            inner_->load_weight(index, data, lasting);
+        }
+        const char* path_declined(uint64_t path) const override {
+            return inner_->path_declined(path);
+        }
+        const char* kernel_notice() const override { return inner_->kernel_notice(); }
+        uint64_t state_bytes() const override { return inner_->state_bytes(); }
+        std::unique_ptr<exec::Sequence> create_sequence() override {
+            return std::make_unique<Watched>(*this, queue_, inner_->create_sequence());
+        }
+        void run(const exec::Pass& pass) override { queue_.run(*inner_, pass); }
+        bool advance(bool drain) override { return queue_.advance(*inner_, drain); }
+        void steer(const uint32_t* const* masks) override { queue_.steer(*inner_, masks); }
+        void wait() override { queue_.wait(); }
+
+        void list_stages(uint32_t, uint32_t, si_stage_callback, void*) override { refuse(); }
+        void resample(uint32_t, const uint32_t*) override { refuse(); }
+        void profile(const exec::Pass&, si_stage_callback, void*) override { refuse(); }
+        void copy_rows(const exec::Place&, const exec::Place&, uint32_t) override { refuse(); }
+
+    private:
+        static void refuse() { fail(SI_INTERNAL, "the scheduler's tests do not use this call"); }
+
+        QueuedBackend& queue_;
+        std::unique_ptr<exec::Model> inner_;
+    };
+
+    struct Watched final : exec::Sequence {
+        Watched(const exec::Model& model, QueuedBackend& owner, std::unique_ptr<Sequence> real)
+            : Sequence(model), queue(owner), inner(std::move(real)) {}
+
+        static Sequence& inner_of(Sequence& watched) {
+            return *static_cast<Watched&>(watched).inner;
+        }
+
+        void set_bias(std::span<const float> bias) override { inner->set_bias(bias); }
+        void reserve(uint32_t rows) override { inner->reserve(rows); }
+        void rest() override { inner->rest(); }
+        void export_state(exec::StateParts parts, std::span<std::byte> image) override {
+            inner->export_state(parts, image);
+        }
+        void keep_staged(uint32_t rows) override { queue.commit(inner.get(), rows); }
+        void cut_to(uint32_t length) override { inner->rewind(length); }
+        void take_state_of(Sequence& source) override { inner->share(inner_of(source)); }
+        void take_image(exec::StateParts parts, uint32_t length,
+                        std::span<const std::byte> image) override {
+            inner->import_state(parts, length, image);
+        }
+
+        QueuedBackend& queue;
+        std::unique_ptr<Sequence> inner;
+    };
+
     template <class Element>
     struct Withheld {
         std::vector<Element> values;
@@ -84,26 +124,29 @@ private:
         bool steered = false;
     };
 
-    void run(si_model* model, si_pass pass) {
+    void run(exec::Model& model, exec::Pass pass) {
         if (runs_until_failure-- == 0) fail(SI_DEVICE, "the launch failed");
         if (results_.size() == 2) fail(SI_INTERNAL, "a third pass was queued");
         if (!staged_.empty()) fail(SI_INTERNAL, "the last pass was not committed");
         bool has_unseen_token = false;
-        for (uint32_t i = 0; i < pass.row_count; ++i) {
-            staged_.insert(pass.rows[i].sequence);
-            has_unseen_token |= pass.rows[i].token == SI_TOKEN_SAMPLED;
+        std::vector rows(pass.rows.begin(), pass.rows.end());
+        for (exec::Row& row : rows) {
+            staged_.insert(row.sequence = &Watched::inner_of(*row.sequence));
+            has_unseen_token |= row.token == SI_TOKEN_SAMPLED;
         }
-        passes.push_back({pass.plan, pass.row_count, pass.output_count, staged_.size(),
+        pass.rows = rows;
+        const auto outputs = static_cast<uint32_t>(pass.outputs.size());
+        passes.push_back({pass.plan, static_cast<uint32_t>(rows.size()), outputs, staged_.size(),
                           !results_.empty(), has_unseen_token, pass.options.steered});
 
         Result result;
         result.steered = pass.options.steered != 0;
-        std::fill_n(pass.tokens, pass.output_count, INT32_MAX);
-        result.tokens.divert(pass.tokens, pass.output_count);
-        result.logits.divert(pass.logits, size_t{pass.output_count} * vocabulary_size);
-        result.logprobs.divert(pass.options.logprobs, pass.output_count);
-        call_backend(cpu_backend().run, model, &pass);
-        if (pass.options.in_parts == 0) {
+        std::fill_n(pass.tokens, outputs, INT32_MAX);
+        result.tokens.divert(pass.tokens, outputs);
+        result.logits.divert(pass.logits, size_t{outputs} * model.vocabulary_size());
+        result.logprobs.divert(pass.options.logprobs, outputs);
+        model.run(pass);
+        if (!pass.options.in_parts) {
             work += 'n';
             return queue(model, std::move(result));
         }
@@ -111,29 +154,30 @@ private:
         wide_sequence_ = staged_.extract(staged_.begin()).value();
     }
 
-    void queue(si_model* model, Result result) {
+    void queue(exec::Model& model, Result result) {
         if (std::exchange(result.steered, false)) {
             unsteered_ = std::move(result);
             return;
         }
-        call_backend(cpu_backend().wait, model);
+        model.wait();
         results_.push_back(std::move(result));
     }
 
-    void advance(si_model* model, uint32_t drain, uint32_t* finished) {
+    bool advance(exec::Model& model, bool drain) {
         if (parts_until_failure-- == 0) fail(SI_DEVICE, "the part failed");
         if (!results_.empty()) fail(SI_INTERNAL, "a token waits for a part of a wide pass");
-        call_backend(cpu_backend().advance, model, drain, finished);
-        work += drain != 0 ? 'W' : 'w';
-        if (*finished != 0) {
+        const bool finished = model.advance(drain);
+        work += drain ? 'W' : 'w';
+        if (finished) {
             staged_.insert(wide_sequence_);
             queue(model, std::exchange(in_parts_, std::nullopt).value());
         }
         if (after_part) after_part();
+        return finished;
     }
 
-    void steer(si_model* model, const uint32_t* const* masks) {
-        call_backend(cpu_backend().steer, model, masks);
+    void steer(exec::Model& model, const uint32_t* const* masks) {
+        model.steer(masks);
         queue(model, std::exchange(unsteered_, std::nullopt).value());
         if (steers_until_failure-- != 0) return;
         results_.pop_back();
@@ -150,21 +194,20 @@ private:
         result.logprobs.release();
     }
 
-    void commit(si_sequence* sequence, uint32_t rows) {
+    void commit(exec::Sequence* sequence, uint32_t rows) {
         if (in_parts_ && sequence == wide_sequence_) {
             in_parts_.reset();
-        } else if (staged_.erase(sequence) == 0) {
+        } else if (staged_.erase(sequence) == 0 && rows != 0) {
             fail(SI_INTERNAL, "there is nothing to commit");
         }
         if (rows == 0) ++aborts;
-        call_backend(cpu_backend().commit, sequence, rows);
+        sequence->commit(rows);
     }
 
-    static inline QueuedBackend* instance_ = nullptr;
     std::deque<Result> results_;
-    std::set<si_sequence*> staged_;
+    std::set<exec::Sequence*> staged_;
     std::optional<Result> in_parts_, unsteered_;
-    si_sequence* wide_sequence_ = nullptr;  // of the pass in parts
+    exec::Sequence* wide_sequence_ = nullptr;  // of the pass in parts
 };
 
 }  // namespace sparkinfer

@@ -20,11 +20,13 @@ inline Settings tiny_settings() {
 }
 
 inline std::shared_ptr<Engine> tiny_engine(const std::string& name, const si_backend& table,
-                                           const Settings& settings = tiny_settings()) {
+                                           const Settings& settings = tiny_settings(),
+                                           const Engine::Wrap& wrap = {}) {
     Device device = choose_device(settings);
     device.table = &table;
-    return std::make_shared<Engine>(ModelSource(TINY_MODELS + name + ".gguf").describe(), device,
-                                    settings);
+    return std::make_shared<Engine>(ModelSource(TINY_MODELS + name + ".gguf").describe(),
+                                    with_other_devices(device, settings), settings, DraftWeights{},
+                                    nullptr, wrap);
 }
 
 inline std::vector<int32_t> random_tokens(size_t count, uint32_t seed) {

@@ -1,6 +1,7 @@
 // A faulty drafter only lowers acceptance, so these check the drafts themselves.
 #include <map>
 
+#include "common/backend_table.h"
 #include "runtime/drafting/ngram_drafter.h"
 #include "speculation/fixtures.h"
 
@@ -12,15 +13,15 @@ class Witness : public TestDevice {
 public:
     Witness() {
         instance_ = this;
-        table.run = [](si_model* model, const si_pass* pass, si_error* error) {
-            if (pass->options.row_tokens != nullptr) {
-                instance_->tokens_ = pass->options.row_tokens;
-                instance_->rows_.assign(pass->rows, pass->rows + pass->row_count);
+        table.describe = [](si_model* model, const si_frame* frame, si_error* error) {
+            if (frame->row_tokens != 0 && frame->tokens != nullptr) {
+                instance_->tokens_ = pointer_to<int32_t>(frame->row_tokens);
+                instance_->runs_.assign(frame->runs, frame->runs + frame->run_count);
             }
-            return instance_->device.table->run(model, pass, error);
+            return instance_->device.table->describe(model, frame, error);
         };
-        table.wait = [](si_model* model, si_error* error) {
-            const si_status status = instance_->device.table->wait(model, error);
+        table.wait = [](si_model* model, uint64_t ticket, si_error* error) {
+            const si_status status = instance_->device.table->wait(model, ticket, error);
             instance_->note_drafts();
             return status;
         };
@@ -30,38 +31,41 @@ public:
 
 private:
     void note_drafts() {
-        for (size_t row = 1, anchor = 0; row < rows_.size(); ++row) {
-            if (rows_[row].sequence != rows_[anchor].sequence) anchor = row;
-            if (row != anchor) drafts[rows_[anchor].position].push_back(tokens_[row]);
+        for (const si_run& run : std::exchange(runs_, {})) {
+            for (uint32_t i = 1; i < run.rows; ++i)
+                drafts[run.position].push_back(tokens_[run.first_row + i]);
         }
-        rows_.clear();
     }
 
     static inline Witness* instance_ = nullptr;
-    std::vector<si_row> rows_;
+    std::vector<si_run> runs_;
     const int32_t* tokens_ = nullptr;
 };
+
+exec::Executor& executor_of(const exec::Model& model) {
+    return const_cast<exec::Executor&>(dynamic_cast<const exec::Executor&>(model));
+}
 
 // Feeds a drafter as docs/models.md says, with every hidden state passing through the host.
 class HandFed {
 public:
     HandFed(const std::shared_ptr<Engine>& engine, const si_sampler& sampler)
         : engine_(*engine),
-          drafter_(*engine->drafting().model()),
+          drafter_(executor_of(*engine->drafting().model())),
           description_(*engine->drafting().tapping()),
           sampler_(sampler),
           target_(engine),
-          state_(drafter_, 0),
+          state_(drafter_.create_sequence()),
           fed_(is_mtp() ? description_.tap_width() : 0) {}
 
     void append(std::span<const int32_t> tokens) {
         const uint32_t plan = plan_for(tokens.size());
         engine_.profile(target_.sequence(), tokens);
-        const std::vector<float> taps =
-            read(engine_.device_model(), plan, engine_.placement().plan(plan).tap, tokens.size());
+        const std::vector<float> taps = read(executor_of(engine_.device_model()), plan,
+                                             engine_.placement().plan(plan).tap, tokens.size());
         fed_.insert(fed_.end(), taps.begin(), taps.end());
         run(kFirstContextPlan + plan, tokens, 0, fed_);
-        state_.commit(tokens.size());
+        state_->commit(tokens.size());
         fed_.erase(fed_.begin(), fed_.begin() + std::ssize(taps));
     }
 
@@ -71,17 +75,17 @@ public:
             Tokens block(description_.block_rows(count), description_.mask_token);
             block[0] = anchor;
             drafts = run(kDraftPlan, block, block.size(), {});
-            state_.commit(0);
+            state_->commit(0);
             drafts.resize(count);
             return drafts;
         }
-        const uint32_t length = state_.length();
+        const uint32_t length = state_->length();
         for (std::vector<float> hidden = fed_; drafts.size() < count;) {
             anchor = drafts.emplace_back(run(kDraftPlan, {&anchor, 1}, 1, hidden)[0]);
-            state_.commit(1);
+            state_->commit(1);
             hidden = read(drafter_, kDraftPlan, plans()[kDraftPlan].tap, 1);
         }
-        state_.go_back(length);
+        state_->rewind(length);
         return drafts;
     }
 
@@ -91,47 +95,37 @@ private:
         return engine_.placement().drafter().plans;
     }
 
-    [[nodiscard]] std::vector<float> read(const DeviceModel& model, uint32_t plan, int32_t value,
+    [[nodiscard]] std::vector<float> read(exec::Executor& model, uint32_t plan, int32_t value,
                                           size_t rows) const {
         std::vector<float> values(rows * description_.tap_width());
-        call_backend(model.table().read_value, model.handle(), plan, value, rows, values.data());
+        model.read_value(plan, value, rows, values.data());
         return values;
     }
 
     Tokens run(uint32_t plan, std::span<const int32_t> tokens, size_t outputs,
                const std::vector<float>& input) {
-        const si_backend& table = drafter_.table();
         const auto count = static_cast<uint32_t>(tokens.size());
         if (!input.empty()) {
-            call_backend(table.write_value, drafter_.handle(), plan, plans()[plan].input, count,
-                         input.data());
+            drafter_.write_value(plan, plans()[plan].input, count, input.data());
         }
-        std::vector<si_row> rows;
-        std::vector<si_output> wanted;
+        std::vector<exec::Row> rows;
+        std::vector<exec::Output> wanted;
         for (uint32_t i = 0; i < count; ++i) {
-            rows.push_back({state_.handle(), state_.length() + i, tokens[i]});
+            rows.push_back({state_.get(), state_->length() + i, tokens[i]});
             if (i < outputs) wanted.push_back({i, sampler_});
         }
         Tokens sampled(outputs, -1);
-        const si_pass pass{plan,
-                           count,
-                           static_cast<uint32_t>(outputs),
-                           rows.data(),
-                           wanted.data(),
-                           sampled.data(),
-                           nullptr,
-                           {}};
-        call_backend(table.run, drafter_.handle(), &pass);
-        call_backend(table.wait, drafter_.handle());
+        drafter_.run({plan, rows, wanted, sampled.data()});
+        drafter_.wait();
         return sampled;
     }
 
     Engine& engine_;
-    const DeviceModel& drafter_;
+    exec::Executor& drafter_;
     const DrafterDescription& description_;
     si_sampler sampler_;
     Talker target_;
-    DeviceSequence state_;
+    std::unique_ptr<exec::Sequence> state_;
     std::vector<float> fed_;  // what the next rows are
 };
 
@@ -235,7 +229,7 @@ TEST_CASE("a drafter that starts after a saved state has the target's noise") {
     Talker talker(device.load({"qwen35moe-mtp", "mtp"}, 4));
     Client first = talker.client(random_tokens(30, 1), 1);
     talker.run(first);
-    talker.take(talker.state(WhichCheckpoints::kVital));
+    talker.take(talker.state());
     // At such a temperature the noise alone decides, for the drafter as for the target.
     Client client = talker.client({1}, 1 + 3 * 4);
     client.job.sampler.temperature = 1e6;
@@ -258,7 +252,7 @@ TEST_CASE("a fork drafts as the original does") {
             return device.drafts;
         };
         turn(original);
-        fork.take(original.state());
+        fork.share(original);
         prompt.resize(35, 4);
         const auto drafts = turn(original);
         CHECK(drafts.size() > 1);

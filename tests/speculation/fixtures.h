@@ -26,7 +26,7 @@ inline Settings test_settings() {
     return settings;
 }
 
-// Its wide passes are short, so that prompts take several and a window's ring wraps.
+// Its wide passes are short, so that prompts take several and a window moves on.
 struct TestDevice {
     TestDevice() { table.traits.max_rows = kWideRows; }
 
@@ -83,9 +83,9 @@ public:
     [[nodiscard]] Client client(Tokens prompt, size_t generate) const {
         return {*engine_, std::move(prompt), generate};
     }
-    [[nodiscard]] WarmState state(WhichCheckpoints which = WhichCheckpoints::kAll) const {
-        return engine_->export_state(*sequence_, which);
-    }
+    [[nodiscard]] WarmState state() const { return engine_->export_state(*sequence_); }
+    void share(Talker& source) { engine_->share_state(*sequence_, *source.sequence_); }
+    [[nodiscard]] const std::shared_ptr<Engine>& engine() const { return engine_; }
     void take(WarmState state) { engine_->import_state(*sequence_, std::move(state)); }
     [[nodiscard]] Sequence& sequence() const { return *sequence_; }
 

@@ -53,7 +53,7 @@ struct Twins {
         CHECK(actual.logprobs == expected.logprobs);
         CHECK(actual.top_tokens == expected.top_tokens);
         CHECK(actual.top_logprobs == expected.top_logprobs);
-        const bool same_state = drafting.state().exported == plain.state().exported;
+        const bool same_state = drafting.state().image == plain.state().image;
         REQUIRE(same_state);
         drafted += actual.drafted;
         accepted += actual.accepted;
@@ -197,11 +197,13 @@ TEST_CASE("edits, forks and states from elsewhere change nothing") {
         turn(20, 5);
         turn(prompt.size(), 20);
         turn(53, 6);
-        twins.drafting.take(twins.drafting.state());
+        Talker fork(twins.drafting.engine());
+        fork.share(twins.drafting);
+        twins.drafting.share(fork);
         turn(58, 4);
-        twins.drafting.take(twins.plain.state(WhichCheckpoints::kVital));
+        twins.drafting.take(twins.plain.state());
         // With other checkpoints it would cut later prompts into other passes, which round apart.
-        twins.plain.take(twins.plain.state(WhichCheckpoints::kVital));
+        twins.plain.take(twins.plain.state());
         turn(prompt.size(), 3);
         turn(24, 4);
         turn(11, 4);

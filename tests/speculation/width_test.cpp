@@ -12,11 +12,14 @@ public:
     CountedDevice(int64_t row_cost, bool is_asynchronous) : row_cost_(row_cost) {
         instance_ = this;
         table.traits.asynchronous = is_asynchronous ? 1 : 0;
-        table.run = [](si_model* model, const si_pass* pass, si_error* error) {
-            instance_->now_ += pass->options.detached != 0
-                                   ? kDraftPass
-                                   : kStep + instance_->row_cost_ * (pass->row_count - 1);
-            return instance_->device.table->run(model, pass, error);
+        table.describe = [](si_model* model, const si_frame* frame, si_error* error) {
+            const bool is_detached =
+                frame->sampled - frame->registers <= sizeof(int32_t) * SI_REGISTERS;
+            if (frame->tokens != nullptr)
+                instance_->now_ += is_detached
+                                       ? kDraftPass
+                                       : kStep + instance_->row_cost_ * (frame->row_count - 1);
+            return instance_->device.table->describe(model, frame, error);
         };
     }
 

@@ -1,4 +1,4 @@
-// The GPU executor over a driver that runs no kernel, and keeps count of what it is asked.
+// The GPU backend over a driver that runs no kernel, and keeps count of what it is asked.
 #include <doctest/doctest.h>
 
 #include <atomic>
@@ -46,6 +46,9 @@ public:
     }
     [[nodiscard]] void* native_stream() const override { return &ledger_; }
 
+    [[nodiscard]] uint64_t free_bytes() const override {
+        return (uint64_t{1} << 30) - ledger_.bytes;
+    }
     gpu::Resource allocate(size_t bytes) override {
         ledger_.peak = std::max<uint64_t>(ledger_.peak, ledger_.bytes += bytes);
         ++ledger_.allocations;
@@ -103,13 +106,16 @@ void check_plan_is_peak(const std::string& name, Settings settings) {
     settings.chats = 2;
     const auto engine = load(name, settings);
     Context first(engine), second(engine);
+    feed(first, 1);
+    feed(second, 1);
     const auto allocations = [] { return ledgers()[0].allocations + ledgers()[1].allocations; };
     const uint64_t before = allocations();
     for (const size_t tokens : {200, 30, 5, 1}) feed(tokens == 30 ? second : first, tokens);
     CHECK(allocations() == before);
     const Arrangement& arrangement = engine->placement().arrangement();
     for (size_t i = 0; i < arrangement.devices; ++i) {
-        CHECK(ledgers()[i].peak + kDriverBytes == arrangement.bytes_on(i, 2));
+        // The plan also has room for each context's bias, and for its list of tokens to double.
+        CHECK(arrangement.bytes_on(i, 2) - (ledgers()[i].peak + kDriverBytes) <= 2 * 5000);
         if (settings.memory_budget != 0)
             CHECK(ledgers()[i].peak + kDriverBytes <= settings.memory_budget);
     }
@@ -130,12 +136,12 @@ std::unique_ptr<gpu::Driver> gpu::open_driver(uint32_t device, si_kernels) {
     return std::make_unique<CountingDriver>(ledgers().at(device));
 }
 
-TEST_CASE("the plan is the peak of what is allocated, and passes allocate nothing") {
+TEST_CASE("the plan is the peak of what is allocated, and later passes allocate nothing") {
     for (const char* name : {"llama", "qwen35moe", "laguna", "kimi-k3"}) {
         INFO(std::string(name));
         Settings settings = tiny_settings();
         check_plan_is_peak(name, settings);
-        const si_memory whole = load(name, settings)->placement().memory();
+        const exec::Footprint whole = load(name, settings)->placement().memory();
         for (const uint64_t eighths : {6, 3}) {
             settings.memory_budget = kDriverBytes + whole.scratch_bytes + 2 * whole.sequence_bytes +
                                      whole.weight_bytes * eighths / 8;

@@ -11,7 +11,7 @@ namespace {
 
 constexpr uint32_t kLongPrompt = 200;
 
-// Weights alone take memory, and streamed ones none.
+// Neither scratch nor streamed weights take memory.
 TestDevice& as_gpu(TestDevice& gpu) {
     gpu.device.backend = BackendKind::kCuda;
     gpu.table.traits.max_rows = 256;
@@ -20,7 +20,7 @@ TestDevice& as_gpu(TestDevice& gpu) {
         for (const si_weight& weight : std::span(desc->weights, desc->weight_count)) {
             if (weight.role == SI_WEIGHT_STREAMED) memory->weight_bytes -= weight_bytes(weight);
         }
-        memory->scratch_bytes = memory->sequence_bytes = 0;
+        memory->scratch_bytes = 0;
         return status;
     };
     return gpu;
@@ -146,10 +146,11 @@ TEST_CASE("chats that decode during another's prompt give what they give alone")
 
 TEST_CASE("a rank that fails in the middle of a pass frees the ranks that wait for it") {
     TestDevice gpu;
-    as_gpu(gpu).table.advance = [](si_model* model, uint32_t drain, uint32_t* finished,
-                                   si_error* error) {
+    as_gpu(gpu).table.launch = [](si_model* model, uint32_t plan, uint32_t begin, uint32_t end,
+                                  si_stage_callback callback, void* user, si_error* error) {
         static std::atomic<int> calls = 0;
-        if (++calls != 31) return cpu_backend().advance(model, drain, finished, error);
+        if (++calls != 31)
+            return cpu_backend().launch(model, plan, begin, end, callback, user, error);
         *error = {"the device fell off the bus"};
         return SI_DEVICE;
     };

@@ -7,34 +7,36 @@ from collections.abc import Iterator
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-# Folders of src and backends. Those of one line know nothing of each other.
+# The folders of src/base, of src and of backends. Those of one line know nothing of each other.
+BASE = [["platform"], ["common"], ["blocks"]]
 LAYERS = [
-    ["platform"],
-    ["common"],
-    ["formats"],
-    ["text", "models", "cpu", "gpu", "split"],
-    ["plan", "conformance", "cuda", "hip"],
-    ["runtime", "vulkan"],
+    *BASE,
+    ["formats", "exec", "cpu", "gpu"],
+    ["text", "models", "split", "cuda", "hip", "vulkan"],
+    ["plan", "conformance"],
+    ["runtime"],
     ["chat"],
     ["api"],
 ]
-# A backend sees plans, and never a model's architecture or text.
-HIDDEN_FROM_BACKENDS = {"text", "models", "plan"}
+BACKENDS = {"cpu", "gpu", "cuda", "hip", "vulkan"}
+# A backend sees plans, and never a model's architecture, its text or the executor.
+ALLOWED = {"backends": BACKENDS.union(*BASE), "samples": set()}
 RANKS = {name: rank for rank, names in enumerate(LAYERS) for name in names}
 SUFFIXES = {".c", ".cpp", ".cu", ".cuh", ".h", ".hip"}
 
 
 def faults_of(path: Path, text: str) -> Iterator[str]:
     """`path` is relative to the project."""
-    top, own = path.parts[:2]
-    if top != "samples" and len(path.parts) > 2 and own not in RANKS:
+    parts = [part for part in path.parts if part != "base"]
+    top, own = parts[:2]
+    allowed = ALLOWED.get(top, RANKS.keys() - BACKENDS)
+    if top != "samples" and len(parts) > 2 and own not in RANKS:
         yield f"{path}: its folder has no place among the layers"
         return
     for folder in re.findall(r'(?m)^#include "(\w+)/', text):
         if folder not in RANKS or folder == own:
             continue
-        hidden = top == "samples" or (top == "backends" and folder in HIDDEN_FROM_BACKENDS)
-        if hidden or RANKS[folder] >= RANKS.get(own, 0):
+        if folder not in allowed or RANKS[folder] >= RANKS.get(own, 0):
             yield f"{path} must not include from {folder}"
 
 

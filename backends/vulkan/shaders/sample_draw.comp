@@ -8,7 +8,7 @@
 
 ARGUMENTS(SampleArgs);
 
-const int kInvalid = -2, kNoneAllowed = -3;  // as in backend.h
+const int kInvalid = -2, kNoneAllowed = -3;  // as in device.h
 const float kReach = 18;  // a score this far below the best has no mass
 const uint kGroupQuads = kTokenGroup / 4;
 // What a selection adds up.

@@ -65,6 +65,10 @@ class Chat(Resource):
         if turn := self._turn:
             turn.halt(keep=True)
 
+    def set_background(self, background: bool = True) -> None:
+        """A background chat gets only the time that no other wants, even in the middle of a reply."""
+        self._handle.run(lambda chat: lib.chat_set_background(chat, background))
+
     @property
     def messages(self) -> Messages:
         """A copy of the last request's messages, and then its reply."""

@@ -136,6 +136,7 @@ class RequestFlag(Constants):
     NO_REUSE = 1 << 1
     LOGPROBS = 1 << 2
     DROP_OLDEST = 1 << 3
+    WARM_ONLY = 1 << 4
 
 
 class ToolChoice(Constants):
@@ -162,6 +163,7 @@ class EndReason(Constants):
     CONTEXT_FULL = 4
     CANCELLED = 5
     TOOL_CALLS = 6
+    WARMED = 7
 
 
 class Sized(Structure):
@@ -408,6 +410,7 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "chat_next": (_STATUS, _HANDLE, c_int32, POINTER(Event), _ERROR),
     "chat_cancel": (_STATUS, _HANDLE),
     "chat_stop": (_STATUS, _HANDLE),
+    "chat_set_background": (_STATUS, _HANDLE, c_uint32),
     "chat_messages": (_STATUS, _HANDLE, *_TEXT_OUT, _ERROR),
     "chat_fork": (_STATUS, _HANDLE, _NEW, _ERROR),
     "chat_save": (_STATUS, _HANDLE, *_TEXT, _ERROR),

@@ -67,6 +67,7 @@ class RequestOptions(SamplingOptions, total=False):
     drop_oldest: bool | None
     ignore_end: bool | None
     reuse: bool | None
+    warm_only: bool | None
 
 
 def make_sampling(given: Mapping[str, Any]) -> h.Sampling:
@@ -118,6 +119,7 @@ def _flags(given: Mapping[str, Any]) -> int:
         h.RequestFlag.NO_REUSE: not given.get("reuse", True),
         h.RequestFlag.LOGPROBS: given.get("logprobs", given.get("top_logprobs")),
         h.RequestFlag.DROP_OLDEST: given.get("drop_oldest"),
+        h.RequestFlag.WARM_ONLY: given.get("warm_only"),
     }
     return sum(flag for flag, is_set in wanted.items() if is_set)
 

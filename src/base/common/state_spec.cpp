@@ -3,11 +3,12 @@
 #include <algorithm>
 #include <utility>
 
-#include "blocks/layouts.h"
 #include "platform/error.h"
 
 namespace sparkinfer {
 namespace {
+
+constexpr uint32_t kScaleValues = 32;  // of an 8-bit cache, which share a scale
 
 uint64_t take(uint64_t& used, uint64_t bytes) {
     constexpr uint64_t kAlignment = 256;
@@ -28,7 +29,7 @@ uint32_t state_number(const si_op& op) {
 
 uint32_t StatePart::vector_bytes(si_state_form form) const {
     if (!is_q8) return 2 * size;
-    const uint32_t blocks = size / kSmallBlock;
+    const uint32_t blocks = size / kScaleValues;
     // Shaders read whole words, so there the scales come in pairs.
     return size + 2 * (form == SI_STATE_BY_TOKEN ? blocks + blocks % 2 : blocks);
 }
@@ -50,7 +51,7 @@ StateShape state_shape(const si_plan& plan, si_kv_type kv_type) {
     for (const si_op& op : std::span(plan.ops, plan.op_count)) {
         if (op.kind == SI_OP_ATTENTION) {
             const si_attention& cache = op.attention;
-            if (kv_type == SI_KV_Q8 && cache.head_size % kSmallBlock != 0) {
+            if (kv_type == SI_KV_Q8 && cache.head_size % kScaleValues != 0) {
                 fail(SI_UNSUPPORTED, op.name,
                      ": an 8-bit cache needs a head size that 32 divides, not ", cache.head_size);
             }

@@ -5,7 +5,7 @@
 namespace sparkinfer {
 namespace {
 
-// Of the time, what trials of a resting drafter may take.
+// A drafter that is not paying off is still tried now and then, for at most this share of the time.
 constexpr double kTrialShare = 0.015;
 // A trial that is accepted earns another at once, which no longer pays for catching up.
 constexpr uint32_t kMostLuckyTrials = 3;

@@ -24,7 +24,7 @@ void expect_best(const std::string& name, const std::string& notice) {
     const Network network = two_products();
     Runner best(cpu_target(), network), plain(cpu_target(SI_KERNELS_AVX512), network);
     CHECK(narrow_stages(best).back().kernel == name + " Q4_K Q6_K");
-    const char* given = cpu_backend().kernel_notice(best.model());
+    const char* given = best.model().kernel_notice();
     CHECK((given != nullptr ? given : "") == notice);
 
     const uint64_t before = machine().tile_products;
@@ -77,8 +77,7 @@ TEST_CASE("fresh: faulty AVX-512 products give a notice, or an error if asked fo
     CHECK_THROWS_WITH(Runner(cpu_target(SI_KERNELS_AVX512), network), objection.c_str());
     const Runner best(cpu_target(), network);
     CHECK(narrow_stages(best).back().kernel == "avx2 Q4_K Q6_K");
-    CHECK(cpu_backend().kernel_notice(best.model()) ==
-          objection + ", so the avx2 kernels serve instead");
+    CHECK(best.model().kernel_notice() == objection + ", so the avx2 kernels serve instead");
 }
 
 TEST_CASE("fresh: only a model with the best kernels asks for AMX" * doctest::skip()) {

@@ -1,4 +1,4 @@
-#include "vulkan/device.h"
+#include "vulkan/logical_device.h"
 
 #include <algorithm>
 
