@@ -126,7 +126,9 @@ void Schedule::add_wide_product(const Multiplication& job, const Vectors& gates)
     const bool on_matrices = is_on_matrices(job.first);
     const uint32_t sides = job.form == kGated ? 2 : 1, threads = 4 * tuning_.lanes;
     const TileMap map = job.is_routed ? tile_map(job.routes, job.slots, weight.slabs) : TileMap{};
-    const uint32_t rows = !on_matrices    ? kPlainTile
+    // Whole tiles of a router would be too few to fill a large device.
+    const bool has_few_outputs = !job.is_routed && weight.rows <= 8 * kPlainTile;
+    const uint32_t rows = !on_matrices    ? (has_few_outputs ? kPlainTile / 2 : kPlainTile)
                           : job.is_routed ? map.tile_rows
                                           : tile_rows(rows_);
     const uint32_t outputs = on_matrices ? threads / sides : kPlainTile;

@@ -1,6 +1,8 @@
 // A model's weights on the device.
 #pragma once
 
+#include <set>
+
 #include "platform/thread_pool.h"
 #include "vulkan/queue.h"
 #include "vulkan/weight_layout.h"

@@ -75,7 +75,7 @@ TEST_CASE("exact_shape_gateup changes the kernel and no bit") {
             Runner runner(cpu_target(set), network);
             CHECK(narrow_stages(runner).back().kernel.ends_with(
                 concat(type_name(up), paths != 0 ? "x5120" : "")));
-            if (paths != 0) CHECK(cpu_backend().path_declined(runner.model(), paths) == nullptr);
+            if (paths != 0) CHECK(runner.model().path_declined(paths) == nullptr);
             runner.narrow({1, 5});
             return runner.trace();
         };
@@ -88,12 +88,12 @@ TEST_CASE("paths that cannot serve a model say why") {
     network.paths = SI_PATH_EXACT_SHAPE_GATEUP;
     for (const si_kernels set : all_sets()) {
         const Runner runner(cpu_target(set), network);
-        const std::string reason = cpu_backend().path_declined(runner.model(), network.paths);
+        const std::string reason = runner.model().path_declined(network.paths);
         CHECK(reason.find(set == SI_KERNELS_PORTABLE ? "portable" : "17408 x 5120") !=
               std::string::npos);
         for (const uint64_t path : {SI_PATH_MOE_DEVICE_TILEMAP, SI_PATH_PREFILL_INT8,
                                     SI_PATH_PREFILL_FP8, SI_PATH_PREFILL_FP4}) {
-            CHECK(cpu_backend().path_declined(runner.model(), path) != nullptr);
+            CHECK(runner.model().path_declined(path) != nullptr);
         }
     }
 }

@@ -133,7 +133,7 @@ def test_a_reply_that_finds_no_memory_ends_and_the_others_go_on(load):
 
 def test_a_random_walk_under_a_tight_budget_matches_fresh_chats(load, tmp_path):
     with load(context_length=1024, chats=2) as model:
-        budget = model.describe()["device_bytes"]
+        budget = model.describe()["device_bytes"] + model.describe()["sequence_bytes"]
     walk = random.Random(20)
     openings = [[], [INSTRUCTIONS], [system("Be kind to every reader. " * 5)]]
     refused = compared = shared = 0

@@ -1,14 +1,15 @@
 // Y = X W^T for many rows, in F32 arithmetic.
 //
-// A workgroup of 128 takes 64 rows by 64 outputs, a block of columns at a time. Half of its threads
-// decode a block of weights each and half fetch one of inputs, while each sums 8 rows by 4 outputs of
+// A workgroup of 128 takes 64 or 32 rows by 64 outputs, a block of columns at a time. Half of its threads
+// decode a block of weights each and half fetch one of inputs, while each sums 8 or 4 rows by 4 outputs of
 // the block before.
 #version 460
 #include "common.glsl"
 
 layout(constant_id = 2) const uint kFormat = 0;
 layout(constant_id = 3) const uint kKind = kHalves;
-const uint kTileRows = kPlainTile;
+layout(constant_id = 5) const uint kTileRows = kPlainTile;
+const uint kOwnRows = kTileRows / 8;
 
 #include "wide_product.glsl"
 
@@ -35,21 +36,21 @@ void main() {
     const Matrix matrix = args.product.matrix;
     const uint thread = thread_index(), own = thread % kPlainTile;
     const uint first_output = gl_WorkGroupID.x * kPlainTile;
-    const uint first_row = thread / 16 * 8, quad_index = thread % 16;
+    const uint first_row = thread / 16 * kOwnRows, quad_index = thread % 16;
     // Output 4q + j lies at place 16j + q, so that adjacent lanes read adjacent places.
     const uint matrix_row = min(first_output + own % 16 * 4 + own / 16, args.outputs - 1);
     const Slab slab = find_slab(matrix, rows.expert, matrix_row);
-    const Address vector = vector_in_tile(args.product.source, own);
+    const Address vector = vector_in_tile(args.product.source, own % kTileRows);
 
-    vec4 sums[8];
-    [[unroll]] for (uint i = 0; i < 8; ++i) sums[i] = vec4(0);
+    vec4 sums[kOwnRows];
+    [[unroll]] for (uint i = 0; i < kOwnRows; ++i) sums[i] = vec4(0);
     for (uint block = 0; block <= matrix.blocks; ++block) {
         fetch(slab.tiles, matrix_row, vector, min(block, matrix.blocks - 1));
         if (block != 0 && first_row < rows.count) {
             [[dont_unroll]] for (uint step = 0; step < kBlock / 4; ++step) {
                 vec4 four[4];
                 [[unroll]] for (uint j = 0; j < 4; ++j) four[j] = weights[step][16 * j + quad_index];
-                [[unroll]] for (uint i = 0; i < 8; ++i) {
+                [[unroll]] for (uint i = 0; i < kOwnRows; ++i) {
                     const vec4 values = inputs[step][first_row + i];
                     [[unroll]] for (uint j = 0; j < 4; ++j) sums[i][j] = add_products(four[j], values, sums[i][j]);
                 }
@@ -65,10 +66,10 @@ void main() {
     const uint column = first_output + 4 * quad_index;
     if (column >= args.outputs) return;
     // Each thread reads back its own, so that the epilogue's code stands once.
-    [[unroll]] for (uint i = 0; i < 8; ++i) {
+    [[unroll]] for (uint i = 0; i < kOwnRows; ++i) {
         if (thread < kPlainTile) weights[i][own] = sums[i]; else inputs[i][own] = sums[i];
     }
-    [[dont_unroll]] for (uint i = 0; i < 8 && first_row + i < rows.count; ++i) {
+    [[dont_unroll]] for (uint i = 0; i < kOwnRows && first_row + i < rows.count; ++i) {
         const vec4 sum = thread < kPlainTile ? weights[i][own] : inputs[i][own];
         const vec4 result = with_stored_gates(with_bias(slab.factor * scales[first_row + i] * sum, matrix, column), first_row + i, column);
         store_outputs(first_row + i, column, result + load_outputs(residual_in_tile(first_row + i), column));

@@ -66,7 +66,7 @@ class Chat(Resource):
             turn.halt(keep=True)
 
     def set_background(self, background: bool = True) -> None:
-        """A background chat gets only the time that no other wants, even in the middle of a reply."""
+        """A background chat gets only the time that no other wants, even during a reply."""
         self._handle.run(lambda chat: lib.chat_set_background(chat, background))
 
     @property
