@@ -31,7 +31,7 @@ enum class WeightUse { kEither, kPrefersStrips, kNeedsRows };
 std::vector<WeightUse> find_uses(const si_model_desc& desc);
 
 // Which weights get an interleaved copy: those that can and prefer to, if together they are within
-// `most_bytes`. The others can stay mapped.
+// `most_bytes`. The others are used as they are stored.
 std::vector<bool> choose_interleaved(const si_model_desc& desc, uint64_t most_bytes);
 
 void interleave_strip(const si_weight& shape, uint32_t strip_rows, const std::byte* rows,

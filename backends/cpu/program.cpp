@@ -15,7 +15,7 @@ bool wants_amx(const si_model_desc& desc, Purpose purpose) {
     return purpose == Purpose::kRun && widest_rows(desc) > SI_NARROW_ROWS;
 }
 
-// Unlike mapped pages, a copy cannot be dropped when memory runs short.
+// A model above this size may have been mapped because it does not fit, and must not be copied.
 uint64_t most_interleaved_bytes(const Kernels& kernels) {
     return kernels.strip_rows != 0 ? host_memory().total_bytes / 2 : 0;
 }

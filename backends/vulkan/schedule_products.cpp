@@ -132,12 +132,13 @@ void Schedule::add_wide_product(const Multiplication& job, const Vectors& gates)
     const uint32_t outputs = on_matrices ? threads / sides : kPlainTile;
     const uint32_t kind = job.first.source.kind;
     const bool has_half_step = weight.columns % (2 * kBlock) != 0;
-    const Kernel kernel = on_matrices
-                              ? Kernel{"matrix_product",
-                                       threads,
-                                       {shape.m, shape.n, shape.k, format(job.first), kind, rows,
-                                        sides, has_half_step}}
-                              : Kernel{"wide_product", 2 * kPlainTile, {format(job.first), kind}};
+    const Kernel kernel =
+        on_matrices
+            ? Kernel{"matrix_product",
+                     threads,
+                     {shape.m, shape.n, shape.k, format(job.first), kind, rows, sides,
+                      has_half_step, job.target.kind}}
+            : Kernel{"wide_product", 2 * kPlainTile, {format(job.first), kind, job.target.kind}};
     WideProductArgs args{.product = bind(job.first),
                          .up = sides == 2 ? bind(job.second).matrix : Matrix{},
                          .target = job.target,

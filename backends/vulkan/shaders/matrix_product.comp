@@ -12,6 +12,7 @@ layout(constant_id = 6) const uint kKind = kHalves;
 layout(constant_id = 7) const uint kTileRows = 128;
 layout(constant_id = 8) const uint kSides = 1;  // 2 if it is gated
 layout(constant_id = 9) const bool kHasHalfStep = false;  // at the end of a row
+layout(constant_id = 10) const uint kTargetKind = kFloats;
 
 #include "wide_product.glsl"
 
@@ -123,8 +124,8 @@ void store_round(uint round, uint rows, vec2 factors) {
     if (column >= args.outputs) return;
     [[dont_unroll]] for (uint job = thread; job < rows * kRowQuads; job += kThreads) {
         const uint index = round * kRoundRows + job / kRowQuads, place = job / kRowQuads * kSumStride + own_quad;
-        vec4 result = with_bias(factors.x * scales[index] * uintBitsToFloat(tile_memory[place]), args.product.matrix, column);
-        result = kSides == 2 ? activate(result, with_bias(factors.y * scales[index] * uintBitsToFloat(tile_memory[place + kRowQuads]), args.up, column))
+        vec4 result = with_bias(factors.x * input_scale(index) * uintBitsToFloat(tile_memory[place]), args.product.matrix, column);
+        result = kSides == 2 ? activate(result, with_bias(factors.y * input_scale(index) * uintBitsToFloat(tile_memory[place + kRowQuads]), args.up, column))
                              : with_stored_gates(result, index, column);
         result += stages_residuals ? uintBitsToFloat(tile_memory[kFirstResidual + job]) : load_outputs(residual_in_tile(index), column);
         store_outputs(index, column, result);

@@ -1,5 +1,6 @@
 // What the two wide products share: which rows a workgroup takes, and what becomes of its sums.
-// The grid is (outputs, rows or an expert's tile, slot). It needs kTileRows and kKind.
+// The grid is (outputs, rows or an expert's tile, slot). It needs kTileRows, kKind and
+// kTargetKind.
 #include "formats.glsl"
 
 ARGUMENTS(WideProductArgs);
@@ -19,10 +20,14 @@ ExpertTile find_rows() {
         const uint pair = is_routed ? Words(args.pairs).at[index] : 0;
         places[i] = is_routed ? uvec2(pair / args.slots, pair % args.slots) : uvec2(index, gl_WorkGroupID.z);
         const Vectors source = args.product.source;
-        scales[i] = kKind == kHalves ? Floats(scale_of(source, vector_at(source, places[i].x, places[i].y))).at[0] : 1;
+        if (kKind == kHalves) scales[i] = Floats(scale_of(source, vector_at(source, places[i].x, places[i].y))).at[0];
     }
     barrier();
     return tile;
+}
+
+float input_scale(uint index) {
+    return kKind == kHalves ? scales[index] : 1;
 }
 
 Address vector_in_tile(Vectors vectors, uint index) {
@@ -61,7 +66,7 @@ void store_outputs(uint index, uint column, vec4 results) {
         [[unroll]] for (uint i = 0; i < 4; ++i) {
             if (column + i < args.outputs) Floats(target).at[column + i] = results[i];
         }
-    } else if (args.target.kind == kFloats) {
+    } else if (kTargetKind == kFloats) {
         FloatQuads(target).at[column / 4] = results;
     } else {
         store_halves(args.target, target, column, results);
