@@ -52,7 +52,7 @@ std::shared_ptr<Engine> load(const TestDevice& gpu, const Pairing& pairing, Way 
 struct Story {
     std::vector<Tokens> replies;
     std::vector<float> logprobs;
-    std::vector<std::byte> drafter_state;
+    std::vector<std::byte> state, drafter_state;
 };
 
 // Long, short and narrow prompts; masks and a bias; and a move to another sequence on the way.
@@ -63,7 +63,8 @@ Story tell(const std::shared_ptr<Engine>& engine) {
     Talker first(engine), second(engine);
     for (const uint32_t length : {kLongPrompt, 20U, 3U}) {
         Talker& talker = length == 3 ? second : first;
-        if (length == 3) second.take(first.state());
+        if (length == 3) second.share(first);
+        if (length == 20) first.take(first.state());
         Client client = talker.client(random_tokens(length, length), 6);
         client.job.sampler = test_sampler(true);
         client.job.bias = bias;
@@ -76,8 +77,14 @@ Story tell(const std::shared_ptr<Engine>& engine) {
         story.replies.push_back(talker.run(client));
         story.logprobs.insert(story.logprobs.end(), client.logprobs.begin(), client.logprobs.end());
     }
-    if (const WarmState state = second.state(); state.drafter)
-        story.drafter_state = state.drafter->exported;
+    story.state = second.state().image;
+    if (auto* drafter = dynamic_cast<CompanionDrafter*>(&second.sequence().drafter())) {
+        exec::Sequence& held = *drafter->state().handle();
+        story.drafter_state.resize(
+            engine->drafting().model()->image_bytes(exec::kWholeState, held.length()));
+        engine->scheduler().call(
+            [&] { held.export_state(exec::kWholeState, story.drafter_state); });
+    }
     return story;
 }
 
@@ -103,8 +110,9 @@ TEST_CASE("moving ops to other devices changes no bit, of the target or of its d
             // Layers on the CPU shorten the passes, and the sums of a wide pass follow its rows.
             if (way == Way::kCpuLayers) continue;
             CHECK(split.logprobs == whole.logprobs);
-            const bool same_drafter = split.drafter_state == whole.drafter_state;
-            CHECK(same_drafter);
+            const bool same_states =
+                split.state == whole.state && split.drafter_state == whole.drafter_state;
+            CHECK(same_states);
         }
     }
 }

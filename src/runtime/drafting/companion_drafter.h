@@ -21,11 +21,11 @@ public:
     void note_verdict(uint32_t index, bool accepted) override;
     void share(Drafter& source, std::span<const int32_t> tokens) override;
     void discard() noexcept override;
+    [[nodiscard]] DeviceSequence& state() { return state_; }
 
 protected:
     [[nodiscard]] exec::Model& model() const { return home_.model; }
     [[nodiscard]] const Reclaimer& reclaimer() const { return home_.reclaimer; }
-    [[nodiscard]] DeviceSequence& state() { return state_; }
     // The drafter holds the target's positions from origin to end.
     [[nodiscard]] uint32_t origin() const { return origin_; }
     [[nodiscard]] uint32_t end() const { return origin_ + state_.length(); }
