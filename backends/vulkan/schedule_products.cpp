@@ -183,11 +183,20 @@ std::function<void()> Schedule::begin_wide_gated(Multiplication job, uint32_t re
 }
 
 // The projections run side by side, and so do any up products that must follow their gates.
-// Later projections tend to be smaller, and go first so that they do not trail.
+// Later projections tend to be smaller, and go first so that they do not trail. Wide F32 products
+// go before all others, since they take long however small they are.
 void Schedule::add_matmul(const si_matmul& op) {
+    std::vector<uint32_t> order;
+    const auto is_slow = [&](uint32_t i) {
+        return is_wide_ && desc_.weights[op.projections[i].main.weight].type == SI_TYPE_F32;
+    };
+    for (uint32_t i = 0; i < op.count; ++i) {
+        const auto first_quick = std::ranges::find_if_not(order, is_slow);
+        order.insert(first_quick, i);
+    }
     std::vector<std::function<void()>> ups;
     for (uint32_t j = 0; j < op.count; ++j) {
-        const uint32_t i = op.count - 1 - j;
+        const uint32_t i = order[j];
         const si_projection& projection = op.projections[i];
         const Multiplication job{.form = projection.up.weight != SI_NONE ? kGated : kSingle,
                                  .first = factor(projection.main),

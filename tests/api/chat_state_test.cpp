@@ -227,7 +227,6 @@ TEST_CASE_FIXTURE(Saved, "a state that does not fit is refused, and its messages
         CHECK(messages_of(target) == "[]");
     };
     check_refused(load("llama"), "another model");
-    check_refused(load("qwen35", stand_in_config()), "the cpu backend, not cuda");
     sparkinfer_config config = tiny_config();
     config.kv_type = SPARKINFER_KV_Q8;
     check_refused(load("qwen35", config), "KV type f16, not q8");

@@ -132,8 +132,10 @@ TEST_CASE("a card that fills up under a loaded model is out of memory, not broke
     REQUIRE(hip::hipSetDevice(1) == hip::Status::kSuccess);
     REQUIRE(hip::hipMemGetInfo(&free_bytes, &total_bytes) == hip::Status::kSuccess);
     REQUIRE(hip::hipMalloc(&rest, free_bytes) == hip::Status::kSuccess);
-    sparkinfer_context* context = nullptr;
-    const Outcome outcome = attempt(sparkinfer_context_create, model.get(), &context);
+    const Context context = new_context(model);
+    const int32_t token = 7;
+    const Outcome outcome =
+        attempt(sparkinfer_context_eval, context.get(), &token, 1, 0, nullptr, 0);
     CHECK(outcome.status == SPARKINFER_ERROR_OUT_OF_MEMORY);
     REQUIRE(hip::hipFree(rest) == hip::Status::kSuccess);
     CHECK(generate(new_context(model), {7}, seeded_sampling(1), 2) == expected);

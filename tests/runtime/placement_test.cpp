@@ -62,7 +62,8 @@ TEST_CASE("a model that cannot fit is refused before the backend makes it") {
 
 TEST_CASE("contexts share the planned memory, and one that finds none keeps its tokens") {
     const si_backend table = round_sized_backend();
-    const auto engine = tiny_engine("llama", table, with_budget(1256));
+    // There is room for a second list of tokens, but not for another page.
+    const auto engine = tiny_engine("llama", table, with_budget(1256 + 8192));
     std::optional<Context> first(engine);
     Context second(engine);
     first->eval(random_tokens(200, 1), 0, {});

@@ -30,6 +30,7 @@ enum class Way : uint8_t { kHosted, kCpuLayers, kThreeDevices, kDevicesAndHost, 
 
 std::shared_ptr<Engine> load(const TestDevice& gpu, const Pairing& pairing, Way way) {
     Settings settings = tiny_settings();
+    settings.chats = 3;
     const uint32_t width = pairing.drafter == "none" ? 0 : 4;
     const auto planned = [&] { return gpu.load(pairing, width, settings); };
     if (way == Way::kRanks) settings.split = SplitKind::kTensor;
@@ -43,7 +44,7 @@ std::shared_ptr<Engine> load(const TestDevice& gpu, const Pairing& pairing, Way 
         return way != Way::kHosted || now.layout.hosted_count(now.layout.layers_of(0)) > 1;
     };
     while (!is_reached(engine->placement().arrangement())) {
-        settings.memory_budget = engine->placement().fullest_device_bytes(1) - 1;
+        settings.memory_budget = engine->placement().fullest_device_bytes(settings.chats) - 1;
         engine = planned();
     }
     return engine;
@@ -140,15 +141,16 @@ TEST_CASE("chats that decode during another's prompt give what they give alone")
     for (const Way way : {Way::kHosted, Way::kCpuLayers, Way::kThreeDevices, Way::kRanks}) {
         INFO("way ", static_cast<int>(way));
         const auto engine = load(gpu, {"kimi-k3", "none"}, way);
-        std::deque<Client> alone, together;
+        std::vector<Tokens> alone;
+        std::deque<Client> together;
         for (const uint32_t length : {2U, 150U, 5U}) {
             together.emplace_back(*engine, random_tokens(length, 1), 12);
-            engine->scheduler().submit(
-                alone.emplace_back(*engine, random_tokens(length, 1), 12).job);
-            alone.back().wait();
+            Client client(*engine, random_tokens(length, 1), 12);
+            engine->scheduler().submit(client.job);
+            alone.push_back(client.wait());
         }
         submit_together(*engine, together);
-        for (size_t i = 0; i < alone.size(); ++i) CHECK(together[i].wait() == alone[i].generated);
+        for (size_t i = 0; i < alone.size(); ++i) CHECK(together[i].wait() == alone[i]);
     }
 }
 
@@ -194,8 +196,8 @@ TEST_CASE("what the device cannot hold must fit on the host") {
     TestDevice gpu;
     as_gpu(gpu);
     Settings settings = tiny_settings();
-    settings.context_length = 1 << 30;
-    settings.memory_budget = 1 << 19;
+    settings.context_length = 1 << 27;
+    settings.memory_budget = 1 << 30;
     CHECK_THROWS_WITH(static_cast<void>(gpu.load({"llama", "none"}, 0, settings)),
                       doctest::Contains("of host memory for what the device cannot hold"));
 }
