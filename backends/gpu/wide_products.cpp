@@ -122,7 +122,8 @@ void WideProducts::add(WideMatmulArgs args) {
     if (matrix.type == SI_TYPE_F32) {
         const char* const why = "F32 weights keep their precision";
         const uint32_t runs = vector_runs(args, kPreciseVectors), threads = kPreciseWarps * kLanes;
-        if (matrix.strips * runs <= operands_.limits.processors) {
+        if (matrix.strips * runs <= operands_.limits.processors ||
+            precise_shared_bytes(kPreciseStrips) > operands_.limits.block_shared_bytes) {
             schedule_.add<Kernel::short_matmul_f32>(
                 op_, why, {{matrix.strips, runs}, threads, precise_shared_bytes(1)}, args);
         } else {

@@ -11,6 +11,12 @@ namespace sparkinfer {
 
 class OldState {
 public:
+    // One device of those that saved the state.
+    struct Holder {
+        exec::StateShare share;
+        si_state_form form;
+    };
+
     // `origin` is as "cuda" or "cpu (2 ranks)". Nothing if no release wrote that for such a model.
     static std::optional<OldState> of(std::string_view origin, const StateShape& shape);
 
@@ -29,16 +35,17 @@ private:
         uint64_t offset;
     };
 
-    OldState(StateShape shape, si_state_form form) : shape_(std::move(shape)), form_(form) {}
+    OldState(StateShape shape, std::vector<Holder> holders)
+        : shape_(std::move(shape)), holders_(std::move(holders)) {}
 
     // As the image would hold the same cache, but for the GPU's rounding.
-    [[nodiscard]] exec::HeldTokens held_tokens(const StatePart& part, uint32_t length) const;
+    [[nodiscard]] exec::HeldTokens held_tokens(const StatePart& part, si_state_form form,
+                                               uint32_t length) const;
     // Returns the total size.
     uint64_t list_pieces(exec::StateParts parts, uint32_t length, std::vector<Piece>& pieces) const;
 
     StateShape shape_;
-    si_state_form form_;
-    std::vector<exec::StateShare> shares_;
+    std::vector<Holder> holders_;
     uint32_t context_ = UINT32_MAX;
 };
 

@@ -92,7 +92,7 @@ public:
     // Takes the memory that a pass of so many rows needs, which run would otherwise do. If there is
     // none it fails with SI_OUT_OF_MEMORY, and the sequence is as good as before.
     virtual void reserve(uint32_t rows) = 0;
-    // Gives back the memory that only passes need.
+    // Gives back the memory that only passes need. An empty sequence also forgets its bias.
     virtual void rest() = 0;
     void rewind(uint32_t length);
     // Takes on the state of another sequence of the model. Their memory is copied only when one of

@@ -62,7 +62,7 @@ si_run PagedSequence::next_rows(uint32_t first_row, uint32_t rows) const {
 void PagedSequence::grow_index(uint32_t tokens, uint32_t kept_tokens) {
     if (index_ && tokens <= index_layout_.room) return;
     const IndexLayout layout(store_.spec, tokens);
-    Block index = store_.take_small(layout.bytes);
+    Block index = store_.take_index(layout);
     store_.queue.copy(*index + layout.tokens_offset,
                       index_ ? *index_ + index_layout_.tokens_offset : 0,
                       sizeof(int32_t) * (uint64_t{kept_tokens} + 1));
@@ -178,6 +178,9 @@ void PagedSequence::rest() {
     next_state_ = log_ = nullptr;
     drop_pages_from(length());
     drop_old_pages();
+    if (length() != 0) return;
+    index_ = bias_ = state_ = nullptr;
+    is_biased_ = has_sampled_ = false;
 }
 
 void PagedSequence::cut_to(uint32_t length) {

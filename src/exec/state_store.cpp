@@ -11,15 +11,18 @@ namespace {
 
 // A pass reads one copy of the recurrent state and writes another.
 constexpr uint64_t kStateCopies = 2;
+constexpr uint32_t kLeastIndexRoom = 1024;
 
 // A window holds its margin and the widest pass too, and may start and end within a page.
 uint64_t most_pages(const PageGroup& group, const si_model_desc& desc, uint32_t tokens) {
-    const uint32_t window = pages_for(uint64_t{group.window} + kWindowMargin + widest_rows(desc)) + 1;
+    const uint32_t window =
+        pages_for(uint64_t{group.window} + kWindowMargin + widest_rows(desc)) + 1;
     return group.window != 0 ? std::min(window, pages_for(tokens)) : pages_for(tokens);
 }
 
 // While an index doubles, its old half is still there.
-uint64_t small_bytes(const StateSpec& spec, const si_model_desc& desc, Stash stash, uint32_t tokens) {
+uint64_t small_bytes(const StateSpec& spec, const si_model_desc& desc, Stash stash,
+                     uint32_t tokens) {
     return IndexLayout(spec, tokens).bytes * 3 / 2 + sizeof(int32_t) +
            sizeof(float) * vocabulary_of(desc.plans[0]) + stash.bytes();
 }
@@ -27,7 +30,7 @@ uint64_t small_bytes(const StateSpec& spec, const si_model_desc& desc, Stash sta
 }  // namespace
 
 IndexLayout::IndexLayout(const StateSpec& spec, uint32_t least_tokens)
-    : room(std::bit_ceil(std::max(least_tokens, 1024U))),
+    : room(std::bit_ceil(std::max(least_tokens, kLeastIndexRoom))),
       tokens_offset(sizeof(si_address) * spec.groups.size() * pages_for(room)),
       bytes(tokens_offset + sizeof(int32_t) * (uint64_t{room} + 1)) {}
 
@@ -35,14 +38,16 @@ uint64_t sequence_bytes(const StateSpec& spec, const si_model_desc& desc, Stash 
                         uint32_t tokens) {
     uint64_t bytes =
         kStateCopies * spec.state_bytes + spec.log_bytes + small_bytes(spec, desc, stash, tokens);
-    for (const PageGroup& group : spec.groups) bytes += most_pages(group, desc, tokens) * group.page_bytes;
+    for (const PageGroup& group : spec.groups)
+        bytes += most_pages(group, desc, tokens) * group.page_bytes;
     return bytes;
 }
 
 uint64_t staging_bytes(const StateSpec& spec) {
     uint64_t bytes = 0;
     for (const PlacedPart& part : spec.parts)
-        bytes = std::max(bytes, part.is_recurrence() ? part.bytes : spec.groups[part.group].page_bytes);
+        bytes =
+            std::max(bytes, part.is_recurrence() ? part.bytes : spec.groups[part.group].page_bytes);
     return bytes;
 }
 
@@ -84,7 +89,13 @@ Block StateStore::take_page(uint32_t group, uint32_t index) {
     return take(pages_[group], spec.groups[group].window == 0 && index >= guaranteed_pages_);
 }
 
-Block StateStore::take_small(uint64_t bytes) {
+Block StateStore::take_index(const IndexLayout& layout) {
+    // It is beyond the guarantee if half its room would have been enough for that.
+    return take_small(layout.bytes, layout.room > kLeastIndexRoom &&
+                                        pages_for(layout.room / 2) >= guaranteed_pages_);
+}
+
+Block StateStore::take_small(uint64_t bytes, bool is_extra) {
     struct Small {
         ~Small() { *allowance += allowed; }
 
@@ -95,7 +106,7 @@ Block StateStore::take_small(uint64_t bytes) {
     };
     const auto small = std::make_shared<Small>();
     small->allowance = &small_allowance_;
-    if (bytes <= small_allowance_) {
+    if (!is_extra && bytes <= small_allowance_) {
         small_allowance_ -= small->allowed = bytes;
     } else {
         small->charge =

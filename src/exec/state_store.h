@@ -49,7 +49,8 @@ public:
     Block take_page(uint32_t group, uint32_t index);
     Block take_state() { return take(states_, false); }
     Block take_log() { return take(logs_, false); }
-    Block take_small(uint64_t bytes);
+    Block take_index(const IndexLayout& layout);
+    Block take_small(uint64_t bytes, bool is_extra = false);
 
     [[nodiscard]] const si_block& staging();
     // Of the pages, states and logs that sequences hold.

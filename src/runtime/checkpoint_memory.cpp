@@ -20,19 +20,20 @@ struct CheckpointMemory::Charged {
     Buffer memory = {};
 };
 
-std::shared_ptr<CheckpointMemory::Charged> CheckpointMemory::charge() {
+std::shared_ptr<CheckpointMemory::Charged> CheckpointMemory::charge(bool is_needed) {
     try {
         return std::make_shared<Charged>(
             Charged{budget_, budget_->take(bytes_, [] { return host_memory().available_bytes; })});
     } catch (const Error& refusal) {
         if (refusal.status() != SI_OUT_OF_MEMORY) throw;
+        if (is_needed && tell_) std::exchange(tell_, nullptr)(refusal.what());
         return nullptr;
     }
 }
 
 void CheckpointMemory::expect(size_t count) {
     while (spares_.size() < count) {
-        std::shared_ptr<Charged> charged = charge();
+        std::shared_ptr<Charged> charged = charge(false);
         if (!charged) return;
         spares_.push_back(std::async([charged = std::move(charged), bytes = bytes_]() mutable {
             return Charged::hold(std::exchange(charged, nullptr), allocate_resident(bytes));
@@ -41,15 +42,17 @@ void CheckpointMemory::expect(size_t count) {
 }
 
 CheckpointMemory::Buffer CheckpointMemory::take() {
-    expect(1);
-    if (spares_.empty()) return nullptr;
+    if (spares_.empty()) {
+        const std::shared_ptr<Charged> charged = charge(true);
+        return charged ? Charged::hold(charged, allocate_resident(bytes_)) : nullptr;
+    }
     std::future<Buffer> spare = std::move(spares_.front());
     spares_.pop_front();
     return spare.get();
 }
 
 CheckpointMemory::Buffer CheckpointMemory::adopt(Buffer buffer) {
-    const std::shared_ptr<Charged> charged = charge();
+    const std::shared_ptr<Charged> charged = charge(true);
     return charged ? Charged::hold(charged, std::move(buffer)) : nullptr;
 }
 

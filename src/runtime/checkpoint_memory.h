@@ -5,6 +5,7 @@
 #pragma once
 
 #include <deque>
+#include <functional>
 #include <future>
 #include <set>
 
@@ -22,6 +23,9 @@ public:
         : budget_(std::move(budget)), bytes_(bytes) {}
 
     [[nodiscard]] uint64_t bytes() const { return bytes_; }  // of one checkpoint
+
+    // It is called once, with the reason, when the first checkpoint finds no room.
+    void on_first_refusal(std::function<void(const char*)> tell) { tell_ = std::move(tell); }
 
     void watch(Checkpoints& checkpoints) { watched_.insert(&checkpoints); }
     void forget(Checkpoints& checkpoints) noexcept { watched_.erase(&checkpoints); }
@@ -41,10 +45,11 @@ public:
 private:
     struct Charged;
 
-    std::shared_ptr<Charged> charge();
+    std::shared_ptr<Charged> charge(bool is_needed);
 
     std::shared_ptr<exec::Budget> budget_;
     uint64_t bytes_;
+    std::function<void(const char*)> tell_;
     std::deque<std::future<Buffer>> spares_;
     std::set<Checkpoints*> watched_;
 };

@@ -69,6 +69,10 @@ Engine::Engine(ModelDescription model, std::vector<Device> devices, const Settin
       scheduler_(home_.model, prefixes_,
                  settings.draft != DraftKind::kNone ? settings.draft_width : 1) {
     offer_memory();
+    home_.checkpoints.on_first_refusal([log = settings.log](const char* reason) {
+        log(LogLevel::kWarning,
+            concat("a checkpoint was not taken, so turns may be processed again: ", reason));
+    });
     if (const char* notice = home_.model.kernel_notice()) {
         settings.log(LogLevel::kWarning, notice);
     }
@@ -125,6 +129,8 @@ void Engine::offer_memory() {
         std::span(placement_.arrangement().parts).first(placement_.arrangement().holders),
         [](const PlannedModel& part) { return part.device.shares_host_memory(); });
     reclaimer_.add([this, competes] { return competes && home_.checkpoints.give_up_one(false); });
+    if (SequenceHome* drafter = drafting_.home(); competes && drafter != nullptr)
+        reclaimer_.add([drafter] { return drafter->checkpoints.give_up_one(true); });
     reclaimer_.add([this] { return prefixes_.give_up_one(); });
     reclaimer_.add([this, competes] { return competes && home_.checkpoints.give_up_one(true); });
 }

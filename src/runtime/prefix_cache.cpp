@@ -26,12 +26,7 @@ std::shared_ptr<Sequence> PrefixCache::find(const Job& job) {
 void PrefixCache::keep(const Job& job) {
     if (find(job)) return;
     Entry entry{{prefix_of(job).begin(), prefix_of(job).end()}, make_sequence_()};
-    try {
-        entry.sequence->share(*job.sequence);
-    } catch (const Error& refusal) {
-        if (refusal.status() != SI_OUT_OF_MEMORY) throw;
-        return;
-    }
+    if (!finds_room([&] { entry.sequence->share(*job.sequence); })) return;
     entries_.push_front(std::move(entry));
     if (entries_.size() > kMostPrefixes) entries_.pop_back();
 }

@@ -9,6 +9,18 @@
 
 namespace sparkinfer {
 
+// Calls `take`, and says whether it found its memory. Other failures are thrown.
+template <class Take>
+bool finds_room(const Take& take) {
+    try {
+        take();
+        return true;
+    } catch (const Error& refusal) {
+        if (refusal.status() != SI_OUT_OF_MEMORY) throw;
+        return false;
+    }
+}
+
 // Used by the scheduler's thread alone.
 class Reclaimer {
 public:

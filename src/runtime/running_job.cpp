@@ -63,8 +63,9 @@ void RunningJob::rewind() {
 }
 
 void RunningJob::seek_prefix() {
-    if (const std::shared_ptr<Sequence> shared = prefixes_.find(job_)) {
+    if (std::shared_ptr<Sequence> shared = prefixes_.find(job_)) {
         job_.sequence->share(*shared);
+        shared.reset();  // or else giving up the prefix would free nothing
         return start(Phase::kRunning);
     }
     awaited_maker_ = prefixes_.maker_for(job_, awaited_maker_);
@@ -83,7 +84,13 @@ void RunningJob::start(Phase phase) {
             job_.sequence->expect_checkpoints(next_checkpoint_ == job_.checkpoint_at ? 1 : 2);
         }
     }
-    job_.sequence->begin_job(job_);
+    try {
+        job_.sequence->begin_job(job_);
+    } catch (const Error& refusal) {
+        // A lack of memory here leaves the sequence as good as before.
+        if (refusal.status() != SI_OUT_OF_MEMORY) throw;
+        return stop(std::current_exception());
+    }
     job_.observer->on_progress(reused_, processed_);
 }
 
@@ -135,8 +142,10 @@ size_t RunningJob::prepare(bool only_foreground) noexcept {
 // others go on. A context keeps its tokens.
 bool RunningJob::reserve(size_t count) noexcept {
     attempt([&] { job_.sequence->reserve(count); });
-    if (stopped_ && job_.start != JobStart::kAppend) job_.sequence->discard();
-    return !stopped_;
+    if (!stopped_) return true;
+    job_.start != JobStart::kAppend ? job_.sequence->discard()
+                                    : attempt_on_device([&] { job_.sequence->rest(); });
+    return false;
 }
 
 JobSlice RunningJob::take(size_t count, std::vector<exec::Row>& rows,
@@ -239,6 +248,11 @@ Outlook RunningJob::outlook(bool is_thrifty) noexcept {
 
 void RunningJob::take_round(size_t count, std::vector<exec::Row>& rows,
                             std::vector<exec::Output>& outputs) noexcept {
+    if (stopped_) return;
+    // The reply goes on without drafts if only they lack the memory.
+    attempt_on_device([&] {
+        if (!finds_room([&] { job_.sequence->reserve(count + 1); })) count = 0;
+    });
     if (stopped_ || !reserve(count + 1)) return;
     std::array<int32_t, SI_NARROW_ROWS> tokens = {last_token_};
     std::span<int32_t> drafts = std::span(tokens).subspan(1, count);

@@ -25,6 +25,23 @@ private:
 Sequence::Sequence(SequenceHome& home, std::unique_ptr<Drafter> drafter)
     : state_(home), drafter_(std::move(drafter)) {}
 
+template <class Work>
+void Sequence::with_drafter(const Work& work) {
+    if (finds_room(work)) return;
+    drafter_->discard();
+    drafter_->resume_at(length());
+}
+
+void Sequence::rest() {
+    state_.rest();
+    drafter_->rest();
+}
+
+void Sequence::clear() {
+    go_back(0);
+    rest();
+}
+
 void Sequence::begin_job(const Job& job) {
     state_.set_bias(job.bias);
     drafter_->resume_at(length());
@@ -34,7 +51,7 @@ void Sequence::begin_job(const Job& job) {
 void Sequence::commit(std::span<const int32_t> tokens, PassRows rows) {
     state_.commit(tokens.size());
     tokens_.insert(tokens_.end(), tokens.begin(), tokens.end());
-    if (!tokens.empty()) drafter_->follow(tokens_, rows);
+    if (!tokens.empty()) with_drafter([&] { drafter_->follow(tokens_, rows); });
 }
 
 void Sequence::keep_prefix_of(std::span<const int32_t> prompt) {
@@ -49,7 +66,7 @@ void Sequence::go_back(size_t length) {
 
 void Sequence::checkpoint(bool opens_turn) {
     state_.checkpoint(opens_turn);
-    drafter_->checkpoint(tokens_, opens_turn);
+    with_drafter([&] { drafter_->checkpoint(tokens_, opens_turn); });
 }
 
 Outlook Sequence::outlook(std::optional<int32_t> anchor) {
@@ -59,8 +76,12 @@ Outlook Sequence::outlook(std::optional<int32_t> anchor) {
 }
 
 size_t Sequence::draft(int32_t anchor, uint32_t first_register, std::span<int32_t> drafts) {
-    const WithAnchor extended(tokens_, anchor);
-    return drafter_->draft(tokens_, first_register, drafts);
+    size_t count = 0;
+    with_drafter([&] {
+        const WithAnchor extended(tokens_, anchor);
+        count = drafter_->draft(tokens_, first_register, drafts);
+    });
+    return count;
 }
 
 void Sequence::export_to(WarmState& state) {

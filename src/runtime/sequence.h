@@ -25,11 +25,11 @@ public:
     void begin_job(const Job& job);
     void reserve(size_t rows) { state_.reserve(rows); }
     // Gives back the memory that only passes need.
-    void rest() { state_.rest(); }
+    void rest();
     // Keeps the staged rows that have these tokens. None aborts the pass, which must be the
     // model's latest.
     void commit(std::span<const int32_t> tokens, PassRows rows);
-    void clear() { go_back(0); }
+    void clear();
     // Keeps as much of `prompt` as it can, short of the last token, whose logits are needed.
     void keep_prefix_of(std::span<const int32_t> prompt);
     // Lets keep_prefix_of return to the present length, which recurrent state otherwise cannot.
@@ -53,6 +53,9 @@ public:
 
 private:
     void go_back(size_t length);
+    // A drafter that runs out of memory starts again, and the sequence goes on.
+    template <class Work>
+    void with_drafter(const Work& work);
 
     DeviceSequence state_;
     std::vector<int32_t> tokens_;

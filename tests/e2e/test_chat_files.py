@@ -45,6 +45,7 @@ VERSION_1 = {
     "cuda-hybrid": (GPU_HYBRID, []),
     "cuda-windows": (WINDOWS, ["--kv", "q8"]),
     "vulkan": (TWO_HEADS, []),
+    "vulkan-and-cpu": (TWO_HEADS, []),
     "vulkan-windows": (WINDOWS, ["--kv", "q8"]),
 }
 

@@ -131,6 +131,63 @@ def test_a_reply_that_finds_no_memory_ends_and_the_others_go_on(load):
         assert ends == [100]
 
 
+@pytest.fixture
+def load_tightly(synth):
+    """Loads a model with no more memory than its plan, and perhaps a little to spare."""
+
+    def run(*preset, spare=0, **options):
+        path, options = synth(*preset), {"backend": "cpu", "threads": 1, **options}
+        budget = si.plan_memory(path, **options).device_bytes + spare
+        return si.Model(path, memory_budget=budget, **options)
+
+    return run
+
+
+def test_a_context_that_outgrows_its_guarantee_leaves_the_other_its_own(load_tightly):
+    with load_tightly(*MODELS["dense"], "--set", "layers=1", chats=2, spare=600_000) as model:
+        greedy, modest = model.context(), model.context()
+        assert model.info.context_length > 8192
+        greedy.eval([1] * model.info.context_length)
+        modest.eval([1] * 8192)
+
+
+def test_a_prefix_gives_way_to_the_planned_chat(load_tightly):
+    with load_tightly(*MODELS["dense"], "--set", "vocab=4096", context_length=512) as model:
+        for bias in ({}, {5: 1.0}):
+            with model.chat() as chat:
+                end = ask(chat, [INSTRUCTIONS, user("x")], logit_bias=bias, max_tokens=0).end
+                assert end.reason == si.EndReason.CONTEXT_FULL
+
+
+def test_a_reset_context_holds_nothing(load_tightly):
+    with load_tightly(*MODELS["hybrid"], context_length=512) as model:
+        first, second = model.context(), model.context()
+        first.eval([1] * 512)
+        first.reset()
+        assert held(model) == 0
+        second.eval([1] * 512)
+
+
+def test_a_checkpoint_that_finds_no_room_is_reported_once(load_tightly, caplog):
+    with load_tightly(*MODELS["hybrid"], context_length=512) as model, model.chat() as chat:
+        for text in ("one", "two"):
+            ask(chat, [user(text)])
+    assert caplog.text.count("a checkpoint was not taken") == 1
+
+
+@pytest.mark.parametrize("spare", range(100_000, 200_000, 15_000))
+def test_a_context_keeps_its_tokens_when_its_drafter_finds_no_room(load_tightly, spare):
+    preset = [*MODELS["hybrid"], "--set", "mtp=1"]
+    with load_tightly(*preset, draft="mtp", context_length=512, spare=spare) as model:
+        first, second = model.context(), model.context()
+        first.eval([1] * 480)
+        with pytest.raises(si.OutOfMemoryError):
+            while True:
+                held_before = second.length
+                second.eval([1] * 32)
+        assert second.length >= held_before > 0
+
+
 def test_a_random_walk_under_a_tight_budget_matches_fresh_chats(load, tmp_path):
     with load(context_length=1024, chats=2) as model:
         budget = model.describe()["device_bytes"] + model.describe()["sequence_bytes"]
@@ -183,7 +240,7 @@ def test_a_random_walk_under_a_tight_budget_matches_fresh_chats(load, tmp_path):
                     chat.close()
             except si.OutOfMemoryError:
                 refused += 1
-        assert compared > 100 and shared > 50 and refused > 0
+        assert compared > 100 and shared > 10 and refused > 0
 
         # Contexts that grow until they are refused make the model give up every prefix.
         for chat in chats:

@@ -265,7 +265,8 @@ def test_info(sparkinfer, tiny_model):
         return json.loads(sparkinfer("info", tiny_model, "--backend=cpu", "--json", *flags).stdout)
 
     default = info()
-    assert (default["architecture"], default["context_length"]) == ("llama", 8192)
+    assert (default["architecture"], default["planned_context_length"]) == ("llama", 8192)
+    assert default["context_length"] > 8192
     assert default["device_bytes"] > info("--context", 64)["device_bytes"] > 0
     assert default["device_bytes"] > info("--kv", "q8")["device_bytes"]
     assert default["paths"]["activation_memo"]["state"] == "active"

@@ -20,6 +20,7 @@ public:
     Outlook outlook(std::span<const int32_t> tokens) override;
     void note_verdict(uint32_t index, bool accepted) override;
     void share(Drafter& source, std::span<const int32_t> tokens) override;
+    void rest() override { state_.rest(); }
     void discard() noexcept override;
     [[nodiscard]] DeviceSequence& state() { return state_; }
 

@@ -18,6 +18,7 @@ public:
     [[nodiscard]] std::string name() const;
     // Null if the drafter has no weights.
     [[nodiscard]] exec::Model* model() const { return home_ ? &home_->model : nullptr; }
+    [[nodiscard]] SequenceHome* home() const { return home_.get(); }
     // Null unless it reads the target's taps.
     [[nodiscard]] const DrafterDescription* tapping() const { return tapping_; }
     // Of the tokens that can be drafted.

@@ -54,6 +54,8 @@ public:
 
     // Takes on the state of another drafter of its kind, whose sequence holds these tokens.
     virtual void share(Drafter& /*source*/, std::span<const int32_t> /*tokens*/) {}
+    // Gives back the memory that only passes need.
+    virtual void rest() {}
     virtual void discard() noexcept {}
 };
 

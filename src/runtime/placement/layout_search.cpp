@@ -113,16 +113,18 @@ private:
         return needed;
     }
 
-    // Whether one chat could grow to that length, and leave each memory's reserve.
+    // Whether one chat could grow to that length, beside the others' guarantees and each memory's
+    // reserve.
     [[nodiscard]] bool could_grow_to(const Arrangement& arrangement, uint32_t tokens) const {
-        uint64_t on_host = host_need(arrangement, 0);
+        const uint32_t others = settings_.chats - 1;
+        uint64_t on_host = host_need(arrangement, others);
         for (size_t i = 0; i < arrangement.holders; ++i) {
             const Device& device = arrangement.parts[i].device;
             const uint64_t bytes =
                 sequence_bytes(arrangement.parts[i], tokens) +
                 (arrangement.has_drafter(i) ? sequence_bytes(arrangement.drafter, tokens) : 0);
             if (device.shares_host_memory()) on_host += bytes;
-            if (i < devices_.size() && arrangement.bytes_on(i, 0) + bytes >
+            if (i < devices_.size() && arrangement.bytes_on(i, others) + bytes >
                                            limit(i, arrangement, device.reserve_bytes())) {
                 return false;
             }

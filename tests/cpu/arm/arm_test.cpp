@@ -13,7 +13,7 @@ void expect_best(const std::string& kernel, const std::string& notice) {
                           [](Plan& plan) { plan.show("y", plan.input("x", 64), SI_TYPE_Q8_0); });
     const Runner runner(cpu_target(), network);
     CHECK(narrow_stages(runner).back().kernel == kernel);
-    const char* given = cpu_backend().kernel_notice(runner.model());
+    const char* given = runner.model().kernel_notice();
     CHECK((given != nullptr ? given : "") == notice);
 }
 
