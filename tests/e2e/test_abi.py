@@ -2,11 +2,11 @@
 
 import platform
 import re
+import struct
 import subprocess
 
 import pytest
 from conftest import ROOT
-from editable import Editable
 
 ABI = ROOT / "tests" / "abi"
 RELEASES = sorted(path.name for path in ABI.iterdir() if path.is_dir())
@@ -73,14 +73,14 @@ def test_every_constant_keeps_its_value(release, tmp_path):
     assert len(names) > 70 and values(ROOT / "include") == values(ABI / release)
 
 
-def test_its_program_runs(release, library, tmp_path):
+def test_its_program_runs(release, library, tiny_model, tmp_path):
     # The program of 0.1 expects a default context of 8,192, and the default is the model's own.
-    model, tiny_model = Editable("llama"), tmp_path / "model.gguf"
-    model.keys["context_length"] = 8192
-    model.save(tiny_model)
+    model, key = tmp_path / "model.gguf", b"llama.context_length" + struct.pack("<I", 4)
+    before, after = tiny_model.read_bytes().split(key)
+    model.write_bytes(before + key + struct.pack("<I", 8192) + after[4:])
     client, source = tmp_path / "client", ABI / release / "client.c"
     subprocess.run(
         ["cc", source, library, f"-Wl,-rpath,{library.parent}", "-o", client], check=True
     )
-    result = subprocess.run([client, tiny_model, tmp_path / "chat"], capture_output=True, text=True)
+    result = subprocess.run([client, model, tmp_path / "chat"], capture_output=True, text=True)
     assert (result.returncode, result.stdout, result.stderr) == (0, "xxx", "")
