@@ -126,8 +126,10 @@ void Schedule::add_wide_product(const Multiplication& job, const Vectors& gates)
     const bool on_matrices = is_on_matrices(job.first);
     const uint32_t sides = job.form == kGated ? 2 : 1, threads = 4 * tuning_.lanes;
     const TileMap map = job.is_routed ? tile_map(job.routes, job.slots, weight.slabs) : TileMap{};
-    // Whole tiles of a router would be too few to fill a large device.
-    const bool has_few_outputs = !job.is_routed && weight.rows <= 8 * kPlainTile;
+    // A large device is not filled by so few whole tiles, as a router has in a short pass.
+    constexpr uint64_t kFewTiles = 128;
+    const bool has_few_outputs =
+        !job.is_routed && uint64_t{weight.rows} * rows_ <= kFewTiles * kPlainTile * kPlainTile;
     const uint32_t rows = !on_matrices    ? (has_few_outputs ? kPlainTile / 2 : kPlainTile)
                           : job.is_routed ? map.tile_rows
                                           : tile_rows(rows_);
