@@ -207,11 +207,12 @@ typedef struct si_prepared_experts {
 typedef enum si_rope_pairing { SI_ROPE_ADJACENT, SI_ROPE_NEOX } si_rope_pairing;
 
 /* Per head: normalise q and k if they have weights; apply RoPE, turning pair i of their first
- * `rope_size` values by position * frequencies[i] (taken in double precision) and scale it by `rope_scale`; append k
- * and v to the cache; attend causally at scale 1 / sqrt(head_size). Query head i reads cache head
- * i / (heads / kv_heads). If `gated`, each head of `query` is followed by as many gate values, and
- * the result is multiplied by their sigmoid. It is instead multiplied by the softplus of `gate`, if
- * there is that value, which has one number for each head or for each result.
+ * `rope_size` values by position * frequencies[i] (taken in double precision) and scale it by
+ * `rope_scale`; append k and v to the cache; attend causally at scale 1 / sqrt(head_size). Query
+ * head i reads cache head i / (heads / kv_heads). If `gated`, each head of `query` is followed by
+ * as many gate values, and the result is multiplied by their sigmoid. It is instead multiplied by
+ * the softplus of `gate`, if there is that value, which has one number for each head or for each
+ * result.
  *
  * With a `window`, a query sees only that many keys, its own included. A key or value that the
  * cache's type cannot hold is stored as a NaN.

@@ -52,7 +52,8 @@ void DeviceQueue::write_vectors(const si_vectors& to, const float* from, size_t 
     });
 }
 
-void DeviceQueue::read_vectors(float* to, const si_vectors& from, size_t count, size_t width) const {
+void DeviceQueue::read_vectors(float* to, const si_vectors& from, size_t count,
+                               size_t width) const {
     for_each_stretch(from, count, width, [&](si_address address, size_t first, uint64_t bytes) {
         call(&si_backend::download, to + first, address, bytes);
     });

@@ -71,7 +71,8 @@ void Executor::load_weight(uint32_t index, const void* data, bool lasting) {
 void Executor::require_weights() const {
     if (setup_.desc.companion.lenders != nullptr && target_ != nullptr) target_->require_weights();
     if (missing_weights_ == 0) return;
-    const auto index = std::find(is_missing_.begin(), is_missing_.end(), true) - is_missing_.begin();
+    const auto index =
+        std::find(is_missing_.begin(), is_missing_.end(), true) - is_missing_.begin();
     fail(SI_INVALID_ARGUMENT, setup_.desc.weights[index].name, " has not been loaded");
 }
 
@@ -106,7 +107,8 @@ void Executor::profile(const Pass& pass, si_stage_callback callback, void* user)
 const si_value& Executor::exposed(uint32_t plan, uint32_t value, uint32_t rows) const {
     const si_plan& ops = passes_.plan(plan);
     if (value >= ops.value_count || ops.values[value].exposed == 0 || rows > ops.max_rows)
-        fail(SI_INVALID_ARGUMENT, "plan ", plan, " does not expose ", rows, " rows of value ", value);
+        fail(SI_INVALID_ARGUMENT, "plan ", plan, " does not expose ", rows, " rows of value ",
+             value);
     return ops.values[value];
 }
 
@@ -126,7 +128,8 @@ Executor::Ring Executor::ring_of(const Place& place, uint32_t rows) {
         const Stash& stash = sequence.stash_shape();
         if (stash.width == 0 || rows > stash.rows)
             fail(SI_INVALID_ARGUMENT, "the sequence has no stash of ", rows, " rows");
-        return {{sequence.stash(), sizeof(float) * stash.width}, place.row, stash.rows, stash.width};
+        return {
+            {sequence.stash(), sizeof(float) * stash.width}, place.row, stash.rows, stash.width};
     }
     if (place.model == nullptr) return {};
     const auto& owner = static_cast<const Executor&>(*place.model);

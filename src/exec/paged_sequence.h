@@ -1,9 +1,10 @@
 // A sequence on one device: its pages, its recurrent state, and the rows that it has staged.
 //
-// A pass appends to the caches beyond the length, so keeping its rows only moves the length. Recurrent
-// state cannot be cut, so a pass leaves it alone: it either writes a second copy, which a commit makes
-// current, or only logs its rows for the next pass to apply (see si_traits). Sequences may share pages
-// and recurrent state, and `reserve` copies whichever of them a pass is about to write.
+// A pass appends to the caches beyond the length, so keeping its rows only moves the length.
+// Recurrent state cannot be cut, so a pass leaves it alone: it either writes a second copy, which a
+// commit makes current, or only logs its rows for the next pass to apply (see si_traits). Sequences
+// may share pages and recurrent state, and `reserve` copies whichever of them a pass is about to
+// write.
 #pragma once
 
 #include "exec/model.h"

@@ -1,9 +1,10 @@
 // The one state machine of passes. model.h says what each call means to its caller.
 //
-// A pass is first *staged*: its rows are checked, and their sequences get the memory for them. A wide
-// pass may then be *in parts* for a while, an op at a time. Once its trunk and head are launched it is
-// *queued*, unless it is steered: then it stops at its logits and is *awaiting masks* first. A queued
-// pass writes its results to one of two slots of host memory, from which `wait` collects them.
+// A pass is first *staged*: its rows are checked, and their sequences get the memory for them. A
+// wide pass may then be *in parts* for a while, an op at a time. Once its trunk and head are
+// launched it is *queued*, unless it is steered: then it stops at its logits and is *awaiting
+// masks* first. A queued pass writes its results to one of two slots of host memory, from which
+// `wait` collects them.
 #pragma once
 
 #include <array>
@@ -80,8 +81,8 @@ private:
     Work stage(const Pass& pass);
     // Tells the device of the pass, with the draws from `first` on that its head takes at once.
     void describe(Work& work, size_t first, size_t count, int32_t only_draw = SI_NONE) const;
-    void launch(const Work& work, uint32_t begin, uint32_t end, si_stage_callback callback = nullptr,
-                void* user = nullptr) const;
+    void launch(const Work& work, uint32_t begin, uint32_t end,
+                si_stage_callback callback = nullptr, void* user = nullptr) const;
     void launch_rest(Work work, si_stage_callback callback = nullptr, void* user = nullptr);
     void keep_close_to_device();
     void enqueue(const Results& results);

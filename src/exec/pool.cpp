@@ -71,7 +71,8 @@ bool Pool::trim() noexcept {
     const uint64_t before = capacity_;
     for (auto slab = slabs_.end(); slab != slabs_.begin();) {
         --slab;
-        if (slab->free.size() != slab->size || capacity_ - slab->size < guaranteed_ + extra_) continue;
+        if (slab->free.size() != slab->size || capacity_ - slab->size < guaranteed_ + extra_)
+            continue;
         capacity_ -= slab->size;
         slab = slabs_.erase(slab);
     }

@@ -1,7 +1,8 @@
 // Blocks of one size, such as pages, that are cut from a few large allocations.
 //
-// Sequences share a block by sharing its pointer, and it returns to the pool when the last one drops
-// it. A block can be used again at once, since all work on a device happens in the order of its queue.
+// Sequences share a block by sharing its pointer, and it returns to the pool when the last one
+// drops it. A block can be used again at once, since all work on a device happens in the order of
+// its queue.
 #pragma once
 
 #include <list>
@@ -28,8 +29,8 @@ public:
     [[nodiscard]] uint64_t block_bytes() const { return block_bytes_; }
     [[nodiscard]] uint64_t used_bytes() const { return used_ * block_bytes_; }
 
-    // A block that `is_extra` never takes the room of a guaranteed one, so that a chat which outgrows
-    // its guarantee cannot starve the others. Fails with SI_OUT_OF_MEMORY.
+    // A block that `is_extra` never takes the room of a guaranteed one, so that a chat which
+    // outgrows its guarantee cannot starve the others. Fails with SI_OUT_OF_MEMORY.
     Block take(bool is_extra = false);
     // Releases the allocations that are empty and not guaranteed, and says whether there were any.
     bool trim() noexcept;

@@ -1,9 +1,9 @@
-// A sequence's state on the host, in one layout that belongs to no backend or split. Chat files store
-// it, so read docs/chat-files.md before changing it.
+// A sequence's state on the host, in one layout that belongs to no backend or split. Chat files
+// store it, so read docs/chat-files.md before changing it.
 //
-// An image has three runs: the recurrences and sliding windows, which make a checkpoint; the tokens;
-// and the other caches. Within a run the parts come in the order of their ops. Each part goes head
-// by head, so a rank's share of it is one stretch of bytes.
+// An image has three runs: the recurrences and sliding windows, which make a checkpoint; the
+// tokens; and the other caches. Within a run the parts come in the order of their ops. Each part
+// goes head by head, so a rank's share of it is one stretch of bytes.
 #pragma once
 
 #include <functional>
@@ -33,8 +33,8 @@ struct HeldTokens {
     uint32_t first, count, room;
 };
 
-// Some of a cache's tokens in memory: `room` of them are laid out in `form`, and `index` is the first
-// that is meant.
+// Some of a cache's tokens in memory: `room` of them are laid out in `form`, and `index` is the
+// first that is meant.
 template <class Byte>
 struct CacheView {
     Byte* bytes;

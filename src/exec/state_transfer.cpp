@@ -43,21 +43,26 @@ void StateTransfer::read(const Places& places, uint32_t first_input,
         const PlacedPart& part = spec.parts[i];
         const auto section = image.subspan(layout_.sections[i].offset, layout_.sections[i].bytes);
         if (part.is_recurrence() && places.state != 0) {
-            pack_recurrence(part, spec.form, first_input, fetch(places.state + part.offset, part.bytes),
-                            section.data());
+            pack_recurrence(part, spec.form, first_input,
+                            fetch(places.state + part.offset, part.bytes), section.data());
         } else if (part.is_recurrence() || length_ < part.window) {
             std::ranges::fill(section, std::byte{});
         }
     }
     for (uint32_t group = 0; group < spec.groups.size(); ++group) {
-        for (uint32_t page = first_page(group); has_group(group) && page < pages_for(length_); ++page) {
-            const std::byte* bytes = fetch(*places.pages[group][page], spec.groups[group].page_bytes);
-            for_each_cache(group, page,
-                           [&](const PlacedPart& part, uint64_t section, const HeldTokens& held,
-                               uint32_t first, uint32_t count) {
-                               copy_cached(part, {bytes + part.offset, spec.form, SI_PAGE_TOKENS, first % SI_PAGE_TOKENS},
-                                           {&image[section], kImageForm, held.room, first - held.first}, count);
-                           });
+        for (uint32_t page = first_page(group); has_group(group) && page < pages_for(length_);
+             ++page) {
+            const std::byte* bytes =
+                fetch(*places.pages[group][page], spec.groups[group].page_bytes);
+            for_each_cache(
+                group, page,
+                [&](const PlacedPart& part, uint64_t section, const HeldTokens& held,
+                    uint32_t first, uint32_t count) {
+                    copy_cached(
+                        part,
+                        {bytes + part.offset, spec.form, SI_PAGE_TOKENS, first % SI_PAGE_TOKENS},
+                        {&image[section], kImageForm, held.room, first - held.first}, count);
+                });
         }
     }
     if (const auto [offset, bytes] = layout_.tokens; bytes != 0)
@@ -80,15 +85,20 @@ void StateTransfer::write(const Places& places, std::span<const std::byte> image
     }
     for (uint32_t group = 0; group < spec.groups.size(); ++group) {
         const uint64_t page_bytes = spec.groups[group].page_bytes;
-        for (uint32_t page = first_page(group); has_group(group) && page < pages_for(length_); ++page) {
+        for (uint32_t page = first_page(group); has_group(group) && page < pages_for(length_);
+             ++page) {
             send(*places.pages[group][page], page_bytes, [&](std::byte* bytes) {
                 // Kernels multiply the keys just before a window by zero, so those must be finite.
                 if (page == first_page(group)) std::fill_n(bytes, page_bytes, std::byte{});
                 for_each_cache(group, page,
                                [&](const PlacedPart& part, uint64_t section, const HeldTokens& held,
                                    uint32_t first, uint32_t count) {
-                                   copy_cached(part, {&image[section], kImageForm, held.room, first - held.first},
-                                               {bytes + part.offset, spec.form, SI_PAGE_TOKENS, first % SI_PAGE_TOKENS}, count);
+                                   copy_cached(
+                                       part,
+                                       {&image[section], kImageForm, held.room, first - held.first},
+                                       {bytes + part.offset, spec.form, SI_PAGE_TOKENS,
+                                        first % SI_PAGE_TOKENS},
+                                       count);
                                });
             });
         }

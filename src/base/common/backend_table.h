@@ -75,9 +75,11 @@ constexpr si_backend make_backend_table() {
         .locate_value = TableCall<&Model::locate_value>::call,
         .free_bytes = TableCall<&Model::free_bytes>::call,
         .allocate =
-            [](si_model* model, uint64_t bytes, uint32_t on_host, si_block* block, si_error* error) {
+            [](si_model* model, uint64_t bytes, uint32_t on_host, si_block* block,
+               si_error* error) {
                 return guarded(error, [&] {
-                    auto* owned = new OwnedBlock(model_behind<Model>(model).allocate(bytes, on_host != 0));
+                    auto* owned =
+                        new OwnedBlock(model_behind<Model>(model).allocate(bytes, on_host != 0));
                     *block = {owned->address, owned->host, owned};
                 });
             },
