@@ -16,7 +16,9 @@ endif()
 find_package(Threads REQUIRED)
 
 # Contraction is off so that equal expressions give equal bits wherever they are inlined.
-add_compile_options(-Wall -Wextra -Wshadow -ffp-contract=off $<$<BOOL:${SPARKINFER_WERROR}>:-Werror>)
+# The plan's C structs are built with their optional fields left out, which makes those zero and off.
+add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -ffp-contract=off
+                    $<$<BOOL:${SPARKINFER_WERROR}>:-Werror>)
 
 # sparkinfer_component(NAME SOURCES ... [LINK ...]) makes the static library sparkinfer_NAME.
 function(sparkinfer_component name)

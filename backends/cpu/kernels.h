@@ -12,9 +12,6 @@ namespace sparkinfer::cpu {
 constexpr uint32_t kQ8Block = 32;
 // The most weight rows in one multiplication with Q8 inputs, and so in one task.
 constexpr uint32_t kTileRows = 32;
-// The gate and up matrices that have a kernel with a compile-time column count.
-constexpr uint32_t kFixedRows = 17408;
-constexpr uint32_t kFixedColumns = 5120;
 
 // products[input * product_stride + row] = weights[row] . inputs[input]
 // With Q8 inputs the stride is kTileRows, and all that many products may be written.
@@ -72,7 +69,7 @@ struct Kernels {
 
     // Null if the set has no such kernel.
     Multiply (*find_multiply)(si_type weights, si_value_kind input);
-    // The same kernel for Q8 inputs of kFixedColumns, or null.
+    // The same kernel for Q8 inputs of SI_FIXED_COLUMNS, or null.
     Multiply (*find_fixed_multiply)(si_type weights);
     size_t (*multiply_scratch_bytes)(uint32_t columns);
 

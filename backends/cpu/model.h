@@ -13,13 +13,18 @@ namespace sparkinfer::cpu {
 class Model {
 public:
     // Wider passes are hardly faster, and their ops would keep other work waiting for longer.
-    static constexpr si_traits kTraits = {.max_rows = 128,
-                                          .wide_f16 = 0,
-                                          .asynchronous = 0,
-                                          .host_memory = 1,
-                                          .state_form = SI_STATE_BY_HEAD,
-                                          .defers_state = 0,
-                                          .needs_check = 0};
+    static constexpr si_traits kTraits = {
+        .max_rows = 128,
+        .wide_f16 = 0,
+        .asynchronous = 0,
+        .host_memory = 1,
+        .state_form = SI_STATE_BY_HEAD,
+        .defers_state = 0,
+        .needs_check = 0,
+        .has_independent_rows = 1,
+        .features =
+            "rotation gate_limit up_limit sigmoid_scoring sigmoid_gate softplus_gate window "
+            "sees_block decay_floor soft_cap gelu prepared_experts fixed_shape"};
 
     static std::vector<si_device> list_devices();
     static si_memory measure(const si_model_desc& desc);
@@ -29,6 +34,7 @@ public:
     void load_weight(uint32_t index, const void* data, uint32_t lasting);
     [[nodiscard]] const char* path_declined(uint64_t path) const;
     [[nodiscard]] const char* kernel_notice() const;
+    static void* native_stream() { return nullptr; }
     void list_stages(uint32_t plan, uint32_t rows, si_stage_callback callback, void* user);
     void locate_value(uint32_t plan, uint32_t value, si_vectors* vectors);
 

@@ -37,9 +37,7 @@ Program::Program(const si_model_desc& description, Purpose purpose)
         CompiledPlan compiled{&each, ValueLayout(each, kernels), value_bytes, {}};
         value_bytes += compiled.values.bytes();
         for (uint32_t op = 0; op < each.op_count; ++op) {
-            const uint32_t rows = op < each.head_begin
-                                      ? each.max_rows
-                                      : std::min<uint32_t>(each.max_rows, SI_NARROW_ROWS);
+            const uint32_t rows = most_rows(each, each.ops[op]);
             auto step = compile_step({desc, each, kernels, state, interleaved, each.ops[op], rows});
             shared_bytes = std::max(shared_bytes, step->shared.bytes);
             worker_bytes = std::max(worker_bytes, step->per_worker.bytes);
@@ -70,9 +68,7 @@ const char* Program::path_declined(uint64_t path) const {
                     if (step->fixed_shape) return nullptr;
                 }
             }
-            return kernels.find_fixed_multiply(SI_TYPE_Q4_K) == nullptr
-                       ? "the portable CPU kernels have no fixed-shape form"
-                       : "the model has no quantised gate and up matrices of 17408 x 5120";
+            return "these CPU kernels have no fixed-shape form for the model's types";
         case SI_PATH_MOE_DEVICE_TILEMAP: return "the CPU has no device to build a tile map on";
         case SI_PATH_PREFILL_FP4:
         case SI_PATH_PREFILL_INT8:

@@ -1,8 +1,8 @@
 #include "cpu/values.h"
 
 #include <algorithm>
+#include <span>
 
-#include "common/plan_walk.h"
 #include "cpu/buffer.h"
 #include "cpu/scalar_maths.h"
 #include "platform/error.h"
@@ -35,37 +35,20 @@ void Value::store(const Kernels& kernels, std::byte* vector, uint32_t first, uin
     }
 }
 
-ValueLayout::ValueLayout(const si_plan& plan, const Kernels& kernels) : places_(plan.value_count) {
-    std::vector<bool> in_head(plan.value_count);
-    for (uint32_t op = plan.head_begin; op < plan.op_count; ++op) {
-        for_each_output(plan.ops[op], [&](int32_t value) { in_head[value] = true; });
-    }
-    std::vector<size_t> buffer_bytes(plan.buffer_count);
-    for (uint32_t i = 0; i < plan.value_count; ++i) {
-        const si_value& value = plan.values[i];
-        const size_t stride = aligned(vector_bytes(value, kernels));
-        const size_t rows = in_head[i] && value.exposed == 0
-                                ? std::min<uint32_t>(plan.max_rows, SI_NARROW_ROWS)
-                                : plan.max_rows;
-        places_[i].shape = {value.kind, value.width, value.slots, stride};
-        size_t& bytes = buffer_bytes.at(value.buffer);
-        bytes = std::max(bytes, rows * value.slots * stride);
-    }
-    std::vector<size_t> buffer_offsets;
-    for (const size_t bytes : buffer_bytes) {
-        buffer_offsets.push_back(bytes_);
-        bytes_ += bytes;
-    }
-    for (uint32_t i = 0; i < plan.value_count; ++i) {
-        places_[i].offset = buffer_offsets[plan.values[i].buffer];
+ValueLayout::ValueLayout(const si_plan& plan, const Kernels& kernels)
+    : places_(place_values(plan, [&](const si_value& value, uint64_t rows) {
+          return rows * value.slots * aligned(vector_bytes(value, kernels));
+      })) {
+    for (const si_value& value : std::span(plan.values, plan.value_count)) {
+        shapes_.push_back(
+            {value.kind, value.width, value.slots, aligned(vector_bytes(value, kernels))});
     }
 }
 
-Value ValueLayout::view(int32_t value, std::byte* block) const {
+Value ValueLayout::view(int32_t value, std::byte* block, uint32_t first_row) const {
     if (value == SI_NONE) return {};
-    const Place& place = places_[value];
-    Value result = place.shape;
-    result.data = block + place.offset;
+    Value result = shapes_[value];
+    result.data = block + places_.offsets[value] + size_t{first_row} * result.slots * result.stride;
     return result;
 }
 

@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "common/value_places.h"
 #include "cpu/kernels.h"
 
 namespace sparkinfer::cpu {
@@ -36,16 +37,12 @@ class ValueLayout {
 public:
     ValueLayout(const si_plan& plan, const Kernels& kernels);
 
-    [[nodiscard]] size_t bytes() const { return bytes_; }
-    [[nodiscard]] Value view(int32_t value, std::byte* block) const;
+    [[nodiscard]] size_t bytes() const { return places_.bytes; }
+    [[nodiscard]] Value view(int32_t value, std::byte* block, uint32_t first_row = 0) const;
 
 private:
-    struct Place {
-        Value shape;
-        size_t offset = 0;
-    };
-    std::vector<Place> places_;
-    size_t bytes_ = 0;
+    ValuePlaces places_;
+    std::vector<Value> shapes_;  // without their data
 };
 
 }  // namespace sparkinfer::cpu

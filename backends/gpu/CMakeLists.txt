@@ -1,8 +1,8 @@
 sparkinfer_component(gpu
-  SOURCES host_traffic.cpp memory_plan.cpp model.cpp module.cpp narrow_layout.cpp panel_plan.cpp
-          path_declines.cpp schedule_amd.cpp schedule_by_row.cpp schedule_delta.cpp
-          schedule_draft.cpp schedule_latent.cpp schedule_narrow.cpp schedule_wide.cpp
-          support.cpp value_places.cpp weight_loader.cpp wide_products.cpp
+  SOURCES memory_plan.cpp model.cpp module.cpp narrow_layout.cpp panel_plan.cpp path_declines.cpp
+          schedule.cpp schedule_attention.cpp schedule_delta.cpp schedule_draft.cpp
+          schedule_latent.cpp schedule_narrow.cpp schedule_prepared.cpp schedule_wide.cpp
+          support.cpp weight_loader.cpp wide_products.cpp
   LINK sparkinfer_base)
 set_target_properties(sparkinfer_gpu PROPERTIES EXCLUDE_FROM_ALL ON)
 

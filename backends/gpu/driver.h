@@ -21,7 +21,7 @@ public:
     [[nodiscard]] virtual Limits limits() const = 0;
     // See si_backend's kernel_notice.
     [[nodiscard]] virtual const char* kernel_notice() const { return nullptr; }
-    // The queue as the vendor's collective library takes it, if there is one. See si_peer.
+    // The queue as the vendor's collective library takes it, if there is one.
     [[nodiscard]] virtual void* native_stream() const { return nullptr; }
 
     [[nodiscard]] virtual uint64_t free_bytes() const = 0;

@@ -69,6 +69,7 @@ namespace sparkinfer::gpu {
     X(rowwise, repack, RepackArgs)                                     \
     X(rowwise, rms_norm, NormArgs)                                     \
     X(rowwise, route, RouteArgs)                                       \
+    X(rowwise, row_op, RowOpArgs)                                      \
     X(rowwise, scale_halves, ScaleHalvesArgs)                          \
     X(rowwise, tile_map, TileMapArgs)                                  \
     X(rowwise, wide_norm, NormArgs)                                    \

@@ -4,15 +4,14 @@
 #include <span>
 
 #include "common/plan_facts.h"
-#include "common/plan_walk.h"
+#include "common/value_places.h"
 #include "gpu/panel_plan.h"
-#include "gpu/value_places.h"
 #include "platform/error.h"
 
 namespace sparkinfer::gpu {
 namespace {
 
-constexpr uint64_t kUploadBytes = 32 << 20;
+constexpr uint64_t kUploadBytes = 32 << 20, kAlignment = 256;
 
 class Arena {
 public:
@@ -183,17 +182,15 @@ MemoryPlan plan_memory(const si_model_desc& desc) {
     workspace.passes.bytes = desc.plan_count * sizeof(Pass);
     for (const si_plan& plan : std::span(desc.plans, desc.plan_count)) {
         place_streamed_weights(desc, plan, memory);
-        memory.mailboxes.push_back(plan_mailbox(plan));
-        ValuePlaces places = place_values(plan);
+        ValuePlaces places = place_values(plan, [](const si_value& value, uint64_t rows) {
+            return rows * value.slots * vector_bytes(value.kind, value.width);
+        });
         const uint64_t first = scratch.take(places.bytes).offset;
         for (uint64_t& offset : places.offsets) offset += first;
         memory.values.push_back(std::move(places.offsets));
-        for (uint32_t i = 0; i < plan.op_count; ++i) {
-            if (is_wide(plan) && i < plan.head_begin) {
-                size_wide_workspace(desc, plan, plan.ops[i], workspace);
-            } else {
-                size_narrow_workspace(desc, plan, plan.ops[i], workspace);
-            }
+        for (const si_op& op : std::span(plan.ops, plan.op_count)) {
+            (is_wide(plan, op) ? size_wide_workspace : size_narrow_workspace)(desc, plan, op,
+                                                                              workspace);
         }
     }
     place_workspace(workspace, scratch);

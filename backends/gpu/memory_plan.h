@@ -3,7 +3,6 @@
 
 #include <vector>
 
-#include "common/host_traffic.h"
 #include "common/plan_facts.h"
 #include "common/state_spec.h"
 #include "gpu/kernel_args.h"
@@ -31,7 +30,6 @@ struct MemoryPlan {
     Workspace workspace = {};
     uint64_t weight_bytes = 0, scratch_bytes = 0;
     uint64_t streamed_bytes = 0;  // follow the weights, and hold one op's streamed ones at a time
-    std::vector<MailboxPlan> mailboxes = {};  // by plan
 };
 
 MemoryPlan plan_memory(const si_model_desc& desc);

@@ -47,10 +47,7 @@ Output output_of(const si_draw& draw) {
 
 si_memory Model::measure(const si_model_desc& desc) {
     const MemoryPlan plan = plan_checked_memory(desc);
-    uint64_t pinned = plan.streamed_bytes != 0 ? 2 * plan.workspace.upload.bytes : 0;
-    for (const MailboxPlan& mailbox : plan.mailboxes) {
-        pinned += mailbox.input_bytes + mailbox.output_bytes;
-    }
+    const uint64_t pinned = plan.streamed_bytes != 0 ? 2 * plan.workspace.upload.bytes : 0;
     return {plan.weight_bytes, plan.scratch_bytes + plan.streamed_bytes, pinned};
 }
 
@@ -62,9 +59,6 @@ Model::Model(const si_model_desc& desc, const Model* target)
                  : std::make_shared<Queue>(Queue{open_driver(desc.device, desc.kernels)})),
       driver_(*queue_->driver),
       declines_(desc_, driver_.limits()),
-      traffic_(
-          driver_, memory_,
-          [this](uint32_t weight) { loader_.value().load(weight, streamed_data_.at(weight)); }),
       frames_(desc.plan_count) {
     place_weights(target);
     scratch_ = driver_.allocate(memory_.scratch_bytes);
@@ -91,8 +85,13 @@ void Model::place_weights(const Model* target) {
 }
 
 Operands Model::operands(uint32_t plan) const {
-    return {desc_, memory_, driver_.limits(), placed_.data(), static_cast<uint8_t*>(scratch_.get()),
-            plan};
+    return {desc_,
+            memory_,
+            driver_.limits(),
+            placed_.data(),
+            static_cast<uint8_t*>(scratch_.get()),
+            plan,
+            frames_[plan]};
 }
 
 Pass* Model::device_pass(uint32_t plan) const {
@@ -115,13 +114,18 @@ void Model::load_weight(uint32_t index, const void* data, uint32_t /*lasting*/) 
     if (streamed_data_.empty()) loader_.reset();
 }
 
-Schedule Model::schedule(const Shape& shape, bool continues) const {
+Schedule Model::schedule(const Shape& shape, bool continues) {
     const Operands bound = operands(shape.plan);
-    const uint32_t head = std::clamp(bound.plan().head_begin, shape.begin, shape.end);
-    Schedule result;
-    result.continues = continues;
-    traffic_.schedule(bound, shape.begin, head, shape.rows, result);
-    traffic_.schedule(bound, head, shape.end, shape.draws, result);
+    Schedule result{.continues = continues};
+    for (uint32_t i = shape.begin; i < shape.end; ++i) {
+        const si_op& op = bound.plan().ops[i];
+        for (const uint32_t weight : streamed_weights(desc_, bound.plan(), op)) {
+            result.add_on_host(op, "sends weights that stay on the host", [this, weight](Driver&) {
+                loader_.value().load(weight, streamed_data_.at(weight));
+            });
+        }
+        schedule_op({bound, op, i < bound.plan().head_begin ? shape.rows : shape.draws, result});
+    }
     return result;
 }
 
@@ -135,7 +139,7 @@ void Model::list_stages(uint32_t plan, uint32_t rows, si_stage_callback callback
 }
 
 void Model::locate_value(uint32_t plan, uint32_t value, si_vectors* vectors) {
-    const Vectors found = operands(plan).value(static_cast<int32_t>(value));
+    const Vectors found = operands(plan).whole_value(static_cast<int32_t>(value));
     *vectors = {address_of(found.data), found.stride};
 }
 
@@ -162,36 +166,34 @@ void Model::download(void* to, si_address from, uint64_t bytes) {
     interrupt().download(to, pointer_to<void>(from), bytes);
 }
 
-void Model::begin_pass(uint32_t plan, BeginPassArgs args) {
-    args.header.pass = device_pass(plan);
-    interrupt().launch(Launch::of<Kernel::begin_pass>({{}, kElementThreads}, args));
-}
-
+// The pass travels in kernel arguments, whose size is limited, so it may take several launches.
 void Model::describe(const si_frame* frame) {
     const bool wide = is_wide(desc_.plans[frame->plan]);
-    BeginPassArgs args{{},
-                       {},
-                       frame->tokens != nullptr ? frame->row_count : 0,
-                       wide ? 1U : 0U,
-                       {},
-                       pointer_to<int32_t>(frame->registers),
-                       pointer_to<int32_t>(frame->row_tokens)};
-    uint32_t length = 0;
-    for (const si_run& run : std::span(frame->runs, frame->run_count)) {
-        std::fill_n(args.pass.spans + run.first_row, wide ? 1 : run.rows, span_of(run));
-        length = std::max(length, run.position + run.rows);
+    const uint32_t token_count = frame->tokens != nullptr ? frame->row_count : 0;
+    const std::span runs(frame->runs, frame->run_count);
+    if (wide && token_count != 0) {
+        driver_.upload(span_of(runs[0]).tokens + 1 + runs[0].position, frame->tokens,
+                       sizeof(int32_t) * token_count);
     }
-    std::transform(frame->draws, frame->draws + frame->draw_count, args.pass.outputs, output_of);
-    args.pass.sampled = pointer_to<int32_t>(frame->sampled);
-    if (wide) {
-        const Span& span = args.pass.spans[0];
-        driver_.upload(span.tokens + 1 + span.position, frame->tokens, sizeof(int32_t) * args.rows);
-    } else {
-        std::copy_n(frame->tokens, args.rows, args.tokens);
+    const uint32_t entries = std::max({wide ? 0 : frame->row_count, frame->draw_count, 1U});
+    for (uint32_t first = 0; first < entries; first += kPassEntries) {
+        BeginPassArgs args{.header = {device_pass(frame->plan)},
+                           .sampled = pointer_to<int32_t>(frame->sampled),
+                           .first = first,
+                           .rows = wide && first != 0 ? 0 : token_count,
+                           .wide = wide ? 1U : 0U,
+                           .registers = pointer_to<int32_t>(frame->registers),
+                           .row_tokens = pointer_to<int32_t>(frame->row_tokens)};
+        auto run = runs.begin();
+        for (uint32_t i = 0, entry = first; i < kPassEntries && entry < entries; ++i, ++entry) {
+            while (runs.end() - run > 1 && entry >= run->first_row + run->rows) ++run;
+            if (!runs.empty()) args.spans[i] = span_of(*run);
+            if (entry < frame->draw_count) args.outputs[i] = output_of(frame->draws[entry]);
+            if (!wide && entry < token_count) args.tokens[i] = frame->tokens[entry];
+        }
+        interrupt().launch(Launch::of<Kernel::begin_pass>({{}, kElementThreads}, args));
     }
-    begin_pass(frame->plan, args);
-    frames_[frame->plan] = {frame->row_count, frame->draw_count, length, frame->top_count,
-                            pointer_to<si_logprobs>(frame->logprobs)};
+    frames_[frame->plan] = LatestFrame(*frame);
 }
 
 void Model::run_steps(uint32_t plan, Schedule& steps) {
@@ -202,31 +204,18 @@ void Model::run_steps(uint32_t plan, Schedule& steps) {
     }
 }
 
+// Only wide ops have steps on the host.
 void Model::run_recorded(const Shape& shape) {
-    std::vector<Piece>& known = recorded_[shape];
-    if (known.empty()) {
-        std::vector<Piece> pieces;
+    Resource& graph = graphs_[shape];
+    if (!graph) {
         std::vector<Launch> launches;
-        const auto close_piece = [&](std::function<void(Driver&)> on_host) {
-            pieces.push_back(
-                {launches.empty() ? nullptr : driver_.record_graph(launches), std::move(on_host)});
-            launches.clear();
-        };
         for (Step& step : schedule(shape).steps) {
-            if (step.launch) {
-                step.launch->set_header({device_pass(shape.plan), nullptr});
-                launches.push_back(std::move(*step.launch));
-            } else {
-                close_piece(std::move(step.on_host));
-            }
+            launches.push_back(std::move(step.launch).value());
+            launches.back().set_header({device_pass(shape.plan), nullptr});
         }
-        close_piece({});
-        known = std::move(pieces);
+        graph = driver_.record_graph(launches);
     }
-    for (const Piece& piece : known) {
-        if (piece.graph) driver_.launch_graph(piece.graph);
-        if (piece.on_host) piece.on_host(driver_);
-    }
+    driver_.launch_graph(graph);
 }
 
 // Kernels overlap, so a stage's time runs from its inputs being ready to the next stage's.
@@ -267,9 +256,10 @@ void Model::run_timed(const Shape& shape, si_stage_callback callback, void* user
 void Model::launch(uint32_t plan, uint32_t begin, uint32_t end, si_stage_callback callback,
                    void* user) {
     const si_plan& ops = desc_.plans[plan];
-    const Frame& frame = frames_[plan];
+    const si_frame& frame = frames_[plan];
     const bool has_trunk = begin < ops.head_begin;
-    const Shape shape{plan, begin, end, has_trunk ? frame.rows : 0, frame.draws};
+    const Shape shape{plan, begin, end, has_trunk ? frame.row_count : 0,
+                      end > ops.head_begin ? frame.draw_count : 0};
     const bool continues = std::exchange(queue_->next_op, nullptr) == ops.ops + begin;
     if (callback != nullptr) {
         run_timed(shape, callback, user);
@@ -280,18 +270,16 @@ void Model::launch(uint32_t plan, uint32_t begin, uint32_t end, si_stage_callbac
     } else {
         run_recorded(shape);
     }
-    if (end != ops.op_count || frame.logprobs == nullptr) return;
+    if (end != ops.op_count || frame.logprobs == 0) return;
     Schedule ranking;
-    schedule_logprobs(operands(plan), ops.ops[end - 1], frame.draws, frame.top_count,
-                      frame.logprobs, ranking);
+    schedule_logprobs({operands(plan), ops.ops[end - 1], frame.draw_count, ranking});
     run_steps(plan, ranking);
 }
 
 // A step kernel with no rows only applies the log.
 void Model::replay(uint32_t plan, const si_run* run) {
-    BeginPassArgs args{};
-    args.pass.spans[0] = span_of(*run);
-    begin_pass(plan, args);
+    BeginPassArgs args{.header = {device_pass(plan)}, .spans = {span_of(*run)}};
+    interrupt().launch(Launch::of<Kernel::begin_pass>({{}, kElementThreads}, args));
     const si_plan& ops = desc_.plans[plan];
     for (uint32_t i = 0; i < ops.head_begin; ++i) {
         if (ops.ops[i].kind != SI_OP_DELTA_RULE && ops.ops[i].kind != SI_OP_CHANNEL_DELTA) continue;

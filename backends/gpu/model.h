@@ -5,7 +5,6 @@
 #include <map>
 
 #include "common/backend_table.h"
-#include "gpu/host_traffic.h"
 #include "gpu/path_declines.h"
 #include "gpu/schedule.h"
 #include "gpu/weight_loader.h"
@@ -14,13 +13,19 @@ namespace sparkinfer::gpu {
 
 class Model {
 public:
-    static constexpr si_traits kTraits = {.max_rows = 4096,
-                                          .wide_f16 = 1,
-                                          .asynchronous = 1,
-                                          .host_memory = 0,
-                                          .state_form = SI_STATE_TILED,
-                                          .defers_state = 1,
-                                          .needs_check = 0};
+    static constexpr si_traits kTraits = {
+        .max_rows = 4096,
+        .wide_f16 = 1,
+        .asynchronous = 1,
+        .host_memory = 0,
+        .state_form = SI_STATE_TILED,
+        .defers_state = 1,
+        .needs_check = 0,
+        .has_independent_rows = 0,
+        .features =
+            "rotation gate_limit up_limit sigmoid_scoring sigmoid_gate softplus_gate window "
+            "sees_block decay_floor soft_cap gelu prepared_experts fixed_shape fused_norm "
+            "fused_route look_ahead"};
 
     static std::vector<si_device> list_devices() { return find_devices(); }
     static si_memory measure(const si_model_desc& desc);
@@ -30,6 +35,7 @@ public:
     void load_weight(uint32_t index, const void* data, uint32_t lasting);
     [[nodiscard]] const char* path_declined(uint64_t path) const { return declines_.reason(path); }
     [[nodiscard]] const char* kernel_notice() const { return driver_.kernel_notice(); }
+    [[nodiscard]] void* native_stream() const { return driver_.native_stream(); }
     void list_stages(uint32_t plan, uint32_t rows, si_stage_callback callback, void* user);
     void locate_value(uint32_t plan, uint32_t value, si_vectors* vectors);
 
@@ -62,25 +68,12 @@ private:
         auto operator<=>(const Shape&) const = default;
     };
 
-    // What the host needs of a plan's latest frame.
-    struct Frame {
-        uint32_t rows, draws, length, top_count;
-        si_logprobs* logprobs;
-    };
-
-    // A graph of launches, if there are any, and then what the host does before the next.
-    struct Piece {
-        Resource graph;
-        std::function<void(Driver&)> on_host;
-    };
-
     void place_weights(const Model* target);
     [[nodiscard]] Operands operands(uint32_t plan) const;
     [[nodiscard]] Pass* device_pass(uint32_t plan) const;
-    [[nodiscard]] Schedule schedule(const Shape& shape, bool continues = false) const;
+    [[nodiscard]] Schedule schedule(const Shape& shape, bool continues = false);
     // The driver, for a call that comes between two kernels of a pass.
     Driver& interrupt();
-    void begin_pass(uint32_t plan, BeginPassArgs args);
     void run_steps(uint32_t plan, Schedule& steps);
     void run_recorded(const Shape& shape);
     void run_timed(const Shape& shape, si_stage_callback callback, void* user);
@@ -95,9 +88,8 @@ private:
     std::optional<WeightLoader> loader_;
     uint32_t missing_weights_ = 0;
     std::map<uint32_t, const uint8_t*> streamed_data_;  // by weight
-    HostTraffic traffic_;
-    std::vector<Frame> frames_;  // by plan
-    std::map<Shape, std::vector<Piece>> recorded_;
+    std::vector<LatestFrame> frames_;                   // by plan
+    std::map<Shape, Resource> graphs_;
     // By ticket. An event that has been used again only makes its wait longer.
     std::array<Resource, 8> events_;
     uint64_t tickets_ = 0;

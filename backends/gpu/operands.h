@@ -20,6 +20,7 @@ struct Operands {
     const std::shared_ptr<PlacedWeight>* weights;
     uint8_t* scratch;
     uint32_t plan_index;
+    const si_frame& frame;
 
     [[nodiscard]] const si_plan& plan() const { return desc.plans[plan_index]; }
 
@@ -32,11 +33,18 @@ struct Operands {
         return {workspace(part), SI_VALUE_F32, width, vector_bytes(SI_VALUE_F32, width)};
     }
 
-    [[nodiscard]] Vectors value(int32_t index) const {
-        if (index == SI_NONE) return {};
+    [[nodiscard]] Vectors whole_value(int32_t index) const {
         const si_value& shape = plan().values[index];
         return {scratch + memory.values[plan_index][index], shape.kind, shape.width,
                 vector_bytes(shape.kind, shape.width)};
+    }
+
+    // From the frame's first row on.
+    [[nodiscard]] Vectors value(int32_t index) const {
+        if (index == SI_NONE) return {};
+        Vectors vectors = whole_value(index);
+        vectors.data = vectors.at(frame.first_row * plan().values[index].slots);
+        return vectors;
     }
 
     [[nodiscard]] const float* vector(int32_t weight) const {
@@ -58,11 +66,12 @@ struct Operands {
         return {matrix(product.weight), vector(product.bias), value(product.input)};
     }
 
-    [[nodiscard]] Norm norm(const si_op& op) const {
+    // The norm is the op's own, or one that is fused into it.
+    [[nodiscard]] Norm norm(const si_op& op, const si_norm& norm) const {
         const bool opens_head = &op == plan().ops + plan().head_begin;
-        return {value(op.norm.input),  value(op.norm.output),
-                value(op.norm.packed), vector(op.norm.weight),
-                op.norm.epsilon,       1 / static_cast<float>(value(op.norm.input).width),
+        return {value(norm.input),   value(norm.output),
+                value(norm.packed),  vector(norm.weight),
+                norm.epsilon,        1 / static_cast<float>(value(norm.input).width),
                 opens_head ? 1U : 0U};
     }
 

@@ -4,7 +4,6 @@
 
 #include "common/plan_facts.h"
 #include "gpu/panel_plan.h"
-#include "gpu/schedule.h"
 
 namespace sparkinfer::gpu {
 namespace {
@@ -58,11 +57,7 @@ PathDeclines::PathDeclines(const si_model_desc& desc, const Limits& limits) {
     ask(SI_PATH_MOE_DEVICE_TILEMAP, [&] {
         return has_wide_routes(desc) ? nullptr : "the model's prefill has no routed experts";
     });
-    ask(SI_PATH_EXACT_SHAPE_GATEUP, [&] {
-        const bool takes = any_op(
-            desc, [&](const si_plan&, const si_op& op) { return exact_gate_up_takes(desc, op); });
-        return takes ? nullptr : "the model has no quantised gate/up of 17408 x 5120";
-    });
+    ask(SI_PATH_EXACT_SHAPE_GATEUP, []() -> const char* { return nullptr; });
     ask(SI_PATH_PREFILL_INT8, [&] { return eight_bits_decline(desc, limits, PanelType::kInt8); });
     ask(SI_PATH_PREFILL_FP8, [&] { return eight_bits_decline(desc, limits, PanelType::kFp8); });
     ask(SI_PATH_PREFILL_FP4, [&] { return four_bits_decline(desc, limits); });

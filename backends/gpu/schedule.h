@@ -1,4 +1,5 @@
-// A run of a plan's ops as kernel launches, for one number of rows.
+// A range of a plan's ops as kernel launches, for one number of rows. Each op is scheduled by
+// itself.
 #pragma once
 
 #include <functional>
@@ -25,8 +26,7 @@ struct Step {
     }
 };
 
-class Schedule {
-public:
+struct Schedule {
     template <Kernel kKernel>
     Step& add(const si_op& op, const char* reason, const Geometry& geometry,
               const typename KernelArgs<kKernel>::Type& args) {
@@ -37,9 +37,32 @@ public:
         return step;
     }
 
-    std::vector<Step> steps;
+    void add_on_host(const si_op& op, const char* reason, std::function<void(Driver&)> work) {
+        steps.push_back({op.name, reason, std::nullopt, std::move(work)});
+    }
+
+    std::vector<Step> steps = {};
     // Whether the first kernel follows one of the same pass. It must not overlap any other.
     bool continues = false;
+};
+
+// One op on so many rows, and the schedule that takes its launches.
+struct Site {
+    const Operands& operands;
+    const si_op& op;
+    uint32_t rows;
+    Schedule& schedule;
+
+    [[nodiscard]] bool is_wide() const { return sparkinfer::is_wide(operands.plan(), op); }
+
+    template <Kernel kKernel>
+    Step& add(const char* reason, const Geometry& geometry,
+              const typename KernelArgs<kKernel>::Type& args) const {
+        return schedule.add<kKernel>(op, reason, geometry, args);
+    }
+
+    // For the next launch, if it is one of a single row's that overlap.
+    [[nodiscard]] Geometry spread(Geometry geometry) const;
 };
 
 // Of a multiple of 4 bytes.
@@ -56,43 +79,25 @@ inline Launch copy_launch(void* to, const void* from, uint64_t bytes) {
 // Throws, naming the op, if no kernel takes one of the model's ops.
 void require_kernels(const si_model_desc& desc);
 
-// Whether the gate/up kernel with a compile-time tile count takes this op.
-bool exact_gate_up_takes(const si_model_desc& desc, const si_op& op);
+void schedule_op(const Site& site);
+// Follows a pass's sampling, if its frame asks for log-probabilities.
+void schedule_logprobs(const Site& site);
 
-// Appends launches for the ops from `begin` to `end`.
-void schedule_narrow(const Operands& operands, uint32_t begin, uint32_t end, uint32_t rows,
-                     Schedule& schedule);
-// Appends launches for one op of a wide trunk.
-void schedule_wide(const Operands& operands, const si_op& op, uint32_t rows, Schedule& schedule);
-
-// For ops that are not in the plan, but work on its values.
-void schedule_narrow_ops(const Operands& operands, std::span<const si_op> ops, uint32_t rows,
-                         Schedule& schedule);
-
-// The ops that only drafters have. The second is attention without a query.
-void schedule_join(const Operands& operands, const si_op& op, uint32_t rows, Schedule& schedule);
-void schedule_append(const Operands& operands, const si_op& op, uint32_t rows, Schedule& schedule);
-void schedule_chain(const Operands& operands, const si_op& op, uint32_t outputs,
-                    Schedule& schedule);
-
-void schedule_delta_chunks(const Operands& operands, const si_op& op, uint32_t rows,
-                           Schedule& schedule);
-
-// The kernels that only AMD's cards have: gfx1201's MQ4V2 gate/up, and gfx950's prepared experts.
-bool rotated_gate_up_takes(const Operands& operands, const si_op& op);
-void schedule_rotated_gate_up(const Operands& operands, const si_op& op, uint32_t rows,
-                              Schedule& schedule);
-void schedule_scaled_experts(const Operands& operands, const si_op& op, uint32_t rows,
-                             Schedule& schedule);
-
-// Follows a pass's sampling.
-void schedule_logprobs(const Operands& operands, const si_op& op, uint32_t outputs,
-                       uint32_t top_count, si_logprobs* results, Schedule& schedule);
-
-void schedule_latent_attention(const Operands& operands, const si_op& op, uint32_t rows,
-                               Schedule& schedule);
-
-// For the ops whose kernels serve every width.
-void schedule_by_row(const Operands& operands, const si_op& op, uint32_t rows, Schedule& schedule);
+// The parts of schedule_op. Those whose names say no width take any.
+void schedule_norm(const Site& site, const si_norm& norm);
+void schedule_route(const Site& site, const si_route& route);
+void schedule_narrow_matmul(const Site& site);
+void schedule_narrow_expert_up(const Site& site);
+void schedule_narrow_expert_down(const Site& site);
+void schedule_prepared_experts(const Site& site);
+void schedule_wide_matmul(const Site& site);
+void schedule_tile_map(const Site& site);
+void schedule_wide_expert_up(const Site& site);
+void schedule_wide_expert_down(const Site& site);
+void schedule_attention(const Site& site);
+void schedule_latent_attention(const Site& site);
+void schedule_recurrence(const Site& site);
+void schedule_join(const Site& site);
+void schedule_chain(const Site& site);
 
 }  // namespace sparkinfer::gpu

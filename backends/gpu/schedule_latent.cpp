@@ -5,13 +5,13 @@
 
 namespace sparkinfer::gpu {
 
-void schedule_latent_attention(const Operands& operands, const si_op& op, uint32_t rows,
-                               Schedule& schedule) {
-    const si_latent_attention& from = op.latent_attention;
-    const bool wide = is_wide(operands.plan());
+void schedule_latent_attention(const Site& site) {
+    const Operands& operands = site.operands;
+    const si_latent_attention& from = site.op.latent_attention;
+    const bool wide = site.is_wide();
     const uint32_t opening =
         operands.limits.copy_stages > 1 ? sizeof(LatentShared<2>) : sizeof(LatentShared<1>);
-    // A narrow pass has few rows, so it fills the device with splits and smaller blocks.
+    // A narrow pass has few site.rows, so it fills the device with splits and smaller blocks.
     const uint32_t all_tiles = divide_up(from.heads, 16),
                    fitting_tiles =
                        (operands.limits.block_shared_bytes - opening) / sizeof(HeadTile),
@@ -32,11 +32,11 @@ void schedule_latent_attention(const Operands& operands, const si_op& op, uint32
         operands.matrix(from.value_up),
         operands.half_factor(from.key_up),
         operands.half_factor(from.value_up),
-        operands.cache(op),
+        operands.cache(site.op),
         {operands.workspace(&Workspace::absorbed), SI_VALUE_F16, kEntrySize, kEntrySize * 2},
         operands.workspace<float>(&Workspace::split_partials),
         operands.workspace<float>(&Workspace::split_statistics),
-        rows,
+        site.rows,
         from.heads,
         tiles,
         splits,
@@ -44,30 +44,28 @@ void schedule_latent_attention(const Operands& operands, const si_op& op, uint32
         from.epsilon};
     const auto by_head = [&](const Matrix& matrix) {
         return Geometry{
-            {from.heads, divide_up(rows, kHeadProductRows), matrix.rows / kHeadProductOutputs},
+            {from.heads, divide_up(site.rows, kHeadProductRows), matrix.rows / kHeadProductOutputs},
             kHeadProductWarps * kLanes,
             sizeof(HeadProductShared)};
     };
-    schedule.add<Kernel::append_latent>(op, "normalises and caches the latent", {{rows}, kLanes},
-                                        args);
-    schedule
-        .add<Kernel::absorb_queries>(op, "moves the queries into the latent's space",
+    site.add<Kernel::append_latent>("normalises and caches the latent", {{site.rows}, kLanes},
+                                    args);
+    site.add<Kernel::absorb_queries>("moves the queries into the latent's space",
                                      by_head(args.key_up), args)
         .bytes = from.heads * args.key_up.slab_bytes();
     const auto shared = static_cast<uint32_t>(opening + tiles * sizeof(HeadTile));
-    schedule
-        .add<Kernel::latent_attention>(
-            op, "reads the compressed cache once for many heads",
-            {{splits * head_blocks, rows}, latent_threads(operands.limits.block_threads), shared},
-            args)
+    site.add<Kernel::latent_attention>("reads the compressed cache once for many heads",
+                                       {{splits * head_blocks, site.rows},
+                                        latent_threads(operands.limits.block_threads),
+                                        shared},
+                                       args)
         .bytes_per_position = kLatentSheetBytes / kSheetKeys;
     if (splits > 1) {
-        schedule.add<Kernel::merge_latents>(op, "merges the splits in order",
-                                            {{from.heads, rows}, kLatentSize / 4}, args);
+        site.add<Kernel::merge_latents>("merges the splits in order",
+                                        {{from.heads, site.rows}, kLatentSize / 4}, args);
     }
-    schedule
-        .add<Kernel::expand_values>(op, "expands and gates each head's result",
-                                    by_head(args.value_up), args)
+    site.add<Kernel::expand_values>("expands and gates each head's result", by_head(args.value_up),
+                                    args)
         .bytes = from.heads * args.value_up.slab_bytes();
 }
 

@@ -17,7 +17,7 @@ si_value_kind input_kind(si_type type, bool wide) {
 const char* products_decline(const si_model_desc& desc, const si_plan& plan, const si_op& op,
                              bool wide) {
     const char* reason = nullptr;
-    for_each_product(op, [&](const si_product& product) {
+    for_each<Use::kProduct>(op, [&](const si_product& product) {
         const si_weight& weight = desc.weights[product.weight];
         if (weight.columns % kBlock != 0) reason = "a matrix's width is not a multiple of 32";
         if (plan.values[product.input].kind != input_kind(weight.type, wide)) {
@@ -64,6 +64,13 @@ const char* route_declines(const si_plan& plan, const si_route& route, uint32_t 
     return slots <= kMaxSlots ? nullptr : "it picks more than 16 experts";
 }
 
+const char* experts_decline(const si_model_desc& desc, const si_plan& plan, const si_op& op,
+                            const si_fused_route& fused) {
+    const char* reason = products_decline(desc, plan, op, is_wide(plan, op));
+    if (reason != nullptr || fused.is_present == 0) return reason;
+    return route_declines(plan, fused.route, plan.values[fused.route.output].width);
+}
+
 const char* prepared_experts_decline(const si_model_desc& desc, const si_plan& plan,
                                      const si_prepared_experts& experts, bool wide) {
     if (wide) return "it is in a wide plan";
@@ -81,7 +88,7 @@ const char* attention_declines(const si_attention& attention, bool wide) {
     if (wide && attention.sees_block != 0) return "it sees its whole block in a wide plan";
     if (attention.rope_size == 0 ||
         attention.rope_size % (attention.rope_pairing == SI_ROPE_NEOX ? 16 : 8) != 0) {
-        return "it does not turn whole runs of 8 dimensions";
+        return "its RoPE does not cover whole runs of 8 dimensions";
     }
     const bool fits = attention.head_size % kBlock == 0 && attention.head_size <= kMaxHeadSize;
     return fits ? nullptr : "its head size is not a multiple of 32 up to 256";
@@ -127,9 +134,9 @@ const char* declines(const si_model_desc& desc, const si_plan& plan, const si_op
         case SI_OP_EMBED: return by_block_declines(plan.values[op.embed.output]);
         case SI_OP_NORM: return norm_declines(plan, op.norm, wide);
         case SI_OP_QUANTISE: return quantise_declines(plan.values[op.quantise.input], op.quantise);
-        case SI_OP_MATMUL:
-        case SI_OP_EXPERT_UP:
-        case SI_OP_EXPERT_DOWN: return products_decline(desc, plan, op, wide);
+        case SI_OP_MATMUL: return products_decline(desc, plan, op, wide);
+        case SI_OP_EXPERT_UP: return experts_decline(desc, plan, op, op.expert_up.fused);
+        case SI_OP_EXPERT_DOWN: return experts_decline(desc, plan, op, op.expert_down.fused);
         case SI_OP_ROUTE: return route_declines(plan, op.route, plan.values[op.route.output].width);
         case SI_OP_PREPARED_EXPERTS:
             return prepared_experts_decline(desc, plan, op.prepared_experts, wide);
@@ -146,7 +153,9 @@ const char* declines(const si_model_desc& desc, const si_plan& plan, const si_op
         case SI_OP_JOIN: return join_declines(plan, op.join);
         case SI_OP_CHAIN: return chain_declines(desc, plan, op.chain);
         case SI_OP_SAMPLE: return sample_declines(plan.values[op.sample.logits]);
-        case SI_OP_EXCHANGE: return nullptr;
+        case SI_OP_ROW:
+        case SI_OP_SEND:
+        case SI_OP_RECEIVE: return nullptr;
     }
     return "its kind is unknown";
 }
@@ -155,28 +164,21 @@ const char* declines(const si_model_desc& desc, const si_plan& plan, const si_op
 
 void require_kernels(const si_model_desc& desc) {
     for (const si_plan& plan : std::span(desc.plans, desc.plan_count)) {
-        for (uint32_t i = 0; i < plan.op_count; ++i) {
-            if (const char* reason =
-                    declines(desc, plan, plan.ops[i], is_wide(plan) && i < plan.head_begin)) {
-                fail(SI_UNSUPPORTED, "no GPU kernel takes the op '", plan.ops[i].name,
-                     "': ", reason);
-            }
+        int32_t latest_routes = SI_NONE;
+        for (const si_op& op : std::span(plan.ops, plan.op_count)) {
+            const char* reason = declines(desc, plan, op, is_wide(plan, op));
+            if (op.kind == SI_OP_ROUTE) latest_routes = op.route.output;
+            // A wide pass keeps one tile map.
+            for_each<Use::kInput>(op, [&](int32_t value) {
+                if (is_wide(plan, op) && plan.values[value].kind == SI_VALUE_ROUTES &&
+                    value != latest_routes) {
+                    reason = "it reads an earlier routing";
+                }
+            });
+            if (reason != nullptr)
+                fail(SI_UNSUPPORTED, "no GPU kernel takes the op '", op.name, "': ", reason);
         }
     }
-}
-
-bool exact_gate_up_takes(const si_model_desc& desc, const si_op& op) {
-    if (op.kind != SI_OP_MATMUL || op.matmul.count != 1 ||
-        op.matmul.projections[0].up.weight == SI_NONE) {
-        return false;
-    }
-    bool takes = true;
-    for_each_product(op, [&](const si_product& product) {
-        const si_weight& weight = desc.weights[product.weight];
-        takes = takes && weight.rows == kExactGateUpRows && weight.columns == kExactGateUpColumns &&
-                is_quantised(weight.type);
-    });
-    return takes;
 }
 
 }  // namespace sparkinfer::gpu

@@ -45,10 +45,6 @@ WideMatmulArgs WideProducts::dense(const si_product& product, const Vectors& out
 
 WideMatmulArgs WideProducts::grouped(int32_t routes, const si_product& product,
                                      const Vectors& output) const {
-    if (operands_.value(routes).at<Route>(0) != map_.routes) {
-        fail(SI_UNSUPPORTED, "no GPU kernel takes the op '", op_.name,
-             "': it reads an earlier routing");
-    }
     WideMatmulArgs args = dense(product, output);
     args.map = map_.map;
     args.pairs_per_input =
@@ -73,7 +69,7 @@ uint32_t WideProducts::run_size(const WideMatmulArgs& args, uint32_t row_blocks)
     if (args.map.tile_count != nullptr) return kWarpgroupVectors;
     if (op_.kind == SI_OP_MATMUL) {
         uint32_t strips = 0;
-        for_each_product(op_, [&](const si_product& product) {
+        for_each<Use::kProduct>(op_, [&](const si_product& product) {
             strips += operands_.matrix(product.weight).strips;
         });
         row_blocks = divide_up(strips, kWarpgroupStrips);

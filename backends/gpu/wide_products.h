@@ -11,9 +11,12 @@ namespace sparkinfer::gpu {
 class WideProducts {
 public:
     // `map` is the latest routing's, which grouped products read.
-    WideProducts(const Operands& operands, const si_op& op, uint32_t rows, const TileMapArgs& map,
-                 Schedule& schedule)
-        : operands_(operands), op_(op), rows_(rows), map_(map), schedule_(schedule) {}
+    WideProducts(const Site& site, const TileMapArgs& map)
+        : operands_(site.operands),
+          op_(site.op),
+          rows_(site.rows),
+          map_(map),
+          schedule_(site.schedule) {}
 
     [[nodiscard]] WideMatmulArgs dense(const si_product& product, const Vectors& output) const;
     [[nodiscard]] WideMatmulArgs grouped(int32_t routes, const si_product& product,
@@ -41,7 +44,7 @@ private:
     const Operands& operands_;
     const si_op& op_;
     uint32_t rows_;
-    const TileMapArgs& map_;
+    TileMapArgs map_;
     Schedule& schedule_;
     bool has_company_ = false;
 };

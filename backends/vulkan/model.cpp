@@ -33,19 +33,16 @@ si_memory Model::measure(const si_model_desc& desc) {
     const WeightLayout weights(desc, UINT64_MAX);
     return {Arena::bytes(weights.sizes),
             Arena::bytes(footprint.sizes) + Arena::bytes(weights.room_sizes),
-            2 * Queue::kMostStagedBytes + footprint.mailbox.input_bytes +
-                footprint.mailbox.output_bytes};
+            2 * Queue::kMostStagedBytes};
 }
 
 Model::Model(const si_model_desc& desc, const Model* target)
     : desc_(desc),
       queue_(target != nullptr ? target->queue_
                                : std::make_shared<Queue>(desc.device, desc.kernels)),
-      program_(*queue_, desc_, target != nullptr ? &target->program_ : nullptr),
-      frames_(desc.plan_count) {}
+      program_(*queue_, desc_, target != nullptr ? &target->program_ : nullptr) {}
 
 const char* Model::path_declined(uint64_t path) const {
-    if (path == SI_PATH_MOE_PREPARED_A8W4) return nullptr;
     if (path != SI_PATH_MOE_DEVICE_TILEMAP) return "the Vulkan backend has no kernels for it";
     return has_wide_routes(desc_) ? nullptr : "the model's prefill has no routed experts";
 }
@@ -67,24 +64,14 @@ void Model::list_stages(uint32_t plan, uint32_t rows, si_stage_callback callback
 }
 
 void Model::locate_value(uint32_t plan, uint32_t value, si_vectors* vectors) {
-    const Vectors found = program_.schedule(plan).value(static_cast<int32_t>(value));
-    *vectors = {found.at, vector_bytes(SI_VALUE_F32, found.width)};
+    *vectors = {program_.value_place(plan, value),
+                vector_bytes(SI_VALUE_F32, program_.plan(plan).values[value].width)};
 }
 
 OwnedBlock Model::allocate(uint64_t bytes, bool on_host) {
     const auto buffer = std::make_shared<Buffer>(
         queue_->device().allocate(bytes, on_host ? Memory::kHost : Memory::kDevice));
     return {buffer->address, on_host ? buffer->mapped : nullptr, buffer};
-}
-
-void Model::describe(const si_frame* frame) {
-    uint32_t length = 0;
-    for (const si_run& run : std::span(frame->runs, frame->run_count)) {
-        length = std::max(length, run.position + run.rows);
-    }
-    program_.describe(*frame);
-    frames_[frame->plan] = {frame->row_count, frame->draw_count, length, frame->top_count,
-                            frame->logprobs};
 }
 
 // A timestamp would part dispatches that run side by side, so they share a time by their work.
@@ -114,7 +101,7 @@ void Model::run_timed(const Schedule& schedule, uint32_t length, si_stage_callba
 void Model::launch(uint32_t plan, uint32_t begin, uint32_t end, si_stage_callback callback,
                    void* user) {
     const si_plan& ops = program_.plan(plan);
-    const Frame& frame = frames_[plan];
+    const LatestFrame& frame = program_.frame(plan);
     const auto run = [&](uint32_t first, uint32_t last, uint32_t rows, uint32_t length) {
         if (first == last) return;
         if (callback == nullptr) return program_.run(plan, first, last, rows, length);
@@ -123,11 +110,11 @@ void Model::launch(uint32_t plan, uint32_t begin, uint32_t end, si_stage_callbac
         run_timed(schedule, length, callback, user);
     };
     const uint32_t head = std::clamp(ops.head_begin, begin, end);
-    run(begin, head, frame.rows, frame.length);
-    run(head, end, frame.draws, 0);
+    run(begin, head, frame.row_count, frame.length);
+    run(head, end, frame.draw_count, 0);
     if (end != ops.op_count || frame.logprobs == 0) return;
     Schedule ranking = program_.schedule(plan);
-    ranking.add_logprobs(frame.draws, frame.top_count, frame.logprobs);
+    ranking.add_logprobs(frame.draw_count, frame.top_count, frame.logprobs);
     program_.run(ranking.steps.front());
 }
 

@@ -8,13 +8,18 @@ namespace sparkinfer::vulkan {
 
 class Model {
 public:
-    static constexpr si_traits kTraits = {.max_rows = 4096,
-                                          .wide_f16 = 1,
-                                          .asynchronous = 1,
-                                          .host_memory = 0,
-                                          .state_form = SI_STATE_BY_TOKEN,
-                                          .defers_state = 0,
-                                          .needs_check = 1};
+    static constexpr si_traits kTraits = {
+        .max_rows = 4096,
+        .wide_f16 = 1,
+        .asynchronous = 1,
+        .host_memory = 0,
+        .state_form = SI_STATE_BY_TOKEN,
+        .defers_state = 0,
+        .needs_check = 1,
+        .has_independent_rows = 0,
+        .features =
+            "rotation gate_limit up_limit sigmoid_scoring sigmoid_gate softplus_gate window "
+            "sees_block decay_floor soft_cap gelu prepared_experts"};
 
     static std::vector<si_device> list_devices();
     static si_memory measure(const si_model_desc& desc);
@@ -26,6 +31,7 @@ public:
     }
     [[nodiscard]] const char* path_declined(uint64_t path) const;
     [[nodiscard]] const char* kernel_notice() const;
+    static void* native_stream() { return nullptr; }
     void list_stages(uint32_t plan, uint32_t rows, si_stage_callback callback, void* user);
     void locate_value(uint32_t plan, uint32_t value, si_vectors* vectors);
 
@@ -39,7 +45,7 @@ public:
     }
     void download(void* to, si_address from, uint64_t bytes) { queue_->download(to, from, bytes); }
 
-    void describe(const si_frame* frame);
+    void describe(const si_frame* frame) { program_.describe(*frame); }
     void launch(uint32_t plan, uint32_t begin, uint32_t end, si_stage_callback callback,
                 void* user);
     void replay(uint32_t /*plan*/, const si_run* run) { program_.replay(*run); }
@@ -48,19 +54,12 @@ public:
     void drain() noexcept { queue_->drain(); }
 
 private:
-    // What the host needs of a plan's latest frame.
-    struct Frame {
-        uint32_t rows, draws, length, top_count;
-        Address logprobs;
-    };
-
     void run_timed(const Schedule& schedule, uint32_t length, si_stage_callback callback,
                    void* user);
 
     si_model_desc desc_;
     std::shared_ptr<Queue> queue_;
     Program program_;
-    std::vector<Frame> frames_;  // by plan
 };
 
 }  // namespace sparkinfer::vulkan

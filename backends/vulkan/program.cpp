@@ -5,6 +5,7 @@
 
 #include "common/plan_facts.h"
 #include "common/sampling.h"
+#include "common/value_places.h"
 #include "vulkan/pipelines.h"
 
 namespace sparkinfer::vulkan {
@@ -58,20 +59,16 @@ Footprint::Footprint(const si_model_desc& desc)
     }
     sizes.push_back(sizeof(Pass));
     const std::vector<Matrix> weights(desc.weight_count);
-    Mailbox nowhere;
+    const si_frame no_frame{};
     for (const si_plan& plan : std::span(desc.plans, desc.plan_count)) {
-        const std::vector<Address> buffers(plan.buffer_count);
-        Schedule schedule(desc, state, {}, plan, {weights, buffers, &nowhere});
+        ValuePlaces values = place_values(plan, value_bytes);
+        Schedule schedule(desc, state, {}, plan, {weights, values.offsets, &no_frame});
         add_whole_pass(schedule, plan, plan.max_rows, desc.capacity);
         for (size_t i = 0; i < kReplayPass; ++i) {
             sizes[i] = std::max(sizes[i], schedule.scratch_needed[i]);
         }
-        const auto [input_bytes, output_bytes] = plan_mailbox(plan);
-        mailbox = {std::max(mailbox.input_bytes, input_bytes),
-                   std::max(mailbox.output_bytes, output_bytes)};
-        plan_starts.push_back(sizes.size());
-        sizes.push_back(sizeof(Pass) + plan.max_rows * sizeof(int32_t));
-        std::ranges::copy(buffer_sizes(plan), std::back_inserter(sizes));
+        sizes.insert(sizes.end(), {sizeof(Pass) + plan.max_rows * sizeof(int32_t), values.bytes});
+        value_offsets.push_back(std::move(values.offsets));
     }
 }
 
@@ -80,11 +77,8 @@ Program::Program(Queue& queue, const si_model_desc& desc, const Program* target)
       desc_(desc),
       footprint_(desc),
       weights_(queue, desc, target != nullptr ? &target->weights_ : nullptr),
-      memory_(queue.device(), footprint_.sizes) {
-    if (const auto [input_bytes, output_bytes] = footprint_.mailbox; input_bytes != 0) {
-        mailbox_ = {queue.device().allocate(input_bytes, Memory::kHost),
-                    queue.device().allocate(output_bytes, Memory::kHost)};
-    }
+      memory_(queue.device(), footprint_.sizes),
+      frames_(desc.plan_count) {
     compile();
 }
 
@@ -107,9 +101,15 @@ void Program::compile() {
 }
 
 Places Program::places(uint32_t plan) const {
-    const auto own = memory_.places().subspan(footprint_.plan_starts[plan]);
-    Places result{weights_.matrices(),  own.subspan(1), &mailbox_, &weights_, {}, own[0],
-                  own[0] + sizeof(Pass)};
+    const auto own = memory_.places().subspan(kReplayPass + 1 + 2 * size_t{plan});
+    Places result{weights_.matrices(),
+                  footprint_.value_offsets[plan],
+                  &frames_[plan],
+                  &weights_,
+                  {},
+                  own[0],
+                  own[0] + sizeof(Pass),
+                  own[1]};
     std::copy_n(memory_.places().begin(), result.scratch.size(), result.scratch.begin());
     return result;
 }
@@ -135,23 +135,10 @@ void Program::run(const Step& step) {
     step.on_host ? step.on_host(queue_) : queue_.launch(step.dispatch);
 }
 
-Program::Replayable Program::record(const Schedule& schedule) {
-    Replayable stretches;
-    const auto end = schedule.steps.end();
-    for (auto step = schedule.steps.begin(); step != end;) {
-        Recording recording = queue_.record([&] {
-            for (; step != end && !step->on_host; ++step) queue_.launch(step->dispatch);
-        });
-        stretches.push_back({std::move(recording), step != end ? step++->on_host : nullptr});
-    }
-    return stretches;
-}
-
-void Program::run(const Replayable& stretches) {
-    for (const auto& [recording, on_host] : stretches) {
-        queue_.replay(recording);
-        if (on_host) on_host(queue_);
-    }
+Recording Program::record(const Schedule& schedule) {
+    return queue_.record([&] {
+        for (const Step& step : schedule.steps) queue_.launch(step.dispatch);
+    });
 }
 
 void Program::run(uint32_t plan, uint32_t begin, uint32_t end, uint32_t rows, uint32_t length) {
@@ -169,20 +156,20 @@ void Program::run(uint32_t plan, uint32_t begin, uint32_t end, uint32_t rows, ui
     const uint32_t bound = std::min(std::bit_ceil(std::max(length, kLeastBound)), desc_.capacity);
     const std::array shape = {plan, begin, end, rows, bound};
     if (!recordings_.contains(shape)) recordings_.emplace(shape, record(scheduled(bound)));
-    run(recordings_.at(shape));
+    queue_.replay(recordings_.at(shape));
 }
 
 // It has a pass of its own, since a steered one may be waiting to be sampled.
 void Program::replay(const si_run& kept) {
     Places own = places(0);
     own.pass = memory_.places()[kReplayPass];
-    if (replay_.empty()) {
+    if (!replay_) {
         Schedule steps(desc_, state(), queue_.tuning(), plan(0), own);
         steps.add_replay();
         replay_ = record(steps);
     }
     describe(own, {.run_count = 1, .runs = &kept});
-    run(replay_);
+    queue_.replay(*replay_);
 }
 
 }  // namespace sparkinfer::vulkan

@@ -12,10 +12,9 @@ struct Footprint {
 
     StateSpec state;
     // The regions of working memory: the scratch, the replay's pass, and then for each plan its
-    // pass with its tokens, and its buffers.
+    // pass with its tokens, and its values.
     std::vector<uint64_t> sizes;
-    std::vector<size_t> plan_starts;
-    MailboxPlan mailbox;  // which the plans share
+    std::vector<std::vector<uint64_t>> value_offsets;  // by plan
 };
 
 class Program {
@@ -28,7 +27,15 @@ public:
     // An empty one.
     [[nodiscard]] Schedule schedule(uint32_t plan) const;
 
-    void describe(const si_frame& frame) { describe(places(frame.plan), frame); }
+    [[nodiscard]] const LatestFrame& frame(uint32_t plan) const { return frames_[plan]; }
+    [[nodiscard]] Address value_place(uint32_t plan, uint32_t value) const {
+        return places(plan).values + footprint_.value_offsets[plan][value];
+    }
+
+    void describe(const si_frame& frame) {
+        describe(places(frame.plan), frame);
+        frames_[frame.plan] = LatestFrame(frame);
+    }
     // Queues ops of the trunk or the head. No row of them lies beyond `length` tokens.
     void run(uint32_t plan, uint32_t begin, uint32_t end, uint32_t rows, uint32_t length);
     void run(const Step& step);
@@ -36,29 +43,22 @@ public:
     void replay(const si_run& kept);
 
 private:
-    // Recorded dispatches, and the step on the host that follows them, if any.
-    struct Stretch {
-        Recording recording;
-        std::function<void(Queue&)> on_host;
-    };
-    using Replayable = std::vector<Stretch>;
-
     [[nodiscard]] Places places(uint32_t plan) const;
     void describe(const Places& places, const si_frame& frame);
     void compile();
-    Replayable record(const Schedule& schedule);
-    void run(const Replayable& stretches);
+    // Only wide ops have steps on the host, and they are never recorded.
+    Recording record(const Schedule& schedule);
 
     Queue& queue_;
     const si_model_desc& desc_;
     Footprint footprint_;
-    // Steps that are scheduled without changing the program change these two as they run.
+    // Steps that are scheduled without changing the program change this as they run.
     mutable Weights weights_;
-    mutable Mailbox mailbox_;
     Arena memory_;
+    std::vector<LatestFrame> frames_;  // by plan
     // By plan, first op, end, rows and a bound on the length. Narrow shapes are few.
-    std::map<std::array<uint32_t, 5>, Replayable> recordings_;
-    Replayable replay_;
+    std::map<std::array<uint32_t, 5>, Recording> recordings_;
+    std::optional<Recording> replay_;
 };
 
 }  // namespace sparkinfer::vulkan

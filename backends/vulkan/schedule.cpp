@@ -4,7 +4,7 @@
 
 #include "common/half_range.h"
 #include "common/plan_walk.h"
-#include "platform/error.h"
+#include "vulkan/weights.h"
 
 namespace sparkinfer::vulkan {
 namespace {
@@ -26,20 +26,9 @@ uint32_t vector_bytes(si_value_kind kind, uint32_t width) {
     return width * 4 + (kind == SI_VALUE_F16 ? kScaleRoomBytes : 0);
 }
 
-std::vector<uint64_t> buffer_sizes(const si_plan& plan) {
-    std::vector<uint64_t> rows(plan.value_count, plan.max_rows), sizes(plan.buffer_count);
-    for (uint32_t i = plan.head_begin; i < plan.op_count; ++i) {
-        for_each_output(plan.ops[i], [&](int32_t value) {
-            if (plan.values[value].exposed == 0) rows[value] = SI_NARROW_ROWS;
-        });
-    }
-    for (uint32_t i = 0; i < plan.value_count; ++i) {
-        const si_value& value = plan.values[i];
-        uint64_t bytes = rows[i] * value.slots * vector_bytes(value.kind, value.width);
-        if (value.kind == SI_VALUE_ROUTES) bytes += tile_map_bytes(rows[i] * value.width);
-        sizes[value.buffer] = std::max(sizes[value.buffer], bytes);
-    }
-    return sizes;
+uint64_t value_bytes(const si_value& value, uint64_t rows) {
+    return rows * value.slots * vector_bytes(value.kind, value.width) +
+           (value.kind == SI_VALUE_ROUTES ? tile_map_bytes(rows * value.width) : 0);
 }
 
 void Schedule::require(bool condition, const char* reason) const {
@@ -55,8 +44,9 @@ Vectors Schedule::value(int32_t index) const {
     if (index == SI_NONE) return {};
     const si_value& shape = plan_.values[index];
     const uint32_t bytes = vector_bytes(shape.kind, shape.width);
-    return {places_.buffers[shape.buffer], shape.slots * bytes, shape.slots > 1 ? bytes : 0,
-            shape.width, shape.kind};
+    const uint64_t skipped = uint64_t{places_.frame->first_row} * shape.slots * bytes;
+    return {places_.values + places_.value_offsets[index] + skipped, shape.slots * bytes,
+            shape.slots > 1 ? bytes : 0, shape.width, shape.kind};
 }
 
 Address Schedule::vector(int32_t weight) const {
@@ -91,22 +81,18 @@ void Schedule::add_ops(uint32_t begin, uint32_t end, uint32_t rows, uint32_t len
     rows_ = rows;
     length_ = length;
     is_wide_ = is_wide(plan_) && begin < plan_.head_begin;
-    const auto add_up_to = [&](uint32_t stop) {
-        for (; begin < stop; ++begin) {
-            op_ = plan_.ops + begin;
-            add_streaming();
-            add_op();
-            for_each_output(*op_, [&](int32_t output) { add_scaling(output); });
-        }
-    };
-    for (uint32_t i = begin; i < end; ++i) {
-        if (plan_.ops[i].kind != SI_OP_EXCHANGE) continue;
-        add_up_to(earliest_send(plan_, begin, i));
-        op_ = plan_.ops + i;
-        add_send(op_->exchange);
-        add_up_to(i + 1);
+    for (op_ = plan_.ops + begin; op_ != plan_.ops + end; ++op_) {
+        add_streaming();
+        add_op();
+        for_each<Use::kOutput>(*op_, [&](int32_t output) { add_scaling(output); });
     }
-    add_up_to(end);
+}
+
+void Schedule::add_streaming() {
+    for (const uint32_t weight : streamed_weights(desc_, plan_, *op_)) {
+        add({}, "sends weights that stay on the host").on_host =
+            [weight, weights = places_.weight_store](Queue&) { weights->send(weight); };
+    }
 }
 
 void Schedule::add_op() {
@@ -131,7 +117,9 @@ void Schedule::add_op() {
         case SI_OP_CHANNEL_DELTA: return add_channel_delta(op.channel_delta);
         case SI_OP_JOIN: return add_join(op.join);
         case SI_OP_CHAIN: return add_chain(op.chain);
-        case SI_OP_EXCHANGE: return add_receive(op.exchange);
+        case SI_OP_ROW: return add_row_op(op.row);
+        case SI_OP_SEND:
+        case SI_OP_RECEIVE: return add_copies();
     }
     require(false, "its kind is unknown");
 }

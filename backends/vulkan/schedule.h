@@ -4,7 +4,7 @@
 #include <functional>
 #include <span>
 
-#include "common/host_traffic.h"
+#include "common/plan_facts.h"
 #include "common/state_spec.h"
 #include "vulkan/arithmetic.h"
 #include "vulkan/dispatch.h"
@@ -28,24 +28,18 @@ struct Step {
 // Regions that serve one op at a time, so that nothing in them outlasts a pause.
 using Scratch = std::array<uint64_t, SI_MAX_PROJECTIONS>;
 
-// Host memory for a plan's exchanges. One of them ends before the next begins.
-struct Mailbox {
-    Buffer inputs, outputs;
-    uint64_t sent = 0;  // the ticket after which the inputs are there
-};
-
 // Where a plan's operands lie. A model that is only measured has zeros.
 struct Places {
     std::span<const Matrix> weights;
-    std::span<const Address> buffers;
-    Mailbox* mailbox = nullptr;
+    std::span<const uint64_t> value_offsets;
+    const si_frame* frame;
     Weights* weight_store = nullptr;
     Scratch scratch{};
-    Address pass = 0, tokens = 0;
+    Address pass = 0, tokens = 0, values = 0;
 };
 
 uint32_t vector_bytes(si_value_kind kind, uint32_t width);
-std::vector<uint64_t> buffer_sizes(const si_plan& plan);
+uint64_t value_bytes(const si_value& value, uint64_t rows);
 
 // An op that no kernel takes is an error that names it.
 class Schedule {
@@ -59,8 +53,6 @@ public:
     void add_logprobs(uint32_t outputs, uint32_t top_count, Address results);
     // Steps every recurrent state through the logged rows of the pass's first run.
     void add_replay();
-
-    [[nodiscard]] Vectors value(int32_t index) const;
 
     std::vector<Step> steps;
     Scratch scratch_needed{};
@@ -88,6 +80,8 @@ private:
 
     void require(bool condition, const char* reason) const;
     void require_blocks(uint32_t width) const;
+    // From the frame's first row on.
+    [[nodiscard]] Vectors value(int32_t index) const;
     [[nodiscard]] Address vector(int32_t weight) const;
     Address scratch(uint32_t region, uint64_t bytes);
     // F32 vectors for each row.
@@ -97,6 +91,7 @@ private:
     // The same in whole heads, for kManyThreads: see shaders/heads.glsl.
     [[nodiscard]] Grid by_heads(uint32_t heads, uint32_t size) const;
     Step& add(Dispatch dispatch, const char* reason = "it is the op's one kernel");
+    void add_streaming();
     void add_op();
 
     // schedule_by_row.cpp
@@ -105,6 +100,8 @@ private:
     void add_norm(const si_norm& op);
     void add_quantise(const si_quantise& op);
     void add_scaling(int32_t output);
+    void add_row_op(const si_row_op& op);
+    void add_copies();
     void add_mix(const si_mix& op);
     void add_join(const si_join& op);
 
@@ -147,12 +144,6 @@ private:
     void add_recurrence(DeltaPrepareArgs inputs, const DeltaOutputs& outputs);
     void add_delta_rule(const si_delta_rule& op);
     void add_channel_delta(const si_channel_delta& op);
-
-    // schedule_traffic.cpp
-    void add_copies(std::span<const int32_t> values, bool to_host);
-    void add_send(const si_exchange& op);
-    void add_receive(const si_exchange& op);
-    void add_streaming();
 
     // schedule_head.cpp
     void add_chain(const si_chain& op);

@@ -126,7 +126,7 @@ void Schedule::add_attention(const si_attention& op) {
     const uint32_t size = op.head_size;
     require(size <= kMostHeadSize, "its head size is above 256");
     require(op.rope_size <= size && op.rope_size % (op.rope_pairing == SI_ROPE_NEOX ? 8 : 4) == 0,
-            "it does not turn whole runs of 4 dimensions");
+            "its RoPE does not cover whole runs of 4 dimensions");
     require(op.sees_block == 0 || !is_wide_, "it sees its whole block in a wide plan");
     const Heads heads{op.heads, op.kv_heads, size, size, desc_.kv_type == SI_KV_Q8, size};
     Cache cache = bind_cache(heads);
@@ -150,7 +150,7 @@ void Schedule::add_attention(const si_attention& op) {
     add({{"attention_prepare", kManyThreads, {size}},
          by_heads(args.heads + 2 * op.kv_heads, size),
          args},
-        "it turns and appends");
+        "it applies RoPE and appends");
     if (op.query == SI_NONE) return;
 
     AttentionMergeArgs merge = add_attend(cache, heads);

@@ -1,4 +1,4 @@
-// Embed, norm, quantise, mix and join, which have the same kernels at every width.
+// The ops that work on each row by itself, and have the same kernels at every width.
 #include <algorithm>
 
 #include "blocks/blocks.h"
@@ -71,6 +71,31 @@ void Schedule::add_scaling(int32_t output) {
          {groups, plan_.values[output].slots},
          ScaleHalvesArgs{vectors, rows_}},
         "it brings each vector into F16's range");
+}
+
+void Schedule::add_row_op(const si_row_op& op) {
+    const Vectors source = value(op.input);
+    add({{"row_op", kManyThreads, {op.function}},
+         {divide_up(source.width, kManyThreads), rows_},
+         RowOpArgs{source.at, value(op.factor).at, value(op.addend).at, value(op.output).at,
+                   source.width, op.limit, op.scale}},
+        "it has no fused form");
+}
+
+// The row op copies, rather than a transfer, so that it joins its neighbours' recording.
+void Schedule::add_copies() {
+    const bool sends = op_->kind == SI_OP_SEND;
+    uint64_t offset = 0;
+    for (const int32_t index : copied_values(*op_)) {
+        const Vectors own = value(index);
+        const Address box = (sends ? places_.frame->outbox : places_.frame->inbox) + offset;
+        add({{"row_op", kManyThreads},
+             {divide_up(own.width, kManyThreads), rows_},
+             RowOpArgs{sends ? own.at : box, 0, 0, sends ? box : own.at, own.width, 0, 1}},
+            "copies to or from the host's memory")
+            .dispatch.is_independent = offset != 0;
+        offset += uint64_t{rows_} * own.row_stride;
+    }
 }
 
 void Schedule::add_mix(const si_mix& op) {

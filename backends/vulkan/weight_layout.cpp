@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "common/host_traffic.h"
+#include "common/plan_facts.h"
 #include "vulkan/arithmetic.h"
 #include "vulkan/logical_device.h"
 #include "vulkan/tiles.h"

@@ -77,7 +77,7 @@ std::optional<si_type> read_quantize(int32_t quantize) {
 
 void read_draft(const sparkinfer_config& config, Settings& settings) {
     settings.draft = enum_argument(config.draft, DraftKind::kModel, "drafter");
-    settings.draft_width = at_most(config.draft_width, SI_NARROW_ROWS, "the draft width");
+    settings.draft_width = at_most(config.draft_width, SI_RUN_ROWS, "the draft width");
     if (settings.draft == DraftKind::kNone && settings.draft_width > 1) {
         fail(SI_INVALID_ARGUMENT, "a draft width of ", settings.draft_width, " needs a drafter");
     }

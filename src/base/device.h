@@ -55,6 +55,10 @@ typedef struct si_traits {
     uint32_t defers_state;
     /* It runs on drivers that nobody has tried, so a model's ops are checked on it at load. */
     uint32_t needs_check;
+    /* A wide pass too gives a row the same bits whatever other rows it has. */
+    uint32_t has_independent_rows;
+    /* The names of the features and fusions that it takes, with spaces between them. */
+    const char* features;
 } si_traits;
 
 /* Both numbered as in the public config. */
@@ -107,26 +111,6 @@ typedef struct si_memory {
     uint64_t host_bytes; /* that a GPU's model keeps on the host, weights aside */
 } si_memory;
 
-/* One exchange op of a pass. Each of its values has `rows` dense rows. */
-typedef struct si_trade {
-    const si_plan* plan;
-    const si_exchange* op;
-    uint32_t rows;
-    const float* const* inputs;
-    float* const* outputs;
-    void* stream; /* null if the values are in host memory */
-} si_trade;
-
-/* Computes an exchange op's outputs, on the thread and within the launch that queues the op.
- * Its failure is that call's. If it `takes_stream`, a backend that has a CUDA
- * or HIP stream gives it that and device addresses without waiting, and the peer only queues work.
- */
-typedef struct si_peer {
-    si_status (*serve)(void* user, const si_trade*, si_error*);
-    void* user;
-    uint32_t takes_stream;
-} si_peer;
-
 /* As a row's token: the one last sampled for its sequence, which the host need not have seen. */
 #define SI_TOKEN_SAMPLED (-1)
 /* As a result: a logit was not finite. */
@@ -136,7 +120,7 @@ typedef struct si_peer {
 /* As a narrow pass's token: what a detached pass of the same queue left in register n. The
  * macro is its own inverse. */
 #define SI_TOKEN_IN_REGISTER(n) (-4 - (int32_t)(n))
-#define SI_REGISTERS 32
+#define SI_REGISTERS (2 * SI_NARROW_ROWS)
 
 #define SI_MAX_TOP_LOGPROBS 20
 
@@ -174,7 +158,8 @@ typedef struct si_run {
      * from the first that these rows see to the last that they append to. */
     si_address pages;
     si_address state, next_state, log; /* recurrent; see si_traits */
-    uint32_t first_row, rows, position;
+    uint32_t first_row;                /* counted from the frame's */
+    uint32_t rows, position;
     /* The kept rows of the narrow pass before: those still to apply if the backend defers state, or
      * else those that made `state`. */
     uint32_t logged_rows;
@@ -188,14 +173,17 @@ typedef struct si_draw {
     si_sampler sampler;
 } si_draw;
 
-/* What a plan's later launches work on. A head takes SI_NARROW_ROWS draws at a time, so a pass may
- * be described several times; only the first has the rows' tokens. */
+/* What a plan's later launches work on: `row_count` rows of its values, from `first_row` on. A pass
+ * may be described several times, since a head takes SI_NARROW_ROWS draws at a time, and since a
+ * wide plan's frame has at most one run. The executor gives each run of a wide pass a frame of its
+ * own for the ops that read a sequence. */
 typedef struct si_frame {
-    uint32_t plan, row_count, run_count, draw_count;
+    uint32_t plan, first_row, row_count, run_count, draw_count;
     const si_run* runs;
     const si_draw* draws;
     const int32_t* tokens; /* or null. The backend resolves them and stores them in their runs */
     si_address registers;
+    si_address outbox, inbox; /* for exchanges; they are the same in every frame */
     /* Results: a token for each draw; and, unless none, the rows' tokens and an si_logprobs for
      * each draw, which ranks `top_count` tokens. */
     si_address sampled, row_tokens, logprobs;
@@ -247,6 +235,8 @@ typedef struct si_backend {
     const char* (*path_declined)(const si_model*, uint64_t path);
     /* Null, or why slower kernels serve in place of those asked for. Lives as the model does. */
     const char* (*kernel_notice)(const si_model*);
+    /* Null, or the CUDA or HIP stream on which a collective library may queue work. */
+    void* (*native_stream)(const si_model*);
     si_status (*list_stages)(si_model*, uint32_t plan, uint32_t rows, si_stage_callback, void* user,
                              si_error*);
 

@@ -1,14 +1,21 @@
 /* The plan: what the core asks a backend to compute. The scalar CPU ops are its specification.
  *
  * A plan is a list of ops over values. A value has one row per row of the pass and one writer.
- * Ops name values and weights by index, or SI_NONE. */
+ * Ops name values and weights by index, or SI_NONE. common/plan_walk.h declares each op's operands
+ * and its features: the optional parts, which only a backend that names them is given. */
 #ifndef SPARKINFER_BASE_PLAN_H
 #define SPARKINFER_BASE_PLAN_H
 
 #include <stdint.h>
 
 #define SI_NONE (-1)
+/* The largest batch: the most rows of a narrow pass, and the most outputs of a head at a time. */
 #define SI_NARROW_ROWS 16
+/* The most rows that one sequence has in a narrow pass: a token and the drafts that follow it. */
+#define SI_RUN_ROWS 16
+/* The shape of the gate and up matrices that have kernels with a length fixed at compile time. */
+#define SI_FIXED_ROWS 17408
+#define SI_FIXED_COLUMNS 5120
 #define SI_MAX_PROJECTIONS 4
 #define SI_CONV_TAPS 4
 #define SI_MAX_CANDIDATES 16
@@ -79,14 +86,11 @@ typedef enum si_value_kind {
     SI_VALUE_ROUTES /* `width` pairs of expert and weight, likeliest first */
 } si_value_kind;
 
-/* A row holds `slots` vectors of `width` values; slots is 1 except between the two expert ops.
- * Values with the same `buffer` are never live together. The input of a norm or route op counts as
- * live as long as its outputs, so that a backend may redo those ops inside their readers. */
+/* A row holds `slots` vectors of `width` values; slots is 1 except between the two expert ops. */
 typedef struct si_value {
     si_value_kind kind;
     uint32_t width, slots;
-    uint32_t buffer;
-    uint32_t exposed; /* F32 with a buffer of its own, for read_value and write_value (taps) */
+    uint32_t exposed; /* F32 with memory of its own, which the host may read and write */
 } si_value;
 
 /* output = row `token` of weight. */
@@ -102,12 +106,27 @@ typedef struct si_norm {
 } si_norm;
 
 /* F32 to Q8 or F16, slot by slot. If it `rotates`, the input is first divided by the vector
- * `divisors`, if any, and each 256 values are then turned as common/rotation.h says. */
+ * `divisors`, if any, and each 256 values are then rotated as common/rotation.h says. */
 typedef struct si_quantise {
     int32_t input, output;
     int32_t divisors;
     uint32_t rotates;
 } si_quantise;
+
+typedef enum si_function {
+    SI_FUNCTION_NONE,
+    SI_FUNCTION_SOFT_CAP, /* limit * tanh(x * (1 / limit)) */
+    SI_FUNCTION_GELU      /* x / 2 * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x^3))) */
+} si_function;
+
+/* The general row op, which serves whatever has no fused form. Element by element,
+ *     output = scale * function(input) * factor + addend,
+ * where the values `factor` and `addend` are optional. All are F32 with one slot, of any width. */
+typedef struct si_row_op {
+    int32_t input, factor, addend, output;
+    si_function function;
+    float limit, scale;
+} si_row_op;
 
 /* output = the sum of the candidates c, weighted by a softmax over
  * dot(c, scores) / sqrt(mean(c^2) + epsilon). All are F32. */
@@ -153,13 +172,23 @@ typedef struct si_projection {
     int32_t residual, output;
 } si_projection;
 
+/* The fusion "fused_norm": the norm op that writes the inputs of all an op's products, as a part of
+ * that op. Its outputs need only be stored if they are kept for later ops. */
+typedef struct si_fused_norm {
+    uint32_t is_present, keeps_output, keeps_packed;
+    si_norm norm;
+} si_fused_norm;
+
 /* Independent projections of inputs of one width. `paths` has, for each, the bits of the prefill
- * paths that may round it more. */
+ * paths that may round it more. The fusion "fixed_shape" marks an op that has one gated projection,
+ * of quantised matrices of SI_FIXED_ROWS by SI_FIXED_COLUMNS. */
 typedef struct si_matmul {
     uint32_t count;
     si_projection projections[SI_MAX_PROJECTIONS];
     uint32_t paths[SI_MAX_PROJECTIONS];
     si_activation activation;
+    si_fused_norm fused;
+    uint32_t has_fixed_shape;
 } si_matmul;
 
 typedef enum si_scoring { SI_SCORING_SOFTMAX, SI_SCORING_SIGMOID } si_scoring;
@@ -176,12 +205,23 @@ typedef struct si_route {
     float scale;
 } si_route;
 
-/* output[slot] = act(gate[e] * input, up[e] * input), e being the slot's expert. No biases. */
+/* The fusion "fused_route": a route op as a part of each expert op that reads it. A backend may
+ * store the routes in the first of those ops, or else work them out again in each. */
+typedef struct si_fused_route {
+    uint32_t is_present, is_first;
+    si_route route;
+} si_fused_route;
+
+/* output[slot] = act(gate[e] * input, up[e] * input), e being the slot's expert. No biases.
+ * The fusion "look_ahead" says how many ops later the next matmul op is, whose weights a backend
+ * may request early. */
 typedef struct si_expert_up {
     int32_t routes;
     si_product gate, up;
     int32_t output; /* F32, Q8 or F16 */
     si_activation activation;
+    si_fused_route fused;
+    uint32_t ops_to_next_matmul;
 } si_expert_up;
 
 /* output = residual + (the sum in slot order of weight[slot] * (routed[e] * input[slot])
@@ -191,11 +231,12 @@ typedef struct si_expert_down {
     int32_t routes;
     si_product routed, shared;
     int32_t shared_gate, residual, output;
+    si_fused_route fused;
 } si_expert_down;
 
-/* The path moe_prepared_a8w4, for narrow plans: route, expert up and expert down as one op, on
- * MXFP4 experts. `input` and each activation pass through MXFP8, as common/mxfp8.h says. The
- * weighted results are added in slot order. `route.output` is SI_NONE; the values are F32. */
+/* The fusion "prepared_experts", of the path moe_prepared_a8w4: route, expert up and expert down as
+ * one op, on MXFP4 experts. `input` and each activation pass through MXFP8, as common/mxfp8.h says.
+ * The weighted results are added in slot order. `route.output` is SI_NONE; the values are F32. */
 typedef struct si_prepared_experts {
     si_route route;
     uint32_t slots;
@@ -206,7 +247,7 @@ typedef struct si_prepared_experts {
 
 typedef enum si_rope_pairing { SI_ROPE_ADJACENT, SI_ROPE_NEOX } si_rope_pairing;
 
-/* Per head: normalise q and k if they have weights; apply RoPE, turning pair i of their first
+/* Per head: normalise q and k if they have weights; apply RoPE, rotating pair i of their first
  * `rope_size` values by position * frequencies[i] (taken in double precision) and scale it by
  * `rope_scale`; append k and v to the cache; attend causally at scale 1 / sqrt(head_size). Query
  * head i reads cache head i / (heads / kv_heads). If `gated`, each head of `query` is followed by
@@ -303,16 +344,15 @@ typedef struct si_sample {
     int32_t logits;
 } si_sample;
 
-struct si_peer;
-
-/* Gives the inputs to `peer` (see device.h), and takes the outputs from it. All are F32 with one
- * slot. A backend may send the inputs as soon as they are written, and run the ops in between while
- * the peer works. `link` is the peer's own affair. */
+/* Gives the inputs to another device or rank, and takes the outputs from it. All are F32 with one
+ * slot, and `link` says who answers. It stands in a plan twice. The send op copies the inputs to
+ * the frame's outbox, one after the other with dense rows, and the receive op copies the outputs
+ * from its inbox. The executor has the answer computed between the two, beside any ops that lie
+ * there. */
 typedef struct si_exchange {
     uint32_t input_count, output_count;
     int32_t inputs[SI_MAX_EXCHANGED], outputs[SI_MAX_EXCHANGED];
     uint32_t link;
-    const struct si_peer* peer; /* measure does not need it */
 } si_exchange;
 
 typedef enum si_op_kind {
@@ -332,7 +372,9 @@ typedef enum si_op_kind {
     SI_OP_CHANNEL_DELTA,
     SI_OP_JOIN,
     SI_OP_CHAIN,
-    SI_OP_EXCHANGE
+    SI_OP_ROW,
+    SI_OP_SEND,
+    SI_OP_RECEIVE
 } si_op_kind;
 
 typedef struct si_op {
@@ -355,21 +397,21 @@ typedef struct si_op {
         si_channel_delta channel_delta;
         si_join join;
         si_chain chain;
+        si_row_op row;
         si_exchange exchange;
     };
 } si_op;
 
 /* A plan is narrow if max_rows <= SI_NARROW_ROWS: a row's results are then the same bits whatever
- * other rows the pass has, unless an op is defined over them. A wide plan takes the rows of one
- * sequence.
+ * other rows the pass has, unless an op is defined over them. Fusions are for narrow arithmetic.
  *
  * Ops before `head_begin` (the trunk) run on every row. The rest (the head) run on the pass's
- * outputs, SI_NARROW_ROWS at a time, with narrow arithmetic. A head opens with a norm op, its only
- * reader of a trunk value, and shares no buffer with the trunk. head_begin may equal op_count. */
+ * outputs, SI_NARROW_ROWS at a time, with narrow arithmetic. A head opens with a norm, fused or
+ * not, which is its only reader of a trunk value. head_begin may equal op_count. */
 typedef struct si_plan {
     const si_op* ops;
     const si_value* values;
-    uint32_t op_count, value_count, buffer_count;
+    uint32_t op_count, value_count;
     uint32_t head_begin;
     uint32_t max_rows;
 } si_plan;

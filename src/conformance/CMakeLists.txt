@@ -5,6 +5,6 @@ sparkinfer_component(conformance
           cases/many_rows.cpp cases/matmul.cpp cases/mixers.cpp cases/rowwise.cpp cases/sampling.cpp
           cases/state.cpp cases/steering.cpp cases/window.cpp cases/drafting.cpp
           cases/exchange.cpp cases/range.cpp
-  LINK sparkinfer_exec sparkinfer_cpu)
+  LINK sparkinfer_exec sparkinfer_passes sparkinfer_cpu)
 # The cases only describe work, and they ship in the library: size matters more than speed.
 target_compile_options(sparkinfer_conformance PRIVATE $<$<NOT:$<CONFIG:Debug>>:-Os>)

@@ -15,7 +15,7 @@ using Cases = std::map<std::string, void (*)(Suite&)>;
 
 void add_cases(const si_model_desc& desc, const si_op& op, Cases& cases) {
     const auto type_of = [&](int32_t weight) { return type_name(desc.weights[weight].type); };
-    for_each_product(op, [&](const si_product& product) {
+    for_each<Use::kProduct>(op, [&](const si_product& product) {
         const char* type = type_of(product.weight);
         if (desc.weights[product.weight].slabs > 1) {
             cases[concat("experts/", type, '/')] = check_experts;
@@ -49,7 +49,10 @@ void add_cases(const si_model_desc& desc, const si_op& op, Cases& cases) {
             cases["prepared_experts/small"] = check_prepared_experts;
             break;
         case SI_OP_SAMPLE: cases["sample/500/everything"] = check_sampling; break;
-        case SI_OP_EXCHANGE: cases["exchange/narrow"] = check_exchange; break;
+        case SI_OP_ROW:
+            cases["row/gelu/narrow"] = cases["row/soft_cap/narrow"] = check_rowwise;
+            break;
+        case SI_OP_RECEIVE: cases["exchange/narrow"] = check_exchange; break;
         default: break;  // the others are parts of those cases, or serve drafters
     }
 }

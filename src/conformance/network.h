@@ -8,7 +8,8 @@
 #include <vector>
 
 #include "conformance/random.h"
-#include "device.h"
+#include "exec/segments.h"
+#include "plan/plan_data.h"
 
 namespace sparkinfer::conformance {
 
@@ -33,10 +34,10 @@ struct Port {
 };
 
 // A recipe runs once per plan. Weights are keyed by name, so the plans share them.
-class Plan {
+class Sketch {
 public:
-    Plan(std::deque<Weight>& weights, uint32_t max_rows, bool f16_trunk)
-        : weights_(weights), max_rows_(max_rows), f16_(f16_trunk) {}
+    Sketch(std::deque<Weight>& weights, uint32_t max_rows, bool f16_trunk)
+        : weights_(weights), f16_(f16_trunk), built_{.max_rows = max_rows} {}
 
     int32_t matrix(const std::string& name, si_type type, uint32_t columns, uint32_t rows,
                    uint32_t slabs = 1);
@@ -51,7 +52,7 @@ public:
     int32_t value(si_value_kind kind, uint32_t width, uint32_t slots = 1);
     int32_t input(const std::string& name, uint32_t width, const Fill& fill = fill_activations);
     int32_t output(const std::string& name, uint32_t width);
-    [[nodiscard]] uint32_t width(int32_t value) const { return values_[value].width; }
+    [[nodiscard]] uint32_t width(int32_t value) const { return built_.values[value].width; }
 
     // Appends an op of this kind, for the caller to fill in.
     si_op& add(si_op_kind kind);
@@ -69,8 +70,10 @@ public:
     // Exposes a value that may be packed, as its product with a matrix.
     void show(const std::string& name, int32_t value, si_type type);
 
-    [[nodiscard]] si_plan view() const;
+    [[nodiscard]] const Plan& built() const { return built_; }
     [[nodiscard]] const std::vector<Port>& ports() const { return ports_; }
+
+    exec::Peer peer;  // that answers its exchanges
 
 private:
     void add_factors(int32_t matrix);
@@ -78,17 +81,13 @@ private:
                         const std::function<std::vector<std::byte>(Random&)>& make);
 
     std::deque<Weight>& weights_;
-    uint32_t max_rows_;
-    bool f16_;
-    int32_t head_begin_ = SI_NONE;
-    std::vector<si_op> ops_;
-    std::vector<si_value> values_;
+    bool f16_, is_in_head_ = false;
+    Plan built_;
     std::vector<Port> ports_;
 };
 
-using Recipe = std::function<void(Plan&)>;
+using Recipe = std::function<void(Sketch&)>;
 
-constexpr si_product kNoProduct = {SI_NONE, SI_NONE, SI_NONE};
 constexpr si_activation kSitu = {4, 25};
 constexpr uint32_t kNarrowPlan = 0;
 constexpr uint32_t kWidePlan = 1;
@@ -100,9 +99,10 @@ struct Network {
     Network& operator=(const Network&) = delete;
 
     std::deque<Weight> weights;
-    std::array<Plan, 2> plans;
+    std::array<Sketch, 2> plans;
     si_kv_type kv_type = SI_KV_F16;
     uint64_t paths = SI_PATH_MOE_DEVICE_TILEMAP;
+    bool is_fused = true;  // as far as the backend under test takes fusions
     uint32_t capacity = 333;
     uint32_t token_range = 1;  // rows take their tokens from below it
 };

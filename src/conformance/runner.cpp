@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "plan/passes.h"
 #include "platform/error.h"
 
 namespace sparkinfer::conformance {
@@ -20,10 +21,14 @@ Random row_random(std::string_view name, Place place, bool decoy) {
 
 }  // namespace
 
-Runner::Runner(const Target& target, const Network& network)
-    : network_(network),
-      plans_{network.plans[kNarrowPlan].view(), network.plans[kWidePlan].view()} {
+Runner::Runner(const Target& target, const Network& network) : network_(network) {
     for (const Weight& weight : network.weights) weights_.push_back(weight.shape);
+    for (const uint32_t plan : {kNarrowPlan, kWidePlan}) {
+        fused_[plan] = network.plans[plan].built();
+        if (network.is_fused)
+            run_fusions(fused_[plan], {weights_, target.backend->traits, network.paths});
+        plans_[plan] = view_of(fused_[plan]);
+    }
     const si_model_desc desc = {
         .device = target.device,
         .threads = target.threads,
@@ -38,7 +43,8 @@ Runner::Runner(const Target& target, const Network& network)
         .companion = {},
         .cache_directory = target.cache_directory,
     };
-    model_ = std::make_unique<exec::Executor>(exec::Setup{target.backend, desc});
+    model_ = std::make_unique<exec::Executor>(
+        exec::Setup{.table = target.backend, .desc = desc, .peer = network.plans[0].peer});
     for (uint32_t i = 0; i < desc.weight_count; ++i) {
         std::vector<std::byte> copy(kMisalignment + network.weights[i].data.size());
         std::ranges::copy(network.weights[i].data, &copy[kMisalignment]);
@@ -177,7 +183,7 @@ void Runner::import_state(uint32_t sequence, exec::StateParts parts, uint32_t le
 
 IdleModel::IdleModel(const Target& target)
     : network(target.backend->traits,
-              [](Plan& plan) { plan.show("idle", plan.input("input", 32), SI_TYPE_F32); }),
+              [](Sketch& plan) { plan.show("idle", plan.input("input", 32), SI_TYPE_F32); }),
       runner(target, network) {}
 
 }  // namespace sparkinfer::conformance

@@ -94,7 +94,8 @@ private:
 
     const Network& network_;
     std::vector<si_weight> weights_;
-    std::array<si_plan, 2> plans_;
+    std::array<Plan, 2> fused_;
+    std::array<si_plan, 2> plans_{};
     std::vector<std::vector<std::byte>> loaded_;
     std::unique_ptr<exec::Executor> model_;
     std::map<uint32_t, Slot> sequences_;

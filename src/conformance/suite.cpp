@@ -95,16 +95,26 @@ void Suite::check_widths(const std::string& name, const Recipe& recipe) {
 }
 
 void Suite::check_fold(const std::string& name,
-                       const std::function<void(Plan&, bool folded)>& recipe) {
+                       const std::function<void(Sketch&, bool folded)>& recipe) {
     check(name + "/fold", [&] {
         const auto trace = [&](bool folded) {
-            return play(Network(traits, [&](Plan& plan) { recipe(plan, folded); }),
+            return play(Network(traits, [&](Sketch& plan) { recipe(plan, folded); }),
                         [](Runner& runner) {
                             runner.narrow({1, 11});
                             runner.wide(21);
                         });
         };
         return expect_same_bits(trace(true), trace(false));
+    });
+}
+
+void Suite::check_fusions(const std::string& name, const Recipe& recipe) {
+    check(name + "/fused", [&] {
+        const Script script = [](Runner& runner) { runner.narrow({1, 3, 1}); };
+        Network network(traits, recipe);
+        const Trace fused = play(network, script);
+        network.is_fused = false;
+        return expect_same_bits(fused, play(network, script));
     });
 }
 

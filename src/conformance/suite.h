@@ -34,7 +34,11 @@ public:
     // The case NAME/widths.
     void check_widths(const std::string& name, const Recipe& recipe);
     // NAME/fold: the producer's packed output gives the bits of its floats and a quantise op.
-    void check_fold(const std::string& name, const std::function<void(Plan&, bool folded)>& recipe);
+    void check_fold(const std::string& name,
+                    const std::function<void(Sketch&, bool folded)>& recipe);
+
+    // NAME/fused: the fusions that the backend takes change no bit.
+    void check_fusions(const std::string& name, const Recipe& recipe);
 
     [[nodiscard]] Tolerance for_wide(Tolerance tolerance) const;
 

@@ -1,6 +1,7 @@
 #include "exec/executor.h"
 
 #include <algorithm>
+#include <set>
 
 #include "common/plan_facts.h"
 #include "exec/paged_sequence.h"
@@ -29,7 +30,21 @@ void require_lenders(const si_model_desc& desc, const si_model_desc* target) {
     }
 }
 
+void require_features(const Setup& setup) {
+    std::set<std::string_view> taken;
+    for (const si_plan& plan : std::span(setup.desc.plans, setup.desc.plan_count)) {
+        for (const si_op& op : std::span(plan.ops, plan.op_count)) {
+            for_each<Use::kFeature>(op, [&](std::string_view name) {
+                if (!taken.insert(name).second || takes_feature(setup.table->traits, name)) return;
+                fail(SI_UNSUPPORTED, "the op '", op.name, "' needs the feature '", name,
+                     "', which this backend lacks");
+            });
+        }
+    }
+}
+
 Setup beside(Setup setup, const Setup* target, si_model* target_handle) {
+    require_features(setup);
     require_lenders(setup.desc, target != nullptr ? &target->desc : nullptr);
     setup.desc.companion.target = target_handle;
     return setup;
@@ -38,13 +53,14 @@ Setup beside(Setup setup, const Setup* target, si_model* target_handle) {
 }  // namespace
 
 Footprint measure(const Setup& setup) {
+    require_features(setup);
     si_memory own{};
     call_backend(setup.table->measure, &setup.desc, &own);
     const StateSpec spec(setup.desc, setup.table->traits.state_form);
     return {own.weight_bytes, own.scratch_bytes,
             sequence_bytes(spec, setup.desc, setup.stash, setup.guarantee.tokens),
             image_bytes(shape_of(setup.desc), kCheckpointState, 0),
-            own.host_bytes + staging_bytes(spec)};
+            own.host_bytes + staging_bytes(spec) + mailbox_bytes(setup.desc)};
 }
 
 Executor::Executor(const Setup& setup, const Executor* target)
@@ -54,7 +70,7 @@ Executor::Executor(const Setup& setup, const Executor* target)
       target_(target),
       is_missing_(setup.desc.weight_count),
       queue_(*setup.table, setup_.desc),
-      passes_(queue_, setup_.desc, target != nullptr ? &target->passes_ : nullptr),
+      passes_(queue_, setup_.desc, setup.peer, target != nullptr ? &target->passes_ : nullptr),
       store_(queue_, setup_.desc, setup.stash, setup.guarantee, *setup_.budget) {
     for (uint32_t i = 0; i < is_missing_.size(); ++i) is_missing_[i] = !is_borrowed(setup.desc, i);
     missing_weights_ = std::count(is_missing_.begin(), is_missing_.end(), true);

@@ -14,6 +14,7 @@ struct Setup {
     Stash stash = {};
     Guarantee guarantee = {};
     std::shared_ptr<Budget> budget = std::make_shared<Budget>(Budget::Terms{});
+    Peer peer = {};  // for the plans' exchanges
 };
 
 struct Footprint {

@@ -166,7 +166,8 @@ public:
     virtual void run(const Pass& pass) = 0;
     // Does the next op of the pass in parts, and says whether the pass is now queued as run would
     // have queued it. With `drain` it returns only once the device is idle. Between parts, narrow
-    // passes may run and other sequences may be used. Committing 0 rows drops the pass.
+    // passes may run and other sequences may be used. Committing 0 rows of any of its sequences
+    // drops the pass, and the others can then keep no rows either.
     virtual bool advance(bool drain) = 0;
     // A steered pass stops at its logits, and until this call the model takes only commits and
     // waits for earlier passes. `masks` has an entry for each output, which is copied if that

@@ -130,14 +130,14 @@ si_run PagedSequence::stage(uint32_t first_row, uint32_t rows, bool is_wide) noe
     if (defers_state()) logged_rows_ = 0;
     staged_rows_ = rows;
     is_staged_wide_ = is_wide;
+    is_launched_ = false;
     return run;
 }
 
 void PagedSequence::keep_staged(uint32_t rows) {
     if (rows > staged_rows_ || (is_staged_wide_ && rows != 0 && rows != staged_rows_))
         fail(SI_INVALID_ARGUMENT, "cannot keep ", rows, " of ", staged_rows_, " staged rows");
-    if (rows != 0 && passes_.is_unfinished(*this))
-        fail(SI_INVALID_ARGUMENT, "an unfinished pass cannot be kept");
+    if (rows != 0 && !is_launched_) fail(SI_INVALID_ARGUMENT, "an unfinished pass cannot be kept");
     passes_.forget(*this);
     if (rows != 0 && state_) {
         const bool wrote_next_state = is_staged_wide_ || !defers_state();

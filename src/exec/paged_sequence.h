@@ -20,7 +20,7 @@ public:
     ~PagedSequence() override;
 
     void set_bias(std::span<const float> bias) override;
-    void reserve(uint32_t rows) override { reserve(rows, rows > SI_NARROW_ROWS); }
+    void reserve(uint32_t rows) override { reserve(rows, rows > SI_RUN_ROWS); }
     void rest() override;
     void export_state(StateParts parts, std::span<std::byte> image) override;
 
@@ -31,6 +31,7 @@ public:
     si_run stage(uint32_t first_row, uint32_t rows, bool is_wide) noexcept;
     [[nodiscard]] si_address bias() const { return is_biased_ ? *bias_ : 0; }
     [[nodiscard]] bool has_sampled() const { return has_sampled_; }
+    void note_launched() noexcept { is_launched_ = true; }
     void note_sampling() noexcept { has_sampled_ = true; }
 
     [[nodiscard]] const Stash& stash_shape() const { return store_.stash; }
@@ -65,7 +66,7 @@ private:
     Block index_, bias_, stash_;
     Block state_, next_state_, log_;  // a null state is all zeros
     uint32_t staged_rows_ = 0, logged_rows_ = 0;
-    bool is_staged_wide_ = false, is_biased_ = false, has_sampled_ = false;
+    bool is_staged_wide_ = false, is_launched_ = false, is_biased_ = false, has_sampled_ = false;
 };
 
 }  // namespace sparkinfer::exec

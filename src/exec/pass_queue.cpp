@@ -4,7 +4,7 @@
 #include <cstring>
 #include <utility>
 
-#include "common/host_traffic.h"
+#include "common/plan_facts.h"
 #include "exec/paged_sequence.h"
 #include "exec/pass_rules.h"
 
@@ -15,13 +15,10 @@ bool is_steered(const PassOptions& options, size_t output) {
     return output < SI_NARROW_ROWS && (options.steered >> output & 1) != 0;
 }
 
-// A part is one op, or else all the ops from where an exchange can start to its end, which overlap.
-uint32_t end_of_part(const si_plan& plan, uint32_t begin) {
-    for (uint32_t i = begin; i < plan.head_begin; ++i) {
-        if (plan.ops[i].kind != SI_OP_EXCHANGE) continue;
-        return (earliest_send(plan, begin, i) == begin ? i : begin) + 1;
-    }
-    return begin + 1;
+bool reads_sequence(const si_op& op) {
+    return op.kind == SI_OP_EMBED || op.kind == SI_OP_ATTENTION ||
+           op.kind == SI_OP_LATENT_ATTENTION || op.kind == SI_OP_DELTA_RULE ||
+           op.kind == SI_OP_CHANNEL_DELTA;
 }
 
 template <class Result>
@@ -47,10 +44,12 @@ PassQueue::SlotLayout PassQueue::lay_out_slot(const si_model_desc& desc) {
             end};
 }
 
-PassQueue::PassQueue(const DeviceQueue& queue, const si_model_desc& desc, const PassQueue* target)
+PassQueue::PassQueue(const DeviceQueue& queue, const si_model_desc& desc, Peer peer,
+                     const PassQueue* target)
     : queue_(queue),
       desc_(desc),
       vocabulary_size_(vocabulary_of(desc.plans[0])),
+      segments_(queue, desc, std::move(peer)),
       layout_(lay_out_slot(desc)),
       registers_(target != nullptr ? target->registers_
                                    : queue.allocate(sizeof(int32_t) * SI_REGISTERS)),
@@ -140,32 +139,57 @@ void PassQueue::describe(Work& work, size_t first, size_t count, int32_t only_dr
     const si_address sampled = options.detached
                                    ? registers_->address + sizeof(int32_t) * options.first_register
                                    : slot_address(layout_.tokens);
-    const si_frame frame{
+    const bool is_first = work.frame.row_count == 0;
+    const bool has_runs = work.runs.size() == 1 || !is_wide(plan(work.plan));
+    work.frame = {
         .plan = work.plan,
+        .first_row = 0,
         .row_count = static_cast<uint32_t>(work.results.rows),
-        .run_count = static_cast<uint32_t>(work.runs.size()),
+        .run_count = has_runs ? static_cast<uint32_t>(work.runs.size()) : 0,
         .draw_count = static_cast<uint32_t>(count),
         .runs = work.runs.data(),
         .draws = work.draws.data() + first,
-        .tokens = work.tokens.empty() ? nullptr : work.tokens.data(),
+        .tokens = is_first && has_runs ? work.tokens.data() : nullptr,
         .registers = registers_->address,
+        .outbox = segments_.outbox(),
+        .inbox = segments_.inbox(),
         .sampled = sampled + sizeof(int32_t) * first,
         .row_tokens = options.row_tokens != nullptr ? slot_address(layout_.row_tokens) : 0,
         .logprobs = options.logprobs != nullptr ? slot_address(layout_.logprobs) : 0,
         .top_count = options.top_count,
         .only_draw = only_draw};
-    queue_.call(&si_backend::describe, &frame);
-    work.tokens.clear();
+    // The sequences get their tokens even if no op reads them.
+    for (size_t i = 0; is_first && !has_runs && i < work.runs.size(); ++i)
+        describe_run(work, work.runs[i]);
+    queue_.call(&si_backend::describe, &work.frame);
 }
 
-void PassQueue::launch(const Work& work, uint32_t begin, uint32_t end, si_stage_callback callback,
-                       void* user) const {
-    if (begin != end) queue_.call(&si_backend::launch, work.plan, begin, end, callback, user);
+void PassQueue::describe_run(const Work& work, si_run run) const {
+    si_frame frame = work.frame;
+    frame.first_row = std::exchange(run.first_row, 0);
+    frame.row_count = run.rows;
+    frame.run_count = 1;
+    frame.runs = &run;
+    frame.tokens = work.tokens.data() + frame.first_row;
+    queue_.call(&si_backend::describe, &frame);
+}
+
+void PassQueue::launch(const Work& work, uint32_t begin, uint32_t end, Timing timing) const {
+    for (uint32_t i = begin; work.frame.run_count == 0 && i < end; ++i) {
+        if (!reads_sequence(plan(work.plan).ops[i])) continue;
+        segments_.launch(work.frame, std::exchange(begin, i + 1), i, timing);
+        for (const si_run& run : work.runs) {
+            describe_run(work, run);
+            queue_.call(&si_backend::launch, work.plan, i, i + 1, timing.callback, timing.user);
+        }
+        queue_.call(&si_backend::describe, &work.frame);
+    }
+    segments_.launch(work.frame, begin, end, timing);
 }
 
 // The head takes SI_NARROW_ROWS draws at a time. What is left of the trunk goes with the first
 // ones.
-void PassQueue::launch_rest(Work work, si_stage_callback callback, void* user) {
+void PassQueue::launch_rest(Work work, Timing timing) {
     const si_plan& ops = plan(work.plan);
     const si_op* sample = sample_op(ops);
     const bool is_waiting = work.options.steered != 0;
@@ -174,7 +198,7 @@ void PassQueue::launch_rest(Work work, si_stage_callback callback, void* user) {
         const size_t count = std::min<size_t>(SI_NARROW_ROWS, work.draws.size() - done);
         describe(work, done, count);
         launch(work, std::exchange(work.next_op, ops.head_begin),
-               count == 0 ? ops.head_begin : ops.op_count - (is_waiting ? 1 : 0), callback, user);
+               count == 0 ? ops.head_begin : ops.op_count - (is_waiting ? 1 : 0), timing);
         if (sample != nullptr && work.logits != nullptr && count != 0) {
             const size_t width = ops.values[sample->sample.logits].width;
             queue_.read_vectors(work.logits + done * width,
@@ -182,6 +206,7 @@ void PassQueue::launch_rest(Work work, si_stage_callback callback, void* user) {
         }
         done += count;
     } while (done < work.draws.size());
+    for (PagedSequence* sequence : work.sequences) sequence->note_launched();
 
     if (is_waiting || work.options.detached) {
         queue_.call(&si_backend::signal, nullptr);
@@ -267,12 +292,8 @@ void PassQueue::resample(uint32_t output, const uint32_t* mask) {
 
 void PassQueue::profile(const Pass& pass, si_stage_callback callback, void* user) {
     if (!queued_.empty()) fail(SI_BUSY, "a pass is waiting to be collected");
-    launch_rest(stage(pass), callback, user);
+    launch_rest(stage(pass), {callback, user});
     wait();
-}
-
-bool PassQueue::is_unfinished(const PagedSequence& sequence) const {
-    return in_parts_ && in_parts_->sequences[0] == &sequence;
 }
 
 void PassQueue::forget(const PagedSequence& sequence) noexcept {
@@ -282,7 +303,8 @@ void PassQueue::forget(const PagedSequence& sequence) noexcept {
 }
 
 void PassQueue::replay(const si_run& run) const {
-    const auto narrow = std::find_if_not(desc_.plans, desc_.plans + desc_.plan_count, is_wide);
+    const auto narrow = std::find_if_not(desc_.plans, desc_.plans + desc_.plan_count,
+                                         [](const si_plan& each) { return is_wide(each); });
     queue_.call(&si_backend::replay, static_cast<uint32_t>(narrow - desc_.plans), &run);
 }
 

@@ -5,6 +5,9 @@
 // launched it is *queued*, unless it is steered: then it stops at its logits and is *awaiting
 // masks* first. A queued pass writes its results to one of two slots of host memory, from which
 // `wait` collects them.
+//
+// Wide kernels know of one sequence. If a wide pass has several, its products still take all the
+// rows at once, and each op that reads a sequence is launched for one run after the other.
 #pragma once
 
 #include <array>
@@ -12,8 +15,8 @@
 #include <optional>
 #include <vector>
 
-#include "exec/device_queue.h"
 #include "exec/model.h"
+#include "exec/segments.h"
 
 namespace sparkinfer::exec {
 
@@ -22,7 +25,8 @@ class PagedSequence;
 class PassQueue {
 public:
     // A companion shares its target's registers.
-    PassQueue(const DeviceQueue& queue, const si_model_desc& desc, const PassQueue* target);
+    PassQueue(const DeviceQueue& queue, const si_model_desc& desc, Peer peer,
+              const PassQueue* target);
 
     [[nodiscard]] uint32_t vocabulary_size() const { return vocabulary_size_; }
     [[nodiscard]] const si_plan& plan(uint32_t index) const;
@@ -35,8 +39,8 @@ public:
     void profile(const Pass& pass, si_stage_callback callback, void* user);
 
     // For sequences.
-    [[nodiscard]] bool is_unfinished(const PagedSequence& sequence) const;
-    // Drops the pass in parts if it is the sequence's, and no longer offers to resample its rows.
+    // Drops the pass in parts if the sequence has rows in it, and no longer offers to resample its
+    // rows.
     void forget(const PagedSequence& sequence) noexcept;
     void replay(const si_run& run) const;
 
@@ -54,10 +58,11 @@ private:
         PassOptions options;
         Results results;
         float* logits;
-        std::vector<const PagedSequence*> sequences = {};
+        std::vector<PagedSequence*> sequences = {};
         std::vector<si_run> runs = {};
         std::vector<si_draw> draws = {};
-        std::vector<int32_t> tokens = {};  // of the rows, until they are on the device
+        std::vector<int32_t> tokens = {};  // of the rows
+        si_frame frame = {};               // the latest that has all the rows
         uint32_t next_op = 0;
     };
 
@@ -81,15 +86,17 @@ private:
     Work stage(const Pass& pass);
     // Tells the device of the pass, with the draws from `first` on that its head takes at once.
     void describe(Work& work, size_t first, size_t count, int32_t only_draw = SI_NONE) const;
-    void launch(const Work& work, uint32_t begin, uint32_t end,
-                si_stage_callback callback = nullptr, void* user = nullptr) const;
-    void launch_rest(Work work, si_stage_callback callback = nullptr, void* user = nullptr);
+    // For a wide pass of several sequences: tells the device of one run alone.
+    void describe_run(const Work& work, si_run run) const;
+    void launch(const Work& work, uint32_t begin, uint32_t end, Timing timing = {}) const;
+    void launch_rest(Work work, Timing timing = {});
     void keep_close_to_device();
     void enqueue(const Results& results);
 
     const DeviceQueue& queue_;
     const si_model_desc& desc_;
     uint32_t vocabulary_size_;
+    Segments segments_;
     SlotLayout layout_;
     Allocation registers_;
     std::array<Allocation, 2> slots_;

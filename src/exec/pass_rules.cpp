@@ -72,11 +72,12 @@ std::vector<std::span<const Row>> checked_runs(const Pass& pass, const si_plan& 
                                 [&](auto run) { return run[0].sequence == first.sequence; })) {
             fail(SI_INVALID_ARGUMENT, "a sequence's rows must be adjacent, and count up");
         }
+        if (!is_wide(plan) && count > SI_RUN_ROWS) {
+            fail(SI_INVALID_ARGUMENT, "a narrow pass takes up to ", SI_RUN_ROWS,
+                 " rows of a sequence");
+        }
         runs.push_back(rest.first(count));
         rest = rest.subspan(count);
-    }
-    if (is_wide(plan) && runs.size() > 1) {
-        fail(SI_INVALID_ARGUMENT, "a wide pass takes the rows of one sequence");
     }
     return runs;
 }

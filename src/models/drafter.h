@@ -35,7 +35,7 @@ struct DrafterDescription {
     bool layers_norm_context = true;  // before they make keys and values of the features
 
     // Of a block drafter; see si_chain.
-    uint32_t block_size = 0;  // at most SI_NARROW_ROWS
+    uint32_t block_size = 0;  // at most SI_RUN_ROWS
     int32_t mask_token = 0;
     bool drafts_from_anchor = false;  // k drafts take k rows, rather than k + 1
     int32_t places = SI_NONE, chain_table = SI_NONE, chain_link = SI_NONE;
@@ -48,7 +48,7 @@ struct DrafterDescription {
     }
     // A verify pass also holds the anchor.
     [[nodiscard]] uint32_t most_drafts() const {
-        const uint32_t most = SI_NARROW_ROWS - 1;
+        const uint32_t most = SI_RUN_ROWS - 1;
         return kind == DrafterKind::kMtp ? most : std::min(most, block_size - block_rows(0));
     }
 };

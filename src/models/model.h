@@ -1,14 +1,12 @@
 // An architecture as data. Weights are indices into the model's table, or SI_NONE; plan.h gives the
 // meaning of each field. Every shape has been checked, and every weight in the table is used.
 //
-//     x = embedding[token]
-//     per layer:  x += mixer(rms(x, mixer_norm));  x += feed_forward(rms(x, feed_forward_norm))
-//     logits = head * rms(x, output_norm)
+//     x = embedding_scale * embedding[token]
+//     for each block of each layer:  x += scale * rms(body(rms(x, norm)), norm_after)
+//     logits = soft_cap(head * rms(x, output_norm), logit_cap)
 //
-// A layer that opens a block sets x aside, once its mixer has read it, and starts again from zero.
-// From then on each norm reads a mix (si_mix) of x and all that was set aside, by its own scores.
-//
-// A new setting that changes a result also belongs in runtime/fingerprint.cpp.
+// A block may set x aside once it has read it, and start again from zero. From then on each norm
+// reads a mix (si_mix) of x and all that was set aside, by its own scores.
 #pragma once
 
 #include <cstdint>
@@ -64,10 +62,11 @@ struct ChannelDelta {
     float decay_floor = 0;
 };
 
-// down(act(gate x, up x))
+// down(act(gate x, up x)), or with a `gate_function` down(gate_function(gate x) * up x).
 struct DenseFeedForward {
     Linear gate, up, down;
     si_activation activation = {};
+    si_function gate_function = SI_FUNCTION_NONE;
 };
 
 // The routed experts read `down x`, and their sum s becomes `up rms(s)`, or `up s` without a norm.
@@ -90,14 +89,32 @@ struct RoutedFeedForward {
     Linear shared_gate;  // a matrix of one row; its weight is SI_NONE if there is no gate
 };
 
-struct Layer {
-    int32_t mixer_norm = SI_NONE;
-    std::variant<Attention, DeltaRule, LatentAttention, ChannelDelta> mixer;
-    int32_t feed_forward_norm = SI_NONE;
-    std::variant<DenseFeedForward, RoutedFeedForward> feed_forward;
-    bool opens_block = false;
-    int32_t mixer_scores = SI_NONE, feed_forward_scores = SI_NONE;
+struct Block {
+    int32_t norm = SI_NONE;
+    std::variant<Attention, DeltaRule, LatentAttention, ChannelDelta, DenseFeedForward,
+                 RoutedFeedForward>
+        body;
+    int32_t norm_after = SI_NONE;  // optional
+    float scale = 1;
+    int32_t scores = SI_NONE;
+    bool sets_stream_aside = false;
+
+    // Whether the body's last product can add the residual stream itself.
+    [[nodiscard]] bool is_plain() const { return norm_after == SI_NONE && scale == 1; }
 };
+
+// Layers are what devices divide a model by. The last block of each is a feed-forward one, which
+// the CPU may compute for its device.
+using Layer = std::vector<Block>;
+
+// Null if the layer has no such block.
+template <class Body>
+const Body* find_body(const Layer& layer) {
+    for (const Block& block : layer) {
+        if (const auto* body = std::get_if<Body>(&block.body)) return body;
+    }
+    return nullptr;
+}
 
 // What a drafter reads of each row: the state after the output norm, or the inputs of some layers
 // side by side. The layer after the last stands for the last one's result.
@@ -106,7 +123,8 @@ struct Taps {
     std::vector<uint32_t> layers = {};
 };
 
-struct ModelDescription {
+// All of a description but its weights, which cannot be copied.
+struct ModelOutline {
     std::string architecture;  // as GGUF spells it, whatever the container
     std::string name;
     uint32_t trained_context = 0;
@@ -115,8 +133,13 @@ struct ModelDescription {
     float epsilon = 0;             // of every norm
     int32_t embedding = SI_NONE, output_scores = SI_NONE, output_norm = SI_NONE;
     int32_t head = SI_NONE;  // equals `embedding` if they are tied
+    float embedding_scale = 1;
+    float logit_cap = 0;  // or 0 for none
     std::vector<Layer> layers;
     Taps taps;  // none unless a drafter asks
+};
+
+struct ModelDescription : ModelOutline {
     WeightTable weights;
 };
 

@@ -129,10 +129,10 @@ constexpr Rule kRules[] = {
     {"attention_mode", Neutral::kText, "gqa"},
 };
 
-template <class Part, class Variant>
-const Part* first_part(const ModelDescription& model, Variant Layer::*member) {
+template <class Body>
+const Body* first_body(const ModelDescription& model) {
     for (const Layer& layer : model.layers) {
-        if (const auto* part = std::get_if<Part>(&(layer.*member))) return part;
+        if (const Body* body = find_body<Body>(layer)) return body;
     }
     return nullptr;
 }
@@ -173,8 +173,8 @@ public:
     Judge(const ModelSettings& settings, const ModelDescription& model)
         : settings_(settings),
           context_(model.trained_context),
-          attention_(first_part<Attention>(model, &Layer::mixer)),
-          routed_(first_part<RoutedFeedForward>(model, &Layer::feed_forward)) {}
+          attention_(first_body<Attention>(model)),
+          routed_(first_body<RoutedFeedForward>(model)) {}
 
     [[nodiscard]] bool changes_nothing(std::string_view key, const Setting& value) const {
         if (routed_ == nullptr && is_listed(key, kOfRouting)) return true;

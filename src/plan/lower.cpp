@@ -9,10 +9,9 @@ namespace {
 
 class Lowering : PlanBuilder {
 public:
-    Lowering(PlanBuilder opened, bool prepares_experts, const Division& division)
+    Lowering(PlanBuilder opened, const Division& division)
         : PlanBuilder(std::move(opened)),
           model_(model()),
-          prepares_experts_(prepares_experts),
           division_(division),
           streams_(model_.layers.size() + 1, SI_NONE) {}
 
@@ -37,7 +36,13 @@ public:
         matmul("head", {head});
         int32_t logits = head.output;
         if (width(logits) * division_.ranks == model_.vocabulary_size) {
-            logits = exchange("rank_gather", 0, {logits}, {model_.vocabulary_size})[0];
+            logits = receive(send("rank_gather", 0, {logits}, {model_.vocabulary_size}))[0];
+        }
+        if (model_.logit_cap != 0) {
+            si_row_op cap = row_op_of(logits);
+            cap.function = SI_FUNCTION_SOFT_CAP;
+            cap.limit = model_.logit_cap;
+            logits = row_op("logit_cap", cap);
         }
         if (last_step) logits = last_step(*this, logits);
         emit(SI_OP_SAMPLE, "sample").sample = {logits};
@@ -45,7 +50,7 @@ public:
     }
 
     Plan answer(LayerRange range) && {
-        set_aside_.resize(blocks_before(range.begin));
+        set_aside_.resize(set_aside_before(range.begin));
         for (int32_t& value : set_aside_) value = new_given(model_.width);
         streams_[range.begin] = new_given(model_.width);
         add_layers(range);
@@ -59,36 +64,54 @@ private:
         for (uint32_t depth = range.begin; depth < range.end; ++depth) {
             const Layer& layer = model_.layers[depth];
             allow_paths(4 * size_t{depth} < 3 * model_.layers.size() ? kInt8OrFp8 : kInt8);
-            int32_t stream = streams_[depth];
-            int32_t input = norm(mix(stream, layer.mixer_scores), layer.mixer_norm);
-            if (layer.opens_block) set_aside_.push_back(std::exchange(stream, SI_NONE));
-            stream = add_mixer(*this, layer, division_, input, stream);
-            input = norm(mix(stream, layer.feed_forward_scores), layer.feed_forward_norm);
-            streams_[depth + 1] =
-                depth < division_.hosted.size() && division_.hosted[depth]
-                    ? add_hosted_feed_forward(*this, layer, hosted_link(depth), input, stream)
-                    : add_feed_forward(*this, layer, division_, prepares_experts_, input, stream);
+            const bool is_hosted = depth < division_.hosted.size() && division_.hosted[depth];
+            int32_t& stream = streams_[depth + 1] = streams_[depth];
+            for (const Block& block : layer) {
+                stream = add_block(block, stream, is_hosted && &block == &layer.back(), depth);
+            }
         }
+    }
+
+    int32_t add_block(const Block& block, int32_t stream, bool is_hosted, uint32_t depth) {
+        const int32_t input = norm(mix(stream, block.scores), block.norm);
+        if (block.sets_stream_aside) set_aside_.push_back(std::exchange(stream, SI_NONE));
+        const int32_t residual = block.is_plain() ? stream : SI_NONE;
+        const auto add = [&](const auto& body) {
+            return add_body(*this, body, division_, input, residual);
+        };
+        const int32_t result =
+            is_hosted ? add_hosted_body(*this, block, hosted_link(depth), input, residual)
+                      : std::visit(add, block.body);
+        if (block.is_plain()) return result;
+        si_row_op sum =
+            row_op_of(block.norm_after != SI_NONE ? norm(result, block.norm_after) : result);
+        sum.scale = block.scale;
+        sum.addend = stream;
+        return row_op("residual", sum);
     }
 
     void ask_for_layers(LayerRange range) {
         std::vector<int32_t> inputs = set_aside_;
         inputs.push_back(streams_[range.begin]);
-        set_aside_.resize(blocks_before(range.end));
+        set_aside_.resize(set_aside_before(range.end));
         const std::vector<int32_t*> results = results_of(range);
-        const std::vector<int32_t> outputs = exchange("other_layers", layers_link(range), inputs,
-                                                      std::vector(results.size(), model_.width));
+        const std::vector<int32_t> outputs = receive(send(
+            "other_layers", layers_link(range), inputs, std::vector(results.size(), model_.width)));
         for (size_t i = 0; i < results.size(); ++i) *results[i] = outputs[i];
     }
 
-    [[nodiscard]] size_t blocks_before(uint32_t depth) const {
-        return std::ranges::count(std::span(model_.layers).first(depth), true, &Layer::opens_block);
+    [[nodiscard]] size_t set_aside_before(uint32_t depth) const {
+        size_t count = 0;
+        for (const Layer& layer : std::span(model_.layers).first(depth)) {
+            count += std::ranges::count(layer, true, &Block::sets_stream_aside);
+        }
+        return count;
     }
 
     // What the ops after these layers read of them.
     std::vector<int32_t*> results_of(LayerRange range) {
         std::vector<int32_t*> results;
-        for (size_t i = blocks_before(range.begin); i < set_aside_.size(); ++i) {
+        for (size_t i = set_aside_before(range.begin); i < set_aside_.size(); ++i) {
             results.push_back(&set_aside_[i]);
         }
         for (uint32_t depth = range.begin + 1; depth <= range.end; ++depth) {
@@ -109,31 +132,27 @@ private:
     }
 
     const ModelDescription& model_;
-    bool prepares_experts_;
     const Division& division_;
     std::vector<int32_t> streams_;    // each layer's input, and then the last one's result
-    std::vector<int32_t> set_aside_;  // the streams of earlier blocks, oldest first
+    std::vector<int32_t> set_aside_;  // earlier streams, oldest first
 };
 
 }  // namespace
 
-Plan lower(const ModelDescription& model, uint32_t max_rows, bool wide_f16, bool prepares_experts,
+Plan lower(const ModelDescription& model, uint32_t max_rows, bool wide_f16,
            const Division& division) {
     PlanBuilder plan(model, max_rows, wide_f16);
     const int32_t stream = plan.embed();
-    return Lowering(std::move(plan), prepares_experts && max_rows <= SI_NARROW_ROWS, division)
-        .run(stream, {});
+    return Lowering(std::move(plan), division).run(stream, {});
 }
 
 Plan lower_layers(const ModelDescription& model, LayerRange range, uint32_t max_rows, bool wide_f16,
-                  bool prepares_experts, const Division& division) {
-    return Lowering({model, max_rows, wide_f16}, prepares_experts && max_rows <= SI_NARROW_ROWS,
-                    division)
-        .answer(range);
+                  const Division& division) {
+    return Lowering({model, max_rows, wide_f16}, division).answer(range);
 }
 
 Plan lower_rest(PlanBuilder opened, int32_t stream, const LogitsStep& last_step) {
-    return Lowering(std::move(opened), false, {}).run(stream, last_step);
+    return Lowering(std::move(opened), {}).run(stream, last_step);
 }
 
 }  // namespace sparkinfer

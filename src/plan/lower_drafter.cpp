@@ -61,9 +61,9 @@ Plan lower_context(const DrafterDescription& drafter, uint32_t max_rows, bool wi
     PlanBuilder plan(drafter.model, max_rows, wide_f16);
     const int32_t features = add_features(plan, drafter);
     for (const Layer& layer : drafter.model.layers) {
-        const auto& attention = std::get<Attention>(layer.mixer);
+        const auto& attention = std::get<Attention>(layer.front().body);
         const int32_t input =
-            drafter.layers_norm_context ? plan.norm(features, layer.mixer_norm) : features;
+            drafter.layers_norm_context ? plan.norm(features, layer.front().norm) : features;
         const si_projection key = plan.project(attention.key, input);
         const si_projection value = plan.project(attention.value, input);
         plan.matmul("context_in", {key, value});

@@ -11,10 +11,19 @@ struct Routed {
     int32_t shared_hidden = SI_NONE, shared_gate = SI_NONE;
 };
 
-int32_t add_dense(PlanBuilder& plan, const DenseFeedForward& layer, int32_t input, int32_t stream) {
-    const si_projection hidden = plan.project_gated(layer, input);
-    plan.matmul("gate_up", {hidden}, {kInt8OrFp8}, layer.activation);
-    return add_to_stream(plan, "down", layer.down, hidden.output, stream);
+int32_t add_hidden(PlanBuilder& plan, const DenseFeedForward& layer, int32_t input) {
+    if (layer.gate_function == SI_FUNCTION_NONE) {
+        const si_projection hidden = plan.project_gated(layer, input);
+        plan.matmul("gate_up", {hidden}, {kInt8OrFp8}, layer.activation);
+        return hidden.output;
+    }
+    const si_projection gate = plan.project(layer.gate, input);
+    const si_projection up = plan.project(layer.up, input);
+    plan.matmul("gate_up", {gate, up}, {kInt8OrFp8, kInt8OrFp8});
+    si_row_op gated = row_op_of(gate.output);
+    gated.function = layer.gate_function;
+    gated.factor = up.output;
+    return plan.row_op("activation", gated);
 }
 
 // With the other products of the layer's input, the shared expert's among them if `with_shared`.
@@ -37,22 +46,18 @@ Routed add_router(PlanBuilder& plan, const RoutedFeedForward& layer, int32_t inp
     return routed;
 }
 
-si_route route(const RoutedFeedForward& layer, int32_t logits, int32_t output) {
-    return {logits,     output, layer.normalise ? 1U : 0U, layer.scoring, layer.choice_bias,
-            layer.scale};
-}
-
 int32_t add_experts(PlanBuilder& plan, const RoutedFeedForward& layer, const Routed& routed,
                     int32_t stream) {
     const WeightTable& weights = plan.model().weights;
     const int32_t routes = plan.new_value(layer.experts_used, SI_VALUE_ROUTES);
-    plan.emit(SI_OP_ROUTE, "route").route = route(layer, routed.logits, routes);
+    plan.emit(SI_OP_ROUTE, "route").route = {
+        routed.logits,     routes,     layer.normalise ? 1U : 0U, layer.scoring,
+        layer.choice_bias, layer.scale};
 
-    const si_product gate = plan.product(layer.experts.gate, routed.input);
-    const si_product up = plan.product(layer.experts.up, routed.input);
+    const si_projection gated = plan.project_gated(layer.experts, routed.input);
     const int32_t hidden =
-        plan.new_value(weights[gate.weight].rows, SI_VALUE_F32, layer.experts_used);
-    plan.emit(SI_OP_EXPERT_UP, "expert_up").expert_up = {routes, gate, up, hidden,
+        plan.new_value(plan.width(gated.output), SI_VALUE_F32, layer.experts_used);
+    plan.emit(SI_OP_EXPERT_UP, "expert_up").expert_up = {routes, gated.main, gated.up, hidden,
                                                          layer.experts.activation};
 
     const si_product down = plan.product(layer.experts.down, hidden);
@@ -62,22 +67,6 @@ int32_t add_experts(PlanBuilder& plan, const RoutedFeedForward& layer, const Rou
     const int32_t output = plan.new_value(weights[down.weight].rows);
     plan.emit(SI_OP_EXPERT_DOWN, "expert_down").expert_down = {
         routes, down, shared, routed.shared_gate, stream, output};
-    return output;
-}
-
-int32_t add_prepared_experts(PlanBuilder& plan, const RoutedFeedForward& layer,
-                             const Routed& routed) {
-    const DenseFeedForward& experts = layer.experts;
-    const int32_t output = plan.new_value(plan.width(routed.input));
-    plan.emit(SI_OP_PREPARED_EXPERTS, "prepared_experts").prepared_experts = {
-        .route = route(layer, routed.logits, SI_NONE),
-        .slots = layer.experts_used,
-        .input = routed.input,
-        .output = output,
-        .gate = experts.gate.weight,
-        .up = experts.up.weight,
-        .down = experts.down.weight,
-        .activation = experts.activation};
     return output;
 }
 
@@ -92,7 +81,7 @@ int32_t add_shared_down(PlanBuilder& plan, const RoutedFeedForward& layer, const
     plan.emit(SI_OP_ROUTE, "shared_gate").route = {routed.shared_gate, routes,  0,
                                                    SI_SCORING_SIGMOID, SI_NONE, 1};
     const si_product down = plan.product(layer.shared->down, routed.shared_hidden);
-    const int32_t output = plan.new_value(plan.width(stream));
+    const int32_t output = plan.new_value(plan.model().width);
     plan.emit(SI_OP_EXPERT_DOWN, "shared_down").expert_down = {routes,  down,   kNoProduct,
                                                                SI_NONE, stream, output};
     return output;
@@ -104,65 +93,67 @@ int32_t leave_latent_space(PlanBuilder& plan, const LatentSpace& latent, int32_t
     return add_to_stream(plan, "latent_up", latent.up, sum, stream);
 }
 
-}  // namespace
-
-int32_t add_feed_forward(PlanBuilder& plan, const Layer& layer, const Division& division,
-                         bool prepares_experts, int32_t input, int32_t stream) {
-    const int32_t own = own_stream(division, stream);
-    if (const auto* dense = std::get_if<DenseFeedForward>(&layer.feed_forward)) {
-        return sum_over_ranks(plan, division, {add_dense(plan, *dense, input, own)})[0];
-    }
-    const auto& part = std::get<RoutedFeedForward>(layer.feed_forward);
-    const Routed routed = add_router(plan, part, input, true);
-    if (!part.latent)
-        return sum_over_ranks(plan, division, {add_experts(plan, part, routed, own)})[0];
-
-    std::vector<int32_t> sums = {
-        prepares_experts ? add_prepared_experts(plan, part, routed)
-                         : add_experts(plan, part, {routed.logits, routed.input}, SI_NONE)};
-    if (part.shared) sums.push_back(add_shared_down(plan, part, routed, own));
-    sums = sum_over_ranks(plan, division, sums);
-    return leave_latent_space(plan, *part.latent, sums[0], part.shared ? sums[1] : stream);
+bool host_adds_stream(const Block& block) {
+    const auto* part = std::get_if<RoutedFeedForward>(&block.body);
+    return block.is_plain() && (part == nullptr || !part->latent);
 }
 
-// The shared expert follows the router, so that it runs while the host has the routed ones.
-int32_t add_hosted_feed_forward(PlanBuilder& plan, const Layer& layer, uint32_t link, int32_t input,
-                                int32_t stream) {
-    const auto* part = std::get_if<RoutedFeedForward>(&layer.feed_forward);
-    if (part == nullptr) {
-        return plan.exchange("cpu_feed_forward", link, {input, stream}, {plan.width(stream)})[0];
-    }
+}  // namespace
+
+int32_t add_body(PlanBuilder& plan, const DenseFeedForward& layer, const Division& division,
+                 int32_t input, int32_t stream) {
+    const int32_t own = add_to_stream(plan, "down", layer.down, add_hidden(plan, layer, input),
+                                      own_stream(division, stream));
+    return sum_over_ranks(plan, division, {own})[0];
+}
+
+int32_t add_body(PlanBuilder& plan, const RoutedFeedForward& layer, const Division& division,
+                 int32_t input, int32_t stream) {
+    const int32_t own = own_stream(division, stream);
+    const Routed routed = add_router(plan, layer, input, true);
+    if (!layer.latent)
+        return sum_over_ranks(plan, division, {add_experts(plan, layer, routed, own)})[0];
+
+    std::vector<int32_t> sums = {add_experts(plan, layer, {routed.logits, routed.input}, SI_NONE)};
+    if (layer.shared) sums.push_back(add_shared_down(plan, layer, routed, own));
+    sums = sum_over_ranks(plan, division, sums);
+    return leave_latent_space(plan, *layer.latent, sums[0], layer.shared ? sums[1] : stream);
+}
+
+// The shared expert runs while the host has the routed ones.
+int32_t add_hosted_body(PlanBuilder& plan, const Block& block, uint32_t link, int32_t input,
+                        int32_t stream) {
+    const auto send = [&](const char* name, std::vector<int32_t> inputs) {
+        if (host_adds_stream(block)) inputs.push_back(stream);
+        return plan.send(name, link, inputs, {plan.width(inputs[0])});
+    };
+    const auto* part = std::get_if<RoutedFeedForward>(&block.body);
+    if (part == nullptr) return plan.receive(send("cpu_feed_forward", {input}))[0];
+
     Routed routed = add_router(plan, *part, input, false);
+    const si_op sent = send("cpu_experts", {routed.input, routed.logits});
     if (part->shared) {
         const si_projection hidden = plan.project_gated(*part->shared, input);
         plan.matmul("shared_gate_up", {hidden}, {part->latent ? kInt8 : 0},
                     part->shared->activation);
         routed.shared_hidden = hidden.output;
     }
-    const auto ask_host = [&](const std::vector<int32_t>& inputs) {
-        return plan.exchange("cpu_experts", link, inputs, {plan.width(routed.input)})[0];
-    };
-    if (!part->latent) {
-        return add_shared_down(plan, *part, routed,
-                               ask_host({routed.input, routed.logits, stream}));
-    }
+    if (!part->latent) return add_shared_down(plan, *part, routed, plan.receive(sent)[0]);
     stream = add_shared_down(plan, *part, routed, stream);
-    return leave_latent_space(plan, *part->latent, ask_host({routed.input, routed.logits}), stream);
+    return leave_latent_space(plan, *part->latent, plan.receive(sent)[0], stream);
 }
 
 Plan lower_hosted(const ModelDescription& model, uint32_t layer, uint32_t max_rows) {
     PlanBuilder plan(model, max_rows, false);
-    const auto& feed_forward = model.layers[layer].feed_forward;
-    if (const auto* part = std::get_if<RoutedFeedForward>(&feed_forward)) {
-        const int32_t input = plan.new_given(model.weights[part->experts.gate.weight].columns);
-        const int32_t logits = plan.new_given(part->expert_count);
-        const int32_t stream = part->latent ? SI_NONE : plan.new_given(model.width);
-        plan.add_returned(add_experts(plan, *part, {logits, input}, stream));
-    } else {
-        const int32_t input = plan.new_given(model.width);
-        const int32_t stream = plan.new_given(model.width);
-        plan.add_returned(add_dense(plan, std::get<DenseFeedForward>(feed_forward), input, stream));
-    }
+    const Block& block = model.layers[layer].back();
+    const auto* part = std::get_if<RoutedFeedForward>(&block.body);
+    const int32_t input = plan.new_given(
+        part != nullptr ? model.weights[part->experts.gate.weight].columns : model.width);
+    const int32_t logits = part != nullptr ? plan.new_given(part->expert_count) : SI_NONE;
+    const int32_t stream = host_adds_stream(block) ? plan.new_given(model.width) : SI_NONE;
+    plan.add_returned(part != nullptr ? add_experts(plan, *part, {logits, input}, stream)
+                                      : add_body(plan, std::get<DenseFeedForward>(block.body), {},
+                                                 input, stream));
     plan.begin_head();
     return plan.finish();
 }

@@ -1,18 +1,8 @@
-#include <variant>
-
 #include "plan/lower_parts.h"
 
 namespace sparkinfer {
-namespace {
 
-// What is left for the output product.
-struct Mixed {
-    const char* name;
-    Linear output;
-    int32_t value;
-};
-
-Mixed add(PlanBuilder& plan, const Attention& layer, int32_t input) {
+Mixed add_mixer(PlanBuilder& plan, const Attention& layer, int32_t input) {
     const si_projection query = plan.project(layer.query, input);
     const si_projection key = plan.project(layer.key, input);
     const si_projection value = plan.project(layer.value, input);
@@ -21,10 +11,10 @@ Mixed add(PlanBuilder& plan, const Attention& layer, int32_t input) {
     plan.matmul("attention_in", projections, {kInt8, kInt8, kInt8});
 
     const int32_t attended = plan.attend(layer, query.output, key.output, value.output, gate);
-    return {"attention_out", layer.output, attended};
+    return {"attention_out", attended};
 }
 
-Mixed add(PlanBuilder& plan, const LatentAttention& layer, int32_t input) {
+Mixed add_mixer(PlanBuilder& plan, const LatentAttention& layer, int32_t input) {
     const bool factored = layer.query_norm != SI_NONE;
     si_projection query = plan.project(factored ? layer.query_down : layer.query, input);
     const si_projection latent = plan.project(layer.latent, input);
@@ -49,10 +39,10 @@ Mixed add(PlanBuilder& plan, const LatentAttention& layer, int32_t input) {
         .cache = cache,
         .heads = layer.heads,
         .epsilon = plan.model().epsilon};
-    return {"latent_out", layer.output, attended};
+    return {"latent_out", attended};
 }
 
-Mixed add(PlanBuilder& plan, const ChannelDelta& layer, int32_t input) {
+Mixed add_mixer(PlanBuilder& plan, const ChannelDelta& layer, int32_t input) {
     const si_projection query = plan.project(layer.query, input);
     const si_projection key = plan.project(layer.key, input);
     const si_projection value = plan.project(layer.value, input);
@@ -83,10 +73,10 @@ Mixed add(PlanBuilder& plan, const ChannelDelta& layer, int32_t input) {
         .head_size = layer.head_size,
         .decay_floor = layer.decay_floor,
         .epsilon = plan.model().epsilon};
-    return {"delta_out", layer.output, recalled};
+    return {"delta_out", recalled};
 }
 
-Mixed add(PlanBuilder& plan, const DeltaRule& layer, int32_t input) {
+Mixed add_mixer(PlanBuilder& plan, const DeltaRule& layer, int32_t input) {
     const si_projection mixed = plan.project(layer.mixed, input);
     const si_projection gate = plan.project(layer.gate, input);
     const si_projection alpha = plan.project(layer.alpha, input);
@@ -109,17 +99,7 @@ Mixed add(PlanBuilder& plan, const DeltaRule& layer, int32_t input) {
                                                             .value_heads = layer.value_heads,
                                                             .head_size = layer.head_size,
                                                             .epsilon = plan.model().epsilon};
-    return {"delta_out", layer.output, recalled};
-}
-
-}  // namespace
-
-int32_t add_mixer(PlanBuilder& plan, const Layer& layer, const Division& division, int32_t input,
-                  int32_t stream) {
-    const auto [name, output, value] =
-        std::visit([&](const auto& form) { return add(plan, form, input); }, layer.mixer);
-    const int32_t partial = add_to_stream(plan, name, output, value, own_stream(division, stream));
-    return sum_over_ranks(plan, division, {partial})[0];
+    return {"delta_out", recalled};
 }
 
 }  // namespace sparkinfer

@@ -1,6 +1,5 @@
-// The two parts of a layer as ops. Backends fuse by the order of ops within a layer, so that order
-// is part of the contract. Each function returns the residual stream after its part, and takes a
-// `stream` of SI_NONE as zero.
+// The bodies of blocks as ops. Each function returns its body's result plus `stream`, which may be
+// SI_NONE.
 #pragma once
 
 #include "device.h"
@@ -12,13 +11,23 @@ namespace sparkinfer {
 constexpr uint32_t kInt8 = SI_PATH_PREFILL_INT8;
 constexpr uint32_t kInt8OrFp8 = kInt8 | SI_PATH_PREFILL_FP8;
 
-int32_t add_mixer(PlanBuilder& plan, const Layer& layer, const Division& division, int32_t input,
-                  int32_t stream);
-int32_t add_feed_forward(PlanBuilder& plan, const Layer& layer, const Division& division,
-                         bool prepares_experts, int32_t input, int32_t stream);
-// The side of it that stays with the device, around an exchange op with this link.
-int32_t add_hosted_feed_forward(PlanBuilder& plan, const Layer& layer, uint32_t link, int32_t input,
-                                int32_t stream);
+// A mixer's ops up to its output product, which is left to add_body.
+struct Mixed {
+    const char* name;
+    int32_t value;
+};
+Mixed add_mixer(PlanBuilder& plan, const Attention& layer, int32_t input);
+Mixed add_mixer(PlanBuilder& plan, const LatentAttention& layer, int32_t input);
+Mixed add_mixer(PlanBuilder& plan, const DeltaRule& layer, int32_t input);
+Mixed add_mixer(PlanBuilder& plan, const ChannelDelta& layer, int32_t input);
+
+int32_t add_body(PlanBuilder& plan, const DenseFeedForward& layer, const Division& division,
+                 int32_t input, int32_t stream);
+int32_t add_body(PlanBuilder& plan, const RoutedFeedForward& layer, const Division& division,
+                 int32_t input, int32_t stream);
+// The side of a feed-forward body that stays with the device, around an exchange with this link.
+int32_t add_hosted_body(PlanBuilder& plan, const Block& block, uint32_t link, int32_t input,
+                        int32_t stream);
 
 inline int32_t add_to_stream(PlanBuilder& plan, const char* name, const Linear& linear,
                              int32_t input, int32_t stream) {
@@ -39,7 +48,16 @@ inline std::vector<int32_t> sum_over_ranks(PlanBuilder& plan, const Division& di
     std::vector<uint32_t> widths(partials.size());
     std::ranges::transform(partials, widths.begin(),
                            [&](int32_t value) { return plan.width(value); });
-    return plan.exchange("rank_sum", 0, partials, widths);
+    return plan.receive(plan.send("rank_sum", 0, partials, widths));
+}
+
+template <class Mixer>
+int32_t add_body(PlanBuilder& plan, const Mixer& layer, const Division& division, int32_t input,
+                 int32_t stream) {
+    const auto [name, value] = add_mixer(plan, layer, input);
+    const int32_t own =
+        add_to_stream(plan, name, layer.output, value, own_stream(division, stream));
+    return sum_over_ranks(plan, division, {own})[0];
 }
 
 }  // namespace sparkinfer

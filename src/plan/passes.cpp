@@ -1,123 +1,113 @@
 #include "plan/passes.h"
 
-#include <map>
-#include <numeric>
 #include <set>
-#include <tuple>
-#include <utility>
 
-#include "common/plan_walk.h"
+#include "plan/patterns.h"
 
 namespace sparkinfer {
 namespace {
 
-// Removes the quantise ops that `absorb` takes. It sees them in order, and may edit their
-// writers.
-template <class Absorb>
-uint32_t remove_quantise_ops(Plan& plan, const Absorb& absorb) {
-    std::vector<bool> absorbed;
-    for (const si_op& op : plan.ops) {
-        absorbed.push_back(op.kind == SI_OP_QUANTISE && absorb(op.quantise));
-    }
-    std::vector<si_op> kept;
-    for (size_t i = 0; i < plan.ops.size(); ++i) {
-        if (!absorbed[i]) kept.push_back(plan.ops[i]);
-    }
-    plan.ops = std::move(kept);
-    const auto head = absorbed.begin() + plan.head_begin;
-    plan.head_begin -= static_cast<uint32_t>(std::count(absorbed.begin(), head, true));
-    return static_cast<uint32_t>(std::count(absorbed.begin(), absorbed.end(), true));
-}
-
-struct Use {
-    si_op* writer = nullptr;
-    uint32_t readers = 0;  // being exposed counts as one
-    uint32_t quantisers = 0;
+struct Pass {
+    bool (*pattern)(Rewrite&, si_op&);
+    const char* fusion = nullptr;  // the name by which a backend takes it
+    uint64_t path = 0;             // that switches it, if any
+    const char* unmatched = "";    // why that path declines if the pattern is nowhere
+    std::string (*objection)(const Rewrite&, const si_op&) = nullptr;
 };
 
-std::vector<Use> find_uses(Plan& plan) {
-    std::vector<Use> uses;
-    for (const si_value& value : plan.values) uses.push_back({.readers = value.exposed ? 1U : 0U});
-    for (si_op& op : plan.ops) {
-        for_each_output(op, [&](int32_t value) { uses[value].writer = &op; });
-        for_each_input(op, [&](int32_t value) { ++uses[value].readers; });
-        if (op.kind == SI_OP_QUANTISE) ++uses[op.quantise.input].quantisers;
+constexpr Pass kQuantisePasses[] = {
+    {merge_quantise_ops, nullptr, kPathActivationMemo,
+     "no activation is quantised for more than one weight"},
+    {fold_quantise_into_norm},
+    {fold_quantise_into_producer, nullptr, kPathEpilogueQ8,
+     "the weights after gates, attention and the delta rule take float inputs"}};
+
+constexpr Pass kFusions[] = {{fuse_prepared_experts, "prepared_experts", SI_PATH_MOE_PREPARED_A8W4,
+                              "the model has no routed experts", prepared_experts_objection},
+                             {mark_fixed_shape, "fixed_shape", SI_PATH_EXACT_SHAPE_GATEUP,
+                              "the model has no quantised gate and up matrices of 17408 x 5120"},
+                             {fuse_norm, "fused_norm"},
+                             {fuse_route, "fused_route"},
+                             {look_ahead, "look_ahead"}};  // last, since it counts ops
+
+// Returns why it changed nothing, if so.
+std::string run_pass(const Pass& pass, Plan& plan, const PassTarget& target) {
+    if (pass.fusion != nullptr && !takes_feature(target.traits, pass.fusion)) {
+        return "the backend has no kernels for it";
     }
-    return uses;
+    Rewrite rewrite(plan, target.weights);
+    for (const si_op& op : plan.ops) {
+        if (pass.objection == nullptr) break;
+        if (std::string reason = pass.objection(rewrite, op); !reason.empty()) return reason;
+    }
+    bool has_matched = false;
+    for (si_op& op : plan.ops) {
+        if (pass.fusion == nullptr || rewrite.is_narrow(op))
+            has_matched |= pass.pattern(rewrite, op);
+    }
+    rewrite.finish();
+    return has_matched ? "" : pass.unmatched;
 }
 
-// The operand through which `op` writes `value`, if that may be a packed value; otherwise null.
-int32_t* packable_output(si_op& op, int32_t value) {
-    switch (op.kind) {
-        case SI_OP_EXPERT_UP: return &op.expert_up.output;
-        case SI_OP_ATTENTION: return &op.attention.output;
-        case SI_OP_DELTA_RULE: return &op.delta_rule.output;
-        case SI_OP_LATENT_ATTENTION: return &op.latent_attention.output;
-        case SI_OP_CHANNEL_DELTA: return &op.channel_delta.output;
-        case SI_OP_JOIN: return &op.join.output;
-        case SI_OP_MATMUL:
-            for (uint32_t i = 0; i < op.matmul.count; ++i) {
-                si_projection& projection = op.matmul.projections[i];
-                if (projection.output == value && projection.up.weight != SI_NONE) {
-                    return &projection.output;
-                }
-            }
-            return nullptr;
-        default: return nullptr;
+void run_table(std::span<const Pass> table, Plan& plan, const PassTarget& target,
+               PathVerdicts& verdicts) {
+    for (const Pass& pass : table) {
+        if ((target.paths & pass.path) != pass.path) continue;
+        const std::string reason = run_pass(pass, plan, target);
+        if (pass.path == 0) continue;
+        // Success in any plan says most, and an objection more than a pattern's absence.
+        std::string& verdict = verdicts.try_emplace(pass.path, reason).first->second;
+        if (reason.empty() || verdict == pass.unmatched) verdict = reason;
     }
 }
 
 }  // namespace
 
-uint32_t merge_quantise_ops(Plan& plan) {
-    // A value has one writer, so its index also fixes its layer and the routing of its slots.
-    using Key = std::tuple<int32_t, si_value_kind, uint32_t, int32_t>;
-    std::map<Key, int32_t> memo;
-    std::vector<int32_t> replacement(plan.values.size());
-    std::iota(replacement.begin(), replacement.end(), 0);
-
-    const uint32_t removed = remove_quantise_ops(plan, [&](const si_quantise& quantise) {
-        const Key key{quantise.input, plan.values[quantise.output].kind, quantise.rotates,
-                      quantise.divisors};
-        const auto [entry, is_first] = memo.emplace(key, quantise.output);
-        replacement[quantise.output] = entry->second;
-        return !is_first;
-    });
+Rewrite::Rewrite(Plan& of_plan, std::span<const si_weight> its_weights)
+    : plan(of_plan),
+      weights(its_weights),
+      writers_(plan.values.size()),
+      readers_(plan.values.size()),
+      is_removed_(plan.ops.size()) {
     for (si_op& op : plan.ops) {
-        for_each_input(op, [&](int32_t& value) { value = replacement[value]; });
+        for_each<Use::kOutput>(op, [&](int32_t value) { writers_[value] = &op; });
+        for_each<Use::kInput>(op, [&](int32_t value) {
+            std::vector<si_op*>& known = readers_[value];
+            if (known.empty() || known.back() != &op) known.push_back(&op);
+        });
     }
-    return removed;
 }
 
-uint32_t fold_quantise_into_norms(Plan& plan) {
-    const std::vector<Use> uses = find_uses(plan);
-    return remove_quantise_ops(plan, [&](const si_quantise& quantise) {
-        const Use& use = uses[quantise.input];
-        if (use.writer == nullptr || use.writer->kind != SI_OP_NORM) return false;
-        si_norm& norm = use.writer->norm;
-        if (quantise.rotates != 0 || use.quantisers != 1 || norm.packed != SI_NONE) return false;
-        norm.packed = quantise.output;
-        if (use.readers == 1) norm.output = SI_NONE;
-        return true;
-    });
+bool Rewrite::is_read_beyond(int32_t value, const si_op& op) const {
+    return value != SI_NONE &&
+           (plan.values[value].exposed != 0 ||
+            std::ranges::any_of(readers(value), [&](const si_op* each) { return each != &op; }));
 }
 
-uint32_t fold_quantise_into_producers(Plan& plan) {
-    const std::vector<Use> uses = find_uses(plan);
-    return remove_quantise_ops(plan, [&](const si_quantise& quantise) {
-        const Use& use = uses[quantise.input];
-        if (quantise.rotates != 0 || use.writer == nullptr || use.readers != 1) return false;
-        int32_t* output = packable_output(*use.writer, quantise.input);
-        if (output == nullptr) return false;
-        *output = quantise.output;
-        return true;
-    });
+void Rewrite::finish() {
+    const auto first = is_removed_.begin();
+    plan.head_begin -= static_cast<uint32_t>(std::count(first, first + plan.head_begin, true));
+    size_t kept = 0;
+    for (size_t i = 0; i < plan.ops.size(); ++i) {
+        if (!is_removed_[i]) plan.ops[kept++] = plan.ops[i];
+    }
+    plan.ops.resize(kept);
+}
+
+void run_passes(Plan& plan, const PassTarget& target, PathVerdicts& verdicts) {
+    run_table(kQuantisePasses, plan, target, verdicts);
+    run_table(kFusions, plan, target, verdicts);
+}
+
+void run_fusions(Plan& plan, const PassTarget& target) {
+    PathVerdicts ignored;
+    run_table(kFusions, plan, target, ignored);
 }
 
 std::vector<uint32_t> drop_unused_weights(std::span<Plan> plans) {
     const auto for_each_use = [&](const auto& visit) {
         for (Plan& plan : plans) {
-            for (si_op& op : plan.ops) for_each_weight(op, visit);
+            for (si_op& op : plan.ops) for_each<Use::kWeight>(op, visit);
         }
     };
     std::set<uint32_t> used;
@@ -128,15 +118,6 @@ std::vector<uint32_t> drop_unused_weights(std::span<Plan> plans) {
             std::ranges::lower_bound(kept, static_cast<uint32_t>(weight)) - kept.begin());
     });
     return kept;
-}
-
-PassEffects run_passes(Plan& plan, const PassOptions& options) {
-    PassEffects effects;
-    if (options.activation_memo) effects.activation_memo = merge_quantise_ops(plan);
-    fold_quantise_into_norms(plan);
-    if (options.epilogue_q8) effects.epilogue_q8 = fold_quantise_into_producers(plan);
-    assign_buffers(plan);
-    return effects;
 }
 
 }  // namespace sparkinfer

@@ -1,39 +1,38 @@
-// Rewrites of a lowered plan. None changes a bit of its results.
+// The rewrites between a lowered plan and a backend, which one table lists in their order.
+//
+// The first three remove quantise ops, and every backend gets them. The others are *fusions*, which
+// fold a pattern of ops into one op. A backend gets the fusions that its traits name, so that its
+// kernel choice never has to look beyond one op. Only moe_prepared_a8w4 changes a result's bits.
 #pragma once
 
+#include <map>
 #include <span>
+#include <string>
 
+#include "device.h"
 #include "plan/plan_data.h"
 
 namespace sparkinfer {
 
-// These three return how many quantise ops they removed.
+// The two kernel paths that no backend needs to know of. device.h has the others.
+constexpr uint64_t kPathEpilogueQ8 = 1 << 0;
+constexpr uint64_t kPathActivationMemo = 1 << 1;
 
-// The path activation_memo: a value is quantised once for all readers that take the same kind.
-uint32_t merge_quantise_ops(Plan& plan);
-// A norm with exactly one quantise op writes the packed value itself.
-uint32_t fold_quantise_into_norms(Plan& plan);
-// The path epilogue_q8: a producer whose only reader is a quantise op writes that op's output.
-uint32_t fold_quantise_into_producers(Plan& plan);
+struct PassTarget {
+    std::span<const si_weight> weights;
+    const si_traits& traits;
+    uint64_t paths;  // those that are on
+};
 
-// Drops the values that no op writes, and lets those that are never live together share a buffer.
-void assign_buffers(Plan& plan);
+// For each path that is a pass and is on: why it declines, or nothing if it served some plan.
+using PathVerdicts = std::map<uint64_t, std::string>;
+
+// Leaves the plan ready for the target. Its values keep their indices.
+void run_passes(Plan& plan, const PassTarget& target, PathVerdicts& verdicts);
+// Only the fusions, for a plan that was built with just the quantise ops that it should have.
+void run_fusions(Plan& plan, const PassTarget& target);
 
 // Renumbers the weights that the plans read from 0, in their order, and gives their old indices.
 std::vector<uint32_t> drop_unused_weights(std::span<Plan> plans);
-
-struct PassOptions {
-    bool activation_memo = true;
-    bool epilogue_q8 = true;
-};
-
-// The quantise ops that each path removed.
-struct PassEffects {
-    uint32_t activation_memo = 0;
-    uint32_t epilogue_q8 = 0;
-};
-
-// Runs the passes in order, which leaves the plan ready for a backend.
-PassEffects run_passes(Plan& plan, const PassOptions& options);
 
 }  // namespace sparkinfer

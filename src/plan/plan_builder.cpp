@@ -33,31 +33,33 @@ void PlanBuilder::add_returned(int32_t value) {
     plan_.values[value].exposed = 1;
 }
 
-std::vector<int32_t> PlanBuilder::exchange(const char* name, uint32_t link,
-                                           const std::vector<int32_t>& inputs,
-                                           const std::vector<uint32_t>& output_widths) {
+si_op PlanBuilder::send(const char* name, uint32_t link, const std::vector<int32_t>& inputs,
+                        const std::vector<uint32_t>& output_widths) {
     if (std::max(inputs.size(), output_widths.size()) > SI_MAX_EXCHANGED) {
         fail(SI_UNSUPPORTED, "more than ", SI_MAX_EXCHANGED, " values would cross between devices");
     }
-    std::vector<int32_t> outputs(output_widths.size());
-    std::ranges::transform(output_widths, outputs.begin(),
-                           [&](uint32_t size) { return new_value(size); });
-    si_exchange op{static_cast<uint32_t>(inputs.size()),
-                   static_cast<uint32_t>(outputs.size()),
-                   {},
-                   {},
-                   link,
-                   nullptr};
-    std::ranges::copy(inputs, op.inputs);
-    std::ranges::copy(outputs, op.outputs);
-    emit(SI_OP_EXCHANGE, name).exchange = op;
-    return outputs;
+    si_exchange& op = emit(SI_OP_SEND, name).exchange = {.link = link};
+    for (const int32_t input : inputs) op.inputs[op.input_count++] = input;
+    for (const uint32_t size : output_widths) op.outputs[op.output_count++] = new_value(size);
+    return plan_.ops.back();
+}
+
+std::vector<int32_t> PlanBuilder::receive(si_op sent) {
+    const si_exchange& op = emit(SI_OP_RECEIVE, sent.name).exchange = sent.exchange;
+    return {op.outputs, op.outputs + op.output_count};
 }
 
 int32_t PlanBuilder::embed() {
-    const int32_t output = new_value(model_.width);
-    emit(SI_OP_EMBED, "embed").embed = {model_.embedding, output};
-    return output;
+    si_row_op scaling = row_op_of(new_value(model_.width));
+    emit(SI_OP_EMBED, "embed").embed = {model_.embedding, scaling.input};
+    scaling.scale = model_.embedding_scale;
+    return scaling.scale == 1 ? scaling.input : row_op("embed_scale", scaling);
+}
+
+int32_t PlanBuilder::row_op(const char* name, si_row_op op) {
+    op.output = new_value(width(op.input));
+    emit(SI_OP_ROW, name).row = op;
+    return op.output;
 }
 
 int32_t PlanBuilder::join(const std::vector<si_part>& parts, uint32_t part_width) {
@@ -102,10 +104,7 @@ int32_t PlanBuilder::norm(int32_t input, int32_t weight) {
 
 void PlanBuilder::matmul(const char* name, const std::vector<si_projection>& projections,
                          const std::vector<uint32_t>& paths, si_activation activation) {
-    si_matmul op{.count = static_cast<uint32_t>(projections.size()),
-                 .projections = {},
-                 .paths = {},
-                 .activation = activation};
+    si_matmul op{.count = static_cast<uint32_t>(projections.size()), .activation = activation};
     std::ranges::copy(projections, op.projections);
     for (size_t i = 0; i < paths.size(); ++i) {
         // FP4 takes any of these projections whose weights are stored so.
@@ -128,6 +127,9 @@ int32_t PlanBuilder::project_if_any(const Linear& linear, int32_t input,
 }
 
 si_projection PlanBuilder::project_gated(const DenseFeedForward& layer, int32_t input) {
+    if (layer.gate_function != SI_FUNCTION_NONE) {
+        fail(SI_UNSUPPORTED, "experts can only have SwiGLU or SiTU as their activation");
+    }
     si_projection projection = project(layer.gate, input);
     projection.up = product(layer.up, input);
     return projection;
@@ -151,16 +153,8 @@ si_value_kind PlanBuilder::input_kind(si_type weight_type) const {
 }
 
 int32_t PlanBuilder::new_value(uint32_t width, si_value_kind kind, uint32_t slots) {
-    plan_.values.push_back(
-        {.kind = kind, .width = width, .slots = slots, .buffer = 0, .exposed = 0});
+    plan_.values.push_back({.kind = kind, .width = width, .slots = slots, .exposed = 0});
     return static_cast<int32_t>(plan_.values.size() - 1);
-}
-
-si_op& PlanBuilder::emit(si_op_kind kind, const char* name) {
-    si_op& op = plan_.ops.emplace_back();
-    op.kind = kind;
-    op.name = name;
-    return op;
 }
 
 void PlanBuilder::begin_head() {

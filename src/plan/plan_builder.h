@@ -9,7 +9,10 @@
 
 namespace sparkinfer {
 
-inline constexpr si_product kNoProduct = {SI_NONE, SI_NONE, SI_NONE};
+// A row op that changes nothing, for its caller to add to.
+constexpr si_row_op row_op_of(int32_t input) {
+    return {input, SI_NONE, SI_NONE, SI_NONE, SI_FUNCTION_NONE, 0, 1};
+}
 
 class PlanBuilder {
 public:
@@ -18,7 +21,7 @@ public:
     int32_t new_value(uint32_t width, si_value_kind kind = SI_VALUE_F32, uint32_t slots = 1);
     [[nodiscard]] uint32_t width(int32_t value) const { return plan_.values[value].width; }
     // For the caller to fill in.
-    si_op& emit(si_op_kind kind, const char* name);
+    si_op& emit(si_op_kind kind, const char* name) { return append_op(plan_, kind, name); }
     [[nodiscard]] uint32_t emitted(si_op_kind kind) const { return count_ops(plan_, kind); }
 
     [[nodiscard]] const ModelDescription& model() const { return model_; }
@@ -30,14 +33,16 @@ public:
     void add_returned(int32_t value);
 
     int32_t embed();
-    // Returns the outputs.
-    std::vector<int32_t> exchange(const char* name, uint32_t link,
-                                  const std::vector<int32_t>& inputs,
-                                  const std::vector<uint32_t>& output_widths);
+    // Ops may come between the two halves of an exchange. The second returns the outputs.
+    si_op send(const char* name, uint32_t link, const std::vector<int32_t>& inputs,
+               const std::vector<uint32_t>& output_widths);
+    std::vector<int32_t> receive(si_op sent);
     int32_t join(const std::vector<si_part>& parts, uint32_t part_width);
     // Without a query, the op only appends.
     int32_t attend(const Attention& layer, int32_t query, int32_t key, int32_t value, int32_t gate);
     int32_t norm(int32_t input, int32_t weight);
+    // Returns the output, for which it makes a value.
+    int32_t row_op(const char* name, si_row_op op);
     si_product product(const Linear& linear, int32_t input);
     si_projection project(const Linear& linear, int32_t input);
     si_projection project_gated(const DenseFeedForward& layer, int32_t input);

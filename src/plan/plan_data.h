@@ -9,15 +9,16 @@
 
 namespace sparkinfer {
 
+inline constexpr si_product kNoProduct = {SI_NONE, SI_NONE, SI_NONE};
+
 struct Plan {
     std::vector<si_op> ops;
     std::vector<si_value> values;
-    uint32_t buffer_count = 0;
     uint32_t head_begin = 0;
     uint32_t max_rows = 0;
     // Exposed values: what a drafter's plan is fed, and the model's taps.
     int32_t input = SI_NONE, tap = SI_NONE;
-    // Exposed too: the two sides of the exchange op that this plan answers.
+    // Exposed too: the two sides of the exchange that this plan answers.
     std::vector<int32_t> given = {}, returned = {};
 };
 
@@ -27,9 +28,13 @@ inline si_plan view_of(const Plan& plan) {
             .values = plan.values.data(),
             .op_count = static_cast<uint32_t>(plan.ops.size()),
             .value_count = static_cast<uint32_t>(plan.values.size()),
-            .buffer_count = plan.buffer_count,
             .head_begin = plan.head_begin,
             .max_rows = plan.max_rows};
+}
+
+// For the caller to fill in.
+inline si_op& append_op(Plan& plan, si_op_kind kind, const char* name) {
+    return plan.ops.emplace_back(si_op{.kind = kind, .name = name});
 }
 
 inline uint32_t count_ops(const Plan& plan, si_op_kind kind) {

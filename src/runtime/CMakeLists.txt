@@ -3,7 +3,7 @@ find_package(nlohmann_json 3.10 REQUIRED)
 sparkinfer_component(runtime
   SOURCES batcher.cpp checkpoint_memory.cpp checkpoints.cpp context.cpp describe.cpp
           device_sequence.cpp devices.cpp engine.cpp fingerprint.cpp loaded_model.cpp paths.cpp
-          placement.cpp prefix_cache.cpp prepared_path.cpp running_job.cpp sampler.cpp
+          placement.cpp prefix_cache.cpp running_job.cpp sampler.cpp
           sampling_defaults.cpp scheduler.cpp sequence.cpp weight_feed.cpp
           placement/arrangement.cpp placement/assembly.cpp placement/layout_search.cpp
           placement/rank_model.cpp placement/weight_staging.cpp

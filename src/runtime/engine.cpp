@@ -104,21 +104,13 @@ PathReport Engine::report_path(uint64_t path, uint64_t paths_on) const {
     if ((paths_on & path) == 0) {
         return {PathState::kOff, (kDefaultPaths & path) != 0 ? "disabled" : "opt-in"};
     }
-    const char* objection = nullptr;
-    if (path == kPathEpilogueQ8) {
-        if (placement_.effects().epilogue_q8 == 0) {
-            objection = "the weights after gates, attention and the delta rule take float inputs";
-        }
-    } else if (path == kPathActivationMemo) {
-        if (placement_.effects().activation_memo == 0) {
-            objection = "no activation is quantised for more than one weight";
-        }
-    } else if (path == SI_PATH_MOE_PREPARED_A8W4) {
-        std::string reason = placement_.prepared_objection();
-        if (!reason.empty()) return {PathState::kDeclined, std::move(reason)};
-    } else {
-        objection = home_.model.path_declined(path);
-    }
+    const auto verdict = placement_.verdicts().find(path);
+    if (verdict != placement_.verdicts().end() && !verdict->second.empty())
+        return {PathState::kDeclined, verdict->second};
+    // A pass's verdict is final, but a fixed shape is only a hint, which a kernel set may not take.
+    const bool is_settled =
+        verdict != placement_.verdicts().end() && path != SI_PATH_EXACT_SHAPE_GATEUP;
+    const char* objection = is_settled ? nullptr : home_.model.path_declined(path);
     if (objection != nullptr) return {PathState::kDeclined, objection};
     return {PathState::kActive, ""};
 }

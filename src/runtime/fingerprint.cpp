@@ -5,9 +5,12 @@
 #include <algorithm>
 #include <atomic>
 #include <bit>
+#include <set>
 #include <string_view>
 
 #include "blocks/blocks.h"
+#include "common/plan_walk.h"
+#include "plan/lower.h"
 #include "platform/error.h"
 #include "platform/parallel.h"
 
@@ -23,7 +26,7 @@ uint64_t hash(std::string_view text) {
     return XXH3_64bits(text.data(), text.size());
 }
 
-// All that the fingerprint of version 1 has.
+// The settings as the fingerprint of version 1 has them.
 std::string first_settings(const ModelDescription& model) {
     std::string text = concat(model.architecture, ' ', std::bit_cast<uint32_t>(model.epsilon));
     const auto note = [&](const char* label, double value, double usual = 0) {
@@ -34,54 +37,21 @@ std::string first_settings(const ModelDescription& model) {
         note("up", part.activation.up_limit);
     };
     for (const Layer& layer : model.layers) {
-        note("block", layer.opens_block ? static_cast<double>(&layer - model.layers.data()) : 0);
-        if (const auto* attention = std::get_if<Attention>(&layer.mixer)) {
+        const auto depth = static_cast<double>(&layer - model.layers.data());
+        note("block", layer.front().sets_stream_aside ? depth : 0);
+        if (const auto* attention = find_body<Attention>(layer)) {
             text += concat(" a ", attention->heads, ' ', static_cast<int>(attention->rope_pairing),
                            ' ', std::bit_cast<uint32_t>(attention->rope_scale));
             note("window", attention->window);
-        } else if (const auto* rule = std::get_if<ChannelDelta>(&layer.mixer)) {
+        } else if (const auto* rule = find_body<ChannelDelta>(layer)) {
             note("floor", rule->decay_floor);
         }
-        if (const auto* routed = std::get_if<RoutedFeedForward>(&layer.feed_forward)) {
+        if (const auto* routed = find_body<RoutedFeedForward>(layer)) {
             text += concat(" r ", routed->experts_used, ' ', routed->normalise ? 1 : 0);
             note("scale", routed->scale, 1);
             note_activation(routed->experts);
-        } else {
-            note_activation(std::get<DenseFeedForward>(layer.feed_forward));
-        }
-    }
-    return text;
-}
-
-// A new setting must add nothing at its usual value, or it would orphan the states that are saved.
-std::string further_settings(const ModelDescription& model, const Layer& layer) {
-    std::string text = concat(" l ", layer.mixer.index());
-    const auto add = [&](auto... numbers) {
-        ((text += concat(' ', static_cast<uint64_t>(numbers))), ...);
-    };
-    if (const auto* attention = std::get_if<Attention>(&layer.mixer)) {
-        add(attention->kv_heads, attention->head_size, attention->gated, attention->rope_size,
-            attention->sees_block);
-        // Layers share these, so the weights alone do not say which layer has which.
-        if (attention->frequencies != SI_NONE) {
-            const std::vector<uint8_t> bytes = model.weights.read(attention->frequencies);
-            add(XXH3_64bits(bytes.data(), bytes.size()));
-        }
-    } else if (const auto* rule = std::get_if<DeltaRule>(&layer.mixer)) {
-        add(rule->key_heads, rule->value_heads, rule->head_size);
-    } else if (const auto* latent = std::get_if<LatentAttention>(&layer.mixer)) {
-        add(latent->heads);
-    } else {
-        const auto& channel = std::get<ChannelDelta>(layer.mixer);
-        add(channel.heads, channel.head_size);
-    }
-    add(layer.opens_block);
-    if (const auto* routed = std::get_if<RoutedFeedForward>(&layer.feed_forward)) {
-        add(routed->scoring);
-        if (routed->shared) {
-            const si_activation& activation = routed->shared->activation;
-            add(std::bit_cast<uint32_t>(activation.gate_limit),
-                std::bit_cast<uint32_t>(activation.up_limit));
+        } else if (const auto* dense = find_body<DenseFeedForward>(layer)) {
+            note_activation(*dense);
         }
     }
     return text;
@@ -96,9 +66,25 @@ uint64_t seed_of(const si_weight& weight) {
 
 }  // namespace
 
+// It lists what the ops declare under the norm that they follow, without order or repeats. So
+// neither a new feature nor another way to lower a block orphans the states that are saved.
 uint64_t hash_settings(const ModelDescription& model) {
-    std::string text = first_settings(model);
-    for (const Layer& layer : model.layers) text += further_settings(model, layer);
+    const Plan plan = lower(model, SI_NARROW_ROWS, false);
+    std::set<std::string> lines = {model.architecture};
+    std::string_view norm;
+    for (const si_op& op : plan.ops) {
+        if (op.kind == SI_OP_NORM) norm = model.weights[op.norm.weight].name;
+        const auto add_setting = [&](std::string_view name, double value) {
+            lines.insert(concat(norm, ' ', name, ' ', std::bit_cast<uint64_t>(value)));
+        };
+        for_each<Use::kSetting>(op, add_setting);
+        if (op.kind == SI_OP_ROUTE) add_setting("experts_used", plan.values[op.route.output].width);
+        for_each<Use::kWeight>(op, [&](int32_t weight) {
+            lines.insert(concat(norm, ' ', model.weights[weight].name));
+        });
+    }
+    std::string text;
+    for (const std::string& line : lines) text += line + '\n';
     return hash(text);
 }
 

@@ -5,13 +5,9 @@
 #include <cstdint>
 #include <string>
 
-#include "device.h"
+#include "plan/passes.h"
 
 namespace sparkinfer {
-
-// The two that are passes over the plan. device.h has the others.
-constexpr uint64_t kPathEpilogueQ8 = 1 << 0;
-constexpr uint64_t kPathActivationMemo = 1 << 1;
 
 // By bit number.
 inline constexpr std::array kPathNames = {

@@ -41,11 +41,7 @@ public:
     [[nodiscard]] uint64_t fullest_device_bytes(uint64_t sequences) const;
     // At the peak of loading, or with each sequence's tokens and all the checkpoints it may keep.
     [[nodiscard]] uint64_t host_bytes(uint64_t sequences) const;
-    [[nodiscard]] const PassEffects& effects() const { return arrangement().effects; }
-    // Empty unless moe_prepared_a8w4 is on and declines.
-    [[nodiscard]] std::string prepared_objection() const {
-        return arranger_.prepared_objection(arrangement().layout);
-    }
+    [[nodiscard]] const PathVerdicts& verdicts() const { return arrangement().verdicts; }
 
 private:
     void log_layout(const Settings& settings) const;

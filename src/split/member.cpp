@@ -10,18 +10,8 @@ constexpr uint32_t kWidePlan = 1, kShortPlan = 2;
 
 }  // namespace
 
-Member::Member(const Part& part, const si_peer& peer, const Member* host)
-    : part_(part),
-      peer_(peer),
-      plans_(part.setup.desc.plans, part.setup.desc.plans + part.setup.desc.plan_count) {
-    for (si_plan& plan : plans_) {
-        std::vector<si_op>& ops = ops_.emplace_back(plan.ops, plan.ops + plan.op_count);
-        for (si_op& op : ops) {
-            if (op.kind == SI_OP_EXCHANGE) op.exchange.peer = &peer_;
-        }
-        plan.ops = ops.data();
-    }
-    part_.setup.desc.plans = plans_.data();
+Member::Member(const Part& part, exec::Peer peer, const Member* host) : part_(part) {
+    part_.setup.peer = std::move(peer);
     models_[kTarget] =
         std::make_unique<exec::Executor>(part_.setup, host != nullptr ? &host->model() : nullptr);
     if (part.companion)
@@ -29,8 +19,8 @@ Member::Member(const Part& part, const si_peer& peer, const Member* host)
 }
 
 uint32_t Member::plan_for(uint32_t plan, size_t rows) const {
-    const bool is_short =
-        plan == kWidePlan && plans_.size() > kShortPlan && rows <= plans_[kShortPlan].max_rows;
+    const bool is_short = plan == kWidePlan && desc().plan_count > kShortPlan &&
+                          rows <= desc().plans[kShortPlan].max_rows;
     return is_short ? kShortPlan : plan;
 }
 
@@ -40,7 +30,8 @@ exec::Place Member::find(const Place& place) const {
                       place.value, place.row};
     if (place.model == kTarget && place.plan == kWidePlan && latest_wide_plan_ == kShortPlan) {
         // A tap is the only value that such a plan exposes.
-        const std::span values(plans_[kShortPlan].values, plans_[kShortPlan].value_count);
+        const std::span values(desc().plans[kShortPlan].values,
+                               desc().plans[kShortPlan].value_count);
         found.plan = kShortPlan;
         found.value = static_cast<uint32_t>(std::ranges::find(values, 1U, &si_value::exposed) -
                                             values.begin());

@@ -22,8 +22,8 @@ struct Part {
 
 class Member {
 public:
-    // `peer` serves the plans' exchange ops. The member works on the queue of `host`, if given.
-    Member(const Part& part, const si_peer& peer, const Member* host = nullptr);
+    // `peer` serves the plans' exchanges. The member works on the queue of `host`, if given.
+    Member(const Part& part, exec::Peer peer, const Member* host = nullptr);
     Member(const Member&) = delete;
     Member& operator=(const Member&) = delete;
 
@@ -45,9 +45,6 @@ private:
     void steer(const Command& command) const;
 
     Part part_;
-    si_peer peer_;
-    std::vector<std::vector<si_op>> ops_;
-    std::vector<si_plan> plans_;
     std::array<std::unique_ptr<exec::Executor>, 2> models_;
     std::map<uint32_t, std::unique_ptr<exec::Sequence>> sequences_;
     uint32_t latest_wide_plan_ = 1;

@@ -53,7 +53,7 @@ Command decode(std::span<const std::byte> bytes) {
 }
 
 // MPI may add in an order that follows the message's size, so narrow passes add for themselves.
-void exchange(Mpi& mpi, const si_trade& trade) {
+void exchange(Mpi& mpi, const exec::Trade& trade) {
     for (uint32_t i = 0; i < trade.op->input_count; ++i) {
         const std::span own(trade.inputs[i], trade.rows * input_width(trade, i));
         if (!is_gather(trade) && is_wide(*trade.plan)) {
@@ -77,7 +77,8 @@ public:
     Process(const Part& part, Mpi& mpi, ReadWeight read_weight)
         : mpi_(mpi),
           read_weight_(std::move(read_weight)),
-          rank_(part, {serve, &mpi, 0}, mpi.rank() == 0) {
+          rank_(part, {[&mpi](const exec::Trade& trade) { exchange(mpi, trade); }},
+                mpi.rank() == 0) {
         // No rank goes idle, and so waits without limit, before all have made their parts.
         static_cast<void>(mpi.collect(0));
     }
@@ -102,10 +103,6 @@ public:
     }
 
 private:
-    static si_status serve(void* mpi, const si_trade* trade, si_error* error) {
-        return guarded(error, [&] { exchange(*static_cast<Mpi*>(mpi), *trade); });
-    }
-
     Mpi& mpi_;
     ReadWeight read_weight_;
     Rank rank_;

@@ -41,7 +41,7 @@ void Nccl::check(int result, const char* doing) const {
         fail(SI_DEVICE, "the collective library failed in ", doing, ": ", error_string_(result));
 }
 
-void Nccl::queue(uint32_t rank, const si_trade& trade) {
+void Nccl::queue(uint32_t rank, const exec::Trade& trade) {
     const std::shared_lock lock(mutex_);
     const size_t ranks = communicators_.size();
     if (ranks == 0) fail(kAbandoned, "another rank failed");

@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "device.h"
+#include "exec/segments.h"
 #include "platform/dynamic_library.h"
 
 namespace sparkinfer::split {
@@ -19,7 +19,7 @@ public:
     Nccl& operator=(const Nccl&) = delete;
 
     // Queues a rank's side of an exchange on its stream. All ranks must be making this call.
-    void queue(uint32_t rank, const si_trade& trade);
+    void queue(uint32_t rank, const exec::Trade& trade);
     // Ends the collectives that wait on the devices for a rank that has failed.
     void call_off() noexcept;
 

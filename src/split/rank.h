@@ -18,7 +18,8 @@ struct Reply {
 
 class Rank {
 public:
-    Rank(const Part& part, const si_peer& peer, bool leads) : member_(part, peer), leads_(leads) {}
+    Rank(const Part& part, exec::Peer peer, bool leads)
+        : member_(part, std::move(peer)), leads_(leads) {}
 
     [[nodiscard]] Member& member() { return member_; }
     [[nodiscard]] const Member& member() const { return member_; }
@@ -70,12 +71,12 @@ private:
 constexpr si_status kAbandoned = SI_CANCELLED;
 
 // Whether an exchange sets its inputs side by side, rather than adding them.
-inline bool is_gather(const si_trade& trade) {
+inline bool is_gather(const exec::Trade& trade) {
     const si_value* values = trade.plan->values;
     return values[trade.op->outputs[0]].width > values[trade.op->inputs[0]].width;
 }
 
-inline size_t input_width(const si_trade& trade, uint32_t index) {
+inline size_t input_width(const exec::Trade& trade, uint32_t index) {
     return trade.plan->values[trade.op->inputs[index]].width;
 }
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "common/guard.h"
 #include "common/plan_facts.h"
 
 namespace sparkinfer::split {
@@ -23,11 +22,9 @@ public:
     }
 
     void add(const Part& part, bool shares_threads) {
-        const auto serve = [](void* self, const si_trade* trade, si_error* error) {
-            return guarded(error, [&] { static_cast<Relay*>(self)->answer(*trade); });
-        };
-        Member& member = *members_.emplace_back(std::make_unique<Member>(
-            part, si_peer{serve, this, 0}, shares_threads ? members_.back().get() : nullptr));
+        const exec::Peer peer{[this](const exec::Trade& trade) { answer(trade); }};
+        Member& member = *members_.emplace_back(
+            std::make_unique<Member>(part, peer, shares_threads ? members_.back().get() : nullptr));
         if (members_.size() > holders_) {
             member.execute({{.verb = Verb::kOpen, .sequence = kScratchSequence}}, {});
         }
@@ -97,7 +94,7 @@ private:
         member.model().list_stages(plan, rows, local.on_stage, local.user);
         const si_plan& asker = member.desc().plans[plan];
         for (const si_op& op : std::span(asker.ops, asker.op_count)) {
-            if (op.kind != SI_OP_EXCHANGE) continue;
+            if (op.kind != SI_OP_RECEIVE) continue;
             const Link& link = links_.at(op.exchange.link);
             const Member& other = *members_[link.part];
             const uint32_t answer = answer_for(link, asker, rows).plan;
@@ -106,7 +103,7 @@ private:
         }
     }
 
-    void answer(const si_trade& trade) {
+    void answer(const exec::Trade& trade) {
         const Link& link = links_.at(trade.op->link);
         Member& member = *members_[link.part];
         const Answer& chosen = answer_for(link, *trade.plan, trade.rows);
@@ -123,7 +120,7 @@ private:
         }
     }
 
-    static void compute(Member& member, const Answer& answer, const si_trade& trade,
+    static void compute(Member& member, const Answer& answer, const exec::Trade& trade,
                         size_t first_row, const Command& pass) {
         const auto rows = static_cast<uint32_t>(pass.rows.size());
         const auto offset = [&](int32_t value) {

@@ -5,7 +5,6 @@
 #include <chrono>
 #include <thread>
 
-#include "common/guard.h"
 #include "platform/threads.h"
 #include "split/rank.h"
 
@@ -59,15 +58,11 @@ public:
     ~ThreadTeam() override { commands_.call_off(); }
 
     void start(std::span<const Part> parts) {
-        const auto serve = [](void* user, const si_trade* trade, si_error* error) {
-            Seat& seat = *static_cast<Seat*>(user);
-            return guarded(error, [&] { seat.team->exchange(seat, *trade); });
-        };
         for (uint32_t i = 0; i < seats_.size(); ++i) {
-            seats_[i].team = this;
+            const auto serve = [this, i](const exec::Trade& trade) { exchange(seats_[i], trade); };
             seats_[i].number = i;
-            seats_[i].rank = std::make_unique<Rank>(
-                parts[i], si_peer{serve, &seats_[i], nccl_ ? 1U : 0U}, i == 0);
+            seats_[i].rank =
+                std::make_unique<Rank>(parts[i], exec::Peer{serve, nccl_ != nullptr}, i == 0);
         }
         // If the list had to grow and could not, the new thread would be joined while it waits.
         threads_.reserve(seats_.size());
@@ -80,10 +75,9 @@ public:
 
 private:
     struct Seat {
-        ThreadTeam* team = nullptr;
         uint32_t number = 0;
         std::unique_ptr<Rank> rank;
-        const si_trade* trade = nullptr;
+        const exec::Trade* trade = nullptr;
         Reply reply;
     };
 
@@ -115,7 +109,7 @@ private:
     }
 
     // Each rank adds up a stretch of the values, and gives it to all.
-    void exchange(Seat& seat, const si_trade& trade) {
+    void exchange(Seat& seat, const exec::Trade& trade) {
         std::vector<const float*> inputs(seats_.size());
         seat.trade = &trade;
         meet();

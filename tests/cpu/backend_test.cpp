@@ -9,7 +9,7 @@ using doctest::Contains;
 
 namespace {
 
-void hybrid(Plan& plan) {
+void hybrid(Sketch& plan) {
     const si_embed embed{plan.matrix("table", SI_TYPE_Q8_0, 64, 10), plan.output("embedded", 64)};
     plan.add(SI_OP_EMBED).embed = embed;
     add_attention(plan, {});
@@ -56,9 +56,9 @@ TEST_CASE("a bad call names its cause, and the next valid one works") {
 
 TEST_CASE("a model that no kernel takes is refused by name") {
     Network network(cpu_backend().traits,
-                    [](Plan& plan) { add_attention(plan, {.head_size = 80}); });
+                    [](Sketch& plan) { add_attention(plan, {.head_size = 80}); });
     network.kv_type = SI_KV_Q8;
-    CHECK_THROWS_WITH(Runner(cpu_target(), network), Contains("attention: an 8-bit cache"));
+    CHECK_THROWS_WITH(Runner(cpu_target(), network), Contains("under test: an 8-bit cache"));
     network.kv_type = SI_KV_F16;
     if (!cpu_has_avx512())
         CHECK_THROWS_WITH(Runner(cpu_target(SI_KERNELS_AVX512), network), Contains("AVX-512"));
@@ -66,9 +66,37 @@ TEST_CASE("a model that no kernel takes is refused by name") {
         CHECK_THROWS_WITH(Runner(cpu_target(SI_KERNELS_AVX2), network), Contains("AVX2"));
 }
 
+TEST_CASE("a backend that does not name a feature is not given it") {
+    si_backend older = cpu_backend();
+    older.traits.features = "soft_cap gelu_erf";
+    Target target = cpu_target();
+    target.backend = &older;
+    const auto network = [&](si_function function) {
+        return Network(older.traits, [=](Sketch& plan) {
+            const si_row_op op{plan.input("x", 8), SI_NONE, SI_NONE, plan.output("y", 8),
+                               function,           2,       1};
+            plan.add(SI_OP_ROW).row = op;
+        });
+    };
+    CHECK_NOTHROW(Runner(target, network(SI_FUNCTION_SOFT_CAP)));
+    CHECK_THROWS_WITH(Runner(target, network(SI_FUNCTION_GELU)),
+                      "the op 'under test' needs the feature 'gelu', which this backend lacks");
+}
+
+TEST_CASE("once a wide pass is dropped, none of its sequences can keep its rows") {
+    const Network network(cpu_backend().traits, hybrid);
+    Runner runner(cpu_target(), network);
+    const exec::Row rows[] = {{runner.sequence(0), 0, 0}, {runner.sequence(1), 0, 0}};
+    runner.model().run({.plan = kWidePlan, .rows = rows, .options = {.in_parts = true}});
+    runner.model().advance(false);
+    rows[0].sequence->commit(0);
+    CHECK_THROWS_WITH(rows[1].sequence->commit(1), "an unfinished pass cannot be kept");
+    CHECK_NOTHROW(rows[1].sequence->commit(0));
+}
+
 TEST_CASE("measure counts weights and caches without allocating them") {
-    const Network network(cpu_backend().traits, [](Plan& plan) { add_attention(plan, {}); });
-    const si_plan plan = network.plans[kNarrowPlan].view();
+    const Network network(cpu_backend().traits, [](Sketch& plan) { add_attention(plan, {}); });
+    const si_plan plan = view_of(network.plans[kNarrowPlan].built());
     constexpr uint32_t kCapacity = 1U << 30;
     for (const auto& [type, row_bytes] : {std::pair{SI_KV_F16, 128ULL}, {SI_KV_Q8, 68ULL}}) {
         const si_model_desc desc{0, 1, SI_KERNELS_BEST,           type,  0,  kCapacity,

@@ -73,7 +73,7 @@ TEST_CASE("attention equals one softmax over every position") {
     std::vector<Vector> queries;
     std::vector<Vector> keys;
     std::vector<Vector> values;
-    Network network(cpu_backend().traits, [&](Plan& plan) {
+    Network network(cpu_backend().traits, [&](Sketch& plan) {
         si_attention op{};
         op.gate = SI_NONE;
         op.query = plan.input("query", kHeads * kHeadSize, recording(queries));
@@ -118,7 +118,7 @@ TEST_CASE("tokens are drawn with the probabilities that the filters leave") {
         uint32_t top_k;
         double least_kept;
     };
-    Network network(cpu_backend().traits, [&](Plan& plan) {
+    Network network(cpu_backend().traits, [&](Sketch& plan) {
         add_fixed_head(plan, plan.input("x", 32), natural.size(),
                        [&](Random&, std::span<float> row) {
                            for (size_t i = 0; i < row.size(); ++i)

@@ -26,7 +26,7 @@ inline std::vector<si_kernels> all_sets() {
 }
 
 // A head whose logits are its bias, plus next to nothing times `input`.
-inline void add_fixed_head(Plan& plan, int32_t input, uint32_t vocabulary, const Fill& bias) {
+inline void add_fixed_head(Sketch& plan, int32_t input, uint32_t vocabulary, const Fill& bias) {
     plan.begin_head();
     const uint32_t width = plan.width(input);
     const int32_t normalised = plan.value(SI_VALUE_Q8, width);

@@ -28,7 +28,7 @@ TEST_CASE("a row reads the same from either layout") {
 }
 
 TEST_CASE("dense quantised matrices are interleaved, if they all fit") {
-    const Network network(cpu_backend().traits, [](Plan& plan) {
+    const Network network(cpu_backend().traits, [](Sketch& plan) {
         const si_embed embed{plan.matrix("table", SI_TYPE_Q8_0, 64, 32), plan.output("x", 64)};
         plan.add(SI_OP_EMBED).embed = embed;
         const auto projection = [&](const char* name, si_type type, uint32_t rows) {
@@ -40,7 +40,7 @@ TEST_CASE("dense quantised matrices are interleaved, if they all fit") {
     });
     std::vector<si_weight> weights;
     for (const Weight& weight : network.weights) weights.push_back(weight.shape);
-    const si_plan plan = network.plans[kNarrowPlan].view();
+    const si_plan plan = view_of(network.plans[kNarrowPlan].built());
     si_model_desc desc{};
     desc.weight_count = weights.size();
     desc.weights = weights.data();
@@ -54,7 +54,7 @@ TEST_CASE("dense quantised matrices are interleaved, if they all fit") {
 }
 
 TEST_CASE("an embedding that is also a product's matrix is read from its interleaved copy") {
-    const Network network(cpu_backend().traits, [](Plan& plan) {
+    const Network network(cpu_backend().traits, [](Sketch& plan) {
         const si_product tied = plan.product("tied", SI_TYPE_Q6_K, plan.input("x", 256), 1024);
         plan.add_matmul({{tied, kNoProduct, SI_NONE, plan.output("y", 1024)}});
         plan.add(SI_OP_EMBED).embed = {tied.weight, plan.output("embedded", 256)};

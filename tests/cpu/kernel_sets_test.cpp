@@ -20,7 +20,7 @@ Trace play(const Target& target, const Network& network) {
 }
 
 Recipe gate_and_up(si_type gate, si_type up, uint32_t rows, uint32_t columns) {
-    return [=](Plan& plan) {
+    return [=](Sketch& plan) {
         const int32_t x = plan.input("x", columns);
         plan.add_matmul({{plan.product("gate", gate, x, rows), plan.product("up", up, x, rows),
                           SI_NONE, plan.output("y", rows)}});
@@ -30,7 +30,7 @@ Recipe gate_and_up(si_type gate, si_type up, uint32_t rows, uint32_t columns) {
 }  // namespace
 
 TEST_CASE("the thread count changes no bit") {
-    const Network network(cpu_backend().traits, [](Plan& plan) {
+    const Network network(cpu_backend().traits, [](Sketch& plan) {
         add_attention(plan, {.heads = 6, .kv_heads = 2}, Ending::kFolded);
         add_delta_rule(plan, {2, 4}, Ending::kFolded);
         gate_and_up(SI_TYPE_Q4_K, SI_TYPE_BF16, 170, 256)(plan);
@@ -44,7 +44,7 @@ TEST_CASE("the thread count changes no bit") {
 }
 
 TEST_CASE("widths that fill no vector") {
-    const Network network(cpu_backend().traits, [](Plan& plan) {
+    const Network network(cpu_backend().traits, [](Sketch& plan) {
         gate_and_up(SI_TYPE_F32, SI_TYPE_BF16, 13, 51)(plan);
         plan.show("narrower than a vector", plan.input("few", 3), SI_TYPE_F16);
         add_attention(plan, {.head_size = 20, .norms = true, .gated = true});
@@ -101,7 +101,7 @@ TEST_CASE("paths that cannot serve a model say why") {
 TEST_CASE("a value that is not finite survives quantisation and marks the token") {
     for (const float poison :
          {std::numeric_limits<float>::quiet_NaN(), std::numeric_limits<float>::infinity()}) {
-        const Network network(cpu_backend().traits, [&](Plan& plan) {
+        const Network network(cpu_backend().traits, [&](Sketch& plan) {
             const int32_t x = plan.input("x", 96, [=](Random& random, std::span<float> row) {
                 fill_activations(random, row);
                 row[40] = poison;

@@ -41,7 +41,11 @@ public:
     Probed(const Device& device, const WeightTable& weights, std::vector<Plan> plans)
         : plans_(std::move(plans)) {
         for (Plan& plan : plans_) {
-            run_passes(plan, {});
+            PathVerdicts ignored;
+            run_passes(
+                plan,
+                {weights.entries(), device.table->traits, kPathActivationMemo | kPathEpilogueQ8},
+                ignored);
             views_.push_back(view_of(plan));
         }
         desc_.device = device.index;

@@ -281,10 +281,24 @@ def test_the_fingerprint_is_as_documented(answer, tmp_path):
     model.keys["rope.freq_base"] = 1.0
     head_size = len(model.tensors["blk.0.attn_k.weight"])
     frequencies = np.ones(head_size // 2, np.float32)
-    epsilon = np.float32(model.keys["attention.layer_norm_rms_epsilon"]).view(np.uint32)
-    settings = f"llama {epsilon} a 2 0 {np.float32(1).view(np.uint32)}"
-    settings += f" l 0 1 {head_size} 0 {head_size} 0 {xxh3_64_intdigest(frequencies)} 0"
-    expected = xxh3_64_intdigest(settings.encode())
+    epsilon = np.float32(model.keys["attention.layer_norm_rms_epsilon"])
+    attention = {"heads": 2, "kv_heads": 1, "head_size": head_size, "rope_size": head_size}
+    attention["rope_scale"] = 1
+    head = "output" if "output.weight" in model.tensors else "token_embd"
+    blocks = {
+        "blk.0.attn_norm": (
+            [f"blk.0.attn_{part}" for part in ["q", "k", "v", "output"]],
+            attention,
+        ),
+        "blk.0.ffn_norm": ([f"blk.0.ffn_{part}" for part in ["gate", "up", "down"]], {}),
+        "output_norm": ([head], {}),
+    }
+    lines = ["llama", " token_embd.weight", "blk.0.attn_norm.weight rope_frequencies"]
+    for norm, (weights, settings) in blocks.items():
+        lines += [f"{norm}.weight {name}.weight" for name in [norm, *weights]]
+        for name, value in (settings | {"epsilon": epsilon}).items():
+            lines.append(f"{norm}.weight {name} {np.float64(value).view(np.uint64)}")
+    expected = xxh3_64_intdigest("".join(line + "\n" for line in sorted(lines)).encode())
     for name, values in (model.tensors | {"rope_frequencies": frequencies}).items():
         rows = np.atleast_2d(values)
         seed = xxh3_64_intdigest(f"{name} 0 {rows.shape[1]} {len(rows)} 1".encode())

@@ -28,7 +28,7 @@ struct Module {
         reinterpret_cast<si_backend_entry>(library.symbol(SI_BACKEND_ENTRY))(SI_BACKEND_VERSION);
 
     [[nodiscard]] Network gate_and_up(uint32_t rows, uint32_t columns) const {
-        return {backend->traits, [=](Plan& plan) {
+        return {backend->traits, [=](Sketch& plan) {
                     const int32_t x = plan.packed(plan.input("x", columns), SI_TYPE_MQ4V2);
                     plan.add_matmul({{plan.product("gate", SI_TYPE_MQ4V2, x, rows),
                                       plan.product("up", SI_TYPE_MQ4V2, x, rows), SI_NONE,

@@ -16,9 +16,10 @@ public:
         numbers(model.width, model.vocabulary_size, model.trained_context, model.epsilon);
         weights(model.embedding, model.output_norm, model.head);
         for (const Layer& layer : model.layers) {
-            weights(layer.mixer_norm, layer.feed_forward_norm);
-            std::visit([this](const auto& part) { add(part); }, layer.mixer);
-            std::visit([this](const auto& part) { add(part); }, layer.feed_forward);
+            for (const Block& block : layer) {
+                weights(block.norm, block.norm_after);
+                std::visit([this](const auto& body) { add(body); }, block.body);
+            }
         }
         CHECK(used_.size() == model.weights.entries().size());
     }
@@ -151,7 +152,7 @@ TEST_CASE("fused GGUF tensors equal their parts") {
     fuse(llama.gguf, "blk.1.attn_", {"q", "k", "v"}, ".bias", "qkv", {{rows}, SI_TYPE_F32, ""}, 1);
     const ModelDescription fused = llama.from_gguf();
     check_alike(fused, separate);
-    CHECK(fused.weights.stored_whole(std::get<Attention>(fused.layers[1].mixer).value.weight));
+    CHECK(fused.weights.stored_whole(std::get<Attention>(fused.layers[1][0].body).value.weight));
 
     Twins routed("qwen35moe");
     fuse(routed.gguf, "blk.0.ffn_", {"gate", "up"}, "_exps.weight", "gate_up",
@@ -211,14 +212,14 @@ TEST_CASE("settings may be lists, or have newer names") {
 TEST_CASE("norm_topk_prob is off unless the config turns it on") {
     Twins twins("qwen3moe");
     twins.config.erase("norm_topk_prob");
-    CHECK(!std::get<RoutedFeedForward>(twins.from_folder().layers[0].feed_forward).normalise);
+    CHECK(!std::get<RoutedFeedForward>(twins.from_folder().layers[0][1].body).normalise);
 }
 
 TEST_CASE("quantising while loading picks a type by width, and says when it differs") {
     Twins twins("qwen35moe", {.width = 256, .hidden = 40});
     const ModelDescription model = twins.from_folder(SI_TYPE_Q4_K);
-    const auto& rule = std::get<DeltaRule>(model.layers[0].mixer);
-    const auto& routed = std::get<RoutedFeedForward>(model.layers[0].feed_forward);
+    const auto& rule = std::get<DeltaRule>(model.layers[0][0].body);
+    const auto& routed = std::get<RoutedFeedForward>(model.layers[0][1].body);
     const auto check = [](const ModelDescription& of, int32_t weight, si_type type,
                           const std::string& note) {
         CHECK(of.weights[weight].type == type);
@@ -246,7 +247,7 @@ TEST_CASE("a weight of many tasks equals its values quantised in one go") {
     const Twins twins("llama", {.width = 256, .hidden = 1500});
     const ModelDescription plain = twins.from_folder();
     const ModelDescription quantised = twins.from_folder(SI_TYPE_Q4_K);
-    const int32_t up = std::get<DenseFeedForward>(plain.layers[1].feed_forward).up.weight;
+    const int32_t up = std::get<DenseFeedForward>(plain.layers[1][1].body).up.weight;
     const std::vector<float> values = values_of(plain, up);
     std::vector<uint8_t> expected(row_bytes(SI_TYPE_Q4_K, values.size()));
     quantise_row(SI_TYPE_Q4_K, values.data(), expected.data(), values.size());

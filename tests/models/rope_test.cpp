@@ -11,7 +11,7 @@ const std::vector<float> kPlain = {1,    0.3162278,   0.1,   0.03162278,
 
 void check_rope(const ModelDescription& model, const std::vector<float>& expected, float scale,
                 float divisor = 1) {
-    const auto& attention = std::get<Attention>(model.layers[1].mixer);
+    const auto& attention = std::get<Attention>(model.layers[1][0].body);
     const std::vector<float> frequencies = values_of(model, attention.frequencies);
     REQUIRE(frequencies.size() == expected.size());
     for (size_t i = 0; i < expected.size(); ++i) {

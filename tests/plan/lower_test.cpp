@@ -3,11 +3,11 @@
 #include <doctest/doctest.h>
 
 #include <map>
-#include <set>
 #include <string>
 
 #include "blocks/blocks.h"
-#include "common/plan_walk.h"
+#include "common/plan_facts.h"
+#include "common/value_places.h"
 #include "plan/passes.h"
 
 using namespace sparkinfer;
@@ -18,9 +18,15 @@ ModelDescription tiny(const std::string& name) {
     return ModelSource(TINY_MODELS + name + ".gguf").describe();
 }
 
-Plan finished(const ModelDescription& model, uint32_t rows, const PassOptions& options = {}) {
+constexpr uint64_t kPacking = kPathActivationMemo | kPathEpilogueQ8;
+constexpr si_traits kPlain{.features = ""};
+constexpr si_traits kFusing{.features = "fused_norm fused_route look_ahead prepared_experts"};
+
+Plan finished(const ModelDescription& model, uint32_t rows, uint64_t paths = kPacking,
+              const si_traits& traits = kPlain) {
     Plan plan = lower(model, rows, true);
-    run_passes(plan, options);
+    PathVerdicts ignored;
+    run_passes(plan, {model.weights.entries(), traits, paths}, ignored);
     return plan;
 }
 
@@ -38,43 +44,43 @@ void for_every_plan(const Check& check) {
         for (const uint32_t rows : {16U, 512U}) {
             for (const int paths : {0, 1, 2, 3}) {
                 INFO(name, " rows ", rows, " paths ", paths);
-                check(model, finished(model, rows, {(paths & 1) != 0, (paths & 2) != 0}));
+                check(model, finished(model, rows, paths));
+                check(model, finished(model, rows, paths, kFusing));
             }
         }
     }
 }
 
-// Plays the plan, tracking which value each buffer holds.
-void check_buffers(const Plan& plan) {
-    std::map<uint32_t, int32_t> holder;
-    std::map<int32_t, int32_t> redone_from;
-    std::set<uint32_t> trunk_buffers;
-    const auto is_intact = [&](int32_t value) {
-        const auto held = holder.find(plan.values.at(value).buffer);
-        return held != holder.end() && held->second == value;
-    };
-    for (size_t i = 0; i < plan.ops.size(); ++i) {
-        const si_op& op = plan.ops[i];
-        for_each_output(op, [&](int32_t output) {
-            const si_value& value = plan.values.at(output);
-            REQUIRE(value.buffer < plan.buffer_count);
-            if (holder.contains(value.buffer)) {
-                const si_value& earlier = plan.values[holder[value.buffer]];
-                CHECK((earlier.kind == value.kind && earlier.width == value.width &&
-                       earlier.slots == value.slots));
-            }
-            holder[value.buffer] = output;
-            if (i < plan.head_begin) trunk_buffers.insert(value.buffer);
-            CHECK(trunk_buffers.contains(value.buffer) == (i < plan.head_begin));
-            if (op.kind == SI_OP_NORM) redone_from[output] = op.norm.input;
-            if (op.kind == SI_OP_ROUTE) redone_from[output] = op.route.logits;
+uint64_t dense_bytes(const si_value& value, uint64_t rows) {
+    return rows * value.slots * value.width * (value.kind == SI_VALUE_ROUTES ? 8 : 4);
+}
+
+// Plays the plan, tracking which values have been written and not overwritten since.
+void check_places(const Plan& plan) {
+    const si_plan view = view_of(plan);
+    const ValuePlaces places = place_values(view, dense_bytes);
+    std::map<int32_t, uint64_t> intact;  // with their ends
+    uint64_t written = 0;
+    for (const si_op& op : plan.ops) {
+        for_each<Use::kOutput>(op, [&](int32_t output) {
+            const uint64_t begin = places.offsets.at(output),
+                           end = begin + dense_bytes(plan.values[output], most_rows(view, op));
+            CHECK(end <= places.bytes);
+            std::erase_if(intact, [&](const auto& other) {
+                return places.offsets[other.first] < end && begin < other.second;
+            });
+            intact[output] = end;
+            written += end - begin;
         });
-        for_each_output(op, [&](int32_t output) { CHECK(is_intact(output)); });
-        for_each_input(op, [&](int32_t input) {
-            CHECK(is_intact(input));
-            if (redone_from.contains(input)) CHECK(is_intact(redone_from[input]));
-        });
+        const auto check_intact = [&](int32_t value) { CHECK(intact.contains(value)); };
+        for_each<Use::kOutput>(op, check_intact);
+        for_each<Use::kInput>(op, check_intact);
     }
+    // A head may run again on the same trunk.
+    for_each<Use::kInput>(plan.ops[plan.head_begin], [&](int32_t value) {
+        if (plan.values[value].kind == SI_VALUE_F32) CHECK(intact.contains(value));
+    });
+    CHECK(places.bytes < written);
 }
 
 }  // namespace
@@ -120,7 +126,7 @@ TEST_CASE("a mixed stream starts each block from zero, and its last mix is in th
 TEST_CASE("each product gets the kind of input that its weight takes") {
     for_every_plan([](const ModelDescription& model, const Plan& plan) {
         for (size_t i = 0; i < plan.ops.size(); ++i) {
-            for_each_product(plan.ops[i], [&](const si_product& product) {
+            for_each<Use::kProduct>(plan.ops[i], [&](const si_product& product) {
                 const si_weight& weight = model.weights[product.weight];
                 si_value_kind kind = is_quantised(weight.type) ? SI_VALUE_Q8 : SI_VALUE_F32;
                 if (plan.max_rows > 16 && i < plan.head_begin && weight.type != SI_TYPE_F32) {
@@ -133,18 +139,50 @@ TEST_CASE("each product gets the kind of input that its weight takes") {
     });
 }
 
-TEST_CASE("no value is overwritten while it is needed, and layers share buffers") {
-    for_every_plan([](const ModelDescription&, const Plan& plan) {
-        check_buffers(plan);
-        CHECK(plan.buffer_count < plan.values.size());
-    });
+TEST_CASE("no value is overwritten while it is needed, and layers share memory") {
+    for_every_plan([](const ModelDescription&, const Plan& plan) { check_places(plan); });
+}
+
+TEST_CASE("a backend gets the fusions that it names, where the arithmetic is narrow") {
+    ModelDescription model = tiny("qwen3moe");
+    model.layers.resize(2);
+    const std::string layer = "attention_in attention attention_out router expert_up expert_down ";
+    const Plan narrow = finished(model, 16, kPacking, kFusing);
+    REQUIRE(stage_names(narrow) == "embed " + layer + layer + "head sample ");
+    CHECK(narrow.ops[1].matmul.fused.keeps_packed == 0);
+    CHECK(narrow.ops[4].matmul.fused.keeps_packed == 1);  // for the experts
+    CHECK(narrow.ops[5].expert_up.fused.is_first == 1);
+    CHECK(narrow.ops[6].expert_down.fused.is_first == 0);
+    CHECK(narrow.ops[5].expert_up.ops_to_next_matmul == 2);
+    CHECK(narrow.ops[11].expert_up.ops_to_next_matmul == 0);
+
+    const Plan wide = finished(model, 512, kPacking, kFusing), plain = finished(model, 512);
+    CHECK(wide.head_begin == plain.head_begin);
+    CHECK(wide.ops.size() == plain.ops.size() - 1);
+}
+
+TEST_CASE("a block's norm after, its scale, GELU and the logits' cap go through the row op") {
+    ModelDescription model = tiny("llama");
+    model.layers.resize(1);
+    model.embedding_scale = 2;
+    model.logit_cap = 30;
+    Layer& layer = model.layers[0];
+    layer[0].norm_after = layer[0].norm;
+    layer[1].scale = 0.5F;
+    std::get<DenseFeedForward>(layer[1].body).gate_function = SI_FUNCTION_GELU;
+    CHECK(stage_names(finished(model, 16)) ==
+          "embed embed_scale norm attention_in attention attention_out norm residual "
+          "norm gate_up activation quantise down residual norm head logit_cap sample ");
 }
 
 TEST_CASE("each path removes its own quantise ops") {
     const ModelDescription model = tiny("llama");
     const size_t layers = model.layers.size();
     const auto quantise_ops = [&](bool memo, bool epilogue) {
-        return count_ops(finished(model, 16, {memo, epilogue}), SI_OP_QUANTISE);
+        return count_ops(
+            finished(model, 16,
+                     (memo ? kPathActivationMemo : 0) | (epilogue ? kPathEpilogueQ8 : 0)),
+            SI_OP_QUANTISE);
     };
     CHECK(quantise_ops(true, true) == 0);
     CHECK(quantise_ops(false, true) == 5 * layers);  // q, k, v, gate, up
@@ -153,8 +191,13 @@ TEST_CASE("each path removes its own quantise ops") {
 }
 
 TEST_CASE("the paths find nothing to do in an F32 model") {
-    Plan plan = lower(tiny("llama-F32"), 512, true);
-    const PassEffects effects = run_passes(plan, {});
-    CHECK(effects.activation_memo == 0);
-    CHECK(effects.epilogue_q8 == 0);
+    const ModelDescription model = tiny("llama-F32");
+    Plan plan = lower(model, 512, true);
+    PathVerdicts verdicts;
+    run_passes(plan, {model.weights.entries(), kPlain, kPacking | SI_PATH_MOE_PREPARED_A8W4},
+               verdicts);
+    CHECK(verdicts.at(kPathActivationMemo) ==
+          "no activation is quantised for more than one weight");
+    CHECK(verdicts.at(kPathEpilogueQ8).ends_with("take float inputs"));
+    CHECK(verdicts.at(SI_PATH_MOE_PREPARED_A8W4) == "the backend has no kernels for it");
 }

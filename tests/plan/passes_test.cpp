@@ -1,4 +1,4 @@
-#include "plan/passes.h"
+#include "plan/patterns.h"
 
 #include <doctest/doctest.h>
 
@@ -9,7 +9,7 @@ namespace {
 // Small plans of shapes that no model lowers to.
 struct Sketch {
     int32_t value(si_value_kind kind = SI_VALUE_F32, uint32_t slots = 1) {
-        plan.values.push_back({kind, 64, slots, 0, 0});
+        plan.values.push_back({kind, 64, slots, 0});
         return static_cast<int32_t>(plan.values.size() - 1);
     }
     si_op& op(si_op_kind kind) {
@@ -46,6 +46,14 @@ struct Sketch {
         }
         return inputs;
     }
+    // Returns how often the pattern matched.
+    int apply(bool (*pattern)(Rewrite&, si_op&)) {
+        Rewrite rewrite(plan, {});
+        int count = 0;
+        for (si_op& each : plan.ops) count += pattern(rewrite, each) ? 1 : 0;
+        rewrite.finish();
+        return count;
+    }
 
     Plan plan;
 };
@@ -59,22 +67,20 @@ TEST_CASE("the memo merges within a kind and never across kinds") {
         sketch.project(sketch.quantise(source, kind));
     }
     const std::vector<int32_t> before = sketch.projected();
-    CHECK(merge_quantise_ops(sketch.plan) == 2);
+    CHECK(sketch.apply(merge_quantise_ops) == 2);
     CHECK(sketch.projected() == std::vector{before[0], before[1], before[0], before[1]});
     CHECK(sketch.plan.head_begin == sketch.plan.ops.size());
-    CHECK(fold_quantise_into_norms(sketch.plan) == 0);
+    CHECK(sketch.apply(fold_quantise_into_norm) == 0);
 }
 
-TEST_CASE("the memo never crosses layers, even where they share a buffer") {
+TEST_CASE("the memo never crosses layers") {
     Sketch sketch;
     int32_t stream = sketch.value();
     for (int layer = 0; layer < 2; ++layer) {
         stream = sketch.project(sketch.quantise(sketch.norm(stream)));
     }
-    REQUIRE(sketch.plan.values[sketch.plan.ops[0].norm.output].buffer ==
-            sketch.plan.values[sketch.plan.ops[3].norm.output].buffer);
     const std::vector<int32_t> before = sketch.projected();
-    CHECK(merge_quantise_ops(sketch.plan) == 0);
+    CHECK(sketch.apply(merge_quantise_ops) == 0);
     CHECK(sketch.projected() == before);
 }
 
@@ -85,7 +91,7 @@ TEST_CASE("the memo never crosses routings of one activation") {
     const int32_t second = sketch.expert_up(source, sketch.value(SI_VALUE_ROUTES));
     for (const int32_t routed : {first, second, first}) sketch.project(sketch.quantise(routed));
     const std::vector<int32_t> before = sketch.projected();
-    CHECK(merge_quantise_ops(sketch.plan) == 1);
+    CHECK(sketch.apply(merge_quantise_ops) == 1);
     CHECK(sketch.projected() == std::vector{before[0], before[1], before[0]});
 }
 
@@ -95,7 +101,7 @@ TEST_CASE("a norm keeps its floats only while something reads them") {
         const int32_t floats = sketch.norm(sketch.value());
         const int32_t packed = sketch.quantise(floats);
         if (floats_are_read) sketch.project(floats);
-        CHECK(fold_quantise_into_norms(sketch.plan) == 1);
+        CHECK(sketch.apply(fold_quantise_into_norm) == 1);
         CHECK(sketch.plan.ops[0].norm.packed == packed);
         CHECK(sketch.plan.ops[0].norm.output == (floats_are_read ? floats : SI_NONE));
     }
@@ -116,6 +122,6 @@ TEST_CASE("the epilogue folds only a sole reader into a producer that can pack")
         sketch.plan.values[hidden].exposed = 1;
     }
     sketch.quantise(sketch.project(packed));  // a projection without a gate cannot pack
-    CHECK(fold_quantise_into_producers(sketch.plan) == (expected == packed ? 1 : 0));
+    CHECK(sketch.apply(fold_quantise_into_producer) == (expected == packed ? 1 : 0));
     CHECK(sketch.plan.ops[0].expert_up.output == expected);
 }

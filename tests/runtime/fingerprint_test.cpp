@@ -2,19 +2,15 @@
 
 #include <doctest/doctest.h>
 
-#include <algorithm>
 #include <set>
 
 namespace sparkinfer {
 
 TEST_CASE("each setting that changes a result changes the settings' hash") {
     ModelDescription model = ModelSource(TINY_MODELS "qwen35moe.gguf").describe();
-    const auto has_attention = [](const Layer& layer) {
-        return std::holds_alternative<Attention>(layer.mixer);
-    };
-    auto& attention = std::get<Attention>(std::ranges::find_if(model.layers, has_attention)->mixer);
-    auto& rule = std::get<DeltaRule>(model.layers[0].mixer);
-    auto& routed = std::get<RoutedFeedForward>(model.layers[0].feed_forward);
+    auto& attention = std::get<Attention>(model.layers[3][0].body);
+    auto& rule = std::get<DeltaRule>(model.layers[0][0].body);
+    auto& routed = std::get<RoutedFeedForward>(model.layers[0][1].body);
     std::set<uint64_t> seen = {hash_settings(model)};
     const auto is_new = [&] { return seen.insert(hash_settings(model)).second; };
     for (uint32_t* count : {&attention.heads, &attention.kv_heads, &attention.head_size,
@@ -23,17 +19,21 @@ TEST_CASE("each setting that changes a result changes the settings' hash") {
         ++*count;
         CHECK(is_new());
     }
-    for (bool* flag : {&attention.gated, &attention.sees_block, &routed.normalise,
-                       &model.layers[0].opens_block}) {
+    for (bool* flag : {&attention.gated, &attention.sees_block, &routed.normalise}) {
         *flag = !*flag;
         CHECK(is_new());
     }
     for (float* value :
-         {&model.epsilon, &attention.rope_scale, &routed.scale,
-          &routed.experts.activation.gate_limit, &routed.shared.value().activation.up_limit}) {
+         {&model.epsilon, &model.embedding_scale, &model.logit_cap, &model.layers[1][0].scale,
+          &attention.rope_scale, &routed.scale, &routed.experts.activation.gate_limit,
+          &routed.shared.value().activation.up_limit}) {
         *value += 1;
         CHECK(is_new());
     }
+    model.layers[2][1].scores = model.output_norm;
+    CHECK(is_new());
+    model.layers[1][0].sets_stream_aside = true;
+    CHECK(is_new());
     routed.scoring = SI_SCORING_SIGMOID;
     CHECK(is_new());
     attention.frequencies = model.output_norm;

@@ -215,7 +215,7 @@ Multiply find_q8_multiply(si_type weights) {
 }
 
 Multiply find_fixed_multiply(si_type weights) {
-    return find<kFixedColumns>(weights);
+    return find<SI_FIXED_COLUMNS>(weights);
 }
 
 }  // namespace sparkinfer::cpu::SI_SIMD

@@ -12,9 +12,8 @@ public:
     explicit MatmulStep(const Site& site) : Step(site), activation_(site.op.matmul.activation) {
         for (const si_projection& op :
              std::span(site.op.matmul.projections, site.op.matmul.count)) {
-            const bool fixed = takes_fixed_shape(site, op);
-            projections_.push_back({&op, Product(site, op.main, 1, *this, fixed),
-                                    Product(site, op.up, 1, *this, fixed)});
+            projections_.push_back(
+                {&op, Product(site, op.main, 1, *this), Product(site, op.up, 1, *this)});
             tiles_ += projections_.back().main.tiles();
         }
     }

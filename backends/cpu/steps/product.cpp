@@ -5,8 +5,7 @@
 
 namespace sparkinfer::cpu {
 
-Product::Product(const Site& site, const si_product& product, uint32_t inputs_per_row, Step& step,
-                 bool fixed_shape)
+Product::Product(const Site& site, const si_product& product, uint32_t inputs_per_row, Step& step)
     : operands_(product) {
     if (product.weight == SI_NONE) return;
     const si_weight& weight = site.desc.weights[product.weight];
@@ -26,9 +25,10 @@ Product::Product(const Site& site, const si_product& product, uint32_t inputs_pe
     const Kernels* kernels = &site.kernels;
     std::string label = type_name(weight.type);
     multiply_ = kernels->find_multiply(weight.type, input.kind);
-    if (fixed_shape) {
+    if (site.op.kind == SI_OP_MATMUL && site.op.matmul.has_fixed_shape != 0 &&
+        kernels->find_fixed_multiply(weight.type) != nullptr) {
         multiply_ = kernels->find_fixed_multiply(weight.type);
-        label += concat('x', kFixedColumns);
+        label += concat('x', SI_FIXED_COLUMNS);
         step.reason = "exact_shape_gateup is on, and the shape is its own";
         step.fixed_shape = true;
     } else if (multiply_ == nullptr) {
@@ -85,18 +85,6 @@ float* Product::multiply_tile(const Pass& pass, uint32_t worker, uint32_t slab, 
         }
     }
     return products;
-}
-
-bool takes_fixed_shape(const Site& site, const si_projection& projection) {
-    const auto fits = [&](const si_product& product) {
-        if (product.weight == SI_NONE) return false;
-        const si_weight& weight = site.desc.weights[product.weight];
-        return weight.rows == kFixedRows && weight.columns == kFixedColumns &&
-               site.plan.values[product.input].kind == SI_VALUE_Q8 &&
-               site.kernels.find_fixed_multiply(weight.type) != nullptr;
-    };
-    return (site.desc.paths & SI_PATH_EXACT_SHAPE_GATEUP) != 0 &&
-           site.plan.max_rows <= SI_NARROW_ROWS && fits(projection.main) && fits(projection.up);
 }
 
 }  // namespace sparkinfer::cpu

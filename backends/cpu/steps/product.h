@@ -11,8 +11,7 @@ class Product {
 public:
     Product() = default;
     // Chooses the kernel, notes it in `step`, and reserves the step's scratch for one tile.
-    Product(const Site& site, const si_product& product, uint32_t inputs_per_row, Step& step,
-            bool fixed_shape = false);
+    Product(const Site& site, const si_product& product, uint32_t inputs_per_row, Step& step);
 
     [[nodiscard]] bool present() const { return multiply_ != nullptr; }
     [[nodiscard]] uint32_t tiles() const { return (rows_ + kTileRows - 1) / kTileRows; }
@@ -44,8 +43,5 @@ private:
     Region<float> products_;
     Region<std::byte> scratch_;
 };
-
-// The predicate of exact_shape_gateup.
-bool takes_fixed_shape(const Site& site, const si_projection& projection);
 
 }  // namespace sparkinfer::cpu

@@ -1,9 +1,10 @@
-// The ops that take one task per row: embed, norm, quantise, mix and join.
+// The ops that work on each row by itself, without a product.
 #include <algorithm>
 #include <cmath>
 #include <numeric>
 
 #include "blocks/blocks.h"
+#include "common/plan_facts.h"
 #include "common/rotation.h"
 #include "cpu/scalar_maths.h"
 #include "cpu/steps/step.h"
@@ -189,7 +190,74 @@ private:
     Region<float> joined_;
 };
 
+class RowOpStep : public Step {
+public:
+    explicit RowOpStep(const Site& site) : Step(site), op_(site.op.row) {
+        kernel = portable_kernels().name;
+        reason = "every kernel set shares it";
+    }
+
+    void run(const Pass& pass) override {
+        constexpr uint32_t kTaskColumns = 1024;
+        const Value input = pass.value(op_.input), factor = pass.value(op_.factor),
+                    addend = pass.value(op_.addend), output = pass.value(op_.output);
+        const uint32_t parts = divide_up(input.width, kTaskColumns);
+        pass.pool.run(pass.row_count * parts, [&](uint32_t task, uint32_t) {
+            const uint32_t row = task / parts, first = task % parts * kTaskColumns;
+            for (uint32_t i = first; i < std::min(first + kTaskColumns, input.width); ++i) {
+                float value = op_.scale * function(input.floats(row)[i]);
+                if (factor.data != nullptr) value *= factor.floats(row)[i];
+                if (addend.data != nullptr) value += addend.floats(row)[i];
+                output.floats(row)[i] = value;
+            }
+        });
+    }
+
+private:
+    [[nodiscard]] float function(float x) const {
+        switch (op_.function) {
+            case SI_FUNCTION_NONE: break;
+            case SI_FUNCTION_SOFT_CAP: return op_.limit * std::tanh(x * (1 / op_.limit));
+            // (1 + tanh(y)) / 2 is sigmoid(2 y), which does not cancel.
+            case SI_FUNCTION_GELU: return x * sigmoid(1.5957691F * (x + 0.044715F * x * x * x));
+        }
+        return x;
+    }
+
+    const si_row_op& op_;
+};
+
+class ExchangeStep : public Step {
+public:
+    explicit ExchangeStep(const Site& site) : Step(site), op_(site.op) {
+        reason = "copies to or from the peer's memory";
+    }
+
+    void run(const Pass& pass) override {
+        const bool sends = op_.kind == SI_OP_SEND;
+        float* box = pointer_to<float>(sends ? pass.frame.outbox : pass.frame.inbox);
+        for (const int32_t index : copied_values(op_)) {
+            const Value value = pass.value(index);
+            for (size_t row = 0; row < pass.row_count; ++row, box += value.width) {
+                float* own = value.floats(row);
+                std::copy_n(sends ? own : box, value.width, sends ? box : own);
+            }
+        }
+    }
+
+private:
+    const si_op& op_;
+};
+
 }  // namespace
+
+std::unique_ptr<Step> compile_row_op(const Site& site) {
+    return std::make_unique<RowOpStep>(site);
+}
+
+std::unique_ptr<Step> compile_exchange(const Site& site) {
+    return std::make_unique<ExchangeStep>(site);
+}
 
 std::unique_ptr<Step> compile_embed(const Site& site) {
     return std::make_unique<EmbedStep>(site);

@@ -34,7 +34,9 @@ std::unique_ptr<Step> compile_step(const Site& site) {
         case SI_OP_CHANNEL_DELTA: return compile_channel_delta(site);
         case SI_OP_JOIN: return compile_join(site);
         case SI_OP_CHAIN: return compile_chain(site);
-        case SI_OP_EXCHANGE: return compile_exchange(site);
+        case SI_OP_ROW: return compile_row_op(site);
+        case SI_OP_SEND:
+        case SI_OP_RECEIVE: return compile_exchange(site);
     }
     fail(SI_UNSUPPORTED, site.op.name, ": the CPU backend has no kernel for this op");
 }

@@ -59,7 +59,9 @@ struct Pass {
     uint32_t row_count;  // in the head, that of the draws
 
     // SI_NONE gives an empty value and a null vector.
-    [[nodiscard]] Value value(int32_t index) const { return values.view(index, value_block); }
+    [[nodiscard]] Value value(int32_t index) const {
+        return values.view(index, value_block, frame.first_row);
+    }
     [[nodiscard]] const float* vector(int32_t weight) const {
         return weight == SI_NONE ? nullptr : reinterpret_cast<const float*>(weights[weight].data);
     }
@@ -115,6 +117,7 @@ std::unique_ptr<Step> compile_latent_attention(const Site& site);
 std::unique_ptr<Step> compile_channel_delta(const Site& site);
 std::unique_ptr<Step> compile_join(const Site& site);
 std::unique_ptr<Step> compile_chain(const Site& site);
+std::unique_ptr<Step> compile_row_op(const Site& site);
 std::unique_ptr<Step> compile_exchange(const Site& site);
 
 }  // namespace sparkinfer::cpu

@@ -1,4 +1,4 @@
-// The arguments of products of up to 16 rows.
+// The arguments of the products of narrow passes.
 #pragma once
 
 #include "gpu/args/rowwise.h"
@@ -66,9 +66,6 @@ struct NarrowProjection {
 
 constexpr uint32_t kFusedNormSweeps = 2;
 constexpr uint32_t kMostFusedNormWidth = kFusedNormSweeps * 8 * kNarrowThreads;
-
-constexpr uint32_t kExactGateUpRows = 17408;
-constexpr uint32_t kExactGateUpColumns = 5120;
 
 struct NarrowMatmulArgs {
     Header header;

@@ -37,11 +37,16 @@ struct Header {
     uint64_t* stamp;  // when profiling: takes the time at which the inputs were ready
 };
 
+constexpr uint32_t kPassEntries = 16;
+
+// The entries of a pass from `first` on.
 struct BeginPassArgs {
     Header header;
-    Pass pass;
-    uint32_t rows, wide;
-    int32_t tokens[SI_NARROW_ROWS];  // a wide pass's are already in its sequence
+    Span spans[kPassEntries];
+    Output outputs[kPassEntries];
+    int32_t* sampled;
+    uint32_t first, rows, wide;    // `rows` of the pass get their tokens
+    int32_t tokens[kPassEntries];  // a wide pass's are already in its sequence
     const int32_t* registers;
     int32_t* row_tokens;  // in host memory; or null
 };

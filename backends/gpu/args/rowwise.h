@@ -18,6 +18,9 @@ struct EmbedArgs {
 constexpr uint32_t kNarrowWarps = 16;
 constexpr uint32_t kNarrowThreads = kNarrowWarps * kLanes;
 
+// The kernel tile: the most rows that one launch of a narrow product takes.
+constexpr uint32_t kLaunchRows = 16;
+
 struct Norm {
     Vectors input, output, packed;
     const float* weight;  // null for no norm
@@ -37,6 +40,15 @@ struct QuantiseArgs {
     Vectors input, output;
     const float* divisors;  // or null
     uint32_t rotates;
+};
+
+constexpr uint32_t kRowOpColumns = 4 * kElementThreads;  // of a block
+
+struct RowOpArgs {
+    Header header;
+    Vectors input, factor, addend, output;
+    si_function function;
+    float limit, scale;
 };
 
 constexpr uint32_t kMostWarpHalves = 2048;
@@ -90,7 +102,7 @@ struct alignas(16) RoutingShared {
     uint32_t keys[kMaxExperts];
     uint16_t candidates[kMaxExperts];
     uint32_t candidate_count;
-    Route routes[SI_NARROW_ROWS * kMaxSlots];
+    Route routes[kLaunchRows * kMaxSlots];
 };
 
 }  // namespace sparkinfer::gpu

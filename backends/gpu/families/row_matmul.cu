@@ -12,7 +12,7 @@ SI_KERNEL(common_row_matmul, NarrowMatmulArgs, kNarrowThreads, 2) {
     run_narrow_matmul<true, true>(args);
 }
 SI_KERNEL(row_exact_gate_up, NarrowMatmulArgs, kNarrowThreads, 2) {
-    run_narrow_matmul<true, false, kExactGateUpColumns / kTileColumns>(args);
+    run_narrow_matmul<true, false, SI_FIXED_COLUMNS / kTileColumns>(args);
 }
 
 }  // namespace sparkinfer::gpu

@@ -8,6 +8,7 @@
 #include "gpu/kernels/repack.cuh"
 #include "gpu/kernels/rms_norm.cuh"
 #include "gpu/kernels/route.cuh"
+#include "gpu/kernels/row_op.cuh"
 #include "gpu/kernels/scale_halves.cuh"
 #include "gpu/kernels/tile_map.cuh"
 #include "gpu/kernels/wide_norm.cuh"

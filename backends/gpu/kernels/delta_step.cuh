@@ -114,7 +114,7 @@ SI_DEVICE_FN void run_delta_step(const DeltaRuleArgs& args) {
     DeltaShared& shared = *shared_at<DeltaShared>(0);
     const uint32_t head = block_index().x, thread = thread_index(),
                    value = DeltaMatrix::first_value();
-    DeltaLogRow* log = span.log + (args.first_head + head) * SI_NARROW_ROWS;
+    DeltaLogRow* log = span.log + (args.first_head + head) * SI_RUN_ROWS;
 
     // q and k of one channel go to neighbouring lanes, which can then multiply them.
     const bool convolves = thread < kDeltaChannels;

@@ -17,13 +17,21 @@ SI_DEVICE_FN int32_t& row_token(const Span& span, uint32_t row) {
 // Stores the pass, and its tokens in their sequences. It arrives as an argument, which is quicker
 // than a copy from the host.
 SI_KERNEL(begin_pass, BeginPassArgs, kElementThreads, 1) {
-    for (uint32_t word = thread_index(); word < sizeof(Pass) / sizeof(uint2);
-         word += kElementThreads) {
-        element<uint2>(args.header.pass, word) = element<uint2>(&args.pass, word);
-    }
-    for (uint32_t row = thread_index(); row < args.rows; row += kElementThreads) {
-        const Span& span = args.pass.spans[args.wide != 0 ? 0 : row];
-        int32_t token = args.wide != 0 ? row_token(span, row) : args.tokens[row];
+    Pass& pass = *args.header.pass;
+    const uint32_t count = lesser(kPassEntries, SI_NARROW_ROWS - args.first);
+    const auto store = [&](auto* to, const auto* from) {
+        for (uint32_t word = thread_index(); word < count * sizeof(*from) / sizeof(uint2);
+             word += kElementThreads) {
+            element<uint2>(to + args.first, word) = element<uint2>(from, word);
+        }
+    };
+    store(pass.spans, args.spans);
+    store(pass.outputs, args.outputs);
+    if (thread_index() == 0) pass.sampled = args.sampled;
+    const uint32_t end = args.wide != 0 ? args.rows : lesser(args.rows, args.first + count);
+    for (uint32_t row = args.first + thread_index(); row < end; row += kElementThreads) {
+        const Span& span = args.spans[args.wide != 0 ? 0 : row - args.first];
+        int32_t token = args.wide != 0 ? row_token(span, row) : args.tokens[row - args.first];
         if (token == SI_TOKEN_SAMPLED) {
             token = span.tokens[0];
         } else if (token <= SI_TOKEN_IN_REGISTER(0)) {

@@ -76,7 +76,7 @@ SI_KERNEL(rotated_gate_up, RotatedGateUpArgs, (kRotatedWarps * kLanes), 1) {
     run_rotated_gate_up<0>(args);
 }
 SI_KERNEL(rotated_exact_gate_up, RotatedGateUpArgs, (kRotatedWarps * kLanes), 1) {
-    run_rotated_gate_up<kExactGateUpColumns / kTileColumns>(args);
+    run_rotated_gate_up<SI_FIXED_COLUMNS / kTileColumns>(args);
 }
 
 }  // namespace sparkinfer::gpu

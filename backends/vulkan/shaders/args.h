@@ -165,9 +165,10 @@ struct NormArgs {
     float epsilon;
 };
 
-struct CopyArgs {
-    Address source, target;
+struct RowOpArgs {
+    Address source, factor, addend, target;
     uint width;
+    float limit, scale;
 };
 
 struct QuantiseArgs {

@@ -71,6 +71,10 @@ constexpr si_backend make_backend_table() {
             [](const si_model* model) {
                 return reinterpret_cast<const Model*>(model)->kernel_notice();
             },
+        .native_stream =
+            [](const si_model* model) {
+                return reinterpret_cast<const Model*>(model)->native_stream();
+            },
         .list_stages = TableCall<&Model::list_stages>::call,
         .locate_value = TableCall<&Model::locate_value>::call,
         .free_bytes = TableCall<&Model::free_bytes>::call,

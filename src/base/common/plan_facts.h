@@ -3,7 +3,9 @@
 
 #include <algorithm>
 #include <span>
+#include <vector>
 
+#include "common/plan_walk.h"
 #include "device.h"
 #include "platform/error.h"
 
@@ -23,6 +25,53 @@ inline uint32_t vocabulary_of(const si_plan& plan) {
 inline bool is_wide(const si_plan& plan) {
     return plan.max_rows > SI_NARROW_ROWS;
 }
+
+// Whether the op has the arithmetic and the kernels of many rows, as the trunk of a wide plan has.
+inline bool is_wide(const si_plan& plan, const si_op& op) {
+    return is_wide(plan) && &op < plan.ops + plan.head_begin;
+}
+
+// The most rows that the op works on.
+inline uint32_t most_rows(const si_plan& plan, const si_op& op) {
+    return is_wide(plan, op) ? plan.max_rows : std::min<uint32_t>(plan.max_rows, SI_NARROW_ROWS);
+}
+
+inline bool takes_feature(const si_traits& traits, std::string_view name) {
+    return concat(' ', traits.features, ' ').find(concat(' ', name, ' ')) != std::string::npos;
+}
+
+// The values that a send op or a receive op copies.
+inline std::span<const int32_t> copied_values(const si_op& op) {
+    const si_exchange& both = op.exchange;
+    return op.kind == SI_OP_SEND ? std::span(both.inputs, both.input_count)
+                                 : std::span(both.outputs, both.output_count);
+}
+
+// The op's weights that stay on the host until it runs.
+inline std::vector<uint32_t> streamed_weights(const si_model_desc& desc, const si_plan& plan,
+                                              const si_op& op) {
+    std::vector<uint32_t> weights;
+    for_each<Use::kProduct>(op, [&](const si_product& product) {
+        const si_weight& weight = desc.weights[product.weight];
+        if (weight.role != SI_WEIGHT_STREAMED) return;
+        if (!is_wide(plan, op)) {
+            fail(SI_INVALID_ARGUMENT, weight.name, " is streamed, but not by a wide trunk");
+        }
+        weights.push_back(product.weight);
+    });
+    return weights;
+}
+
+// What a backend that queues its work keeps of a plan's frame. Its arrays are gone.
+struct LatestFrame : si_frame {
+    LatestFrame() : si_frame{} {}
+    explicit LatestFrame(const si_frame& frame) : si_frame(frame) {
+        for (const si_run& run : std::span(runs, run_count))
+            length = std::max(length, run.position + run.rows);
+    }
+
+    uint32_t length = 0;  // of the longest sequence, with its rows
+};
 
 inline uint32_t widest_rows(const si_model_desc& desc) {
     uint32_t rows = 0;

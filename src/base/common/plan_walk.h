@@ -1,137 +1,236 @@
-// An op's values and weights. `Op` is si_op, const or not; absent operands are skipped.
+// Each op's operands, settings and features, declared once.
+//
+// The passes, the placing of values, a model's fingerprint and the check of what a backend takes
+// all read this declaration. A *feature* is an optional part of an op, which is off at zero. A
+// backend gets only the features that its traits name, so it cannot ignore a new one in silence.
+// The names of settings and features are part of the fingerprint of saved chats, and must not
+// change.
 #pragma once
+
+#include <span>
+#include <string_view>
 
 #include "plan.h"
 
 namespace sparkinfer {
 
-template <class Op, class Visit>
-void for_each_product(Op& op, const Visit& visit) {
-    const auto each = [&](auto&... product) {
-        ((product.weight != SI_NONE ? void(visit(product)) : void()), ...);
-    };
-    if (op.kind == SI_OP_MATMUL) {
-        for (uint32_t i = 0; i < op.matmul.count; ++i) {
-            each(op.matmul.projections[i].main, op.matmul.projections[i].up);
+enum class Use : uint8_t { kInput, kOutput, kWeight, kProduct, kSetting, kFeature };
+
+// Calls `visit` for an op's declarations of one use, and skips those that are absent or zero.
+template <Use kUse, class Visit>
+class OpDeclaration {
+public:
+    explicit OpDeclaration(const Visit& visit) : visit_(visit) {}
+
+    // `Op` is si_op, const or not.
+    template <class Op>
+    void of(Op& op) const {
+        switch (op.kind) {
+            case SI_OP_EMBED: return weights(op.embed.weight), writes(op.embed.output);
+            case SI_OP_NORM: return norm(op.norm);
+            case SI_OP_QUANTISE: return quantise(op.quantise);
+            case SI_OP_MATMUL: return matmul(op.matmul);
+            case SI_OP_ROUTE: return route(op.route), writes(op.route.output);
+            case SI_OP_EXPERT_UP: return expert_up(op.expert_up);
+            case SI_OP_EXPERT_DOWN: return expert_down(op.expert_down);
+            case SI_OP_ATTENTION: return attention(op.attention);
+            case SI_OP_DELTA_RULE: return delta_rule(op.delta_rule);
+            case SI_OP_SAMPLE: return reads(op.sample.logits);
+            case SI_OP_MIX: return mix(op.mix);
+            case SI_OP_PREPARED_EXPERTS: return prepared_experts(op.prepared_experts);
+            case SI_OP_LATENT_ATTENTION: return latent_attention(op.latent_attention);
+            case SI_OP_CHANNEL_DELTA: return channel_delta(op.channel_delta);
+            case SI_OP_JOIN: return join(op.join);
+            case SI_OP_CHAIN: return chain(op.chain);
+            case SI_OP_ROW: return row(op.row);
+            case SI_OP_SEND:
+            case SI_OP_RECEIVE: return exchange(op.exchange, op.kind == SI_OP_RECEIVE);
         }
-    } else if (op.kind == SI_OP_EXPERT_UP) {
-        each(op.expert_up.gate, op.expert_up.up);
-    } else if (op.kind == SI_OP_EXPERT_DOWN) {
-        each(op.expert_down.routed, op.expert_down.shared);
     }
-}
 
-template <class Op, class Visit>
-void for_each_input(Op& op, const Visit& visit) {
-    const auto each = [&](auto&... value) {
-        ((value != SI_NONE ? void(visit(value)) : void()), ...);
-    };
-    for_each_product(op, [&](auto& product) { each(product.input); });
-    switch (op.kind) {
-        case SI_OP_EMBED: return;
-        case SI_OP_NORM: return each(op.norm.input);
-        case SI_OP_QUANTISE: return each(op.quantise.input);
-        case SI_OP_MATMUL:
-            for (uint32_t i = 0; i < op.matmul.count; ++i) each(op.matmul.projections[i].residual);
-            return;
-        case SI_OP_ROUTE: return each(op.route.logits);
-        case SI_OP_EXPERT_UP: return each(op.expert_up.routes);
-        case SI_OP_EXPERT_DOWN:
-            return each(op.expert_down.routes, op.expert_down.shared_gate, op.expert_down.residual);
-        case SI_OP_ATTENTION:
-            return each(op.attention.query, op.attention.key, op.attention.value,
-                        op.attention.gate);
-        case SI_OP_DELTA_RULE:
-            return each(op.delta_rule.mixed, op.delta_rule.gate, op.delta_rule.alpha,
-                        op.delta_rule.beta);
-        case SI_OP_SAMPLE: return each(op.sample.logits);
-        case SI_OP_MIX:
-            for (uint32_t i = 0; i < op.mix.count; ++i) each(op.mix.candidates[i]);
-            return;
-        case SI_OP_PREPARED_EXPERTS:
-            return each(op.prepared_experts.route.logits, op.prepared_experts.input);
-        case SI_OP_LATENT_ATTENTION:
-            return each(op.latent_attention.query, op.latent_attention.latent,
-                        op.latent_attention.gate);
-        case SI_OP_CHANNEL_DELTA:
-            return each(op.channel_delta.query, op.channel_delta.key, op.channel_delta.value,
-                        op.channel_delta.gate, op.channel_delta.alpha, op.channel_delta.beta);
-        case SI_OP_JOIN:
-            for (uint32_t i = 0; i < op.join.count; ++i) each(op.join.parts[i].input);
-            return;
-        case SI_OP_CHAIN: return each(op.chain.logits);
-        case SI_OP_EXCHANGE:
-            for (uint32_t i = 0; i < op.exchange.input_count; ++i) each(op.exchange.inputs[i]);
-            return;
+private:
+    template <Use kOwn>
+    void operands(auto&... index) const {
+        if constexpr (kOwn == kUse) ((index != SI_NONE ? void(visit_(index)) : void()), ...);
     }
-}
+    void reads(auto&... value) const { operands<Use::kInput>(value...); }
+    void writes(auto&... value) const { operands<Use::kOutput>(value...); }
+    void weights(auto&... weight) const { operands<Use::kWeight>(weight...); }
 
-template <class Op, class Visit>
-void for_each_output(Op& op, const Visit& visit) {
-    const auto each = [&](auto&... value) {
-        ((value != SI_NONE ? void(visit(value)) : void()), ...);
-    };
-    switch (op.kind) {
-        case SI_OP_EMBED: return each(op.embed.output);
-        case SI_OP_NORM: return each(op.norm.output, op.norm.packed);
-        case SI_OP_QUANTISE: return each(op.quantise.output);
-        case SI_OP_MATMUL:
-            for (uint32_t i = 0; i < op.matmul.count; ++i) each(op.matmul.projections[i].output);
-            return;
-        case SI_OP_ROUTE: return each(op.route.output);
-        case SI_OP_EXPERT_UP: return each(op.expert_up.output);
-        case SI_OP_EXPERT_DOWN: return each(op.expert_down.output);
-        case SI_OP_ATTENTION: return each(op.attention.output);
-        case SI_OP_DELTA_RULE: return each(op.delta_rule.output);
-        case SI_OP_SAMPLE: return;
-        case SI_OP_MIX: return each(op.mix.output);
-        case SI_OP_PREPARED_EXPERTS: return each(op.prepared_experts.output);
-        case SI_OP_LATENT_ATTENTION: return each(op.latent_attention.output);
-        case SI_OP_CHANNEL_DELTA: return each(op.channel_delta.output);
-        case SI_OP_JOIN: return each(op.join.output);
-        case SI_OP_CHAIN: return each(op.chain.link.input, op.chain.shifts, op.chain.output);
-        case SI_OP_EXCHANGE:
-            for (uint32_t i = 0; i < op.exchange.output_count; ++i) each(op.exchange.outputs[i]);
-            return;
+    void setting([[maybe_unused]] std::string_view name, [[maybe_unused]] double value) const {
+        if constexpr (kUse == Use::kSetting) value != 0 ? void(visit_(name, value)) : void();
     }
-}
+    void feature(std::string_view name, auto value) const {
+        setting(name, static_cast<double>(value));
+        if constexpr (kUse == Use::kFeature)
+            value != decltype(value){} ? void(visit_(name)) : void();
+    }
 
-template <class Op, class Visit>
-void for_each_weight(Op& op, const Visit& visit) {
-    const auto each = [&](auto&... weight) {
-        ((weight != SI_NONE ? void(visit(weight)) : void()), ...);
-    };
-    const auto of_rule = [&](auto& rule) {
-        each(rule.conv, rule.decay_rate, rule.decay_bias, rule.norm);
-    };
-    for_each_product(op, [&](auto& product) { each(product.weight, product.bias); });
-    switch (op.kind) {
-        case SI_OP_EMBED: return each(op.embed.weight);
-        case SI_OP_NORM: return each(op.norm.weight);
-        case SI_OP_QUANTISE: return each(op.quantise.divisors);
-        case SI_OP_ROUTE: return each(op.route.bias);
-        case SI_OP_ATTENTION:
-            return each(op.attention.query_norm, op.attention.key_norm, op.attention.frequencies);
-        case SI_OP_DELTA_RULE: return of_rule(op.delta_rule);
-        case SI_OP_CHANNEL_DELTA: return of_rule(op.channel_delta);
-        case SI_OP_MIX: return each(op.mix.scores);
-        case SI_OP_PREPARED_EXPERTS:
-            return each(op.prepared_experts.route.bias, op.prepared_experts.gate,
-                        op.prepared_experts.up, op.prepared_experts.down);
-        case SI_OP_LATENT_ATTENTION:
-            return each(op.latent_attention.latent_norm, op.latent_attention.key_up,
-                        op.latent_attention.value_up);
-        case SI_OP_JOIN:
-            for (uint32_t i = 0; i < op.join.count; ++i) each(op.join.parts[i].norm);
-            return;
-        case SI_OP_CHAIN:
-            return each(op.chain.places, op.chain.table, op.chain.link.weight, op.chain.link.bias);
-        case SI_OP_MATMUL:
-        case SI_OP_EXPERT_UP:
-        case SI_OP_EXPERT_DOWN:
-        case SI_OP_SAMPLE:
-        case SI_OP_EXCHANGE: return;
+    void product(auto& each) const {
+        if (each.weight == SI_NONE) return;
+        if constexpr (kUse == Use::kProduct) visit_(each);
+        reads(each.input);
+        weights(each.weight, each.bias);
     }
+
+    void activation(const si_activation& limits) const {
+        feature("gate_limit", limits.gate_limit);
+        feature("up_limit", limits.up_limit);
+    }
+
+    void norm(auto& op) const {
+        reads(op.input);
+        weights(op.weight);
+        writes(op.output, op.packed);
+        setting("epsilon", op.epsilon);
+    }
+
+    void quantise(auto& op) const {
+        reads(op.input);
+        weights(op.divisors);
+        writes(op.output);
+        feature("rotation", op.rotates);
+    }
+
+    void row(auto& op) const {
+        reads(op.input, op.factor, op.addend);
+        writes(op.output);
+        setting("scale", op.scale == 1 ? 0 : op.scale);
+        feature("soft_cap", op.function == SI_FUNCTION_SOFT_CAP ? op.limit : 0);
+        feature("gelu", op.function == SI_FUNCTION_GELU);
+    }
+
+    void matmul(auto& op) const {
+        if (op.fused.is_present != 0) norm(op.fused.norm);
+        for (auto& projection : std::span(op.projections, op.count)) {
+            product(projection.main);
+            product(projection.up);
+            reads(projection.residual);
+            writes(projection.output);
+        }
+        activation(op.activation);
+        feature("fused_norm", op.fused.is_present);
+        feature("fixed_shape", op.has_fixed_shape);
+    }
+
+    void route(auto& op) const {
+        reads(op.logits);
+        weights(op.bias);
+        setting("normalise", op.normalise);
+        setting("route_scale", op.scale);
+        feature("sigmoid_scoring", op.scoring == SI_SCORING_SIGMOID);
+    }
+
+    void routes(auto& op) const {
+        reads(op.routes);
+        feature("fused_route", op.fused.is_present);
+        if (op.fused.is_present != 0) route(op.fused.route);
+        if (op.fused.is_first != 0) writes(op.fused.route.output);
+    }
+
+    void expert_up(auto& op) const {
+        routes(op);
+        product(op.gate);
+        product(op.up);
+        writes(op.output);
+        setting("expert_gate_limit", op.activation.gate_limit);
+        setting("expert_up_limit", op.activation.up_limit);
+        feature("look_ahead", op.ops_to_next_matmul);
+    }
+
+    void expert_down(auto& op) const {
+        routes(op);
+        product(op.routed);
+        product(op.shared);
+        reads(op.shared_gate, op.residual);
+        writes(op.output);
+    }
+
+    void prepared_experts(auto& op) const {
+        route(op.route);
+        reads(op.input);
+        weights(op.gate, op.up, op.down);
+        writes(op.output);
+        activation(op.activation);
+        feature("prepared_experts", op.slots);
+    }
+
+    void attention(auto& op) const {
+        reads(op.query, op.key, op.value, op.gate);
+        weights(op.query_norm, op.key_norm, op.frequencies);
+        writes(op.output);
+        setting("heads", op.heads);
+        setting("kv_heads", op.kv_heads);
+        setting("head_size", op.head_size);
+        setting("rope_neox", op.rope_pairing == SI_ROPE_NEOX);
+        setting("rope_size", op.rope_size);
+        setting("rope_scale", op.rope_scale);
+        feature("sigmoid_gate", op.gated);
+        feature("softplus_gate", op.gate != SI_NONE);
+        feature("window", op.window);
+        feature("sees_block", op.sees_block);
+    }
+
+    void latent_attention(auto& op) const {
+        reads(op.query, op.latent, op.gate);
+        weights(op.latent_norm, op.key_up, op.value_up);
+        writes(op.output);
+        setting("heads", op.heads);
+    }
+
+    void recurrence(auto& op) const {
+        reads(op.gate, op.alpha, op.beta);
+        weights(op.conv, op.decay_rate, op.decay_bias, op.norm);
+        writes(op.output);
+        setting("head_size", op.head_size);
+    }
+
+    void delta_rule(auto& op) const {
+        reads(op.mixed);
+        recurrence(op);
+        setting("key_heads", op.key_heads);
+        setting("value_heads", op.value_heads);
+    }
+
+    void channel_delta(auto& op) const {
+        reads(op.query, op.key, op.value);
+        recurrence(op);
+        setting("heads", op.heads);
+        feature("decay_floor", op.decay_floor);
+    }
+
+    void mix(auto& op) const {
+        for (auto& candidate : std::span(op.candidates, op.count)) reads(candidate);
+        weights(op.scores);
+        writes(op.output);
+        setting("candidates", op.count);
+    }
+
+    void join(auto& op) const {
+        for (auto& part : std::span(op.parts, op.count)) reads(part.input), weights(part.norm);
+        writes(op.output);
+    }
+
+    void chain(auto& op) const {
+        reads(op.logits);
+        weights(op.places, op.table, op.link.weight, op.link.bias);
+        writes(op.link.input, op.shifts, op.output);
+    }
+
+    // A peer that works on the device reads the inputs as late as the receive op.
+    void exchange(auto& op, bool receives) const {
+        for (auto& value : std::span(op.inputs, op.input_count)) reads(value);
+        for (auto& value : std::span(op.outputs, receives ? op.output_count : 0)) writes(value);
+    }
+
+    const Visit& visit_;
+};
+
+// Operands are visited as references to their indices, products as si_product, settings (features
+// among them) by name and value, and features by name.
+template <Use kUse, class Op, class Visit>
+void for_each(Op& op, const Visit& visit) {
+    OpDeclaration<kUse, Visit>(visit).of(op);
 }
 
 }  // namespace sparkinfer

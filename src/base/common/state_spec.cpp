@@ -76,9 +76,9 @@ StateSpec::StateSpec(const si_model_desc& desc, si_state_form state_form) : form
         PlacedPart& part = parts.emplace_back(PlacedPart{shape});
         if (part.is_recurrence()) {
             part.bytes = part.state_bytes(
-                form, kConvolutionHistory + (form == SI_STATE_BY_TOKEN ? SI_NARROW_ROWS : 0));
+                form, kConvolutionHistory + (form == SI_STATE_BY_TOKEN ? SI_RUN_ROWS : 0));
             part.offset = take(state_bytes, part.bytes);
-            part.log_offset = take(log_bytes, uint64_t{SI_NARROW_ROWS} * part.log_row_bytes(form));
+            part.log_offset = take(log_bytes, uint64_t{SI_RUN_ROWS} * part.log_row_bytes(form));
             continue;
         }
         part.group = static_cast<uint32_t>(

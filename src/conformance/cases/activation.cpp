@@ -7,7 +7,7 @@ namespace sparkinfer::conformance {
 namespace {
 
 // A plain projection shares the op, and must be left alone.
-void add_gated(Plan& plan, si_type type, si_activation activation, float size, int32_t output,
+void add_gated(Sketch& plan, si_type type, si_activation activation, float size, int32_t output,
                uint32_t columns = 256) {
     const int32_t x = plan.input("x", columns, fill_between(-size, size));
     const si_product gate = plan.product("gate", type, x, plan.width(output));
@@ -20,8 +20,9 @@ void add_gated(Plan& plan, si_type type, si_activation activation, float size, i
 
 Recipe shown(si_type type, si_activation activation = kSitu, float size = 8,
              uint32_t columns = 256) {
-    return
-        [=](Plan& plan) { add_gated(plan, type, activation, size, plan.output("y", 96), columns); };
+    return [=](Sketch& plan) {
+        add_gated(plan, type, activation, size, plan.output("y", 96), columns);
+    };
 }
 
 }  // namespace
@@ -36,7 +37,7 @@ void check_activation(Suite& suite) {
     suite.check_both_plans("situ/small", shown(SI_TYPE_Q8_0, kSitu, 0.1F), kF32Sums);
     suite.check_both_plans("situ/gate_limit_alone", shown(SI_TYPE_Q8_0, {4, 0}), kF32Sums);
     suite.check_widths("situ", shown(SI_TYPE_Q8_0));
-    suite.check_fold("situ", [](Plan& plan, bool folded) {
+    suite.check_fold("situ", [](Sketch& plan, bool folded) {
         const int32_t hidden =
             plan.value(folded ? plan.input_kind(SI_TYPE_Q8_0) : SI_VALUE_F32, 96);
         add_gated(plan, SI_TYPE_Q8_0, kSitu, 20, hidden);

@@ -33,7 +33,7 @@ void check_cache_type(Suite& suite, si_kv_type kv_type) {
     const auto with_network = [&](const std::string& name, const Attention& shape,
                                   const std::function<std::string(const Network&)>& body) {
         suite.check(prefix + name, [&] {
-            Network network(suite.traits, [&](Plan& plan) { add_attention(plan, shape); });
+            Network network(suite.traits, [&](Sketch& plan) { add_attention(plan, shape); });
             network.kv_type = kv_type;
             network.capacity = kLongRows + 43;
             return body(network);
@@ -76,9 +76,9 @@ void check_cache_type(Suite& suite, si_kv_type kv_type) {
 void check_attention(Suite& suite) {
     check_cache_type(suite, SI_KV_F16);
     check_cache_type(suite, SI_KV_Q8);
-    suite.check_widths("attention", [](Plan& plan) { add_attention(plan, kShapes[0]); });
+    suite.check_widths("attention", [](Sketch& plan) { add_attention(plan, kShapes[0]); });
     for (const Attention& shape : {kSmall, kShapes[1]}) {
-        suite.check_fold(concat("attention/size", shape.head_size), [&](Plan& plan, bool folded) {
+        suite.check_fold(concat("attention/size", shape.head_size), [&](Sketch& plan, bool folded) {
             add_attention(plan, shape, folded ? Ending::kFolded : Ending::kSeparate);
         });
     }

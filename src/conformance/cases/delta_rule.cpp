@@ -13,13 +13,13 @@ template <class Shape>
 struct Rule {
     Suite& suite;
     std::string op;
-    void (*add)(Plan&, const Shape&, Ending, uint32_t);
+    void (*add)(Sketch&, const Shape&, Ending, uint32_t);
 
     void compare(const std::string& name, const Shape& shape, Tolerance tolerance,
                  const Script& script) const {
         suite.check(concat(op, '/', name), [&] {
             const Network network(suite.traits,
-                                  [&](Plan& plan) { add(plan, shape, Ending::kFloats, 0); });
+                                  [&](Sketch& plan) { add(plan, shape, Ending::kFloats, 0); });
             return suite.expect_reference(network, script, tolerance);
         });
     }
@@ -59,8 +59,8 @@ struct Rule {
             runner.pass(kNarrowPlan, {{2, kAllRows, 1}, {2, kAllRows, 0}});
         });
 
-        suite.check_widths(op, [&](Plan& plan) { add(plan, {}, Ending::kFloats, 0); });
-        suite.check_fold(op, [&](Plan& plan, bool folded) {
+        suite.check_widths(op, [&](Sketch& plan) { add(plan, {}, Ending::kFloats, 0); });
+        suite.check_fold(op, [&](Sketch& plan, bool folded) {
             add(plan, two_heads, folded ? Ending::kFolded : Ending::kSeparate, 0);
         });
     }

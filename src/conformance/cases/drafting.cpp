@@ -9,7 +9,7 @@ namespace sparkinfer::conformance {
 namespace {
 
 // The even parts are slices of one value, and every third has no norm.
-void add_join(Plan& plan, uint32_t count, uint32_t width, int32_t output) {
+void add_join(Sketch& plan, uint32_t count, uint32_t width, int32_t output) {
     const int32_t sliced = plan.input("sliced", count * width);
     si_join join{count, {}, output, 1e-2F};
     for (uint32_t i = 0; i < count; ++i) {
@@ -25,10 +25,10 @@ void check_join(Suite& suite) {
     for (const auto& [count, width] : {std::pair(2U, 5152U), {5, 96}, {SI_MAX_PARTS, 32}}) {
         suite.check_both_plans(
             concat("join/", count),
-            [&](Plan& plan) { add_join(plan, count, width, plan.output("y", count * width)); },
+            [&](Sketch& plan) { add_join(plan, count, width, plan.output("y", count * width)); },
             kF32Sums, {17});
     }
-    suite.check_fold("join", [](Plan& plan, bool folded) {
+    suite.check_fold("join", [](Sketch& plan, bool folded) {
         const int32_t joined =
             plan.value(folded ? plan.input_kind(SI_TYPE_Q8_0) : SI_VALUE_F32, 288);
         add_join(plan, 3, 96, joined);
@@ -40,7 +40,7 @@ void check_join(Suite& suite) {
 void check_block(Suite& suite, const std::string& name, Attention shape, si_kv_type kv_type,
                  uint32_t context_rows, const Script& script) {
     suite.check("block/" + name, [&] {
-        const Recipe recipe = [&, plans = 0](Plan& plan) mutable {
+        const Recipe recipe = [&, plans = 0](Sketch& plan) mutable {
             shape.only_appends = plans++ != 0;
             shape.sees_block = !shape.only_appends;
             add_attention(plan, shape);
@@ -82,7 +82,7 @@ struct Chain {
 };
 constexpr uint32_t kVocabulary = 2100, kRank = 288;
 
-void add_chain(Plan& plan, const Chain& shape) {
+void add_chain(Sketch& plan, const Chain& shape) {
     const uint32_t places = shape.places;
     const int32_t hidden = plan.input("x", places);
     plan.begin_head();
@@ -127,7 +127,7 @@ void check_chains(Suite& suite) {
     };
     for (const Chain& shape : kChains) {
         suite.check(concat("chain/", shape.name), [&] {
-            Network network(suite.traits, [&](Plan& plan) { add_chain(plan, shape); });
+            Network network(suite.traits, [&](Sketch& plan) { add_chain(plan, shape); });
             network.token_range = kVocabulary;
             return expect_close(with_small_absent_logits(suite.play(network, script)),
                                 with_small_absent_logits(Suite::play_reference(network, script)),

@@ -1,30 +1,27 @@
-// What a split model needs of a backend: the exchange op, and streamed weights.
+// What a split model needs of a backend: exchanges, and streamed weights.
 #include "conformance/suite.h"
 
 namespace sparkinfer::conformance {
 namespace {
 
 // Each output value depends on its row, its place and every input.
-si_status shuffle(void* /*user*/, const si_trade* trade, si_error* /*error*/) {
-    const si_exchange& op = *trade->op;
+void shuffle(const exec::Trade& trade) {
+    const si_exchange& op = *trade.op;
     for (size_t out = 0; out < op.output_count; ++out) {
-        const size_t width = trade->plan->values[op.outputs[out]].width;
-        for (size_t i = 0; i < trade->rows * width; ++i) {
+        const size_t width = trade.plan->values[op.outputs[out]].width;
+        for (size_t i = 0; i < trade.rows * width; ++i) {
             float sum = 0;
             for (size_t in = 0; in < op.input_count; ++in) {
-                const size_t size = trade->plan->values[op.inputs[in]].width;
+                const size_t size = trade.plan->values[op.inputs[in]].width;
                 sum +=
-                    trade->inputs[in][i / width * size + (5 * (i % width) + out + op.link) % size];
+                    trade.inputs[in][i / width * size + (5 * (i % width) + out + op.link) % size];
             }
-            trade->outputs[out][i] = sum;
+            trade.outputs[out][i] = sum;
         }
     }
-    return SI_OK;
 }
 
-constexpr si_peer kPeer = {shuffle, nullptr, 0};
-
-int32_t add_product(Plan& plan, const char* name, int32_t input, uint32_t rows,
+int32_t add_product(Sketch& plan, const char* name, int32_t input, uint32_t rows,
                     int32_t residual = SI_NONE) {
     const si_product product = plan.product(name, SI_TYPE_F32, input, rows);
     const int32_t output = plan.value(SI_VALUE_F32, rows);
@@ -32,30 +29,30 @@ int32_t add_product(Plan& plan, const char* name, int32_t input, uint32_t rows,
     return output;
 }
 
-// One product runs between the first exchange's inputs and the op.
-void two_exchanges(Plan& plan) {
+// One product runs between the two halves of the first exchange.
+void two_exchanges(Sketch& plan) {
     constexpr uint32_t kWidth = 288;
     const si_norm norm{plan.input("x", kWidth),
                        plan.vector("norm", kWidth, fill_between(0.5F, 1.5F)),
                        plan.value(SI_VALUE_F32, kWidth), SI_NONE, 1e-5F};
     plan.add(SI_OP_NORM).norm = norm;
     const int32_t few = add_product(plan, "few", norm.output, 7);
-    const int32_t meanwhile = add_product(plan, "meanwhile", norm.output, 64);
     const si_exchange first{
-        2, 2,     {norm.output, few}, {plan.value(SI_VALUE_F32, 96), plan.output("odd", 33)},
-        0, &kPeer};
-    plan.add(SI_OP_EXCHANGE).exchange = first;
+        2, 2, {norm.output, few}, {plan.value(SI_VALUE_F32, 96), plan.output("odd", 33)}, 0};
+    plan.add(SI_OP_SEND).exchange = first;
+    const int32_t meanwhile = add_product(plan, "meanwhile", norm.output, 64);
+    plan.add(SI_OP_RECEIVE).exchange = first;
     const si_exchange second{1,
                              1,
                              {add_product(plan, "after", first.outputs[0], 64, meanwhile)},
                              {plan.output("y", 300)},
-                             1,
-                             &kPeer};
-    plan.add(SI_OP_EXCHANGE).exchange = second;
+                             1};
+    for (const si_op_kind kind : {SI_OP_SEND, SI_OP_RECEIVE}) plan.add(kind).exchange = second;
+    plan.peer = {shuffle};
 }
 
 // A gated shared expert, as it follows experts on the CPU.
-void lone_expert(Plan& plan) {
+void lone_expert(Sketch& plan) {
     const si_route route{
         plan.input("gate", 1), plan.value(SI_VALUE_ROUTES, 1), 0, SI_SCORING_SIGMOID, SI_NONE, 1};
     plan.add(SI_OP_ROUTE).route = route;
@@ -69,9 +66,9 @@ void lone_expert(Plan& plan) {
 }
 
 // Three ops take turns in whatever room a backend keeps for such weights.
-void streamed_experts(Plan& plan) {
+void streamed_experts(Sketch& plan) {
     constexpr uint32_t kExperts = 5, kWidth = 256;
-    const bool is_wide = plan.view().max_rows > SI_NARROW_ROWS;
+    const bool is_wide = plan.built().max_rows > SI_NARROW_ROWS;
     const auto product = [&](const std::string& name, si_type type, int32_t input, uint32_t rows,
                              uint32_t slabs) {
         const si_product made =

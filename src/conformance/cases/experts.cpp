@@ -49,7 +49,7 @@ struct Experts {
     bool residual = true;
 };
 
-void add_experts(Plan& plan, const Experts& shape, bool folded) {
+void add_experts(Sketch& plan, const Experts& shape, bool folded) {
     const int32_t routes = plan.value(SI_VALUE_ROUTES, shape.used);
     const si_route route{plan.input("router", shape.count, shape.logits),
                          routes,
@@ -87,7 +87,7 @@ void add_experts(Plan& plan, const Experts& shape, bool folded) {
 }
 
 Recipe recipe(const Experts& shape) {
-    return [=](Plan& plan) { add_experts(plan, shape, true); };
+    return [=](Sketch& plan) { add_experts(plan, shape, true); };
 }
 
 void check_against_reference(Suite& suite, const std::string& name, const Experts& shape,
@@ -98,7 +98,7 @@ void check_against_reference(Suite& suite, const std::string& name, const Expert
 }
 
 // Other experts on other routes, whose NaNs stay in whatever scratch a backend has for them.
-void add_poison(Plan& plan, const Experts& shape) {
+void add_poison(Sketch& plan, const Experts& shape) {
     const int32_t routes = plan.value(SI_VALUE_ROUTES, shape.used);
     const si_route route{
         plan.input("poison router", shape.count), routes, 1, SI_SCORING_SOFTMAX, SI_NONE, 1};
@@ -119,7 +119,7 @@ void add_poison(Plan& plan, const Experts& shape) {
 // Wherever the tile map is built, the bits are the same and agree with the reference.
 void check_tile_map(Suite& suite, const std::string& name, const Experts& shape, uint32_t rows) {
     suite.check("experts/tile_map/" + name, [&] {
-        Network network(suite.traits, [&](Plan& plan) {
+        Network network(suite.traits, [&](Sketch& plan) {
             add_poison(plan, shape);
             add_experts(plan, shape, true);
         });
@@ -186,9 +186,10 @@ void check_latent_experts(Suite& suite) {
                          .activation = {1.5F, 2.5F},
                          .residual = false};
     check_against_reference(suite, "situ", latent);
+    suite.check_fusions("experts/situ", recipe(latent));
     suite.check_widths("experts/situ", recipe(latent));
     suite.check_fold("experts/situ",
-                     [&](Plan& plan, bool folded) { add_experts(plan, latent, folded); });
+                     [&](Sketch& plan, bool folded) { add_experts(plan, latent, folded); });
 }
 
 }  // namespace
@@ -201,7 +202,7 @@ void fill_tied_bias(Random& random, std::span<float> row) {
     for (float& bias : row) bias = 0.3F * static_cast<float>(random.below(2));
 }
 
-void add_small_experts(Plan& plan) {
+void add_small_experts(Sketch& plan) {
     add_experts(plan,
                 {.used = 3,
                  .input_width = 64,
@@ -251,9 +252,10 @@ void check_experts(Suite& suite) {
     check_latent_experts(suite);
     check_tile_maps(suite);
 
+    suite.check_fusions("experts/skewed", add_small_experts);
     suite.check_widths("experts/skewed", add_small_experts);
     for (const auto& [name, shape] : {std::pair{"mixed_types", &mixed}, {"256", &many}}) {
-        suite.check_fold(concat("experts/", name), [&experts = *shape](Plan& plan, bool folded) {
+        suite.check_fold(concat("experts/", name), [&experts = *shape](Sketch& plan, bool folded) {
             add_experts(plan, experts, folded);
         });
     }

@@ -9,6 +9,6 @@ void fill_ties(Random& random, std::span<float> row);
 void fill_tied_bias(Random& random, std::span<float> row);
 
 // Routed experts and a gated shared one, with inputs and an output of their own.
-void add_small_experts(Plan& plan);
+void add_small_experts(Sketch& plan);
 
 }  // namespace sparkinfer::conformance

@@ -27,7 +27,7 @@ void fill_bias(Random& random, std::span<float> bias) {
         bias[i] = i < kCommonTokens ? 4 : random.between(-1, 1);
 }
 
-void add_head(Plan& plan, const Head& head) {
+void add_head(Sketch& plan, const Head& head) {
     const int32_t matrix = plan.matrix("head", head.type, kWidth, head.vocabulary);
     if (head.period != 0) {
         std::vector<std::byte>& data = plan.weight(matrix).data;
@@ -52,7 +52,7 @@ void add_head(Plan& plan, const Head& head) {
 void with_head(Suite& suite, const std::string& name, const Head& head,
                const std::function<std::string(const Network&)>& body) {
     suite.check("sample/" + name, [&] {
-        Network network(suite.traits, [&](Plan& plan) { add_head(plan, head); });
+        Network network(suite.traits, [&](Sketch& plan) { add_head(plan, head); });
         network.token_range = kCommonTokens;
         return body(network);
     });

@@ -45,7 +45,7 @@ struct Head {
     uint32_t period = 0;
 };
 
-void add_head(Plan& plan, const Head& head);
+void add_head(Sketch& plan, const Head& head);
 // The case sample/NAME, on a network with this head.
 void with_head(Suite& suite, const std::string& name, const Head& head,
                const std::function<std::string(const Network&)>& body);

@@ -10,7 +10,7 @@ void check_latent_attention(Suite& suite) {
     const auto compare = [&](const std::string& name, const LatentAttention& shape,
                              const Script& script, si_kv_type kv_type = SI_KV_F16) {
         suite.check("latent_attention/" + name, [&] {
-            Network network(suite.traits, [&](Plan& plan) { add_latent_attention(plan, shape); });
+            Network network(suite.traits, [&](Sketch& plan) { add_latent_attention(plan, shape); });
             network.kv_type = kv_type;
             return suite.expect_reference(network, script, kF16Operands);
         });
@@ -50,11 +50,11 @@ void check_latent_attention(Suite& suite) {
         },
         SI_KV_Q8);
 
-    const Recipe small = [](Plan& plan) { add_latent_attention(plan, {}); };
+    const Recipe small = [](Sketch& plan) { add_latent_attention(plan, {}); };
     suite.check_widths("latent_attention", small);
     suite.check("latent_attention/deep_widths",
                 [&] { return suite.expect_equal_deep_widths(Network(suite.traits, small)); });
-    suite.check_fold("latent_attention", [](Plan& plan, bool folded) {
+    suite.check_fold("latent_attention", [](Sketch& plan, bool folded) {
         add_latent_attention(plan, {.heads = 2}, folded ? Ending::kFolded : Ending::kSeparate);
     });
 }

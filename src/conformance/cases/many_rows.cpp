@@ -21,14 +21,14 @@ constexpr uint32_t kBothPaths = SI_PATH_PREFILL_INT8 | SI_PATH_PREFILL_FP8;
 constexpr Tolerance kInt8Operands = {0.04, 0.15};
 constexpr Tolerance kFp8Operands = {0.16, 0.6};
 
-si_projection plain(Plan& plan, const std::string& name, si_type type, int32_t input,
+si_projection plain(Sketch& plan, const std::string& name, si_type type, int32_t input,
                     uint32_t rows) {
     return {plan.product(name, type, input, rows), kNoProduct, SI_NONE, plan.output(name, rows)};
 }
 
 // Two products share an input. The second has too few outputs for a whole panel.
 Recipe side_by_side(si_type type, uint32_t columns, uint32_t rows) {
-    return [=](Plan& plan) {
+    return [=](Sketch& plan) {
         const int32_t x = plan.packed(plan.input("x", columns), type);
         si_projection summed = plain(plan, "summed", type, x, rows);
         summed.residual = plan.input("residual", rows, fill_between(-0.1F, 0.1F));
@@ -37,7 +37,7 @@ Recipe side_by_side(si_type type, uint32_t columns, uint32_t rows) {
 }
 
 Recipe gated(uint32_t rows, bool memo) {
-    return [=](Plan& plan) {
+    return [=](Sketch& plan) {
         const int32_t x = plan.input("x", 256);
         const si_product gate = plan.product("gate", SI_TYPE_Q4_K, x, rows);
         const si_product up = plan.product("up", SI_TYPE_Q6_K, memo ? gate.input : x, rows);
@@ -58,7 +58,7 @@ void fill_exact_in_fp8(Random& random, std::span<float> row) {
     row[random.below(static_cast<uint32_t>(row.size()))] = std::ldexp(448.0F, exponent);
 }
 
-void exact_in_fp8(Plan& plan) {
+void exact_in_fp8(Sketch& plan) {
     constexpr uint32_t kColumns = 416, kRows = 140;
     const si_projection projection =
         plain(plan, "y", SI_TYPE_F16, plan.input("x", kColumns, fill_exact_in_fp8), kRows);
@@ -76,7 +76,7 @@ void exact_in_fp8(Plan& plan) {
 
 // A covered product leaves its rewritten weights in scratch. Then come 512-wide ones that the
 // 8-bit kernels decline, or may not take: they must use their own weights, at full precision.
-void declined(Plan& plan) {
+void declined(Sketch& plan) {
     const int32_t x = plan.input("x", 512);
     const si_product taken = plan.product("taken", SI_TYPE_Q4_K, x, 24);
     plan.add_matmul({{taken, kNoProduct, SI_NONE, plan.value(SI_VALUE_F32, 24)}}, kBothPaths);
@@ -113,7 +113,7 @@ Fill fill_exact_in_fp4(si_type type, float blur) {
 }
 
 Recipe fp4_summed(si_type type, uint32_t columns, uint32_t rows, float blur = 0) {
-    return [=](Plan& plan) {
+    return [=](Sketch& plan) {
         si_projection summed =
             plain(plan, "y", type, plan.input("x", columns, fill_exact_in_fp4(type, blur)), rows);
         summed.residual = plan.input("residual", rows, fill_between(-0.1F, 0.1F));
@@ -122,7 +122,7 @@ Recipe fp4_summed(si_type type, uint32_t columns, uint32_t rows, float blur = 0)
 }
 
 Recipe fp4_gated(si_type type, bool memo) {
-    return [=](Plan& plan) {
+    return [=](Sketch& plan) {
         constexpr uint32_t kRows = 160;
         const int32_t x = plan.input("x", 64, fill_exact_in_fp4(type, 0));
         const si_product gate = plan.product("gate", type, x, kRows);
@@ -132,7 +132,7 @@ Recipe fp4_gated(si_type type, bool memo) {
 }
 
 // Inputs that FP4 would round, for products that must not take it.
-void declined_by_fp4(Plan& plan) {
+void declined_by_fp4(Sketch& plan) {
     const int32_t x = plan.input("x", 64);
     const si_product gate = plan.product("gate", SI_TYPE_MXFP4, x, 32),
                      up = plan.product("up", SI_TYPE_NVFP4, x, 32);

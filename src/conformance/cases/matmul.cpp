@@ -12,21 +12,21 @@ struct Shape {
 };
 
 Recipe plain(Shape shape) {
-    return [=](Plan& plan) {
+    return [=](Sketch& plan) {
         const si_product product =
             plan.product("w", shape.type, plan.input("x", shape.columns), shape.rows);
         plan.add_matmul({{product, kNoProduct, SI_NONE, plan.output("y", shape.rows)}});
     };
 }
 
-si_product with_bias(Plan& plan, si_product product) {
+si_product with_bias(Sketch& plan, si_product product) {
     const Weight& weight = plan.weight(product.weight);
     product.bias = plan.vector(weight.name + " bias", weight.shape.rows, fill_between(-1, 1));
     return product;
 }
 
 // Four projections of three inputs; the first two share one packed value.
-void mixed(Plan& plan) {
+void mixed(Sketch& plan) {
     const int32_t first = plan.input("first", 256);
     const int32_t packed = plan.packed(first, SI_TYPE_Q4_K);
     plan.add_matmul({
@@ -41,7 +41,7 @@ void mixed(Plan& plan) {
 }
 
 Recipe biased_with_residual(Shape shape) {
-    return [=](Plan& plan) {
+    return [=](Sketch& plan) {
         const si_product product = with_bias(
             plan, plan.product("w", shape.type, plan.input("x", shape.columns), shape.rows));
         plan.add_matmul({{product, kNoProduct, plan.input("residual", shape.rows),
@@ -57,7 +57,7 @@ struct Gated {
 constexpr uint32_t kGatedRows = 96;
 
 // With `memo`, gate and up read one packed value if their types allow; without, each has its own.
-void add_gated(Plan& plan, const Gated& gated, bool memo, int32_t residual, int32_t output) {
+void add_gated(Sketch& plan, const Gated& gated, bool memo, int32_t residual, int32_t output) {
     const int32_t x = plan.input("x", gated.columns);
     si_product gate = plan.product("gate", gated.gate, x, kGatedRows);
     const bool shares = memo && plan.input_kind(gated.gate) == plan.input_kind(gated.up);
@@ -72,12 +72,12 @@ void add_gated(Plan& plan, const Gated& gated, bool memo, int32_t residual, int3
 void check_gated(Suite& suite, const Gated& gated) {
     const std::string name =
         concat("matmul/gated/", type_name(gated.gate), '+', type_name(gated.up));
-    const Recipe floats = [&](Plan& plan) {
+    const Recipe floats = [&](Sketch& plan) {
         const int32_t residual = gated.biased ? plan.input("residual", kGatedRows) : SI_NONE;
         add_gated(plan, gated, true, residual, plan.output("y", kGatedRows));
     };
     suite.check_both_plans(name, floats, kF32Sums);
-    suite.check_fold(name, [&](Plan& plan, bool folded) {
+    suite.check_fold(name, [&](Sketch& plan, bool folded) {
         const int32_t output =
             plan.value(folded ? plan.input_kind(SI_TYPE_Q8_0) : SI_VALUE_F32, kGatedRows);
         add_gated(plan, gated, folded, SI_NONE, output);

@@ -16,7 +16,7 @@ void fill_sized(Random& random, std::span<float> row) {
 }
 
 // Scores have a deviation of about `spread`.
-void add_mix(Plan& plan, uint32_t count, uint32_t width, float spread, int32_t output) {
+void add_mix(Sketch& plan, uint32_t count, uint32_t width, float spread, int32_t output) {
     const float bound = spread * std::sqrt(3 / static_cast<float>(width));
     si_mix mix{count, {}, plan.vector("scores", width, fill_between(-bound, bound)), output, 1e-5F};
     for (uint32_t i = 0; i < count; ++i) {
@@ -26,11 +26,11 @@ void add_mix(Plan& plan, uint32_t count, uint32_t width, float spread, int32_t o
 }
 
 Recipe alone(uint32_t count, uint32_t width, float spread = 1.5F) {
-    return [=](Plan& plan) { add_mix(plan, count, width, spread, plan.output("y", width)); };
+    return [=](Sketch& plan) { add_mix(plan, count, width, spread, plan.output("y", width)); };
 }
 
 // As models have it.
-void before_a_norm(Plan& plan) {
+void before_a_norm(Sketch& plan) {
     constexpr uint32_t kWidth = 512;
     const int32_t mixed = plan.value(SI_VALUE_F32, kWidth);
     add_mix(plan, 3, kWidth, 1.5F, mixed);

@@ -10,7 +10,7 @@ namespace {
 constexpr uint32_t kDeltaHeadSize = 128;
 constexpr float kEpsilon = 1e-6F;
 
-int32_t result_value(Plan& plan, const std::string& name, uint32_t width, Ending ending) {
+int32_t result_value(Sketch& plan, const std::string& name, uint32_t width, Ending ending) {
     if (ending == Ending::kFloats) return plan.output(name, width);
     return plan.value(ending == Ending::kFolded ? plan.input_kind(SI_TYPE_Q8_0) : SI_VALUE_F32,
                       width);
@@ -34,7 +34,7 @@ void fill_gates(Random& random, std::span<float> row) {
 
 }  // namespace
 
-void add_attention(Plan& plan, const Attention& shape, Ending ending, uint32_t index) {
+void add_attention(Sketch& plan, const Attention& shape, Ending ending, uint32_t index) {
     const std::string name = concat("attention ", index);
     const uint32_t width = shape.heads * shape.head_size;
     const auto norm = [&](const char* part) {
@@ -71,7 +71,7 @@ void add_attention(Plan& plan, const Attention& shape, Ending ending, uint32_t i
     if (ending != Ending::kFloats) plan.show(name, attention.output, SI_TYPE_Q8_0);
 }
 
-void add_delta_rule(Plan& plan, const DeltaRule& shape, Ending ending, uint32_t index) {
+void add_delta_rule(Sketch& plan, const DeltaRule& shape, Ending ending, uint32_t index) {
     const std::string name = concat("delta rule ", index);
     const uint32_t heads = shape.value_heads;
     const uint32_t width = heads * kDeltaHeadSize;
@@ -102,7 +102,8 @@ void add_delta_rule(Plan& plan, const DeltaRule& shape, Ending ending, uint32_t 
     if (ending != Ending::kFloats) plan.show(name, rule.output, SI_TYPE_Q8_0);
 }
 
-void add_latent_attention(Plan& plan, const LatentAttention& shape, Ending ending, uint32_t index) {
+void add_latent_attention(Sketch& plan, const LatentAttention& shape, Ending ending,
+                          uint32_t index) {
     constexpr uint32_t kRank = 512;
     constexpr uint32_t kDirect = 64;
     constexpr uint32_t kHeadSize = 128;
@@ -124,7 +125,7 @@ void add_latent_attention(Plan& plan, const LatentAttention& shape, Ending endin
     if (ending != Ending::kFloats) plan.show(name, attention.output, SI_TYPE_Q8_0);
 }
 
-void add_channel_delta(Plan& plan, const ChannelDelta& shape, Ending ending, uint32_t index) {
+void add_channel_delta(Sketch& plan, const ChannelDelta& shape, Ending ending, uint32_t index) {
     const std::string name = concat("channel delta ", index);
     const uint32_t width = shape.heads * kDeltaHeadSize;
     const auto convolved = [&](const char* part) {

@@ -39,13 +39,13 @@ struct ChannelDelta {
 };
 
 // `index` counts the plan's ops of that kind.
-void add_attention(Plan& plan, const Attention& shape, Ending ending = Ending::kFloats,
+void add_attention(Sketch& plan, const Attention& shape, Ending ending = Ending::kFloats,
                    uint32_t index = 0);
-void add_delta_rule(Plan& plan, const DeltaRule& shape, Ending ending = Ending::kFloats,
+void add_delta_rule(Sketch& plan, const DeltaRule& shape, Ending ending = Ending::kFloats,
                     uint32_t index = 0);
-void add_latent_attention(Plan& plan, const LatentAttention& shape, Ending ending = Ending::kFloats,
-                          uint32_t index = 0);
-void add_channel_delta(Plan& plan, const ChannelDelta& shape, Ending ending = Ending::kFloats,
+void add_latent_attention(Sketch& plan, const LatentAttention& shape,
+                          Ending ending = Ending::kFloats, uint32_t index = 0);
+void add_channel_delta(Sketch& plan, const ChannelDelta& shape, Ending ending = Ending::kFloats,
                        uint32_t index = 0);
 
 }  // namespace sparkinfer::conformance

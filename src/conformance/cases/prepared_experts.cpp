@@ -20,7 +20,7 @@ struct Shape {
     Fill input = fill_between(-8, 8), logits = fill_activations, bias = fill_between(-0.2F, 0.2F);
 };
 
-si_prepared_experts add_prepared(Plan& plan, const Shape& shape) {
+si_prepared_experts add_prepared(Sketch& plan, const Shape& shape) {
     const si_prepared_experts op{
         .route = {plan.input("router", shape.count, shape.logits), SI_NONE, 1, SI_SCORING_SIGMOID,
                   plan.vector("bias", shape.count, shape.bias), shape.scale},
@@ -37,7 +37,7 @@ si_prepared_experts add_prepared(Plan& plan, const Shape& shape) {
 
 // No wide plan has the op, so both plans are narrow.
 Network network_of(const Suite& suite, const Shape& shape) {
-    return {suite.traits, [&](Plan& plan) { add_prepared(plan, shape); }, SI_NARROW_ROWS};
+    return {suite.traits, [&](Sketch& plan) { add_prepared(plan, shape); }, SI_NARROW_ROWS};
 }
 
 // Blocks of zeros, of very different sizes, and with a largest value on the edge of an exponent.
@@ -192,7 +192,7 @@ std::string expect_accuracy(const Suite& suite, Shape shape) {
         runner.narrow({1, 1, 1, 1, 16});
     });
 
-    const ExactLayer exact(network, network.plans[kNarrowPlan].view().ops[0].prepared_experts);
+    const ExactLayer exact(network, network.plans[kNarrowPlan].built().ops[0].prepared_experts);
     const Agreement rounded = agreement(trace, exact.run(inputs, logits, bias[0], true));
     if (rounded.cosine < kRequired.cosine || rounded.relative_l2 > kRequired.relative_l2) {
         fail(SI_NUMERIC, rounded.text(), "; required: ", kRequired.text());

@@ -29,14 +29,14 @@ Fill fill_of_sizes(std::vector<int> exponents) {
 const std::vector<int> kAnySize = {-22, -16, -9, 0, 12, 17, 22};
 
 // A comparison is relative to the largest rows, so each row is first brought to unit size.
-void show_normalised(Plan& plan, int32_t value) {
+void show_normalised(Sketch& plan, int32_t value) {
     const uint32_t width = plan.width(value);
     const si_norm norm{value, plan.vector("ones", width, fill_between(1, 1)),
                        plan.output("y", width), SI_NONE, 0};
     plan.add(SI_OP_NORM).norm = norm;
 }
 
-void show_product(Plan& plan, si_type type, int32_t input, float length = 1) {
+void show_product(Sketch& plan, si_type type, int32_t input, float length = 1) {
     const si_product product = plan.product("w", type, input, kOutputs);
     plan.resize_matrix(product.weight, length);
     const int32_t sums = plan.value(SI_VALUE_F32, kOutputs);
@@ -61,7 +61,7 @@ std::vector<float> extreme_lengths(si_type type) {
 }
 
 Recipe normalised(float size) {
-    return [=](Plan& plan) {
+    return [=](Sketch& plan) {
         const si_value_kind kind = plan.input_kind(SI_TYPE_BF16);
         const int32_t x = plan.input("x", 2 * kColumns), result = plan.value(kind, 2 * kColumns);
         const si_norm norm{x, plan.vector("norm", 2 * kColumns, fill_between(size, 2 * size)),
@@ -73,7 +73,7 @@ Recipe normalised(float size) {
 }
 
 Recipe experts(si_type type, float up_length) {
-    return [=](Plan& plan) {
+    return [=](Sketch& plan) {
         constexpr uint32_t kCount = 3, kUsed = 2, kHidden = 64;
         const int32_t routes = plan.value(SI_VALUE_ROUTES, kUsed);
         const si_route route{plan.input("router", kCount), routes,  1,
@@ -106,7 +106,7 @@ void check_wide(Suite& suite, const std::string& name, const Recipe& recipe,
 void check_products(Suite& suite) {
     for (const TypeTraits& traits : kTypes) {
         for (const float length : extreme_lengths(traits.type)) {
-            const Recipe recipe = [&](Plan& plan) {
+            const Recipe recipe = [&](Sketch& plan) {
                 show_product(plan, traits.type, plan.input("x", kColumns, fill_of_sizes(kAnySize)),
                              length);
             };
@@ -122,16 +122,16 @@ void check_producers(Suite& suite, const std::string& size_name, float size) {
     };
     check("norm", normalised(size));
     check("gated", gated_beyond_f16(SI_TYPE_BF16, size, 96));
-    check("long", [&](Plan& plan) {
+    check("long", [&](Sketch& plan) {
         show_product(plan, SI_TYPE_BF16,
                      plan.input("x", 2080, fill_of_sizes({std::ilogb(size), 0})));
     });
     check("experts", experts(SI_TYPE_MXFP4, size));
-    check("delta_rule", [&](Plan& plan) {
+    check("delta_rule", [&](Sketch& plan) {
         plan.vector("delta rule 0 norm", 128, fill_between(size, 2 * size));
         add_delta_rule(plan, {}, Ending::kFolded);
     });
-    check("channel_delta", [&](Plan& plan) {
+    check("channel_delta", [&](Sketch& plan) {
         plan.vector("channel delta 0 norm", 128, fill_between(size, 2 * size));
         add_channel_delta(plan, {}, Ending::kFolded);
     });
@@ -161,13 +161,13 @@ void check_caches(Suite& suite) {
     for (const si_kv_type kv_type : {SI_KV_F16, SI_KV_Q8}) {
         for (const char* operand : {"key", "value"}) {
             check_refused(suite, concat(kv_type == SI_KV_Q8 ? "q8/" : "f16/", operand), kv_type,
-                          [&](Plan& plan) {
+                          [&](Sketch& plan) {
                               add_attention(plan, {.head_size = 128});
                               plan.scale_input(concat("attention 0 ", operand), 0x1p17F);
                           });
         }
     }
-    check_refused(suite, "latent", SI_KV_F16, [](Plan& plan) {
+    check_refused(suite, "latent", SI_KV_F16, [](Sketch& plan) {
         add_latent_attention(plan, {});
         plan.scale_input("latent attention 0 latent", kHuge);
     });
@@ -176,7 +176,7 @@ void check_caches(Suite& suite) {
 }  // namespace
 
 Recipe gated_beyond_f16(si_type type, float up_length, uint32_t hidden, uint32_t paths) {
-    return [=](Plan& plan) {
+    return [=](Sketch& plan) {
         // A large gate's sign would decide between a huge result and none.
         const int32_t x = plan.input("x", kColumns, fill_of_sizes({-12, -2}));
         const si_product gate = plan.product("gate", type, x, hidden),
@@ -192,7 +192,7 @@ void check_range(Suite& suite) {
     check_products(suite);
     check_producers(suite, "huge", kHuge);
     check_producers(suite, "tiny", kTiny);
-    check_wide(suite, "attention/huge", [](Plan& plan) {
+    check_wide(suite, "attention/huge", [](Sketch& plan) {
         add_attention(plan, {.head_size = 128, .gate = Gate::kPerHead}, Ending::kFolded);
         plan.scale_input("attention 0 gate", kHuge);
     });

@@ -1,4 +1,4 @@
-// Embed, norm and quantise.
+// Embed, norm, quantise and the row op.
 
 #include "blocks/blocks.h"
 #include "conformance/suite.h"
@@ -11,7 +11,7 @@ void check_embed(Suite& suite, si_type type) {
     suite.check(concat("embed/", type_name(type)), [&] {
         constexpr uint32_t kVocabulary = 45;
         const uint32_t width = block_values(type) > kSmallBlock ? 3 * block_values(type) : 96;
-        Network network(suite.traits, [&](Plan& plan) {
+        Network network(suite.traits, [&](Sketch& plan) {
             const si_embed embed{plan.matrix("table", type, width, kVocabulary),
                                  plan.output("rows", width)};
             plan.add(SI_OP_EMBED).embed = embed;
@@ -33,13 +33,13 @@ void fill_scaled(Random& random, std::span<float> row) {
     for (float& value : row) value *= size;
 }
 
-void add_norm(Plan& plan, uint32_t width, int32_t output, int32_t packed) {
+void add_norm(Sketch& plan, uint32_t width, int32_t output, int32_t packed) {
     const si_norm norm{plan.input("x", width, fill_scaled),
                        plan.vector("norm", width, fill_between(0.5F, 1.5F)), output, packed, 1e-5F};
     plan.add(SI_OP_NORM).norm = norm;
 }
 
-void add_packed_norm(Plan& plan, uint32_t width, bool folded) {
+void add_packed_norm(Sketch& plan, uint32_t width, bool folded) {
     const int32_t result = plan.value(folded ? plan.input_kind(SI_TYPE_Q8_0) : SI_VALUE_F32, width);
     add_norm(plan, width, folded ? SI_NONE : result, folded ? result : SI_NONE);
     plan.show("shown", result, SI_TYPE_Q8_0);
@@ -59,7 +59,7 @@ void fill_rounding_edges(Random& random, std::span<float> row) {
 }
 
 // One input, rotated with two sets of divisors and with none, and not rotated.
-void add_rotations(Plan& plan) {
+void add_rotations(Sketch& plan) {
     constexpr uint32_t kWidth = 768;
     constexpr uint32_t kRows = 24;
     const int32_t x = plan.input("x", kWidth);
@@ -75,6 +75,23 @@ void add_rotations(Plan& plan) {
     plan.add_matmul(projections);
 }
 
+// The inputs reach far beyond the bend of each function. An odd width leaves rows unaligned.
+void check_row_op(Suite& suite, const char* name, si_function function, uint32_t width,
+                  bool has_factor, bool has_addend) {
+    const Recipe recipe = [=](Sketch& plan) {
+        const si_row_op op{
+            plan.input("x", width, fill_scaled),
+            has_factor ? plan.input("factor", width) : SI_NONE,
+            has_addend ? plan.input("addend", width, fill_between(-0.1F, 0.1F)) : SI_NONE,
+            plan.output("y", width),
+            function,
+            function == SI_FUNCTION_SOFT_CAP ? 2.5F : 0,
+            has_addend ? -0.3F : 1};
+        plan.add(SI_OP_ROW).row = op;
+    };
+    suite.check_both_plans(concat("row/", name), recipe, kF32Sums);
+}
+
 }  // namespace
 
 void check_rowwise(Suite& suite) {
@@ -86,25 +103,32 @@ void check_rowwise(Suite& suite) {
         const std::string name = concat("norm/", width);
         suite.check_both_plans(
             name + "/floats",
-            [&](Plan& plan) { add_norm(plan, width, plan.output("y", width), SI_NONE); }, kF32Sums);
+            [&](Sketch& plan) { add_norm(plan, width, plan.output("y", width), SI_NONE); },
+            kF32Sums);
         suite.check_fold(name,
-                         [&](Plan& plan, bool folded) { add_packed_norm(plan, width, folded); });
+                         [&](Sketch& plan, bool folded) { add_packed_norm(plan, width, folded); });
     }
-    const Recipe both = [](Plan& plan) {
+    const Recipe both = [](Sketch& plan) {
         const int32_t packed = plan.value(plan.input_kind(SI_TYPE_Q8_0), 576);
         add_norm(plan, 576, plan.output("y", 576), packed);
         plan.show("shown", packed, SI_TYPE_Q8_0);
     };
     suite.check_both_plans("norm/both", both, requantised(kF32Sums));
-    const Recipe packed = [](Plan& plan) { add_packed_norm(plan, 960, true); };
+    suite.check_fusions("norm/both", both);
+    const Recipe packed = [](Sketch& plan) { add_packed_norm(plan, 960, true); };
     suite.check_both_plans("norm/packed", packed, requantised(kF32Sums));
     suite.check_widths("norm/packed", packed);
 
-    const Recipe edges = [](Plan& plan) {
+    check_row_op(suite, "add", SI_FUNCTION_NONE, 33, false, true);
+    check_row_op(suite, "soft_cap", SI_FUNCTION_SOFT_CAP, 4099, false, false);
+    check_row_op(suite, "gelu", SI_FUNCTION_GELU, 1024, true, false);
+    check_row_op(suite, "everything", SI_FUNCTION_GELU, 1, true, true);
+
+    const Recipe edges = [](Sketch& plan) {
         plan.show("shown", plan.input("x", 288, fill_rounding_edges), SI_TYPE_Q8_0);
     };
     suite.check_both_plans("quantise/edges", edges, kF32Sums);
-    const Recipe large = [](Plan& plan) {
+    const Recipe large = [](Sketch& plan) {
         plan.show("shown", plan.input("x", 96, fill_between(-1e5F, 1e5F)), SI_TYPE_Q8_0);
     };
     suite.check_both_plans("quantise/beyond_f16", large, kF32Sums);

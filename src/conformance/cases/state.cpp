@@ -12,30 +12,30 @@ namespace {
 
 constexpr Chunk kDecoys = {.rows = 9, .decoy = true};
 
-void hybrid(Plan& plan) {
+void hybrid(Sketch& plan) {
     add_delta_rule(plan, {});
     add_attention(plan, {});
 }
 
-void two_of_each(Plan& plan) {
+void two_of_each(Sketch& plan) {
     hybrid(plan);
     add_delta_rule(plan, {1, 2}, Ending::kFloats, 1);
     add_attention(plan, {.heads = 2, .kv_heads = 2}, Ending::kFloats, 1);
 }
 
 // Windows that fill within a pass and after several, around a cache that forgets nothing.
-void windowed(Plan& plan) {
+void windowed(Sketch& plan) {
     add_attention(plan, {.window = 4});
     add_attention(plan, {}, Ending::kFloats, 1);
     add_attention(plan, {.heads = 2, .kv_heads = 2, .window = 21}, Ending::kFloats, 2);
 }
 
-void channel_and_latent(Plan& plan) {
+void channel_and_latent(Sketch& plan) {
     add_channel_delta(plan, {});
     add_latent_attention(plan, {});
 }
 
-void two_channel_and_latent(Plan& plan) {
+void two_channel_and_latent(Sketch& plan) {
     channel_and_latent(plan);
     add_channel_delta(plan, {.heads = 2}, Ending::kFloats, 1);
     add_latent_attention(plan, {}, Ending::kFloats, 1);
@@ -47,7 +47,7 @@ struct Family {
     Recipe small, layered;
 };
 
-void attention_only(Plan& plan) {
+void attention_only(Sketch& plan) {
     add_attention(plan, {});
 }
 
@@ -224,7 +224,7 @@ void check_windows(Suite& suite) {
         runner.rewind(0, kDepth);
     });
     suite.check("state/window/forgets", [&] {
-        Network network(suite.traits, [](Plan& plan) { add_attention(plan, {.window = 4}); });
+        Network network(suite.traits, [](Sketch& plan) { add_attention(plan, {.window = 4}); });
         network.capacity = 1000;
         Runner runner(suite.target, network);
         runner.wide(400);
@@ -263,7 +263,7 @@ void check_sharing(Suite& suite, const Family& family) {
 }
 
 // The head's sampling overwrites the scratch memory that serves one op at a time.
-void every_op(Plan& plan) {
+void every_op(Sketch& plan) {
     hybrid(plan);
     add_small_experts(plan);
     add_head(plan, {.vocabulary = 5000});
@@ -306,6 +306,27 @@ void check_pauses(Suite& suite) {
         plain);
 }
 
+// The runs are uneven, start at different depths, and are followed by rows that read their state.
+void check_wide_runs(Suite& suite, const std::string& name, const Recipe& recipe) {
+    const std::vector<Chunk> runs = {{19, kAllRows, 1}, {1, kAllRows, 2}, {67, kAllRows, 0}};
+    const auto script = [&](bool together) -> Script {
+        return [&runs, together](Runner& runner) {
+            runner.narrow({5});
+            if (together) runner.pass(kWidePlan, runs);
+            for (size_t i = 0; !together && i < runs.size(); ++i) runner.pass(kWidePlan, {runs[i]});
+            runner.pass(kNarrowPlan, {{2, 2, 0}, {2, 2, 1}, {2, 2, 2}});
+        };
+    };
+    suite.check("state/" + name + "wide_runs", [&] {
+        Network network(suite.traits, recipe);
+        network.token_range = 1000;
+        const Trace together = suite.play(network, script(true)),
+                    apart = suite.play(network, script(false));
+        return suite.traits.has_independent_rows != 0 ? expect_same_bits(together, apart)
+                                                      : expect_close(together, apart, kF16Operands);
+    });
+}
+
 }  // namespace
 
 void check_state(Suite& suite) {
@@ -316,12 +337,14 @@ void check_state(Suite& suite) {
         check_commits(suite, family);
         check_returns(suite, family);
         check_sharing(suite, family);
+        check_wide_runs(suite, family.prefix, family.small);
         suite.check(concat("state/", family.prefix, "layers_apart"), [&] {
             const Script script = [](Runner& runner) { runner.narrow({3, 4}); };
             return suite.expect_reference(Network(suite.traits, family.layered), script,
                                           kF16Operands);
         });
     }
+    check_wide_runs(suite, "every_op/", every_op);
     check_rewind(suite);
     check_windows(suite);
     check_pauses(suite);

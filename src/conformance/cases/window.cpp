@@ -26,7 +26,7 @@ void check_cache_type(Suite& suite, si_kv_type kv_type) {
                              uint32_t wide_rows = kWideRows) {
         suite.check(prefix + name, [&] {
             Network network(
-                suite.traits, [&](Plan& plan) { add_attention(plan, shape); }, wide_rows);
+                suite.traits, [&](Sketch& plan) { add_attention(plan, shape); }, wide_rows);
             network.kv_type = kv_type;
             network.capacity = 700;
             return suite.expect_reference(
@@ -79,11 +79,11 @@ void check_cache_type(Suite& suite, si_kv_type kv_type) {
 void check_window(Suite& suite) {
     check_cache_type(suite, SI_KV_F16);
     check_cache_type(suite, SI_KV_Q8);
-    suite.check_widths("window", [](Plan& plan) { add_attention(plan, kShapes[3]); });
-    suite.check_fold("window/gate_per_head", [](Plan& plan, bool folded) {
+    suite.check_widths("window", [](Sketch& plan) { add_attention(plan, kShapes[3]); });
+    suite.check_fold("window/gate_per_head", [](Sketch& plan, bool folded) {
         add_attention(plan, kSmall, folded ? Ending::kFolded : Ending::kSeparate);
     });
-    suite.check_fold("window/gate_per_element", [](Plan& plan, bool folded) {
+    suite.check_fold("window/gate_per_element", [](Sketch& plan, bool folded) {
         add_attention(plan, kShapes[3], folded ? Ending::kFolded : Ending::kSeparate);
     });
 }

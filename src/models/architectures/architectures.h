@@ -26,8 +26,9 @@ extern const Architecture kLlama, kQwen3, kQwen3Moe, kQwen35, kQwen35Moe, kLagun
 inline constexpr const Architecture* kArchitectures[] = {
     &kLlama, &kQwen3, &kQwen3Moe, &kQwen35, &kQwen35Moe, &kLaguna, &kKimiK3};
 
-// A layer of the Qwen3.5 family, but for its feed-forward part.
-Layer describe_qwen35_mixer_and_norms(const LayerScope& layer);
+// What the Qwen3.5 family shares.
+inline constexpr Name kQwen35FeedForwardNorm = {"post_attention_norm", "post_attention_layernorm"};
+Block describe_qwen35_mixer(const LayerScope& layer);
 
 // What Laguna's layers share with drafters'. The first is for a folder, and 0 for a full layer.
 uint32_t listed_window(const LayerScope& layer);

@@ -16,21 +16,21 @@ uint32_t block_size(const LayerScope& scope, Name scores) {
                                 0);
 }
 
-void describe_mixes(const LayerScope& layer, Layer& result) {
+void describe_mixes(const LayerScope& layer, Block& mixer, Block& feed_forward) {
     const uint32_t size = block_size(layer, kMixerScores);
     if (size == 0) return;
     if (layer.index / size + 2 > SI_MAX_CANDIDATES) {
         fail(SI_UNSUPPORTED, "setting ", layer.settings.spell(kBlockSize), " (", size,
              ") makes more than ", SI_MAX_CANDIDATES - 1, " blocks of layers");
     }
-    result.opens_block = layer.index % size == 0;
+    mixer.sets_stream_aside = layer.index % size == 0;
     if (layer.index == 0) {
         // The first mix has one candidate, so its scores decide nothing.
         layer.weights.read_values(layer.tensor(kMixerScores), {layer.width, 1, 1, 1});
     } else {
-        result.mixer_scores = layer.norm(kMixerScores, layer.width);
+        mixer.scores = layer.norm(kMixerScores, layer.width);
     }
-    result.feed_forward_scores = layer.norm({"ffn_res_score", ""}, layer.width);
+    feed_forward.scores = layer.norm({"ffn_res_score", ""}, layer.width);
 }
 
 int32_t describe_output_scores(const LayerScope& model) {
@@ -61,17 +61,17 @@ RoutedFeedForward describe_experts(const LayerScope& layer, si_activation situ) 
 
 Layer describe_layer(const LayerScope& layer) {
     const ModelSettings& settings = layer.settings;
-    Layer result;
-    describe_mixes(layer, result);
-    result.mixer_norm = layer.norm(kMixerNorm, layer.width);
+    Block mixer, feed_forward;
+    describe_mixes(layer, mixer, feed_forward);
+    mixer.norm = layer.norm(kMixerNorm, layer.width);
     const uint32_t heads = settings.layer_count(kHeads, 0);
     if (settings.layer_count(kKvHeads, layer.index, {}, 0) == 0) {
-        result.mixer = describe_channel_delta(layer, heads);
+        mixer.body = describe_channel_delta(layer, heads);
     } else {
-        result.mixer = describe_latent_attention(layer, heads);
+        mixer.body = describe_latent_attention(layer, heads);
     }
 
-    result.feed_forward_norm = layer.norm(kFeedForwardNorm, layer.width);
+    feed_forward.norm = layer.norm(kFeedForwardNorm, layer.width);
     constexpr Name kUpLimit = {"activation.situ_linear_beta", ""};
     const si_activation situ = {
         static_cast<float>(settings.positive({"activation.situ_beta", ""})),
@@ -79,11 +79,11 @@ Layer describe_layer(const LayerScope& layer) {
     if (layer.index < settings.count(kLeadingDense, 0, 0)) {
         DenseFeedForward dense = describe_dense(layer);
         dense.activation = situ;
-        result.feed_forward = dense;
+        feed_forward.body = dense;
     } else {
-        result.feed_forward = describe_experts(layer, situ);
+        feed_forward.body = describe_experts(layer, situ);
     }
-    return result;
+    return {mixer, feed_forward};
 }
 
 }  // namespace

@@ -35,23 +35,25 @@ bool is_dense(const LayerScope& layer) {
     return layer.index < layer.settings.count(kLeadingDense, layer.from_gguf() ? 0 : 1, 0);
 }
 
-Layer describe_layer(const LayerScope& layer) {
-    Layer result;
-    result.mixer_norm = layer.norm(kMixerNorm, layer.width);
+Attention describe_gated_attention(const LayerScope& layer) {
     Attention attention = describe_attention(
         layer, {.head_norms = true, .window = window_of(layer), .default_head_size = 128});
     attention.gate = describe_laguna_gate(layer, attention);
-    result.mixer = attention;
-    result.feed_forward_norm = layer.norm(kFeedForwardNorm, layer.width);
-    if (is_dense(layer)) {
-        result.feed_forward = describe_dense(layer);
-        return result;
-    }
+    return attention;
+}
+
+Block describe_feed_forward(const LayerScope& layer) {
+    const int32_t norm = layer.norm(kFeedForwardNorm, layer.width);
+    if (is_dense(layer)) return {norm, describe_dense(layer)};
     RoutedFeedForward routed = describe_routed(layer);
     describe_scoring(layer, SI_SCORING_SIGMOID, routed);
     routed.shared = describe_shared_expert(layer, layer.settings.count(kSharedLength));
-    result.feed_forward = routed;
-    return result;
+    return {norm, routed};
+}
+
+Layer describe_layer(const LayerScope& layer) {
+    return {{layer.norm(kMixerNorm, layer.width), describe_gated_attention(layer)},
+            describe_feed_forward(layer)};
 }
 
 }  // namespace

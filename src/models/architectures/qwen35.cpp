@@ -17,28 +17,20 @@ bool is_recurrent(const LayerScope& layer) {
 }
 
 Layer describe_layer(const LayerScope& layer) {
-    Layer result = describe_qwen35_mixer_and_norms(layer);
-    result.feed_forward = describe_dense(layer);
-    return result;
+    return {describe_qwen35_mixer(layer),
+            {layer.norm(kQwen35FeedForwardNorm, layer.width), describe_dense(layer)}};
 }
 
 }  // namespace
 
-Layer describe_qwen35_mixer_and_norms(const LayerScope& layer) {
-    Layer result;
-    result.mixer_norm = layer.norm(kMixerNorm, layer.width);
-    if (!layer.drafts && is_recurrent(layer)) {
-        result.mixer = describe_delta_rule(layer);
-    } else {
-        // The three positions of multimodal RoPE are equal for text, which leaves plain RoPE.
-        result.mixer = describe_attention(layer, {.head_norms = true,
-                                                  .gated = true,
-                                                  .default_head_size = 256,
-                                                  .default_rope_share = 0.25});
-    }
-    result.feed_forward_norm =
-        layer.norm({"post_attention_norm", "post_attention_layernorm"}, layer.width);
-    return result;
+Block describe_qwen35_mixer(const LayerScope& layer) {
+    const int32_t norm = layer.norm(kMixerNorm, layer.width);
+    if (!layer.drafts && is_recurrent(layer)) return {norm, describe_delta_rule(layer)};
+    // The three positions of multimodal RoPE are equal for text, which leaves plain RoPE.
+    return {norm, describe_attention(layer, {.head_norms = true,
+                                             .gated = true,
+                                             .default_head_size = 256,
+                                             .default_rope_share = 0.25})};
 }
 
 constexpr Architecture kQwen35 = {

@@ -4,12 +4,15 @@
 namespace sparkinfer {
 namespace {
 
-Layer describe_layer(const LayerScope& layer) {
-    Layer result = describe_qwen35_mixer_and_norms(layer);
+RoutedFeedForward describe_feed_forward(const LayerScope& layer) {
     RoutedFeedForward routed = describe_routed(layer);
     add_gated_shared_expert(layer, routed);
-    result.feed_forward = routed;
-    return result;
+    return routed;
+}
+
+Layer describe_layer(const LayerScope& layer) {
+    return {describe_qwen35_mixer(layer),
+            {layer.norm(kQwen35FeedForwardNorm, layer.width), describe_feed_forward(layer)}};
 }
 
 }  // namespace

@@ -11,8 +11,8 @@ RoutedFeedForward describe_feed_forward(const LayerScope& layer) {
 }
 
 Layer describe_layer(const LayerScope& layer) {
-    return {layer.norm(kMixerNorm, layer.width), describe_attention(layer, {.head_norms = true}),
-            layer.norm(kFeedForwardNorm, layer.width), describe_feed_forward(layer)};
+    return {{layer.norm(kMixerNorm, layer.width), describe_attention(layer, {.head_norms = true})},
+            {layer.norm(kFeedForwardNorm, layer.width), describe_feed_forward(layer)}};
 }
 
 }  // namespace

@@ -102,15 +102,15 @@ bool is_causal(const ModelSettings& settings, bool slides, bool is_laguna) {
 Layer describe_layer(const LayerScope& layer, bool is_laguna) {
     const ModelSettings& settings = layer.settings;
     const uint32_t window = window_of(layer);
-    // Unless sliding layers have RoPE settings of their own, they turn as full ones do.
+    // Unless sliding layers have RoPE settings of their own, they take those of full ones.
     const bool own_rope = settings.has({"rope.freq_base_swa", "rope_parameters.sliding_attention"});
     Attention attention = describe_attention(
         layer, {.head_norms = true, .window = own_rope ? window : 0, .default_head_size = 128});
     attention.window = window;
     attention.sees_block = !is_causal(settings, window != 0, is_laguna);
     if (is_laguna) attention.gate = describe_laguna_gate(layer, attention);
-    return {layer.norm(kMixerNorm, layer.width), attention,
-            layer.norm(kFeedForwardNorm, layer.width), describe_dense(layer)};
+    return {{layer.norm(kMixerNorm, layer.width), attention},
+            {layer.norm(kFeedForwardNorm, layer.width), describe_dense(layer)}};
 }
 
 // Turns `d2t`, which gives a token for each row of the head, into a row for each token.
@@ -220,7 +220,7 @@ void describe_block_drafter(DrafterScope& scope) {
         settings.flag({"sample_from_anchor", "sample_from_anchor"},
                       is_dspark && !settings.has({"", kInputTaps.hugging_face}));
     drafter.block_size =
-        std::min<uint32_t>(settings.count(kBlockSize, 16, drafter.block_rows(1)), SI_NARROW_ROWS);
+        std::min<uint32_t>(settings.count(kBlockSize, 16, drafter.block_rows(1)), SI_RUN_ROWS);
     drafter.mask_token = static_cast<int32_t>(settings.count(kMask, {}, 0));
     if (static_cast<uint32_t>(drafter.mask_token) >= scope.target.vocabulary_size) {
         fail(SI_BAD_MODEL, "the drafter's mask token is ", drafter.mask_token,

@@ -9,7 +9,6 @@
 #include "platform/cpu_features.h"
 #include "runtime/drafting/tap_drafter.h"
 #include "runtime/placement/weight_staging.h"
-#include "runtime/prepared_path.h"
 
 namespace sparkinfer {
 namespace {
@@ -41,12 +40,17 @@ void take_weights(PlannedModel& part, const ModelDescription& model, const RankM
 void mark_streamed(PlannedModel& part) {
     std::vector<bool> resident(part.weights.size());
     for (const si_op& op : part.plans[0].ops) {
-        for_each_weight(op, [&](int32_t weight) { resident[weight] = true; });
+        for_each<Use::kWeight>(op, [&](int32_t weight) { resident[weight] = true; });
     }
     for (size_t i = 0; i < resident.size(); ++i) {
         si_weight& weight = part.weights[i];
         if (!resident[i] && weight.role == SI_WEIGHT_MATRIX) weight.role = SI_WEIGHT_STREAMED;
     }
+}
+
+void run_passes_over(PlannedModel& part, const ModelDescription& model, PathVerdicts& verdicts) {
+    const PassTarget target{model.weights.entries(), part.device.table->traits, part.desc.paths};
+    for (Plan& plan : part.plans) run_passes(plan, target, verdicts);
 }
 
 void measure(PlannedModel& part) {
@@ -115,16 +119,15 @@ Arranger::Arranger(const ModelDescription& model, const DraftWeights& drafter,
       drafter_(drafter),
       devices_(std::move(devices)),
       base_{},
-      passes_{.activation_memo = (settings.paths & kPathActivationMemo) != 0,
-              .epilogue_q8 = (settings.paths & kPathEpilogueQ8) != 0},
       cache_directory_(settings.cache_directory),
       file_access_(settings.file_access),
       chats_(settings.chats),
-      ranks_are_processes_(settings.split == SplitKind::kMpi) {
+      ranks_are_processes_(settings.split == SplitKind::kMpi),
+      has_drafts_(settings.draft != DraftKind::kNone) {
     base_.threads = settings.threads;
     base_.kernels = settings.kernels;
     base_.kv_type = settings.kv_type;
-    base_.paths = settings.paths & ~(kPathEpilogueQ8 | kPathActivationMemo);
+    base_.paths = settings.paths;
     if (!cache_directory_.empty()) base_.cache_directory = cache_directory_.c_str();
     const auto count = static_cast<uint32_t>(devices_.size());
     for (uint32_t rank = 0; settings.split != SplitKind::kLayers && rank < count; ++rank) {
@@ -133,26 +136,10 @@ Arranger::Arranger(const ModelDescription& model, const DraftWeights& drafter,
     if (settings.split == SplitKind::kTensor) {
         base_.threads = std::max(threads_or_cores(base_.threads) / count, 1U);
     }
-    if ((base_.paths & SI_PATH_MOE_PREPARED_A8W4) == 0) return;
-    const ModelDescription& own = has_ranks() ? ranks_[0].model : model;
-    si_model_desc desc = base_;
-    desc.device = devices_[0].index;
-    desc.capacity = SI_NARROW_ROWS;
-    desc.weights = own.weights.entries().data();
-    desc.weight_count = static_cast<uint32_t>(own.weights.entries().size());
-    prepared_objection_ =
-        settings.draft != DraftKind::kNone
-            ? "there is a drafter, and it would read the experts once for each row"
-            : prepared_experts_objection(own, *devices_[0].table, desc);
 }
 
-std::string Arranger::prepared_objection(const Layout& layout) const {
-    const bool is_on = (base_.paths & SI_PATH_MOE_PREPARED_A8W4) != 0;
-    if (is_on && prepared_objection_.empty() && layout.offloads()) return "experts are on the CPU";
-    return prepared_objection_;
-}
-
-PlannedModel Arranger::open_part(const Device& device, const Layout& layout) const {
+PlannedModel Arranger::open_part(const Device& device, const Arrangement& arrangement) const {
+    const Layout& layout = arrangement.layout;
     PlannedModel part;
     part.device = device;
     part.desc = base_;
@@ -160,17 +147,8 @@ PlannedModel Arranger::open_part(const Device& device, const Layout& layout) con
     part.desc.capacity = layout.tokens;
     part.guarantee = {chats_, layout.tokens};
     if (device.table != devices_[0].table) part.desc.kernels = SI_KERNELS_BEST;
-    if (!prepared_objection(layout).empty())
-        part.desc.paths &= ~uint64_t{SI_PATH_MOE_PREPARED_A8W4};
+    part.desc.paths &= ~arrangement.barred_paths;
     return part;
-}
-
-void Arranger::run_passes_over(PlannedModel& part, PassEffects& effects) const {
-    for (Plan& plan : part.plans) {
-        const PassEffects own = run_passes(plan, passes_);
-        effects.activation_memo += own.activation_memo;
-        effects.epilogue_q8 += own.epilogue_q8;
-    }
 }
 
 void Arranger::add_layers(Arrangement& arrangement, const Device& device) const {
@@ -187,19 +165,18 @@ void Arranger::add_layers(Arrangement& arrangement, const Device& device) const 
         if (theirs.begin != theirs.end) division.elsewhere.push_back(theirs);
     }
 
-    PlannedModel part = open_part(device, layout);
+    PlannedModel part = open_part(device, arrangement);
     const auto add_plan = [&](uint32_t rows, bool hosts) {
-        const bool f16 = device.table->traits.wide_f16 != 0,
-                   prepares = (part.desc.paths & SI_PATH_MOE_PREPARED_A8W4) != 0;
+        const bool f16 = device.table->traits.wide_f16 != 0;
         division.hosted = hosts ? layout.hosted : std::vector<bool>();
-        part.plans.push_back(has_head ? lower(model, rows, f16, prepares, division)
-                                      : lower_layers(model, range, rows, f16, prepares, division));
+        part.plans.push_back(has_head ? lower(model, rows, f16, division)
+                                      : lower_layers(model, range, rows, f16, division));
     };
     const bool streams = layout.streams && layout.hosted_count(range) != 0;
     add_plan(SI_NARROW_ROWS, true);
     if (layout.widest > SI_NARROW_ROWS) add_plan(layout.widest, !streams);
     if (streams) add_plan(short_pass_rows(), true);
-    run_passes_over(part, arrangement.effects);
+    run_passes_over(part, model, arrangement.verdicts);
     take_weights(part, model, rank, devices_.size() == 1 && !has_ranks() && !layout.offloads());
     if (streams) mark_streamed(part);
     measure(part);
@@ -216,7 +193,7 @@ void Arranger::add_hosted(Arrangement& arrangement, const Device& cpu) const {
     const Layout& layout = arrangement.layout;
     const uint32_t rows = std::min(layout.widest, short_pass_rows()),
                    plans_each = rows > SI_NARROW_ROWS ? 2 : 1;
-    PlannedModel part = open_part(cpu, layout);
+    PlannedModel part = open_part(cpu, arrangement);
     part.desc.capacity = std::max<uint32_t>(rows, SI_NARROW_ROWS);
     part.guarantee = {1, part.desc.capacity};
     std::vector<uint32_t> layers;
@@ -227,14 +204,13 @@ void Arranger::add_hosted(Arrangement& arrangement, const Device& cpu) const {
         if (plans_each > 1) part.plans.push_back(lower_hosted(model_, layer, rows));
     }
     if (layers.empty()) return;
-    run_passes_over(part, arrangement.effects);
+    run_passes_over(part, model_, arrangement.verdicts);
     take_weights(part, model_, nullptr);
     measure(part);
     bool are_routed = true;
     for (uint32_t i = 0; i < layers.size(); ++i) {
         add_link(arrangement, hosted_link(layers[i]), part, i * plans_each, plans_each);
-        are_routed &=
-            std::holds_alternative<RoutedFeedForward>(model_.layers[layers[i]].feed_forward);
+        are_routed &= find_body<RoutedFeedForward>(model_.layers[layers[i]]) != nullptr;
     }
     part.holds = concat(are_routed ? "the routed experts of " : "the feed-forward weights of ",
                         layers.size(), layers.size() == 1 ? " layer" : " layers");
@@ -244,7 +220,7 @@ void Arranger::add_hosted(Arrangement& arrangement, const Device& cpu) const {
 void Arranger::add_drafter(Arrangement& arrangement) const {
     const ModelDescription* model = model_of(drafter_);
     if (model == nullptr) return;
-    PlannedModel& part = arrangement.drafter = open_part(devices_[0], arrangement.layout);
+    PlannedModel& part = arrangement.drafter = open_part(devices_[0], arrangement);
     take_weights(part, *model, nullptr, true);
     const auto* tapping = std::get_if<DrafterDescription>(&drafter_);
     if (tapping != nullptr) {
@@ -263,8 +239,8 @@ void Arranger::add_drafter(Arrangement& arrangement) const {
     };
     add_plan(SI_NARROW_ROWS);
     if (arrangement.layout.widest > SI_NARROW_ROWS) add_plan(arrangement.layout.widest);
-    PassEffects ignored;
-    run_passes_over(part, ignored);
+    PathVerdicts ignored;
+    run_passes_over(part, *model, ignored);
     measure(part);
 }
 
@@ -274,6 +250,12 @@ Arrangement Arranger::arrange_devices(const Layout& layout) const {
     arrangement.devices = devices_.size();
     arrangement.has_ranks = has_ranks();
     arrangement.overhead_bytes = kLibraryBytes + kBytesPerToken * model_.vocabulary_size;
+    if (has_drafts_ || layout.offloads()) {
+        arrangement.barred_paths = SI_PATH_MOE_PREPARED_A8W4;
+        arrangement.verdicts[SI_PATH_MOE_PREPARED_A8W4] =
+            has_drafts_ ? "there is a drafter, and it would read the experts once for each row"
+                        : "experts are on the CPU";
+    }
     for (const Device& device : devices_) add_layers(arrangement, device);
     add_drafter(arrangement);
     count_host_weights(arrangement);

@@ -64,7 +64,8 @@ struct Arrangement {
     bool has_ranks = false;
     std::map<uint32_t, split::Link> links;
     PlannedModel drafter;  // beside the first part, or every rank; empty if it has no weights
-    PassEffects effects;
+    PathVerdicts verdicts;
+    uint64_t barred_paths = 0;    // that are on, but cannot serve this layout
     uint64_t overhead_bytes = 0;  // on the host: the library itself and the tokenizer
     uint64_t streamed_bytes = 0;  // kept on the host for a GPU, where the CPU has another layout
     uint64_t passing_bytes = 0;   // that loading needs for a while, beyond the weights' places
@@ -96,32 +97,28 @@ public:
     [[nodiscard]] const ModelDescription* draft_model() const { return model_of(drafter_); }
     [[nodiscard]] const std::vector<Device>& devices() const { return devices_; }
     [[nodiscard]] bool has_ranks() const { return !ranks_.empty(); }
-    // Empty unless moe_prepared_a8w4 is on and declines.
-    [[nodiscard]] std::string prepared_objection(const Layout& layout) const;
 
     // Only the devices' parts.
     [[nodiscard]] Arrangement arrange_devices(const Layout& layout) const;
     void add_host_parts(Arrangement& arrangement) const;
 
 private:
-    [[nodiscard]] PlannedModel open_part(const Device& device, const Layout& layout) const;
+    [[nodiscard]] PlannedModel open_part(const Device& device,
+                                         const Arrangement& arrangement) const;
     void add_layers(Arrangement& arrangement, const Device& device) const;
     void add_hosted(Arrangement& arrangement, const Device& cpu) const;
     void add_drafter(Arrangement& arrangement) const;
     void count_host_weights(Arrangement& arrangement) const;
-    void run_passes_over(PlannedModel& part, PassEffects& effects) const;
 
     const ModelDescription& model_;
     const DraftWeights& drafter_;
     std::vector<Device> devices_;
     si_model_desc base_;  // without the device, the weights and the plans
-    PassOptions passes_;
     std::string cache_directory_;
     FileAccess file_access_;
     uint32_t chats_;
-    bool ranks_are_processes_;
+    bool ranks_are_processes_, has_drafts_;
     std::vector<RankModel> ranks_;
-    std::string prepared_objection_;
 };
 
 }  // namespace sparkinfer

@@ -189,8 +189,7 @@ private:
         std::vector<uint32_t> order(end - begin);
         std::iota(order.rbegin(), order.rend(), begin);
         std::ranges::stable_partition(order, [&](uint32_t layer) {
-            return std::holds_alternative<RoutedFeedForward>(
-                arranger_.model().layers[layer].feed_forward);
+            return find_body<RoutedFeedForward>(arranger_.model().layers[layer]) != nullptr;
         });
         for (uint32_t i = 0; i < order.size(); ++i) layout.hosted[order[i]] = i < count;
     }

@@ -27,26 +27,13 @@ public:
         : whole_(whole), rank_(rank), ranks_(ranks) {}
 
     RankModel divide() && {
-        ModelDescription& model = result_.model = {.architecture = whole_.architecture,
-                                                   .name = whole_.name,
-                                                   .trained_context = whole_.trained_context,
-                                                   .vocabulary_size = whole_.vocabulary_size,
-                                                   .width = whole_.width,
-                                                   .epsilon = whole_.epsilon,
-                                                   .embedding = whole_.embedding,
-                                                   .output_scores = whole_.output_scores,
-                                                   .output_norm = whole_.output_norm,
-                                                   .head = whole_.head,
-                                                   .layers = whole_.layers,
-                                                   .taps = whole_.taps,
-                                                   .weights = WeightTable()};
+        ModelDescription& model = result_.model = {ModelOutline(whole_), WeightTable()};
         for (uint32_t i = 0; const si_weight& weight : whole_.weights.entries()) {
             const int32_t index = add({i++, weight});
             model.weights.set_divisors(index, whole_.weights.divisors(index));
         }
         for (Layer& layer : model.layers) {
-            std::visit([&](auto& part) { cut(part); }, layer.mixer);
-            std::visit([&](auto& part) { cut(part); }, layer.feed_forward);
+            for (Block& block : layer) std::visit([&](auto& body) { cut(body); }, block.body);
         }
         if (model.vocabulary_size % ranks_ == 0) {
             cut(model.head, Axis::kRows, own(model.vocabulary_size, "tokens"));

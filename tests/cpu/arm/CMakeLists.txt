@@ -8,6 +8,7 @@ include(${root}/cmake/Components.cmake)
 
 add_subdirectory(${root}/src/base base)
 add_subdirectory(${root}/src/exec exec)
+add_subdirectory(${root}/src/plan plan EXCLUDE_FROM_ALL)
 add_subdirectory(${root}/backends/cpu cpu)
 add_subdirectory(${root}/src/conformance conformance)
 

@@ -10,7 +10,7 @@ namespace {
 
 void expect_best(const std::string& kernel, const std::string& notice) {
     const Network network(cpu_backend().traits,
-                          [](Plan& plan) { plan.show("y", plan.input("x", 64), SI_TYPE_Q8_0); });
+                          [](Sketch& plan) { plan.show("y", plan.input("x", 64), SI_TYPE_Q8_0); });
     const Runner runner(cpu_target(), network);
     CHECK(narrow_stages(runner).back().kernel == kernel);
     const char* given = runner.model().kernel_notice();

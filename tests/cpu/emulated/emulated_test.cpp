@@ -11,7 +11,7 @@ using cpu::emulated::machine;
 namespace {
 
 Network two_products() {
-    return {cpu_backend().traits, [](Plan& plan) {
+    return {cpu_backend().traits, [](Sketch& plan) {
                 const int32_t x = plan.input("x", 512);
                 plan.add_matmul(
                     {{plan.product("gate", SI_TYPE_Q4_K, x, 64),
@@ -84,7 +84,7 @@ TEST_CASE("fresh: only a model with the best kernels asks for AMX" * doctest::sk
     const Network network = two_products();
     std::vector<si_weight> weights;
     for (const Weight& weight : network.weights) weights.push_back(weight.shape);
-    const si_plan plan = network.plans[kWidePlan].view();
+    const si_plan plan = view_of(network.plans[kWidePlan].built());
     si_model_desc desc{};
     desc.weight_count = weights.size();
     desc.weights = weights.data();

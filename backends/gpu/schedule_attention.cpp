@@ -1,0 +1,111 @@
+// Launches for attention: in splits for a narrow pass, and flash attention for a wide one.
+#include <algorithm>
+
+#include "gpu/narrow_layout.h"
+#include "gpu/schedule.h"
+
+namespace sparkinfer::gpu {
+namespace {
+
+void add_splits(const Site& site) {
+    const Operands& operands = site.operands;
+    const Attention attention = operands.attention(site.op);
+    const Limits& limits = operands.limits;
+    const uint32_t head_blocks =
+        attention.kv_heads * divide_up(attention.heads / attention.kv_heads, kSplitHeads);
+    const uint32_t sheet_bytes = 2 * half_sheet_bytes(SI_KV_F16, attention.head_size);
+    SplitAttentionArgs args{};
+    args.attention = attention;
+    args.partials = operands.workspace<float>(&Workspace::split_partials);
+    args.statistics = operands.workspace<float>(&Workspace::split_statistics);
+    const auto place = [&](uint32_t count) {
+        args.turns = round_up(sizeof(SplitShared), 16);
+        args.fresh = round_up(args.turns + count * attention.rope_size * sizeof(float), 16);
+        args.sheets =
+            round_up(args.fresh + count * 2 * attention.head_size * sizeof(uint16_t), 128);
+        return args.sheets;
+    };
+    // The split must not depend on the rows of this pass.
+    const uint32_t room = std::min(limits.half_shared_bytes - kSpreadMargin - place(1),
+                                   limits.block_shared_bytes - place(SI_RUN_ROWS));
+    args.sheet_warps = std::clamp(room / sheet_bytes, 1U, kSplitWarps);
+    args.splits = std::clamp(limits.processors / head_blocks, 1U, kMaxSplits);
+    const uint32_t shared =
+        place(std::min<uint32_t>(site.rows, SI_RUN_ROWS)) + args.sheet_warps * sheet_bytes;
+    const Geometry geometry{{args.splits * head_blocks, site.rows}, kSplitWarps * kLanes, shared};
+    if (attention.sees_block != 0) {
+        const char* const why = "each row sees its whole block";
+        attention.cache.type == SI_KV_Q8
+            ? site.add<Kernel::block_attention_q8>(why, site.spread(geometry), args)
+            : site.add<Kernel::block_attention>(why, site.spread(geometry), args);
+    } else if (attention.cache.type == SI_KV_Q8) {
+        site.add<Kernel::split_attention_q8>("widens the 8-bit cache as it reads",
+                                             site.spread(geometry), args);
+    } else if (attention.window != kNoWindow) {
+        site.add<Kernel::split_window_attention>("splits the window from its first sheet",
+                                                 site.spread(geometry), args);
+    } else {
+        site.add<Kernel::split_attention>("splits the cache at fixed positions",
+                                          site.spread(geometry), args);
+    }
+    site.schedule.steps.back().count_cache(attention);
+    site.add<Kernel::merge_attention>(
+        "merges the splits in order",
+        site.spread(
+            {{divide_up(attention.heads * attention.head_size, kMergeWarps * kLanes), site.rows},
+             kMergeWarps * kLanes}),
+        args);
+}
+
+// Null if the warpgroup kernel takes it.
+const char* warpgroup_attention_declines(const Limits& limits, const Attention& attention) {
+    if (!limits.has_hopper_kernels) return "portable matrix instructions";
+    if (attention.cache.type != SI_KV_F16) return "the warpgroup kernel takes an F16 cache";
+    const bool takes = attention.head_size == 128 || attention.head_size == 256;
+    return takes ? nullptr : "the warpgroup kernel takes heads of 128 and 256";
+}
+
+void add_flash(const Site& site) {
+    const Operands& operands = site.operands;
+    const WideAttentionArgs args{{},
+                                 operands.attention(site.op),
+                                 operands.workspace(&Workspace::wide_queries),
+                                 query_head_bytes(site.op.attention, site.rows)};
+    const Attention& attention = args.attention;
+    site.add<Kernel::append_cache>(
+        "normalises the heads and applies RoPE",
+        {{site.rows + SI_PAGE_TOKENS - 1}, kAppendWarps * kLanes, kMaxHeadSize * 4}, args);
+    const uint32_t queries = site.rows * (attention.heads / attention.kv_heads);
+    const uint32_t half_bytes = half_sheet_bytes(SI_KV_F16, attention.head_size);
+    if (const char* reason = warpgroup_attention_declines(operands.limits, attention)) {
+        const uint32_t stages = operands.limits.copy_stages;
+        site.add<Kernel::flash_attention>(
+            reason,
+            {{divide_up(queries, kFlashQueries), attention.kv_heads},
+             kFlashWarps * kLanes,
+             flash_barrier_bytes(stages) +
+                 (kFlashWarps + 2 * stages * kFlashKeys / kSheetKeys) * half_bytes},
+            args);
+    } else {
+        const char* const why = "Hopper's warpgroup instructions";
+        const Geometry geometry{{attention.kv_heads, divide_up(queries, kMostBlockQueries)},
+                                3 * kWarpgroupThreads,
+                                uint32_t{sizeof(WarpgroupAttentionShared)} +
+                                    kMostBlockQueries / kSheetKeys * half_bytes};
+        attention.head_size == 128 ? site.add<Kernel::warpgroup_attention_128>(why, geometry, args)
+                                   : site.add<Kernel::warpgroup_attention_256>(why, geometry, args);
+    }
+    site.schedule.steps.back().count_cache(attention);
+}
+
+}  // namespace
+
+void schedule_attention(const Site& site) {
+    if (site.op.attention.query != SI_NONE)
+        return site.is_wide() ? add_flash(site) : add_splits(site);
+    site.add<Kernel::append_context>(
+        "it has no query, and only appends", {{site.rows}, kAppendWarps * kLanes, kMaxHeadSize * 4},
+        {{}, site.operands.attention(site.op), site.is_wide() ? 1U : 0U});
+}
+
+}  // namespace sparkinfer::gpu
