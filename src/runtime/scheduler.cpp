@@ -9,7 +9,7 @@ namespace sparkinfer {
 Scheduler::Scheduler(exec::Model& model, PrefixCache& prefixes, uint32_t round_width)
     : model_(model),
       prefixes_(prefixes),
-      batcher_(model, round_width),
+      batcher_(model, round_width, /*packs_prompts=*/false),
       thread_(start_thread([this] { serve(); })) {}
 
 Scheduler::~Scheduler() {

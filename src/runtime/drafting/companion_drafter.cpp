@@ -54,7 +54,7 @@ void CompanionDrafter::run(uint32_t plan, std::span<const int32_t> tokens, size_
     si_sampler sampler = sampler_;
     sampler.seed = sampling::seed_from_position(sampler.seed, origin_);
     sampler.reply_start -= std::min(sampler.reply_start, origin_);
-    std::array<exec::Output, SI_NARROW_ROWS> wanted{};
+    std::array<exec::Output, kRunRows> wanted{};
     for (size_t i = 0; i < outputs; ++i) {
         wanted[i] = {static_cast<uint32_t>(tokens.size() - outputs + i), sampler};
     }

@@ -21,7 +21,7 @@ DraftFactory::DraftFactory(DraftKind kind, const DraftWeights& weights, const Pl
     home_ =
         std::make_unique<SequenceHome>(model, reclaimer, models.host_budget, kDrafterCheckpoints);
     if (tapping_ == nullptr) return;
-    for (uint32_t plan = 0; plan <= plan_for(target_.max_rows()); ++plan) {
+    for (uint32_t plan = 0; plan <= plan_for(most_run_rows(target_)); ++plan) {
         wiring_.target_taps[plan] = place_of(target_, placement.target(), plan, &Plan::tap);
     }
     for (uint32_t plan = 0; plan < placement.drafter().desc.plan_count; ++plan) {

@@ -5,11 +5,9 @@
 #include <span>
 
 #include "runtime/job.h"
+#include "runtime/passes.h"
 
 namespace sparkinfer {
-
-// A verify pass also holds the anchor: the token that was sampled last.
-constexpr uint32_t kMostDrafts = SI_NARROW_ROWS - 1;
 
 // The drafts that could be had.
 struct Outlook {
@@ -41,7 +39,8 @@ public:
     virtual void follow(std::span<const int32_t> /*tokens*/, PassRows /*rows*/) {}
     virtual void checkpoint(std::span<const int32_t> /*tokens*/, bool /*opens_turn*/) {}
 
-    // Here the tokens end with the anchor, unless a queued pass is still sampling it.
+    // Here the tokens end with the anchor, which is the token sampled last, unless a queued pass is
+    // still sampling it.
     virtual Outlook outlook(std::span<const int32_t> /*tokens*/) { return {}; }
     // Writes the first drafts and returns their count. The tokens end with the anchor. A draft may
     // name a register, of which the drafter has one more than drafts from `first_register` on.

@@ -21,12 +21,12 @@ void ModelDrafter::follow(std::span<const int32_t> tokens, PassRows /*rows*/) {
 
 // About one wide pass a round, so that a long prompt holds up neither other jobs nor a cancel.
 bool ModelDrafter::catch_up(std::span<const int32_t> tokens) {
-    const size_t enough = end() + std::max<size_t>(model().max_rows(), size_t{4} * SI_NARROW_ROWS);
+    const size_t enough = end() + std::max<size_t>(most_run_rows(model()), size_t{4} * kRunRows);
     for (;;) {
         if (checkpoint_at_ != 0 && end() == checkpoint_at_) state().checkpoint(opens_turn_);
-        if (end() >= prompt_end_ && tokens.size() - end() <= SI_NARROW_ROWS) return true;
+        if (end() >= prompt_end_ && tokens.size() - end() <= kRunRows) return true;
         if (end() >= enough) return false;
-        size_t stop = std::min<size_t>(tokens.size() - 1, end() + model().max_rows());
+        size_t stop = std::min<size_t>(tokens.size() - 1, end() + most_run_rows(model()));
         for (const size_t cut : {job_start_, prefix_end_, checkpoint_at_, prompt_end_}) {
             if (cut > end()) stop = std::min(stop, cut);
         }

@@ -58,7 +58,7 @@ void NgramDrafter::find_longer_match(std::span<const int32_t> tokens) {
 void NgramDrafter::read(std::span<const int32_t> tokens) {
     latest_.resize(size_t{1} << kHashBits);
     // More than a round's tokens are a prompt, which says little of the reply.
-    if (tokens.size() > earlier_.size() + SI_NARROW_ROWS) {
+    if (tokens.size() > earlier_.size() + kRunRows) {
         matched_ = 0;
         while (earlier_.size() + 1 < tokens.size()) index_last(tokens.first(earlier_.size() + 1));
     }

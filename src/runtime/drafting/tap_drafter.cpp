@@ -6,7 +6,7 @@ namespace sparkinfer {
 namespace {
 
 exec::Place from_row(exec::Place place, size_t row) {
-    place.row = static_cast<uint32_t>(row);
+    place.row += static_cast<uint32_t>(row);
     return place;
 }
 
@@ -45,10 +45,10 @@ void TapDrafter::read_stash(std::span<const int32_t> tokens) {
     append(kFirstContextPlan, tokens.subspan(end()));
 }
 
-void TapDrafter::follow_wide(std::span<const int32_t> tokens) {
+void TapDrafter::follow_wide(std::span<const int32_t> tokens, uint32_t first_row) {
     const uint32_t first = followed_.value(), plan = kFirstContextPlan + kWidePlan;
     const auto length = static_cast<uint32_t>(tokens.size());
-    const exec::Place& taps = wiring_.target_taps[kWidePlan];
+    const exec::Place taps = from_row(wiring_.target_taps[kWidePlan], first_row);
     read_stash(tokens.first(first));
     copy(stash(first), wiring_.inputs[plan], lead_);
     copy(taps, from_row(wiring_.inputs[plan], lead_), length - first - lead_);
@@ -58,13 +58,12 @@ void TapDrafter::follow_wide(std::span<const int32_t> tokens) {
 
 void TapDrafter::follow(std::span<const int32_t> tokens, PassRows rows) {
     if (rows.plan == kWidePlan) {
-        follow_wide(tokens);
+        follow_wide(tokens, rows.first);
     } else {
         const uint32_t first = followed_.value();
         copy(from_row(wiring_.target_taps[kNarrowPlan], rows.first), stash(first + lead_),
              tokens.size() - first);
-        if (tokens.size() - end() >= SI_NARROW_ROWS)
-            read_stash(tokens.first(end() + SI_NARROW_ROWS));
+        if (tokens.size() - end() >= kRunRows) read_stash(tokens.first(end() + kRunRows));
     }
     followed_ = static_cast<uint32_t>(tokens.size());
 }
@@ -93,7 +92,7 @@ void TapDrafter::draft_steps(std::span<const int32_t> tokens, uint32_t first_reg
 void TapDrafter::draft_block(std::span<const int32_t> tokens, uint32_t first_register,
                              uint32_t count) {
     read_stash(tokens.first(tokens.size() - 1));
-    std::array<int32_t, SI_NARROW_ROWS> block{};
+    std::array<int32_t, kRunRows> block{};
     block.fill(description_.mask_token);
     block[0] = tokens.back();
     const uint32_t rows = description_.block_rows(count);

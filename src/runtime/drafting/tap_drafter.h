@@ -12,8 +12,9 @@ namespace sparkinfer {
 constexpr uint32_t kDraftPlan = 0;
 constexpr uint32_t kFirstContextPlan = 1;
 
-// Less than a narrow pass is ever left waiting, and a pass adds its rows and one position's lead.
-constexpr uint32_t kStashRows = 2 * SI_NARROW_ROWS;
+// Fewer than kRunRows taps wait between passes. A narrow pass adds at most kRunRows, and those of
+// an MTP head lie one position further on.
+constexpr uint32_t kStashRows = 2 * kRunRows;
 
 // Where hidden states come from and go to, by plan.
 struct TapWiring {
@@ -42,7 +43,7 @@ private:
     void copy(const exec::Place& from, const exec::Place& to, size_t rows);
     // Appends the stashed rows up to the end of `tokens`.
     void read_stash(std::span<const int32_t> tokens);
-    void follow_wide(std::span<const int32_t> tokens);
+    void follow_wide(std::span<const int32_t> tokens, uint32_t first_row);
     void draft_steps(std::span<const int32_t> tokens, uint32_t first_register,
                      std::span<const int32_t> drafts);
     void draft_block(std::span<const int32_t> tokens, uint32_t first_register, uint32_t count);

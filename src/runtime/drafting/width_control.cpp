@@ -7,16 +7,20 @@ namespace {
 
 // A drafter that is not paying off is still tried now and then, for at most this share of the time.
 constexpr double kTrialShare = 0.015;
-// A trial that is accepted earns another at once, which no longer pays for catching up.
+// An accepted trial earns another at once, up to so many times. That one is cheaper, since the
+// drafter has caught up with the tokens.
 constexpr uint32_t kMostLuckyTrials = 3;
 // A round gives up the queueing ahead of plain steps, so it has to win clearly.
 constexpr double kLeastGain = 1.03;
-// Timings leave out what it costs to wake a drafter, so each plain step of debt raises that bar.
+// Timings leave out what it costs to wake a drafter. So while earlier rounds have lost time, the
+// gain that a round needs rises with each plain step's worth of that debt.
 constexpr double kGainPerStepOwed = 0.03, kMostGain = 1.25;
-// Costs change with the context's length.
+// A timing is forgotten after so many steps, because costs change with the context's length.
 constexpr uint64_t kTimingsLastSteps = 512;
-// Of a plain step, what a draft is hoped to cost before any round is timed.
+// Until a round has been timed, a draft is taken to cost this share of a plain step.
 constexpr double kHopedDraftCost = 0.1;
+// Each row of a round has a register for its draft.
+constexpr size_t kRoundRows = std::min<size_t>(SI_NARROW_ROWS, SI_REGISTERS);
 
 // Each count of rows is a graph to record and a cost to learn, so only some are tried.
 bool is_worth_trying(size_t rows) {
@@ -51,7 +55,7 @@ private:
 
     [[nodiscard]] std::optional<size_t> next_job() const {
         std::optional<size_t> best;
-        if (jobs_.size() + choice_.total == SI_NARROW_ROWS) return best;
+        if (jobs_.size() + choice_.total >= kRoundRows) return best;
         for (size_t job = 0; job < jobs_.size(); ++job) {
             if (choice_.drafts[job] == std::min(jobs_[job].count, most_each_)) continue;
             if (!best || next_reach(job) > next_reach(*best)) best = job;
@@ -62,7 +66,7 @@ private:
     std::span<const Outlook> jobs_;
     uint32_t most_each_;
     double tokens_;
-    std::array<double, SI_NARROW_ROWS> reach_{};  // that all of a job's drafts are accepted
+    std::array<double, SI_NARROW_ROWS> reach_{};  // the chance that all a job's drafts are right
     DraftChoice choice_;
 };
 
@@ -94,13 +98,14 @@ DraftChoice WidthControl::choose(std::span<const Outlook> jobs) const {
 DraftChoice WidthControl::trial(std::span<const Outlook> jobs) const {
     DraftChoice choice{.is_trial = true};
     if (debt_ > 0 && (lucky_trials_ == 0 || lucky_trials_ > kMostLuckyTrials)) return choice;
-    for (size_t job = 0; job < jobs.size() && jobs.size() + choice.total < SI_NARROW_ROWS; ++job) {
+    for (size_t job = 0; job < jobs.size() && jobs.size() + choice.total < kRoundRows; ++job) {
         if (jobs[job].needs_trials && jobs[job].count != 0) choice.total += choice.drafts[job] = 1;
     }
     return choice;
 }
 
-// The least of the latest, since a first use, a catch-up or a busy host only ever add time.
+// This is the least of the latest times, since a first use, a drafter that catches up or a busy
+// host only ever add time.
 std::optional<double> WidthControl::measured(size_t jobs, size_t drafts) const {
     const Timings& timings = timings_[jobs - 1][drafts];
     if (timings.count < 2 || steps_ - timings.last_step > kTimingsLastSteps) return std::nullopt;
@@ -108,12 +113,12 @@ std::optional<double> WidthControl::measured(size_t jobs, size_t drafts) const {
                                 .first(std::min<uint64_t>(timings.count, timings.seconds.size())));
 }
 
-// An untimed width gets half the slope of its timed neighbours, so that one that may pay is tried,
-// unless earlier tries are still unpaid.
+// A width that has no timing is estimated from the timed ones beside it. Its further drafts count
+// at half their cost, so that it gets tried, unless earlier rounds have lost time.
 double WidthControl::estimate(size_t jobs, size_t drafts, double plain) const {
     size_t below = 0;
     double cost = plain, slope = 2 * kHopedDraftCost * plain;
-    for (size_t other = 1; jobs + other <= SI_NARROW_ROWS; ++other) {
+    for (size_t other = 1; jobs + other <= kRoundRows; ++other) {
         const std::optional<double> seconds = measured(jobs, other);
         if (!seconds) continue;
         slope = std::max(*seconds - cost, 0.0) / static_cast<double>(other - below);
