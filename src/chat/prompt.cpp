@@ -96,9 +96,11 @@ void require_tools_shown(const jinja::Template& chat_template, jinja::Dict varia
     }
 }
 
-std::vector<int32_t> encode(const Tokenizer& tokenizer, const jinja::Text& text) {
-    return tokenizer.encode(text.view(),
-                            {.add_bos = true, .parse_control = true, .literal = text.literal()});
+std::vector<int32_t> encode(const Tokenizer& tokenizer, const jinja::Text& text,
+                            bool recurs = false) {
+    return tokenizer.encode(
+        text.view(),
+        {.add_bos = true, .parse_control = true, .literal = text.literal(), .recurs = recurs});
 }
 
 // How many of the prompt's tokens lie within the start that its text shares with `other`. Counting
@@ -138,16 +140,17 @@ Prompt build_prompt(const Tokenizer& tokenizer, const Conversation& conversation
             return std::nullopt;
         }
     };
-    const auto count_common_tokens = [&](const jinja::Text& other) {
-        const std::vector<int32_t> tokens = encode(tokenizer, other);
+    const auto count_common_tokens = [&](const std::vector<int32_t>& tokens) {
         return static_cast<size_t>(std::ranges::mismatch(tokens, prompt.tokens).in1 -
                                    tokens.begin());
     };
     const auto history = render_history(conversation);
-    prompt.history_tokens = history ? count_common_tokens(*history) : prompt.tokens.size();
+    prompt.history_tokens =
+        history ? count_common_tokens(encode(tokenizer, *history)) : prompt.tokens.size();
     // This rendering has no text of any user's, so the tokens that it shares have none either.
     if (const auto opening = render_history(conversation.instructions_and(""))) {
-        const size_t count = std::min(count_common_tokens(*opening), prompt.tokens.size() - 1);
+        const std::vector<int32_t> tokens = encode(tokenizer, *opening, /*recurs=*/true);
+        const size_t count = std::min(count_common_tokens(tokens), prompt.tokens.size() - 1);
         prompt.prefix_tokens = count >= kLeastPrefixTokens ? count : 0;
     }
     if (const auto earlier = render_history(conversation.one_turn_earlier())) {

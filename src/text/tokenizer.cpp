@@ -2,6 +2,7 @@
 
 #include "platform/error.h"
 #include "text/added_tokens.h"
+#include "text/known_stretches.h"
 #include "text/markers.h"
 #include "text/merger.h"
 #include "text/pipeline.h"
@@ -50,21 +51,21 @@ struct Tokenizer::Impl {
         normalized_tokens.add(apply_normalizers(spec.normalizers, token.spelling), id, token);
     }
 
-    void encode_between_tokens(std::string_view raw, bool at_start, bool has_literal,
-                               Merger::Scratch& scratch, std::vector<int32_t>& ids) const {
-        const std::string text = apply_normalizers(spec.normalizers, raw);
+    void encode_between_tokens(const KnownStretches::Stretch& raw, Merger::Scratch& scratch,
+                               std::vector<int32_t>& ids) const {
+        const std::string text = apply_normalizers(spec.normalizers, raw.text);
         const auto merge = [&](std::string_view piece) {
             require_short(piece);
             merger.encode(piece, scratch, ids);
         };
         const ByteRange whole{0, text.size()};
-        const EncodeOptions options{.literal = {&whole, has_literal ? 1U : 0U}};
+        const EncodeOptions options{.literal = {&whole, raw.has_literal ? 1U : 0U}};
         for (const Segment& segment : normalized_tokens.cut(text, options)) {
             if (segment.id) {
                 ids.push_back(*segment.id);
             } else {
                 for_each_piece(spec.pre_tokenizers, slice(text, segment.range),
-                               at_start && segment.range.begin == 0, merge);
+                               raw.starts_text && segment.range.begin == 0, merge);
             }
         }
     }
@@ -74,6 +75,7 @@ struct Tokenizer::Impl {
     Merger merger;
     AddedTokens raw_tokens;
     AddedTokens normalized_tokens;
+    mutable KnownStretches known;
 };
 
 Tokenizer::Tokenizer(TokenizerSpec spec) : impl_(std::make_shared<const Impl>(std::move(spec))) {}
@@ -88,10 +90,14 @@ std::vector<int32_t> Tokenizer::encode(std::string_view text, const EncodeOption
     for (const Segment& segment : impl_->raw_tokens.cut(text, options)) {
         if (segment.id) {
             ids.push_back(*segment.id);
-        } else {
-            impl_->encode_between_tokens(slice(text, segment.range), segment.range.begin == 0,
-                                         !options.literal.empty(), scratch, ids);
+            continue;
         }
+        const KnownStretches::Stretch stretch{slice(text, segment.range), segment.range.begin == 0,
+                                              !options.literal.empty()};
+        if (impl_->known.recall(stretch, ids)) continue;
+        const size_t first = ids.size();
+        impl_->encode_between_tokens(stretch, scratch, ids);
+        if (options.recurs) impl_->known.remember(stretch, std::span(ids).subspan(first));
     }
     const auto bos = impl_->spec.bos;
     if (options.add_bos && bos && (ids.empty() || ids.front() != *bos)) {

@@ -23,6 +23,9 @@ struct EncodeOptions {
     bool parse_control = false;  // spellings of control tokens become those tokens
     // Ascending, disjoint ranges. A control token or a marker that touches one stays text.
     std::span<const ByteRange> literal = {};
+    // The text will come again as a part of others. The tokenizer keeps its long stretches with
+    // their tokens, so it must not be a user's.
+    bool recurs = false;
 };
 
 // What the model says about writing a conversation.
@@ -33,7 +36,7 @@ struct ChatFormat {
     std::vector<std::pair<std::string, std::string>> token_variables;
 };
 
-// Immutable, thread-safe and cheap to copy. It keeps no reference to the files that it came from.
+// Thread-safe and cheap to copy. It keeps no reference to the files that it came from.
 class Tokenizer {
 public:
     static Tokenizer from_gguf(const GgufMetadata& metadata);

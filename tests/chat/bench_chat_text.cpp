@@ -1,5 +1,6 @@
 // Prints the CPU time of a chat's work on text, at a usual size and at ten times that.
 //   bench_chat_text FOLDER_WITH_TOKENIZER_JSON
+#include <array>
 #include <cstdio>
 #include <ctime>
 
@@ -56,6 +57,18 @@ int main(int count, char** arguments) {
     measure("bytes of near misses of a long stop string", 100'000, [](size_t size) {
         ReplyText text({std::string(size / 20, 'a') + 'b' + std::string(size / 20, 'a')});
         for (size_t pushed = 0; pushed < size; pushed += 4) text.push("aaaa");
+    });
+    measure("words of a system prompt, in 100 requests", 4'000, [&](size_t size) {
+        const std::string source = template_of("json_in_tags");
+        std::string system;
+        for (size_t words = 0; words < size; words += 10)
+            system += "The quick brown fox jumps over the lazy dog. ";
+        for (size_t request = 0; request < 100; ++request) {
+            const std::string user = concat(request, system.substr(0, 900));
+            const std::array<Message, 2> messages = {{{"system", system}, {"user", user}}};
+            build_prompt(tokenizer, Conversation::from_messages(messages),
+                         {.chat_template = source});
+        }
     });
     measure("turns, fitted to 8,192 tokens", 500, [&](size_t size) {
         const std::string source = template_of("json_in_tags");

@@ -7,6 +7,7 @@
 
 #include "chat/scripted.h"
 #include "platform/error.h"
+#include "text/known_stretches.h"
 #include "text/tokenizer_spec.h"
 
 using namespace sparkinfer;
@@ -101,4 +102,34 @@ TEST_CASE("role and content pairs are checked") {
                          Error);
     CHECK_THROWS_WITH_AS(Conversation::from_messages({}), "the conversation has no messages",
                          Error);
+}
+
+TEST_CASE("a system prompt that comes again has the tokens that a new tokenizer gives it") {
+    const char* source = "{% for m in messages %}{{ m.content }}<>{% endfor %}";
+    SUBCASE("even where the user's text runs on from it") {
+        source = "<>{% for m in messages %}{{ m.content }}{% endfor %}<>";
+    }
+    const Tokenizer used = tokenizer_with(source);
+    for (size_t request = 0; request < 120; ++request) {
+        const std::string system = std::string(300 + request / 3 % 20, 'b') + "<>a";
+        const std::array<Message, 2> messages = {
+            {{"system", system}, {"user", request % 2 == 0 ? "ba" : "ab"}}};
+        const Conversation conversation = Conversation::from_messages(messages);
+        const Prompt prompt = build_prompt(used, conversation),
+                     expected = build_prompt(tokenizer_with(source), conversation);
+        CHECK(prompt.tokens == expected.tokens);
+        CHECK(prompt.prefix_tokens == expected.prefix_tokens);
+    }
+}
+
+TEST_CASE("a stretch of text is recalled only in the same kind of place") {
+    const std::string text(300, 'a');
+    KnownStretches known;
+    known.remember({text, false, true}, Ids{1, 2});
+    Ids ids = {0};
+    CHECK_FALSE(known.recall({text, true, true}, ids));
+    CHECK_FALSE(known.recall({text, false, false}, ids));
+    CHECK_FALSE(known.recall({text + 'a', false, true}, ids));
+    CHECK(known.recall({std::string(text), false, true}, ids));
+    CHECK(ids == Ids{0, 1, 2});
 }
