@@ -26,7 +26,7 @@ std::shared_ptr<CheckpointMemory::Charged> CheckpointMemory::charge(bool is_need
             Charged{budget_, budget_->take(bytes_, [] { return host_memory().available_bytes; })});
     } catch (const Error& refusal) {
         if (refusal.status() != SI_OUT_OF_MEMORY) throw;
-        if (is_needed && tell_) std::exchange(tell_, nullptr)(refusal.what());
+        if (is_needed) note_refusal(refusal.what());
         return nullptr;
     }
 }

@@ -24,8 +24,11 @@ public:
 
     [[nodiscard]] uint64_t bytes() const { return bytes_; }  // of one checkpoint
 
-    // It is called once, with the reason, when the first checkpoint finds no room.
+    // `tell` is called once, with the reason, for the first checkpoint that cannot be taken.
     void on_first_refusal(std::function<void(const char*)> tell) { tell_ = std::move(tell); }
+    void note_refusal(const char* reason) {
+        if (tell_) std::exchange(tell_, nullptr)(reason);
+    }
 
     void watch(Checkpoints& checkpoints) { watched_.insert(&checkpoints); }
     void forget(Checkpoints& checkpoints) noexcept { watched_.erase(&checkpoints); }

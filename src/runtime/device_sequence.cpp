@@ -8,6 +8,11 @@
 
 namespace sparkinfer {
 
+bool SequenceHome::give_up_snapshot() noexcept {
+    if (snapshot_owner != nullptr) snapshot_owner->finish_checkpoint();
+    return std::exchange(snapshot, nullptr) != nullptr;
+}
+
 DeviceSequence::DeviceSequence(SequenceHome& home)
     : home_(home), sequence_(home.model.create_sequence()), checkpoints_(home.most_checkpoints) {
     home.checkpoints.watch(checkpoints_);
@@ -50,14 +55,45 @@ void DeviceSequence::go_back(size_t length) {
     });
 }
 
-void DeviceSequence::checkpoint(bool opens_turn) {
-    StateCheckpoint* added = checkpoints_.add(length(), opens_turn);
+void DeviceSequence::export_checkpoint(exec::Sequence& source, bool opens_turn) {
+    StateCheckpoint* added = checkpoints_.add(source.length(), opens_turn);
     if (added == nullptr) return;
     if (!added->state) added->state = home_.checkpoints.take();
-    if (!added->state) return static_cast<void>(checkpoints_.drop_beyond(length() - 1));
-    sequence_->export_state(exec::kCheckpointState,
-                            {added->state.get(), home_.checkpoints.bytes()});
+    if (!added->state) return static_cast<void>(checkpoints_.drop_beyond(source.length() - 1));
+    source.export_state(exec::kCheckpointState, {added->state.get(), home_.checkpoints.bytes()});
     expect_checkpoints(1);
+}
+
+// On the CPU the further copy of the state that a snapshot causes would cost as much as it saves.
+void DeviceSequence::begin_checkpoint(bool opens_turn) {
+    if (!home_.model.is_asynchronous()) return checkpoint(opens_turn);
+    if (home_.snapshot_owner != nullptr) home_.snapshot_owner->finish_checkpoint();
+    if (!home_.snapshot) home_.snapshot = home_.model.create_sequence();
+    reserved_length_ = 0;
+    if (!finds_room([&] { home_.snapshot->share(*sequence_); })) {
+        home_.snapshot.reset();
+        return checkpoint(opens_turn);
+    }
+    home_.snapshot_owner = this;
+    snapshot_opens_turn_ = opens_turn;
+}
+
+void DeviceSequence::finish_checkpoint() noexcept {
+    if (home_.snapshot_owner != this) return;
+    si_error failure;
+    if (guarded(&failure, [&] { export_checkpoint(*home_.snapshot, snapshot_opens_turn_); }) !=
+        SI_OK) {
+        checkpoints_.drop_beyond(home_.snapshot->length() - 1);
+        guarded(&failure, [&] { home_.checkpoints.note_refusal(failure.message); });
+    }
+    empty_snapshot();
+}
+
+void DeviceSequence::empty_snapshot() noexcept {
+    if (home_.snapshot_owner != this) return;
+    home_.snapshot_owner = nullptr;
+    si_error ignored;
+    if (guarded(&ignored, [&] { home_.snapshot->rewind(0); }) != SI_OK) home_.snapshot.reset();
 }
 
 void DeviceSequence::expect_checkpoints(size_t count) {
@@ -89,6 +125,7 @@ void DeviceSequence::discard() noexcept {
     guarded(&ignored, [&] { sequence_->commit(0); });
     guarded(&ignored, [&] { sequence_->rewind(0); });
     guarded(&ignored, [&] { rest(); });
+    empty_snapshot();
     checkpoints_.release();
 }
 

@@ -10,6 +10,8 @@
 
 namespace sparkinfer {
 
+class DeviceSequence;
+
 // What the sequences of one model share. It outlives them.
 struct SequenceHome {
     SequenceHome(exec::Model& of_model, const Reclaimer& shared_reclaimer,
@@ -19,10 +21,18 @@ struct SequenceHome {
           checkpoints(std::move(host_budget), model.image_bytes(exec::kCheckpointState, 0)),
           most_checkpoints(model.needs_checkpoints() ? most_checkpoints_each : 0) {}
 
+    // Finishes the checkpoint that has begun, if any, and frees the snapshot's memory. False if
+    // there was no snapshot.
+    bool give_up_snapshot() noexcept;
+
     exec::Model& model;
     const Reclaimer& reclaimer;
     CheckpointMemory checkpoints;
     size_t most_checkpoints;  // of one sequence
+    // It shares the state of a checkpoint that has begun. Otherwise it is empty, and is kept
+    // because a device is slow to allocate and to free.
+    std::unique_ptr<exec::Sequence> snapshot;
+    DeviceSequence* snapshot_owner = nullptr;
 };
 
 // Fewer tokens are cheaper to process again than a checkpoint and a further pass.
@@ -49,7 +59,12 @@ public:
     // Keeps at most `length` tokens. Recurrent state goes back to a checkpoint, or to the start.
     void go_back(size_t length);
     // Lets go_back return to the present length, which recurrent state otherwise cannot.
-    void checkpoint(bool opens_turn);
+    void checkpoint(bool opens_turn) { export_checkpoint(*sequence_, opens_turn); }
+    // The same in two steps, so that passes need not wait while the state is copied to the host.
+    // Until the second, the sequence may only grow or be discarded. If that step fails, the
+    // checkpoint is missing and the log says so.
+    void begin_checkpoint(bool opens_turn);
+    void finish_checkpoint() noexcept;
     void expect_checkpoints(size_t count);
     // Takes on the other's state and checkpoints, without copying them.
     void share(DeviceSequence& source);
@@ -59,9 +74,13 @@ public:
     void discard() noexcept;
 
 private:
+    void export_checkpoint(exec::Sequence& source, bool opens_turn);
+    void empty_snapshot() noexcept;
+
     SequenceHome& home_;
     std::unique_ptr<exec::Sequence> sequence_;
     Checkpoints checkpoints_;
+    bool snapshot_opens_turn_ = false;
     // Passes of this plan have their memory up to this length. Asking several ranks takes time.
     uint32_t reserved_plan_ = 0, reserved_length_ = 0;
 };

@@ -128,6 +128,7 @@ void Engine::offer_memory() {
     const bool competes = std::ranges::any_of(
         std::span(placement_.arrangement().parts).first(placement_.arrangement().holders),
         [](const PlannedModel& part) { return part.device.shares_host_memory(); });
+    reclaimer_.add([this] { return home_.give_up_snapshot(); });
     reclaimer_.add([this, competes] { return competes && home_.checkpoints.give_up_one(false); });
     if (SequenceHome* drafter = drafting_.home(); competes && drafter != nullptr)
         reclaimer_.add([drafter] { return drafter->checkpoints.give_up_one(true); });

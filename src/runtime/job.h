@@ -50,7 +50,8 @@ public:
     virtual void revise_drafts(std::span<int32_t> /*drafts*/) {}
     // False ends the job.
     virtual bool on_token(const SampledToken& token) = 0;
-    // The last call: nothing of the job is used after it. A cancelled job fails with SI_CANCELLED.
+    // The last call. Nothing of the job is used after it, except its sequence until the scheduler's
+    // next task. A cancelled job fails with SI_CANCELLED.
     virtual void on_finish(std::exception_ptr failure) noexcept = 0;
 
 protected:

@@ -61,7 +61,7 @@ size_t PromptFeed::prepare_slice() {
     if (next_checkpoint_ != 0 && taken == next_checkpoint_) {
         const bool is_earlier = taken < job_.checkpoint_at;
         next_checkpoint_ = is_earlier ? job_.checkpoint_at : 0;
-        job_.sequence->checkpoint(is_earlier || job_.checkpoint_opens_turn);
+        job_.sequence->checkpoint(is_earlier || job_.checkpoint_opens_turn, !is_earlier);
     }
     size_t end = next_checkpoint_ != 0 ? next_checkpoint_ : job_.tokens.size();
     if (taken < job_.prefix_tokens) end = job_.prefix_tokens;

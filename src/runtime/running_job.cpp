@@ -68,6 +68,7 @@ size_t RunningJob::prepare(bool only_foreground) noexcept {
     attempt_on_device([&] {
         if (!has_begun_) begin();
         if (!has_begun_) return;
+        if (received_ != 0) job_.sequence->finish_checkpoint();
         rows = is_decoding() ? std::min<size_t>(job_.generate - requested_, 1)
                              : prompt_.prepare_slice();
     });
@@ -223,6 +224,8 @@ void RunningJob::finish() noexcept {
         attempt_on_device([&] { job_.sequence->rest(); });
     if (sequence_damaged_) job_.sequence->discard();
     job_.observer->on_finish(std::move(failure_));
+    // The owner can reach the sequence only through this thread, so it need not wait for this.
+    job_.sequence->finish_checkpoint();
 }
 
 }  // namespace sparkinfer

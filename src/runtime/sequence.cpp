@@ -64,8 +64,8 @@ void Sequence::go_back(size_t length) {
     drafter_->resume_at(state_.length());
 }
 
-void Sequence::checkpoint(bool opens_turn) {
-    state_.checkpoint(opens_turn);
+void Sequence::checkpoint(bool opens_turn, bool may_wait) {
+    may_wait ? state_.begin_checkpoint(opens_turn) : state_.checkpoint(opens_turn);
     with_drafter([&] { drafter_->checkpoint(tokens_, opens_turn); });
 }
 

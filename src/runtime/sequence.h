@@ -33,7 +33,9 @@ public:
     // Keeps as much of `prompt` as it can, short of the last token, whose logits are needed.
     void keep_prefix_of(std::span<const int32_t> prompt);
     // Lets keep_prefix_of return to the present length, which recurrent state otherwise cannot.
-    void checkpoint(bool opens_turn);
+    // If the checkpoint `may_wait`, its state stays on the device until finish_checkpoint.
+    void checkpoint(bool opens_turn, bool may_wait);
+    void finish_checkpoint() noexcept { state_.finish_checkpoint(); }
     void expect_checkpoints(size_t count) { state_.expect_checkpoints(count); }
     std::vector<StateCheckpoint> release_checkpoints() noexcept {
         return state_.checkpoints().release();

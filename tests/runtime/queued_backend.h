@@ -32,14 +32,15 @@ public:
     }
 
     [[nodiscard]] bool is_idle() const {
-        return results_.empty() && staged_.empty() && !in_parts_ && !unsteered_;
+        return results_.empty() && staged_.empty() && wide_sequences_.empty() && !unsteered_;
     }
     [[nodiscard]] bool is_paused() const { return in_parts_.has_value(); }
 
     std::vector<PassRecord> passes;
     // A letter for each narrow pass (n), and each part of a wide one: drained (W) or not (w).
     std::string work;
-    std::function<void()> after_part;
+    std::function<void()> after_part, before_export;
+    bool refuses_to_share = false;
     size_t aborts = 0;
     int runs_until_failure = -1, waits_until_failure = -1;
     int parts_until_failure = -1, steers_until_failure = -1;
@@ -90,11 +91,15 @@ private:
         void reserve(uint32_t rows) override { inner->reserve(rows); }
         void rest() override { inner->rest(); }
         void export_state(exec::StateParts parts, std::span<std::byte> image) override {
+            if (queue.before_export) queue.before_export();
             inner->export_state(parts, image);
         }
         void keep_staged(uint32_t rows) override { queue.commit(inner.get(), rows); }
         void cut_to(uint32_t length) override { inner->rewind(length); }
-        void take_state_of(Sequence& source) override { inner->share(inner_of(source)); }
+        void take_state_of(Sequence& source) override {
+            if (queue.refuses_to_share) fail(SI_OUT_OF_MEMORY, "there is no room to share");
+            inner->share(inner_of(source));
+        }
         void take_image(exec::StateParts parts, uint32_t length,
                         std::span<const std::byte> image) override {
             inner->import_state(parts, length, image);
@@ -123,6 +128,12 @@ private:
         Withheld<si_logprobs> logprobs;
         bool steered = false;
     };
+    struct Packed {
+        std::vector<exec::Row> rows;
+        std::vector<exec::Output> outputs;
+        int32_t* tokens;
+        int parts_left = 20;
+    };
 
     void run(exec::Model& model, exec::Pass pass) {
         if (runs_until_failure-- == 0) fail(SI_DEVICE, "the launch failed");
@@ -145,13 +156,35 @@ private:
         result.tokens.divert(pass.tokens, outputs);
         result.logits.divert(pass.logits, size_t{outputs} * model.vocabulary_size());
         result.logprobs.divert(pass.options.logprobs, outputs);
-        model.run(pass);
+        if (pass.options.in_parts && staged_.size() > 1) {
+            packed_ = {std::move(rows), {pass.outputs.begin(), pass.outputs.end()}, pass.tokens};
+        } else {
+            model.run(pass);
+        }
         if (!pass.options.in_parts) {
             work += 'n';
             return queue(model, std::move(result));
         }
         in_parts_ = std::move(result);
-        wide_sequence_ = staged_.extract(staged_.begin()).value();
+        wide_sequences_ = std::exchange(staged_, {});
+    }
+
+    // A wide pass of several sequences is emulated: its last part runs each of them in turn.
+    bool advance_packed(exec::Model& model) {
+        if (--packed_->parts_left > 0) return false;
+        const Packed pass = std::exchange(packed_, std::nullopt).value();
+        auto output = pass.outputs.begin();
+        for (uint32_t first = 0, end = 0; first < pass.rows.size(); first = end) {
+            while (end < pass.rows.size() && pass.rows[end].sequence == pass.rows[first].sequence)
+                ++end;
+            int32_t* tokens = pass.tokens + (output - pass.outputs.begin());
+            std::vector<exec::Output> own;
+            for (; output != pass.outputs.end() && output->row < end; ++output)
+                own.push_back({output->row - first, output->sampler});
+            if (first != 0) model.wait();
+            model.run({kWidePlan, std::span(pass.rows).subspan(first, end - first), own, tokens});
+        }
+        return true;
     }
 
     void queue(exec::Model& model, Result result) {
@@ -166,10 +199,10 @@ private:
     bool advance(exec::Model& model, bool drain) {
         if (parts_until_failure-- == 0) fail(SI_DEVICE, "the part failed");
         if (!results_.empty()) fail(SI_INTERNAL, "a token waits for a part of a wide pass");
-        const bool finished = model.advance(drain);
+        const bool finished = packed_ ? advance_packed(model) : model.advance(drain);
         work += drain ? 'W' : 'w';
         if (finished) {
-            staged_.insert(wide_sequence_);
+            staged_.merge(wide_sequences_);
             queue(model, std::exchange(in_parts_, std::nullopt).value());
         }
         if (after_part) after_part();
@@ -195,8 +228,9 @@ private:
     }
 
     void commit(exec::Sequence* sequence, uint32_t rows) {
-        if (in_parts_ && sequence == wide_sequence_) {
+        if (wide_sequences_.erase(sequence) != 0) {
             in_parts_.reset();
+            packed_.reset();
         } else if (staged_.erase(sequence) == 0 && rows != 0) {
             fail(SI_INTERNAL, "there is nothing to commit");
         }
@@ -207,7 +241,8 @@ private:
     std::deque<Result> results_;
     std::set<exec::Sequence*> staged_;
     std::optional<Result> in_parts_, unsteered_;
-    exec::Sequence* wide_sequence_ = nullptr;  // of the pass in parts
+    std::set<exec::Sequence*> wide_sequences_;  // of the pass in parts
+    std::optional<Packed> packed_;
 };
 
 }  // namespace sparkinfer
