@@ -2,39 +2,32 @@
 
 #include <utility>
 
-#include "platform/threads.h"
-
 namespace sparkinfer {
+
+template <class Change>
+void Scheduler::poke_after(const Change& change) {
+    {
+        const std::lock_guard lock(mutex_);
+        change();
+        poked_ = true;
+    }
+    poked_signal_.notify_one();
+}
 
 Scheduler::Scheduler(exec::Model& model, PrefixCache& prefixes, uint32_t round_width)
     : model_(model),
       prefixes_(prefixes),
       batcher_(model, round_width, /*packs_prompts=*/false),
-      thread_(start_thread([this] { serve(); })) {}
-
-Scheduler::~Scheduler() {
-    {
-        const std::lock_guard lock(mutex_);
-        stopping_ = true;
-    }
-    poke();
-    thread_.join();
+      thread_([this] { poke_after([&] { stopping_ = true; }); }) {
+    thread_.start([this] { serve(); });
 }
 
 void Scheduler::submit(const Job& job) {
-    {
-        const std::lock_guard lock(mutex_);
-        arrivals_.emplace_back(job, model_, prefixes_);
-    }
-    poke();
+    poke_after([&] { arrivals_.emplace_back(job, model_, prefixes_); });
 }
 
 void Scheduler::poke() {
-    {
-        const std::lock_guard lock(mutex_);
-        poked_ = true;
-    }
-    poked_signal_.notify_one();
+    poke_after([] {});
 }
 
 void Scheduler::call(const std::function<void()>& task) {

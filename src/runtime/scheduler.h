@@ -6,20 +6,17 @@
 #include <condition_variable>
 #include <functional>
 #include <mutex>
-#include <thread>
 
+#include "platform/threads.h"
 #include "runtime/batcher.h"
 
 namespace sparkinfer {
 
+// Every job must have finished before it is destroyed.
 class Scheduler {
 public:
     // `round_width` is a job's rows in a speculative round: 0 adapts, and 1 never drafts.
     Scheduler(exec::Model& model, PrefixCache& prefixes, uint32_t round_width);
-    // Every job must have finished.
-    ~Scheduler();
-    Scheduler(const Scheduler&) = delete;
-    Scheduler& operator=(const Scheduler&) = delete;
 
     // What the job points to must last until its observer's on_finish. One job per sequence.
     void submit(const Job& job);
@@ -34,6 +31,8 @@ public:
     void set_clock(Batcher::Clock clock);
 
 private:
+    template <class Change>
+    void poke_after(const Change& change);
     void serve() noexcept;
     void run_task(const std::function<void()>& task) noexcept;
 
@@ -50,7 +49,7 @@ private:
     bool poked_ = false;
     bool stopping_ = false;
 
-    std::jthread thread_;
+    ThreadGroup thread_;
 };
 
 }  // namespace sparkinfer

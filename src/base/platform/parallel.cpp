@@ -4,34 +4,21 @@
 #include <utility>
 
 #include "platform/error.h"
-#include "platform/threads.h"
 
 namespace sparkinfer {
 
-LoopCrew::LoopCrew(uint32_t threads) {
-    helpers_.reserve(threads);
+LoopCrew::LoopCrew(uint32_t threads)
+    : helpers_([this] {
+          const std::scoped_lock lock(mutex_);
+          stopping_ = true;
+          next_ = count_;
+          has_work_.notify_all();
+      }) {
     try {
-        while (helpers_.size() + 1 < threads) helpers_.push_back(start_thread([this] { serve(); }));
+        while (helpers_.size() + 1 < threads) helpers_.start([this] { serve(); });
     } catch (const Error&) {
         // The system has no more threads to give; those that started share the work.
-    } catch (...) {
-        stop();
-        throw;
     }
-}
-
-LoopCrew::~LoopCrew() {
-    stop();
-}
-
-void LoopCrew::stop() {
-    {
-        const std::scoped_lock lock(mutex_);
-        stopping_ = true;
-        next_ = count_;
-    }
-    has_work_.notify_all();
-    helpers_.clear();
 }
 
 void LoopCrew::start(size_t count, std::function<void(size_t)> body) {

@@ -7,20 +7,17 @@
 #include <exception>
 #include <functional>
 #include <mutex>
-#include <thread>
-#include <vector>
+
+#include "platform/threads.h"
 
 namespace sparkinfer {
 
 // Threads that run one loop after another, while their owner is free to do something else.
 class LoopCrew {
 public:
-    // The owner counts as one of the threads.
+    // The owner counts as one of the threads. Destroying the crew drops the steps that have not
+    // begun.
     explicit LoopCrew(uint32_t threads);
-    // Drops the steps that have not begun.
-    ~LoopCrew();
-    LoopCrew(const LoopCrew&) = delete;
-    LoopCrew& operator=(const LoopCrew&) = delete;
 
     // Has body(index) called for each index below `count`. The loop before must be finished.
     void start(size_t count, std::function<void(size_t)> body);
@@ -30,7 +27,6 @@ public:
 private:
     void serve();
     void work(std::unique_lock<std::mutex>& lock);
-    void stop();
 
     std::mutex mutex_;
     std::condition_variable has_work_, is_idle_;
@@ -38,7 +34,7 @@ private:
     size_t next_ = 0, count_ = 0, running_ = 0;
     std::exception_ptr failure_;
     bool stopping_ = false;
-    std::vector<std::jthread> helpers_;
+    ThreadGroup helpers_;
 };
 
 // One loop, on a crew of its own.

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <chrono>
 
-#include "platform/threads.h"
-
 namespace sparkinfer {
 namespace {
 
@@ -42,31 +40,18 @@ bool spin_until(const Condition& holds) {
 
 }  // namespace
 
-ThreadPool::ThreadPool(uint32_t workers) : runs_(std::max(workers, 1U)) {
-    threads_.reserve(runs_.size() - 1);
-    try {
-        for (uint32_t worker = 1; worker < workers; ++worker) {
-            threads_.push_back(start_thread([this, worker] { serve(worker); }));
-        }
-    } catch (...) {
-        stop();
-        throw;
-    }
-}
-
-ThreadPool::~ThreadPool() {
-    stop();
-}
-
-void ThreadPool::stop() {
-    stopping_ = true;
-    ++generation_;
-    generation_.notify_all();
-    for (std::jthread& thread : threads_) thread.join();
+ThreadPool::ThreadPool(uint32_t workers)
+    : runs_(std::max(workers, 1U)), threads_([this] {
+          stopping_ = true;
+          ++generation_;
+          generation_.notify_all();
+      }) {
+    for (uint32_t worker = 1; worker < workers; ++worker)
+        threads_.start([this, worker] { serve(worker); });
 }
 
 void ThreadPool::dispatch(uint32_t tasks, Job job) {
-    if (tasks <= 1 || threads_.empty()) {
+    if (tasks <= 1 || workers() == 1) {
         for (uint32_t task = 0; task < tasks; ++task) job.call(job.closure, task, 0);
         return;
     }

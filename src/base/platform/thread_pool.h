@@ -3,8 +3,9 @@
 
 #include <atomic>
 #include <cstdint>
-#include <thread>
 #include <vector>
+
+#include "platform/threads.h"
 
 namespace sparkinfer {
 
@@ -14,9 +15,6 @@ namespace sparkinfer {
 class ThreadPool {
 public:
     explicit ThreadPool(uint32_t workers);  // the caller of run is worker 0
-    ~ThreadPool();
-    ThreadPool(const ThreadPool&) = delete;
-    ThreadPool& operator=(const ThreadPool&) = delete;
 
     [[nodiscard]] uint32_t workers() const { return static_cast<uint32_t>(runs_.size()); }
 
@@ -45,14 +43,13 @@ private:
     void dispatch(uint32_t tasks, Job job);
     void work(uint32_t worker);
     void serve(uint32_t worker);
-    void stop();
 
     std::vector<Run> runs_;
-    std::vector<std::jthread> threads_;
     Job job_{};  // read only by a worker that holds one of its tasks
     std::atomic<bool> stopping_ = false;
     alignas(kCacheLine) std::atomic<uint32_t> generation_ = 0;
     alignas(kCacheLine) std::atomic<uint32_t> unfinished_ = 0;
+    ThreadGroup threads_;
 };
 
 }  // namespace sparkinfer
