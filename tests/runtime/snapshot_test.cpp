@@ -90,14 +90,19 @@ TEST_CASE_FIXTURE(Engines, "a job that fails after its snapshot leaves no checkp
     CHECK(queued->state_bytes() == 0);
 }
 
-TEST_CASE_FIXTURE(Engines, "a snapshot gives way to the memory that a chat is guaranteed") {
+// Each chat is guaranteed two copies of its recurrent state, and a snapshot would hold a fifth.
+TEST_CASE_FIXTURE(Engines, "a snapshot gives way to the memory that chats are guaranteed") {
     Settings settings = tiny_settings();
-    settings.memory_budget = queued->placement().device_bytes(1);
+    settings.chats = 2;
+    settings.memory_budget = queued->placement().device_bytes(settings.chats);
     queued = tiny_engine("qwen35", plain_table, settings, backend.wrap());
     REQUIRE(queued->max_rows() == kWideRows);
-    Client client(*queued, random_tokens(kPrompt, 1), settings.context_length - kPrompt);
-    Client expected(*plain, client.prompt, client.job.generate);
-    queued->scheduler().submit(with_checkpoint(client).job);
+    std::deque<Client> clients;
+    clients.emplace_back(*queued, random_tokens(2, 1), 200);
+    with_checkpoint(clients.emplace_back(*queued, random_tokens(kPrompt, 2), 4));
+    submit_together(*queued, clients);
+    CHECK(clients[0].wait() == alone(clients[0]));
+    Client expected(*plain, clients[1].prompt, 4);
     plain->scheduler().submit(with_checkpoint(expected).job);
-    CHECK(client.wait() == expected.wait());
+    CHECK(clients[1].wait() == expected.wait());
 }
