@@ -94,14 +94,8 @@ Sequence& Chat::sequence() {
 void Chat::forget_discarded_reply() {
     require_idle();
     if (unanswered_prompt_.empty()) return;
-    model_.engine->scheduler().call([this] {
-        try {
-            sequence_->keep_prefix_of(unanswered_prompt_);
-        } catch (...) {
-            sequence_->discard();
-            throw;
-        }
-    });
+    const auto go_back = [this] { sequence_->keep_prefix_of(unanswered_prompt_); };
+    model_.engine->scheduler().call([&] { sequence_->or_discard(go_back); });
     unanswered_prompt_.clear();
 }
 

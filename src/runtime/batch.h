@@ -56,7 +56,7 @@ struct Batch {
     exec::PassOptions options;
     std::vector<int32_t> sampled;                        // by output
     std::array<si_logprobs, SI_NARROW_ROWS> logprobs{};  // by output
-    std::array<int32_t, SI_NARROW_ROWS> row_tokens{};    // of a round, whose drafts the host lacks
+    std::array<int32_t, SI_NARROW_ROWS> row_tokens{};    // a round's rows, as the device had them
 
 private:
     template <class Body>

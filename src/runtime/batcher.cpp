@@ -6,7 +6,7 @@
 namespace sparkinfer {
 namespace {
 
-// A job that wants logits goes alone, since they would have to pass through a second large buffer.
+// A job that wants logits goes alone: it may have more outputs than a pass with masks takes.
 bool may_share_wide_pass(const RunningJob& one, const RunningJob& other) {
     return one.is_background() == other.is_background() && !one.wants_logits() &&
            !other.wants_logits();

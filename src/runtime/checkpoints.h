@@ -19,13 +19,14 @@ struct StateCheckpoint {
     bool is_shared = false;  // another owner may be reading `state`
 };
 
-// How many of that size a sequence keeps.
+// How many checkpoints of so many bytes a sequence keeps.
 inline size_t count_checkpoints(uint64_t bytes, uint64_t budget, uint32_t context_length) {
     return bytes != 0 ? std::min<uint64_t>(budget / bytes, context_length) : 0;
 }
 
-// By ascending length. Three are vital, in this order: the last turn's, for a new turn or a second
-// try; the latest, for the next tool round; and the turn's before, for an edit of the last message.
+// The checkpoints are kept by ascending length. Three are vital, in this order. That of the last
+// turn serves a new turn or a second try. The latest serves the next tool round. That of the turn
+// before serves an edit of the last message.
 class Checkpoints {
 public:
     static constexpr size_t kMostVital = 3;

@@ -199,14 +199,11 @@ std::vector<Stage> Engine::profile(Sequence& sequence, std::span<const int32_t> 
     StageCollector collector;
     scheduler_.call_with_wide_plan([&] {
         sequence.reserve(row_count);
-        try {
+        sequence.or_discard([&] {
             sequence.drafter().resume_at(sequence.length());
             home_.model.profile(pass, &StageCollector::add, &collector);
             sequence.commit(tokens, {pass.plan, 0});
-        } catch (...) {
-            sequence.discard();
-            throw;
-        }
+        });
     });
     require_finite(sampled);
     return collector.take();

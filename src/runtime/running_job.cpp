@@ -214,7 +214,7 @@ void RunningJob::receive(const Batch& batch, Slice& slice) noexcept {
 void RunningJob::take_back(const Slice& slice) noexcept {
     attempt_on_device([&] { job_.sequence->commit({}, {}); });
     prompt_.taken -= slice.prompt.size();
-    requested_ = 0;
+    requested_ = 0;  // only the slice that ends a prompt asks for a token
 }
 
 void RunningJob::finish() noexcept {

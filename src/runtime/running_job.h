@@ -30,7 +30,7 @@ public:
     // How many rows the job would add to a pass now, without drafts. Zero if it is waiting or over,
     // or if it is in the background and `only_foreground` is set.
     size_t prepare(bool only_foreground) noexcept;
-    // Of a decoding job. If `is_thrifty` it has no drafts beyond the tokens that are still wanted.
+    // The drafts that a decoding job could add. If `is_thrifty`, none go beyond the reply's limit.
     Outlook outlook(bool is_thrifty) noexcept;
     // Adds the prepared rows and up to so many drafts, or else ends the job. Drafts need every
     // earlier slice to be received.

@@ -6,19 +6,13 @@
 namespace sparkinfer {
 namespace {
 
-// Drafters read the anchor as the last of the tokens, which are too many to copy for it.
-class WithAnchor {
-public:
-    WithAnchor(std::vector<int32_t>& tokens, int32_t anchor) : tokens_(tokens) {
-        tokens.push_back(anchor);
-    }
-    ~WithAnchor() { tokens_.pop_back(); }
-    WithAnchor(const WithAnchor&) = delete;
-    WithAnchor& operator=(const WithAnchor&) = delete;
-
-private:
-    std::vector<int32_t>& tokens_;
-};
+// Drafters read the anchor as the last of the tokens, which are too many to copy for it. So it is
+// added to them for as long as the result lives.
+auto add_anchor(std::vector<int32_t>& tokens, int32_t anchor) {
+    tokens.push_back(anchor);
+    const auto remove = [](std::vector<int32_t>* extended) { extended->pop_back(); };
+    return std::unique_ptr<std::vector<int32_t>, decltype(remove)>(&tokens);
+}
 
 }  // namespace
 
@@ -70,17 +64,13 @@ void Sequence::checkpoint(bool opens_turn, bool may_wait) {
 }
 
 Outlook Sequence::outlook(std::optional<int32_t> anchor) {
-    if (!anchor) return drafter_->outlook(tokens_);
-    const WithAnchor extended(tokens_, *anchor);
-    return drafter_->outlook(tokens_);
+    return anchor ? drafter_->outlook(*add_anchor(tokens_, *anchor)) : drafter_->outlook(tokens_);
 }
 
 size_t Sequence::draft(int32_t anchor, uint32_t first_register, std::span<int32_t> drafts) {
     size_t count = 0;
-    with_drafter([&] {
-        const WithAnchor extended(tokens_, anchor);
-        count = drafter_->draft(tokens_, first_register, drafts);
-    });
+    with_drafter(
+        [&] { count = drafter_->draft(*add_anchor(tokens_, anchor), first_register, drafts); });
     return count;
 }
 
@@ -91,28 +81,22 @@ void Sequence::export_to(WarmState& state) {
 }
 
 void Sequence::share(Sequence& source) {
-    try {
+    or_discard([&] {
         tokens_ = source.tokens_;
         state_.share(source.state_);
         drafter_->resume_at(0);
         drafter_->share(*source.drafter_, tokens_);
         drafter_->resume_at(length());
-    } catch (...) {
-        discard();
-        throw;
-    }
+    });
 }
 
 void Sequence::import_from(WarmState& state) {
-    try {
+    or_discard([&] {
         tokens_ = std::move(state.tokens);
         state_.import_from(state.image, tokens_.size(), std::move(state.checkpoints));
         drafter_->resume_at(0);
         drafter_->resume_at(length());
-    } catch (...) {
-        discard();
-        throw;
-    }
+    });
 }
 
 void Sequence::discard() noexcept {

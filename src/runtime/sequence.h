@@ -21,7 +21,7 @@ public:
     [[nodiscard]] uint32_t length() const { return static_cast<uint32_t>(tokens_.size()); }
     [[nodiscard]] Drafter& drafter() { return *drafter_; }
 
-    // Once the sequence holds what the job keeps of it.
+    // The sequence must already hold just the tokens that the job keeps.
     void begin_job(const Job& job);
     void reserve(size_t rows) { state_.reserve(rows); }
     // Gives back the memory that only passes need.
@@ -52,6 +52,16 @@ public:
     void import_from(WarmState& state);
     // Forgets everything, even after a failed call that has left the state unknown.
     void discard() noexcept;
+    // Does work that changes the state, and discards everything if it throws.
+    template <class Work>
+    void or_discard(const Work& work) {
+        try {
+            work();
+        } catch (...) {
+            discard();
+            throw;
+        }
+    }
 
 private:
     void go_back(size_t length);

@@ -21,7 +21,7 @@ public:
     [[nodiscard]] SequenceHome* home() const { return home_.get(); }
     // Null unless it reads the target's taps.
     [[nodiscard]] const DrafterDescription* tapping() const { return tapping_; }
-    // Of the tokens that can be drafted.
+    // How many of the target's tokens the drafter can guess among.
     [[nodiscard]] uint32_t vocabulary_size() const;
     [[nodiscard]] std::unique_ptr<Drafter> make_drafter() const;
 

@@ -12,7 +12,7 @@ namespace sparkinfer {
 // The drafts that could be had.
 struct Outlook {
     uint32_t count = 0;
-    // That each is accepted, given that those before it are.
+    // The chance that each draft is accepted, given that those before it are.
     std::array<float, kMostDrafts> chances = {};
     bool needs_trials = false;  // the chances are learnt from rounds alone
 };

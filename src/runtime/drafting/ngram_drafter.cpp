@@ -10,7 +10,7 @@ namespace {
 constexpr uint32_t kHashBits = 15;
 constexpr uint32_t kShortestMatch = 2, kLongestMatch = 32;
 constexpr uint32_t kMostCandidates = 32;
-// By a match's grade, before any guess is scored.
+// The chance that a guess is right, by the grade of its match, before any guess has been scored.
 constexpr std::array kPriorChances = {0.35F, 0.6F, 0.8F, 0.9F, 0.95F};
 
 size_t grade_of(uint32_t matched) {
