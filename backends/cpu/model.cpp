@@ -176,7 +176,7 @@ Pass Model::make_pass(const CompiledPlan& plan, const Frame& frame) {
             .rows = frame.rows,
             .runs = frame.runs,
             .draws = frame.draws,
-            .row_count = static_cast<uint32_t>(frame.rows.size())};
+            .row_count = frame.frame.row_count};
 }
 
 void Model::launch(uint32_t plan, uint32_t begin, uint32_t end, si_stage_callback callback,
@@ -199,7 +199,7 @@ void Model::launch(uint32_t plan, uint32_t begin, uint32_t end, si_stage_callbac
 }
 
 void Model::replay(uint32_t plan, const si_run* run) {
-    Frame kept{.runs = {*run}, .draws = {}, .rows = {}};
+    Frame kept{.frame = {.row_count = run->rows}, .runs = {*run}};
     list_rows(kept.runs, kept.rows);
     const Pass pass = make_pass(program_.plans[plan], kept);
     for (const auto& step : program_.plans[plan].steps) step->replay(pass);

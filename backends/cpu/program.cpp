@@ -68,7 +68,7 @@ const char* Program::path_declined(uint64_t path) const {
                     if (step->fixed_shape) return nullptr;
                 }
             }
-            return "these CPU kernels have no fixed-shape form for the model's types";
+            return "the kernel set has no fixed-shape form for these weights";
         case SI_PATH_MOE_DEVICE_TILEMAP: return "the CPU has no device to build a tile map on";
         case SI_PATH_PREFILL_FP4:
         case SI_PATH_PREFILL_INT8:

@@ -101,8 +101,10 @@ void Runner::record_ports(uint32_t plan, const std::vector<RowSource>& rows) {
 
 void Runner::run(exec::Pass request, const PassOptions& options) {
     std::vector<const uint32_t*> masks(request.outputs.size());
+    std::vector outputs(request.outputs.begin(), request.outputs.end());
+    request.outputs = outputs;
     for (const auto& [output, mask] : options.masks) {
-        request.options.steered |= 1U << output;
+        outputs.at(output).is_steered = true;
         if (!mask.empty()) masks[output] = mask.data();
     }
     request.options.in_parts = options.between_parts != nullptr;
@@ -111,7 +113,7 @@ void Runner::run(exec::Pass request, const PassOptions& options) {
         if (!options.between_parts()) return;
         if (model_->advance(part % 2 != 0)) break;
     }
-    if (!options.masks.empty()) model_->steer(masks.data());
+    if (!options.masks.empty()) model_->steer(masks);
     model_->wait();
 }
 

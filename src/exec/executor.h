@@ -37,11 +37,14 @@ public:
     [[nodiscard]] const char* kernel_notice() const override;
     void list_stages(uint32_t plan, uint32_t rows, si_stage_callback callback, void* user) override;
     [[nodiscard]] uint64_t state_bytes() const override { return store_.used_bytes(); }
+    [[nodiscard]] bool has_independent_rows() const override {
+        return queue_.traits().has_independent_rows != 0;
+    }
     std::unique_ptr<Sequence> create_sequence() override;
 
     void run(const Pass& pass) override;
     bool advance(bool drain) override { return passes_.advance(drain); }
-    void steer(const uint32_t* const* masks) override { passes_.steer(masks); }
+    void steer(std::span<const uint32_t* const> masks) override { passes_.steer(masks); }
     void wait() override { passes_.wait(); }
     void resample(uint32_t output, const uint32_t* mask) override {
         passes_.resample(output, mask);

@@ -9,7 +9,7 @@ namespace sparkinfer::exec {
 
 Model::Model(const si_model_desc& desc, StateShape shape, bool is_asynchronous)
     : shape_(std::move(shape)),
-      max_rows_(widest_rows(desc)),
+      max_rows_(widest_rows(desc) > SI_NARROW_ROWS ? widest_rows(desc) : SI_RUN_ROWS),
       capacity_(desc.capacity),
       vocabulary_size_(vocabulary_of(desc.plans[0])),
       is_asynchronous_(is_asynchronous) {

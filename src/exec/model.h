@@ -27,12 +27,12 @@ struct Row {
 struct Output {
     uint32_t row;
     si_sampler sampler;
+    bool is_steered = false;  // it waits for a mask, which steer gives
 };
 
-// `steered` and `logprobs` take up to SI_NARROW_ROWS outputs.
+// A pass that is steered, or has `logprobs`, takes up to SI_NARROW_ROWS outputs.
 struct PassOptions {
     bool in_parts = false;   // of a wide pass: run only stages it, and advance does the work
-    uint32_t steered = 0;    // bit i: output i waits for a mask, which steer gives
     uint32_t top_count = 0;  // tokens to rank, if the vocabulary has as many
     si_logprobs* logprobs = nullptr;  // a result, for each output
     int32_t* row_tokens = nullptr;    // a narrow pass's result: the token that each row had
@@ -130,11 +130,13 @@ public:
     Model& operator=(const Model&) = delete;
 
     // Any thread may ask these.
-    [[nodiscard]] uint32_t max_rows() const { return max_rows_; }  // of one pass
+    [[nodiscard]] uint32_t max_rows() const { return max_rows_; }  // of one sequence in a pass
     [[nodiscard]] uint32_t capacity() const { return capacity_; }  // of one sequence
     [[nodiscard]] uint32_t vocabulary_size() const { return vocabulary_size_; }
     // Whether run returns before the pass is done, so that queueing a second one pays.
     [[nodiscard]] bool is_asynchronous() const { return is_asynchronous_; }
+    // Whether sequences can share a wide pass without changing each other's bits.
+    [[nodiscard]] virtual bool has_independent_rows() const { return false; }
     [[nodiscard]] const StateShape& shape() const { return shape_; }
     [[nodiscard]] bool has_recurrence() const { return has_recurrence_; }
     [[nodiscard]] uint32_t shortest_window() const { return shortest_window_; }  // or 0
@@ -170,10 +172,9 @@ public:
     // drops the pass, and the others can then keep no rows either.
     virtual bool advance(bool drain) = 0;
     // A steered pass stops at its logits, and until this call the model takes only commits and
-    // waits for earlier passes. `masks` has an entry for each output, which is copied if that
-    // output is steered: null allows every token, and otherwise bit t % 32 of word t / 32 allows
-    // token t.
-    virtual void steer(const uint32_t* const* masks) = 0;
+    // waits for earlier passes. `masks` has an entry for each output, which is null unless that is
+    // steered. Null allows every token, and otherwise bit t % 32 of word t / 32 allows token t.
+    virtual void steer(std::span<const uint32_t* const> masks) = 0;
     // Collects the oldest pass.
     virtual void wait() = 0;
     // Samples an output of the last pass again, under a mask, and waits for its results. That pass

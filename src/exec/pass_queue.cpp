@@ -11,10 +11,6 @@
 namespace sparkinfer::exec {
 namespace {
 
-bool is_steered(const PassOptions& options, size_t output) {
-    return output < SI_NARROW_ROWS && (options.steered >> output & 1) != 0;
-}
-
 bool reads_sequence(const si_op& op) {
     return op.kind == SI_OP_EMBED || op.kind == SI_OP_ATTENTION ||
            op.kind == SI_OP_LATENT_ATTENTION || op.kind == SI_OP_DELTA_RULE ||
@@ -114,6 +110,7 @@ PassQueue::Work PassQueue::stage(const Pass& pass) {
     std::ranges::transform(pass.rows, work.tokens.begin(), &Row::token);
     work.runs.reserve(runs.size());
     work.draws.reserve(pass.outputs.size());
+    work.steered.reserve(pass.outputs.size());
 
     auto output = pass.outputs.begin();
     for (const auto rows : runs) {
@@ -122,6 +119,7 @@ PassQueue::Work PassQueue::stage(const Pass& pass) {
             sequence.stage(static_cast<uint32_t>(rows.data() - pass.rows.data()),
                            static_cast<uint32_t>(rows.size()), wide));
         for (; output != pass.outputs.end() && output->row < run.first_row + run.rows; ++output) {
+            work.steered.push_back(output->is_steered);
             work.draws.push_back({run.tokens, sequence.bias(), 0, output->row,
                                   pass.rows[output->row].position, output->sampler});
             sequence.note_sampling();
@@ -133,7 +131,7 @@ PassQueue::Work PassQueue::stage(const Pass& pass) {
 void PassQueue::describe(Work& work, size_t first, size_t count, int32_t only_draw) const {
     const PassOptions& options = work.options;
     for (size_t i = first; i < first + count; ++i) {
-        const bool has_mask = is_steered(options, i) || std::cmp_equal(i, only_draw);
+        const bool has_mask = work.steered[i] || std::cmp_equal(i, only_draw);
         work.draws[i].mask = has_mask ? slot_address(layout_.masks + i * layout_.mask_bytes) : 0;
     }
     const si_address sampled = options.detached
@@ -192,7 +190,7 @@ void PassQueue::launch(const Work& work, uint32_t begin, uint32_t end, Timing ti
 void PassQueue::launch_rest(Work work, Timing timing) {
     const si_plan& ops = plan(work.plan);
     const si_op* sample = sample_op(ops);
-    const bool is_waiting = work.options.steered != 0;
+    const bool is_waiting = std::ranges::count(work.steered, true) != 0;
     size_t done = 0;
     do {
         const size_t count = std::min<size_t>(SI_NARROW_ROWS, work.draws.size() - done);
@@ -255,11 +253,11 @@ bool PassQueue::advance(bool drain) {
     return false;
 }
 
-void PassQueue::steer(const uint32_t* const* masks) {
+void PassQueue::steer(std::span<const uint32_t* const> masks) {
     if (!awaiting_masks_) fail(SI_INVALID_ARGUMENT, "no pass is waiting for masks");
     const Work work = *std::exchange(awaiting_masks_, std::nullopt);
     for (uint32_t i = 0; i < work.draws.size(); ++i) {
-        if (is_steered(work.options, i)) set_mask(i, masks[i]);
+        if (work.steered[i]) set_mask(i, masks[i]);
     }
     const uint32_t end = plan(work.plan).op_count;
     launch(work, end - 1, end);

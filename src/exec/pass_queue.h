@@ -33,7 +33,7 @@ public:
 
     void run(const Pass& pass);
     bool advance(bool drain);
-    void steer(const uint32_t* const* masks);
+    void steer(std::span<const uint32_t* const> masks);
     void wait();
     void resample(uint32_t output, const uint32_t* mask);
     void profile(const Pass& pass, si_stage_callback callback, void* user);
@@ -61,6 +61,7 @@ private:
         std::vector<PagedSequence*> sequences = {};
         std::vector<si_run> runs = {};
         std::vector<si_draw> draws = {};
+        std::vector<bool> steered = {};  // by draw
         std::vector<int32_t> tokens = {};  // of the rows
         si_frame frame = {};               // the latest that has all the rows
         uint32_t next_op = 0;

@@ -5,6 +5,10 @@
 namespace sparkinfer::exec {
 namespace {
 
+bool is_steered(const Pass& pass) {
+    return std::ranges::any_of(pass.outputs, &Output::is_steered);
+}
+
 void require_registers(const Pass& pass, const si_plan& plan) {
     const PassOptions& options = pass.options;
     const bool is_narrow = !is_wide(plan);
@@ -20,7 +24,7 @@ void require_registers(const Pass& pass, const si_plan& plan) {
     if (uint64_t{options.first_register} + pass.outputs.size() > SI_REGISTERS) {
         fail(SI_INVALID_ARGUMENT, "a detached pass has only ", SI_REGISTERS, " registers");
     }
-    if (pass.logits != nullptr || options.in_parts || options.steered != 0 ||
+    if (pass.logits != nullptr || options.in_parts || is_steered(pass) ||
         options.logprobs != nullptr || options.row_tokens != nullptr) {
         fail(SI_INVALID_ARGUMENT, "a detached pass has no other option and no results");
     }
@@ -38,14 +42,11 @@ void require_outputs(const Pass& pass, const si_plan& plan) {
     if (options.in_parts && !is_wide(plan)) {
         fail(SI_INVALID_ARGUMENT, "only a wide pass runs in parts");
     }
-    if (options.steered == 0 && options.logprobs == nullptr) return;
+    if (!is_steered(pass) && options.logprobs == nullptr) return;
     if (sample_op(plan) == nullptr || pass.outputs.empty() ||
         pass.outputs.size() > SI_NARROW_ROWS) {
         fail(SI_INVALID_ARGUMENT, "masks and log-probabilities need a pass that samples 1 to ",
              SI_NARROW_ROWS, " outputs");
-    }
-    if (options.steered >> pass.outputs.size() != 0) {
-        fail(SI_INVALID_ARGUMENT, "a pass steers an output that it does not have");
     }
     if (options.top_count > SI_MAX_TOP_LOGPROBS) {
         fail(SI_INVALID_ARGUMENT, "a pass ranks at most ", SI_MAX_TOP_LOGPROBS, " tokens");

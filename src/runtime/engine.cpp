@@ -120,6 +120,7 @@ void Engine::offer_memory() {
     const bool competes = std::ranges::any_of(
         std::span(placement_.arrangement().parts).first(placement_.arrangement().holders),
         [](const PlannedModel& part) { return part.device.shares_host_memory(); });
+    reclaimer_.add([this] { return home_.give_up_snapshot(); });
     reclaimer_.add([this, competes] { return competes && home_.checkpoints.give_up_one(false); });
     if (SequenceHome* drafter = drafting_.home(); competes && drafter != nullptr)
         reclaimer_.add([drafter] { return drafter->checkpoints.give_up_one(true); });
@@ -190,14 +191,11 @@ std::vector<Stage> Engine::profile(Sequence& sequence, std::span<const int32_t> 
     StageCollector collector;
     scheduler_.call_with_wide_plan([&] {
         sequence.reserve(row_count);
-        try {
+        sequence.or_discard([&] {
             sequence.drafter().resume_at(sequence.length());
             home_.model.profile(pass, &StageCollector::add, &collector);
             sequence.commit(tokens, {pass.plan, 0});
-        } catch (...) {
-            sequence.discard();
-            throw;
-        }
+        });
     });
     require_finite(sampled);
     return collector.take();

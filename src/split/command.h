@@ -52,8 +52,8 @@ struct Head {
     Verb verb;
     uint32_t model = kTarget, sequence = kNothing;
     uint32_t number = 0;  // the weight, plan, rows, length, shared sequence or `drain`
-    uint32_t bits = 0;    // the parts of a state, or the outputs that have a mask
-    uint32_t in_parts = 0, steered = 0, detached = 0, first_register = 0;
+    uint32_t bits = 0;    // the parts of a state
+    uint32_t in_parts = 0, detached = 0, first_register = 0;
     Place from = {}, to = {};
 };
 
@@ -62,7 +62,7 @@ struct Command {
     std::vector<Row> rows = {};
     std::vector<exec::Output> outputs = {};
     std::vector<float> bias = {};
-    std::vector<uint32_t> masks = {};  // end to end
+    std::vector<uint32_t> masks = {};  // each output's number, followed by its words
 };
 
 // The call's own memory.

@@ -44,11 +44,9 @@ public:
 
     void run(const exec::Pass& pass) override { start(Verb::kRun, pass, {}); }
     bool advance(bool drain) override {
-        const bool is_queued = submit({{.verb = Verb::kAdvance, .number = drain ? 1U : 0U}}) != 0;
-        if (is_queued) steered_ = steered_in_parts_;
-        return is_queued;
+        return submit({{.verb = Verb::kAdvance, .number = drain ? 1U : 0U}}) != 0;
     }
-    void steer(const uint32_t* const* masks) override;
+    void steer(std::span<const uint32_t* const> masks) override;
     void wait() override { submit({{.verb = Verb::kWait}}); }
     // No later row names the token that this replaces, so the other ranks need not know of it.
     void resample(uint32_t output, const uint32_t* mask) override {
@@ -72,8 +70,6 @@ private:
     std::shared_ptr<Group> group_;
     uint32_t number_;
     std::vector<exec::StateShare> shares_;
-    uint32_t steered_ = 0;  // of the pass that will wait for masks
-    uint32_t steered_in_parts_ = 0;
 };
 
 class CompositeSequence final : public exec::Sequence {
@@ -155,7 +151,6 @@ void Composite::start(Verb verb, const exec::Pass& pass, Local local) {
     Command command{{.verb = verb,
                      .number = pass.plan,
                      .in_parts = options.in_parts ? 1U : 0U,
-                     .steered = options.steered,
                      .detached = options.detached ? 1U : 0U,
                      .first_register = options.first_register}};
     for (const exec::Row& row : pass.rows) {
@@ -169,15 +164,14 @@ void Composite::start(Verb verb, const exec::Pass& pass, Local local) {
     local.logprobs = options.logprobs;
     local.row_tokens = options.row_tokens;
     submit(std::move(command), local);
-    (options.in_parts ? steered_in_parts_ : steered_) = options.steered;
 }
 
-void Composite::steer(const uint32_t* const* masks) {
+void Composite::steer(std::span<const uint32_t* const> masks) {
     const uint32_t words = (vocabulary_size() + 31) / 32;
     Command command{{.verb = Verb::kSteer}};
-    for (uint32_t i = 0; i < SI_NARROW_ROWS; ++i) {
-        if ((steered_ >> i & 1) == 0 || masks[i] == nullptr) continue;
-        command.head.bits |= 1U << i;
+    for (uint32_t i = 0; i < masks.size(); ++i) {
+        if (masks[i] == nullptr) continue;
+        command.masks.push_back(i);
         command.masks.insert(command.masks.end(), masks[i], masks[i] + words);
     }
     submit(std::move(command));

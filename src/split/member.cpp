@@ -1,7 +1,6 @@
 #include "split/member.h"
 
 #include <algorithm>
-#include <bit>
 
 namespace sparkinfer::split {
 namespace {
@@ -62,7 +61,7 @@ void Member::run_exactly(uint32_t plan, const Command& command, const Local& loc
                           command.outputs,
                           local.tokens,
                           local.logits,
-                          {head.in_parts != 0, head.steered, local.top_count, local.logprobs,
+                          {head.in_parts != 0, local.top_count, local.logprobs,
                            local.row_tokens, head.detached != 0, head.first_register}};
     head.verb == Verb::kProfile ? model(head.model).profile(pass, local.on_stage, local.user)
                                 : model(head.model).run(pass);
@@ -70,13 +69,11 @@ void Member::run_exactly(uint32_t plan, const Command& command, const Local& loc
 
 void Member::steer(const Command& command) const {
     std::array<const uint32_t*, SI_NARROW_ROWS> masks{};
-    const uint32_t* next = command.masks.data();
-    for (uint32_t i = 0; i < masks.size(); ++i) {
-        if ((command.head.bits >> i & 1) == 0) continue;
-        masks[i] = next;
-        next += command.masks.size() / std::popcount(command.head.bits);
-    }
-    model(command.head.model).steer(masks.data());
+    exec::Executor& steered = model(command.head.model);
+    const size_t words = (steered.vocabulary_size() + 31) / 32;
+    for (size_t i = 0; i < command.masks.size(); i += 1 + words)
+        masks.at(command.masks[i]) = &command.masks[i + 1];
+    steered.steer(masks);
 }
 
 uint32_t Member::execute(const Command& command, const Local& local) {

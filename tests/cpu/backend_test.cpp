@@ -34,7 +34,7 @@ TEST_CASE("a bad call names its cause, and the next valid one works") {
     runner.sequence(0)->commit(0);
     CHECK_THROWS_WITH(run_row(3, SI_TOKEN_SAMPLED), Contains("no token has been sampled"));
     CHECK_THROWS_WITH(runner.wide(28), Contains("exceed the context of 30"));
-    CHECK_THROWS_WITH(runner.pass(kWidePlan, {{9, 9, 0}, {9, 9, 1}}), Contains("one sequence"));
+    CHECK_THROWS_WITH(runner.pass(kWidePlan, {{9, 9, 0}, {9, 9, 0}}), Contains("adjacent"));
     CHECK_THROWS_WITH(runner.rewind(0, 2), Contains("from 3 to 2 tokens"));
     CHECK_THROWS_WITH(runner.rewind(0, 4), Contains("from 3 to 4 tokens"));
     CHECK_THROWS_WITH(runner.import_state(0, exec::kCheckpointState, 4, {}),

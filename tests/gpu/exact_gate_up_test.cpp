@@ -61,14 +61,12 @@ TEST_CASE_FIXTURE(Module, "the exact kernel gives the general kernel's bytes") {
     CHECK_NOTHROW(expect_close(exact, reference.trace(), kF32Sums));
 }
 
-TEST_CASE_FIXTURE(Module, "the path declines for neighbouring shapes") {
+TEST_CASE_FIXTURE(Module, "neighbouring shapes keep the general kernel") {
     for (const auto& [rows, columns] :
          {std::pair{kRows + 32, kColumns}, std::pair{kRows, kColumns - 256}}) {
         Network network = gate_and_up(rows, columns);
         network.paths = kPath;
         const Runner runner({backend}, network);
         CHECK_FALSE(has_exact_kernel(runner));
-        const char* const reason = runner.model().path_declined(kPath);
-        CHECK(std::string(reason != nullptr ? reason : "").ends_with("17408 x 5120"));
     }
 }

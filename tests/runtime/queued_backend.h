@@ -32,14 +32,15 @@ public:
     }
 
     [[nodiscard]] bool is_idle() const {
-        return results_.empty() && staged_.empty() && !in_parts_ && !unsteered_;
+        return results_.empty() && staged_.empty() && wide_sequences_.empty() && !unsteered_;
     }
     [[nodiscard]] bool is_paused() const { return in_parts_.has_value(); }
 
     std::vector<PassRecord> passes;
     // A letter for each narrow pass (n), and each part of a wide one: drained (W) or not (w).
     std::string work;
-    std::function<void()> after_part;
+    std::function<void()> after_part, before_export;
+    bool refuses_to_share = false, packs_prompts = false;
     size_t aborts = 0;
     int runs_until_failure = -1, waits_until_failure = -1;
     int parts_until_failure = -1, steers_until_failure = -1;
@@ -57,13 +58,14 @@ private:
             return inner_->path_declined(path);
         }
         const char* kernel_notice() const override { return inner_->kernel_notice(); }
+        bool has_independent_rows() const override { return queue_.packs_prompts; }
         uint64_t state_bytes() const override { return inner_->state_bytes(); }
         std::unique_ptr<exec::Sequence> create_sequence() override {
             return std::make_unique<Watched>(*this, queue_, inner_->create_sequence());
         }
         void run(const exec::Pass& pass) override { queue_.run(*inner_, pass); }
         bool advance(bool drain) override { return queue_.advance(*inner_, drain); }
-        void steer(const uint32_t* const* masks) override { queue_.steer(*inner_, masks); }
+        void steer(std::span<const uint32_t* const> masks) override { queue_.steer(*inner_, masks); }
         void wait() override { queue_.wait(); }
 
         void list_stages(uint32_t, uint32_t, si_stage_callback, void*) override { refuse(); }
@@ -90,11 +92,15 @@ private:
         void reserve(uint32_t rows) override { inner->reserve(rows); }
         void rest() override { inner->rest(); }
         void export_state(exec::StateParts parts, std::span<std::byte> image) override {
+            if (queue.before_export) queue.before_export();
             inner->export_state(parts, image);
         }
         void keep_staged(uint32_t rows) override { queue.commit(inner.get(), rows); }
         void cut_to(uint32_t length) override { inner->rewind(length); }
-        void take_state_of(Sequence& source) override { inner->share(inner_of(source)); }
+        void take_state_of(Sequence& source) override {
+            if (queue.refuses_to_share) fail(SI_OUT_OF_MEMORY, "there is no room to share");
+            inner->share(inner_of(source));
+        }
         void take_image(exec::StateParts parts, uint32_t length,
                         std::span<const std::byte> image) override {
             inner->import_state(parts, length, image);
@@ -136,11 +142,12 @@ private:
         }
         pass.rows = rows;
         const auto outputs = static_cast<uint32_t>(pass.outputs.size());
+        const auto steered = static_cast<uint32_t>(std::ranges::count(pass.outputs, true, &exec::Output::is_steered));
         passes.push_back({pass.plan, static_cast<uint32_t>(rows.size()), outputs, staged_.size(),
-                          !results_.empty(), has_unseen_token, pass.options.steered});
+                          !results_.empty(), has_unseen_token, steered});
 
         Result result;
-        result.steered = pass.options.steered != 0;
+        result.steered = steered != 0;
         std::fill_n(pass.tokens, outputs, INT32_MAX);
         result.tokens.divert(pass.tokens, outputs);
         result.logits.divert(pass.logits, size_t{outputs} * model.vocabulary_size());
@@ -151,7 +158,7 @@ private:
             return queue(model, std::move(result));
         }
         in_parts_ = std::move(result);
-        wide_sequence_ = staged_.extract(staged_.begin()).value();
+        wide_sequences_ = std::exchange(staged_, {});
     }
 
     void queue(exec::Model& model, Result result) {
@@ -169,14 +176,14 @@ private:
         const bool finished = model.advance(drain);
         work += drain ? 'W' : 'w';
         if (finished) {
-            staged_.insert(wide_sequence_);
+            staged_.merge(wide_sequences_);
             queue(model, std::exchange(in_parts_, std::nullopt).value());
         }
         if (after_part) after_part();
         return finished;
     }
 
-    void steer(exec::Model& model, const uint32_t* const* masks) {
+    void steer(exec::Model& model, std::span<const uint32_t* const> masks) {
         model.steer(masks);
         queue(model, std::exchange(unsteered_, std::nullopt).value());
         if (steers_until_failure-- != 0) return;
@@ -195,7 +202,7 @@ private:
     }
 
     void commit(exec::Sequence* sequence, uint32_t rows) {
-        if (in_parts_ && sequence == wide_sequence_) {
+        if (wide_sequences_.erase(sequence) != 0) {
             in_parts_.reset();
         } else if (staged_.erase(sequence) == 0 && rows != 0) {
             fail(SI_INTERNAL, "there is nothing to commit");
@@ -207,7 +214,7 @@ private:
     std::deque<Result> results_;
     std::set<exec::Sequence*> staged_;
     std::optional<Result> in_parts_, unsteered_;
-    exec::Sequence* wide_sequence_ = nullptr;  // of the pass in parts
+    std::set<exec::Sequence*> wide_sequences_;  // of the pass in parts
 };
 
 }  // namespace sparkinfer

@@ -69,7 +69,7 @@ TEST_CASE_FIXTURE(Engines, "steered, biased and plain jobs share passes and keep
         if (client.job.steered) check_steered(client.generated);
     }
     CHECK(std::ranges::any_of(backend.passes, [](const auto& pass) {
-        return pass.steered != 0 && std::cmp_less(std::popcount(pass.steered), pass.outputs);
+        return pass.steered != 0 && pass.steered < pass.outputs;
     }));
 }
 

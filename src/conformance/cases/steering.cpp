@@ -125,7 +125,7 @@ void check_edges(Suite& suite) {
 // Each pass is queued before the token that decides its mask has been collected.
 std::string expect_queued_steering(const Suite& suite, const Network& network) {
     constexpr uint32_t kSteps = 8, kTop = 2;
-    const exec::Output output{0, sampler_of("top_k_40")};
+    const exec::Output output{0, sampler_of("top_k_40"), true};
     const uint32_t vocabulary = Head{}.vocabulary;
     Runner runner(suite.target, network);
     const auto decode = [&](uint32_t sequence, bool queued) {
@@ -137,12 +137,12 @@ std::string expect_queued_steering(const Suite& suite, const Network& network) {
             const exec::Pass pass{
                 kNarrowPlan,  {&row, 1},
                 {&output, 1}, &tokens[step + 1],
-                nullptr,      {.steered = 1, .top_count = kTop, .logprobs = &logprobs[step]}};
+                nullptr,      {.top_count = kTop, .logprobs = &logprobs[step]}};
             runner.model().run(pass);
             if (queued && step > 0) runner.model().wait();
             const Mask mask = random_mask(vocabulary, 10, tokens[step]);
             const uint32_t* words = mask.data();
-            runner.model().steer(&words);
+            runner.model().steer({&words, 1});
             row.sequence->commit(1);
             if (!queued || step + 1 == kSteps) runner.model().wait();
         }

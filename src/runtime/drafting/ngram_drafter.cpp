@@ -10,7 +10,7 @@ namespace {
 constexpr uint32_t kHashBits = 15;
 constexpr uint32_t kShortestMatch = 2, kLongestMatch = 32;
 constexpr uint32_t kMostCandidates = 32;
-// By a match's grade, before any guess is scored.
+// The chance that a guess is right, by the grade of its match, before any guess has been scored.
 constexpr std::array kPriorChances = {0.35F, 0.6F, 0.8F, 0.9F, 0.95F};
 
 size_t grade_of(uint32_t matched) {
@@ -58,7 +58,7 @@ void NgramDrafter::find_longer_match(std::span<const int32_t> tokens) {
 void NgramDrafter::read(std::span<const int32_t> tokens) {
     latest_.resize(size_t{1} << kHashBits);
     // More than a round's tokens are a prompt, which says little of the reply.
-    if (tokens.size() > earlier_.size() + SI_NARROW_ROWS) {
+    if (tokens.size() > earlier_.size() + SI_RUN_ROWS) {
         matched_ = 0;
         while (earlier_.size() + 1 < tokens.size()) index_last(tokens.first(earlier_.size() + 1));
     }
