@@ -88,8 +88,10 @@ void add_model_flags(CLI::App& command, ModelOptions& model) {
     add_path_flag(flags, "--disable", config.disable_paths, "Turn one off; repeatable");
 }
 
+constexpr char kSamplingGroup[] = "Sampling (`info` shows the model's defaults)";
+
 void add_sampling_flags(CLI::App& command, sparkinfer_sampling& sampling) {
-    Flags flags(command, "Sampling (`info` shows the model's defaults)");
+    Flags flags(command, kSamplingGroup);
     flags.number("--temperature", sampling.temperature, 0, 1000,
                  sampling.temperature == 0 ? "0, the default here, takes the likeliest token"
                                            : "0 takes the likeliest token");
@@ -131,7 +133,7 @@ void add_reply_flags(CLI::App& command, ReplyOptions& reply) {
                  "The most tokens of reasoning (default: no limit)");
     flags.text("--schema", "FILE", reply.schema_file, "A JSON Schema that the answer follows");
     add_sampling_flags(command, reply.sampling);
-    Flags(command, "Sampling")
+    Flags(command, kSamplingGroup)
         .value("--logit-bias", "ID=X", "Add to a token's logit, or ban it with -inf; repeatable",
                [&reply](const std::string& word) { add_bias(reply, word); })
         ->delimiter(',')

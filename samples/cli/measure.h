@@ -16,7 +16,7 @@ struct StageGroup {
     std::string name;
     std::string kernel;
     uint32_t count = 0;
-    uint64_t bytes = 0;  // of them all, as is the time
+    uint64_t bytes = 0;  // the bytes and the time are totals over these launches
     double seconds = 0;
 };
 
@@ -39,7 +39,7 @@ struct DecodeRun {
 
     // Tokens a second, of all the chats.
     double rate() const;
-    // Of a plain step or a speculative round, on average.
+    // The mean time of a plain step or a speculative round.
     double round_seconds() const;
 
 private:
