@@ -53,14 +53,14 @@ enum {
     SPARKINFER_ERROR_CONTEXT_FULL = 7,
     SPARKINFER_ERROR_TEMPLATE = 8,
     SPARKINFER_ERROR_CANCELLED = 9,
-    SPARKINFER_ERROR_NUMERIC = 10, /* non-finite logits, or a failed self-test */
+    SPARKINFER_ERROR_NUMERIC = 10, /* non-finite logits, a KV cache overflow, a failed self-test */
     SPARKINFER_ERROR_BUSY = 11,
     SPARKINFER_ERROR_BUFFER_TOO_SMALL = 12,
     SPARKINFER_ERROR_INTERNAL = 13,
     SPARKINFER_ERROR_BAD_CHAT_FILE = 14, /* damaged, or not a chat file */
-    SPARKINFER_ERROR_STATE_MISMATCH =
-        15,                             /* a saved state of another model, backend or cache type */
-    SPARKINFER_ERROR_RANK_FINISHED = 16 /* no fault: see SPARKINFER_SPLIT_MPI */
+    /* The saved state is for another model or KV cache type, or is longer than the context. */
+    SPARKINFER_ERROR_STATE_MISMATCH = 15,
+    SPARKINFER_ERROR_RANK_FINISHED = 16 /* not a failure: see SPARKINFER_SPLIT_MPI */
 };
 
 typedef struct sparkinfer_error sparkinfer_error;
@@ -106,8 +106,8 @@ enum {
 
 /* How several devices share a model. docs/placement.md has the details. */
 enum {
-    SPARKINFER_SPLIT_LAYERS = 0, /* each has some of the layers */
-    SPARKINFER_SPLIT_TENSOR = 1, /* each is a rank, with a share of every layer */
+    SPARKINFER_SPLIT_LAYERS = 0, /* each device has some of the layers */
+    SPARKINFER_SPLIT_TENSOR = 1, /* each device is a rank, with a part of every layer */
     /* The ranks are the processes of an MPI job, which all load the model. Rank 0 gets the handle.
      * The others' loads serve it until it is freed, then return SPARKINFER_ERROR_RANK_FINISHED. */
     SPARKINFER_SPLIT_MPI = 2
@@ -158,7 +158,7 @@ typedef struct sparkinfer_config {
     uint32_t device_count;
     int32_t kernels;
     uint32_t threads;        /* 0: the cores that this process may use */
-    uint32_t context_length; /* 0: the model's own, as far as one chat could fit it */
+    uint32_t context_length; /* 0: the model's trained length, or as much of it as fits */
     uint64_t memory_budget;  /* bytes on each device; 0: what is free */
     int32_t kv_type;
     int32_t quantize; /* applied while loading, to matrices stored as floats */
@@ -174,14 +174,14 @@ typedef struct sparkinfer_config {
     void* log_user;
     sparkinfer_progress_callback progress;
     void* progress_user;
-    uint64_t checkpoint_budget;  /* host bytes of recurrent state that a chat keeps; 0: 512 MiB */
-    uint32_t draft_width;        /* rows of a speculative round, up to 16; 0: it adapts */
+    uint64_t checkpoint_budget;  /* host bytes for each chat's checkpoints; 0: 512 MiB */
+    uint32_t draft_width;        /* drafts in a round plus one, up to 16; 0: it adapts */
     int32_t file_access;         /* 0: SPARKINFER_FILE_ACCESS_COPY */
     const char* cache_directory; /* where a backend may keep compiled pipelines; null: nowhere */
     uint64_t cache_directory_length;
     int32_t split;
     int32_t offload;
-    uint32_t chats;           /* the chats and contexts whose memory is guaranteed; 0: one */
+    uint32_t chats;           /* how many chats and contexts are sure to have memory; 0: one */
     uint32_t rank_timeout_ms; /* how long an MPI rank waits for the others; 0: 60,000 */
 } sparkinfer_config;
 
@@ -244,20 +244,20 @@ SPARKINFER_API sparkinfer_status sparkinfer_selftest_only(const sparkinfer_confi
 
 typedef struct sparkinfer_model sparkinfer_model;
 
-/* The sizes are for the config's chats. If the model does not fit, they and the counts of layers
- * are those of the placement that came nearest. */
+/* The sizes are for as many chats as the config's `chats`. If the model does not fit, the sizes and
+ * the counts of layers are those of the placement that came nearest to fitting. */
 typedef struct sparkinfer_memory_plan {
     uint32_t size;
     uint32_t fits;
     int32_t backend;
     uint32_t context_length;
-    /* The same if the model fits. Otherwise the longest context that would, or 0 if none would. */
+    /* `context_length` if the model fits. Otherwise the longest context that would fit, or 0. */
     uint32_t fitting_context_length;
     uint32_t cpu_expert_layers; /* layers whose experts or dense feed-forward part run on the CPU */
     uint32_t cpu_layers;        /* layers that run wholly on the CPU */
     uint32_t reserved;
-    uint64_t device_bytes; /* of all devices, with what their drivers take */
-    uint64_t host_bytes;   /* besides: the CPU's share, checkpoints, copied files, drivers */
+    uint64_t device_bytes; /* memory on all devices, their drivers' included */
+    uint64_t host_bytes;   /* further host memory: offloaded layers, checkpoints and drivers */
     /* If the model does not fit: the bytes needed and available in the memory that is too small,
      * a device's or the host's. Otherwise both are zero. */
     uint64_t needed_bytes;
@@ -398,11 +398,11 @@ SPARKINFER_API sparkinfer_status sparkinfer_context_generate(sparkinfer_context*
 typedef struct sparkinfer_stage {
     uint32_t size;
     uint32_t reserved;
-    const char* name; /* alike in every layer; both strings are also NUL-terminated */
+    const char* name; /* the same in each layer; both strings are also NUL-terminated */
     uint64_t name_length;
     const char* kernel;
     uint64_t kernel_length;
-    uint64_t bytes; /* of weights and state that it reads */
+    uint64_t bytes; /* the bytes of weights and state that the stage reads */
     double seconds;
 } sparkinfer_stage;
 
@@ -444,7 +444,7 @@ SPARKINFER_API sparkinfer_status sparkinfer_message_init(sparkinfer_message* mes
 enum { SPARKINFER_THINK_DEFAULT = 0, SPARKINFER_THINK_ON = 1, SPARKINFER_THINK_OFF = 2 };
 
 enum {
-    SPARKINFER_REQUEST_IGNORE_END = 1 << 0, /* go on past end tokens */
+    SPARKINFER_REQUEST_IGNORE_END = 1 << 0, /* do not stop at an end token */
     SPARKINFER_REQUEST_NO_REUSE = 1 << 1,   /* process the whole prompt afresh */
     SPARKINFER_REQUEST_LOGPROBS = 1 << 2,   /* give a LOGPROBS event for each token */
     /* Leave out the oldest turns, but never the system message, to make room for the reply. */
@@ -517,7 +517,7 @@ enum {
     SPARKINFER_EVENT_REASONING = 3,
     SPARKINFER_EVENT_TOOL_CALL = 4, /* a whole call: `text` is its arguments, a JSON object */
     SPARKINFER_EVENT_END = 5,
-    SPARKINFER_EVENT_LOGPROBS = 6 /* of one token, before the text that it releases */
+    SPARKINFER_EVENT_LOGPROBS = 6 /* one token's log-probability, before its text */
 };
 
 enum {
@@ -528,7 +528,7 @@ enum {
     SPARKINFER_END_CONTEXT_FULL = 4,
     SPARKINFER_END_CANCELLED = 5,
     SPARKINFER_END_TOOL_CALLS = 6, /* the turn ended, and waits for the results of its calls */
-    SPARKINFER_END_WARMED = 7      /* of a request with SPARKINFER_REQUEST_WARM_ONLY */
+    SPARKINFER_END_WARMED = 7      /* a SPARKINFER_REQUEST_WARM_ONLY request is done */
 };
 
 /* The counts are those of the reply so far, in every kind of event. Strings are whole UTF-8, also
@@ -540,8 +540,8 @@ typedef struct sparkinfer_event {
     uint64_t text_length;
     int32_t end_reason;
     uint32_t prompt_tokens;
-    uint32_t reused_tokens;    /* of the prompt, kept from earlier turns */
-    uint32_t processed_tokens; /* of the prompt, reused ones included */
+    uint32_t reused_tokens;    /* prompt tokens whose state was already there */
+    uint32_t processed_tokens; /* prompt tokens done so far, reused ones included */
     uint32_t generated_tokens;
     uint32_t drafted_tokens;
     uint32_t accepted_tokens;
@@ -599,12 +599,12 @@ SPARKINFER_API sparkinfer_status sparkinfer_chat_next(sparkinfer_chat* chat, int
 SPARKINFER_API sparkinfer_status sparkinfer_chat_cancel(sparkinfer_chat* chat);
 SPARKINFER_API sparkinfer_status sparkinfer_chat_stop(sparkinfer_chat* chat);
 
-/* From any thread, even during a reply. If `background` is non-zero, the chat gets only the time
- * that no other chat or context of the model wants. */
+/* From any thread, even during a reply. If `background` is non-zero, the chat runs only while no
+ * other chat or context of the model has work. */
 SPARKINFER_API sparkinfer_status sparkinfer_chat_set_background(sparkinfer_chat* chat,
                                                                 uint32_t background);
 
-/* The calls below return SPARKINFER_ERROR_BUSY while a reply is in progress. */
+/* The calls below that take a chat return SPARKINFER_ERROR_BUSY while a reply is in progress. */
 
 /* A JSON array in the OpenAI chat shape: the last request's messages, dropped ones included, and
  * then its reply. Append to it, change it or shorten it, and send it as the next request. */

@@ -44,11 +44,11 @@ func (c *Chat) Close() error { return c.handle.close() }
 // Cancel ends the reply in progress, if any, with EndCancelled, and leaves it out of the messages.
 func (c *Chat) Cancel() { c.reply.Load().halt(cancelChat) }
 
-// Stop ends it in the same way, but keeps what was read of it as the last message.
+// Stop ends the reply as Cancel does, but keeps what was read of it as the last message.
 func (c *Chat) Stop() { c.reply.Load().halt(stopChat) }
 
-// SetBackground says whether the chat gets only the time that no other chat or context of the model
-// wants. It applies to a reply in progress too.
+// SetBackground says whether the chat runs only while no other chat or context of the model has
+// work. It applies to a reply in progress too.
 func (c *Chat) SetBackground(background bool) error {
 	var flag C.uint32_t
 	if background {
@@ -80,7 +80,8 @@ func (c *Chat) Fork() (*Chat, error) {
 	})
 }
 
-// Save writes the messages and the warm state. The file is replaced whole or not at all.
+// Save writes the messages and the warm state. The file is replaced whole or not at all. A file
+// that holds anything but a chat is kept, and the result is ErrBadChatFile.
 func (c *Chat) Save(path string) error {
 	name, length := cText(path)
 	return c.useIdle(func(chat chatPointer) error {

@@ -15,20 +15,20 @@ type Config struct {
 	Split            Split
 	Offload          Offload
 	FileAccess       FileAccess
-	Chats            int           // the chats and contexts that memory is planned for
+	Chats            int           // how many chats and contexts are sure to have memory
 	RankTimeout      time.Duration // how long an MPI rank waits for the others
 	Kernels          Kernels
 	Threads          int
 	ContextLength    int
 	MemoryBudget     uint64 // bytes on each device
-	CheckpointBudget uint64 // host bytes of recurrent state that a chat keeps
+	CheckpointBudget uint64 // host bytes for each chat's checkpoints
 	KVType           KVType
 	Quantize         Quantize
 	EnablePaths      Path
 	DisablePaths     Path
 	Draft            Draft
 	DraftPath        string // for DraftModel
-	DraftWidth       int    // rows of a speculative round; 0 adapts
+	DraftWidth       int    // drafts in a round plus one; 0 adapts
 	VocabularyOnly   bool   // tokenizer and template, with no weights and no device
 	ModuleDirectory  string
 	CacheDirectory   string // where a backend may keep compiled pipelines

@@ -47,7 +47,7 @@ const (
 )
 
 // FileAccess says how the weights that stay on the host are held. Zero means FileAccessCopy.
-// A mapped file must not be changed in place while its model lives.
+// With FileAccessMap, changing a loaded model's file in place gives wrong results or ends the process.
 type FileAccess int32
 
 const (

@@ -91,7 +91,7 @@ func (c *Context) Generate(ctx context.Context, tokens []int32, count int, sampl
 type Stage struct {
 	Name     string
 	Kernel   string
-	Bytes    uint64 // of weights and state that it reads
+	Bytes    uint64 // the bytes of weights and state that the stage reads
 	Duration time.Duration
 }
 

@@ -17,8 +17,8 @@ type Event interface{ isEvent() }
 // Counts are those of the reply so far.
 type Counts struct {
 	PromptTokens    int
-	ReusedTokens    int // of the prompt, kept from earlier turns
-	ProcessedTokens int // of the prompt, reused ones included
+	ReusedTokens    int // prompt tokens whose state was already there
+	ProcessedTokens int // prompt tokens done so far, reused ones included
 	GeneratedTokens int
 	DraftedTokens   int
 	AcceptedTokens  int
@@ -46,7 +46,7 @@ type Logprob struct {
 	Logprob float32
 }
 
-// Logprobs is about one token, and comes before the text that it releases.
+// Logprobs gives one token's log-probability, and comes before that token's text.
 type Logprobs struct {
 	Token   int32
 	Text    string

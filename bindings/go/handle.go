@@ -12,7 +12,7 @@ const cancelPeriod = 2 * time.Millisecond
 // handle owns a C handle, which it frees once, and never during a call on it.
 type handle[P any] struct {
 	*guarded[P]
-	turn sync.Mutex // of the calls that the library takes one at a time
+	turn sync.Mutex // held during the calls that the library takes one at a time
 	logs *logSink
 }
 

@@ -3,18 +3,20 @@ package sparkinfer
 // #include <sparkinfer.h>
 import "C"
 
-// MemoryPlan says whether a model fits. If not, it describes the placement that came nearest.
+// MemoryPlan says whether a model fits. If not, it describes the placement that came nearest to fitting.
 type MemoryPlan struct {
 	Fits                 bool
 	Backend              Backend
 	ContextLength        int
-	FittingContextLength int // that, or else the longest that would fit; 0 if none would
+	FittingContextLength int // ContextLength if the model fits; otherwise the longest context that would, or 0
 	CPUExpertLayers      int
 	CPULayers            int
 	DeviceBytes          uint64
 	HostBytes            uint64
-	NeededBytes          uint64 // of the one memory that falls short; 0 if the model fits
-	AvailableBytes       uint64
+	// If the model does not fit, these are the bytes needed and available in the memory that is
+	// too small, a device's or the host's. Otherwise both are 0.
+	NeededBytes    uint64
+	AvailableBytes uint64
 }
 
 // PlanMemory says what [Load] would do, from the files' headers alone.

@@ -10,9 +10,9 @@ import (
 )
 
 // Send gives a reply's events as the model makes them. Each range over the result sends the
-// request. The last pair is an [End], or an error with a nil event.
+// request. The loop last yields an [End], or an error with a nil event.
 //
-// Leaving the loop early cancels the reply. So does the end of ctx, whose error is then the last.
+// Leaving the loop early cancels the reply. So does cancelling ctx, and the loop then yields its error.
 func (c *Chat) Send(ctx context.Context, request Request) iter.Seq2[Event, error] {
 	return func(yield func(Event, error) bool) {
 		// The chat is idle before the last pair, so the loop's body can use it.

@@ -35,7 +35,7 @@ type Request struct {
 	IgnoreEnd   bool // go on past end tokens
 	NoReuse     bool // process the whole prompt afresh
 	WarmOnly    bool // only process the prompt, and end with EndWarmed
-	KeepPartial bool // a break, or the context's end, stops the reply and does not cancel it
+	KeepPartial bool // after a break or a cancelled context.Context, keep what was read of the reply
 }
 
 func (r *Request) flags() (flags C.uint32_t) {

@@ -37,7 +37,7 @@ class Chat(Resource):
     ) -> Reply:
         """Starts a reply. A list is the whole conversation; a str is the user's next message.
 
-        With `keep_partial`, a reply that is left early is stopped, not cancelled.
+        With `keep_partial`, the chat keeps what was read of a reply that is left early.
         """
         if isinstance(prompt, str):
             prompt = [*self.messages, {"role": "user", "content": prompt}]
@@ -66,7 +66,7 @@ class Chat(Resource):
             turn.halt(keep=True)
 
     def set_background(self, background: bool = True) -> None:
-        """A background chat gets only the time that no other wants, even during a reply."""
+        """A background chat runs only while no other has work. This can change during a reply."""
         self._handle.run(lambda chat: lib.chat_set_background(chat, background))
 
     @property
@@ -82,7 +82,10 @@ class Chat(Resource):
         return self._run_idle(lambda chat: Chat(lib.chat_fork, chat))
 
     def save(self, path: StrPath) -> None:
-        """Writes the messages and the warm state. The file is replaced whole or not at all."""
+        """Writes the messages and the warm state. The file is replaced whole or not at all.
+
+        A file that holds anything but a chat is kept, and BadChatFileError is raised.
+        """
         name = os.fsencode(path)
         self._run_idle(lambda chat: call(lib.chat_save, chat, name, len(name)))
 

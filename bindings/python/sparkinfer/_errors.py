@@ -47,7 +47,7 @@ class UnsupportedError(Error):
 
 
 class OutOfMemoryError(Error, MemoryError):
-    """The device or the budget has no room."""
+    """The device, the host or the budget has no room."""
 
     status = Status.OUT_OF_MEMORY
 
@@ -77,7 +77,7 @@ class CancelledError(Error):
 
 
 class NumericError(Error):
-    """The logits are not finite."""
+    """The logits are not finite, a value overflows the KV cache, or the self-test failed."""
 
     status = Status.NUMERIC
 
@@ -101,7 +101,7 @@ class BadChatFileError(Error):
 
 
 class StateMismatchError(Error):
-    """The saved state is of another model, backend or cache type."""
+    """The saved state is for another model or KV cache type, or is longer than the context."""
 
     status = Status.STATE_MISMATCH
 

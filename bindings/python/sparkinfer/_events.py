@@ -14,13 +14,13 @@ T_co = TypeVar("T_co", covariant=True)
 
 @dataclass(frozen=True, slots=True)
 class Counts:
-    """Of the reply so far."""
+    """The token counts of the reply so far."""
 
     prompt_tokens: int
     reused_tokens: int
-    """Of the prompt, kept from earlier turns."""
+    """Prompt tokens whose state was already there."""
     processed_tokens: int
-    """Of the prompt, reused ones included."""
+    """Prompt tokens done so far, reused ones included."""
     generated_tokens: int
     drafted_tokens: int
     accepted_tokens: int
@@ -63,7 +63,7 @@ class ToolCall(Event):
 
 @dataclass(frozen=True, slots=True)
 class Logprobs(Event):
-    """Of one token, before the text that it releases."""
+    """One token's log-probability, which comes before that token's text."""
 
     token: int
     text: str

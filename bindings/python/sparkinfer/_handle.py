@@ -150,7 +150,7 @@ def _close_all() -> None:
 
 
 def _disown_all() -> None:
-    """A forked child has none of the library's threads, so freeing would wait for ever."""
+    """A forked child cannot use its parent's handles, so it takes them as closed."""
     global _dropped
     for handle in _open - {process}:
         handle.closed = True

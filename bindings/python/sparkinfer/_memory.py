@@ -14,20 +14,21 @@ from ._threads import run_aside
 
 @dataclass(frozen=True, slots=True)
 class MemoryPlan:
-    """If the model does not fit, it describes the placement that came nearest."""
+    """If the model does not fit, it describes the placement that came nearest to fitting."""
 
     fits: bool
     backend: str
     context_length: int
     fitting_context_length: int
-    """That, or else the longest that would fit; 0 if none would."""
+    """`context_length` if the model fits. Otherwise the longest context that would, or 0."""
     cpu_expert_layers: int
     cpu_layers: int
     device_bytes: int
     host_bytes: int
     needed_bytes: int
-    """Of the one memory that falls short; 0 if the model fits."""
+    """The bytes needed in the memory that is too small, device or host; 0 if the model fits."""
     available_bytes: int
+    """The bytes available in that memory; 0 if the model fits."""
 
 
 def plan_memory(path: StrPath, **options: Unpack[LoadOptions]) -> MemoryPlan:
