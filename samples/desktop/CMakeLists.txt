@@ -1,4 +1,4 @@
-# A project of its own, built against the installed package: see docs/embedding.md.
+# A project of its own, built against the installed package: see docs/installing.md.
 cmake_minimum_required(VERSION 3.22)
 project(sparkinfer_desktop LANGUAGES CXX)
 

@@ -61,7 +61,7 @@ private:
         std::vector<PagedSequence*> sequences = {};
         std::vector<si_run> runs = {};
         std::vector<si_draw> draws = {};
-        std::vector<bool> steered = {};  // by draw
+        std::vector<bool> steered = {};    // by draw
         std::vector<int32_t> tokens = {};  // of the rows
         si_frame frame = {};               // the latest that has all the rows
         uint32_t next_op = 0;

@@ -61,8 +61,8 @@ void Member::run_exactly(uint32_t plan, const Command& command, const Local& loc
                           command.outputs,
                           local.tokens,
                           local.logits,
-                          {head.in_parts != 0, local.top_count, local.logprobs,
-                           local.row_tokens, head.detached != 0, head.first_register}};
+                          {head.in_parts != 0, local.top_count, local.logprobs, local.row_tokens,
+                           head.detached != 0, head.first_register}};
     head.verb == Verb::kProfile ? model(head.model).profile(pass, local.on_stage, local.user)
                                 : model(head.model).run(pass);
 }

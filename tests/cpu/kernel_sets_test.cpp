@@ -88,8 +88,9 @@ TEST_CASE("paths that cannot serve a model say why") {
     network.paths = SI_PATH_EXACT_SHAPE_GATEUP;
     for (const si_kernels set : all_sets()) {
         const Runner runner(cpu_target(set), network);
-        for (const uint64_t path : {SI_PATH_EXACT_SHAPE_GATEUP, SI_PATH_MOE_DEVICE_TILEMAP, SI_PATH_PREFILL_INT8,
-                                    SI_PATH_PREFILL_FP8, SI_PATH_PREFILL_FP4}) {
+        for (const uint64_t path :
+             {SI_PATH_EXACT_SHAPE_GATEUP, SI_PATH_MOE_DEVICE_TILEMAP, SI_PATH_PREFILL_INT8,
+              SI_PATH_PREFILL_FP8, SI_PATH_PREFILL_FP4}) {
             CHECK(runner.model().path_declined(path) != nullptr);
         }
     }

@@ -65,7 +65,9 @@ private:
         }
         void run(const exec::Pass& pass) override { queue_.run(*inner_, pass); }
         bool advance(bool drain) override { return queue_.advance(*inner_, drain); }
-        void steer(std::span<const uint32_t* const> masks) override { queue_.steer(*inner_, masks); }
+        void steer(std::span<const uint32_t* const> masks) override {
+            queue_.steer(*inner_, masks);
+        }
         void wait() override { queue_.wait(); }
 
         void list_stages(uint32_t, uint32_t, si_stage_callback, void*) override { refuse(); }
@@ -142,7 +144,8 @@ private:
         }
         pass.rows = rows;
         const auto outputs = static_cast<uint32_t>(pass.outputs.size());
-        const auto steered = static_cast<uint32_t>(std::ranges::count(pass.outputs, true, &exec::Output::is_steered));
+        const auto steered = static_cast<uint32_t>(
+            std::ranges::count(pass.outputs, true, &exec::Output::is_steered));
         passes.push_back({pass.plan, static_cast<uint32_t>(rows.size()), outputs, staged_.size(),
                           !results_.empty(), has_unseen_token, steered});
 

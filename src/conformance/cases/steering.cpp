@@ -134,10 +134,9 @@ std::string expect_queued_steering(const Suite& suite, const Network& network) {
         for (uint32_t step = 0; step < kSteps; ++step) {
             const exec::Row row{runner.sequence(sequence), step,
                                 queued && step > 0 ? SI_TOKEN_SAMPLED : tokens[step]};
-            const exec::Pass pass{
-                kNarrowPlan,  {&row, 1},
-                {&output, 1}, &tokens[step + 1],
-                nullptr,      {.top_count = kTop, .logprobs = &logprobs[step]}};
+            const exec::Pass pass{kNarrowPlan,  {&row, 1},
+                                  {&output, 1}, &tokens[step + 1],
+                                  nullptr,      {.top_count = kTop, .logprobs = &logprobs[step]}};
             runner.model().run(pass);
             if (queued && step > 0) runner.model().wait();
             const Mask mask = random_mask(vocabulary, 10, tokens[step]);

@@ -12,8 +12,8 @@ namespace sparkinfer {
 constexpr uint32_t kDraftPlan = 0;
 constexpr uint32_t kFirstContextPlan = 1;
 
-// Fewer than SI_RUN_ROWS taps wait between passes. A narrow pass adds at most SI_RUN_ROWS, and those of
-// an MTP head lie one position further on.
+// Fewer than SI_RUN_ROWS taps wait between passes. A narrow pass adds at most SI_RUN_ROWS, and
+// those of an MTP head lie one position further on.
 constexpr uint32_t kStashRows = 2 * SI_RUN_ROWS;
 
 // Where hidden states come from and go to, by plan.
