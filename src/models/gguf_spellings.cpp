@@ -29,12 +29,14 @@ constexpr Renaming kKeys[] = {
 };
 
 // In Ollama's Laguna this key is YaRN's whole scale. In other files it multiplies that scale.
-constexpr Renaming kWholeScale = {"laguna", "rope.scaling.attn_factor", "rope.scaling.yarn_scale"};
+constexpr Renaming kWholeScale = {"laguna", "rope.scaling.attn_factor",
+                                  "rope.scaling.yarn_attn_factor"};
 
 // Writers give these as 0 or as empty text when the source does not state them.
 constexpr std::string_view kUnsetWhenEmpty =
     "rope.scaling.type rope.scaling.original_context_length rope.scaling.yarn_beta_* "
-    "expert_gating_func expert_feed_forward_length expert_shared_feed_forward_length";
+    "rope.scaling.yarn_attn_factor expert_gating_func expert_feed_forward_length "
+    "expert_shared_feed_forward_length";
 
 // The endings of tensors' names. These are Ollama's too.
 constexpr Renaming kTensors[] = {
@@ -201,6 +203,11 @@ Spellings respell_settings(std::string_view architecture, const TensorMap& store
         std::ranges::any_of(values,
                             [](auto& entry) { return entry.first.starts_with("rope.swa."); }) ||
         find_ending(stored, ".attn_g.weight") != nullptr;
+    // Laguna's weights are published both with YaRN's usual scale and with a placeholder of 1.
+    std::erase_if(values, [&](const auto& entry) {
+        return architecture == "laguna" && entry.first == kWholeScale.usual &&
+               entry.second == Setting(1.0);
+    });
     if (is_ollamas_laguna) rename(kWholeScale);
     for (const Renaming& row : kKeys) rename(row);
     std::erase_if(values, [](const auto& entry) {

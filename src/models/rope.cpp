@@ -70,7 +70,9 @@ void apply_yarn(const ModelSettings& settings, double base, double factor,
     }
 }
 
-double yarn_scale(const ModelSettings& settings, double factor) {
+// A stated scale is final. Otherwise YaRN's formula gives it, times `multiplier`.
+double yarn_scale(const ModelSettings& settings, double factor, double multiplier) {
+    constexpr Name kStated = {"rope.scaling.yarn_attn_factor", "rope_parameters.attention_factor"};
     constexpr Name kGrowth = {"", "rope_parameters.mscale"};
     constexpr Name kDivisorGrowth = {"", "rope_parameters.mscale_all_dim"};
     const auto grown = [factor](double rate) {
@@ -81,8 +83,11 @@ double yarn_scale(const ModelSettings& settings, double factor) {
         is_set(kGrowth) && is_set(kDivisorGrowth)
             ? grown(settings.positive(kGrowth)) / grown(settings.positive(kDivisorGrowth))
             : grown(1);
-    return settings.positive({"rope.scaling.yarn_scale", "rope_parameters.attention_factor"},
-                             scale);
+    const double stated = settings.positive(kStated, scale * multiplier);
+    // Conversion puts a folder's `attn_factor` under the same key, though Transformers ignores it.
+    // DeepSeek's Qwen3 has the formula's reciprocal there, which is no final scale.
+    const bool is_stray = settings.has({kStated.gguf, ""}) && std::abs(stated * scale - 1) < 1e-6;
+    return is_stray ? scale * multiplier : stated;
 }
 
 // As YaRN, but blends by the number of turns.
@@ -142,7 +147,7 @@ Rope describe_rope(const ModelSettings& all_settings, WeightBuilder& weights, ui
     } else if (type == "yarn") {
         const double factor = scaling_factor(settings, true);
         apply_yarn(settings, base, factor, speeds);
-        scale *= yarn_scale(settings, factor);
+        scale = yarn_scale(settings, factor, scale);
     } else if (type == "llama3" && !is_gguf) {
         apply_llama3(settings, scaling_factor(settings, false), speeds);
     } else if (type != "none" && type != "default") {

@@ -26,10 +26,8 @@ constexpr std::string_view kHarmlessInGguf =
     "kda.gate_lower_bound rope.freq_base rope.freq_base_swa rope.dimension_count "
     "rope.dimension_count_swa rope.swa.partial_rotary_factor rope.scale_linear "
     "rope.scaling.factor rope.scaling.original_context_length rope.scaling.yarn_beta_* "
-    "rope.scaling.yarn_truncate rope.scaling.yarn_scale rope.scaling.type "
+    "rope.scaling.yarn_truncate rope.scaling.yarn_attn_factor rope.scaling.type "
     "rope.partial_rotary_factor "
-    // It copies a folder's key that has had two meanings, so llama.cpp does not apply it either.
-    "rope.scaling.yarn_attn_factor "
     // These serve images, whose three RoPE positions are equal for text, or heads other than ours.
     "vision.* audio.* mm.* *_token_id *mrope* rope.dimension_sections rope.section_order "
     "pooling_type embedding_length_out classifier.* decision.* has_confidence_head "

@@ -41,7 +41,7 @@ KEYS = {
     "rope.scaling.factor": 4.0,
     "rope.scaling.original_context_length": 512,
     "rope.scaling.yarn_beta_fast": 16.0,
-    "rope.scaling.yarn_attn_factor": 1.4,
+    "rope.scaling.yarn_attn_factor": 1.0,  # a placeholder
     "leading_dense_block_count": 1,
     "expert_count": EXPERTS,
     "expert_used_count": 3,
@@ -134,21 +134,22 @@ def for_folder(tensors, renamed=RENAMED):
     return result
 
 
-def turned(x, slides):
+def rotated(x, slides, yarn_scale):
     pairs = HEAD // 2 if slides else HEAD // 4
     speeds, scale = (50.0 if slides else 100.0) ** (-np.arange(pairs) / pairs), 1
     if not slides:
         low, high = (pairs * np.log(512 / (2 * np.pi * turns)) / np.log(100) for turns in (16, 1))
         ramp = np.interp(np.arange(pairs), [np.floor(low), np.ceil(high)], [1, 1 / 4])
-        speeds, scale = speeds * ramp, 1 + 0.1 * np.log(4)
+        speeds, scale = speeds * ramp, 1 + 0.1 * np.log(4) if yarn_scale == 1 else yarn_scale
     turns = scale * np.exp(1j * np.arange(len(x))[:, None, None] * speeds)
     points = (x[..., :pairs] + 1j * x[..., pairs : 2 * pairs]) * turns
     return np.concatenate([points.real, points.imag, x[..., 2 * pairs :]], -1)
 
 
-def attention(w, x, slides):
+def attention(w, x, slides, yarn_scale):
     q, k, v = ((x @ w[f"attn_{part}"].T).reshape(len(x), -1, HEAD) for part in "qkv")
-    q, k = turned(rms(q, w["attn_q_norm"]), slides), turned(rms(k, w["attn_k_norm"]), slides)
+    q, k = rms(q, w["attn_q_norm"]), rms(k, w["attn_k_norm"])
+    q, k = rotated(q, slides, yarn_scale), rotated(k, slides, yarn_scale)
     k, v = (cached(a).repeat(q.shape[1] // KV_HEADS, 1) for a in (k, v))
     seen = np.tri(len(x)) - (np.tri(len(x), k=-WINDOW) if slides else 0)
     shares = softmax(np.where(seen, np.einsum("thd,shd->hts", q, k) / HEAD**0.5, -np.inf))
@@ -158,11 +159,11 @@ def attention(w, x, slides):
 
 def reference(tensors, keys=KEYS):
     model = tensors.layer(None)
-    stream = model["token_embd"][TOKENS]
+    stream, yarn_scale = model["token_embd"][TOKENS], keys["rope.scaling.yarn_attn_factor"]
     for index in range(len(HEADS)):
         w = tensors.layer(index)
         slides = "attention.sliding_window" in keys and index % 3 != 0
-        stream = stream + attention(w, rms(stream, w["attn_norm"]), slides)
+        stream = stream + attention(w, rms(stream, w["attn_norm"]), slides, yarn_scale)
         x = rms(stream, w["ffn_norm"])
         stream = stream + feed_forward(w, "_shexp" if index else "", x, swiglu)
         stream = stream + (routed_experts(w, keys, x, x, swiglu) if index else 0)
@@ -175,6 +176,7 @@ def reference(tensors, keys=KEYS):
         (False, {}),
         (True, {"expert_weights_norm": False}),
         (False, {"attention.sliding_window": None}),
+        (False, {"rope.scaling.yarn_attn_factor": 1.25}),
     ],
 )
 def test_a_gguf_matches_float64(sparkinfer, tmp_path, per_element, changed):

@@ -78,6 +78,16 @@ TEST_CASE_FIXTURE(DefaultBase, "RoPE as YaRN scales it") {
     set("rope.scaling.yarn_beta_slow", f32_value(2));
     set("rope.scaling.yarn_truncate", u32_value(0));
     check_rope(from_gguf(), uncut, 1.1386294);
+    set("rope.scaling.attn_factor", f32_value(2));
+    check_rope(from_gguf(), uncut, 2 * 1.1386294F);
+    for (const float scale : {1.5F, 1.0F}) {
+        set("rope.scaling.yarn_attn_factor", f32_value(scale));
+        check_rope(from_gguf(), uncut, scale);
+    }
+    // This is what conversion makes of the `attn_factor` that Transformers ignores.
+    set("rope.scaling.attn_factor", f32_value(1));
+    set("rope.scaling.yarn_attn_factor", f32_value(0.87824886F));
+    check_rope(from_gguf(), uncut, 1.1386294);
     config["rope_parameters"] = R"({"rope_type": "yarn", "factor": 4})";
     config["original_max_position_embeddings"] = "512";
     check_rope(from_folder(), expected, 1.1386294);
