@@ -15,9 +15,14 @@ using constraint::Matcher;
 using constraint::Tool;
 
 std::vector<Tool> callable_tools(const Prompt& prompt) {
-    const bool is_callable =
-        prompt.tool_choice != ToolChoice::kNone && !prompt.format.call_start.empty();
-    return is_callable ? prompt.tools : std::vector<Tool>();
+    if (prompt.tool_choice == ToolChoice::kNone) return {};
+    if (!prompt.tools.empty() && prompt.format.call_start.empty()) {
+        fail(
+            SI_UNSUPPORTED,
+            "the chat template has no known form of tool calls, so a call would arrive as text; "
+            "give a template with a supported form, send no tools, or set the tool choice to none");
+    }
+    return prompt.tools;
 }
 
 ReplyFormat format_to_parse(const Prompt& prompt, const ReplyOptions& options) {
@@ -30,10 +35,6 @@ std::span<const Tool> required_tools(const Prompt& prompt, const std::optional<s
     if (prompt.tools.empty()) {
         fail(SI_INVALID_ARGUMENT, "a tool call is required, but the request has no tools");
     }
-    if (prompt.format.call_start.empty()) {
-        fail(SI_UNSUPPORTED,
-             "a tool call is required, but the chat template has no known form of calls");
-    }
     if (!name) return prompt.tools;
     const auto tool = std::ranges::find(prompt.tools, *name, &Tool::name);
     if (tool == prompt.tools.end()) {
@@ -44,11 +45,12 @@ std::span<const Tool> required_tools(const Prompt& prompt, const std::optional<s
 
 std::vector<Matcher> compile_answers(const Prompt& prompt, const ReplyOptions& options,
                                      const constraint::TokenIndex& index) {
-    const auto call_of = [&](std::span<const Tool> tools) {
+    const std::vector<Tool> tools = callable_tools(prompt);
+    const auto call_of = [&](std::span<const Tool> allowed) {
         constraint::CallForm form = prompt.format.call;
         form.call_open.insert(0, prompt.format.before_calls);
         form.call_close += prompt.format.after_calls;
-        return Matcher::for_call(index, tools, form);
+        return Matcher::for_call(index, allowed, form);
     };
     if (prompt.tool_choice == ToolChoice::kRequired) {
         return {call_of(required_tools(prompt, options.tool_name))};
@@ -58,7 +60,6 @@ std::vector<Matcher> compile_answers(const Prompt& prompt, const ReplyOptions& o
     }
     if (!options.schema_json) return {};
     std::vector answers = {Matcher::for_schema(index, *options.schema_json)};
-    const std::vector<Tool> tools = callable_tools(prompt);
     try {
         if (!tools.empty()) answers.push_back(call_of(tools));
     } catch (const Error& error) {

@@ -189,7 +189,12 @@ TEST_CASE("settings that cannot be met are refused, and the messages stay") {
     request.tools_json = kTools;
     refused("does not show the tool \"post\"", SPARKINFER_ERROR_UNSUPPORTED);
     request.chat_template = "{{ tools }}";
-    refused("no known form", SPARKINFER_ERROR_UNSUPPORTED);
+    request.tool_name = nullptr;
+    for (const auto choice : {SPARKINFER_TOOL_CHOICE_AUTO, SPARKINFER_TOOL_CHOICE_REQUIRED}) {
+        request.tool_choice = choice;
+        refused("no known form", SPARKINFER_ERROR_UNSUPPORTED);
+    }
+    request.tool_name = "mail";
     request.chat_template = source.c_str();
     refused("\"mail\" is not among the tools");
     request.top_logprobs = 1;
