@@ -38,7 +38,7 @@ constexpr std::string_view kHarmlessInConfig =
     // The tensors' names and shapes would show a difference in these.
     "max_position_embeddings intermediate_size shared_expert_intermediate_size num_local_experts "
     "num_hidden_layers num_attention_heads* num_key_value_heads head_dim layer_types "
-    "full_attention_interval mlp_only_layers linear_num_* linear_key_head_dim "
+    "full_attention_interval mlp_only_layers mlp_layer_types linear_num_* linear_key_head_dim "
     "linear_value_head_dim linear_conv_kernel_dim *vocab_size* ffn_dim_multiplier multiple_of "
     "decoder_sparse_step attn_output_gate gating gating_types qkv_bias mlp_bias "
     "tie_word_embeddings quantization_config* compression_config mtp_* num_nextn_predict_layers "
@@ -75,7 +75,9 @@ constexpr std::string_view kHarmlessInConfig =
 // note, unless the key has one of these words.
 constexpr std::string_view kWordsOfComputation =
     "*_act *act_fn* *activation* *norm* *rope* *rotary* *rotat* *hadamard* *position* *alibi* "
-    "*window* *causal* *attention* *attn* *scal* *scor* *gate* *gating* *rout* *softcap* *sink*";
+    "*window* *causal* *attention* *attn* *scal* *scor* *gate* *gating* *rout* *softcap* *sink* "
+    "act_* *_act_* *nonlin* *glu* *mlp* *ffn* *feed_forward* *feedforward* *moe* *expert* *mixer* "
+    "*residual* *layer_type* *block_type*";
 
 // A model without routed experts has no use for these.
 constexpr std::string_view kOfRouting = "*expert* *moe* *topk* *top_k_prob *router*";
@@ -120,6 +122,7 @@ constexpr Rule kRules[] = {
      "attention_value_scale use_aux_hidden_state",
      Neutral::kOne},
     {"hidden_act hidden_activation output_gate_type", Neutral::kText, "silu swish"},
+    {"mlp_type ffn_type", Neutral::kText, "swiglu silu"},
     {"rope.swa.scaling.type", Neutral::kText, "none default linear"},
     {"position_embedding_type", Neutral::kText, "rope rotary"},
     {"qk_norm_type norm_type", Neutral::kText, "rmsnorm rms_norm"},
