@@ -30,7 +30,7 @@ struct Prompt {
     // The leading tokens that do not belong to the generation prompt, so that a later turn is
     // likely to start with them too.
     size_t history_tokens = 0;
-    // The same of the turn before, which an edit of the last message is likely to start with.
+    // The same count for the turn before. An edit of the last message is likely to keep those.
     size_t earlier_history_tokens = 0;
     bool opens_turn = true;            // the last message is not a tool's result
     std::string messages_json = "[]";  // of the whole conversation; none for a raw prompt

@@ -51,6 +51,21 @@ Linear fused_part(const LayerScope& layer, const std::string& tensor, uint64_t a
 
 }  // namespace
 
+uint32_t listed_window(const LayerScope& layer) {
+    const bool slides = is_listed_as(layer, kLayerTypes, "sliding_attention", "full_attention");
+    return slides ? layer.settings.count(kWindow) : 0;
+}
+
+uint32_t periodic_window(const LayerScope& layer, uint32_t usual_period, uint32_t offset) {
+    constexpr Name kPattern = {"attention.sliding_window_pattern", "sliding_window_pattern"};
+    const ModelSettings& settings = layer.settings;
+    const uint32_t window = settings.count(kWindow, 0, 0);
+    const uint32_t entry = settings.layer_count(kPattern, layer.index, usual_period, 0);
+    const bool slides =
+        settings.is_list(kPattern) ? entry != 0 : entry == 0 || (layer.index + offset) % entry != 0;
+    return slides ? window : 0;
+}
+
 Attention describe_attention(const LayerScope& layer, const AttentionStyle& style) {
     if (!style.window && !layer.drafts) require_full_attention(layer);
     const ModelSettings& settings = layer.settings;

@@ -20,6 +20,7 @@ struct Checkpoint {
     std::string tensor_prefix = {};    // of the language model's tensors, the head aside
     std::string supported_types = {};  // in its container, for error messages
     ModelFiles files = {};             // where the tensors are
+    std::string head_prefix = {};
 };
 
 Checkpoint gguf_checkpoint(const std::shared_ptr<const Gguf>& gguf, const std::string& path);

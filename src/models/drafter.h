@@ -34,7 +34,7 @@ struct DrafterDescription {
     int32_t fusion_norm = SI_NONE;
     bool layers_norm_context = true;  // before they make keys and values of the features
 
-    // Of a block drafter; see si_chain.
+    // Only a block drafter has these; see si_chain.
     uint32_t block_size = 0;  // at most SI_RUN_ROWS
     int32_t mask_token = 0;
     bool drafts_from_anchor = false;  // k drafts take k rows, rather than k + 1

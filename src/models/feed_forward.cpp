@@ -1,3 +1,4 @@
+#include "formats/diagnose.h"
 #include "models/parts.h"
 #include "platform/error.h"
 
@@ -51,13 +52,20 @@ si_scoring scoring_of(const ModelSettings& settings, std::optional<si_scoring> f
 
 }  // namespace
 
-DenseFeedForward describe_dense(const LayerScope& layer) {
+DenseFeedForward describe_dense(const LayerScope& layer, Name activation, std::string_view usual) {
+    const std::string_view function = layer.settings.text(activation, usual);
+    if (function != kGelu && function != "silu" && function != "swish") {
+        fail(SI_UNSUPPORTED, "the activation ", quote_name(function), " in ",
+             layer.settings.spell(activation), " is not supported");
+    }
     const uint64_t hidden =
         layer.settings.layer_count({"feed_forward_length", "intermediate_size"}, layer.index);
     const bool biased = layer.settings.flag({"", "mlp_bias"}, false);
     return {layer.linear({"ffn_gate", "mlp.gate_proj"}, {layer.width, hidden}, biased),
             layer.linear({"ffn_up", "mlp.up_proj"}, {layer.width, hidden}, biased),
-            layer.linear({"ffn_down", "mlp.down_proj"}, {hidden, layer.width}, biased)};
+            layer.linear({"ffn_down", "mlp.down_proj"}, {hidden, layer.width}, biased),
+            {},
+            function == kGelu ? SI_FUNCTION_GELU : SI_FUNCTION_NONE};
 }
 
 RoutedFeedForward describe_routed(const LayerScope& layer, uint32_t latent_width) {

@@ -55,6 +55,7 @@ SettingMap text_settings(const json& config, const std::string& path) {
         {"rope_parameters.sliding_attention.type", "rope_parameters.sliding_attention.rope_type"},
         {"partial_rotary_factor", "rope_parameters.full_attention.partial_rotary_factor"},
         {"partial_rotary_factor", "rope_parameters.sliding_attention.partial_rotary_factor"},
+        {"rope_local_base_freq", "rope_parameters.sliding_attention.rope_theta"},
         {"num_local_experts", "num_experts"},
     };
     SettingMap values;
@@ -158,10 +159,14 @@ Checkpoint from_config(const json& config, const std::string& path, std::string 
 }
 
 void set_tensors(Checkpoint& checkpoint, std::shared_ptr<const TensorMap> tensors) {
-    constexpr std::string_view kMultimodal = "model.language_model.";
-    const auto first = tensors->lower_bound(kMultimodal);
-    const bool multimodal = first != tensors->end() && first->first.starts_with(kMultimodal);
-    checkpoint.tensor_prefix = multimodal ? kMultimodal : "model.";
+    const auto uses = [&](std::string_view prefix) {
+        const auto first = tensors->lower_bound(prefix);
+        return first != tensors->end() && first->first.starts_with(prefix);
+    };
+    // A multimodal model holds either a whole language model, or one without its head.
+    checkpoint.head_prefix = uses("language_model.model.") ? "language_model." : "";
+    checkpoint.tensor_prefix =
+        uses("model.language_model.") ? "model.language_model." : checkpoint.head_prefix + "model.";
     checkpoint.tensors = std::move(tensors);
 }
 

@@ -45,12 +45,6 @@ const Architecture& supported_architecture(const Checkpoint& checkpoint) {
         fail(SI_UNSUPPORTED, "the architecture ", quote_name(checkpoint.architecture),
              " is not supported; supported: ", names);
     }
-    const ModelSettings& settings = checkpoint.settings;
-    if (const auto name = settings.text({"", "hidden_act"}, "silu");
-        name != "silu" && name != "swish") {
-        fail(SI_UNSUPPORTED, "the activation ", quote_name(name),
-             " in 'hidden_act' is not supported");
-    }
     return *found;
 }
 
@@ -60,7 +54,8 @@ std::string full_name(const Checkpoint& checkpoint, Name name) {
 
 int32_t describe_head(const Checkpoint& checkpoint, WeightBuilder& weights,
                       const ModelDescription& model) {
-    const std::string name(kHead.in(checkpoint.settings.container()));
+    const std::string name =
+        concat(checkpoint.head_prefix, kHead.in(checkpoint.settings.container()));
     const MatrixShape shape = {model.width, model.vocabulary_size};
     // Some tied checkpoints store the matrix twice.
     const bool tied =
@@ -73,7 +68,8 @@ int32_t describe_head(const Checkpoint& checkpoint, WeightBuilder& weights,
 bool is_skipped(const Checkpoint& checkpoint, std::string_view name, uint32_t layers,
                 uint32_t blocks) {
     if (checkpoint.settings.container() == Container::kHuggingFace) {
-        return (!name.starts_with(checkpoint.tensor_prefix) && !name.starts_with("lm_head.")) ||
+        return (!name.starts_with(checkpoint.tensor_prefix) &&
+                !name.starts_with(checkpoint.head_prefix + "lm_head.")) ||
                name.find(".visual.") != std::string_view::npos ||
                name.find(".mtp.") != std::string_view::npos || name.ends_with(".inv_freq");
     }
@@ -118,9 +114,10 @@ ModelDescription describe_model(const Checkpoint& checkpoint, const Architecture
         model.layers.push_back(architecture.describe_layer(
             {settings, weights, ropes, index, prefix, model.width, norm_change}));
     }
-    if (architecture.describe_output_scores != nullptr) {
-        model.output_scores = architecture.describe_output_scores(
-            {settings, weights, ropes, layers, checkpoint.tensor_prefix, model.width, norm_change});
+    if (architecture.describe_ends != nullptr) {
+        architecture.describe_ends(
+            {settings, weights, ropes, layers, checkpoint.tensor_prefix, model.width, norm_change},
+            model);
     }
     model.output_norm = weights.vector(full_name(checkpoint, kOutputNorm), {model.width, 1, 1, 1},
                                        {.change = norm_change});
@@ -188,6 +185,7 @@ ModelDescription ModelSource::describe(std::optional<si_type> quantise) const {
     };
     refuse_if(is_block_drafter(checkpoint));
     const Architecture& architecture = supported_architecture(checkpoint);
+    for (const DefaultSetting& setting : architecture.defaults) checkpoint.settings.assume(setting);
     open_tensors(checkpoint);
     if (checkpoint.tensors->empty()) {
         fail(SI_BAD_MODEL, "'", path_, "' holds no tensors, so it can serve as a vocabulary only");

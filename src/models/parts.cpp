@@ -1,5 +1,6 @@
 #include "models/parts.h"
 
+#include "formats/diagnose.h"
 #include "platform/error.h"
 
 namespace sparkinfer {
@@ -22,6 +23,16 @@ Linear LayerScope::linear(Name name, MatrixShape shape, bool needs_bias) const {
         result.bias = weights.vector(bias, {shape.rows, 1, 1, 1});
     }
     return result;
+}
+
+bool is_listed_as(const LayerScope& layer, Name list, std::string_view wanted,
+                  std::string_view other) {
+    const std::string_view type = layer.settings.layer_text(list, layer.index, other);
+    if (type != wanted && type != other) {
+        fail(SI_UNSUPPORTED, "the layer type ", quote_name(type), " in ",
+             layer.settings.spell(list), " is not supported");
+    }
+    return type == wanted;
 }
 
 void require_multiple(const ModelSettings& settings, Name name, uint32_t count, Name divisor_name,

@@ -19,6 +19,9 @@ inline constexpr Name kEpsilon = {"attention.layer_norm_rms_epsilon", "rms_norm_
 inline constexpr Name kWindow = {"attention.sliding_window", "sliding_window"};
 inline constexpr Name kMixerNorm = {"attn_norm", "input_layernorm"};
 inline constexpr Name kFeedForwardNorm = {"ffn_norm", "post_attention_layernorm"};
+inline constexpr Name kPostAttentionNorm = {"post_attention_norm", "post_attention_layernorm"};
+inline constexpr Name kActivation = {"", "hidden_act"};
+inline constexpr std::string_view kGelu = "gelu_pytorch_tanh";
 inline constexpr Name kExpertCount = {"expert_count", "num_experts"};
 inline constexpr Name kExpertLength = {"expert_feed_forward_length", "moe_intermediate_size"};
 inline constexpr Name kSharedLength = {"expert_shared_feed_forward_length",
@@ -67,11 +70,19 @@ struct AttentionStyle {
     double default_rope_share = 1;
 };
 
+// A layer's window, or 0 if it is a full layer, by a folder's `layer_types`.
+uint32_t listed_window(const LayerScope& layer);
+// The same by `sliding_window_pattern`. That has a flag for each layer, or is a period: a layer is
+// then full if its index plus `offset` is a multiple of the period.
+uint32_t periodic_window(const LayerScope& layer, uint32_t usual_period, uint32_t offset);
+
 Attention describe_attention(const LayerScope& layer, const AttentionStyle& style);
 LatentAttention describe_latent_attention(const LayerScope& layer, uint32_t heads);
 DeltaRule describe_delta_rule(const LayerScope& layer);
 ChannelDelta describe_channel_delta(const LayerScope& layer, uint32_t heads);
-DenseFeedForward describe_dense(const LayerScope& layer);
+// `activation` is the setting that chooses between SiLU and GELU, if the architecture has one.
+DenseFeedForward describe_dense(const LayerScope& layer, Name activation = {},
+                                std::string_view usual = "silu");
 // The experts are as wide as the model, unless they are given a latent width.
 RoutedFeedForward describe_routed(const LayerScope& layer, uint32_t latent_width = 0);
 // For routers whose settings choose the scoring, the scale and whether to normalise.
@@ -80,6 +91,9 @@ void describe_scoring(const LayerScope& layer, std::optional<si_scoring> fallbac
 DenseFeedForward describe_shared_expert(const LayerScope& layer, uint64_t hidden);
 void add_gated_shared_expert(const LayerScope& layer, RoutedFeedForward& routed);
 
+// Whether the layer's entry in a folder's list is `wanted` rather than `other`.
+bool is_listed_as(const LayerScope& layer, Name list, std::string_view wanted,
+                  std::string_view other);
 // Fails unless `count`, the value of one setting, is a multiple of another's.
 void require_multiple(const ModelSettings& settings, Name name, uint32_t count, Name divisor_name,
                       uint32_t divisor);

@@ -17,7 +17,7 @@ constexpr Name kType = {"rope.scaling.type", "rope_parameters.rope_type"};
 constexpr Name kFactor = {"rope.scaling.factor", "rope_parameters.factor"};
 constexpr Name kOriginalContext = {"rope.scaling.original_context_length",
                                    "rope_parameters.original_max_position_embeddings"};
-constexpr double kTurn = 2 * std::numbers::pi;
+constexpr double kFullCircle = 2 * std::numbers::pi;
 
 uint32_t rotated_size(const ModelSettings& settings, Name name, uint32_t head_size,
                       double default_share) {
@@ -25,8 +25,8 @@ uint32_t rotated_size(const ModelSettings& settings, Name name, uint32_t head_si
     const uint32_t size =
         settings.count(name, static_cast<uint32_t>(head_size * std::min(share, 1.0)));
     if (share > 1 || size == 0 || size > head_size || size % 2 != 0) {
-        fail(SI_BAD_MODEL, "RoPE must turn an even number of a head's ", head_size, " values; see ",
-             settings.spell({name.gguf, kShare.hugging_face}));
+        fail(SI_BAD_MODEL, "RoPE must rotate an even number of a head's ", head_size,
+             " values; see ", settings.spell({name.gguf, kShare.hugging_face}));
     }
     return size;
 }
@@ -45,19 +45,22 @@ double scaling_factor(const ModelSettings& settings, bool is_yarn) {
     return settings.is_zero(key) ? 1 : settings.positive(key, 1);
 }
 
-// Pairs that turn often within the original context keep their speed, and slow ones are divided
+// Pairs that rotate often within the original context keep their speed, and slow ones are divided
 // by the factor. YaRN blends by the pair's index.
 void apply_yarn(const ModelSettings& settings, double base, double factor,
                 std::vector<double>& speeds) {
     if (base <= 1) fail(SI_BAD_MODEL, "YaRN needs ", settings.spell(kBase), " to be above 1");
     const auto pairs = static_cast<double>(speeds.size());
-    const auto pair_with_turns = [&](Name turns, double fallback) {
+    const auto pair_with_rotations = [&](Name rotations, double fallback) {
         return pairs *
-               std::log(original_context(settings) / (kTurn * settings.positive(turns, fallback))) /
+               std::log(original_context(settings) /
+                        (kFullCircle * settings.positive(rotations, fallback))) /
                std::log(base);
     };
-    double low = pair_with_turns({"rope.scaling.yarn_beta_fast", "rope_parameters.beta_fast"}, 32);
-    double high = pair_with_turns({"rope.scaling.yarn_beta_slow", "rope_parameters.beta_slow"}, 1);
+    double low =
+        pair_with_rotations({"rope.scaling.yarn_beta_fast", "rope_parameters.beta_fast"}, 32);
+    double high =
+        pair_with_rotations({"rope.scaling.yarn_beta_slow", "rope_parameters.beta_slow"}, 1);
     if (settings.flag({"rope.scaling.yarn_truncate", "rope_parameters.truncate"}, true)) {
         low = std::floor(low);
         high = std::ceil(high);
@@ -90,7 +93,7 @@ double yarn_scale(const ModelSettings& settings, double factor, double multiplie
     return is_stray ? scale * multiplier : stated;
 }
 
-// As YaRN, but blends by the number of turns.
+// Llama 3's rule is like YaRN's, but blends by a pair's rotations within the original context.
 void apply_llama3(const ModelSettings& settings, double factor, std::vector<double>& speeds) {
     constexpr Name kLow = {"", "rope_parameters.low_freq_factor"};
     constexpr Name kHigh = {"", "rope_parameters.high_freq_factor"};
@@ -101,8 +104,8 @@ void apply_llama3(const ModelSettings& settings, double factor, std::vector<doub
              settings.spell(kLow));
     }
     for (double& speed : speeds) {
-        const double turns = original_context(settings) * speed / kTurn;
-        speed *= std::lerp(1 / factor, 1, std::clamp((turns - low) / (high - low), 0.0, 1.0));
+        const double rotations = original_context(settings) * speed / kFullCircle;
+        speed *= std::lerp(1 / factor, 1, std::clamp((rotations - low) / (high - low), 0.0, 1.0));
     }
 }
 
@@ -114,6 +117,11 @@ ModelSettings settings_for(const ModelSettings& settings, bool sliding) {
         return settings;
     ModelSettings own = settings.redirected("rope_parameters.", section + ".");
     if (!own.has(kBase)) fail(SI_BAD_MODEL, "setting ", own.spell(kBase), " is missing");
+    if (!sliding && settings.has(kFactor) &&
+        settings.positive(kFactor) != own.positive(kFactor, 1)) {
+        fail(SI_UNSUPPORTED, "the RoPE scaling of the whole model differs from ",
+             own.spell(kFactor), "; state it there alone");
+    }
     return own;
 }
 

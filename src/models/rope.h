@@ -16,7 +16,7 @@ struct Rope {
     float scale;
 };
 
-// `default_share` is the part of a head that turns when the settings do not say. Sliding
+// `default_share` is the part of a head that RoPE rotates when the settings do not say. Sliding
 // layers have settings of their own.
 Rope describe_rope(const ModelSettings& settings, WeightBuilder& weights, uint32_t head_size,
                    double default_share, bool sliding);

@@ -26,6 +26,10 @@ ModelSettings::ModelSettings(Container container, std::string key_prefix, Settin
       values_(std::move(values)),
       spellings_(std::move(spellings)) {}
 
+void ModelSettings::assume(const DefaultSetting& setting) {
+    if (values_.emplace(key(setting.name), setting.value).second) read_->insert(key(setting.name));
+}
+
 ModelSettings ModelSettings::redirected(std::string prefix, std::string replacement) const {
     ModelSettings result = *this;
     result.redirected_prefix_ = std::move(prefix);

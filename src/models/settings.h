@@ -25,6 +25,11 @@ struct Name {
     }
 };
 
+struct DefaultSetting {
+    Name name;
+    double value;
+};
+
 // A value of a kind that no setting has. Without its member, GCC 12's variant takes itself never to
 // be empty, and then crashes when a copy of it runs out of memory.
 struct OtherValue {
@@ -47,6 +52,9 @@ public:
     // `key_prefix` is what the source puts before each key of `values`.
     ModelSettings(Container container, std::string key_prefix, SettingMap values,
                   Spellings spellings = {});
+
+    // Adds the setting, as already read, unless the source states it.
+    void assume(const DefaultSetting& setting);
 
     [[nodiscard]] Container container() const { return container_; }
     [[nodiscard]] bool has(Name name) const { return find(name) != nullptr; }

@@ -46,6 +46,7 @@ constexpr std::string_view kHarmlessInConfig =
     // These are read under another name, or by the kind of layer or RoPE rule that uses them.
     "rope_theta rope_scaling rope_parameters partial_rotary_factor max_window_layers "
     "original_max_position_embeddings swa_rope_parameters swa_window_size "
+    "rope_local_base_freq sliding_window_pattern "
     "sliding_window_non_causal rope_parameters.full_attention rope_parameters.sliding_attention "
     "rope_parameters.type rope_parameters.rope_type rope_parameters.rope_theta "
     "rope_parameters.partial_rotary_factor rope_parameters.factor "

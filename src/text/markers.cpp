@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include "formats/name_list.h"
+
 namespace sparkinfer {
 namespace {
 
@@ -11,6 +13,11 @@ struct Brackets {
 
 constexpr std::array<Brackets, 4> kBrackets = {
     {{"<", ">"}, {"[", "]"}, {"\u3008", "\u3009"}, {"\u25C1", "\u25B7"}}};
+
+// Gemma has these tags of HTML as added tokens, and was trained to read them in any text.
+constexpr std::string_view kHtmlTags =
+    "a> b> bbox> blockquote> body> caption> code> div> em> footer> h1> h2> h3> h4> h5> h6> html> "
+    "i> iframe> img> li> s> span> strong> sub> sup> table> tbody> td> tfoot> th> thead> tr> u> ul>";
 
 size_t length_within(std::string_view text, const Brackets& brackets) {
     bool has_name = false;  // A number in brackets, as in a citation, is a word.
@@ -30,6 +37,11 @@ size_t bracketed_length(std::string_view text) {
         if (text.starts_with(brackets.open)) return length_within(text, brackets);
     }
     return 0;
+}
+
+bool is_marker(std::string_view spelling) {
+    return !spelling.empty() && bracketed_length(spelling) == spelling.size() &&
+           !is_listed(spelling.substr(spelling.starts_with("</") ? 2 : 1), kHtmlTags);
 }
 
 }  // namespace sparkinfer

@@ -10,8 +10,6 @@ namespace sparkinfer {
 // The length of the name in brackets that `text` starts with, brackets included, or else 0.
 size_t bracketed_length(std::string_view text);
 
-inline bool is_marker(std::string_view spelling) {
-    return !spelling.empty() && bracketed_length(spelling) == spelling.size();
-}
+bool is_marker(std::string_view spelling);
 
 }  // namespace sparkinfer

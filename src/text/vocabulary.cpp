@@ -1,7 +1,6 @@
 #include "text/vocabulary.h"
 
 #include <algorithm>
-#include <array>
 #include <bit>
 
 #include "text/byte_alphabet.h"
@@ -13,9 +12,10 @@ namespace {
 constexpr int32_t kEmptySlot = -1;
 
 // Files often name one end token where the model uses several.
-constexpr std::array<std::string_view, 11> kEndSpellings = {
-    "<|im_end|>", "<|endoftext|>", "<|eot_id|>",    "<|eom_id|>", "<|end_of_text|>", "<|end|>",
-    "</s>",       "<|fim_pad|>",   "<|repo_name|>", "<reponame>", "<|file_sep|>"};
+constexpr std::string_view kEndSpellings[] = {"<|im_end|>", "<|endoftext|>",   "<|eot_id|>",
+                                              "<|eom_id|>", "<|end_of_text|>", "<|end|>",
+                                              "</s>",       "<|fim_pad|>",     "<|repo_name|>",
+                                              "<reponame>", "<|file_sep|>",    "<end_of_turn>"};
 
 std::string with_spaces(std::string_view spelling) {
     std::string text;
@@ -64,10 +64,15 @@ void Vocabulary::mark_ends(std::span<const int32_t> ends) {
         ends_.push_back(id);
         if (kind(id) == TokenKind::kAdded) make_control(id);
     }
+    // Some of Gemma's GGUF files give its turn tokens as ordinary ones.
+    const auto gemma_turn = find("<start_of_turn>");
+    if (gemma_turn) make_control(*gemma_turn);
     for (const std::string_view spelling : kEndSpellings) {
         const auto id = find(spelling);
-        // In some vocabularies "</s>" is only the HTML tag.
-        if (!id || (kind(*id) == TokenKind::kNormal && !spelling.starts_with("<|"))) continue;
+        if (!id) continue;
+        // These two may be mere tags. Gemma has HTML's tags as added tokens.
+        const bool is_text = gemma_turn || kind(*id) == TokenKind::kNormal;
+        if (is_text && (spelling == "</s>" || spelling == "<reponame>")) continue;
         ends_.push_back(*id);
         make_control(*id);
     }

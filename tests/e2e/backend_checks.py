@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 
+import gemma3
 import numpy as np
 from conftest import MODELS, TOOLS
 
@@ -64,6 +65,16 @@ def check_sharp_golden(program, architecture, *flags, env=None):
     # A single row has kernels of its own, which a dense model and a routed one cover.
     if architecture in ("llama", "qwen35moe"):
         check_golden_case(program, f"{architecture}-f32", "1", *flags, env=env, tokens=3)
+
+
+def check_gemma3(sparkinfer, folder, *flags, env=None):
+    """Prefill with a narrow pass after it, and decode past the window, against transformers."""
+    model = gemma3.write_model(folder / "gemma3")
+    for batch, count in [(33, 40), (1, 13)]:
+        error = gemma3.golden_error(
+            sparkinfer, model, *flags, "--batch", batch, count=count, env=env
+        )
+        assert error < gemma3.LIMIT, batch
 
 
 def info_of(sparkinfer, model, *flags, env=None):

@@ -124,10 +124,11 @@ def write_folder(folder, config, tensors):
     return folder
 
 
-def logits(sparkinfer, model, out, *flags):
-    arguments = ["--tokens", "-", "--out", out, "--backend", "cpu", "--threads", 2, *flags]
-    sparkinfer("logits", model, *arguments, stdin=" ".join(map(str, TOKENS)))
-    return np.fromfile(out, np.float32).reshape(len(TOKENS), -1)
+def logits(sparkinfer, model, out, *flags, tokens=TOKENS, env=None):
+    arguments = ["--tokens", "-", "--out", out, "--threads", 2, *flags]
+    arguments += [] if "--backend" in flags else ["--backend", "cpu"]
+    sparkinfer("logits", model, *arguments, stdin=" ".join(map(str, tokens)), env=env)
+    return np.fromfile(out, np.float32).reshape(len(tokens), -1)
 
 
 def check_logits(sparkinfer, model, expected):

@@ -13,6 +13,7 @@ from backend_checks import (
     ARCHITECTURES,
     DEFAULT_PATHS,
     SMALL_HYBRID,
+    check_gemma3,
     check_golden_case,
     check_sharp_golden,
     devices_of,
@@ -106,6 +107,10 @@ def test_selftest(target, selftest, build):
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 def test_f32_logits_match_the_reference(program, target, architecture):
     check_sharp_golden(program, architecture, *target.flags)
+
+
+def test_gemma3_matches_transformers(sparkinfer, target, tmp_path):
+    check_gemma3(sparkinfer, tmp_path, *target.flags)
 
 
 @pytest.mark.parametrize("kind", ["F32", "BF16"])

@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 from backend_checks import (
     ARCHITECTURES,
+    check_gemma3,
     check_golden_case,
     check_offload,
     check_refusal,
@@ -180,6 +181,10 @@ def test_selftest(card, selftest, build):
 )
 def test_f32_logits_match_the_reference(program, card, architecture):
     check_sharp_golden(program, architecture, *HIP, env=card.env)
+
+
+def test_gemma3_matches_transformers(sparkinfer, card, tmp_path):
+    check_gemma3(sparkinfer, tmp_path, *HIP, env=card.env)
 
 
 @pytest.mark.parametrize("kind", ["F32", "BF16"])

@@ -125,6 +125,7 @@ ROPE = {"rope_theta": 1e4, "partial_rotary_factor": 0.25}
         ("folder", {"no_rope_layers": [1, 0]}, None),
         ("folder", {"output_gate_type": "sigmoid"}, None),
         ("folder", {"position_embedding_type": "alibi"}, None),
+        ("folder", {"hidden_act": "gelu_pytorch_tanh"}, None),
         ("folder", {"mlp_type": "relu2"}, None),
         ("folder", {"ffn_type": "geglu"}, None),
         ("folder", {"ffn_config": {"kind": "geglu"}}, None),

@@ -262,6 +262,23 @@ def test_normalized_special_tokens_act_as_llama_2_defines_them(sparkinfer, tmp_p
     assert prompt_ids(sparkinfer, folder, "--prompt", "here") == wanted
 
 
+def test_a_vocabulary_like_gemmas(sparkinfer, compare, tmp_path):
+    """Its added tokens include runs of white space and HTML's tags, which users may write."""
+    steps = norm.Replace(" ", "▁"), pre.Split(" ", "merged_with_previous")
+    turns = ["<start_of_turn>", "<end_of_turn>"]
+    reference = train(*steps, byte_level=False, specials=["<unk>", *turns], unk_token="<unk>")
+    added = ["\n", "\n\n", "▁▁", "<s>", "</s>", "<table>", "</h1>"]
+    reference.add_tokens([AddedToken(token, normalized=False) for token in added])
+    template = "<start_of_turn>user\n{{ messages[0].content }}<end_of_turn>\n"
+    folder = save_folder(
+        tmp_path / "model", reference, tokenizer_config={"chat_template": template}
+    )
+    text = "<table>  <s>line</s></h1>\n\ntwo"
+    wanted = reference.encode(template.replace("{{ messages[0].content }}", text)[:-1]).ids
+    assert prompt_ids(sparkinfer, folder, "--prompt", text) == wanted
+    compare(folder, reference)
+
+
 def test_sentencepiece_ids_have_defaults(sparkinfer, tmp_path):
     tokens = ["<unk>", "<s>", "</s>", "▁", "a"]
     fields = {"tokens": tokens, "scores": [0.0] * 6, "token_type": [2, 3, 3, 1, 1]}

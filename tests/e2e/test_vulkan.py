@@ -16,6 +16,7 @@ import pytest
 from backend_checks import (
     ARCHITECTURES,
     DEFAULT_PATHS,
+    check_gemma3,
     check_golden_case,
     check_offload,
     check_overlap,
@@ -124,6 +125,11 @@ def test_selftest(device, selftest, build):
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 def test_f32_logits_match_the_reference(program, device, architecture):
     check_sharp_golden(program, architecture, *VULKAN, env=device.env)
+
+
+@part("slow")
+def test_gemma3_matches_transformers(sparkinfer, device, tmp_path):
+    check_gemma3(sparkinfer, tmp_path, *VULKAN, env=device.env)
 
 
 @pytest.mark.parametrize("kind", ["F32", "BF16"])

@@ -12,6 +12,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 import checkpoints
+import gemma3
 import synth_gguf
 from template_cases import EXPRESSIONS, STATEMENTS
 
@@ -63,9 +64,9 @@ def small_checkpoint(encoder, **options):
     return checkpoints.Checkpoint(choose, key_heads=1, value_heads=2, **options)
 
 
-def safetensors_header(checkpoint):
+def safetensors_header(save):
     with tempfile.TemporaryDirectory() as folder:
-        data = (checkpoint.save(Path(folder)) / "model.safetensors").read_bytes()
+        data = (save(Path(folder)) / "model.safetensors").read_bytes()
     return data[8 : 8 + struct.unpack_from("<Q", data)[0]].decode()
 
 
@@ -73,9 +74,10 @@ def folder_seeds():
     for experts in [None, "fused"]:
         checkpoint = small_checkpoint(checkpoints.floats, experts=experts)
         index = {"weight_map": dict.fromkeys(checkpoint.tensors, "shard")} if experts else ""
-        yield b"\0" + joined(checkpoint.config, safetensors_header(checkpoint), index)
+        yield b"\0" + joined(checkpoint.config, safetensors_header(checkpoint.save), index)
     checkpoint = small_checkpoint(checkpoints.fp8((None, None)))
-    yield b"\0" + joined(checkpoint.config, safetensors_header(checkpoint))
+    yield b"\0" + joined(checkpoint.config, safetensors_header(checkpoint.save))
+    yield b"\0" + joined(gemma3.CONFIG, safetensors_header(gemma3.write_model))
 
 
 def tokenizer_description(normalizer=None, pre_tokenizer=None, **model):

@@ -253,3 +253,15 @@ TEST_CASE("a weight of many tasks equals its values quantised in one go") {
     quantise_row(SI_TYPE_Q4_K, values.data(), expected.data(), values.size());
     CHECK(std::ranges::equal(quantised.weights.read(up), expected));
 }
+
+TEST_CASE("a dense Llama or Qwen3 folder may ask for GELU") {
+    for (const char* architecture : {"llama", "qwen3"}) {
+        Twins twins(architecture);
+        const auto function = [&] {
+            return find_body<DenseFeedForward>(twins.from_folder().layers[0])->gate_function;
+        };
+        CHECK(function() == SI_FUNCTION_NONE);
+        twins.config["hidden_act"] = R"("gelu_pytorch_tanh")";
+        CHECK(function() == SI_FUNCTION_GELU);
+    }
+}

@@ -68,6 +68,19 @@ TEST_CASE("a GGUF's family adds the end tokens and the BOS that its keys leave o
     CHECK(laguna.encode("a", {.add_bos = true}) == Ids{4, 0});
 }
 
+TEST_CASE("Gemma's turn tokens are control tokens, and its \"</s>\" is a tag of HTML") {
+    for (const TokenKind kind : {TokenKind::kControl, TokenKind::kAdded, TokenKind::kNormal}) {
+        TokenizerSpec spec;
+        spec.tokens = {
+            {"<start_of_turn>", kind}, {"<end_of_turn>", kind}, {"</s>", TokenKind::kAdded}};
+        const Tokenizer tokenizer(std::move(spec));
+        for (int32_t id = 0; id < 3; ++id) {
+            CHECK(tokenizer.is_end(id) == (id == 1));
+            CHECK(tokenizer.is_control(id) == (id != 2));
+        }
+    }
+}
+
 TEST_CASE("end tokens are known by id or by spelling, and are control tokens") {
     const Tokenizer tokenizer = byte_tokenizer();
     for (int32_t id = -1; id <= kPadding + 1; ++id) {

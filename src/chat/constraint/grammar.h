@@ -17,7 +17,7 @@ constexpr uint32_t kUnbounded = UINT32_MAX;
 using Symbol = uint32_t;
 constexpr Symbol kFirstControlSymbol = 256;
 
-// Of characters or of items.
+// Bounds on the number of a string's characters, or of an array's items.
 struct Length {
     uint32_t min = 0;
     uint32_t max = kUnbounded;

@@ -31,7 +31,7 @@ std::optional<ChoiceId> missing_part(const Shapes& shapes, const Shape& shape) {
     return std::nullopt;
 }
 
-// Of a string or an array.
+// Only a string or an array has a length.
 std::optional<Length> length_of(const Shape& shape) {
     if (const auto* string = std::get_if<StringShape>(&shape.form)) return string->length;
     if (const auto* array = std::get_if<ArrayShape>(&shape.form)) return array->length;

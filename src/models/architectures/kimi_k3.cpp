@@ -33,8 +33,9 @@ void describe_mixes(const LayerScope& layer, Block& mixer, Block& feed_forward) 
     feed_forward.scores = layer.norm({"ffn_res_score", ""}, layer.width);
 }
 
-int32_t describe_output_scores(const LayerScope& model) {
-    return block_size(model, kOutputScores) != 0 ? model.norm(kOutputScores, model.width) : SI_NONE;
+void describe_ends(const LayerScope& scope, ModelOutline& model) {
+    if (block_size(scope, kOutputScores) != 0)
+        model.output_scores = scope.norm(kOutputScores, scope.width);
 }
 
 RoutedFeedForward describe_experts(const LayerScope& layer, si_activation situ) {
@@ -91,6 +92,6 @@ Layer describe_layer(const LayerScope& layer) {
 constexpr Architecture kKimiK3 = {.name = "kimi-k3",
                                   .hugging_face_names = {},
                                   .describe_layer = describe_layer,
-                                  .describe_output_scores = describe_output_scores};
+                                  .describe_ends = describe_ends};
 
 }  // namespace sparkinfer

@@ -1,33 +1,8 @@
 // Laguna: full and sliding attention with a softplus gate; routed experts after some dense layers.
-#include "formats/diagnose.h"
 #include "models/architectures/architectures.h"
-#include "platform/error.h"
 
 namespace sparkinfer {
 namespace {
-
-// Whether the layer's entry in a folder's list is `wanted` rather than `other`.
-bool is_listed_as(const LayerScope& layer, Name list, std::string_view wanted,
-                  std::string_view other) {
-    const std::string_view type = layer.settings.layer_text(list, layer.index, other);
-    if (type != wanted && type != other) {
-        fail(SI_UNSUPPORTED, "the layer type ", quote_name(type), " in ",
-             layer.settings.spell(list), " is not supported");
-    }
-    return type == wanted;
-}
-
-uint32_t window_of(const LayerScope& layer) {
-    const ModelSettings& settings = layer.settings;
-    if (!layer.from_gguf()) return listed_window(layer);
-    // The pattern is a flag for each layer, or a period that starts with a full layer.
-    constexpr Name kPattern = {"attention.sliding_window_pattern", ""};
-    const uint32_t window = settings.count(kWindow, 0, 0);
-    const uint32_t entry = settings.layer_count(kPattern, layer.index, 4, 0);
-    const bool slides =
-        settings.is_list(kPattern) ? entry != 0 : entry == 0 || layer.index % entry != 0;
-    return slides ? window : 0;
-}
 
 bool is_dense(const LayerScope& layer) {
     constexpr Name kTypes = {"", "mlp_layer_types"};
@@ -36,8 +11,9 @@ bool is_dense(const LayerScope& layer) {
 }
 
 Attention describe_gated_attention(const LayerScope& layer) {
-    Attention attention = describe_attention(
-        layer, {.head_norms = true, .window = window_of(layer), .default_head_size = 128});
+    const uint32_t window = layer.from_gguf() ? periodic_window(layer, 4, 0) : listed_window(layer);
+    Attention attention =
+        describe_attention(layer, {.head_norms = true, .window = window, .default_head_size = 128});
     attention.gate = describe_laguna_gate(layer, attention);
     return attention;
 }
@@ -57,11 +33,6 @@ Layer describe_layer(const LayerScope& layer) {
 }
 
 }  // namespace
-
-uint32_t listed_window(const LayerScope& layer) {
-    const bool slides = is_listed_as(layer, kLayerTypes, "sliding_attention", "full_attention");
-    return slides ? layer.settings.count(kWindow) : 0;
-}
 
 Linear describe_laguna_gate(const LayerScope& layer, const Attention& attention) {
     constexpr Name kGate = {"attn_gate", "self_attn.g_proj"};

@@ -13,7 +13,7 @@ Layer describe_layer(const LayerScope& layer) {
     const si_rope_pairing pairing = layer.from_gguf() ? SI_ROPE_ADJACENT : SI_ROPE_NEOX;
     return {
         {layer.norm(kMixerNorm, layer.width), describe_attention(layer, {.rope_pairing = pairing})},
-        {layer.norm(kFeedForwardNorm, layer.width), describe_dense(layer)}};
+        {layer.norm(kFeedForwardNorm, layer.width), describe_dense(layer, kActivation)}};
 }
 
 }  // namespace

@@ -7,7 +7,7 @@ namespace {
 Layer describe_layer(const LayerScope& layer) {
     return {{layer.norm(kMixerNorm, layer.width),
              describe_attention(layer, {.head_norms = true, .default_head_size = 128})},
-            {layer.norm(kFeedForwardNorm, layer.width), describe_dense(layer)}};
+            {layer.norm(kFeedForwardNorm, layer.width), describe_dense(layer, kActivation)}};
 }
 
 }  // namespace

@@ -18,7 +18,7 @@ bool is_recurrent(const LayerScope& layer) {
 
 Layer describe_layer(const LayerScope& layer) {
     return {describe_qwen35_mixer(layer),
-            {layer.norm(kQwen35FeedForwardNorm, layer.width), describe_dense(layer)}};
+            {layer.norm(kPostAttentionNorm, layer.width), describe_dense(layer)}};
 }
 
 }  // namespace

@@ -12,7 +12,7 @@ RoutedFeedForward describe_feed_forward(const LayerScope& layer) {
 
 Layer describe_layer(const LayerScope& layer) {
     return {describe_qwen35_mixer(layer),
-            {layer.norm(kQwen35FeedForwardNorm, layer.width), describe_feed_forward(layer)}};
+            {layer.norm(kPostAttentionNorm, layer.width), describe_feed_forward(layer)}};
 }
 
 }  // namespace

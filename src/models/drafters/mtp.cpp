@@ -11,7 +11,7 @@ constexpr Name kFusion = {"nextn.eh_proj", "fc"};
 constexpr Name kOutputNorm = {"nextn.shared_head_norm", "norm"};
 constexpr Name kHead = {"nextn.shared_head_head", ""};
 
-// Of a file with several heads, the first.
+// Where a file keeps its MTP head, or the first if it has several.
 struct HeadPlace {
     std::string prefix, layer_prefix;
     uint32_t index = 0;

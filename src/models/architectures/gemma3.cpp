@@ -1,0 +1,72 @@
+// Gemma 3: sliding and full attention, GELU, and a norm after each block as well as before it.
+#include <cmath>
+
+#include "models/architectures/architectures.h"
+#include "platform/error.h"
+
+namespace sparkinfer {
+namespace {
+
+constexpr Name kScoreDivisor = {"", "query_pre_attn_scalar"};
+
+// The published folders with a vision tower leave these to Transformers.
+constexpr DefaultSetting kDefaults[] = {
+    {{"", "vocab_size"}, 262208},
+    {{"", "num_attention_heads"}, 8},
+    {{"", "num_key_value_heads"}, 4},
+    {{"", "max_position_embeddings"}, 131072},
+    {{"", "rms_norm_eps"}, 1e-6},
+    {{"", "sliding_window"}, 4096},
+    {kScoreDivisor, 256},
+    {{"", "rope_parameters.rope_theta"}, 1e6},
+    {{"rope.freq_base_swa", "rope_parameters.sliding_attention.rope_theta"}, 1e4},
+};
+
+Attention describe_scaled_attention(const LayerScope& layer) {
+    const ModelSettings& settings = layer.settings;
+    const uint32_t window =
+        settings.has(kLayerTypes) ? listed_window(layer) : periodic_window(layer, 6, 1);
+    Attention attention =
+        describe_attention(layer, {.head_norms = true, .window = window, .default_head_size = 256});
+    if (attention.rope_size != attention.head_size) {
+        fail(SI_UNSUPPORTED, "RoPE on a part of each head is not supported in a gemma3 model");
+    }
+    // Scores are divided by the root of this. GGUF omits it, and only the 27B model, with its 62
+    // layers, has another value than the head size.
+    const double size = attention.head_size;
+    const double divisor = settings.positive(
+        kScoreDivisor,
+        settings.count(kBlockCount) == 62 ? 1.0 * layer.width / attention.heads : size);
+    // RoPE's scale multiplies both the query and the key.
+    attention.rope_scale *= static_cast<float>(std::pow(size / divisor, 0.25));
+    return attention;
+}
+
+Layer describe_layer(const LayerScope& layer) {
+    const auto norm = [&](Name name) { return layer.norm(name, layer.width); };
+    return {{norm(kMixerNorm), describe_scaled_attention(layer), norm(kPostAttentionNorm)},
+            {norm({"ffn_norm", "pre_feedforward_layernorm"}),
+             describe_dense(layer, {"hidden_activation", "hidden_activation"}, kGelu),
+             norm({"post_ffw_norm", "post_feedforward_layernorm"})}};
+}
+
+void describe_ends(const LayerScope& scope, ModelOutline& model) {
+    constexpr Name kCap = {"final_logit_softcapping", "final_logit_softcapping"};
+    const ModelSettings& settings = scope.settings;
+    model.embedding_scale = std::sqrt(static_cast<float>(model.width));
+    if (!settings.is_zero(kCap)) model.logit_cap = static_cast<float>(settings.positive(kCap, 0));
+    (void)settings.text(kActivation,
+                        "");  // Some folders have this key too. Transformers ignores it.
+}
+
+}  // namespace
+
+constexpr Architecture kGemma3 = {
+    "gemma3",
+    {"Gemma3ForCausalLM", "Gemma3ForConditionalGeneration", "gemma3_text", "gemma3"},
+    describe_layer,
+    ValueChange::kAddOne,
+    describe_ends,
+    kDefaults};
+
+}  // namespace sparkinfer
