@@ -55,8 +55,8 @@ void describe_ends(const LayerScope& scope, ModelOutline& model) {
     const ModelSettings& settings = scope.settings;
     model.embedding_scale = std::sqrt(static_cast<float>(model.width));
     if (!settings.is_zero(kCap)) model.logit_cap = static_cast<float>(settings.positive(kCap, 0));
-    (void)settings.text(kActivation,
-                        "");  // Some folders have this key too. Transformers ignores it.
+    // Some folders have `hidden_act` too, which Transformers ignores for this architecture.
+    (void)settings.text(kActivation, "");
 }
 
 }  // namespace
