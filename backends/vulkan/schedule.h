@@ -72,6 +72,11 @@ private:
         Address routes = 0, residual = 0, shared_gate = 0;
         bool is_routed = false;
         si_activation activation{};
+        const si_norm* norm = nullptr;  // of the sources, if the product does it itself
+    };
+    // How a narrow product is dealt to workgroups.
+    struct Cut {
+        uint32_t threads, slices, groups;
     };
     struct TileMap {
         Address tiles, pairs;
@@ -113,12 +118,14 @@ private:
     // For products of about this many rows.
     [[nodiscard]] uint32_t tile_rows(uint32_t rows) const;
     void add_product(const Multiplication& job);
+    [[nodiscard]] Cut narrow_cut(const Multiplication& job) const;
     void add_narrow_product(const Multiplication& job);
     [[nodiscard]] bool is_on_matrices(const Factor& factor) const;
     void add_wide_product(const Multiplication& job, const Vectors& gates = {});
     // Adds a wide gated product if one kernel takes it. Otherwise it adds the gate's product, into
     // the scratch region, and returns the call that adds the rest.
     std::function<void()> begin_wide_gated(Multiplication job, uint32_t region);
+    [[nodiscard]] bool can_do_norm(std::span<const Multiplication> jobs, const si_norm& norm) const;
     void add_matmul(const si_matmul& op);
 
     // schedule_experts.cpp

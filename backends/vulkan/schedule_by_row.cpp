@@ -21,10 +21,10 @@ void Schedule::add_embed(int32_t table, Address tokens, const Vectors& target) {
 }
 
 Dispatch Schedule::norm(const NormArgs& args) const {
-    const uint32_t quads = divide_up(args.source.width, 4 * kManyThreads);
+    const uint32_t quads = divide_up(args.source.width, 4 * kNormThreads);
     // A few rows would leave most of the device idle, so workgroups share each of them.
     const uint32_t groups = is_wide_ ? 1 : quads;
-    return {{"norm", kManyThreads, {quads, quads / groups, args.target.kind, args.packed.kind}},
+    return {{"norm", kNormThreads, {quads, quads / groups, args.target.kind, args.packed.kind}},
             {groups, rows_},
             args};
 }

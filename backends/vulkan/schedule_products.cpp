@@ -14,6 +14,10 @@ namespace {
 // The rows that share a read of the weights in a narrow pass of several.
 constexpr uint32_t kNarrowBatch = 4;
 constexpr uint32_t kSmallMatrixRows = 256, kSmallPairRows = 4096;
+// A product that does its own norm keeps the row in 32 KiB of shared memory, beside its sums.
+constexpr uint32_t kMostFusedNormWidth = 5120;
+// The values that all workgroups of an op may normalise, before a dispatch for the norm is cheaper.
+constexpr uint64_t kMostFusedNormValues = 3 << 20;
 
 // The other types' decoding is too long to stand once for each block of a tile.
 bool can_take_whole_tiles(const si_weight& weight) {
@@ -61,13 +65,12 @@ void Schedule::add_product(const Multiplication& job) {
     is_wide_ ? add_wide_product(job) : add_narrow_product(job);
 }
 
-void Schedule::add_narrow_product(const Multiplication& job) {
+Schedule::Cut Schedule::narrow_cut(const Multiplication& job) const {
     const si_weight& weight = desc_.weights[job.first.weight];
-    const bool sums = job.form == kSummed;
     // A gated product is cut alike whatever it writes, so that packing it changes no bit.
     const bool needs_blocks = job.form == kGated || job.target.kind != kFloats;
     if (needs_blocks) require_blocks(weight.rows);
-    const uint32_t tiles = TileShape(weight).strip_tiles * (sums ? job.slots : 1);
+    const uint32_t tiles = TileShape(weight).strip_tiles * (job.form == kSummed ? job.slots : 1);
     const uint32_t sides = job.second.weight != SI_NONE ? 2 : 1;
     // With few rows, the larger workgroup brings more threads to read them.
     const bool is_small = sides == 2
@@ -76,9 +79,14 @@ void Schedule::add_narrow_product(const Multiplication& job) {
     const uint32_t threads = is_small ? tuning_.most_threads : kManyThreads;
     const uint32_t slices =
         std::min(std::bit_ceil(tiles), threads / sides / (needs_blocks ? kBlock : kOctet));
+    return {threads, slices, divide_up(weight.rows, threads / sides / slices)};
+}
+
+void Schedule::add_narrow_product(const Multiplication& job) {
+    const auto [threads, slices, groups] = narrow_cut(job);
+    const bool sums = job.form == kSummed;
     const uint32_t batch = job.is_routed || rows_ == 1 ? 1 : kNarrowBatch;
-    const Grid grid{divide_up(rows_, batch), divide_up(weight.rows, threads / sides / slices),
-                    sums ? 1 : job.slots};
+    const Grid grid{divide_up(rows_, batch), groups, sums ? 1 : job.slots};
 
     bool takes_whole_tiles = tuning_.integer_dots && batch == 1;
     uint64_t bytes = 0;
@@ -93,18 +101,24 @@ void Schedule::add_narrow_product(const Multiplication& job) {
         "narrow_product",
         threads,
         {job.form, batch, format(job.first), job.first.source.kind, format(job.second),
-         job.second.source.kind, tuning_.integer_dots, takes_whole_tiles, job.target.kind}};
-    const NarrowProductArgs args{bind(job.first),
-                                 bind(job.second),
-                                 job.target,
-                                 job.residual,
-                                 job.routes,
-                                 job.shared_gate,
-                                 {job.activation.gate_limit, job.activation.up_limit},
-                                 rows_,
-                                 weight.rows,
-                                 job.slots,
-                                 static_cast<uint32_t>(std::countr_zero(slices))};
+         job.second.source.kind, tuning_.integer_dots, takes_whole_tiles, job.target.kind,
+         job.norm != nullptr ? divide_up(job.first.source.width, 4 * kNormThreads) : 0}};
+    NarrowProductArgs args{bind(job.first),
+                           bind(job.second),
+                           job.target,
+                           job.residual,
+                           job.routes,
+                           job.shared_gate,
+                           {job.activation.gate_limit, job.activation.up_limit},
+                           rows_,
+                           desc_.weights[job.first.weight].rows,
+                           job.slots,
+                           static_cast<uint32_t>(std::countr_zero(slices))};
+    if (job.norm != nullptr) {
+        args.first.source.at = args.second.source.at = value(job.norm->input).at;
+        args.norm_weight = vector(job.norm->weight);
+        args.epsilon = job.norm->epsilon;
+    }
     const char* reason = job.first.source.kind != kQ8 ? "up to 16 rows, with F32 inputs"
                          : tuning_.integer_dots       ? "up to 16 rows, on integer dot products"
                                                       : "up to 16 rows, on plain arithmetic";
@@ -184,34 +198,49 @@ std::function<void()> Schedule::begin_wide_gated(Multiplication job, uint32_t re
     return [this, job, gates = gate.target] { add_wide_product(job, gates); };
 }
 
+// The norm that opens a head also gathers its rows, which a product cannot.
+bool Schedule::can_do_norm(std::span<const Multiplication> jobs, const si_norm& norm) const {
+    const uint32_t width = value(norm.input).width;
+    uint64_t groups = 0;
+    for (const Multiplication& job : jobs) groups += narrow_cut(job).groups;
+    return rows_ == 1 && op_ != plan_.ops + plan_.head_begin && width <= kMostFusedNormWidth &&
+           groups * width <= kMostFusedNormValues;
+}
+
 // The projections run side by side, and so do any up products that must follow their gates.
 // Later projections tend to be smaller, and go first so that they do not trail. Wide F32 products
 // go before all others, since they take long however small they are.
 void Schedule::add_matmul(const si_matmul& op) {
-    std::vector<uint32_t> order;
-    const auto is_slow = [&](uint32_t i) {
-        return is_wide_ && desc_.weights[op.projections[i].main.weight].type == SI_TYPE_F32;
+    std::vector<Multiplication> jobs;
+    const auto is_slow = [&](const Multiplication& job) {
+        return is_wide_ && desc_.weights[job.first.weight].type == SI_TYPE_F32;
     };
-    for (uint32_t i = 0; i < op.count; ++i) {
-        const auto first_quick = std::ranges::find_if_not(order, is_slow);
-        order.insert(first_quick, i);
+    for (const si_projection& projection : std::span(op.projections, op.count)) {
+        jobs.insert(std::ranges::find_if_not(jobs, is_slow),
+                    {.form = projection.up.weight != SI_NONE ? kGated : kSingle,
+                     .first = factor(projection.main),
+                     .second = factor(projection.up),
+                     .target = value(projection.output),
+                     .residual = value(projection.residual).at,
+                     .activation = op.activation});
     }
+    const si_fused_norm& fused = op.fused;
+    const bool does_norm = fused.is_present != 0 && can_do_norm(jobs, fused.norm);
+    if (fused.is_present != 0 && !does_norm) add_norm(fused.norm);
     std::vector<std::function<void()>> ups;
-    for (uint32_t j = 0; j < op.count; ++j) {
-        const uint32_t i = order[j];
-        const si_projection& projection = op.projections[i];
-        const Multiplication job{.form = projection.up.weight != SI_NONE ? kGated : kSingle,
-                                 .first = factor(projection.main),
-                                 .second = factor(projection.up),
-                                 .target = value(projection.output),
-                                 .residual = value(projection.residual).at,
-                                 .activation = op.activation};
-        if (!is_wide_ || job.form != kGated) {
-            add_product(job);
-        } else if (auto rest = begin_wide_gated(job, i)) {
+    for (uint32_t i = 0; i < op.count; ++i) {
+        if (does_norm) jobs[i].norm = &fused.norm;
+        if (!is_wide_ || jobs[i].form != kGated) {
+            add_product(jobs[i]);
+        } else if (auto rest = begin_wide_gated(jobs[i], i)) {
             ups.push_back(std::move(rest));
         }
-        steps.back().dispatch.is_independent = j != 0;
+        steps.back().dispatch.is_independent = i != 0;
+    }
+    // What later ops read of the norm is stored beside the products, which do not wait for it.
+    if (does_norm && (fused.keeps_output != 0 || fused.keeps_packed != 0)) {
+        add_norm(fused.norm);
+        steps.back().dispatch.is_independent = true;
     }
     for (size_t i = 0; i < ups.size(); ++i) {
         ups[i]();

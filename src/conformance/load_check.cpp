@@ -23,11 +23,11 @@ void add_cases(const si_model_desc& desc, const si_op& op, Cases& cases) {
             cases[concat("matmul/", type, "/short_rows/")] = check_matmul;
         }
     });
+    if (op.kind == SI_OP_NORM || (op.kind == SI_OP_MATMUL && op.matmul.fused.is_present != 0)) {
+        cases["norm/both/narrow"] = cases["norm/4352/floats/narrow"] = check_rowwise;
+    }
     switch (op.kind) {
         case SI_OP_EMBED: cases[concat("embed/", type_of(op.embed.weight))] = check_rowwise; break;
-        case SI_OP_NORM:
-            cases["norm/both/narrow"] = cases["norm/4352/floats/narrow"] = check_rowwise;
-            break;
         case SI_OP_MATMUL:
             if (op.matmul.projections[0].up.weight == SI_NONE) break;
             cases["situ/Q8_0/"] = check_activation;

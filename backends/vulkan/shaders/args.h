@@ -15,6 +15,7 @@ using Address = uint64_t;  // on the device; 0 is none
 const uint kBlock = 32;  // values that share an 8-bit scale
 const uint kOctet = 8;   // lanes that take a block, four values each, or a strip, a row each
 const uint kNarrowRows = 16;
+const uint kNormThreads = 256;  // that share a row's sum of squares
 const uint kMostExperts = 1024;
 const uint kMostHeadSize = 256;
 const uint kMostHeldWords = 56;  // of a row's part of a tile, in a lane's registers
@@ -105,12 +106,15 @@ const uint kSingle = 0;
 const uint kGated = 1;
 const uint kSummed = 2;
 
+// If the product does its own norm, its sources have the address of the norm's input.
 struct NarrowProductArgs {
     Product first, second;
     Vectors target;
     Address residual, routes, shared_gate;
     Limits limits;
     uint rows, outputs, slots, slice_bits;
+    Address norm_weight;
+    float epsilon;
 };
 
 // `count` pairs of row and slot from `first` on, which chose one expert.

@@ -9,6 +9,7 @@
 #extension GL_EXT_integer_dot_product : require
 #include "common.glsl"
 #include "formats.glsl"
+#include "norm.glsl"
 
 layout(constant_id = 2) const uint kForm = kSingle;
 layout(constant_id = 3) const uint kRows = 1;
@@ -19,10 +20,17 @@ layout(constant_id = 7) const uint kSecondKind = kQ8;
 layout(constant_id = 8) const bool kIntegerDots = true;
 layout(constant_id = 9) const bool kWholeTiles = false;  // for one Q8 row: see multiply_whole_tile
 layout(constant_id = 10) const uint kTargetKind = kFloats;
+layout(constant_id = 11) const uint kNormQuads = 0;  // for each thread, if it does its one row's norm
 
 ARGUMENTS(NarrowProductArgs);
 
 const uint kSideThreads = kSecondFormat != 0 ? kThreads / 2 : kThreads;
+const bool kNorms = kNormQuads != 0;
+// Whether a thread requests its first tile before the norm. Glslang emits invalid code for a
+// constant whose && or || has a compound right side, so the parts have names.
+const bool kIsOneBlock = TILE_BLOCKS(kFirstFormat) == 1;
+const bool kHasOneFormat = kSecondFormat == 0 || kSecondFormat == kFirstFormat;
+const bool kHoldsEarly = (kWholeTiles || kIsOneBlock) && kHasOneFormat && kNorms;
 
 shared float partial_sums[kRows][kThreads], results[kRows][kSideThreads];
 
@@ -32,10 +40,50 @@ struct Inputs {
     uvec2 header;
 };
 
-// The inputs of each octet's tile. The spare place puts neighbours in different banks.
-const uint kSharingOctets = kWholeTiles ? kOctets : 1;
-shared uvec4 shared_low[kSharingOctets][kOctet + 1], shared_high[kSharingOctets][kOctet + 1];
-shared uvec2 shared_headers[kSharingOctets][kOctet + 1];
+// These hold the normalised row, or else the inputs of each octet's tile. A line has eight Q8 blocks
+// or one block of floats. Its spare place puts neighbours in different banks.
+const uint kNormBlocks = kNormQuads * kNormThreads / kOctet;
+const uint kQ8Lines = kNorms && kFirstKind == kQ8 ? kNormBlocks / kOctet : kWholeTiles ? kOctets : 1;
+shared uvec4 shared_low[kQ8Lines][kOctet + 1], shared_high[kQ8Lines][kOctet + 1];
+shared uvec2 shared_headers[kQ8Lines][kOctet + 1];
+shared vec4 shared_floats[kNorms && kFirstKind == kFloats ? kNormBlocks : 1][kOctet + 1];
+
+Inputs shared_inputs(uint line, uint place) {
+    return Inputs(shared_low[line][place], shared_high[line][place], shared_headers[line][place]);
+}
+
+// The norm and its packing, with the bits of norm.comp. The thread's first tile arrives meanwhile.
+void normalise(Matrix matrix, uint output_index, uint slice) {
+    const uint width = args.first.source.width, lane = thread_index() % kOctet;
+    vec4 values[kNorms ? kNormQuads : 1], weights[kNorms ? kNormQuads : 1];
+    [[unroll]] for (uint i = 0; i < kNormQuads; ++i) {
+        values[i] = load_quad(args.first.source.at, i, width);
+        weights[i] = load_quad(args.norm_weight, i, width);
+    }
+    if (kHoldsEarly) {
+        const Address slab = find_slab(matrix, 0, output_index).tiles;
+        Tile tile = find_tile(kFirstFormat, matrix, slab, output_index, min(slice, matrix.strip_tiles - 1));
+        hold(tile);
+    }
+    float squares = 0;
+    [[unroll]] for (uint i = 0; i < kNormQuads; ++i) squares = add_squares(values[i], i, width, squares);
+    const float inverse = inverse_rms(workgroup_sum(squares), width, args.epsilon);
+    [[unroll]] for (uint i = 0; i < kNormQuads; ++i) {
+        if (i % (kThreads / kNormThreads) != thread_index() / kNormThreads) continue;
+        const vec4 four = (values[i] * inverse) * weights[i];
+        const uint block = norm_column(i) / kBlock, line = block / kOctet, place = block % kOctet;
+        if (kFirstKind == kFloats) {
+            shared_floats[block][lane] = four;
+        } else {
+            uvec2 header;
+            const uint codes = pack_block(four, header);
+            if (lane == 0) shared_headers[line][place] = header;
+            if (lane < 4) shared_low[line][place][lane] = codes;
+            if (lane >= 4) shared_high[line][place][lane - 4] = codes;
+        }
+    }
+    barrier();
+}
 
 int dot_codes(uvec4 left, uvec4 right) {
     int sum = 0;
@@ -84,17 +132,22 @@ uint input_block(uint format, Matrix matrix, uint tile_index, uint in_tile) {
 // It waits for memory once: each lane requests its weights and one block of the octet's inputs.
 float multiply_whole_tile(uint format, Product product, Tile tile, uint tile_index, uint slot) {
     const uint octet = thread_index() / kOctet, lane = thread_index() % kOctet;
-    const uint own_block = input_block(format, product.matrix, tile_index, lane % TILE_BLOCKS(format));
-    const Inputs own = load_inputs(product.source, row_of(0), slot, own_block);
-    hold(tile);
-    subgroupBarrier();
-    shared_low[octet][lane] = own.low;
-    shared_high[octet][lane] = own.high;
-    shared_headers[octet][lane] = own.header;
-    subgroupBarrier();
+    if (!kNorms) {
+        const uint own_block = input_block(format, product.matrix, tile_index, lane % TILE_BLOCKS(format));
+        const Inputs own = load_inputs(product.source, row_of(0), slot, own_block);
+        hold(tile);
+        subgroupBarrier();
+        shared_low[octet][lane] = own.low;
+        shared_high[octet][lane] = own.high;
+        shared_headers[octet][lane] = own.header;
+        subgroupBarrier();
+    } else if (!kHoldsEarly) {
+        hold(tile);
+    }
+    const uint first = kNorms ? tile_index * TILE_BLOCKS(format) : octet * kOctet;
     float sum = 0;
     [[unroll]] for (uint i = 0; i < TILE_BLOCKS(format); ++i) {
-        const Inputs inputs = Inputs(shared_low[octet][i], shared_high[octet][i], shared_headers[octet][i]);
+        const Inputs inputs = shared_inputs(first / kOctet, first % kOctet + i);
         sum = add_q8_block(format, decode(format, tile, i, product.matrix.codebook), inputs, sum);
     }
     return sum;
@@ -106,7 +159,8 @@ void add_block(uint format, uint kind, Product product, Tile tile, uint tile_ind
     const uint block = input_block(format, product.matrix, tile_index, in_tile);
     if (kind == kQ8) {
         [[unroll]] for (uint i = 0; i < kRows; ++i) {
-            const Inputs inputs = load_inputs(product.source, row_of(i), slot, block);
+            const Inputs inputs = kNorms ? shared_inputs(block / kOctet, block % kOctet)
+                                         : load_inputs(product.source, row_of(i), slot, block);
             sums[i] = add_q8_block(format, weights, inputs, sums[i]);
         }
         return;
@@ -115,7 +169,8 @@ void add_block(uint format, uint kind, Product product, Tile tile, uint tile_ind
         const vec4 four = four_weights(format, tile, weights, index);
         [[unroll]] for (uint i = 0; i < kRows; ++i) {
             const Address vector = vector_at(product.source, row_of(i), slot);
-            sums[i] = add_products(four, load_floats(vector, block * kBlock + 4 * index), sums[i]);
+            const vec4 inputs = kNorms ? shared_floats[block][index] : load_floats(vector, block * kBlock + 4 * index);
+            sums[i] = add_products(four, inputs, sums[i]);
         }
     }
 }
@@ -130,7 +185,9 @@ void multiply(uint format, uint kind, Product product, bool is_routed, bool adds
         const uint tile_index = adds_slots ? step % tiles : step;
         const Route route = is_routed ? Routes(args.routes).at[row_of(0) * args.slots + slot] : Route(slot, 1);
         const Slab slab = find_slab(product.matrix, route.expert, output_index);
-        const Tile tile = find_tile(format, product.matrix, slab.tiles, output_index, tile_index);
+        Tile tile = find_tile(format, product.matrix, slab.tiles, output_index, tile_index);
+        if (kHoldsEarly && step != slice) hold(tile);
+        tile.is_held = kHoldsEarly;
         float parts[kRows];
         [[unroll]] for (uint i = 0; i < kRows; ++i) parts[i] = 0;
         if (kWholeTiles) {
@@ -173,6 +230,7 @@ void main() {
     const Address gate_at = args.shared_gate != kNull ? args.shared_gate + 4 * row_of(0) : args.first.source.at;
     const float shared_gate = kForm == kSummed ? Floats(gate_at).at[0] : 0;
 
+    if (kNorms) normalise(kSecondFormat == 0 || is_first ? args.first.matrix : args.second.matrix, own, slice);
     if (kForm == kGated && kFirstFormat == kSecondFormat && kFirstKind == kSecondKind) {
         multiply(kFirstFormat, kFirstKind, is_first ? args.first : args.second, is_routed, false, own, slice, sums);
     } else if (kSecondFormat == 0 || is_first) {

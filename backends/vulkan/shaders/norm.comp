@@ -4,16 +4,13 @@
 #version 460
 #include "common.glsl"
 #include "scaled_halves.glsl"
+#include "norm.glsl"
 
 layout(constant_id = 2) const uint kQuads = 1;     // of the row, for each thread
 layout(constant_id = 3) const uint kOwnQuads = 1;  // that a thread stores: one, or all
 layout(constant_id = 4) const uint kTargetKind = kFloats;
 layout(constant_id = 5) const uint kPackedKind = kQ8;
 ARGUMENTS(NormArgs);
-
-uint column_of(uint quad) {
-    return 4 * (quad * kThreads + thread_index());
-}
 
 // A workgroup that packs halves has the whole row. It gives the bits that scale_halves would.
 void store_scaled(Address vector, vec4 results[kOwnQuads]) {
@@ -29,7 +26,7 @@ void store_scaled(Address vector, vec4 results[kOwnQuads]) {
         }
     }
     [[unroll]] for (uint i = 0; i < kOwnQuads; ++i) {
-        if (column_of(i) < args.packed.width) WordPairs(vector).at[column_of(i) / 4] = to_halves(results[i]);
+        if (norm_column(i) < args.packed.width) WordPairs(vector).at[norm_column(i) / 4] = to_halves(results[i]);
     }
     if (thread_index() == 0) Floats(scale_of(args.packed, vector)).at[0] = power_of_two(-shift);
 }
@@ -40,21 +37,18 @@ void main() {
     const bool normalises = args.weight != kNull;
     vec4 values[kOwnQuads], weights[kOwnQuads];
     [[unroll]] for (uint i = 0; i < kOwnQuads; ++i) {
-        const uint column = min(column_of(gl_WorkGroupID.x + i), width - 4);
-        values[i] = load_floats(source, column);
-        weights[i] = load_floats(normalises ? args.weight : source, column);
+        values[i] = load_quad(source, gl_WorkGroupID.x + i, width);
+        weights[i] = load_quad(normalises ? args.weight : source, gl_WorkGroupID.x + i, width);
     }
     float squares = 0;
     [[unroll]] for (uint i = 0; i < kQuads; ++i) {
-        const vec4 four = kOwnQuads == kQuads ? values[i % kOwnQuads]
-                                              : load_floats(source, min(column_of(i), width - 4));
-        squares = column_of(i) < width ? add_products(four, four, squares) : squares;
+        squares = add_squares(kOwnQuads == kQuads ? values[i % kOwnQuads] : load_quad(source, i, width), i, width, squares);
     }
     const float inverse = inverse_rms(workgroup_sum(squares), width, args.epsilon);
     const Vectors target = of_kind(args.target, kTargetKind);
     const Vectors packed = of_kind(args.packed, kPackedKind);
     [[unroll]] for (uint i = 0; i < kOwnQuads; ++i) {
-        const uint column = column_of(gl_WorkGroupID.x + i), place = args.first_column + column;
+        const uint column = norm_column(gl_WorkGroupID.x + i), place = args.first_column + column;
         if (normalises) values[i] = (values[i] * inverse) * weights[i];
         if (column >= width) continue;
         if (target.at != kNull) store(target, vector_at(target, row, 0), place, values[i]);

@@ -80,6 +80,17 @@ uint pack_codes(ivec4 codes) {
     return bytes.x | bytes.y << 8 | bytes.z << 16 | bytes.w << 24;
 }
 
+// Gives a lane's four codes of a Q8 block. The octet's first lane also gets the block's header.
+uint pack_block(vec4 values, out uvec2 header) {
+    float scale;
+    const ivec4 codes = quantise_block(values, scale);
+    int sum = codes.x + codes.y + codes.z + codes.w;
+    sum += subgroupShuffleXor(sum, 1);
+    sum += subgroupShuffleXor(sum, 2);
+    header = uvec2(floatBitsToUint(scale), uint(sum) & 0xffffu | uint(subgroupShuffleXor(sum, 4)) << 16);
+    return pack_codes(codes);
+}
+
 // An octet stores a block together. Shuffles are slow in a part of a subgroup, so octets that have
 // nothing to store may come along.
 void store_if(bool is_wanted, Vectors target, Address vector, uint column, vec4 values) {
@@ -88,16 +99,10 @@ void store_if(bool is_wanted, Vectors target, Address vector, uint column, vec4 
     } else if (target.kind != kQ8) {
         if (is_wanted) store_halves(target, vector, column, values);
     } else {
-        float scale;
-        const ivec4 codes = quantise_block(values, scale);
-        int sum = codes.x + codes.y + codes.z + codes.w;
-        sum += subgroupShuffleXor(sum, 1);
-        sum += subgroupShuffleXor(sum, 2);
-        const uint sums = uint(sum) & 0xffffu | uint(subgroupShuffleXor(sum, 4)) << 16;
-        if (is_wanted) Words(vector).at[column / 4] = pack_codes(codes);
-        if (is_wanted && column % kBlock == 0) {
-            WordPairs(vector + target.width).at[column / kBlock] = uvec2(floatBitsToUint(scale), sums);
-        }
+        uvec2 header;
+        const uint codes = pack_block(values, header);
+        if (is_wanted) Words(vector).at[column / 4] = codes;
+        if (is_wanted && column % kBlock == 0) WordPairs(vector + target.width).at[column / kBlock] = header;
     }
 }
 

@@ -1,5 +1,7 @@
 // Embed, norm, quantise and the row op.
 
+#include <tuple>
+
 #include "blocks/blocks.h"
 #include "conformance/suite.h"
 #include "platform/error.h"
@@ -43,6 +45,25 @@ void add_packed_norm(Sketch& plan, uint32_t width, bool folded) {
     const int32_t result = plan.value(folded ? plan.input_kind(SI_TYPE_Q8_0) : SI_VALUE_F32, width);
     add_norm(plan, width, folded ? SI_NONE : result, folded ? result : SI_NONE);
     plan.show("shown", result, SI_TYPE_Q8_0);
+}
+
+// Both of a norm's outputs feed one op, as for an F32 router beside a shared expert, and are kept.
+Recipe norm_with_products(uint32_t width, si_type gate, si_type up) {
+    return [=](Sketch& plan) {
+        const int32_t floats = plan.output("y", width);
+        const int32_t packed = plan.value(plan.input_kind(SI_TYPE_Q8_0), width);
+        add_norm(plan, width, floats, packed);
+        const auto product = [&](const char* name, si_type type, uint32_t rows) {
+            const bool takes_floats = plan.input_kind(type) == SI_VALUE_F32;
+            return plan.product(name, type, takes_floats ? floats : packed, rows);
+        };
+        plan.add_matmul(
+            {{product("router", SI_TYPE_F32, 11), kNoProduct, SI_NONE, plan.output("router", 11)},
+             {product("plain", up, 43), kNoProduct, SI_NONE, plan.output("plain", 43)},
+             {product("gate", gate, 64), product("up", up, 64), SI_NONE,
+              plan.output("gated", 64)}});
+        plan.show("shown", packed, SI_TYPE_Q8_0);
+    };
 }
 
 // Blocks of zeros, blocks too small to invert, and blocks whose codes are exact halves.
@@ -108,13 +129,18 @@ void check_rowwise(Suite& suite) {
         suite.check_fold(name,
                          [&](Sketch& plan, bool folded) { add_packed_norm(plan, width, folded); });
     }
-    const Recipe both = [](Sketch& plan) {
-        const int32_t packed = plan.value(plan.input_kind(SI_TYPE_Q8_0), 576);
-        add_norm(plan, 576, plan.output("y", 576), packed);
-        plan.show("shown", packed, SI_TYPE_Q8_0);
-    };
+    const Recipe both = norm_with_products(576, SI_TYPE_Q8_0, SI_TYPE_Q8_0);
     suite.check_both_plans("norm/both", both, requantised(kF32Sums));
     suite.check_fusions("norm/both", both);
+    suite.check_widths("norm/both", both);
+    for (const auto& [width, gate, up] : {std::tuple{32, SI_TYPE_Q4_0, SI_TYPE_Q5_1},
+                                          {1056, SI_TYPE_BF16, SI_TYPE_BF16},
+                                          {1088, SI_TYPE_FP8, SI_TYPE_F16},
+                                          {2304, SI_TYPE_IQ4_XS, SI_TYPE_Q6_K},
+                                          {5120, SI_TYPE_Q4_K, SI_TYPE_Q4_K},
+                                          {5152, SI_TYPE_Q8_0, SI_TYPE_Q8_0}}) {
+        suite.check_fusions(concat("norm/", width), norm_with_products(width, gate, up));
+    }
     const Recipe packed = [](Sketch& plan) { add_packed_norm(plan, 960, true); };
     suite.check_both_plans("norm/packed", packed, requantised(kF32Sums));
     suite.check_widths("norm/packed", packed);
