@@ -19,7 +19,7 @@ public:
         .has_independent_rows = 0,
         .features =
             "rotation gate_limit up_limit sigmoid_scoring sigmoid_gate softplus_gate window "
-            "sees_block decay_floor soft_cap gelu prepared_experts fused_norm"};
+            "sees_block decay_floor soft_cap gelu prepared_experts fused_norm fused_route"};
 
     static std::vector<si_device> list_devices();
     static si_memory measure(const si_model_desc& desc);

@@ -71,6 +71,9 @@ private:
         uint32_t slots = 1;
         Address routes = 0, residual = 0, shared_gate = 0;
         bool is_routed = false;
+        // With several `experts`, the product chooses among them, and `routes` has the logits.
+        uint32_t experts = 1;
+        int32_t route_bias = SI_NONE;
         si_activation activation{};
         const si_norm* norm = nullptr;  // of the sources, if the product does it itself
     };
@@ -131,6 +134,7 @@ private:
     // schedule_experts.cpp
     [[nodiscard]] TileMap tile_map(Address routes, uint32_t slots, uint32_t experts) const;
     void add_route(const si_route& op, Address routes, uint32_t slots);
+    [[nodiscard]] bool can_do_route(const Multiplication& job, const si_route& route) const;
     void add_tile_map(const si_route& op);
     void add_expert_up(const si_expert_up& op);
     void add_expert_down(const si_expert_down& op);

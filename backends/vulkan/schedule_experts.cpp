@@ -11,6 +11,10 @@ namespace sparkinfer::vulkan {
 namespace {
 
 constexpr uint32_t kLeastTileRows = 32, kMostSlots = 16;
+// A product that chooses its experts ranks them in 32 KiB of shared memory, beside its inputs.
+constexpr uint32_t kMostFusedExperts = 512;
+// The workgroups that may each repeat the choice, before a dispatch for it is cheaper.
+constexpr uint32_t kMostFusedRouteGroups = 512;
 
 // Each expert may leave one tile partly filled.
 uint64_t most_tiles(uint64_t pairs, uint32_t tile_rows, uint32_t experts) {
@@ -72,16 +76,34 @@ void Schedule::add_tile_map(const si_route& op) {
     }
 }
 
+bool Schedule::can_do_route(const Multiplication& job, const si_route& route) const {
+    const uint32_t experts = value(route.logits).width;
+    return rows_ == 1 && experts > 1 && experts <= kMostFusedExperts &&
+           narrow_cut(job).groups * job.slots <= kMostFusedRouteGroups;
+}
+
 void Schedule::add_expert_up(const si_expert_up& op) {
     const Vectors routes = value(op.routes);
-    const Multiplication job{.form = kGated,
-                             .first = factor(op.gate),
-                             .second = factor(op.up),
-                             .target = value(op.output),
-                             .slots = routes.width,
-                             .routes = routes.at,
-                             .is_routed = true,
-                             .activation = op.activation};
+    Multiplication job{.form = kGated,
+                       .first = factor(op.gate),
+                       .second = factor(op.up),
+                       .target = value(op.output),
+                       .slots = routes.width,
+                       .routes = routes.at,
+                       .is_routed = true,
+                       .activation = op.activation};
+    const si_route& route = op.fused.route;
+    if (op.fused.is_first != 0 && can_do_route(job, route)) {
+        job.routes = value(route.logits).at;
+        job.experts = value(route.logits).width;
+        job.route_bias = route.bias;
+        add_narrow_product(job);
+        // Only the down product needs the stored routes, so this product does not wait for them.
+        add_route(route, routes.at, routes.width);
+        steps.back().dispatch.is_independent = true;
+        return;
+    }
+    if (op.fused.is_first != 0) add_route(route, routes.at, routes.width);
     if (!is_wide_) return add_narrow_product(job);
     if (const auto rest = begin_wide_gated(job, 0)) rest();
 }
@@ -97,6 +119,7 @@ void Schedule::add_expert_down(const si_expert_down& op) {
                        .residual = value(op.residual).at,
                        .shared_gate = value(op.shared_gate).at,
                        .is_routed = true};
+    if (op.fused.is_first != 0) add_route(op.fused.route, routes.at, routes.width);
     if (!is_wide_) return add_narrow_product(job);
 
     require(target.width % 4 == 0, "its width is not a multiple of 4");

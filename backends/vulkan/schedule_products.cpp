@@ -102,13 +102,15 @@ void Schedule::add_narrow_product(const Multiplication& job) {
         threads,
         {job.form, batch, format(job.first), job.first.source.kind, format(job.second),
          job.second.source.kind, tuning_.integer_dots, takes_whole_tiles, job.target.kind,
-         job.norm != nullptr ? divide_up(job.first.source.width, 4 * kNormThreads) : 0}};
+         job.norm != nullptr ? divide_up(job.first.source.width, 4 * kNormThreads) : 0, job.experts,
+         std::min(job.slots, job.experts), job.route_bias != SI_NONE}};
     NarrowProductArgs args{bind(job.first),
                            bind(job.second),
                            job.target,
                            job.residual,
                            job.routes,
                            job.shared_gate,
+                           vector(job.route_bias),
                            {job.activation.gate_limit, job.activation.up_limit},
                            rows_,
                            desc_.weights[job.first.weight].rows,

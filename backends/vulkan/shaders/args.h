@@ -111,6 +111,7 @@ struct NarrowProductArgs {
     Product first, second;
     Vectors target;
     Address residual, routes, shared_gate;
+    Address route_bias;  // if the product chooses its experts; `routes` then has the logits
     Limits limits;
     uint rows, outputs, slots, slice_bits;
     Address norm_weight;

@@ -21,6 +21,12 @@ layout(constant_id = 8) const bool kIntegerDots = true;
 layout(constant_id = 9) const bool kWholeTiles = false;  // for one Q8 row: see multiply_whole_tile
 layout(constant_id = 10) const uint kTargetKind = kFloats;
 layout(constant_id = 11) const uint kNormQuads = 0;  // for each thread, if it does its one row's norm
+// With several experts to choose from, it routes its one row itself.
+layout(constant_id = 12) const uint kExperts = 1;
+layout(constant_id = 13) const uint kSlots = 1;
+layout(constant_id = 14) const bool kHasBias = false;
+
+#include "choose_experts.glsl"
 
 ARGUMENTS(NarrowProductArgs);
 
@@ -183,7 +189,9 @@ void multiply(uint format, uint kind, Product product, bool is_routed, bool adds
     [[dont_unroll]] for (uint step = slice; step < (adds_slots ? args.slots * tiles : tiles); step += 1u << args.slice_bits) {
         const uint slot = adds_slots ? step / tiles : gl_WorkGroupID.z;
         const uint tile_index = adds_slots ? step % tiles : step;
-        const Route route = is_routed ? Routes(args.routes).at[row_of(0) * args.slots + slot] : Route(slot, 1);
+        const Route route = kExperts > 1 ? Route(chosen[slot], 1)
+                            : is_routed  ? Routes(args.routes).at[row_of(0) * args.slots + slot]
+                                         : Route(slot, 1);
         const Slab slab = find_slab(product.matrix, route.expert, output_index);
         Tile tile = find_tile(format, product.matrix, slab.tiles, output_index, tile_index);
         if (kHoldsEarly && step != slice) hold(tile);
@@ -220,6 +228,8 @@ void main() {
     const uint own = first_output + min((in_side >> args.slice_bits) / kOctet * kOctet + thread % kOctet, outputs - 1);
     const uint slice = (in_side & strip_threads - 1) / kOctet;
     const bool is_routed = args.routes != kNull, is_first = thread < kSideThreads;
+
+    if (kExperts > 1) choose_experts(args.routes, args.route_bias);
 
     // The thread that ends an output requests its addends now, to have them by then.
     const uint ended = first_output + min(thread, outputs - 1);

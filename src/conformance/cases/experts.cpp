@@ -254,6 +254,14 @@ void check_experts(Suite& suite) {
 
     suite.check_fusions("experts/skewed", add_small_experts);
     suite.check_widths("experts/skewed", add_small_experts);
+    suite.check_fusions("experts/mixed_types", recipe(mixed));
+    for (const uint32_t count : {1, 61, 512, 513}) {
+        suite.check_fusions(concat("experts/ties/", count), recipe({.count = count,
+                                                                    .used = std::min(count, 10U),
+                                                                    .input_width = 32,
+                                                                    .hidden = 32,
+                                                                    .logits = fill_ties}));
+    }
     for (const auto& [name, shape] : {std::pair{"mixed_types", &mixed}, {"256", &many}}) {
         suite.check_fold(concat("experts/", name), [&experts = *shape](Sketch& plan, bool folded) {
             add_experts(plan, experts, folded);
