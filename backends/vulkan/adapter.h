@@ -13,7 +13,7 @@ struct Features {
     Features(const Features&) = delete;
     Features& operator=(const Features&) = delete;
 
-    // Sets those that the kernels need.
+    // Sets the features that the kernels need.
     void request();
 
     VkPhysicalDeviceFeatures2 core{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2};
@@ -25,7 +25,7 @@ struct Features {
         VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_2_FEATURES_NV};
 };
 
-// Of an unusable one, only `description` is filled.
+// If the device is unusable, only `description` is filled.
 struct Adapter {
     Adapter(const Instance& instance, VkPhysicalDevice physical);
 

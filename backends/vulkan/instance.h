@@ -36,7 +36,7 @@ public:
     Instance();
 
     [[nodiscard]] VkInstance handle() const { return handle_.get(); }
-    // Never empty.
+    // Fails if there are none.
     [[nodiscard]] std::vector<VkPhysicalDevice> physical_devices() const;
 
     SI_DECLARE_CALL(vkGetInstanceProcAddr)

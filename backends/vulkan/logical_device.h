@@ -66,7 +66,7 @@ struct BufferPlace {
 
 class Device {
 public:
-    // The one that is open already, unless it was lost.
+    // Gives the device that is open already, unless it was lost.
     static std::shared_ptr<Device> open(uint32_t index);
 
     explicit Device(uint32_t index);
@@ -76,7 +76,7 @@ public:
     [[nodiscard]] const Adapter& adapter() const { return adapter_; }
     [[nodiscard]] Pipelines& pipelines() const { return *pipelines_; }
 
-    // As the free function, and notes a loss.
+    // Fails as vulkan::check does, and remembers if the device was lost.
     void check(VkResult result, const char* action);
 
     // Calls a vkCreate function. What it makes must not outlive the device.

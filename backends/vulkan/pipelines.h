@@ -13,9 +13,9 @@ public:
     // All kernels take their arguments as push constants, and reach memory by address.
     [[nodiscard]] VkPipelineLayout layout() const { return layout_.get(); }
 
-    // Compiles those that are missing, through the cache file in `folder` unless that is null.
+    // Compiles the kernels that are missing, through the cache file in `folder` unless it is null.
     void compile(std::vector<Kernel> kernels, const char* folder, uint32_t threads);
-    // Of a kernel that has been compiled.
+    // The kernel must have been compiled.
     [[nodiscard]] VkPipeline find(const Kernel& kernel);
 
 private:

@@ -24,7 +24,7 @@ public:
     [[nodiscard]] const StateSpec& state() const { return footprint_.state; }
     [[nodiscard]] Weights& weights() { return weights_; }
     [[nodiscard]] const si_plan& plan(uint32_t index) const { return desc_.plans[index]; }
-    // An empty one.
+    // Gives an empty schedule for the plan.
     [[nodiscard]] Schedule schedule(uint32_t plan) const;
 
     [[nodiscard]] const LatestFrame& frame(uint32_t plan) const { return frames_[plan]; }
@@ -36,7 +36,7 @@ public:
         describe(places(frame.plan), frame);
         frames_[frame.plan] = LatestFrame(frame);
     }
-    // Queues ops of the trunk or the head. No row of them lies beyond `length` tokens.
+    // Queues ops of the trunk or the head. No row lies beyond `length` tokens.
     void run(uint32_t plan, uint32_t begin, uint32_t end, uint32_t rows, uint32_t length);
     void run(const Step& step);
     // Stages the recurrent state after just these rows of the last narrow pass.

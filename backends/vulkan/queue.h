@@ -38,7 +38,7 @@ public:
     // Host memory for the commands that are queued before the next call.
     Buffer stage(uint64_t bytes);
     void upload(Address to, const void* from, uint64_t bytes);
-    // Waits for it.
+    // Waits until the bytes have arrived.
     void download(void* to, Address from, uint64_t bytes);
     void copy(Address to, Address from, uint64_t bytes);
     void clear(Address to, uint64_t bytes);

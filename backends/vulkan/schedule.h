@@ -48,7 +48,7 @@ public:
              const si_plan& plan, const Places& places)
         : desc_(desc), state_(state), tuning_(tuning), plan_(plan), places_(places) {}
 
-    // Ops of the trunk or of the head. No row of them lies beyond `length` tokens.
+    // Adds ops of the trunk or of the head. No row lies beyond `length` tokens.
     void add_ops(uint32_t begin, uint32_t end, uint32_t rows, uint32_t length);
     void add_logprobs(uint32_t outputs, uint32_t top_count, Address results);
     // Steps every recurrent state through the logged rows of the pass's first run.
@@ -88,15 +88,15 @@ private:
 
     void require(bool condition, const char* reason) const;
     void require_blocks(uint32_t width) const;
-    // From the frame's first row on.
+    // A value's vectors, from the frame's first row on.
     [[nodiscard]] Vectors value(int32_t index) const;
     [[nodiscard]] Address vector(int32_t weight) const;
     Address scratch(uint32_t region, uint64_t bytes);
-    // F32 vectors for each row.
+    // Scratch memory with F32 vectors for each row.
     Vectors scratch_floats(uint32_t region, uint32_t width, uint32_t slots = 1);
     // The grid of a kernel whose threads take four columns each.
     [[nodiscard]] Grid by_columns(uint32_t width, uint32_t slots = 1) const;
-    // The same in whole heads, for kManyThreads: see shaders/heads.glsl.
+    // The grid of a kernel whose kManyThreads take whole heads: see shaders/heads.glsl.
     [[nodiscard]] Grid by_heads(uint32_t heads, uint32_t size) const;
     Step& add(Dispatch dispatch, const char* reason = "it is the op's one kernel");
     void add_streaming();
@@ -118,7 +118,7 @@ private:
     [[nodiscard]] float half_factor(const Factor& factor) const;
     [[nodiscard]] Product bind(const Factor& factor) const;
     [[nodiscard]] uint32_t format(const Factor& factor) const;
-    // For products of about this many rows.
+    // The height of a wide product's tile, if the product has about this many rows.
     [[nodiscard]] uint32_t tile_rows(uint32_t rows) const;
     void add_product(const Multiplication& job);
     [[nodiscard]] Cut narrow_cut(const Multiplication& job) const;
@@ -152,7 +152,7 @@ private:
     // schedule_delta.cpp
     [[nodiscard]] Recurrence bind_recurrence(const PlacedPart& part) const;
     void add_scan(const PlacedPart& part, const DeltaScanArgs& args);
-    void add_recurrence(DeltaPrepareArgs inputs, const DeltaOutputs& outputs);
+    void add_recurrence(const auto& op, DeltaPrepareArgs inputs);
     void add_delta_rule(const si_delta_rule& op);
     void add_channel_delta(const si_channel_delta& op);
 
@@ -165,7 +165,7 @@ private:
     Tuning tuning_;
     const si_plan& plan_;
     Places places_;
-    // Of the op that is being added.
+    // These describe the op that is being added.
     const si_op* op_ = nullptr;
     uint32_t rows_ = 0, length_ = 0;
     bool is_wide_ = false;

@@ -13,6 +13,7 @@ enum Region : uint8_t { kQueries, kSums, kWeights, kFound };
 
 constexpr uint32_t kMostQueries = 8;  // of a workgroup of `attend`
 constexpr uint32_t kMostKeySize = 640, kMostValueSize = 512;
+static_assert(kMostKeySize <= 4 * kNormThreads);
 // Enough workgroups of one row for a large device.
 constexpr uint32_t kWantedGroups = 512, kMostSplits = 128;
 constexpr uint32_t kMergeWays = 16;
@@ -160,7 +161,7 @@ void Schedule::add_attention(const si_attention& op) {
     add_merge(merge, "it normalises and gates");
 }
 
-// In the absorbed form at every width. The heads' two products take a slab for each slot.
+// It has the absorbed form at every width. The heads' two products take a slab for each slot.
 void Schedule::add_latent_attention(const si_latent_attention& op) {
     const si_weight &key_up = desc_.weights[op.key_up], &value_up = desc_.weights[op.value_up];
     const Vectors latent = value(op.latent), target = value(op.output);
@@ -173,7 +174,7 @@ void Schedule::add_latent_attention(const si_latent_attention& op) {
     const Heads heads{op.heads, 1, latent.width, rank, false, query_size};
     const Cache cache = bind_cache(heads);
     const Vectors query = in_slots(value(op.query), query_size);
-    add({{"latent_append", kManyThreads},
+    add({{"latent_append", kNormThreads},
          {1, rows_},
          LatentAppendArgs{cache, latent, from_column(query, key_up.columns), vector(op.latent_norm),
                           rank, op.epsilon}},

@@ -36,7 +36,15 @@ void Schedule::add_scan(const PlacedPart& part, const DeltaScanArgs& args) {
     step.dispatch.work = uint64_t{4} * rows_ * args.state.matrix_bytes;
 }
 
-void Schedule::add_recurrence(DeltaPrepareArgs inputs, const DeltaOutputs& outputs) {
+// This binds the operands that both rules have, and `inputs` brings the others.
+void Schedule::add_recurrence(const auto& op, DeltaPrepareArgs inputs) {
+    inputs.alpha = value(op.alpha);
+    inputs.beta = value(op.beta);
+    inputs.conv = vector(op.conv);
+    inputs.decay_rate = vector(op.decay_rate);
+    inputs.decay_bias = vector(op.decay_bias);
+    inputs.epsilon = op.epsilon;
+    const DeltaOutputs outputs{value(op.gate), value(op.output), vector(op.norm)};
     const PlacedPart& part = state_.part_of(*op_);
     require_blocks(part.size);
     require(part.size <= kMostHeadSize, "its head size is above 256");
@@ -66,34 +74,15 @@ void Schedule::add_recurrence(DeltaPrepareArgs inputs, const DeltaOutputs& outpu
 void Schedule::add_delta_rule(const si_delta_rule& op) {
     const Vectors mixed = in_slots(value(op.mixed), op.head_size);
     const uint32_t keys = op.key_heads * op.head_size;
-    add_recurrence({{},
-                    mixed,
-                    from_column(mixed, keys),
-                    from_column(mixed, 2 * keys),
-                    value(op.alpha),
-                    value(op.beta),
-                    vector(op.conv),
-                    vector(op.decay_rate),
-                    vector(op.decay_bias),
-                    0,
-                    op.epsilon},
-                   {value(op.gate), value(op.output), vector(op.norm)});
+    add_recurrence(op, {{}, mixed, from_column(mixed, keys), from_column(mixed, 2 * keys)});
 }
 
 void Schedule::add_channel_delta(const si_channel_delta& op) {
     const auto heads = [&](int32_t index) { return in_slots(value(index), op.head_size); };
-    add_recurrence({{},
-                    heads(op.query),
-                    heads(op.key),
-                    heads(op.value),
-                    value(op.alpha),
-                    value(op.beta),
-                    vector(op.conv),
-                    vector(op.decay_rate),
-                    vector(op.decay_bias),
-                    op.decay_floor,
-                    op.epsilon},
-                   {value(op.gate), value(op.output), vector(op.norm)});
+    add_recurrence(op, {.query = heads(op.query),
+                        .key = heads(op.key),
+                        .value = heads(op.value),
+                        .decay_floor = op.decay_floor});
 }
 
 void Schedule::add_replay() {

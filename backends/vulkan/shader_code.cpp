@@ -32,25 +32,18 @@ void forbid_contraction(std::vector<uint32_t>& code) {
     code.insert(code.begin() + static_cast<ptrdiff_t>(decorations), marks.begin(), marks.end());
 }
 
-// Lavapipe would take many seconds to compile the unrolled kernels.
-void keep_loops(std::vector<uint32_t>& code) {
-    constexpr uint32_t kLoopMerge = 246, kUnroll = 1, kDontUnroll = 2;
-    for (size_t at = kHeaderWords; at < code.size(); at += code[at] >> 16) {
-        if ((code[at] & 0xffff) == kLoopMerge && code[at + 3] == kUnroll)
-            code[at + 3] = kDontUnroll;
-    }
-}
-
-// Lavapipe takes a subgroup's barrier for the workgroup's. Its lanes run in step, so they need
-// none.
-void drop_subgroup_barriers(std::vector<uint32_t>& code) {
+// Lavapipe would take many seconds to compile the unrolled kernels, so their loops stay rolled. It
+// takes a subgroup's barrier for the workgroup's, but its lanes run in step and so need none.
+void adapt_to_lavapipe(std::vector<uint32_t>& code) {
     constexpr uint32_t kConstant = 43, kControlBarrier = 224, kMemoryBarrier = 225,
-                       kSubgroupScope = 3;
+                       kLoopMerge = 246;
+    constexpr uint32_t kSubgroupScope = 3, kUnroll = 1, kDontUnroll = 2;
     std::vector<uint32_t> kept(code.begin(), code.begin() + kHeaderWords);
     std::set<uint32_t> subgroup_scopes;
     for (size_t at = kHeaderWords; at < code.size(); at += code[at] >> 16) {
         const std::span instruction(&code[at], code[at] >> 16);
         const uint32_t op = code[at] & 0xffff;
+        if (op == kLoopMerge && instruction[3] == kUnroll) instruction[3] = kDontUnroll;
         if (op == kConstant && instruction[3] == kSubgroupScope) {
             subgroup_scopes.insert(instruction[2]);
         }
@@ -70,10 +63,7 @@ std::vector<uint32_t> shader_code(std::string_view shader, bool is_for_lavapipe)
     std::vector<uint32_t> code(bytes.size() / sizeof(uint32_t));
     std::memcpy(code.data(), bytes.data(), code.size() * sizeof(uint32_t));
     forbid_contraction(code);
-    if (is_for_lavapipe) {
-        keep_loops(code);
-        drop_subgroup_barriers(code);
-    }
+    if (is_for_lavapipe) adapt_to_lavapipe(code);
     return code;
 }
 

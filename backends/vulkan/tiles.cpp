@@ -46,7 +46,7 @@ uint32_t tile_columns(si_type type) {
     return block_values(type) == kLargeBlock ? kLargeBlock : 4 * kBlock;
 }
 
-// From values 2i and 2i + 1 in byte i of each 16, to values i and i + 16.
+// Byte i of each 16 has values 2i and 2i + 1, and gets values i and i + 16 instead.
 void pair_as_q4_0(std::span<std::byte> codes) {
     for (size_t first = 0; first < codes.size(); first += kQuadBytes) {
         std::array<std::byte, kQuadBytes> old{};
@@ -61,10 +61,6 @@ using Part = std::array<std::byte, kMostPartBytes>;
 // `held` is the start of a row's part of `size` bytes, and zeros follow it.
 Part sort_fields(si_type type, std::span<const std::byte> held, uint64_t size) {
     Part part{};
-    if (!has_blocks(type)) {
-        std::ranges::copy(held, part.begin());
-        return part;
-    }
     const auto [first_cut, second_cut] = field_cuts(type);
     const uint64_t unit = block_bytes(type), ends[] = {unit, second_cut, first_cut, 0};
     std::byte* field = part.data();
@@ -96,7 +92,7 @@ void interleave(std::span<const std::byte> part, size_t row, std::byte* tile) {
     }
 }
 
-// Each entry's levels, of which it lists `count` by indices of 16 / count bits.
+// Spells out each entry of the grid, which has `count` indices into `levels`.
 std::vector<int8_t> expand(std::span<const uint16_t> grid, std::span<const int8_t> levels,
                            uint32_t count) {
     const uint32_t bits = 16 / count;

@@ -7,7 +7,7 @@ namespace sparkinfer::vulkan {
 
 constexpr uint32_t kArgumentBytes = 256;
 
-// Of cooperative matrices with F16 operands and F32 sums; all 0 if there are none.
+// The shape of cooperative matrices with F16 operands and F32 sums; all 0 if there are none.
 struct MatrixShape {
     uint32_t m = 0, n = 0, k = 0;
 };

@@ -11,13 +11,13 @@ namespace sparkinfer::vulkan {
 
 class Weights {
 public:
-    // `lender` is the target's, if the model is a companion.
+    // If the model is a companion, `lender` has its target's weights.
     Weights(Queue& queue, const si_model_desc& desc, const Weights* lender);
 
     void load(uint32_t index, const void* data);
     // Queues a streamed weight's upload, over those of the op before.
     void send(uint32_t index) { send_tiles(index, streamed_.at(index)); }
-    // A vector lies at `tiles`. None has a bias.
+    // A vector weight lies at `tiles`. The schedule adds any bias.
     [[nodiscard]] std::span<const Matrix> matrices() const { return matrices_; }
     // See common/half_range.h. It is known once the weight is loaded.
     [[nodiscard]] float half_factor(uint32_t index) const;
@@ -39,7 +39,7 @@ private:
     std::optional<ThreadPool> pool_;                 // for as long as there are tiles to make
 };
 
-// For the work of loading.
+// The number of threads that repack weights and compile pipelines.
 uint32_t loading_threads(const si_model_desc& desc);
 
 }  // namespace sparkinfer::vulkan

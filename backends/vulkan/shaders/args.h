@@ -28,13 +28,13 @@ const uint kTokenGroup = 256;   // logits that share a maximum
 const uint kMostTokenGroups = 4095;
 const uint kPlainTile = 64;  // rows and outputs of a wide product without matrix instructions
 
-// As si_value_kind.
+// The first three are the values of si_value_kind.
 const uint kFloats = 0;
 const uint kQ8 = 1;
 const uint kHalves = 2;
 const uint kPlainHalves = 4;  // without spares or a scale, for attention's queries
 
-// As in common/half_range.h.
+// These repeat common/half_range.h.
 const int kLeastOrdinary = -8, kEndOfOrdinary = 15, kTarget = 13;
 const float kMostCacheScale = 512;
 
@@ -50,7 +50,7 @@ struct Route {
     float weight;
 };
 
-// As si_run. `history` is the row at which the convolution's inputs start in `state`.
+// This mirrors si_run. `history` is the row at which the convolution's inputs start in `state`.
 struct Run {
     Address tokens, pages, state, next_state, log;
     uint first, count, position, history;

@@ -1,5 +1,5 @@
-// Normalises and turns q and k, and appends k and v to the cache: see si_attention.
-// A workgroup works out its row's turns, and a thread takes four columns. The grid is (heads, row).
+// Normalises q and k, applies RoPE, and appends k and v to the cache: see si_attention.
+// A workgroup works out its row's rotations, and a thread takes four columns. The grid is (heads, row).
 #version 460
 #include "common.glsl"
 #include "cache.glsl"
@@ -8,12 +8,12 @@
 layout(constant_id = 2) const uint kSize = 128;
 ARGUMENTS(AttentionPrepareArgs);
 
-shared vec2 turns[kSize / 2];
+shared vec2 rotations[kSize / 2];
 shared float scales[kOctets + 1];
 
 // The cosine and sine of position * frequency. The angle is kept in 2^-64 of a circle, where whole
 // circles drop out exactly, since not every device has doubles.
-vec2 turn_of(uint position, float frequency) {
+vec2 rotation_of(uint position, float frequency) {
     const uint bits = floatBitsToUint(frequency);
     const uint64_t mantissa = bits & 0x7fffffu | 0x800000u;
     const uint64_t circles = mantissa * 0x28be60dbul + (mantissa * 0x9391054aul >> 32);  // 2^32 / 2 pi
@@ -24,18 +24,18 @@ vec2 turn_of(uint position, float frequency) {
     const float x = float(int(angle - (quarter << 30))) * 1.4629180792671596e-9, square = x * x;
     const float sine = x * fma(square, fma(square, fma(square, fma(square, 1.0 / 362880, -1.0 / 5040), 1.0 / 120), -1.0 / 6), 1);
     const float cosine = fma(square, fma(square, fma(square, fma(square, 1.0 / 40320, -1.0 / 720), 1.0 / 24), -0.5), 1);
-    const vec2 turn = quarter % 2 == 0 ? vec2(cosine, sine) : vec2(-sine, cosine);
-    return quarter < 2 ? turn : -turn;
+    const vec2 rotation = quarter % 2 == 0 ? vec2(cosine, sine) : vec2(-sine, cosine);
+    return quarter < 2 ? rotation : -rotation;
 }
 
 // `other` has the partners of columns that pair across the two halves.
-vec4 turned(vec4 own, vec4 other, uint column) {
+vec4 with_rope(vec4 own, vec4 other, uint column) {
     const uint pairs = args.rope_size / 2;
     const bool is_neox = args.is_neox != 0, is_second = column >= pairs;
     vec4 result;
     [[unroll]] for (uint i = 0; i < 4; ++i) {
-        const vec2 turn = turns[is_neox ? column + i - (is_second ? pairs : 0) : (column + i) / 2];
-        result[i] = own[i] * turn.x + (is_neox ? other[i] : own[i ^ 1]) * ((is_neox ? is_second : i % 2 == 1) ? turn.y : -turn.y);
+        const vec2 rotation = rotations[is_neox ? column + i - (is_second ? pairs : 0) : (column + i) / 2];
+        result[i] = own[i] * rotation.x + (is_neox ? other[i] : own[i ^ 1]) * ((is_neox ? is_second : i % 2 == 1) ? rotation.y : -rotation.y);
     }
     return result;
 }
@@ -49,8 +49,8 @@ void main() {
                            : is_key ? vector_at(args.key, row, head)
                                     : vector_at(args.value, row, head - args.kv_heads);
     const Address norm = is_query ? args.query_norm : is_key ? args.key_norm : kNull;
-    const bool is_turned = (is_query || is_key) && column < args.rope_size;
-    const uint partner = !is_turned || args.is_neox == 0 ? column : column < pairs ? column + pairs : column - pairs;
+    const bool has_rope = (is_query || is_key) && column < args.rope_size;
+    const uint partner = !has_rope || args.is_neox == 0 ? column : column < pairs ? column + pairs : column - pairs;
     vec4 values = load_floats(source, column), other = load_floats(source, partner);
     const Address factors = norm != kNull ? norm : source;
     const vec4 own_norm = load_floats(factors, column), other_norm = load_floats(factors, partner);
@@ -58,14 +58,14 @@ void main() {
     const Run run = run_of(args.cache.pass, row);
     const uint position = position_of(run, row);
     const Address entry = entry_at(args.cache, run, position);
-    if (thread < pairs) turns[thread] = turn_of(position, frequency) * args.rope_scale;
+    if (thread < pairs) rotations[thread] = rotation_of(position, frequency) * args.rope_scale;
 
     const float inverse = inverse_rms(head_squares(values, kSize), kSize, args.epsilon);
     if (norm != kNull) {
         values = (values * inverse) * own_norm;
         other = (other * inverse) * other_norm;
     }
-    if (is_turned) values = turned(values, other, column);
+    if (has_rope) values = with_rope(values, other, column);
     const Address target = is_query ? args.cache.queries + uint64_t(query_index(args.cache, row, head - cached)) * kSize * 2
                                     : entry + head * args.cache.vector_bytes;
     const bool is_q8 = args.is_q8 != 0 && !is_query;

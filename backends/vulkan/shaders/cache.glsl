@@ -33,19 +33,19 @@ Address entry_in(Cache cache, Chunk chunk, uint key, uint keys) {
     return page + (chunk.offset + slot % kPageTokens * cache.entry_bytes);
 }
 
-// The first position, and the one after the last.
+// Gives the first position that the row sees, and the one after the last.
 uvec2 seen_keys(Cache cache, Run run, uint row) {
     const uint end = position_of(run, row) + 1;
     return uvec2(cache.window != 0 ? end - min(end, cache.window) : 0,
                  cache.sees_block != 0 ? run.position + run.count : end);
 }
 
-// Among all queries of the pass.
+// Gives a head's query its place among all queries of the pass.
 uint query_index(Cache cache, uint row, uint head) {
     return head / cache.group * cache.head_queries + row * cache.group + head % cache.group;
 }
 
-// Four halves, or four codes and the word that has their scale.
+// Reads four halves, or four codes and the word that has their scale.
 uvec2 read_cached(bool is_q8, Address vector, uint size, uint column) {
     if (!is_q8) return WordPairs(vector).at[column / 4];
     return uvec2(Words(vector).at[column / 4], Words(vector + size).at[column / (2 * kBlock)]);

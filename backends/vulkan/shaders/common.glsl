@@ -30,6 +30,7 @@ ARRAY(WordQuads, uvec4, 16);
 ARRAY(FloatQuads, vec4, 16);
 ARRAY(Addresses, Address, 8);
 ARRAY(Routes, Route, 8);
+ARRAY(ExpertTiles, ExpertTile, 16);
 layout(buffer_reference, scalar, buffer_reference_align = 8) buffer PassAt { Pass pass; };
 
 const Address kNull = 0ul;
@@ -73,7 +74,7 @@ float from_ordered(uint key) {
     return uintBitsToFloat(key >= 0x80000000u ? key & 0x7fffffffu : ~key);
 }
 
-// Of two candidates, each an ordered value and its index, the larger or else the earlier.
+// A candidate is an ordered value and its index. The larger one wins, or else the earlier.
 uvec2 better(uvec2 left, uvec2 right) {
     return right.x > left.x || (right.x == left.x && right.y < left.y) ? right : left;
 }

@@ -8,7 +8,7 @@ bool is_finite(float value) {
     return (floatBitsToUint(value) & 0x7f800000u) != 0x7f800000u;
 }
 
-// Rounded to nearest. A device's quotient may be 2.5 units off, which its remainder then shows.
+// Rounds the quotient to nearest. A device's own quotient may be 2.5 units off, which its remainder then shows.
 float divide_exactly(float dividend, float divisor) {
     const float quotient = dividend / divisor;
     const uvec3 bits = floatBitsToUint(vec3(dividend, divisor, quotient));

@@ -19,7 +19,7 @@ ARGUMENTS(AttendArgs);
 
 const uint kKeys = 32, kQueries = 4 * kM;
 const uint kSharers = kLanes / kM, kOwnKeys = kKeys / kSharers;
-// In quads, and odd to spare the banks.
+// The strides count quads, and are odd to avoid bank conflicts.
 const uint kSliceStride = kSlice / 8 + 1, kScoreStride = kKeys / 4 + 1, kWeightStride = kKeys / 8 + 1;
 
 shared uvec4 slice[kKeys * kSliceStride], weights[kQueries * kWeightStride];

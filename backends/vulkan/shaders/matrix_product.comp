@@ -19,7 +19,7 @@ layout(constant_id = 10) const uint kTargetKind = kFloats;
 const uint kTileOutputs = kThreads / kSides;
 const uint kDown = kTileRows / 2 / kM, kAcross = kThreads / 2 / kN;  // a subgroup's matrices
 const uint kStepQuads = 2 * kBlock / 8, kFetches = kTileRows * kStepQuads / kThreads;
-const uint kStride = kStepQuads + 1, kSumStride = kThreads / 4 + 1;  // odd, to spare the banks
+const uint kStride = kStepQuads + 1, kSumStride = kThreads / 4 + 1;  // odd, to avoid bank conflicts
 const uint kFirstInput = kThreads * kStride, kOperandQuads = kFirstInput + kTileRows * kStride;
 // Results leave in rounds, of one matrix's rows from each half.
 const uint kRoundRows = 2 * kM, kRowQuads = kTileOutputs / 4, kRoundJobs = kRoundRows * kRowQuads / kThreads;
@@ -32,7 +32,7 @@ Sums sums[kDown][kAcross];
 uvec4 weights[kStepQuads], inputs[kFetches];
 uint input_rows[kFetches];  // in quads, from the source's start
 
-// In F16 arithmetic, where the scales allow it. A code in the last bits of 1024 adds to it.
+// Decodes in F16 arithmetic, for scales that F16 holds. A code in the low bits of 1024 gives 1024 + code.
 uvec2 four_halves(Block block, uint index) {
     const uint codes = (index < 4 ? block.low[index % 4] : block.high[index % 4]) ^ (has_signed_codes(kFormat) ? 0x80808080u : 0u);
     const f16vec2 zero = f16vec2(float16_t(has_signed_codes(kFormat) ? 1152 : 1024 + block.zero));

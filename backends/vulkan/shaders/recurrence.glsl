@@ -8,7 +8,7 @@ const uint kQuads = kSize / kBlock;  // of a head, in each lane of an octet
 const uint kHeadQuads = kSize / 4;
 const uint kHeadDecays = kByChannel ? kSize : 1;
 
-// Of the run's first row.
+// Gives the address of the run's first prepared row.
 Address prepared_rows(Recurrence state, Run run) {
     return state.prepared != kNull ? state.prepared : run.log + state.log_offset;
 }

@@ -1,5 +1,5 @@
-// As matrix_attend, where a matrix's rows can be reduced and its sums become an operand. Queries,
-// scores and weights then stay in registers.
+// Does the work of matrix_attend on a device that can reduce a matrix's rows and use its sums as an
+// operand. Queries, scores and weights then stay in registers.
 //
 // Each subgroup takes kM queries, and they share kKeys keys and values at a time through shared
 // memory. The values are fetched while the keys are scored, and the next keys while the values are
@@ -18,7 +18,7 @@ layout(constant_id = 8) const uint kPart = 128;  // of a value's columns, for on
 ARGUMENTS(AttendArgs);
 
 const uint kQueries = kThreads / kLanes * kM, kKeyTiles = kKeys / kN;
-// In quads. The strides are odd to spare the banks.
+// These count quads. The strides are odd, to avoid bank conflicts.
 const uint kKeyQuads = kSize / 8, kValueQuads = kPart / 8, kKeyStride = kKeyQuads + 1, kValueStride = kValueQuads + 1;
 const uint kFetches = (kKeys * kKeyQuads + kThreads - 1) / kThreads;
 

@@ -1,4 +1,4 @@
-// Divides, turns and quantises, in the order of common/rotation.h.
+// Divides, rotates and quantises, in the order of common/rotation.h.
 // A workgroup of 128 takes 256 values, a butterfly to each thread; the grid is (columns, row, slot).
 #version 460
 #include "common.glsl"
@@ -37,10 +37,10 @@ void main() {
         barrier();
     }
     if (thread >= kSize / 4) return;
-    vec4 turned;
+    vec4 rotated;
     [[unroll]] for (uint i = 0; i < 4; ++i) {
         const uint index = 4 * thread + i;
-        turned[i] = values[index] * (sign_of(after[index / 32], index) / 16);
+        rotated[i] = values[index] * (sign_of(after[index / 32], index) / 16);
     }
-    store(args.target, vector_at(args.target, gl_WorkGroupID.y, gl_WorkGroupID.z), first + 4 * thread, turned);
+    store(args.target, vector_at(args.target, gl_WorkGroupID.y, gl_WorkGroupID.z), first + 4 * thread, rotated);
 }

@@ -142,7 +142,7 @@ void main() {
     const int token = draw(best_of(candidates, groups));
     if (thread_index() != 0) return;
     Ints(PassAt(args.pass).pass.sampled).at[gl_WorkGroupID.y] = token;
-    // Of a sequence's outputs, the last one counts. Unused outputs have no tokens.
+    // Only a sequence's last output counts. Unused outputs have no tokens.
     const uint next = gl_WorkGroupID.y + 1;
     if (next == kNarrowRows || PassAt(args.pass).pass.outputs[next].tokens != sampled.tokens) {
         Ints(sampled.tokens).at[0] = token;

@@ -11,8 +11,7 @@ ARGUMENTS(ScaleHalvesArgs);
 const uint kTeam = kByOctet ? kOctet : kThreads;
 
 uint team_max(uint value) {
-    if (kByOctet) return octet_max(value);
-    return workgroup_max(value);
+    return kByOctet ? octet_max(value) : workgroup_max(value);
 }
 
 vec4 stored_values(Address vector, uint quad) {

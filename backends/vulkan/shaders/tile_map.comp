@@ -4,7 +4,6 @@
 #include "common.glsl"
 
 ARGUMENTS(TileMapArgs);
-ARRAY(ExpertTiles, ExpertTile, 16);
 
 shared uint counts[kMostExperts], next_pair[kMostExperts], used_tiles;
 

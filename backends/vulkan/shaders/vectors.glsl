@@ -25,8 +25,8 @@ vec4 from_codes(uint word) {
                 bitfieldExtract(codes, 16, 8), codes >> 24);
 }
 
-// To nearest even; some devices' own conversion rounds towards zero. What F16 cannot hold becomes a
-// NaN of the same sign.
+// Rounds to nearest even, since some devices' own conversion rounds towards zero. What F16 cannot hold
+// becomes a NaN of the same sign.
 uint to_half(float value) {
     const uint bits = floatBitsToUint(value), magnitude = bits & 0x7fffffffu;
     const uint rounded = magnitude < 0x38800000u
@@ -47,7 +47,7 @@ Address scale_of(Vectors vectors, Address vector) {
     return vector + 4 * vectors.width;
 }
 
-// They are cut off rather than rounded, which takes fewer instructions. Restoring adds half a step.
+// Spares are cut off rather than rounded, which takes fewer instructions. Restoring adds half a step.
 uvec2 to_spares(vec4 values) {
     const uvec4 bits = floatBitsToUint(values);
     return bits.xz >> 14 & 0xffffu | bits.yw >> 14 << 16;

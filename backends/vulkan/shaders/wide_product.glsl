@@ -4,10 +4,9 @@
 #include "formats.glsl"
 
 ARGUMENTS(WideProductArgs);
-ARRAY(ExpertTiles, ExpertTile, 16);
 
 shared uvec2 places[kTileRows];  // row and slot; the last one repeats
-shared float scales[kTileRows];  // of their input vectors
+shared float scales[kTileRows];  // the scale of each row's input vector
 
 // The tile's count may be 0.
 ExpertTile find_rows() {
@@ -66,9 +65,7 @@ void store_outputs(uint index, uint column, vec4 results) {
         [[unroll]] for (uint i = 0; i < 4; ++i) {
             if (column + i < args.outputs) Floats(target).at[column + i] = results[i];
         }
-    } else if (kTargetKind == kFloats) {
-        FloatQuads(target).at[column / 4] = results;
     } else {
-        store_halves(args.target, target, column, results);
+        store(of_kind(args.target, kTargetKind), target, column, results);
     }
 }
