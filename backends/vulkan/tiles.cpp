@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
-#include <span>
 
 #include "blocks/blocks.h"
 #include "common/codebooks.h"
@@ -118,7 +117,8 @@ uint64_t TileShape::strip_bytes() const {
     return uint64_t{strip_tiles} * words * kWordBytes * kOctet;
 }
 
-void make_strip(const si_weight& weight, const std::byte* data, uint64_t strip, std::byte* tiles) {
+std::span<const uint8_t> make_strip(const si_weight& weight, const std::byte* data, uint64_t strip,
+                                    std::byte* tiles) {
     const TileShape shape(weight);
     const uint64_t file_row = row_bytes(weight.type, weight.columns);
     const uint64_t file_part = row_bytes(weight.type, shape.blocks * kBlock);
@@ -142,6 +142,8 @@ void make_strip(const si_weight& weight, const std::byte* data, uint64_t strip, 
             tile += size_t{shape.words} * kWordBytes * kOctet;
         }
     }
+    return {reinterpret_cast<const uint8_t*>(data),
+            std::min<uint64_t>(kOctet, weight.rows - first_row) * file_row};
 }
 
 std::vector<int8_t> make_codebook(si_type type) {

@@ -8,6 +8,7 @@
 #pragma once
 
 #include <cstddef>
+#include <span>
 #include <vector>
 
 #include "plan.h"
@@ -27,8 +28,10 @@ struct TileShape {
     uint32_t strip_tiles, strips;
 };
 
-// `strip` counts through all slabs of `data`, the whole weight in its file layout.
-void make_strip(const si_weight& weight, const std::byte* data, uint64_t strip, std::byte* tiles);
+// `strip` counts through all slabs of `data`, the whole weight in its file layout. It returns the
+// strip's rows there.
+std::span<const uint8_t> make_strip(const si_weight& weight, const std::byte* data, uint64_t strip,
+                                    std::byte* tiles);
 
 // The table in which kernels look up a type's codes. Most types have none.
 std::vector<int8_t> make_codebook(si_type type);

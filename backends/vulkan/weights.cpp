@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <bit>
 
-#include "blocks/weight_range.h"
 #include "common/plan_facts.h"
 #include "platform/cpu_features.h"
 #include "vulkan/arithmetic.h"
@@ -77,11 +76,13 @@ void Weights::load(uint32_t index, const void* data) {
         // The slabs' own factors multiply the sums, and never pass through F16.
         si_weight bare = weight;
         bare.factors = nullptr;
-        half_factors_[index] = sparkinfer::half_factor(bare, data, loading_threads(desc_));
         if (weight.role == SI_WEIGHT_STREAMED) {
+            half_factors_[index] = sparkinfer::half_factor(bare, data, loading_threads(desc_));
             streamed_[index] = static_cast<const std::byte*>(data);
         } else {
-            send_tiles(index, static_cast<const std::byte*>(data));
+            WeightRange range(bare);
+            send_tiles(index, static_cast<const std::byte*>(data), &range);
+            half_factors_[index] = range.factor();
         }
     }
     missing_.erase(index);
@@ -90,8 +91,9 @@ void Weights::load(uint32_t index, const void* data) {
     queue_.finish();
 }
 
-// Tiles are made straight in the staging memory, while the device copies the ones before.
-void Weights::send_tiles(uint32_t index, const std::byte* data) {
+// Tiles are made straight in the staging memory, while the device copies the ones before. The range
+// takes each strip's rows while they are still in the core's cache.
+void Weights::send_tiles(uint32_t index, const std::byte* data, WeightRange* range) {
     const si_weight& weight = desc_.weights[index];
     const TileShape shape(weight);
     const uint64_t strip_bytes = shape.strip_bytes();
@@ -106,7 +108,9 @@ void Weights::send_tiles(uint32_t index, const std::byte* data) {
         pool_.value().run(tasks, [&](uint32_t task, uint32_t) {
             for (uint64_t i = task * task_strips; i < std::min(count, (task + 1) * task_strips);
                  ++i) {
-                make_strip(weight, data, first + i, staged.mapped + i * strip_bytes);
+                const auto rows =
+                    make_strip(weight, data, first + i, staged.mapped + i * strip_bytes);
+                if (range != nullptr) range->include(rows);
             }
         });
         queue_.copy(strip_place(index, first), staged.address, count * strip_bytes);

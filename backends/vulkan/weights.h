@@ -3,6 +3,7 @@
 
 #include <set>
 
+#include "blocks/weight_range.h"
 #include "platform/thread_pool.h"
 #include "vulkan/queue.h"
 #include "vulkan/weight_layout.h"
@@ -16,7 +17,7 @@ public:
 
     void load(uint32_t index, const void* data);
     // Queues a streamed weight's upload, over those of the op before.
-    void send(uint32_t index) { send_tiles(index, streamed_.at(index)); }
+    void send(uint32_t index) { send_tiles(index, streamed_.at(index), nullptr); }
     // A vector weight lies at `tiles`. The schedule adds any bias.
     [[nodiscard]] std::span<const Matrix> matrices() const { return matrices_; }
     // See common/half_range.h. It is known once the weight is loaded.
@@ -24,7 +25,7 @@ public:
 
 private:
     [[nodiscard]] Address strip_place(uint32_t index, uint64_t strip) const;
-    void send_tiles(uint32_t index, const std::byte* data);
+    void send_tiles(uint32_t index, const std::byte* data, WeightRange* range);
     void send_table(uint32_t index);
 
     Queue& queue_;
