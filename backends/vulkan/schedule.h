@@ -48,7 +48,7 @@ public:
              const si_plan& plan, const Places& places)
         : desc_(desc), state_(state), tuning_(tuning), plan_(plan), places_(places) {}
 
-    // Ops of the trunk or of the head. No row of them lies beyond `length` tokens.
+    // Adds ops of the trunk or of the head. No row lies beyond `length` tokens.
     void add_ops(uint32_t begin, uint32_t end, uint32_t rows, uint32_t length);
     void add_logprobs(uint32_t outputs, uint32_t top_count, Address results);
     // Steps every recurrent state through the logged rows of the pass's first run.
@@ -71,7 +71,15 @@ private:
         uint32_t slots = 1;
         Address routes = 0, residual = 0, shared_gate = 0;
         bool is_routed = false;
+        // With several `experts`, the product chooses among them, and `routes` has the logits.
+        uint32_t experts = 1;
+        int32_t route_bias = SI_NONE;
         si_activation activation{};
+        const si_norm* norm = nullptr;  // of the sources, if the product does it itself
+    };
+    // How a narrow product is dealt to workgroups.
+    struct Cut {
+        uint32_t threads, slices, groups;
     };
     struct TileMap {
         Address tiles, pairs;
@@ -80,15 +88,15 @@ private:
 
     void require(bool condition, const char* reason) const;
     void require_blocks(uint32_t width) const;
-    // From the frame's first row on.
+    // A value's vectors, from the frame's first row on.
     [[nodiscard]] Vectors value(int32_t index) const;
     [[nodiscard]] Address vector(int32_t weight) const;
     Address scratch(uint32_t region, uint64_t bytes);
-    // F32 vectors for each row.
+    // Scratch memory with F32 vectors for each row.
     Vectors scratch_floats(uint32_t region, uint32_t width, uint32_t slots = 1);
     // The grid of a kernel whose threads take four columns each.
     [[nodiscard]] Grid by_columns(uint32_t width, uint32_t slots = 1) const;
-    // The same in whole heads, for kManyThreads: see shaders/heads.glsl.
+    // The grid of a kernel whose kManyThreads take whole heads: see shaders/heads.glsl.
     [[nodiscard]] Grid by_heads(uint32_t heads, uint32_t size) const;
     Step& add(Dispatch dispatch, const char* reason = "it is the op's one kernel");
     void add_streaming();
@@ -110,20 +118,23 @@ private:
     [[nodiscard]] float half_factor(const Factor& factor) const;
     [[nodiscard]] Product bind(const Factor& factor) const;
     [[nodiscard]] uint32_t format(const Factor& factor) const;
-    // For products of about this many rows.
+    // The height of a wide product's tile, if the product has about this many rows.
     [[nodiscard]] uint32_t tile_rows(uint32_t rows) const;
     void add_product(const Multiplication& job);
+    [[nodiscard]] Cut narrow_cut(const Multiplication& job) const;
     void add_narrow_product(const Multiplication& job);
     [[nodiscard]] bool is_on_matrices(const Factor& factor) const;
     void add_wide_product(const Multiplication& job, const Vectors& gates = {});
     // Adds a wide gated product if one kernel takes it. Otherwise it adds the gate's product, into
     // the scratch region, and returns the call that adds the rest.
     std::function<void()> begin_wide_gated(Multiplication job, uint32_t region);
+    [[nodiscard]] bool can_do_norm(std::span<const Multiplication> jobs, const si_norm& norm) const;
     void add_matmul(const si_matmul& op);
 
     // schedule_experts.cpp
     [[nodiscard]] TileMap tile_map(Address routes, uint32_t slots, uint32_t experts) const;
     void add_route(const si_route& op, Address routes, uint32_t slots);
+    [[nodiscard]] bool can_do_route(const Multiplication& job, const si_route& route) const;
     void add_tile_map(const si_route& op);
     void add_expert_up(const si_expert_up& op);
     void add_expert_down(const si_expert_down& op);
@@ -141,7 +152,7 @@ private:
     // schedule_delta.cpp
     [[nodiscard]] Recurrence bind_recurrence(const PlacedPart& part) const;
     void add_scan(const PlacedPart& part, const DeltaScanArgs& args);
-    void add_recurrence(DeltaPrepareArgs inputs, const DeltaOutputs& outputs);
+    void add_recurrence(const auto& op, DeltaPrepareArgs inputs);
     void add_delta_rule(const si_delta_rule& op);
     void add_channel_delta(const si_channel_delta& op);
 
@@ -154,7 +165,7 @@ private:
     Tuning tuning_;
     const si_plan& plan_;
     Places places_;
-    // Of the op that is being added.
+    // These describe the op that is being added.
     const si_op* op_ = nullptr;
     uint32_t rows_ = 0, length_ = 0;
     bool is_wide_ = false;

@@ -3,6 +3,7 @@
 
 #include <set>
 
+#include "blocks/weight_range.h"
 #include "platform/thread_pool.h"
 #include "vulkan/queue.h"
 #include "vulkan/weight_layout.h"
@@ -11,20 +12,20 @@ namespace sparkinfer::vulkan {
 
 class Weights {
 public:
-    // `lender` is the target's, if the model is a companion.
+    // If the model is a companion, `lender` has its target's weights.
     Weights(Queue& queue, const si_model_desc& desc, const Weights* lender);
 
     void load(uint32_t index, const void* data);
     // Queues a streamed weight's upload, over those of the op before.
-    void send(uint32_t index) { send_tiles(index, streamed_.at(index)); }
-    // A vector lies at `tiles`. None has a bias.
+    void send(uint32_t index) { send_tiles(index, streamed_.at(index), nullptr); }
+    // A vector weight lies at `tiles`. The schedule adds any bias.
     [[nodiscard]] std::span<const Matrix> matrices() const { return matrices_; }
     // See common/half_range.h. It is known once the weight is loaded.
     [[nodiscard]] float half_factor(uint32_t index) const;
 
 private:
     [[nodiscard]] Address strip_place(uint32_t index, uint64_t strip) const;
-    void send_tiles(uint32_t index, const std::byte* data);
+    void send_tiles(uint32_t index, const std::byte* data, WeightRange* range);
     void send_table(uint32_t index);
 
     Queue& queue_;
@@ -39,7 +40,7 @@ private:
     std::optional<ThreadPool> pool_;                 // for as long as there are tiles to make
 };
 
-// For the work of loading.
+// The number of threads that repack weights and compile pipelines.
 uint32_t loading_threads(const si_model_desc& desc);
 
 }  // namespace sparkinfer::vulkan

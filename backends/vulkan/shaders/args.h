@@ -15,6 +15,7 @@ using Address = uint64_t;  // on the device; 0 is none
 const uint kBlock = 32;  // values that share an 8-bit scale
 const uint kOctet = 8;   // lanes that take a block, four values each, or a strip, a row each
 const uint kNarrowRows = 16;
+const uint kNormThreads = 256;  // that share a row's sum of squares
 const uint kMostExperts = 1024;
 const uint kMostHeadSize = 256;
 const uint kMostHeldWords = 56;  // of a row's part of a tile, in a lane's registers
@@ -27,13 +28,13 @@ const uint kTokenGroup = 256;   // logits that share a maximum
 const uint kMostTokenGroups = 4095;
 const uint kPlainTile = 64;  // rows and outputs of a wide product without matrix instructions
 
-// As si_value_kind.
+// The first three are the values of si_value_kind.
 const uint kFloats = 0;
 const uint kQ8 = 1;
 const uint kHalves = 2;
 const uint kPlainHalves = 4;  // without spares or a scale, for attention's queries
 
-// As in common/half_range.h.
+// These repeat common/half_range.h.
 const int kLeastOrdinary = -8, kEndOfOrdinary = 15, kTarget = 13;
 const float kMostCacheScale = 512;
 
@@ -49,7 +50,7 @@ struct Route {
     float weight;
 };
 
-// As si_run. `history` is the row at which the convolution's inputs start in `state`.
+// This mirrors si_run. `history` is the row at which the convolution's inputs start in `state`.
 struct Run {
     Address tokens, pages, state, next_state, log;
     uint first, count, position, history;
@@ -105,12 +106,16 @@ const uint kSingle = 0;
 const uint kGated = 1;
 const uint kSummed = 2;
 
+// If the product does its own norm, its sources have the address of the norm's input.
 struct NarrowProductArgs {
     Product first, second;
     Vectors target;
     Address residual, routes, shared_gate;
+    Address route_bias;  // if the product chooses its experts; `routes` then has the logits
     Limits limits;
     uint rows, outputs, slots, slice_bits;
+    Address norm_weight;
+    float epsilon;
 };
 
 // `count` pairs of row and slot from `first` on, which chose one expert.

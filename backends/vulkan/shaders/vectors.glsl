@@ -25,8 +25,8 @@ vec4 from_codes(uint word) {
                 bitfieldExtract(codes, 16, 8), codes >> 24);
 }
 
-// To nearest even; some devices' own conversion rounds towards zero. What F16 cannot hold becomes a
-// NaN of the same sign.
+// Rounds to nearest even, since some devices' own conversion rounds towards zero. What F16 cannot hold
+// becomes a NaN of the same sign.
 uint to_half(float value) {
     const uint bits = floatBitsToUint(value), magnitude = bits & 0x7fffffffu;
     const uint rounded = magnitude < 0x38800000u
@@ -47,7 +47,7 @@ Address scale_of(Vectors vectors, Address vector) {
     return vector + 4 * vectors.width;
 }
 
-// They are cut off rather than rounded, which takes fewer instructions. Restoring adds half a step.
+// Spares are cut off rather than rounded, which takes fewer instructions. Restoring adds half a step.
 uvec2 to_spares(vec4 values) {
     const uvec4 bits = floatBitsToUint(values);
     return bits.xz >> 14 & 0xffffu | bits.yw >> 14 << 16;
@@ -80,6 +80,17 @@ uint pack_codes(ivec4 codes) {
     return bytes.x | bytes.y << 8 | bytes.z << 16 | bytes.w << 24;
 }
 
+// Gives a lane's four codes of a Q8 block. The octet's first lane also gets the block's header.
+uint pack_block(vec4 values, out uvec2 header) {
+    float scale;
+    const ivec4 codes = quantise_block(values, scale);
+    int sum = codes.x + codes.y + codes.z + codes.w;
+    sum += subgroupShuffleXor(sum, 1);
+    sum += subgroupShuffleXor(sum, 2);
+    header = uvec2(floatBitsToUint(scale), uint(sum) & 0xffffu | uint(subgroupShuffleXor(sum, 4)) << 16);
+    return pack_codes(codes);
+}
+
 // An octet stores a block together. Shuffles are slow in a part of a subgroup, so octets that have
 // nothing to store may come along.
 void store_if(bool is_wanted, Vectors target, Address vector, uint column, vec4 values) {
@@ -88,16 +99,10 @@ void store_if(bool is_wanted, Vectors target, Address vector, uint column, vec4 
     } else if (target.kind != kQ8) {
         if (is_wanted) store_halves(target, vector, column, values);
     } else {
-        float scale;
-        const ivec4 codes = quantise_block(values, scale);
-        int sum = codes.x + codes.y + codes.z + codes.w;
-        sum += subgroupShuffleXor(sum, 1);
-        sum += subgroupShuffleXor(sum, 2);
-        const uint sums = uint(sum) & 0xffffu | uint(subgroupShuffleXor(sum, 4)) << 16;
-        if (is_wanted) Words(vector).at[column / 4] = pack_codes(codes);
-        if (is_wanted && column % kBlock == 0) {
-            WordPairs(vector + target.width).at[column / kBlock] = uvec2(floatBitsToUint(scale), sums);
-        }
+        uvec2 header;
+        const uint codes = pack_block(values, header);
+        if (is_wanted) Words(vector).at[column / 4] = codes;
+        if (is_wanted && column % kBlock == 0) WordPairs(vector + target.width).at[column / kBlock] = header;
     }
 }
 
