@@ -18,7 +18,7 @@ constexpr uint32_t kColumns = kLargeBlock;
 // The few stream. The many add each narrower tile to one of AMX, or to four whole ones.
 constexpr uint32_t kInputCounts[] = {1, 2, 3, 4, 17, 18, 19};
 constexpr uint32_t kMostInputs = 19;
-// Of the largest product. Sums in another order differ by a hundredth of that.
+// Relative to the largest product. Sums in another order differ by a hundredth of this.
 constexpr float kTolerance = 1e-4F;
 
 // Arbitrary bytes, except that each F16 scale is finite and each E8M0 one is near 1.

@@ -85,9 +85,10 @@ void add_copies(const Site& site) {
     for (const int32_t index : copied_values(site.op)) {
         const Vectors value = site.operands.value(index);
         const uint64_t bytes = uint64_t{site.rows} * value.stride;
-        site.schedule.steps.push_back({site.op.name, "copies to or from pinned memory",
-                                       sends ? copy_launch(box + offset, value.data, bytes)
-                                             : copy_launch(value.data, box + offset, bytes)});
+        site.schedule.steps.push_back(
+            {site.op.name, sends ? "copies to pinned memory" : "copies from pinned memory",
+             sends ? copy_launch(box + offset, value.data, bytes)
+                   : copy_launch(value.data, box + offset, bytes)});
         offset += bytes;
     }
 }

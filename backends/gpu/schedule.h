@@ -65,7 +65,7 @@ struct Site {
     [[nodiscard]] Geometry spread(Geometry geometry) const;
 };
 
-// Of a multiple of 4 bytes.
+// `bytes` must be a multiple of 4.
 inline Launch copy_launch(void* to, const void* from, uint64_t bytes) {
     constexpr uint64_t kBlockBytes = sizeof(uint32_t) * kCopyThreadWords * kElementThreads;
     return Launch::of<Kernel::copy_words>(

@@ -19,8 +19,8 @@ void add_splits(const Site& site) {
     args.partials = operands.workspace<float>(&Workspace::split_partials);
     args.statistics = operands.workspace<float>(&Workspace::split_statistics);
     const auto place = [&](uint32_t count) {
-        args.turns = round_up(sizeof(SplitShared), 16);
-        args.fresh = round_up(args.turns + count * attention.rope_size * sizeof(float), 16);
+        args.rotations = round_up(sizeof(SplitShared), 16);
+        args.fresh = round_up(args.rotations + count * attention.rope_size * sizeof(float), 16);
         args.sheets =
             round_up(args.fresh + count * 2 * attention.head_size * sizeof(uint16_t), 128);
         return args.sheets;

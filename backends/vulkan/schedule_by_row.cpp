@@ -92,7 +92,7 @@ void Schedule::add_copies() {
         add({{"row_op", kManyThreads},
              {divide_up(own.width, kManyThreads), rows_},
              RowOpArgs{sends ? own.at : box, 0, 0, sends ? box : own.at, own.width, 0, 1}},
-            "copies to or from the host's memory")
+            sends ? "copies to the host's memory" : "copies from the host's memory")
             .dispatch.is_independent = offset != 0;
         offset += uint64_t{rows_} * own.row_stride;
     }

@@ -136,7 +136,7 @@ typedef struct si_sampler {
     uint32_t reply_start;
 } si_sampler;
 
-/* Of an output's raw logits, if it gave a token. The likeliest come first, ties to the lower. */
+/* Log-probabilities from raw logits. The likeliest token is first, and ties go to the lower id. */
 typedef struct si_logprobs {
     float sampled;
     int32_t top_tokens[SI_MAX_TOP_LOGPROBS];

@@ -158,7 +158,7 @@ public:
     virtual void list_stages(uint32_t plan, uint32_t rows, si_stage_callback callback,
                              void* user) = 0;
 
-    // Of the pages and recurrent state that its sequences hold now.
+    // The size of the pages and recurrent state that its sequences hold now.
     [[nodiscard]] virtual uint64_t state_bytes() const = 0;
 
     // It must be destroyed before the model.

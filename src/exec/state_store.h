@@ -53,7 +53,7 @@ public:
     Block take_small(uint64_t bytes, bool is_extra = false);
 
     [[nodiscard]] const si_block& staging();
-    // Of the pages, states and logs that sequences hold.
+    // The size of the pages, states and logs that sequences hold.
     [[nodiscard]] uint64_t used_bytes() const;
     // Releases what no sequence holds and the guarantee does not cover.
     bool trim() noexcept;

@@ -95,7 +95,7 @@ private:
         return number;
     }
 
-    // Of things that take at least `least_bytes` each.
+    // Reads the number of some things that take at least `least_bytes` each.
     uint64_t count(const char* what, uint64_t least_bytes, uint64_t limit) {
         const auto number = read<uint64_t>();
         if (number > limit) {

@@ -48,7 +48,7 @@ public:
     [[nodiscard]] const std::map<std::string_view, GgufValue>& entries() const { return values_; }
     [[nodiscard]] bool has(std::string_view key) const;
     [[nodiscard]] bool is_array(std::string_view key) const;
-    // Of an array.
+    // The number of an array's elements.
     [[nodiscard]] uint64_t length(std::string_view key) const;
 
     [[nodiscard]] std::string_view string(std::string_view key) const;

@@ -63,7 +63,7 @@ public:
 
     // It takes memory only as it grows.
     OpenSequence open_sequence();
-    // Of the pages and recurrent state that sequences and shared prefixes hold now.
+    // The size of the pages and recurrent state that sequences and shared prefixes hold now.
     uint64_t state_bytes();
     // The sequences must have no job. Other jobs wait only while the state moves.
     void share_state(Sequence& sequence, Sequence& source);

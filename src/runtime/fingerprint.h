@@ -11,7 +11,7 @@
 
 namespace sparkinfer {
 
-// Of every setting that changes a result and that the weights do not show.
+// Hashes every setting that changes a result and that the weights do not show.
 uint64_t hash_settings(const ModelDescription& model);
 
 // A weight's hash is a sum over pieces of its rows, which any thread can take in any order.
@@ -22,7 +22,7 @@ public:
     [[nodiscard]] uint64_t rows() const { return rows_; }  // of all its slabs
     [[nodiscard]] uint64_t row_bytes() const { return row_bytes_; }
     [[nodiscard]] uint64_t piece_rows() const { return piece_rows_; }
-    // Of whole pieces, the first of which is at `bytes`.
+    // The rows must be whole pieces, the first of which is at `bytes`.
     [[nodiscard]] uint64_t hash_rows(uint64_t begin, uint64_t end, const uint8_t* bytes) const;
 
 private:

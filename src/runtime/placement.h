@@ -35,7 +35,7 @@ public:
     [[nodiscard]] const PlannedModel& drafter() const { return arrangement().drafter; }
     [[nodiscard]] const si_model_desc& desc() const { return target().desc; }
     [[nodiscard]] const Plan& plan(uint32_t index) const { return target().plans[index]; }
-    // Of all the devices, the drafter included.
+    // The sum over all the devices, the drafter included.
     [[nodiscard]] exec::Footprint memory() const;
     [[nodiscard]] uint64_t device_bytes(uint64_t sequences) const;
     [[nodiscard]] uint64_t fullest_device_bytes(uint64_t sequences) const;

@@ -28,12 +28,12 @@ public:
     [[nodiscard]] const WeightStep* next() const;
     // Gives the next weight to `take`, and meanwhile reads the one after it.
     void give(const Take& take);
-    // Of the weight last given, for ranks to compare. It is sampled if files are mapped.
+    // A hash of the weight last given, for ranks to compare. It is sampled if files are mapped.
     [[nodiscard]] uint64_t digest() const { return digest_; }
     // Closes the files, and fails if one has changed since it was opened.
     void finish();
 
-    // Of the target alone: a drafter changes no state, so a chat file does not depend on it.
+    // It covers the target alone: a drafter changes no state, so a chat file does not depend on it.
     [[nodiscard]] const Fingerprint& fingerprint() const { return fingerprint_; }
 
 private:

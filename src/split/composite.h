@@ -15,12 +15,12 @@ public:
 
     // It has the embedding, the head and any companion, and so gives every result.
     [[nodiscard]] virtual Member& leader() = 0;
-    // Of all the parts: see exec::Model.
+    // The sum of exec::Model::state_bytes over all the parts.
     [[nodiscard]] virtual uint64_t state_bytes() const = 0;
     // Returns the leader's result.
     virtual uint32_t submit(const Command& command, const Local& local, States states) = 0;
     virtual void list_stages(uint32_t plan, uint32_t rows, const Local& local) const = 0;
-    // Of the first part that has one.
+    // The notice of the first part that has one.
     [[nodiscard]] virtual const char* kernel_notice() const = 0;
 
     uint32_t sequences_made = 0;

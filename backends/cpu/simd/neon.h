@@ -112,7 +112,7 @@ SI_ALWAYS_INLINE void prefetch_line(uintptr_t address) {
     asm volatile("prfm pldl1keep, [%0]" : : "r"(address));
 }
 
-// Of 32 values. Taken on the bits, whose order is that of the magnitudes with NaN above all.
+// Compares the bits of 32 values, whose order is that of the magnitudes with NaN above all.
 inline float largest_magnitude(const float* values) {
     Words largest{};
     SI_UNROLL

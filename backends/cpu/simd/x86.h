@@ -14,7 +14,7 @@ SI_ALWAYS_INLINE void prefetch_line(uintptr_t address) {
     asm volatile("prefetcht0 %0" : : "m"(*reinterpret_cast<const char*>(address)));
 }
 
-// Of 32 values. Taken on the bits, whose order is that of the magnitudes with NaN above all.
+// Compares the bits of 32 values, whose order is that of the magnitudes with NaN above all.
 inline float largest_magnitude(const float* values) {
     __m256i largest = _mm256_setzero_si256();
     SI_UNROLL

@@ -1,5 +1,5 @@
-// Attention (see si_attention), in three parallel parts. Each row normalises and turns its q and k,
-// and appends to the cache. Then the cache is read, and last each row is gated.
+// Attention (see si_attention), in three parallel parts. Each row normalises and rotates its q and
+// k, and appends to the cache. Then the cache is read, and last each row is gated.
 #include <algorithm>
 #include <cmath>
 #include <optional>
@@ -19,7 +19,7 @@ public:
           kernels_(choose_head_kernels(site, op_.head_size)),
           cache_(site.state, site.op),
           size_(op_.head_size),
-          turns_(per_worker.reserve<float>(op_.rope_size)),
+          rope_(per_worker.reserve<float>(op_.rope_size)),
           vector_(per_worker.reserve<float>(op_.heads * size_)) {
         kernel += std::string(" ") + type_name(cache_.type);
         if (op_.query == SI_NONE) return;
@@ -48,9 +48,9 @@ private:
         return pass.value(op_.query).floats(row) + head * size_ * (op_.gated != 0 ? 2 : 1);
     }
 
-    // `turns` holds each pair's scaled cosine and sine.
-    void normalise_and_turn(const float* input, const float* norm, const float* turns,
-                            float* output) const {
+    // `rope` holds each pair's scaled cosine and sine.
+    void normalise_and_rotate(const float* input, const float* norm, const float* rope,
+                              float* output) const {
         if (norm != nullptr) {
             normalise(kernels_, input, norm, op_.head_size, op_.epsilon, output);
         } else {
@@ -63,31 +63,31 @@ private:
             float& second = output[adjacent ? 2 * i + 1 : i + pairs];
             const float x = first;
             const float y = second;
-            first = x * turns[2 * i] - y * turns[2 * i + 1];
-            second = x * turns[2 * i + 1] + y * turns[2 * i];
+            first = x * rope[2 * i] - y * rope[2 * i + 1];
+            second = x * rope[2 * i + 1] + y * rope[2 * i];
         }
     }
 
     void prepare(const Pass& pass, uint32_t row, std::byte* scratch) const {
         const uint32_t position = pass.rows[row].position;
-        float* turns = turns_.in(scratch);
+        float* rope = rope_.in(scratch);
         for (size_t i = 0; i < op_.rope_size / 2; ++i) {
             const double angle = static_cast<double>(position) * pass.vector(op_.frequencies)[i];
-            turns[2 * i] = static_cast<float>(std::cos(angle) * op_.rope_scale);
-            turns[2 * i + 1] = static_cast<float>(std::sin(angle) * op_.rope_scale);
+            rope[2 * i] = static_cast<float>(std::cos(angle) * op_.rope_scale);
+            rope[2 * i + 1] = static_cast<float>(std::sin(angle) * op_.rope_scale);
         }
         const float scale = 1 / std::sqrt(static_cast<float>(size_));
         for (size_t head = 0; reader_ && head < op_.heads; ++head) {
-            float* turned = reader_->query(pass, row, head);
-            normalise_and_turn(raw_query(pass, row, head), pass.vector(op_.query_norm), turns,
-                               turned);
-            for (size_t i = 0; i < size_; ++i) turned[i] *= scale;
+            float* rotated = reader_->query(pass, row, head);
+            normalise_and_rotate(raw_query(pass, row, head), pass.vector(op_.query_norm), rope,
+                                 rotated);
+            for (size_t i = 0; i < size_; ++i) rotated[i] *= scale;
         }
         const si_run& run = *pass.rows[row].run;
         float* key = vector_.in(scratch);
         for (size_t head = 0; head < op_.kv_heads; ++head) {
-            normalise_and_turn(pass.value(op_.key).floats(row) + head * size_,
-                               pass.vector(op_.key_norm), turns, key);
+            normalise_and_rotate(pass.value(op_.key).floats(row) + head * size_,
+                                 pass.vector(op_.key_norm), rope, key);
             encode_entry(cache_.type, key, op_.head_size, cache_.keys(run, head, position));
             encode_entry(cache_.type, pass.value(op_.value).floats(row) + head * size_,
                          op_.head_size, cache_.values(run, head, position));
@@ -117,7 +117,7 @@ private:
     Cache cache_;
     size_t size_;
     std::optional<CacheReader> reader_;  // absent if the op only appends
-    Region<float> turns_, vector_;
+    Region<float> rope_, vector_;
 };
 
 }  // namespace

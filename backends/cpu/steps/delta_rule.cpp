@@ -21,7 +21,7 @@ constexpr float kLengthEpsilon = 1e-6F;
 
 // Either op, in the terms of the first.
 struct Rule : si_delta_rule {
-    // Of the channel form, whose `mixed` is the query alone.
+    // Only the channel form has these. Its `mixed` is the query alone.
     int32_t key = SI_NONE, value = SI_NONE;
     float decay_floor = 0;
 

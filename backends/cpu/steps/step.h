@@ -26,7 +26,7 @@ struct Site {
     uint32_t max_rows;  // of this op: fewer than the plan's in a wide plan's head
 };
 
-// Of a run's or a draw's `tokens`.
+// The token that a run or a draw last left at its `tokens`.
 inline int32_t& last_sampled(si_address tokens) {
     return *pointer_to<int32_t>(tokens);
 }

@@ -30,7 +30,7 @@ struct SplitAttentionArgs {
     float* partials;    // [row][head][split][head_size]
     float* statistics;  // [row][head][split] of the largest score and the sum of weights
     uint32_t splits, sheet_warps;
-    uint32_t turns, fresh, sheets;  // offsets in shared memory
+    uint32_t rotations, fresh, sheets;  // offsets in shared memory
 };
 
 struct alignas(16) SplitShared {

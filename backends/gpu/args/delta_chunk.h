@@ -28,19 +28,19 @@ struct alignas(16) ChunkVectors {
     uint16_t rows[kChunkRows][kDeltaSize];
 };
 
-// Of one key head, at unit length.
+// One key head's queries and keys, at unit length.
 struct ChunkKeys {
     ChunkVectors queries, keys;
 };
 
-// Of one value head: first v, which the scan replaces with the read-out. Word w of
+// One value head's v, which the scan replaces with the read-out. Word w of
 // bands[b][p][t][n] has value 4n + 2p + w % 2 of the band's rows 2t + 8 (w / 2) and the next. So
 // the scan has its operands as they are, and the other kernels have four values to a lane.
 struct ChunkValues {
     Fragment bands[kChunkBands][2][4][kLanes];
 };
 
-// Of one value head. kernels/delta_chunk_solve.cuh defines them.
+// One value head's weights, which kernels/delta_chunk_solve.cuh defines.
 struct ChunkWeights {
     RightFragment update[kLowerSquares][kLanes], read[kLowerSquares][kLanes];
     float decay_from_start[kChunkRows], decay_to_end[kChunkRows];

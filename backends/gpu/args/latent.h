@@ -23,8 +23,8 @@ struct alignas(16) HeadProductShared {
 };
 
 constexpr uint32_t kLatentStepKeys = SI_PAGE_TOKENS;
-// Of 16 heads, in a block, where the device allows blocks of so many threads. Smaller blocks go
-// with fewer registers.
+// How many tiles of 16 heads a block takes, given the most threads that the device allows in one.
+// Devices with smaller blocks also have fewer registers.
 SI_LAYOUT uint32_t most_head_tiles(uint32_t block_threads) {
     return block_threads > 512 ? 6 : 4;
 }

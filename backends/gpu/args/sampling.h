@@ -42,7 +42,7 @@ struct ChainArgs {
     uint32_t lead, first_output, output_count;
 };
 
-// Of a group's raw logits: the best, and the sum of exp(logit - best).
+// The best of a group's raw logits, and the group's sum of exp(logit - best).
 struct alignas(16) GroupWeight {
     Choice best;
     float sum;

@@ -35,7 +35,7 @@ SI_DEVICE_FN uint8_t* block_codes(uint8_t* vector, uint32_t block) {
     return vector + block / 8 * kQ8TileBytes + block % 8 * kBlock;
 }
 
-// Of column k, among its block's codes.
+// Where column k lies among its block's codes.
 SI_DEVICE_FN uint32_t code_place(uint32_t k) {
     return k / 2 % 4 * 8 + k / 16 * 4 + k % 2 * 2 + k / 8 % 2;
 }

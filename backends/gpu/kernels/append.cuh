@@ -7,12 +7,12 @@
 namespace sparkinfer::gpu {
 
 // A block appends one row's keys and values, or zeros if it is not `real`. It waits for the
-// kernel's inputs, and leaves the position's turns in shared memory.
+// kernel's inputs, and leaves the position's RoPE rotations in shared memory.
 SI_DEVICE_FN void append_row(const Header& header, const Attention& attention, PageTable pages,
                              uint32_t row, uint32_t position, bool real) {
-    float2* turns = shared_at<float2>(0);
+    float2* rotations = shared_at<float2>(0);
     if (thread_index() < attention.rope_size / 2) {
-        turns[thread_index()] = rope_turn(attention, position, thread_index());
+        rotations[thread_index()] = rope_rotation(attention, position, thread_index());
     }
     sync_block();
     wait_for_inputs(header);
@@ -27,7 +27,7 @@ SI_DEVICE_FN void append_row(const Header& header, const Attention& attention, P
         if (half == 0 && attention.key_norm != nullptr) {
             head.normalise(attention, attention.key_norm);
         }
-        if (half == 0) head.turn(attention, turns);
+        if (half == 0) head.rotate(attention, rotations);
         head.append(attention,
                     attention.cache.sheet(pages, kv_head, position / kSheetKeys) +
                         half * attention.cache.half_bytes,
@@ -56,14 +56,14 @@ SI_KERNEL(append_cache, WideAttentionArgs, (kAppendWarps * kLanes), 2) {
     const bool real = row < span.rows;
     append_row(args.header, attention, span.pages, row, position, real);
 
-    const float2* turns = shared_at<float2>(0);
+    const float2* rotations = shared_at<float2>(0);
     const uint32_t group = attention.heads / attention.kv_heads;
     for (uint32_t i = kAppendWarps - 1 - warp_index(); real && i < attention.heads;
          i += kAppendWarps) {
         Head head;
         head.load(attention, query_head(attention, row, i));
         if (attention.query_norm != nullptr) head.normalise(attention, attention.query_norm);
-        head.turn(attention, turns);
+        head.rotate(attention, rotations);
         const uint32_t query = row * group + i % group;
         uint8_t* sheet = args.queries + i / group * args.query_head_bytes +
                          uint64_t{query / kSheetKeys} * half_sheet_bytes(SI_KV_F16, size);

@@ -120,7 +120,7 @@ SI_DEVICE_FN void run_delta_step(const DeltaRuleArgs& args) {
     const bool convolves = thread < kDeltaChannels;
     const uint32_t local = thread < 2 * kDeltaSize ? thread % 2 * kDeltaSize + thread / 2 : thread;
     const uint32_t channel = mixed_channel(args.key_heads, head, local);
-    // Of the threads that do not convolve, each has a key channel and an output.
+    // Each thread that does not convolve has a key channel and an output.
     const uint32_t own = head * kDeltaSize + thread % kDeltaSize;
     DeltaMatrix matrix;
     ConvWindow window{};

@@ -9,7 +9,7 @@ namespace sparkinfer::gpu {
 constexpr uint32_t kPieceBytes = kSheetKeys * 16;  // 8 dimensions of a sheet, as halves
 
 // cos and sin of pair `index` at a position. The angle is reduced in double precision.
-SI_DEVICE_FN float2 rope_turn(const Attention& attention, uint32_t position, uint32_t index) {
+SI_DEVICE_FN float2 rope_rotation(const Attention& attention, uint32_t position, uint32_t index) {
     constexpr double kTurnsPerRadian = 0.15915494309189535;
     const double turns =
         static_cast<double>(attention.frequencies[index]) * position * kTurnsPerRadian;
@@ -52,30 +52,30 @@ struct Head {
         for (uint32_t i = 0; i < 8; ++i) values[i] *= factor * eight[i];
     }
 
-    SI_DEVICE_FN void turn(const Attention& attention, const float2* turns) {
+    SI_DEVICE_FN void rotate(const Attention& attention, const float2* rotations) {
         const uint32_t lane = lane_index(), half = attention.rope_size / 2;
-        float turned[8];
+        float rotated[8];
         if (attention.neox != 0) {
             // A partner lies in another lane, at the same place in its run.
             const bool second = lane * 8 >= half;
-            const float2* mine = turns + lesser(lane * 8 - (second ? half : 0), half - 8);
+            const float2* mine = rotations + lesser(lane * 8 - (second ? half : 0), half - 8);
             SI_UNROLL
             for (uint32_t i = 0; i < 8; ++i) {
                 const float partner =
                     shuffle(values[i], second ? lane - half / 8 : lane + half / 8);
-                turned[i] = fmaf(second ? partner : -partner, mine[i].y, values[i] * mine[i].x);
+                rotated[i] = fmaf(second ? partner : -partner, mine[i].y, values[i] * mine[i].x);
             }
         } else {
-            const float2* mine = turns + lesser(lane * 4, half - 4);
+            const float2* mine = rotations + lesser(lane * 4, half - 4);
             SI_UNROLL
             for (uint32_t i = 0; i < 8; ++i) {
-                turned[i] = fmaf(i % 2 != 0 ? values[i ^ 1] : -values[i ^ 1], mine[i / 2].y,
-                                 values[i] * mine[i / 2].x);
+                rotated[i] = fmaf(i % 2 != 0 ? values[i ^ 1] : -values[i ^ 1], mine[i / 2].y,
+                                  values[i] * mine[i / 2].x);
             }
         }
         SI_UNROLL
         for (uint32_t i = 0; i < 8; ++i) {
-            values[i] = lane * 8 < attention.rope_size ? turned[i] : values[i];
+            values[i] = lane * 8 < attention.rope_size ? rotated[i] : values[i];
         }
     }
 

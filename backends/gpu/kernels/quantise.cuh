@@ -7,8 +7,8 @@
 
 namespace sparkinfer::gpu {
 
-// A warp turns 256 values, with the arithmetic of rotation::rotate. From the lowest, the bits of a
-// value's index are: one of its pair, two of the lane, two of the octet, and three more of the
+// A warp rotates 256 values, with the arithmetic of rotation::rotate. From the lowest, the bits of
+// a value's index are: one of its pair, two of the lane, two of the octet, and three more of the
 // lane.
 SI_DEVICE_FN void rotate_octets(Octet& octet) {
     const uint32_t lane = lane_index(), first = 2 * first_pair(lane);

@@ -289,7 +289,7 @@ SI_KERNEL(pick_token, SampleArgs, kPickThreads, 1) {
     let_next_kernel_start();
     const TokenPicker picker(args);
     int32_t* host_token = args.header.pass->sampled + block_index().x;
-    // Of several outputs of one sequence, the last is the one that its next pass continues from.
+    // If a sequence has several outputs, its next pass continues from the last.
     const Output* outputs = args.header.pass->outputs;
     const bool is_last = block_index().x + 1 == grid_size().x ||
                          outputs[block_index().x + 1].tokens != picker.tokens();

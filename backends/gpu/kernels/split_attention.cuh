@@ -114,8 +114,8 @@ private:
         return attention_.cache.sheet(pages_, kv_head_, first_key_ / kSheetKeys + sheet);
     }
     // Indexed by position within the pass.
-    [[nodiscard]] SI_DEVICE_FN float2* turns(uint32_t index) const {
-        return shared_at<float2>(args_.turns) + index * (attention_.rope_size / 2);
+    [[nodiscard]] SI_DEVICE_FN float2* rotations(uint32_t index) const {
+        return shared_at<float2>(args_.rotations) + index * (attention_.rope_size / 2);
     }
     [[nodiscard]] SI_DEVICE_FN uint16_t* fresh(uint32_t index, uint32_t half) const {
         return shared_at<uint16_t>(args_.fresh) + (2 * index + half) * attention_.head_size;
@@ -159,7 +159,8 @@ private:
         const uint32_t pairs = attention_.rope_size / 2;
         for (uint32_t i = thread_index(); i < (position_ - first_position_ + 1) * pairs;
              i += block_threads()) {
-            turns(0)[i] = rope_turn(attention_, origin() + first_position_ + i / pairs, i % pairs);
+            rotations(0)[i] =
+                rope_rotation(attention_, origin() + first_position_ + i / pairs, i % pairs);
         }
         if (const uint32_t i = thread_index(); i < attention_.head_size) {
             if (attention_.query_norm != nullptr) shared_.norms[0][i] = attention_.query_norm[i];
@@ -194,7 +195,7 @@ private:
                 if ((is_query ? attention_.query_norm : attention_.key_norm) != nullptr) {
                     head.normalise(attention_, shared_.norms[is_query ? 0 : 1]);
                 }
-                head.turn(attention_, turns(index));
+                head.rotate(attention_, rotations(index));
             }
             if (!is_query) {
                 head.append(attention_,

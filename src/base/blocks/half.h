@@ -50,7 +50,7 @@ constexpr bool is_e4m3_nan(uint8_t code) {
     return (code & 0x7f) == 0x7f;
 }
 
-// Of a code that is not NaN. Its bits are those of an F16 number 256 times smaller.
+// The code must not be NaN. Its bits are those of an F16 number 256 times smaller.
 inline float e4m3_to_f32(uint8_t code) {
     return 256 * f16_to_f32(static_cast<uint16_t>((code & 0x80) << 8 | (code & 0x7f) << 7));
 }

@@ -1,6 +1,6 @@
 // The rotation of MQ4V2, shared by host and device code: R = diag(after) * H * diag(before) / 16,
 // where H[i][j] = (-1)^popcount(i & j) has order 256. R is orthogonal. Weights are stored as R w,
-// so their inputs must be turned alike.
+// so their inputs must be rotated alike.
 //
 // The order of the arithmetic in `rotate` is part of the format, so every backend gets its bits.
 #pragma once
@@ -35,7 +35,7 @@ SI_HOST_DEVICE float sign(const Signs& signs, uint32_t index) {
     return (signs.words[index / 32] >> index % 32 & 1) != 0 ? 1.0F : -1.0F;
 }
 
-// Turns kSize values in place.
+// Rotates kSize values in place.
 inline void rotate(float* values) {
     for (uint32_t i = 0; i < kSize; ++i) values[i] *= sign(kBefore, i);
     for (uint32_t stride = 1; stride < kSize; stride *= 2) {

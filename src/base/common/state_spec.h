@@ -33,10 +33,10 @@ struct StatePart {
     si_op_kind kind;
     uint32_t heads;  // of the cache, or the recurrence's key heads
     uint32_t size;   // of a head's vectors
-    // Of a cache.
+    // Only a cache has these.
     bool is_q8 = false;
     uint32_t window = 0;
-    // Of a recurrence.
+    // Only a recurrence has this.
     uint32_t value_heads = 0;
 
     [[nodiscard]] bool is_recurrence() const { return value_heads != 0; }

@@ -146,7 +146,7 @@ private:
     si_prepared_experts op_;
 };
 
-// Of the worst row.
+// How well the worst row agrees.
 struct Agreement {
     double cosine = 1, relative_l2 = 0;
 

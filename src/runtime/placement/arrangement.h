@@ -17,7 +17,7 @@ namespace sparkinfer {
 struct Layout {
     uint32_t tokens = 0;  // that each planned sequence is sure to have memory for
     uint32_t widest = 0;  // rows of a pass
-    // Of each device in turn, and the CPU has any that are left. Every rank has them all.
+    // How many layers each device has. The CPU has any that are left, and every rank has them all.
     std::vector<uint32_t> layer_counts = {};
     std::vector<bool> hosted = {};  // as in Division
     bool streams = false;           // long passes take the hosted weights to the device instead

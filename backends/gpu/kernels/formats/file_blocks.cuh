@@ -92,7 +92,7 @@ SI_DEVICE_FN CodedPiece coded_piece(const Group& group, float unit, uint32_t mul
     return {{first.x, second.x}, {first.y, second.y}, unit, multiple, levels, has_nibbles};
 }
 
-// Of a word with the signs of four groups and a block's multiple.
+// `fields` holds the signs of four groups and a block's multiple.
 SI_DEVICE_FN uint32_t signs_in(uint32_t fields, uint32_t group) {
     return codebooks::complete_signs(fields >> (group % 4 * 7) & 127);
 }

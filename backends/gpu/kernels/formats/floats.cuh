@@ -57,7 +57,7 @@ struct ByteFloats {
             element<float>(block_at(g + 8, t * kPairColumns), 0)};
     }
 
-    // Of rows g and g + 8.
+    // Gives the scales of rows g and g + 8.
     static SI_DEVICE_FN float2 scales(const uint8_t* tile, uint32_t g, uint32_t run) {
         return element<float2>(tile + kScales, run * 8 + g);
     }
