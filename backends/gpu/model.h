@@ -23,9 +23,9 @@ public:
         .needs_check = 0,
         .has_independent_rows = 0,
         .features =
-            "rotation gate_limit up_limit sigmoid_scoring sigmoid_gate softplus_gate window "
-            "sees_block decay_floor soft_cap gelu prepared_experts fixed_shape fused_norm "
-            "fused_route look_ahead"};
+            "rotation gate_limit up_limit expert_gate_limit expert_up_limit sigmoid_scoring "
+            "sigmoid_gate softplus_gate window sees_block decay_floor soft_cap gelu "
+            "prepared_experts fixed_shape fused_norm fused_route look_ahead"};
 
     static std::vector<si_device> list_devices() { return find_devices(); }
     static si_memory measure(const si_model_desc& desc);

@@ -18,8 +18,9 @@ public:
         .needs_check = 1,
         .has_independent_rows = 0,
         .features =
-            "rotation gate_limit up_limit sigmoid_scoring sigmoid_gate softplus_gate window "
-            "sees_block decay_floor soft_cap gelu prepared_experts fused_norm fused_route"};
+            "rotation gate_limit up_limit expert_gate_limit expert_up_limit sigmoid_scoring "
+            "sigmoid_gate softplus_gate window sees_block decay_floor soft_cap gelu "
+            "prepared_experts fused_norm fused_route"};
 
     static std::vector<si_device> list_devices();
     static si_memory measure(const si_model_desc& desc);

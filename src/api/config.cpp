@@ -5,8 +5,7 @@
 namespace sparkinfer::api {
 namespace {
 
-// Beyond these, positions overflow an int32_t and threads exhaust the system.
-constexpr uint32_t kLongestContext = 1U << 30;
+// More than these would exhaust the system.
 constexpr uint32_t kMostThreads = 1024;
 constexpr uint32_t kMostChats = 4096;
 

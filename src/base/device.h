@@ -70,7 +70,7 @@ typedef enum si_kernels {
 } si_kernels;
 typedef enum si_kv_type { SI_KV_F16, SI_KV_Q8 /* blocks of 32 with an F16 scale */ } si_kv_type;
 
-/* The kernel paths that a backend decides, numbered as the public bits. */
+/* The kernel paths that need kernels of their own, numbered as the public bits. */
 enum {
     SI_PATH_MOE_DEVICE_TILEMAP = 1 << 2,
     SI_PATH_EXACT_SHAPE_GATEUP = 1 << 3,

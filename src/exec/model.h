@@ -130,7 +130,7 @@ public:
     Model& operator=(const Model&) = delete;
 
     // Any thread may ask these.
-    [[nodiscard]] uint32_t max_rows() const { return max_rows_; }  // of one sequence in a pass
+    [[nodiscard]] uint32_t max_rows() const { return max_rows_; }  // of the longest pass
     [[nodiscard]] uint32_t capacity() const { return capacity_; }  // of one sequence
     [[nodiscard]] uint32_t vocabulary_size() const { return vocabulary_size_; }
     // Whether run returns before the pass is done, so that queueing a second one pays.

@@ -95,7 +95,7 @@ int32_t leave_latent_space(PlanBuilder& plan, const LatentSpace& latent, int32_t
 
 bool host_adds_stream(const Block& block) {
     const auto* part = std::get_if<RoutedFeedForward>(&block.body);
-    return block.is_plain() && (part == nullptr || !part->latent);
+    return block.is_plain() && !block.sets_stream_aside && (part == nullptr || !part->latent);
 }
 
 }  // namespace

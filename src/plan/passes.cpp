@@ -20,7 +20,7 @@ constexpr Pass kQuantisePasses[] = {
      "no activation is quantised for more than one weight"},
     {fold_quantise_into_norm},
     {fold_quantise_into_producer, nullptr, kPathEpilogueQ8,
-     "the weights after gates, attention and the delta rule take float inputs"}};
+     "the weights after gates, attention and the delta rule take rotated or float inputs"}};
 
 constexpr Pass kFusions[] = {{fuse_prepared_experts, "prepared_experts", SI_PATH_MOE_PREPARED_A8W4,
                               "the model has no routed experts", prepared_experts_objection},

@@ -1,8 +1,9 @@
-// The rewrites between a lowered plan and a backend, which one table lists in their order.
+// The rewrites between a lowered plan and a backend, in the order of passes.cpp's tables.
 //
-// The first three remove quantise ops, and every backend gets them. The others are *fusions*, which
-// fold a pattern of ops into one op. A backend gets the fusions that its traits name, so that its
-// kernel choice never has to look beyond one op. Only moe_prepared_a8w4 changes a result's bits.
+// Some remove quantise ops, and every backend gets those. The others are *fusions*, which fold a
+// pattern of ops into one op, or mark an op with what surrounds it. A backend gets the fusions that
+// its traits name, so that its kernel choice never has to look beyond one op. Only
+// moe_prepared_a8w4 changes a result's bits.
 #pragma once
 
 #include <map>
@@ -14,7 +15,7 @@
 
 namespace sparkinfer {
 
-// The two kernel paths that no backend needs to know of. device.h has the others.
+// These two kernel paths only remove ops, so no backend knows of them. device.h has the others.
 constexpr uint64_t kPathEpilogueQ8 = 1 << 0;
 constexpr uint64_t kPathActivationMemo = 1 << 1;
 

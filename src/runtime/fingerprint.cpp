@@ -66,8 +66,8 @@ uint64_t seed_of(const si_weight& weight) {
 
 }  // namespace
 
-// It lists what the ops declare under the norm that they follow, without order or repeats. So
-// neither a new feature nor another way to lower a block orphans the states that are saved.
+// This lists what the ops declare under the norm that they follow, without order or repeats. A new
+// feature that is off, or another order of a block's ops, therefore leaves saved states valid.
 uint64_t hash_settings(const ModelDescription& model) {
     const Plan plan = lower(model, SI_NARROW_ROWS, false);
     std::set<std::string> lines = {model.architecture};

@@ -117,14 +117,6 @@ uint64_t Placement::device_bytes(uint64_t sequences) const {
     return sum;
 }
 
-uint64_t Placement::fullest_device_bytes(uint64_t sequences) const {
-    uint64_t most = 0;
-    for (size_t i = 0; i < arrangement().devices; ++i) {
-        most = std::max(most, arrangement().bytes_on(i, sequences));
-    }
-    return most;
-}
-
 uint64_t Placement::host_bytes(uint64_t sequences) const {
     uint64_t checkpoint = 0, drafter_checkpoint = 0;
     for (size_t i = 0; i < arrangement().holders; ++i) {

@@ -38,7 +38,6 @@ public:
     // The sum over all the devices, the drafter included.
     [[nodiscard]] exec::Footprint memory() const;
     [[nodiscard]] uint64_t device_bytes(uint64_t sequences) const;
-    [[nodiscard]] uint64_t fullest_device_bytes(uint64_t sequences) const;
     // At the peak of loading, or with each sequence's tokens and all the checkpoints it may keep.
     [[nodiscard]] uint64_t host_bytes(uint64_t sequences) const;
     [[nodiscard]] const PathVerdicts& verdicts() const { return arrangement().verdicts; }

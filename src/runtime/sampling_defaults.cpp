@@ -9,6 +9,7 @@
 #include "models/model.h"
 #include "platform/error.h"
 #include "runtime/sampler.h"
+#include "runtime/settings.h"
 
 namespace sparkinfer {
 namespace {
@@ -17,7 +18,7 @@ using nlohmann::json;
 
 // Publishers write -1 for a count without a limit.
 uint32_t count_from(double value, uint32_t unlimited) {
-    return value >= 0 && value < kWholeContext ? static_cast<uint32_t>(value) : unlimited;
+    return value >= 0 && value < kLongestContext ? static_cast<uint32_t>(value) : unlimited;
 }
 
 SamplingDefaults from_gguf(const GgufMetadata& metadata) {
@@ -33,7 +34,7 @@ SamplingDefaults from_gguf(const GgufMetadata& metadata) {
     defaults.min_p = value("min_p", defaults.min_p);
     defaults.repetition_penalty = value("penalty_repeat", defaults.repetition_penalty);
     defaults.penalty_window =
-        count_from(value("penalty_last_n", defaults.penalty_window), kWholeContext);
+        count_from(value("penalty_last_n", defaults.penalty_window), kLongestContext);
     return defaults;
 }
 
@@ -56,7 +57,7 @@ SamplingDefaults from_generation_config(const json& config) {
     defaults.presence_penalty = value("presence_penalty", defaults.presence_penalty);
     defaults.frequency_penalty = value("frequency_penalty", defaults.frequency_penalty);
     // This file's penalty is meant as transformers applies it, to every token so far.
-    if (defaults.repetition_penalty != 1) defaults.penalty_window = kWholeContext;
+    if (defaults.repetition_penalty != 1) defaults.penalty_window = kLongestContext;
     return defaults;
 }
 

@@ -16,9 +16,6 @@ struct SamplingDefaults {
     uint32_t top_k = 40, penalty_window = 64;
 };
 
-// A penalty window that no context is longer than.
-constexpr uint32_t kWholeContext = 1U << 30;
-
 // From GGUF's general.sampling keys, or from generation_config.json. A value that the sampler could
 // not take throws Error(SI_BAD_MODEL).
 SamplingDefaults read_sampling_defaults(const ModelSource& source);

@@ -20,6 +20,8 @@ enum class LogLevel : int32_t { kDebug, kInfo, kWarning, kError };
 enum class FileAccess : int32_t { kCopy = 1, kMap };
 
 constexpr uint32_t kMostDevices = 64;
+// Beyond this, positions could overflow an int32_t.
+constexpr uint32_t kLongestContext = 1U << 30;
 
 struct Settings {
     BackendKind backend = BackendKind::kAuto;

@@ -198,7 +198,7 @@ TEST_CASE("the paths find nothing to do in an F32 model") {
                verdicts);
     CHECK(verdicts.at(kPathActivationMemo) ==
           "no activation is quantised for more than one weight");
-    CHECK(verdicts.at(kPathEpilogueQ8).ends_with("take float inputs"));
+    CHECK(verdicts.at(kPathEpilogueQ8).ends_with("take rotated or float inputs"));
     CHECK(verdicts.at(SI_PATH_MOE_PREPARED_A8W4) == "the backend has no kernels for it");
     run_passes(plan = lower(model, 16, true),
                {model.weights.entries(), {.features = "fixed_shape"}, SI_PATH_EXACT_SHAPE_GATEUP},

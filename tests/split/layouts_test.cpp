@@ -44,7 +44,11 @@ std::shared_ptr<Engine> load(const TestDevice& gpu, const Pairing& pairing, Way 
         return way != Way::kHosted || now.layout.hosted_count(now.layout.layers_of(0)) > 1;
     };
     while (!is_reached(engine->placement().arrangement())) {
-        settings.memory_budget = engine->placement().fullest_device_bytes(settings.chats) - 1;
+        const Arrangement& now = engine->placement().arrangement();
+        uint64_t fullest = 0;
+        for (size_t i = 0; i < now.devices; ++i)
+            fullest = std::max(fullest, now.bytes_on(i, settings.chats));
+        settings.memory_budget = fullest - 1;
         engine = planned();
     }
     return engine;

@@ -133,8 +133,8 @@ private:
         product(op.gate);
         product(op.up);
         writes(op.output);
-        setting("expert_gate_limit", op.activation.gate_limit);
-        setting("expert_up_limit", op.activation.up_limit);
+        feature("expert_gate_limit", op.activation.gate_limit);
+        feature("expert_up_limit", op.activation.up_limit);
         feature("look_ahead", op.ops_to_next_matmul);
     }
 
