@@ -10,10 +10,9 @@ using jinja::Value;
 jinja::Text admit_in_text(const jinja::Text& text, const Tokenizer& tokenizer) {
     jinja::Text admitted;
     size_t done = 0;
-    for (size_t at = 0; at < text.size(); ++at) {
-        const std::string_view rest = text.view().substr(at);
-        const std::string_view spelling = rest.substr(0, bracketed_length(rest));
-        if (at < done || spelling.empty()) continue;
+    for (const std::string_view spelling : find_bracketed_names(text.view())) {
+        const auto at = static_cast<size_t>(spelling.data() - text.view().data());
+        if (at < done) continue;
         const std::optional<int32_t> token = tokenizer.find(spelling);
         if (!token || tokenizer.is_control(*token)) continue;
         admitted.append(text, done, at);

@@ -1,5 +1,6 @@
 #include "text/markers.h"
 
+#include <algorithm>
 #include <array>
 
 #include "formats/name_list.h"
@@ -30,13 +31,26 @@ size_t length_within(std::string_view text, const Brackets& brackets) {
     return 0;
 }
 
-}  // namespace
-
 size_t bracketed_length(std::string_view text) {
     for (const Brackets& brackets : kBrackets) {
         if (text.starts_with(brackets.open)) return length_within(text, brackets);
     }
     return 0;
+}
+
+}  // namespace
+
+std::vector<std::string_view> find_bracketed_names(std::string_view text) {
+    std::vector<std::string_view> names;
+    for (const Brackets& brackets : kBrackets) {
+        for (size_t at = text.find(brackets.open); at < text.size();
+             at = text.find(brackets.open, at + 1)) {
+            if (const size_t length = length_within(text.substr(at), brackets))
+                names.push_back(text.substr(at, length));
+        }
+    }
+    std::ranges::sort(names, {}, [](std::string_view name) { return name.data(); });
+    return names;
 }
 
 bool is_marker(std::string_view spelling) {

@@ -2,13 +2,13 @@
 // Files do not tell them from added words and runs of spaces, so their brackets do.
 #pragma once
 
-#include <cstddef>
 #include <string_view>
+#include <vector>
 
 namespace sparkinfer {
 
-// The length of the name in brackets that `text` starts with, brackets included, or else 0.
-size_t bracketed_length(std::string_view text);
+// Every name in brackets that `text` holds, as views that include the brackets, by their starts.
+std::vector<std::string_view> find_bracketed_names(std::string_view text);
 
 bool is_marker(std::string_view spelling);
 

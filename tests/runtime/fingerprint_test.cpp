@@ -40,4 +40,13 @@ TEST_CASE("each setting that changes a result changes the settings' hash") {
     CHECK(is_new());
 }
 
+TEST_CASE("a model's settings keep the hash that its saved chats hold") {
+    const std::pair<std::string, uint64_t> saved[] = {
+        {"llama", 0x9a009decc2703058},  {"qwen3moe", 0x7db329acb99f08ba},
+        {"qwen35", 0xefed7ff98abe632c}, {"qwen35moe", 0x9054324c5fc8eadd},
+        {"laguna", 0x55b3e044cf58f566}, {"kimi-k3", 0x0ebc400748d37295}};
+    for (const auto& [name, hash] : saved)
+        CHECK(hash_settings(ModelSource(TINY_MODELS + name + ".gguf").describe()) == hash);
+}
+
 }  // namespace sparkinfer

@@ -130,10 +130,11 @@ private:
     void write_string(const Text& text) {
         out_.append("\"");
         out_.append(map_characters(text, [this](char32_t character, std::string& part) {
-            if (write_short_escape(part, character, U"\"\\\n\r\t\b\f", "\"\\nrtbf")) return;
             if (character >= 0x20 && (character < 0x7F || !style_.ascii_only)) {
+                if (character == '"' || character == '\\') part += '\\';
                 return append_code_point(part, character);
             }
+            if (write_short_escape(part, character, U"\n\r\t\b\f", "nrtbf")) return;
             if (character < 0x10000) return write_escape(part, 'u', 4, character);
             write_escape(part, 'u', 4, 0xD800 + ((character - 0x10000) >> 10U));
             write_escape(part, 'u', 4, 0xDC00 + (character & 0x3FFU));

@@ -208,12 +208,14 @@ Text pad(const Text& text, int64_t width, const Text& fill, Side side) {
 }
 
 Text map_characters(const Text& text, const std::function<void(char32_t, std::string&)>& write) {
+    constexpr size_t kPieceBytes = 4096;  // The result's size is checked after each piece.
     Text result;
     std::string mapped;
     for (size_t offset = 0; offset < text.size();) {
         const bool literal = text.is_literal(offset);
+        const size_t end = std::min(text.next_boundary(offset), offset + kPieceBytes);
         mapped.clear();
-        write(next_code_point(text.view(), offset), mapped);
+        while (offset < end) write(next_code_point(text.view(), offset), mapped);
         result.append(mapped, literal);
     }
     return result;

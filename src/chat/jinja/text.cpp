@@ -15,6 +15,12 @@ bool Text::is_literal(size_t offset) const {
     return !ranges.empty() && ranges.front().begin <= offset;
 }
 
+size_t Text::next_boundary(size_t offset) const {
+    const auto ranges = literal_from(offset);
+    if (ranges.empty()) return size();
+    return ranges.front().begin <= offset ? ranges.front().end : ranges.front().begin;
+}
+
 void Text::append(std::string_view bytes, bool literal) {
     if (bytes.empty()) return;
     require_value_bytes(memory() + bytes.size());

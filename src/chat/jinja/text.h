@@ -23,6 +23,8 @@ public:
     // Ascending, and no two touch.
     [[nodiscard]] std::span<const ByteRange> literal() const { return literal_; }
     [[nodiscard]] bool is_literal(size_t offset) const;
+    // The next offset at which is_literal changes, or else the size.
+    [[nodiscard]] size_t next_boundary(size_t offset) const;
 
     void append(std::string_view bytes, bool literal = false);
     void append(const Text& other) { append(other, 0, other.size()); }
