@@ -68,7 +68,6 @@ size_t RunningJob::prepare(bool only_foreground) noexcept {
     attempt_on_device([&] {
         if (!has_begun_) begin();
         if (!has_begun_) return;
-        if (received_ != 0) job_.sequence->finish_checkpoint();
         rows = is_decoding() ? std::min<size_t>(job_.generate - requested_, 1)
                              : prompt_.prepare_slice();
     });

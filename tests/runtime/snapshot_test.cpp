@@ -1,4 +1,4 @@
-// On an asynchronous device, a prompt's checkpoint reaches the host only after the first token.
+// On an asynchronous device, a prompt's checkpoint reaches the host only after the reply.
 #include <doctest/doctest.h>
 
 #include <cstring>
@@ -33,7 +33,7 @@ void check_against_plain(const Engines& engines, Client& client) {
 
 }  // namespace
 
-TEST_CASE("the first token comes before the checkpoint, which has the same bytes") {
+TEST_CASE("the reply comes before the checkpoint, which has the same bytes") {
     for (const char* model : {"qwen35", "laguna"}) {
         for (const size_t generate : {1, 5}) {
             Engines engines(model);
@@ -45,7 +45,7 @@ TEST_CASE("the first token comes before the checkpoint, which has the same bytes
             engines.queued->scheduler().submit(with_checkpoint(client).job);
             client.wait();
             engines.queued->scheduler().call([&] { engines.backend.before_export = nullptr; });
-            CHECK(tokens_before_export == std::vector<size_t>{1});
+            CHECK(tokens_before_export == std::vector<size_t>{generate});
             CHECK(engines.backend.passes.at(1).queued_ahead);
             check_against_plain(engines, client);
             client.sequence.reset();

@@ -115,16 +115,16 @@ TEST_CASE("control tokens are parsed on request, outside literal ranges") {
 TEST_CASE("in a literal range a marker stays text, and an added word does not") {
     for (const bool normalized : {false, true}) {
         TokenizerSpec spec;
-        for (const char* spelling : {"<", "a", ">", "[", "]", "<a", "1"}) {
+        for (const char* spelling : {"<", "k", ">", "[", "]", "<k", "1"}) {
             spec.tokens.push_back({spelling, TokenKind::kNormal});
         }
-        for (const char* spelling : {"<a>", "[a]", "aa", "[1]"}) {
+        for (const char* spelling : {"<k>", "[k]", "kk", "[1]"}) {
             spec.tokens.push_back(
                 {.spelling = spelling, .kind = TokenKind::kAdded, .normalized = normalized});
         }
-        spec.rules.merges = {{"<", "a"}, {"<a", ">"}};
+        spec.rules.merges = {{"<", "k"}, {"<k", ">"}};
         const Tokenizer tokenizer(std::move(spec));
-        const std::string text = "<a><a>[a]aa[1][a]";
+        const std::string text = "<k><k>[k]kk[1][k]";
         const std::vector<ByteRange> literal = {{3, 14}};
         CHECK(tokenizer.encode(text) == Ids{7, 7, 8, 9, 10, 8});
         CHECK(tokenizer.encode(text, {.literal = literal}) == Ids{7, 5, 2, 3, 1, 4, 9, 10, 8});
