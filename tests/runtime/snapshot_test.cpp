@@ -76,7 +76,7 @@ TEST_CASE_FIXTURE(Engines, "a checkpoint that cannot be copied is reported, and 
     Client client(*queued, random_tokens(kPrompt, 1), 4);
     queued->scheduler().submit(with_checkpoint(client).job);
     CHECK(client.wait().size() == 4);
-    backend.before_export = nullptr;
+    queued->scheduler().call([&] { backend.before_export = nullptr; });
     CHECK(queued->export_state(*client.sequence).checkpoints.empty());
     CHECK(log.ends_with("the copy failed"));
 }
