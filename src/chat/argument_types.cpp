@@ -130,7 +130,7 @@ bool fits_only_as_text(const Value& parameters, std::string_view key, const Valu
     try {
         const constraint::SchemaDocument document(parameters, "a tool's schema");
         const constraint::Shapes shapes = constraint::read_shapes(document);
-        constraint::WorkBudget budget(document);
+        constraint::WorkBudget budget(document.what());
         return !constraint::admits_member(shapes, key, value, budget) &&
                constraint::admits_member(shapes, key, Text(text), budget);
     } catch (const Error&) {

@@ -65,6 +65,10 @@ std::string normalize(std::string_view text, NormalForm form) {
     return result;
 }
 
+std::string_view general_category(char32_t code_point) {
+    return utf8proc_category_string(static_cast<int32_t>(code_point));
+}
+
 bool is_white_space(char32_t code_point) {
     if (code_point < 0x80) return code_point == ' ' || (code_point >= '\t' && code_point <= '\r');
     const auto kind = category(code_point);

@@ -12,6 +12,8 @@ enum class NormalForm : uint8_t { kNfc, kNfd, kNfkc, kNfkd };
 // Takes valid UTF-8.
 std::string normalize(std::string_view text, NormalForm form);
 
+// The two letters that Unicode gives it, such as "Lu".
+std::string_view general_category(char32_t code_point);
 bool is_white_space(char32_t code_point);
 bool is_letter(char32_t code_point);
 bool is_decimal_digit(char32_t code_point);

@@ -64,6 +64,7 @@ TEST_CASE("text that may be a string is one if the schema refuses its other read
     CHECK(typed(R"({"enum": ["1", 2]})", "1") == R"("1")");
     CHECK(typed(R"({"enum": ["1", 2]})", "2") == "2");
     CHECK(or_string(R"({"type": "integer", "multipleOf": 2})", "4") == "4");
+    CHECK(or_string(R"({"type": "integer", "multipleOf": 2})", "5") == R"("5")");
 }
 
 TEST_CASE("with no usable schema, an argument is JSON if it reads as JSON") {

@@ -247,9 +247,9 @@ TEST_CASE("a tool that a constraint cannot spell is refused before the reply") {
                               doctest::Contains(quoted.c_str()));
         }
     }
-    const auto pattern = try_parse_json(R"({"properties": {"a": {"pattern": "x"}}})");
-    CHECK_THROWS_WITH(start("json_in_tags", {"f", pattern}, ToolChoice::kAuto),
-                      "with a schema, tool calls are constrained too, and \"pattern\" at "
+    const auto contains = try_parse_json(R"({"properties": {"a": {"contains": {}}}})");
+    CHECK_THROWS_WITH(start("json_in_tags", {"f", contains}, ToolChoice::kAuto),
+                      "with a schema, tool calls are constrained too, and \"contains\" at "
                       "#/properties/a in the schema of the tool \"f\" cannot be enforced");
 }
 

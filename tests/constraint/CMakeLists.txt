@@ -1,4 +1,5 @@
-sparkinfer_test(constraint SOURCES call_test.cpp mask_test.cpp schema_test.cpp
+sparkinfer_test(constraint
+  SOURCES call_test.cpp keyword_test.cpp mask_test.cpp schema_test.cpp string_test.cpp
   LINK sparkinfer_constraint Threads::Threads)
 
 add_executable(bench_masks bench_masks.cpp)

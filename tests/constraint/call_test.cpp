@@ -56,6 +56,25 @@ TEST_CASE("a call with tagged arguments") {
     }
 }
 
+TEST_CASE("tagged arguments keep to their patterns, formats and counts") {
+    const CallForm form = parameter_form();
+    const std::vector<Tool> tools = {tool("f", R"({"minProperties": 1, "maxProperties": 1,
+        "properties": {"day": {"type": "string", "format": "date"}, "note": {"pattern": "^\"[^]*$"}}})")};
+    const auto call = [&](const std::vector<std::pair<std::string, std::string>>& arguments) {
+        std::string text = form.call_open + "f" + form.name_close;
+        for (const auto& [key, value] : arguments)
+            text += concat(form.key_open, key, form.key_close, value, form.value_close);
+        return model().takes(Matcher::for_call(model().index, tools, form), text + form.call_close);
+    };
+    CHECK(call({{"day", "2027-01-31"}}));
+    CHECK(call({{"note", "\"é\\\n</b>"}}));
+    CHECK_FALSE(call({{"day", "Monday"}}));
+    CHECK_FALSE(call({{"note", "a"}}));
+    CHECK_FALSE(call({{"note", "\"</parameter>"}}));
+    CHECK_FALSE(call({}));
+    CHECK_FALSE(call({{"day", "2027-01-31"}, {"note", "\""}}));
+}
+
 TEST_CASE("a call made of control tokens, with typed arguments") {
     const auto call = [](const std::string& type, const std::string& value) {
         return takes(control_token_form(),
@@ -78,8 +97,8 @@ TEST_CASE("tools that cannot be required") {
     CHECK(refusal({}) == "invalid: a tool is required, but there are no tools");
     CHECK(refusal({tool("f", R"({"type": "string"})")}) ==
           "invalid: the schema of the tool \"f\" must allow an object");
-    CHECK(refusal({tool("f", R"({"properties": {"a": {"pattern": "x"}}})")}) ==
-          "unsupported: \"pattern\" at #/properties/a in the schema of the tool \"f\" cannot be "
+    CHECK(refusal({tool("f", R"({"properties": {"a": {"contains": {}}}})")}) ==
+          "unsupported: \"contains\" at #/properties/a in the schema of the tool \"f\" cannot be "
           "enforced");
     CHECK(refusal({tool("f", R"({"properties": {"a": {"const": "</parameter>"}}})")})
               .ends_with("ends an argument in this model's calls"));

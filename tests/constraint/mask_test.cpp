@@ -57,18 +57,28 @@ std::vector<std::string> walk_at_random(const Matcher& start) {
 }  // namespace
 
 TEST_CASE("a schema's masks are exact and never empty, and its replies are JSON") {
-    for (const std::string schema : {
-             "true",
-             R"({"type": "string", "minLength": 2, "maxLength": 5})",
-             R"({"type": "string", "minLength": 34, "maxLength": 40})",
-             R"({"items": {"type": "number", "exclusiveMinimum": -1.25, "maximum": 250}})",
-             R"({"items": {"anyOf": [{"maxLength": 1}, {"minLength": 3, "maxLength": 6},
+    for (
+        const std::string schema : {
+            "true",
+            R"({"type": "string", "minLength": 2, "maxLength": 5})",
+            R"({"type": "string", "minLength": 34, "maxLength": 40})",
+            R"({"items": {"type": "number", "exclusiveMinimum": -1.25, "maximum": 250}})",
+            R"({"items": {"anyOf": [{"maxLength": 1}, {"minLength": 3, "maxLength": 6},
                                      {"enum": ["ab", "é語", 1, 125]}]}, "minItems": 3})",
-             R"({"properties": {"a": {}, "name": false, "é": {"type": "null"}},
+            R"({"properties": {"a": {}, "name": false, "é": {"type": "null"}},
                  "additionalProperties": {"type": "boolean"}})",
-             R"({"anyOf": [{"prefixItems": [{"$ref": "#"}, {"const": 1}], "items": false},
+            R"({"pattern": "^[a-zé\\n\"]+(語|😀)?$", "minLength": 2, "maxLength": 6})",
+            R"({"items": {"pattern": "^[a-z ]{2,34}\\d?$"}, "minItems": 1})",
+            R"({"items": {"pattern": "^\\S{1,5}b{3}$", "maxLength": 7}, "minItems": 1})",
+            R"({"items": {"pattern": "^.+$", "maxLength": 4}, "minItems": 1})",
+            R"({"items": {"pattern": "a.*<", "maxLength": 35}, "minItems": 1})",
+            R"({"items": {"oneOf": [{"multipleOf": 0.7, "type": "number"}, {"type": "string", "format": "date"}]}})",
+            R"({"properties": {"a": {}, "b": {}}, "patternProperties": {"^n": {"type": "null"}},
+                 "minProperties": 2, "maxProperties": 3})",
+            R"({"items": {"enum": ["a", "ab", 1, 125]}, "uniqueItems": true, "minItems": 2})",
+            R"({"anyOf": [{"prefixItems": [{"$ref": "#"}, {"const": 1}], "items": false},
                            {"prefixItems": [{"$ref": "#"}, {"maxLength": 2}], "maxItems": 2}]})",
-         }) {
+        }) {
         CAPTURE(schema);
         const auto replies = walk_at_random(Matcher::for_schema(model().index, schema));
         CHECK(replies.size() >= 3);

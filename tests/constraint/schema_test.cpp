@@ -1,41 +1,18 @@
 // Which texts a schema takes. tests/e2e/test_schema.py checks sampled replies with a validator.
-#include <doctest/doctest.h>
 #include <pthread.h>
 
 #include <cmath>
 #include <cstdio>
 #include <cstdlib>
 
-#include "fixtures.h"
+#include "schema_checks.h"
 
 using namespace fixtures;
 
-namespace {
-
-using Texts = std::vector<std::string>;
-
-void check(const std::string& schema, const Texts& taken, const Texts& refused) {
-    CAPTURE(schema);
-    const Matcher matcher = Matcher::for_schema(model().index, schema);
-    for (const std::string& text : taken) CHECK_MESSAGE(model().takes(matcher, text), text);
-    for (const std::string& text : refused) CHECK_FALSE_MESSAGE(model().takes(matcher, text), text);
-}
-
-std::string refusal(const std::string& schema) {
-    return error_of([&] { Matcher::for_schema(model().index, schema); });
-}
-
-std::string repeated(const std::string& text, int count) {
-    std::string result;
-    for (int i = 0; i < count; ++i) result += text;
-    return result;
-}
-
-}  // namespace
-
 TEST_CASE("any JSON, with bounded white space") {
     check(
-        "\xEF\xBB\xBF{\r\n\"title\": \"x\", \"x-own\": {\"pattern\": 1}, \"format\": \"uri\"}\r\n",
+        "\xEF\xBB\xBF{\r\n\"title\": \"x\", \"x-own\": {\"pattern\": 1}, \"format\": "
+        "\"int32\"}\r\n",
         {"null", "\n\n true", "-1.5E+10", R"({"a":[1,{}],"":[]})", "{\n  \"a\": [ 1, 2 ]\n}"},
         {"", "nul", "[1,]", "[,]", "{,}", R"({"a":1,})", "01", "1.", "+1", "1e999", "1 ", "     1",
          "[  1]", "[\n\n1]", "[\n" + repeated(" ", 33) + "1]"});
@@ -153,8 +130,8 @@ TEST_CASE("alternatives that stay open through deep nesting do not multiply") {
 TEST_CASE("an error names the keyword and its path") {
     const std::vector<std::pair<std::string, std::string>> cases = {
         {"{\r\n \"type\" 1}", "invalid: syntax error in the schema at line 2, column 9"},
-        {R"({"properties": {"a/b": {"items": {"multipleOf": 2}}}})",
-         R"(unsupported: "multipleOf" at #/properties/a~1b/items in the schema cannot be enforced)"},
+        {R"({"properties": {"a/b": {"items": {"contains": {}}}}})",
+         R"(unsupported: "contains" at #/properties/a~1b/items in the schema cannot be enforced)"},
         {R"({"uniqueItems": true})", R"(unsupported: "uniqueItems" at #)"},
         {R"({"anyOf": [{}, {"type": "text"}]})",
          R"(invalid: "type" at #/anyOf/1 in the schema must)"},
@@ -168,10 +145,14 @@ TEST_CASE("an error names the keyword and its path") {
          R"(invalid: "$ref" at #/anyOf/0 in the schema leads back)"},
         {R"({"items": {"$id": "inner", "items": {"$ref": "#"}}})",
          R"(unsupported: "$id" at #/items)"},
-        {R"({"oneOf": [{"type": "integer"}, {"type": "number"}]})", R"(unsupported: "oneOf" at #)"},
-        {R"({"oneOf": [{"type": "object", "properties": {"a": {"const": 1}}},
-                       {"type": "object", "properties": {"a": {"const": 2}}}]})",
-         R"(unsupported: "oneOf" at #)"},
+        {R"({"multipleOf": 0})", R"(invalid: "multipleOf" at #)"},
+        {R"({"multipleOf": 1e10})", R"(unsupported: "multipleOf" at #)"},
+        {R"({"multipleOf": 999983})", "unsupported: the schema is too complex"},
+        {R"({"minProperties": 2})", R"(unsupported: "minProperties" at #)"},
+        {R"({"not": {"multipleOf": 2}})", R"(unsupported: "multipleOf" at #/not)"},
+        {R"({"type": "object", "not": {"additionalProperties": false}})",
+         R"(unsupported: "not", "if" or "oneOf" cannot be enforced)"},
+        {R"({"oneOf": [{"const": 1}, {"const": 1}]})", "invalid: nothing satisfies"},
         {"false", "invalid: nothing satisfies the schema: no value fits #"},
         {R"({"enum": []})", "invalid: nothing satisfies"},
         {R"({"type": "string", "minLength": 2, "maxLength": 1})", "invalid: nothing satisfies"},

@@ -1,13 +1,17 @@
 """Constrained replies of random-weight models, checked by an independent validator."""
 
+import datetime
 import enum
+import ipaddress
 import json
+import re
+import uuid
 from typing import Annotated, Any, Literal
 
 import pytest
 from jsonschema import Draft202012Validator
 from parts import part
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import UUID4, BaseModel, ConfigDict, Field
 from sparkinfer import Error, Model
 
 MODELS = ["tiny-llama", "tiny-qwen35"]
@@ -75,11 +79,33 @@ class Note(BaseModel):
     data: Any = None
 
 
+class Booking(BaseModel):
+    day: datetime.date
+    opens: datetime.time
+    made: datetime.datetime
+    stay: datetime.timedelta
+
+
+class Host(BaseModel):
+    id: uuid.UUID
+    key: UUID4
+    old: ipaddress.IPv4Address
+    new: ipaddress.IPv6Address
+    names: re.Pattern[str]
+
+
+class Order(BaseModel):
+    code: str = Field(pattern=r"^[A-Z]{2}-\d{3,5}$")
+    dozens: int = Field(multiple_of=12)
+    colours: set[Colour] = Field(min_length=2)
+    stock: dict[Colour, bool] = Field(min_length=1)
+
+
 def pair(first, second):
     return {"type": "array", "prefixItems": [first, second], "items": False, "minItems": 2}
 
 
-CLASSES = [Address, Person, Tree, Shelter, Reading, Note]
+CLASSES = [Address, Person, Tree, Shelter, Reading, Note, Booking, Host, Order]
 SCHEMAS = {
     **{model.__name__: model.model_json_schema() for model in CLASSES},
     "anything": {},
@@ -119,6 +145,25 @@ SCHEMAS = {
         "additionalProperties": {"type": "string", "maxLength": 3},
     },
     "one of": {"oneOf": [{"type": "integer", "maximum": 9}, {"type": "number", "minimum": 9.5}]},
+    "overlapping": {"oneOf": [{"type": "integer"}, {"type": "number", "maximum": 50}]},
+    "one property": {
+        "type": "object",
+        "properties": {"a": {"type": "integer"}, "b": {"type": "string"}, "c": {"type": "null"}},
+        "oneOf": [{"required": ["a"]}, {"required": ["b"]}],
+        "dependentRequired": {"c": ["a"]},
+    },
+    "patterned keys": {
+        "type": "object",
+        "patternProperties": {"^x": {"type": "integer"}, "[xy]$": {"minimum": 5}},
+        "propertyNames": {"maxLength": 2},
+        "maxProperties": 3,
+    },
+    "condition": {
+        "type": ["integer", "string"],
+        "if": {"type": "string"},
+        "then": {"not": {"pattern": "[a-z]"}},
+        "else": {"not": {"minimum": 0}},
+    },
 }
 
 
@@ -138,7 +183,7 @@ def sample(model, count, **options):
 
 
 @part("slow")
-def test_a_thousand_replies_validate(models):
+def test_sampled_replies_validate(models):
     total = cut_short = 0
     for name, schema in SCHEMAS.items():
         replies = [
@@ -147,19 +192,20 @@ def test_a_thousand_replies_validate(models):
             for reply in sample(model, REPLIES_PER_SCHEMA_AND_MODEL, schema=schema)
         ]
         whole = [reply.text for reply in replies if not reply.end.cut_short]
+        validator = Draft202012Validator(schema, format_checker=Draft202012Validator.FORMAT_CHECKER)
         for text in whole:
-            Draft202012Validator(schema).validate(json.loads(text))
+            validator.validate(json.loads(text))
         assert len(set(whole)) >= 5, name
         total += len(replies)
         cut_short += len(replies) - len(whole)
     print(f"{cut_short} of {total} replies were cut short")
-    assert total == 1000
+    assert total == 1350
     assert cut_short <= total // 10
 
 
 @pytest.mark.parametrize("model_class", CLASSES)
 def test_pydantic_reads_the_replies(models, model_class):
-    replies = sample(models[0], 3, schema=model_class)
+    replies = sample(models[0], 10, schema=model_class)
     parsed = [reply.parse(model_class) for reply in replies if not reply.end.cut_short]
     assert {type(value) for value in parsed} == {model_class}
 
@@ -171,7 +217,7 @@ def test_a_reply_that_runs_out_of_tokens_is_marked(models):
 
 def test_send_names_a_keyword_that_cannot_be_enforced(models):
     class Code(BaseModel):
-        zip: str = Field(pattern="^[0-9]+$")
+        zip: str = Field(pattern=r"\b[0-9]+")
 
     with models[0].chat() as chat, pytest.raises(Error, match='"pattern" at #/properties/zip'):
         chat.send(MESSAGES, schema=Code)
@@ -184,7 +230,7 @@ PUBLISHED_FORMS += ["meta-llama-Llama-3.1-8B-Instruct"]
 
 def test_required_calls_validate_in_the_publishers_forms(models, public):
     # Random weights never spell the tag that ends a bare string, so those here have length limits.
-    schemas = {name: SCHEMAS[name] for name in ["Address", "Reading", "Shelter"]}
+    schemas = {name: SCHEMAS[name] for name in ["Address", "Order", "Reading", "Shelter"]}
     tools = [
         {"type": "function", "function": {"name": name, "parameters": schema}}
         for name, schema in schemas.items()

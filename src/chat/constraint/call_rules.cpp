@@ -4,7 +4,6 @@
 
 #include "chat/blanks.h"
 #include "chat/constraint/json_rules.h"
-#include "chat/constraint/text_rules.h"
 #include "chat/jinja/json_input.h"
 
 namespace sparkinfer::constraint {
@@ -42,7 +41,7 @@ std::string closing_tag(const Symbols& value_close) {
     const auto is_visible = [](Symbol symbol) { return symbol > ' ' && symbol < 0x7F; };
     if (!value_close.empty() && is_control(value_close.front())) return {};
     std::string tag;
-    if (!value_close.empty() && !is_plain_byte(value_close.front())) {
+    if (!value_close.empty() && (group_of(value_close.front()) & kPlainGroups) == 0) {
         auto symbol = std::ranges::find_if(value_close, [](Symbol next) { return next > ' '; });
         if (symbol != value_close.end() && is_control(*symbol)) return {};
         for (; symbol != value_close.end() && is_visible(*symbol); ++symbol) {
@@ -98,7 +97,7 @@ public:
         JsonRules json(grammar_, shapes, forbidden_);
         const StateId arguments = extend(grammar_.extend(name_, escaped(tool.name)), name_close_);
         bool has_object = false;
-        for (const ShapeId id : json.usable_shapes(Shapes::kRoot)) {
+        for (const ShapeId id : shapes.usable_shapes(Shapes::kRoot)) {
             const auto* object = std::get_if<ObjectShape>(&shapes.shapes[id].form);
             if (!object) continue;
             has_object = true;
@@ -138,17 +137,22 @@ private:
 
     StateId add_arguments(const ObjectShape& object, const Shapes& shapes, JsonRules& json) {
         StateId rest = close_;
-        const std::vector<Property> properties = json.usable_properties(object);
-        for (auto property = properties.rbegin(); property != properties.rend(); ++property) {
+        const std::vector<JsonRules::Member> members = json.usable_members(object, false);
+        if (members.size() < object.count.min) {
+            fail(SI_UNSUPPORTED, R"(a tool's "minProperties" cannot be enforced: this model's )",
+                 "calls have only the arguments that the schema lists");
+        }
+        for (const JsonRules::Member& member : members) {
             const StateId value_end = grammar_.add_state();
             grammar_.link(extend(value_end, value_close_), {rest});
-            const StateId argument = grammar_.add_state();
-            const StateId key = json.spell(extend(argument, key_open_), escaped(property->name));
+            const StateId opening = grammar_.add_state(), argument = grammar_.add_state();
+            const StateId key = json.spell(extend(opening, key_open_), escaped(member.name));
             const StateId value = extend(key, key_close_);
-            for (const ShapeId id : json.usable_shapes(property->value)) {
+            for (const ShapeId id : shapes.usable_shapes(member.value)) {
                 add_value(value, value_end, id, shapes.shapes[id], json);
             }
-            if (!property->required) grammar_.link(argument, {rest});
+            grammar_.link(argument, {opening, kNoState, member.take});
+            if (!member.required) grammar_.link(argument, {rest, kNoState, member.skip});
             rest = argument;
         }
         return rest;
@@ -164,7 +168,7 @@ private:
                 value.is_string() ? std::string(value.as_view()) : spelling_of(value);
             grammar_.link(json.spell(from, text), {to});
         } else if (const auto* string = std::get_if<StringShape>(&shape.form)) {
-            grammar_.link(from, {to, add_bare_text_rule(grammar_, string->length, forbidden_)});
+            grammar_.link(from, {to, json.rule_for_bare_text(*string)});
         } else {
             grammar_.link(from, {to, json.rule_for_shape(id)});
         }

@@ -1,5 +1,7 @@
 #include "chat/constraint/constraint.h"
 
+#include <algorithm>
+#include <list>
 #include <mutex>
 
 #include "chat/constraint/call_rules.h"
@@ -12,6 +14,7 @@ namespace sparkinfer::constraint {
 namespace {
 
 constexpr size_t kMaxSchemaBytes = size_t{4} << 20U;
+constexpr size_t kKeptMasks = 16;
 
 // With a token for each of these bytes, no text can get stuck halfway.
 void require_single_bytes(const TokenTables& tables, const Grammar& grammar) {
@@ -23,6 +26,28 @@ void require_single_bytes(const TokenTables& tables, const Grammar& grammar) {
                  "no token for the byte ", byte);
         }
     }
+}
+
+bool has_type(const jinja::Value& value, std::string_view name) {
+    const jinja::Value* type = find_keyword(value, "type");
+    return type && type->is_string() && type->as_view() == name;
+}
+
+// OpenAI's clients put a schema in {"name", "schema"}, and that in a "response_format". A wrapper
+// has no keywords of its own.
+jinja::Value unwrapped(const jinja::Value& given) {
+    const bool wants_object = has_type(given, "json_object");
+    const bool is_format = wants_object || has_type(given, "json_schema");
+    const auto is_keyword = [&](const jinja::Dict::Entry& entry) {
+        const std::string_view name = entry.first.as_view();
+        return name == "type" ? !is_format : keyword_named(name) != nullptr;
+    };
+    for (const std::string_view key : {"response_format", "json_schema", "schema"}) {
+        const jinja::Value* inner = find_keyword(given, key);
+        if (inner && std::ranges::none_of(given.as_dict().entries(), is_keyword))
+            return unwrapped(*inner);
+    }
+    return wants_object ? jinja::parse_json(R"({"type": "object"})", "a schema") : given;
 }
 
 }  // namespace
@@ -58,8 +83,10 @@ struct Matcher::Program {
 
     const std::shared_ptr<TokenIndex::Impl> index;
     const TokenTables& tables;
-    std::mutex mutex;  // for the machine's pool of callers
+    std::mutex mutex;  // for all that follows
     Machine machine;
+    // A pattern's loop stays at the same cursors, whose mask may take a long walk to make.
+    std::list<std::pair<Cursors, std::vector<uint32_t>>> masks;  // the latest used first
 };
 
 struct Matcher::Position {
@@ -74,7 +101,7 @@ Matcher Matcher::for_schema(const TokenIndex& index, std::string_view schema_jso
     if (schema_json.size() > kMaxSchemaBytes) {
         fail(SI_UNSUPPORTED, "the schema is larger than ", kMaxSchemaBytes >> 20U, " MiB");
     }
-    const jinja::Value schema = jinja::parse_json(schema_json, "the schema");
+    const jinja::Value schema = unwrapped(jinja::parse_json(schema_json, "the schema"));
     const Shapes shapes = read_shapes(SchemaDocument(schema, "the schema"));
     Grammar grammar;
     const StateId value = JsonRules(grammar, shapes).rule_for_choice(Shapes::kRoot);
@@ -95,7 +122,17 @@ void Matcher::fill_mask(std::span<uint32_t> mask) const {
         fail(SI_INTERNAL, "a token mask of ", mask.size(), " words does not fit the vocabulary");
     }
     const std::lock_guard lock(program_->mutex);
+    auto& masks = program_->masks;
+    const auto known = std::ranges::find(
+        masks, position_->cursors, [](const auto& entry) -> auto& { return entry.first; });
+    if (known != masks.end()) {
+        masks.splice(masks.begin(), masks, known);
+        std::ranges::copy(known->second, mask.begin());
+        return;
+    }
     program_->tables.fill_mask(program_->machine, position_->cursors, mask);
+    masks.emplace_front(position_->cursors, std::vector(mask.begin(), mask.end()));
+    if (masks.size() > kKeptMasks) masks.pop_back();
 }
 
 bool Matcher::accept(int32_t token) {

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <charconv>
+#include <numeric>
 
 #include "platform/error.h"
 
@@ -65,9 +66,30 @@ void NumberRange::lower_high(const Bound& bound) {
     }
 }
 
+bool NumberRange::keep_multiples_of(const Decimal& number) {
+    constexpr size_t kMaxScale = 20;
+    const std::string digits = number.whole + number.fraction;
+    uint64_t own = unit, other = UINT64_MAX;  // stays so if the digits overflow
+    std::from_chars(digits.data(), digits.data() + digits.size(), other);
+    for (; scale < number.fraction.size() && own <= kMaxUnit; ++scale) own *= 10;
+    for (size_t i = number.fraction.size(); i < scale && other <= kMaxUnit; ++i) other *= 10;
+    if (std::max(own, other) > kMaxUnit || scale > kMaxScale) return false;
+    const uint64_t common = own == 0 ? other : std::lcm(own, other);
+    unit = static_cast<uint32_t>(common);
+    return common <= kMaxUnit;
+}
+
 bool NumberRange::contains(const Decimal& number) const {
     const NumberRange point{.low = Bound{number}, .high = Bound{number}};
-    return !lies_below(point) && !point.lies_below(*this) && (!integers || number.fraction.empty());
+    if (lies_below(point) || point.lies_below(*this)) return false;
+    if (number.fraction.empty() ? fractions : integers) return false;
+    if (unit == 0) return true;
+    if (number.fraction.size() > scale) return false;
+    uint32_t remainder = 0;
+    for (const char digit :
+         number.whole + number.fraction + std::string(scale - number.fraction.size(), '0'))
+        remainder = remainder_after(remainder, digit);
+    return remainder == 0;
 }
 
 bool NumberRange::lies_below(const NumberRange& other) const {

@@ -32,11 +32,24 @@ struct Bound {
     auto operator<=>(const Bound& other) const = default;
 };
 
+constexpr uint32_t kMaxUnit = 1'000'000'000;
+
 struct NumberRange {
     std::optional<Bound> low;
     std::optional<Bound> high;
     bool integers = false;
+    bool fractions = false;  // no integers
+    // Unless `unit` is zero, the numbers are multiples of it over 10 to the power of `scale`.
+    uint32_t unit = 0;
+    uint32_t scale = 0;
 
+    // False if the common multiple has too many digits for an automaton to follow.
+    bool keep_multiples_of(const Decimal& number);
+    // The remainder by `unit` once a digit has been appended.
+    [[nodiscard]] uint32_t remainder_after(uint32_t remainder, char digit) const {
+        return static_cast<uint32_t>(
+            (uint64_t{10} * remainder + static_cast<uint32_t>(digit - '0')) % unit);
+    }
     void raise_low(const Bound& bound);
     void lower_high(const Bound& bound);
     [[nodiscard]] bool contains(const Decimal& number) const;

@@ -38,7 +38,7 @@ StateId Grammar::add_read(Symbol symbol, StateId next, Guard guard) {
 
 StateId Grammar::extend(StateId from, Symbol symbol) {
     if (const Edge* known = states_[from].edge_for(symbol)) return known->next;
-    if (symbol < kFirstControlSymbol) spelled_bytes_.set(symbol);
+    if (symbol < kFirstControlSymbol) need_byte(symbol);
     const StateId next = add_state();
     edge(from, {symbol, symbol, next});
     return next;

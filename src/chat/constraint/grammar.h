@@ -7,6 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "chat/constraint/text_run.h"
+
 namespace sparkinfer::constraint {
 
 using StateId = uint32_t;
@@ -33,6 +35,7 @@ struct Guard {
     uint32_t adds = 0;
 
     [[nodiscard]] bool passes(uint32_t count) const { return count >= at_least && count < below; }
+    auto operator<=>(const Guard& other) const = default;
 };
 
 struct Edge {
@@ -40,6 +43,8 @@ struct Edge {
     Symbol last;
     StateId next;  // kNoState forbids the symbols
     Guard guard = {};
+
+    auto operator<=>(const Edge& other) const = default;
 };
 
 // A move that reads nothing itself.
@@ -49,17 +54,11 @@ struct Link {
     Guard guard = {};
 };
 
-// Text that is made of these bytes, in whole characters, can neither end a string nor escape.
-constexpr bool is_plain_byte(Symbol byte) {
-    return byte >= ' ' && byte != '"' && byte != '\\' && byte != '<';
-}
-
 struct State {
     std::vector<Edge> edges;  // the first that has the symbol decides
     std::vector<Link> links;
     bool ends = false;  // the call may return here
-    // Set where every plain character adds one to the counter, up to this limit, and stays here.
-    std::optional<uint32_t> text_limit;
+    TextRun run = {};
 
     [[nodiscard]] const Edge* edge_for(Symbol symbol) const {
         for (const Edge& edge : edges) {
@@ -90,7 +89,9 @@ public:
     State& operator[](StateId id) { return states_[id]; }
     const State& operator[](StateId id) const { return states_[id]; }
     [[nodiscard]] size_t size() const { return states_.size(); }
-    // Those that `extend` was given.
+    // A text may be unable to go on without one of these bytes. `extend` adds those that it is
+    // given.
+    void need_byte(Symbol byte) { spelled_bytes_.set(byte); }
     [[nodiscard]] const std::bitset<256>& spelled_bytes() const { return spelled_bytes_; }
 
 private:

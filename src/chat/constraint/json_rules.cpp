@@ -1,8 +1,11 @@
 #include "chat/constraint/json_rules.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "chat/constraint/number_rule.h"
+#include "chat/constraint/regex.h"
+#include "chat/constraint/set_rule.h"
 #include "chat/constraint/text_rules.h"
 #include "chat/jinja/display.h"
 
@@ -57,22 +60,21 @@ StateId JsonRules::rule_for_shape(ShapeId id) {
     return start;
 }
 
-std::vector<ShapeId> JsonRules::usable_shapes(ChoiceId id) const {
-    std::vector<ShapeId> meant;
-    std::vector<ShapeId> incidental;
-    for (const ShapeId shape_id : shapes_.choices[id].shapes) {
-        const Shape& shape = shapes_.shapes[shape_id];
-        if (shape.satisfiable) (shape.incidental ? incidental : meant).push_back(shape_id);
+std::vector<JsonRules::Member> JsonRules::usable_members(const ObjectShape& object,
+                                                         bool has_others) const {
+    const auto [min, max] = object.count;
+    std::vector<Member> members;
+    uint32_t later = has_others ? 1 : 0, later_required = 0;
+    for (const Property& property : std::views::reverse(object.properties)) {
+        if (!shapes_.choices[property.value].satisfiable) continue;
+        const Guard take{.below = max - later_required, .adds = 1};
+        members.push_back({property,
+                           object.count == Length{} ? Guard{} : take,
+                           {.at_least = min - std::min(min, later)}});
+        ++later;
+        later_required += property.required ? 1 : 0;
     }
-    return meant.empty() ? incidental : meant;
-}
-
-std::vector<Property> JsonRules::usable_properties(const ObjectShape& object) const {
-    std::vector<Property> usable = object.properties;
-    std::erase_if(usable, [this](const Property& property) {
-        return !shapes_.choices[property.value].satisfiable;
-    });
-    return usable;
+    return members;
 }
 
 StateId JsonRules::spell(StateId from, std::string_view text) {
@@ -92,16 +94,15 @@ StateId JsonRules::start_of_choice(ChoiceId id) {
 
 StateId JsonRules::start_of_shape(ShapeId id) {
     const auto& form = shapes_.shapes[id].form;
-    if (const auto* string = std::get_if<StringShape>(&form)) {
-        return find_or_make(strings_, string->length,
-                            [&] { return add_string_rule(grammar_, string->length, forbidden_); });
-    }
+    if (const auto* string = std::get_if<StringShape>(&form)) return add_text(*string, true);
     if (const auto* range = std::get_if<NumberRange>(&form)) {
-        return find_or_make(numbers_, *range, [&] { return add_number_rule(grammar_, *range); });
+        return find_or_make(numbers_, *range,
+                            [&] { return add_number_rule(grammar_, *range, budget_); });
     }
     return find_or_make(containers_, id, [&] {
         const auto* array = std::get_if<ArrayShape>(&form);
-        return array ? add_array(*array) : add_object(std::get<ObjectShape>(form));
+        if (!array) return add_object(std::get<ObjectShape>(form));
+        return array->distinct.empty() ? add_array(*array) : add_unique_array(*array);
     });
 }
 
@@ -110,7 +111,7 @@ void JsonRules::finish() {
         const ChoiceId id = unfinished_.back();
         unfinished_.pop_back();
         const StateId start = choices_.at(id);
-        for (const ShapeId shape : usable_shapes(id)) {
+        for (const ShapeId shape : shapes_.usable_shapes(id)) {
             if (const auto* constant = std::get_if<ConstantShape>(&shapes_.shapes[shape].form)) {
                 grammar_[spell(start, spelling_of(*constant->value))].ends = true;
             } else {
@@ -118,6 +119,23 @@ void JsonRules::finish() {
             }
         }
     }
+}
+
+StateId JsonRules::add_text(const StringShape& string, bool quoted) {
+    return find_or_make(strings_, std::tuple(string.texts, string.length, quoted), [&] {
+        if (!string.texts) {
+            return (quoted ? add_string_rule : add_bare_text_rule)(grammar_, string.length,
+                                                                   forbidden_);
+        }
+        if (forbidden_.empty())
+            return add_set_rule(grammar_, *string.texts, string.length.max, quoted);
+        const TextSet texts = string.texts->without(texts_containing(forbidden_, budget_), budget_);
+        if (!texts.has_text_within(string.length.max)) {
+            fail(SI_UNSUPPORTED, "a tool's schema needs a string that holds ", forbidden_,
+                 ", which ends an argument in this model's calls");
+        }
+        return add_set_rule(grammar_, texts, string.length.max, quoted);
+    });
 }
 
 // The counter holds the items so far.
@@ -144,42 +162,90 @@ StateId JsonRules::add_array(const ArrayShape& array) {
     return start;
 }
 
+// There is a state for each set of the constants that may have been written.
+StateId JsonRules::add_unique_array(const ArrayShape& array) {
+    std::vector<StateId> constants;
+    for (const jinja::Value* constant : array.distinct) {
+        const StateId start = constants.emplace_back(grammar_.add_state());
+        grammar_[spell(start, spelling_of(*constant))].ends = true;
+    }
+    const StateId bracket = grammar_.add_read(']', grammar_.add_end());
+    const StateId close = grammar_.add_call(space_, bracket);
+    const StateId first = grammar_.add_state();
+    if (array.length.min == 0) grammar_.link(first, {bracket});
+    std::map<std::vector<bool>, StateId> items = {{std::vector<bool>(constants.size()), first}};
+    for (uint32_t count = 1; count <= array.length.max; ++count) {
+        std::map<std::vector<bool>, StateId> afters, later_items;
+        const auto add_after = [&](const std::vector<bool>& written) {
+            const StateId after = grammar_.add_state();
+            if (count >= array.length.min) grammar_.link(after, {close});
+            if (count == array.length.max) return after;
+            const StateId item = later_items[written] = grammar_.add_state();
+            grammar_.edge(after, {',', ',', grammar_.add_call(space_, item)});
+            return after;
+        };
+        for (const auto& [before, item] : items) {
+            budget_.spend(constants.size());
+            for (size_t i = 0; i < constants.size(); ++i) {
+                if (before[i]) continue;
+                std::vector<bool> written = before;
+                written[i] = true;
+                grammar_.link(item,
+                              {find_or_make(afters, written, [&] { return add_after(written); }),
+                               constants[i]});
+            }
+        }
+        items = std::move(later_items);
+    }
+    return grammar_.add_read('[', grammar_.add_call(space_, first));
+}
+
+StateId JsonRules::add_other_key(const ObjectShape& object, const OtherMembers& others) {
+    if (others.keys || object.properties.empty()) return add_text({{}, others.keys}, true);
+    std::vector<std::string_view> names;
+    for (const Property& property : object.properties) names.push_back(property.name);
+    const TextSet keys = TextSet::everything().without(TextSet::of(names, budget_), budget_);
+    return add_text({{}, std::make_shared<const TextSet>(keys)}, true);
+}
+
 // Built from the last property back. `member` reads one of the properties from there on, and
-// `after` is the state once the one before them is written.
+// `after` is the state once the one before them is written. The counter holds the members so far.
 StateId JsonRules::add_object(const ObjectShape& object) {
+    const auto [min, max] = object.count;
     const StateId brace = grammar_.add_read('}', grammar_.add_end());
     const StateId close = grammar_.add_call(space_, brace);
     bool may_close = true;
     const auto add_comma_before = [&](StateId member) {
-        const StateId after = grammar_.add_read(',', grammar_.add_call(space_, member));
-        if (may_close) grammar_.link(after, {close});
+        const StateId after =
+            grammar_.add_read(',', grammar_.add_call(space_, member), {.below = object.count.max});
+        if (may_close) grammar_.link(after, {close, kNoState, {.at_least = object.count.min}});
         return after;
     };
 
     StateId member = kNoState;
     StateId after = close;
-    if (object.invites_others && shapes_.choices[object.others].satisfiable) {
-        std::vector<std::string_view> names;
-        for (const Property& property : object.properties) names.push_back(property.name);
-        member = grammar_.add_state();
-        after = add_comma_before(member);
-        grammar_.link(member, {add_member_value(object.others, after),
-                               add_other_key_rule(grammar_, names, forbidden_)});
+    for (const OtherMembers& others : object.others) {
+        if (!shapes_.is_written(others)) continue;
+        if (member == kNoState) after = add_comma_before(member = grammar_.add_state());
+        // Such keys may repeat, so the first of them must already make up the count.
+        const Guard last_needed{min - std::min(min, 1U), max, object.count == Length{} ? 0U : 1U};
+        grammar_.link(member, {add_member_value(others.value, after), add_other_key(object, others),
+                               last_needed});
     }
-    const std::vector<Property> properties = usable_properties(object);
-    for (auto property = properties.rbegin(); property != properties.rend(); ++property) {
-        const StateId key = grammar_.add_state();
-        grammar_.link(spell(key, spelling_of(jinja::Text(property->name))),
-                      {add_member_value(property->value, after)});
-        if (!property->required && member != kNoState) grammar_.link(key, {member});
-        may_close = may_close && !property->required;
-        member = key;
-        after = add_comma_before(member);
+    for (const Member& each : usable_members(object, member != kNoState)) {
+        const StateId key = grammar_.add_state(), here = grammar_.add_state();
+        grammar_.link(spell(key, spelling_of(jinja::Text(each.name))),
+                      {add_member_value(each.value, after)});
+        grammar_.link(here, {key, kNoState, each.take});
+        if (!each.required && member != kNoState)
+            grammar_.link(here, {member, kNoState, each.skip});
+        may_close = may_close && !each.required;
+        after = add_comma_before(member = here);
     }
 
     const StateId first = grammar_.add_state();
     if (member != kNoState) grammar_.link(first, {member});
-    if (may_close) grammar_.link(first, {brace});
+    if (may_close && min == 0) grammar_.link(first, {brace});
     return grammar_.add_read('{', grammar_.add_call(space_, first));
 }
 

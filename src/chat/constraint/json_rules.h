@@ -24,9 +24,17 @@ public:
     StateId rule_for_choice(ChoiceId id);
     StateId rule_for_shape(ShapeId id);  // but not a constant
 
-    // The shapes and properties that a reply may use.
-    [[nodiscard]] std::vector<ShapeId> usable_shapes(ChoiceId id) const;
-    [[nodiscard]] std::vector<Property> usable_properties(const ObjectShape& object) const;
+    // A string of a tool's argument, which has neither quotes nor escapes.
+    StateId rule_for_bare_text(const StringShape& string) { return add_text(string, false); }
+
+    // A property that a reply may use. Its guards count the members, so that the object can always
+    // be finished with an allowed number of them.
+    struct Member : Property {
+        Guard take, skip;
+    };
+    // The last comes first. `has_others` says whether members that are not listed may follow.
+    [[nodiscard]] std::vector<Member> usable_members(const ObjectShape& object,
+                                                     bool has_others) const;
 
     // Grammar::extend, for a text from the schema.
     StateId spell(StateId from, std::string_view text);
@@ -37,18 +45,22 @@ private:
     StateId start_of_shape(ShapeId id);
     void finish();
 
+    StateId add_text(const StringShape& string, bool quoted);
     StateId add_array(const ArrayShape& array);
+    StateId add_unique_array(const ArrayShape& array);
+    StateId add_other_key(const ObjectShape& object, const OtherMembers& others);
     StateId add_object(const ObjectShape& object);
     StateId add_member_value(ChoiceId value, StateId next);
 
     Grammar& grammar_;
     const Shapes& shapes_;
     std::string_view forbidden_;
+    WorkBudget budget_{"the schema"};
     StateId space_;
     std::map<ChoiceId, StateId> choices_;
     std::vector<ChoiceId> unfinished_;
     std::map<ShapeId, StateId> containers_;
-    std::map<Length, StateId> strings_;
+    std::map<std::tuple<SharedTexts, Length, bool>, StateId> strings_;
     std::map<NumberRange, StateId> numbers_;
 };
 

@@ -32,12 +32,6 @@ public:
     void step(std::span<const Cursor> from, Symbol symbol, Cursors& to);
     [[nodiscard]] bool is_complete(std::span<const Cursor> cursors) const;
 
-    // How many more plain characters the cursor takes, if it stands in free text.
-    [[nodiscard]] std::optional<uint32_t> room_of(const Cursor& cursor) const {
-        const std::optional<uint32_t>& limit = grammar_[cursor.state].text_limit;
-        return limit ? std::optional(*limit - cursor.count) : std::nullopt;
-    }
-
     // Rewinding frees the callers of all cursors that were made since the mark.
     [[nodiscard]] size_t mark() const { return pool_.size(); }
     void rewind(size_t mark) { pool_.resize(mark); }

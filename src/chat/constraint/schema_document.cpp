@@ -1,144 +1,13 @@
 #include "chat/constraint/schema_document.h"
 
 #include <algorithm>
-#include <array>
 #include <charconv>
-
-#include "chat/constraint/decimal.h"
 
 namespace sparkinfer::constraint {
 namespace {
 
 using jinja::Kind;
 using jinja::Value;
-
-constexpr size_t kMaxBoundDigits = 400;
-
-enum class Form : uint8_t {
-    kAnything,  // or a schema, which is checked when it is reached
-    kTypes,
-    kBound,
-    kBoundOrFlag,
-    kCount,
-    kList,
-    kChoices,
-    kNames,
-    kObject,
-    kString
-};
-
-struct Keyword {
-    std::string_view name;
-    Form form;
-    uint32_t types = 0;
-};
-
-constexpr auto kKeywords = std::to_array<Keyword>({
-    {"type", Form::kTypes},
-    {"enum", Form::kList},
-    {"$ref", Form::kString},
-    {"allOf", Form::kChoices},
-    {"anyOf", Form::kChoices},
-    {"oneOf", Form::kChoices},
-    {"minimum", Form::kBound, kNumberTypes},
-    {"maximum", Form::kBound, kNumberTypes},
-    {"exclusiveMinimum", Form::kBoundOrFlag, kNumberTypes},
-    {"exclusiveMaximum", Form::kBoundOrFlag, kNumberTypes},
-    {"minLength", Form::kCount, kStringType},
-    {"maxLength", Form::kCount, kStringType},
-    {"items", Form::kAnything, kArrayType},
-    {"prefixItems", Form::kList, kArrayType},
-    {"minItems", Form::kCount, kArrayType},
-    {"maxItems", Form::kCount, kArrayType},
-    {"properties", Form::kObject, kObjectType},
-    {"required", Form::kNames, kObjectType},
-    {"additionalProperties", Form::kAnything, kObjectType},
-    {"discriminator", Form::kAnything, kObjectType},
-});
-
-// The other assertions of drafts 3 to 2020-12. Any keyword in neither list is an annotation.
-constexpr auto kUnenforceable = std::to_array<std::string_view>({"pattern",
-                                                                 "multipleOf",
-                                                                 "divisibleBy",
-                                                                 "uniqueItems",
-                                                                 "contains",
-                                                                 "minContains",
-                                                                 "maxContains",
-                                                                 "unevaluatedItems",
-                                                                 "patternProperties",
-                                                                 "propertyNames",
-                                                                 "minProperties",
-                                                                 "maxProperties",
-                                                                 "dependencies",
-                                                                 "dependentRequired",
-                                                                 "dependentSchemas",
-                                                                 "unevaluatedProperties",
-                                                                 "not",
-                                                                 "if",
-                                                                 "then",
-                                                                 "else",
-                                                                 "disallow",
-                                                                 "extends",
-                                                                 "$dynamicRef",
-                                                                 "$recursiveRef"});
-
-// Zero for anything but a type's name.
-uint32_t type_named(const Value& name) {
-    constexpr auto kNames =
-        std::to_array<std::pair<std::string_view, uint32_t>>({{"null", kNullType},
-                                                              {"boolean", kBooleanType},
-                                                              {"integer", kIntegerType},
-                                                              {"number", kNumberTypes},
-                                                              {"string", kStringType},
-                                                              {"array", kArrayType},
-                                                              {"object", kObjectType}});
-    for (const auto& [spelling, types] : kNames) {
-        if (name.is_string() && name.as_view() == spelling) return types;
-    }
-    return 0;
-}
-
-bool is_bound(const Value& value) {
-    return is_json_number(value) && Decimal::of(value).whole.size() <= kMaxBoundDigits;
-}
-
-bool is_count(const Value& value) {
-    if (!is_json_number(value)) return false;
-    const Decimal number = Decimal::of(value);
-    return !number.negative && number.fraction.empty();
-}
-
-// Empty if `value` has the form.
-std::string unmet_form(Form form, const Value& value) {
-    const auto unless = [](bool holds, std::string_view expected) {
-        return std::string(holds ? "" : expected);
-    };
-    const bool is_list = value.has_items();
-    switch (form) {
-        case Form::kAnything: return {};
-        case Form::kTypes:
-            return unless(
-                is_list ? std::ranges::all_of(value.as_list(), type_named) : type_named(value) != 0,
-                "null, boolean, integer, number, string, array or object, in quotes, or an "
-                "array of those");
-        case Form::kBoundOrFlag:
-            if (value.is(Kind::kBool)) return {};
-            [[fallthrough]];
-        case Form::kBound:
-            return unless(is_bound(value),
-                          concat("a number of at most ", kMaxBoundDigits, " digits"));
-        case Form::kCount: return unless(is_count(value), "a whole number that is not negative");
-        case Form::kList: return unless(is_list, "an array");
-        case Form::kChoices:
-            return unless(is_list && !value.as_list().empty(), "an array of at least one schema");
-        case Form::kNames:
-            return unless(is_list && std::ranges::all_of(value.as_list(), &Value::is_string),
-                          "an array of strings");
-        case Form::kObject: return unless(value.is(Kind::kDict), "an object");
-        case Form::kString: return unless(value.is_string(), "a string");
-    }
-    return {};
-}
 
 std::string replaced(std::string_view text, std::string_view from, std::string_view to) {
     std::string result;
@@ -181,27 +50,6 @@ const Value* child_named(const Value& parent, const std::string& step) {
 
 }  // namespace
 
-const Value* find_keyword(const Value& schema, std::string_view keyword) {
-    return schema.is(Kind::kDict) ? schema.as_dict().find(keyword) : nullptr;
-}
-
-uint32_t allowed_types(const Value& schema) {
-    const Value* type = find_keyword(schema, "type");
-    if (!type) return kAllTypes;
-    if (!type->has_items()) return type_named(*type);
-    uint32_t types = 0;
-    for (const Value& name : type->as_list()) types |= type_named(name);
-    return types;
-}
-
-uint32_t mentioned_types(const Value& schema) {
-    uint32_t types = 0;
-    for (const Keyword& keyword : kKeywords) {
-        if (find_keyword(schema, keyword.name)) types |= keyword.types;
-    }
-    return types;
-}
-
 SchemaDocument::SchemaDocument(const Value& root, std::string what)
     : root_(root), what_(std::move(what)) {
     for (std::vector<const Value*> open{&root}; !open.empty();) {
@@ -224,17 +72,36 @@ void SchemaDocument::check(const Value& schema) const {
         fail(SI_INVALID_ARGUMENT, "the value at ", path_of(schema), " in ", what_,
              " must be a schema: an object, true or false");
     }
-    for (const std::string_view name : kUnenforceable) {
-        const Value* value = find_keyword(schema, name);
-        if (!value || (name == "uniqueItems" && !value->is_true())) continue;
-        refuse(SI_UNSUPPORTED, schema, name, "cannot be enforced");
+    for (const auto& [key, value] : schema.as_dict().entries()) {
+        const std::string_view name = key.as_view();
+        const Keyword* keyword = keyword_named(name);
+        if (const Keyword* meant = keyword ? nullptr : keyword_near(name)) {
+            refuse(SI_INVALID_ARGUMENT, schema, name, "is not a keyword; did you mean \"",
+                   meant->name, "\"?");
+        }
+        const std::string expected = keyword ? keyword->unmet_form(value) : "";
+        if (!expected.empty()) refuse(SI_INVALID_ARGUMENT, schema, name, "must be ", expected);
     }
-    for (const Keyword& keyword : kKeywords) {
-        const Value* value = find_keyword(schema, keyword.name);
-        const std::string expected = value ? unmet_form(keyword.form, *value) : "";
-        if (!expected.empty())
-            refuse(SI_INVALID_ARGUMENT, schema, keyword.name, "must be ", expected);
+    for (const Keyword* keyword : keywords_about(schema, allowed_types(schema))) {
+        if (keyword->support == Keyword::Support::kNone)
+            refuse(SI_UNSUPPORTED, schema, keyword->name, "cannot be enforced");
     }
+}
+
+std::vector<std::pair<std::string_view, uint32_t>> SchemaDocument::breakable_keywords(
+    const Value& schema, uint32_t types) const {
+    std::vector<std::pair<std::string_view, uint32_t>> found;
+    for (const Keyword* keyword : keywords_about(schema, types)) {
+        if (keyword->support == Keyword::Support::kOnlyMet) refuse_to_negate(schema, keyword->name);
+        if (keyword->support == Keyword::Support::kBreakable)
+            found.emplace_back(keyword->name, keyword->types);
+    }
+    return found;
+}
+
+void SchemaDocument::refuse_to_negate(const Value& schema, std::string_view keyword) const {
+    refuse(SI_UNSUPPORTED, schema, keyword,
+           R"(cannot be enforced where "not", "if" or "oneOf" needs a value to break it)");
 }
 
 const Value& SchemaDocument::target_of(const Value& schema) const {

@@ -6,31 +6,10 @@
 #include <string>
 #include <string_view>
 
-#include "chat/jinja/value.h"
+#include "chat/constraint/keywords.h"
 #include "platform/error.h"
 
 namespace sparkinfer::constraint {
-
-// Bits of a set of types.
-enum : uint32_t {
-    kNullType = 1U << 0U,
-    kBooleanType = 1U << 1U,
-    kIntegerType = 1U << 2U,
-    kFractionType = 1U << 3U,  // the numbers that are not integers
-    kStringType = 1U << 4U,
-    kArrayType = 1U << 5U,
-    kObjectType = 1U << 6U,
-    kNumberTypes = kIntegerType | kFractionType,
-    kAllTypes = (1U << 7U) - 1
-};
-
-// Null if `schema` lacks it.
-const jinja::Value* find_keyword(const jinja::Value& schema, std::string_view keyword);
-
-// These two take a checked schema. The first gives the types that "type" allows, the second those
-// that its other keywords speak of.
-uint32_t allowed_types(const jinja::Value& schema);
-uint32_t mentioned_types(const jinja::Value& schema);
 
 class SchemaDocument {
 public:
@@ -42,6 +21,11 @@ public:
 
     // Fails unless each of the schema's own keywords is well formed and can be enforced.
     void check(const jinja::Value& schema) const;
+    // The checked schema's keywords that the shapes of these types can be made to break, each with
+    // its own types. It fails if there is one that they cannot.
+    [[nodiscard]] std::vector<std::pair<std::string_view, uint32_t>> breakable_keywords(
+        const jinja::Value& schema, uint32_t types) const;
+    [[noreturn]] void refuse_to_negate(const jinja::Value& schema, std::string_view keyword) const;
     // What the "$ref" of a checked schema names.
     [[nodiscard]] const jinja::Value& target_of(const jinja::Value& schema) const;
     // A JSON Pointer, such as "#/properties/age".

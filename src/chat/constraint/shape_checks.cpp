@@ -12,9 +12,6 @@ namespace {
 
 using jinja::Value;
 
-// How far into objects a oneOf's branches are compared.
-constexpr uint32_t kMaxTagDepth = 3;
-
 // A part that the shape cannot do without, and that has no value so far.
 std::optional<ChoiceId> missing_part(const Shapes& shapes, const Shape& shape) {
     if (const auto* array = std::get_if<ArrayShape>(&shape.form)) {
@@ -31,11 +28,15 @@ std::optional<ChoiceId> missing_part(const Shapes& shapes, const Shape& shape) {
     return std::nullopt;
 }
 
-// Only a string or an array has a length.
-std::optional<Length> length_of(const Shape& shape) {
-    if (const auto* string = std::get_if<StringShape>(&shape.form)) return string->length;
-    if (const auto* array = std::get_if<ArrayShape>(&shape.form)) return array->length;
-    return std::nullopt;
+// Whether the object can have as many members as it needs, and as few.
+bool can_be_counted(const Shapes& shapes, const ObjectShape& object) {
+    const bool has_others = std::ranges::any_of(
+        object.others, [&](const OtherMembers& each) { return shapes.is_written(each); });
+    const auto most = std::ranges::count_if(object.properties, [&](const Property& property) {
+        return shapes.choices[property.value].satisfiable;
+    });
+    return std::ranges::count(object.properties, true, &Property::required) <= object.count.max &&
+           most + (has_others ? 1 : 0) >= object.count.min && object.count.min <= object.count.max;
 }
 
 class Validator {
@@ -43,8 +44,8 @@ public:
     Validator(const Shapes& shapes, WorkBudget& budget) : shapes_(shapes), budget_(budget) {}
 
     bool admits_member(const ObjectShape& object, std::string_view key, const Value& value) {
-        const auto listed = std::ranges::find(object.properties, key, &Property::name);
-        return admits(listed != object.properties.end() ? listed->value : object.others, value);
+        const std::optional<ChoiceId> choice = object.value_of(key);
+        return choice && admits(*choice, value);
     }
 
 private:
@@ -68,60 +69,17 @@ private:
         for (const auto& [key, value] : members.entries()) {
             if (!admits_member(object, key.as_view(), value)) return false;
         }
-        return std::ranges::none_of(object.properties, [&](const Property& property) {
-            return property.required && members.find(property.name) == nullptr;
-        });
+        return object.count.contains(members.size()) &&
+               std::ranges::none_of(object.properties, [&](const Property& property) {
+                   return property.required && members.find(property.name) == nullptr;
+               });
     }
 
     bool admits(const ArrayShape& array, const jinja::List& items) {
         for (size_t i = 0; i < items.size(); ++i) {
             if (!admits(array.item(i), items[i])) return false;
         }
-        return items.size() >= array.length.min && items.size() <= array.length.max;
-    }
-
-    const Shapes& shapes_;
-    WorkBudget& budget_;
-};
-
-// Errs towards "they may overlap".
-class Comparison {
-public:
-    Comparison(const Shapes& shapes, WorkBudget& budget) : shapes_(shapes), budget_(budget) {}
-
-    bool are_exclusive(ChoiceId a, ChoiceId b, uint32_t depth) {
-        for (const ShapeId first : shapes_.choices[a].shapes) {
-            for (const ShapeId second : shapes_.choices[b].shapes) {
-                budget_.spend(1);
-                const Shape& one = shapes_.shapes[first];
-                const Shape& other = shapes_.shapes[second];
-                if (!excludes(one, other, depth) && !excludes(other, one, depth)) return false;
-            }
-        }
-        return true;
-    }
-
-private:
-    // Finds the reasons that lie with `a`.
-    bool excludes(const Shape& a, const Shape& b, uint32_t depth) {
-        if (const auto* constant = std::get_if<ConstantShape>(&a.form)) {
-            return !admits_scalar(b, *constant->value);
-        }
-        if (std::holds_alternative<ConstantShape>(b.form)) return false;
-        if (a.form.index() != b.form.index()) return true;
-        if (const auto* range = std::get_if<NumberRange>(&a.form)) {
-            return range->lies_below(std::get<NumberRange>(b.form));
-        }
-        if (const auto length = length_of(a)) return length->max < length_of(b)->min;
-        if (depth == 0) return false;
-        const auto& other = std::get<ObjectShape>(b.form);
-        return std::ranges::any_of(std::get<ObjectShape>(a.form).properties, [&](const auto& own) {
-            budget_.spend(1 + other.properties.size() / 16);
-            if (!own.required) return false;
-            const auto twin = std::ranges::find(other.properties, own.name, &Property::name);
-            return are_exclusive(
-                own.value, twin == other.properties.end() ? other.others : twin->value, depth - 1);
-        });
+        return array.length.contains(items.size());
     }
 
     const Shapes& shapes_;
@@ -141,7 +99,8 @@ bool admits_scalar(const Shape& shape, const Value& scalar) {
         return are_equal_scalars(*constant->value, scalar);
     }
     if (const auto* string = std::get_if<StringShape>(&shape.form)) {
-        return scalar.is_string() && string->length.contains(count_code_points(scalar.as_view()));
+        return scalar.is_string() && string->length.contains(count_code_points(scalar.as_view())) &&
+               (!string->texts || string->texts->contains(scalar.as_view()));
     }
     const auto* range = std::get_if<NumberRange>(&shape.form);
     return range && is_json_number(scalar) && range->contains(Decimal::of(scalar));
@@ -162,13 +121,18 @@ void mark_satisfiable(Shapes& shapes, WorkBudget& budget) {
             const auto [entry, is_new] = ranges.try_emplace(*range);
             if (is_new) {
                 Grammar trial;
-                entry->second = add_number_rule(trial, *range) != kNoState;
-                budget.spend(256 + trial.size());
+                entry->second = add_number_rule(trial, *range, budget) != kNoState;
             }
             return entry->second;
         }
-        const auto length = length_of(shape);
-        return (!length || length->min <= length->max) && !missing_part(shapes, shape);
+        if (const auto* string = std::get_if<StringShape>(&shape.form)) {
+            return string->texts ? string->texts->has_text_within(string->length.max)
+                                 : string->length.min <= string->length.max;
+        }
+        const auto* array = std::get_if<ArrayShape>(&shape.form);
+        const auto* object = std::get_if<ObjectShape>(&shape.form);
+        return (!array || array->length.min <= array->length.max) &&
+               (!object || can_be_counted(shapes, *object)) && !missing_part(shapes, shape);
     };
     // Parts mostly come after their wholes, so going backwards takes few rounds.
     for (bool changed = true; std::exchange(changed, false);) {
@@ -187,36 +151,24 @@ void require_satisfiable_root(const Shapes& shapes, const SchemaDocument& docume
     if (shapes.choices[Shapes::kRoot].satisfiable) return;
     ChoiceId cause = Shapes::kRoot;
     std::string_view reason = "no value fits";
+    const Value* place = &document.root();
+    const Value* narrowed_by = shapes.choices[cause].narrowed_by;
     for (std::set<ChoiceId> seen{cause}; !shapes.choices[cause].shapes.empty();) {
         const auto part = missing_part(shapes, shapes.shapes[shapes.choices[cause].shapes.front()]);
         if (!part) break;
         cause = *part;
+        if (shapes.choices[cause].schema) place = shapes.choices[cause].schema;
+        if (!narrowed_by) narrowed_by = shapes.choices[cause].narrowed_by;
         if (seen.insert(cause).second) continue;
         reason = "a value would have to hold itself without end at";
         break;
     }
-    fail(SI_INVALID_ARGUMENT, "nothing satisfies ", document.what(), ": ", reason, ' ',
-         document.path_of(*shapes.choices[cause].schema));
-}
-
-void require_exclusive_branches(const Shapes& shapes, const SchemaDocument& document,
-                                WorkBudget& budget) {
-    Comparison comparison(shapes, budget);
-    for (const auto& [schema, branches] : shapes.one_ofs) {
-        for (size_t second = 1; second < branches.size(); ++second) {
-            budget.spend(second);
-            for (size_t first = 0; first < second; ++first) {
-                // The shallow comparison finds a tag before the deep one enters recursive members.
-                if (comparison.are_exclusive(branches[first], branches[second], 1) ||
-                    comparison.are_exclusive(branches[first], branches[second], kMaxTagDepth)) {
-                    continue;
-                }
-                document.refuse(SI_UNSUPPORTED, *schema, "oneOf",
-                                "cannot be enforced, as a value may fit both branch ", first,
-                                " and branch ", second, "; use \"anyOf\" if that is acceptable");
-            }
-        }
+    if (narrowed_by) {
+        fail(SI_UNSUPPORTED, R"("not", "if" or "oneOf" cannot be enforced in )", document.what(),
+             ": no value was found that fails ", document.path_of(*narrowed_by));
     }
+    fail(SI_INVALID_ARGUMENT, "nothing satisfies ", document.what(), ": ", reason, ' ',
+         document.path_of(*place));
 }
 
 }  // namespace sparkinfer::constraint

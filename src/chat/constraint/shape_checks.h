@@ -1,4 +1,4 @@
-// Which shapes have values at all, and which have none in common.
+// Which shapes have values at all, and whether a given value is among them.
 #pragma once
 
 #include "chat/constraint/shapes.h"
@@ -14,8 +14,5 @@ bool admits_member(const Shapes& shapes, std::string_view key, const jinja::Valu
 
 void mark_satisfiable(Shapes& shapes, WorkBudget& budget);
 void require_satisfiable_root(const Shapes& shapes, const SchemaDocument& document);
-// Fails for a oneOf unless it can show that no value fits two branches.
-void require_exclusive_branches(const Shapes& shapes, const SchemaDocument& document,
-                                WorkBudget& budget);
 
 }  // namespace sparkinfer::constraint

@@ -49,14 +49,7 @@ StateId add_escape(Grammar& grammar, StateId body) {
     return escape;
 }
 
-StateId add_copy(Grammar& grammar, StateId original) {
-    const StateId copy = grammar.add_state();
-    grammar[copy] = grammar[original];
-    grammar[copy].text_limit.reset();
-    return copy;
-}
-
-void override_edge(State& state, Symbol symbol, StateId next, Guard guard = {}) {
+void override_edge(State& state, Symbol symbol, StateId next, Guard guard) {
     state.edges.insert(state.edges.begin(), {symbol, symbol, next, guard});
 }
 
@@ -86,7 +79,7 @@ StateId add_body(Grammar& grammar, Length length, bool quoted, std::string_view 
     }
     add_characters(grammar, body, quoted ? ' ' : 0, counted);
     forbid(grammar, body, forbidden, counted);
-    grammar[body].text_limit = length.max;
+    grammar[body].run = {kPlainGroups, kUnbounded, length.max};
     return body;
 }
 
@@ -94,36 +87,6 @@ StateId add_body(Grammar& grammar, Length length, bool quoted, std::string_view 
 
 StateId add_string_rule(Grammar& grammar, Length length, std::string_view forbidden) {
     return grammar.add_read('"', add_body(grammar, length, true, forbidden));
-}
-
-// While the key could still become a name, it runs through copies of the string's states. They
-// have no escapes, which could spell a name another way.
-StateId add_other_key_rule(Grammar& grammar, std::span<const std::string_view> names,
-                           std::string_view forbidden) {
-    const StateId body = add_body(grammar, {}, true, forbidden);
-    if (names.empty()) return grammar.add_read('"', body);
-    const auto add_watched = [&](StateId original) {
-        const StateId copy = add_copy(grammar, original);
-        override_edge(grammar[copy], '\\', kNoState);
-        return copy;
-    };
-    const StateId root = add_watched(body);
-    for (const std::string_view name : names) {
-        StateId state = root;
-        for (const char byte : name) {
-            const Symbol symbol = static_cast<unsigned char>(byte);
-            const Edge* edge = symbol == '"' ? nullptr : grammar[state].edge_for(symbol);
-            StateId next = edge ? edge->next : kNoState;
-            if (next < root) {
-                next = add_watched(next);
-                override_edge(grammar[state], symbol, next);
-            }
-            state = next;
-            if (state == kNoState) break;  // the name needs an escape
-        }
-        if (state != kNoState) override_edge(grammar[state], '"', kNoState);
-    }
-    return grammar.add_read('"', root);
 }
 
 StateId add_bare_text_rule(Grammar& grammar, Length length, std::string_view forbidden) {

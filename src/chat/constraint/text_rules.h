@@ -1,7 +1,6 @@
 // Strings, in and out of quotes. They are well-formed UTF-8, and their lengths count code points.
 #pragma once
 
-#include <span>
 #include <string_view>
 
 #include "chat/constraint/grammar.h"
@@ -12,9 +11,6 @@ namespace sparkinfer::constraint {
 // printable ASCII with '<' at its start and nowhere else.
 
 StateId add_string_rule(Grammar& grammar, Length length, std::string_view forbidden);
-// A JSON string whose value is none of `names`.
-StateId add_other_key_rule(Grammar& grammar, std::span<const std::string_view> names,
-                           std::string_view forbidden);
 // No quotes and no escapes. What follows it must not start with a plain byte.
 StateId add_bare_text_rule(Grammar& grammar, Length length, std::string_view forbidden);
 

@@ -14,43 +14,61 @@ void allow(std::span<uint32_t> mask, uint32_t id) {
     mask[id / 32] |= 1U << (id % 32);
 }
 
-// The size of the plain character that starts `text`, or zero. It may be cut off by the text's end.
-size_t plain_character_size(std::string_view text) {
+struct Character {
+    CharacterGroups group;
+    size_t size;
+};
+
+// The character may be cut off by the text's end.
+Character first_character(std::string_view text) {
+    constexpr Character kNone{kNoCharacter, 1};
     const auto lead = static_cast<unsigned char>(text.front());
-    if (lead < 0x80) return is_plain_byte(lead) ? 1 : 0;
-    if (lead < 0xC2 || lead > 0xF4) return 0;
-    const size_t size = std::min<size_t>(lead < 0xE0 ? 2 : (lead < 0xF0 ? 3 : 4), text.size());
-    if (size == 1) return 1;
-    const auto second = static_cast<unsigned char>(text[1]);
+    if (lead < 0x80) return {group_of(lead), 1};
+    if (lead < 0xC2 || lead > 0xF4) return kNone;
+    const uint32_t tail = lead < 0xE0 ? 1 : (lead < 0xF0 ? 2 : 3);
+    const char32_t lowest = std::max<char32_t>((lead & (0x3FU >> tail)) << (6 * tail),
+                                               tail == 1 ? 0x80 : (tail == 2 ? 0x800 : 0x10000));
+    const std::string_view rest = text.substr(1, tail);
+    if (rest.empty()) return {group_of(lowest), 1};
+    const auto second = static_cast<unsigned char>(rest.front());
     if ((lead == 0xE0 && second < 0xA0) || (lead == 0xED && second > 0x9F) ||
-        (lead == 0xF0 && second < 0x90) || (lead == 0xF4 && second > 0x8F)) {
-        return 0;
+        (lead == 0xF0 && second < 0x90) || (lead == 0xF4 && second > 0x8F) ||
+        !std::ranges::all_of(rest, is_continuation_byte)) {
+        return kNone;
     }
-    return std::ranges::all_of(text.substr(1, size - 1), is_continuation_byte) ? size : 0;
+    return {group_of(lowest), 1 + rest.size()};
 }
 
 // Removes the plain characters that start `text`, and counts them.
 uint32_t skip_plain(std::string_view& text) {
     uint32_t characters = 0;
-    for (size_t size = 0; !text.empty() && (size = plain_character_size(text)) != 0; ++characters) {
+    for (; !text.empty(); ++characters) {
+        const auto [group, size] = first_character(text);
+        if ((group & kPlainGroups) == 0) break;
         text.remove_prefix(size);
     }
     return characters;
 }
 
-// The offset from which the rest of `text` is plain.
-size_t plain_tail_start(std::string_view text) {
-    size_t start = 0;
-    for (std::string_view rest = text; skip_plain(rest), !rest.empty();) {
-        rest.remove_prefix(1);
-        start = text.size() - rest.size();
+struct Tail {
+    CharacterGroups groups = 0;
+    uint32_t characters = 0;
+};
+
+// Describes the text from each offset on.
+void describe_tails(std::string_view text, std::vector<Tail>& tails) {
+    tails.assign(text.size() + 1, {});
+    for (size_t offset = text.size(); offset-- > 0;) {
+        const auto [group, size] = first_character(text.substr(offset));
+        tails[offset] = {group | tails[offset + size].groups, 1 + tails[offset + size].characters};
     }
-    return start;
 }
 
-bool has_room(const Machine& machine, const Cursors& cursors, uint32_t characters) {
+bool takes_any_text(const Grammar& grammar, const Cursors& cursors, CharacterGroups groups,
+                    uint32_t characters) {
     return std::ranges::any_of(cursors, [&](const Cursor& cursor) {
-        return machine.room_of(cursor).value_or(0) >= characters;
+        const TextRun& run = grammar[cursor.state].run;
+        return (groups & ~run.groups) == 0 && run.room(cursor.count) >= characters;
     });
 }
 
@@ -65,27 +83,27 @@ TokenTrie::TokenTrie(std::vector<Entry> entries) {
         }
     };
     std::string_view latest;
+    std::vector<Tail> tails;
     for (const auto& [bytes, id] : entries) {
         leave_below(static_cast<size_t>(std::ranges::mismatch(bytes, latest).in1 - bytes.begin()));
         while (path.size() < bytes.size()) {
             const auto byte = static_cast<uint8_t>(bytes[path.size()]);
             path.push_back(static_cast<uint32_t>(nodes_.size()));
-            nodes_.push_back({static_cast<uint32_t>(path.size()), 0,
-                              static_cast<uint32_t>(ids_.size()), 0, byte});
+            nodes_.push_back({0, 0, static_cast<uint32_t>(path.size()), 0,
+                              static_cast<uint32_t>(ids_.size()), byte});
         }
         ids_.push_back(id);
-        const size_t plain_from = plain_tail_start(bytes);
+        describe_tails(bytes, tails);
         for (const uint32_t index : path) {
             Node& node = nodes_[index];
-            const auto below = static_cast<uint32_t>(bytes.size()) - node.depth;
-            node.plain_reach =
-                node.depth < plain_from ? kUnbounded : std::max(node.plain_reach, below);
+            node.groups |= tails[node.depth - 1].groups;
+            node.reach = std::max(node.reach, tails[node.depth - 1].characters);
         }
         max_depth_ = std::max(max_depth_, bytes.size());
         latest = bytes;
     }
     leave_below(0);
-    nodes_.push_back({0, 0, static_cast<uint32_t>(ids_.size()), 0, 0});
+    nodes_.push_back({0, 0, 0, 0, static_cast<uint32_t>(ids_.size()), 0});
     nodes_.shrink_to_fit();
 }
 
@@ -101,17 +119,16 @@ void TokenTrie::allow_readable(Machine& machine, const Cursors& from,
     for (size_t index = 0; index + 1 < nodes_.size();) {
         const Node& node = nodes_[index];
         const Level& parent = levels[node.depth - 1];
-        Level& level = levels[node.depth];
-        machine.rewind(parent.mark);
-        machine.step(parent.cursors, node.byte, level.cursors);
-        if (level.cursors.empty()) {
+        if (takes_any_text(machine.grammar(), parent.cursors, node.groups, node.reach)) {
             index = node.end;
-            continue;
+        } else {
+            Level& level = levels[node.depth];
+            machine.rewind(parent.mark);
+            machine.step(parent.cursors, node.byte, level.cursors);
+            level.mark = machine.mark();
+            index = level.cursors.empty() ? node.end : index + 1;
+            if (level.cursors.empty()) continue;
         }
-        level.mark = machine.mark();
-        const bool takes_all =
-            node.plain_reach != kUnbounded && has_room(machine, level.cursors, node.plain_reach);
-        index = takes_all ? node.end : index + 1;
         for (uint32_t i = node.first_token, end = nodes_[index].first_token; i < end; ++i) {
             allow(mask, ids_[i]);
         }
@@ -165,9 +182,9 @@ void TokenTables::fill_mask(Machine& machine, const Cursors& cursors,
     Cursors others;
     uint32_t room = 0;
     for (const Cursor& cursor : cursors) {
-        const auto own_room = machine.room_of(cursor);
-        (own_room ? in_text : others).push_back(cursor);
-        room = std::max(room, own_room.value_or(0));
+        const TextRun& run = machine.grammar()[cursor.state].run;
+        (run.is_free_text() ? in_text : others).push_back(cursor);
+        if (run.is_free_text()) room = std::max(room, run.room(cursor.count));
     }
     write_plain_tokens(room, mask);
     not_plain_.allow_readable(machine, in_text, mask);

@@ -31,10 +31,11 @@ public:
 private:
     // In preorder, which keeps both a node's descendants and their tokens together.
     struct Node {
+        CharacterGroups groups;  // of all the text from this byte on
+        uint32_t reach;          // the most characters in that text
         uint32_t depth;
         uint32_t end;          // the first node that is not below this one
         uint32_t first_token;  // in `ids_`
-        uint32_t plain_reach;  // the most bytes below it if all are plain text; else kUnbounded
         uint8_t byte;
     };
 
