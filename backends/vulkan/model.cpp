@@ -29,7 +29,7 @@ std::vector<si_device> Model::list_devices() {
 }
 
 si_memory Model::measure(const si_model_desc& desc) {
-    const Footprint footprint(desc);
+    const Footprint footprint(desc, UINT64_MAX);
     const WeightLayout weights(desc, UINT64_MAX);
     return {Arena::bytes(weights.sizes),
             Arena::bytes(footprint.sizes) + Arena::bytes(weights.room_sizes),

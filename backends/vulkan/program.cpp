@@ -52,8 +52,10 @@ Pass pass_of(const si_frame& frame) {
 
 }  // namespace
 
-Footprint::Footprint(const si_model_desc& desc)
-    : state(desc, SI_STATE_BY_TOKEN), sizes(kReplayPass) {
+Footprint::Footprint(const si_model_desc& desc, uint64_t largest_buffer)
+    : state(desc, SI_STATE_BY_TOKEN),
+      sizes(kReplayPass),
+      largest_piece(largest_buffer - largest_buffer % Arena::kAlignment) {
     if (desc.kernels != SI_KERNELS_BEST && desc.kernels != SI_KERNELS_PORTABLE) {
         fail(SI_UNSUPPORTED, "a Vulkan device has only the kernel sets best and portable");
     }
@@ -61,24 +63,32 @@ Footprint::Footprint(const si_model_desc& desc)
     const std::vector<Matrix> weights(desc.weight_count);
     const si_frame no_frame{};
     for (const si_plan& plan : std::span(desc.plans, desc.plan_count)) {
-        ValuePlaces values = place_values(plan, value_bytes);
+        ValuePlaces values = place_values(plan, value_bytes, largest_piece);
         Schedule schedule(desc, state, {}, plan, {weights, values.offsets, &no_frame});
         add_whole_pass(schedule, plan, plan.max_rows, desc.capacity);
         for (size_t i = 0; i < kReplayPass; ++i) {
             sizes[i] = std::max(sizes[i], schedule.scratch_needed[i]);
         }
-        sizes.insert(sizes.end(), {sizeof(Pass) + plan.max_rows * sizeof(int32_t), values.bytes});
-        value_offsets.push_back(std::move(values.offsets));
+        plans.push_back({sizes.size(), std::move(values.offsets)});
+        sizes.push_back(sizeof(Pass) + plan.max_rows * sizeof(int32_t));
+        sizes.insert(sizes.end(), values.pieces.begin(), values.pieces.end());
     }
 }
 
 Program::Program(Queue& queue, const si_model_desc& desc, const Program* target)
     : queue_(queue),
       desc_(desc),
-      footprint_(desc),
+      footprint_(desc, queue.device().adapter().largest_buffer),
       weights_(queue, desc, target != nullptr ? &target->weights_ : nullptr),
       memory_(queue.device(), footprint_.sizes),
       frames_(desc.plan_count) {
+    const uint64_t piece = footprint_.largest_piece;
+    for (const auto& [pass_region, offsets] : footprint_.plans) {
+        std::vector<Address>& addresses = value_places_.emplace_back();
+        for (const uint64_t offset : offsets)
+            addresses.push_back(memory_.places()[pass_region + 1 + offset / piece] +
+                                offset % piece);
+    }
     compile();
 }
 
@@ -101,15 +111,9 @@ void Program::compile() {
 }
 
 Places Program::places(uint32_t plan) const {
-    const auto own = memory_.places().subspan(kReplayPass + 1 + 2 * size_t{plan});
-    Places result{weights_.matrices(),
-                  footprint_.value_offsets[plan],
-                  &frames_[plan],
-                  &weights_,
-                  {},
-                  own[0],
-                  own[0] + sizeof(Pass),
-                  own[1]};
+    const Address pass = memory_.places()[footprint_.plans[plan].pass_region];
+    Places result{weights_.matrices(), value_places_[plan], &frames_[plan], &weights_, {}, pass,
+                  pass + sizeof(Pass)};
     std::copy_n(memory_.places().begin(), result.scratch.size(), result.scratch.begin());
     return result;
 }

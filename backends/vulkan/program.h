@@ -8,13 +8,18 @@ namespace sparkinfer::vulkan {
 
 // What a model needs, which depends on no device. An op that no kernel takes is an error.
 struct Footprint {
-    explicit Footprint(const si_model_desc& desc);
+    Footprint(const si_model_desc& desc, uint64_t largest_buffer);
 
     StateSpec state;
     // The regions of working memory: the scratch, the replay's pass, and then for each plan its
-    // pass with its tokens, and its values.
+    // pass with its tokens, and the pieces that hold its values.
     std::vector<uint64_t> sizes;
-    std::vector<std::vector<uint64_t>> value_offsets;  // by plan
+    struct PlanMemory {
+        size_t pass_region;
+        std::vector<uint64_t> value_offsets;
+    };
+    std::vector<PlanMemory> plans;
+    uint64_t largest_piece;
 };
 
 class Program {
@@ -29,7 +34,7 @@ public:
 
     [[nodiscard]] const LatestFrame& frame(uint32_t plan) const { return frames_[plan]; }
     [[nodiscard]] Address value_place(uint32_t plan, uint32_t value) const {
-        return places(plan).values + footprint_.value_offsets[plan][value];
+        return value_places_[plan][value];
     }
 
     void describe(const si_frame& frame) {
@@ -55,7 +60,8 @@ private:
     // Steps that are scheduled without changing the program change this as they run.
     mutable Weights weights_;
     Arena memory_;
-    std::vector<LatestFrame> frames_;  // by plan
+    std::vector<std::vector<Address>> value_places_;  // by plan
+    std::vector<LatestFrame> frames_;                 // by plan
     // By plan, first op, end, rows and a bound on the length. Narrow shapes are few.
     std::map<std::array<uint32_t, 5>, Recording> recordings_;
     std::optional<Recording> replay_;

@@ -45,8 +45,8 @@ Vectors Schedule::value(int32_t index) const {
     const si_value& shape = plan_.values[index];
     const uint32_t bytes = vector_bytes(shape.kind, shape.width);
     const uint64_t skipped = uint64_t{places_.frame->first_row} * shape.slots * bytes;
-    return {places_.values + places_.value_offsets[index] + skipped, shape.slots * bytes,
-            shape.slots > 1 ? bytes : 0, shape.width, shape.kind};
+    return {places_.values[index] + skipped, shape.slots * bytes, shape.slots > 1 ? bytes : 0,
+            shape.width, shape.kind};
 }
 
 Address Schedule::vector(int32_t weight) const {

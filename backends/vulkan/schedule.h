@@ -31,11 +31,11 @@ using Scratch = std::array<uint64_t, SI_MAX_PROJECTIONS>;
 // Where a plan's operands lie. A model that is only measured has zeros.
 struct Places {
     std::span<const Matrix> weights;
-    std::span<const uint64_t> value_offsets;
+    std::span<const Address> values;
     const si_frame* frame;
     Weights* weight_store = nullptr;
     Scratch scratch{};
-    Address pass = 0, tokens = 0, values = 0;
+    Address pass = 0, tokens = 0;
 };
 
 uint32_t vector_bytes(si_value_kind kind, uint32_t width);

@@ -3,6 +3,7 @@
 #include <doctest/doctest.h>
 
 #include <map>
+#include <numeric>
 #include <string>
 
 #include "blocks/blocks.h"
@@ -56,9 +57,9 @@ uint64_t dense_bytes(const si_value& value, uint64_t rows) {
 }
 
 // Plays the plan, tracking which values have been written and not overwritten since.
-void check_places(const Plan& plan) {
+void check_places(const Plan& plan, uint64_t largest_piece) {
     const si_plan view = view_of(plan);
-    const ValuePlaces places = place_values(view, dense_bytes);
+    const ValuePlaces places = place_values(view, dense_bytes, largest_piece);
     std::map<int32_t, uint64_t> intact;  // with their ends
     uint64_t written = 0;
     for (const si_op& op : plan.ops) {
@@ -66,6 +67,9 @@ void check_places(const Plan& plan) {
             const uint64_t begin = places.offsets.at(output),
                            end = begin + dense_bytes(plan.values[output], most_rows(view, op));
             CHECK(end <= places.bytes);
+            const uint64_t piece_bytes = places.pieces.at(begin / largest_piece);
+            CHECK(begin % largest_piece + (end - begin) <= piece_bytes);
+            CHECK(piece_bytes <= largest_piece);
             std::erase_if(intact, [&](const auto& other) {
                 return places.offsets[other.first] < end && begin < other.second;
             });
@@ -80,7 +84,7 @@ void check_places(const Plan& plan) {
     for_each<Use::kInput>(plan.ops[plan.head_begin], [&](int32_t value) {
         if (plan.values[value].kind == SI_VALUE_F32) CHECK(intact.contains(value));
     });
-    CHECK(places.bytes < written);
+    CHECK(std::reduce(places.pieces.begin(), places.pieces.end()) < written);
 }
 
 }  // namespace
@@ -140,7 +144,17 @@ TEST_CASE("each product gets the kind of input that its weight takes") {
 }
 
 TEST_CASE("no value is overwritten while it is needed, and layers share memory") {
-    for_every_plan([](const ModelDescription&, const Plan& plan) { check_places(plan); });
+    for_every_plan([](const ModelDescription&, const Plan& plan) {
+        check_places(plan, UINT64_MAX);
+        uint64_t largest = 0;
+        for (const si_op& op : plan.ops) {
+            for_each<Use::kOutput>(op, [&](int32_t value) {
+                largest = std::max(largest,
+                                   dense_bytes(plan.values[value], most_rows(view_of(plan), op)));
+            });
+        }
+        check_places(plan, (largest / 256 + 2) * 256);
+    });
 }
 
 TEST_CASE("a backend gets the fusions that it names, where the arithmetic is narrow") {

@@ -101,7 +101,8 @@ VkResult create_shader(VkDevice device, const VkShaderModuleCreateInfo* info,
     constexpr uint32_t kHeaderWords = 5, kFAdd = 129, kSignedDot = 4450, kMatrixMulAdd = 4459,
                        kAtLeast = 174;
     const std::string_view text(reinterpret_cast<const char*>(info->pCode), info->codeSize);
-    const bool spoils_copy = has("wrong_copies") && text.find("CopyArgs") != std::string_view::npos;
+    const bool spoils_copy =
+        has("wrong_copies") && text.find("RowOpArgs") != std::string_view::npos;
     const std::vector source(info->pCode, info->pCode + info->codeSize / sizeof(uint32_t));
     std::vector code(source.begin(), source.begin() + kHeaderWords);
     for (auto at = source.begin() + kHeaderWords; at != source.end(); at += *at >> 16) {

@@ -38,28 +38,35 @@ bool has_padding(const si_value& value) {
            value.width % kTileColumns != 0;
 }
 
-// Largest first, each at the lowest place that is free while it lives. Returns the end.
-uint64_t place_buffers(std::deque<Buffer>& buffers) {
+// Largest first, each at the lowest place that is free while it lives.
+ValuePlaces place_buffers(std::deque<Buffer>& buffers, uint64_t largest_piece) {
     std::vector<Buffer*> by_size, by_offset;
     for (Buffer& buffer : buffers) by_size.push_back(&buffer);
     std::ranges::stable_sort(by_size, std::greater{}, &Buffer::bytes);
-    uint64_t end = 0;
+    ValuePlaces places{.pieces = {0}};
     for (Buffer* buffer : by_size) {
         for (const Buffer* other : by_offset) {
             if (other->offset < buffer->offset + buffer->bytes && buffer->meets(*other)) {
                 buffer->offset = std::max(buffer->offset, other->offset + other->bytes);
+                const uint64_t used = buffer->offset % largest_piece;
+                if (used != 0 && used + buffer->bytes > largest_piece)
+                    buffer->offset += largest_piece - used;
             }
         }
         by_offset.insert(std::ranges::upper_bound(by_offset, buffer->offset, {}, &Buffer::offset),
                          buffer);
-        end = std::max(end, buffer->offset + buffer->bytes);
+        places.bytes = std::max(places.bytes, buffer->offset + buffer->bytes);
+        const size_t piece = buffer->offset / largest_piece;
+        places.pieces.resize(std::max(places.pieces.size(), piece + 1));
+        places.pieces[piece] =
+            std::max(places.pieces[piece], buffer->offset % largest_piece + buffer->bytes);
     }
-    return end;
+    return places;
 }
 
 }  // namespace
 
-ValuePlaces place_values(const si_plan& plan, const ValueBytes& bytes_of) {
+ValuePlaces place_values(const si_plan& plan, const ValueBytes& bytes_of, uint64_t largest_piece) {
     std::vector<uint32_t> ends(plan.value_count);
     for (uint32_t i = 0; i < plan.op_count; ++i) {
         for_each<Use::kOutput>(plan.ops[i], [&](int32_t value) { ends[value] = i + 1; });
@@ -93,7 +100,7 @@ ValuePlaces place_values(const si_plan& plan, const ValueBytes& bytes_of) {
             buffer_of[index] = buffer;
         });
     }
-    ValuePlaces places{{}, place_buffers(buffers)};
+    ValuePlaces places = place_buffers(buffers, largest_piece);
     for (const Buffer* buffer : buffer_of)
         places.offsets.push_back(buffer != nullptr ? buffer->offset : 0);
     return places;

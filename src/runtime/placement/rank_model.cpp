@@ -27,7 +27,8 @@ public:
         : whole_(whole), rank_(rank), ranks_(ranks) {}
 
     RankModel divide() && {
-        ModelDescription& model = result_.model = {ModelOutline(whole_), WeightTable()};
+        const ModelOutline& outline = whole_;
+        ModelDescription& model = result_.model = {outline, WeightTable()};
         for (uint32_t i = 0; const si_weight& weight : whole_.weights.entries()) {
             const int32_t index = add({i++, weight});
             model.weights.set_divisors(index, whole_.weights.divisors(index));
