@@ -80,7 +80,7 @@ def test_bad_messages(refusal, tiny_model, text, words):
 
 @pytest.mark.parametrize("command", [["run", "--prompt", "a"], ["bench", "--prompt", "0"]])
 @pytest.mark.parametrize(
-    ("text", "words"), [('{\n"type": }', "line 2"), ('{"not": {"type": "null"}}', '"not" at #')]
+    ("text", "words"), [('{\n"type": }', "line 2"), ('{"contains": {}}', '"contains" at #')]
 )
 def test_a_bad_schema(refusal, tiny_model, command, text, words):
     assert words in refusal(*command, tiny_model, "--schema", "-", stdin=text)

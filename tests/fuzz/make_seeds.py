@@ -150,6 +150,15 @@ def schema_seeds():
         "d": {"oneOf": [{"type": ["integer", "null"]}, {"enum": ["x", True]}]},
         "e": {"allOf": [{"$ref": "#/$defs/few"}, {"minItems": 1}]},
         "f": {"anyOf": [{"type": "object", "additionalProperties": {"type": "boolean"}}, False]},
+        "g": {"pattern": r"(?i)^(?!x)(?<n>[^\d\u00e9-語]{1,3}|\x22+?)\S*$", "maxLength": 9},
+        "h": {"anyOf": [{"format": "date"}, {"multipleOf": 0.25}, {"not": {"enum": [1, "a"]}}]},
+        "i": {
+            "patternProperties": {"^a": {"items": {"enum": [1, 2]}, "uniqueItems": True}},
+            "propertyNames": {"maxLength": 2},
+            "dependentRequired": {"a": ["b"]},
+            "if": {"minProperties": 1},
+            "then": {"maxProperties": 2},
+        },
     }
     few = {"few": {"type": "array", "maxItems": 2}}
     for choices, (name, member) in enumerate(members.items()):
