@@ -6,7 +6,7 @@
 
 namespace sparkinfer::vulkan {
 
-// What a model needs, which depends on no device. An op that no kernel takes is an error.
+// What a model needs, worked out without opening a device. An op that no kernel takes is an error.
 struct Footprint {
     Footprint(const si_model_desc& desc, uint64_t largest_buffer);
 

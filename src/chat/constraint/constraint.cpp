@@ -20,7 +20,7 @@ constexpr size_t kKeptMasks = 16;
 void require_single_bytes(const TokenTables& tables, const Grammar& grammar) {
     for (uint32_t byte = 0; byte < 256; ++byte) {
         const bool needed =
-            grammar.spelled_bytes()[byte] || (byte >= ' ' && byte <= 0xBF && byte != 0x7F);
+            grammar.needed_bytes()[byte] || (byte >= ' ' && byte <= 0xBF && byte != 0x7F);
         if (needed && !tables.single_bytes()[byte]) {
             fail(SI_UNSUPPORTED, "this model's replies cannot be constrained: its vocabulary has ",
                  "no token for the byte ", byte);

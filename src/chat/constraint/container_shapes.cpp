@@ -18,10 +18,6 @@ ItemSchemas items_under(const Term& term) {
     return term.role == Role::kOwnKeywords ? item_schemas_of(*term.value) : ItemSchemas{};
 }
 
-SharedTexts share(TextSet texts) {
-    return std::make_shared<const TextSet>(std::move(texts));
-}
-
 // Keys that the same patterns match.
 struct KeyClass {
     SharedTexts keys;

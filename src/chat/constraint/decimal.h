@@ -39,7 +39,7 @@ struct NumberRange {
     std::optional<Bound> high;
     bool integers = false;
     bool fractions = false;  // no integers
-    // Unless `unit` is zero, the numbers are multiples of it over 10 to the power of `scale`.
+    // Unless `unit` is zero, the numbers are multiples of unit / 10^scale. So 0.25 is 25 and 2.
     uint32_t unit = 0;
     uint32_t scale = 0;
 

@@ -89,14 +89,14 @@ public:
     State& operator[](StateId id) { return states_[id]; }
     const State& operator[](StateId id) const { return states_[id]; }
     [[nodiscard]] size_t size() const { return states_.size(); }
-    // A text may be unable to go on without one of these bytes. `extend` adds those that it is
+    // The vocabulary needs a token for each of these bytes. They include all that `extend` is
     // given.
-    void need_byte(Symbol byte) { spelled_bytes_.set(byte); }
-    [[nodiscard]] const std::bitset<256>& spelled_bytes() const { return spelled_bytes_; }
+    void need_byte(Symbol byte) { needed_bytes_.set(byte); }
+    [[nodiscard]] const std::bitset<256>& needed_bytes() const { return needed_bytes_; }
 
 private:
     std::vector<State> states_;
-    std::bitset<256> spelled_bytes_;
+    std::bitset<256> needed_bytes_;
 };
 
 }  // namespace sparkinfer::constraint

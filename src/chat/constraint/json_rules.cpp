@@ -204,8 +204,8 @@ StateId JsonRules::add_other_key(const ObjectShape& object, const OtherMembers& 
     if (others.keys || object.properties.empty()) return add_text({{}, others.keys}, true);
     std::vector<std::string_view> names;
     for (const Property& property : object.properties) names.push_back(property.name);
-    const TextSet keys = TextSet::everything().without(TextSet::of(names, budget_), budget_);
-    return add_text({{}, std::make_shared<const TextSet>(keys)}, true);
+    TextSet keys = TextSet::everything().without(TextSet::of(names, budget_), budget_);
+    return add_text({{}, share(std::move(keys))}, true);
 }
 
 // Built from the last property back. `member` reads one of the properties from there on, and

@@ -48,7 +48,7 @@ public:
         : bounds_{safe_for_doubles(range.low, HUGE_VAL), safe_for_doubles(range.high, -HUGE_VAL)},
           range_(range),
           takes_exponent_(!range.integers && !range.fractions && range.unit == 0) {
-        // A longer multiple could round to a double that is none, and a fraction to a whole one.
+        // Read as a double, a longer number could stop being a multiple, or lose its fraction.
         if (range.unit != 0) whole_digits_ = kSureDigits;
         if (range.fractions) whole_digits_ = kSureDigits / 2;
         for (const auto& bound : bounds_) {

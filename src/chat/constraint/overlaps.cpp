@@ -10,8 +10,8 @@ namespace {
 // How far into containers a oneOf's branches are compared.
 constexpr uint32_t kMaxTagDepth = 3;
 
-// Each function says that nothing which a reply writes for its first argument is valid under its
-// second. A reply has fewer forms than its schema allows, so the two cannot be swapped.
+// `misses(a, b)` is true if no value that a reply writes for `a` is valid under `b`. A reply has
+// fewer forms than its schema allows, so the two cannot be swapped.
 class Comparison {
 public:
     Comparison(const Shapes& shapes, WorkBudget& budget) : shapes_(shapes), budget_(budget) {}

@@ -13,7 +13,7 @@ const SharedTexts& SchemaTexts::matching(std::string_view regex, const Value& sc
     budget_.spend_on(regex);
     SharedTexts& texts = matching_[regex];
     try {
-        if (!texts) texts = std::make_shared<const TextSet>(texts_matching(regex, budget_));
+        if (!texts) texts = share(texts_matching(regex, budget_));
     } catch (const Error& error) {
         const bool is_valid = error.status() == SI_UNSUPPORTED;
         document_.refuse(
@@ -52,7 +52,7 @@ StringShape SchemaTexts::string_shape(const Terms& terms, bool is_for_constant) 
     return shape;
 }
 
-// An optional property would otherwise be left out without a word.
+// If a pattern and a format exclude each other, an optional property would be left out in silence.
 void SchemaTexts::require_common_text(const Value& schema, const StringFormat& format) {
     const Value* regex = find_keyword(schema, "pattern");
     if (!regex) return;
@@ -72,7 +72,7 @@ SharedTexts SchemaTexts::texts_that_meet(const Conditions& conditions) {
     for (const SharedTexts& other : conditions.without) texts = texts.without(*other, budget_);
     if (!conditions.other_than.empty())
         texts = texts.without(TextSet::of(conditions.other_than, budget_), budget_);
-    return known = std::make_shared<const TextSet>(std::move(texts));
+    return known = share(std::move(texts));
 }
 
 std::vector<const Value*> SchemaTexts::member_schemas(const Value& schema, std::string_view name) {

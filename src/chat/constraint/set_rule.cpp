@@ -12,7 +12,7 @@ using Moves = std::vector<Move>;
 using Edges = std::vector<Edge>;
 
 constexpr char32_t kLastAscii = 0x7F;
-// Few tokens are longer.
+// Runs are followed only this far, because few tokens are longer.
 constexpr uint32_t kLongestRun = 32;
 
 // Where a byte leads. Its guard passes only if the text can still be finished within its length.
@@ -123,6 +123,7 @@ private:
     }
 
     // Some vocabularies lack tokens for control characters and for the first bytes of rare ones.
+    // One byte on the shortest way to the end must have a token, or a reply could get stuck here.
     void need_shortest_way(const Edges& edges) {
         const auto room = [](const Edge& edge) {
             return edge.next == kNoState ? 0 : edge.guard.below;
@@ -178,9 +179,7 @@ private:
     Edges read_leads(const Moves& moves) {
         Edges edges;
         for (Symbol lead = 0xC2; lead <= 0xF4 && !moves.empty(); ++lead) {
-            const uint32_t bytes = lead < 0xE0 ? 1 : (lead < 0xF0 ? 2 : 3);
-            const char32_t base = (lead & (0x3FU >> bytes)) << (6 * bytes);
-            const char32_t lowest = bytes == 1 ? 0x80 : (bytes == 2 ? 0x800 : 0x10000);
+            const auto [bytes, base, lowest] = LeadByte(lead);
             add_edge(edges, lead, lead, read_tail(moves, base, bytes, lowest));
         }
         return edges;

@@ -11,7 +11,7 @@ namespace sparkinfer::constraint {
 // printable ASCII with '<' at its start and nowhere else.
 
 StateId add_string_rule(Grammar& grammar, Length length, std::string_view forbidden);
-// No quotes and no escapes. What follows it must not start with a plain byte.
+// No quotes and no escapes. What follows it must not start with a plain character.
 StateId add_bare_text_rule(Grammar& grammar, Length length, std::string_view forbidden);
 
 }  // namespace sparkinfer::constraint

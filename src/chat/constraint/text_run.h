@@ -1,4 +1,5 @@
-// What a state takes without a closer look. It lets a mask allow whole branches of the vocabulary.
+// Describes the runs of characters that a state is sure to read. With them, a mask can allow a
+// whole branch of the vocabulary without reading its tokens one by one.
 #pragma once
 
 #include <algorithm>
@@ -31,6 +32,18 @@ constexpr CharacterGroups kNoCharacter = group_of(0xD800);
 constexpr CharacterGroups kPlainGroups =
     (2 * group_of(0x10000) - group_of(' ')) &
     ~(group_of('"') | group_of('\\') | group_of('<') | kNoCharacter);
+
+// What the first byte of a character beyond ASCII says about it.
+struct LeadByte {
+    uint32_t tail_bytes;
+    char32_t base;    // the code point if the tail's bits are all zero
+    char32_t lowest;  // A code point below this one must be written with fewer bytes.
+
+    explicit constexpr LeadByte(uint32_t byte)
+        : tail_bytes(byte < 0xE0 ? 1 : (byte < 0xF0 ? 2 : 3)),
+          base((byte & (0x3FU >> tail_bytes)) << (6 * tail_bytes)),
+          lowest(byte < 0xE0 ? 0x80 : (byte < 0xF0 ? 0x800 : 0x10000)) {}
+};
 
 // Any text of these groups can be read, if it has at most `length` characters and they do not take
 // the counter beyond `count_limit`.

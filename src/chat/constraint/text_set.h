@@ -62,6 +62,10 @@ private:
 // Null stands for every text.
 using SharedTexts = std::shared_ptr<const TextSet>;
 
+inline SharedTexts share(TextSet texts) {
+    return std::make_shared<const TextSet>(std::move(texts));
+}
+
 // The first move that reaches up to `character`, which it need not include. Null if there is none.
 const TextSet::Move* move_from(std::span<const TextSet::Move> moves, char32_t character);
 

@@ -25,18 +25,17 @@ Character first_character(std::string_view text) {
     const auto lead = static_cast<unsigned char>(text.front());
     if (lead < 0x80) return {group_of(lead), 1};
     if (lead < 0xC2 || lead > 0xF4) return kNone;
-    const uint32_t tail = lead < 0xE0 ? 1 : (lead < 0xF0 ? 2 : 3);
-    const char32_t lowest = std::max<char32_t>((lead & (0x3FU >> tail)) << (6 * tail),
-                                               tail == 1 ? 0x80 : (tail == 2 ? 0x800 : 0x10000));
-    const std::string_view rest = text.substr(1, tail);
-    if (rest.empty()) return {group_of(lowest), 1};
+    const auto [tail_bytes, base, lowest] = LeadByte(lead);
+    const CharacterGroups group = group_of(std::max(base, lowest));
+    const std::string_view rest = text.substr(1, tail_bytes);
+    if (rest.empty()) return {group, 1};
     const auto second = static_cast<unsigned char>(rest.front());
     if ((lead == 0xE0 && second < 0xA0) || (lead == 0xED && second > 0x9F) ||
         (lead == 0xF0 && second < 0x90) || (lead == 0xF4 && second > 0x8F) ||
         !std::ranges::all_of(rest, is_continuation_byte)) {
         return kNone;
     }
-    return {group_of(lowest), 1 + rest.size()};
+    return {group, 1 + rest.size()};
 }
 
 // Removes the plain characters that start `text`, and counts them.
