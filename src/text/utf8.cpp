@@ -10,14 +10,11 @@ namespace {
 
 constexpr std::string_view kReplacement = "\xEF\xBF\xBD";
 
-enum class Form : uint8_t { kWhole, kUnfinished, kIllFormed };
+using Form = Utf8Sequence::Form;
 
-struct Sequence {
-    Form form;
-    size_t length;  // the longest start that some character has, or one bad byte
-};
+}  // namespace
 
-Sequence scan(std::string_view text, size_t offset) {
+Utf8Sequence scan_utf8(std::string_view text, size_t offset) {
     const auto lead = static_cast<uint8_t>(text[offset]);
     if (lead < 0x80) return {Form::kWhole, 1};
     if (lead < 0xC2 || lead > 0xF4) return {Form::kIllFormed, 1};
@@ -35,11 +32,9 @@ Sequence scan(std::string_view text, size_t offset) {
     return {Form::kWhole, length};
 }
 
-}  // namespace
-
 size_t find_invalid_utf8(std::string_view text) {
     for (size_t offset = 0; offset < text.size();) {
-        const Sequence sequence = scan(text, offset);
+        const Utf8Sequence sequence = scan_utf8(text, offset);
         if (sequence.form != Form::kWhole) return offset;
         offset += sequence.length;
     }
@@ -87,7 +82,7 @@ std::string Utf8Decoder::push(std::string_view bytes) {
     std::string whole;
     size_t offset = 0;
     while (offset < pending_.size()) {
-        const Sequence sequence = scan(pending_, offset);
+        const Utf8Sequence sequence = scan_utf8(pending_, offset);
         if (sequence.form == Form::kUnfinished) break;
         if (sequence.form == Form::kWhole) {
             whole.append(pending_, offset, sequence.length);

@@ -2,12 +2,22 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <string>
 #include <string_view>
 
 #include "status.h"
 
 namespace sparkinfer {
+
+struct Utf8Sequence {
+    enum class Form : uint8_t { kWhole, kUnfinished, kIllFormed };
+    Form form;
+    size_t length;  // the longest start that some character has, or one bad byte
+};
+
+// Checks the character at `offset`. One that the text's end cuts off is unfinished.
+Utf8Sequence scan_utf8(std::string_view text, size_t offset);
 
 // The offset of the first byte that is not part of a well-formed character, or npos.
 size_t find_invalid_utf8(std::string_view text);

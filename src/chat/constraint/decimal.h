@@ -39,7 +39,8 @@ struct NumberRange {
     std::optional<Bound> high;
     bool integers = false;
     bool fractions = false;  // no integers
-    // Unless `unit` is zero, the numbers are multiples of unit / 10^scale. So 0.25 is 25 and 2.
+    // Unless `unit` is zero, the numbers are multiples of unit / 10^scale. For multiples of 0.25,
+    // `unit` is 25 and `scale` is 2.
     uint32_t unit = 0;
     uint32_t scale = 0;
 

@@ -21,21 +21,12 @@ struct Character {
 
 // The character may be cut off by the text's end.
 Character first_character(std::string_view text) {
-    constexpr Character kNone{kNoCharacter, 1};
-    const auto lead = static_cast<unsigned char>(text.front());
-    if (lead < 0x80) return {group_of(lead), 1};
-    if (lead < 0xC2 || lead > 0xF4) return kNone;
-    const auto [tail_bytes, base, lowest] = LeadByte(lead);
-    const CharacterGroups group = group_of(std::max(base, lowest));
-    const std::string_view rest = text.substr(1, tail_bytes);
-    if (rest.empty()) return {group, 1};
-    const auto second = static_cast<unsigned char>(rest.front());
-    if ((lead == 0xE0 && second < 0xA0) || (lead == 0xED && second > 0x9F) ||
-        (lead == 0xF0 && second < 0x90) || (lead == 0xF4 && second > 0x8F) ||
-        !std::ranges::all_of(rest, is_continuation_byte)) {
-        return kNone;
-    }
-    return {group, 1 + rest.size()};
+    const auto byte = static_cast<unsigned char>(text.front());
+    if (byte < 0x80) return {group_of(byte), 1};
+    const auto [form, length] = scan_utf8(text, 0);
+    if (form == Utf8Sequence::Form::kIllFormed) return {kNoCharacter, 1};
+    const LeadByte lead(byte);
+    return {group_of(std::max(lead.base, lead.lowest)), length};
 }
 
 // Removes the plain characters that start `text`, and counts them.
