@@ -3,7 +3,9 @@
 
 #include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <latch>
+#include <thread>
 
 #include "platform/dynamic_library.h"
 #include "platform/file.h"
@@ -162,6 +164,17 @@ TEST_CASE("parallel_for runs on several threads at once, and rethrows") {
         if (index > 0) fail(SI_NUMERIC, "from a helper");
     };
     check_error([&] { parallel_for(3, 3, body); }, SI_NUMERIC, {"from a helper"});
+}
+
+TEST_CASE("a loop reports its lowest failing index, even if a higher one fails sooner") {
+    std::latch both_started(2);
+    const auto body = [&](size_t index) {
+        both_started.arrive_and_wait();
+        // The pause only lets the other step fail first. The result must not depend on it.
+        if (index == 0) std::this_thread::sleep_for(std::chrono::milliseconds(20));
+        fail(SI_BAD_MODEL, "from step ", index);
+    };
+    check_error([&] { parallel_for(2, 2, body); }, SI_BAD_MODEL, {"from step 0"});
 }
 
 TEST_CASE("a crew works while its owner does not, and serves again after a failure") {

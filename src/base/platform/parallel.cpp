@@ -56,7 +56,10 @@ void LoopCrew::work(std::unique_lock<std::mutex>& lock) {
             lock.lock();
         } catch (...) {
             lock.lock();
-            if (!failure_) failure_ = std::current_exception();
+            if (!failure_ || index < failed_index_) {
+                failure_ = std::current_exception();
+                failed_index_ = index;
+            }
             next_ = count_;
         }
         if (--running_ == 0) is_idle_.notify_one();

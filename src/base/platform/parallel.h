@@ -21,7 +21,8 @@ public:
 
     // Has body(index) called for each index below `count`. The loop before must be finished.
     void start(size_t count, std::function<void(size_t)> body);
-    // Joins in until the loop has ended. The first exception stops it, and is rethrown here.
+    // Joins in until the loop has ended. An exception stops it, and is rethrown here. If several
+    // steps throw, the lowest index wins, so that a bad file gives the same error every time.
     void finish();
 
 private:
@@ -33,6 +34,7 @@ private:
     std::function<void(size_t)> body_;
     size_t next_ = 0, count_ = 0, running_ = 0;
     std::exception_ptr failure_;
+    size_t failed_index_ = 0;
     bool stopping_ = false;
     ThreadGroup helpers_;
 };
