@@ -417,6 +417,12 @@ SPARKINFER_API sparkinfer_status sparkinfer_context_profile(sparkinfer_context* 
                                                             sparkinfer_stage_callback callback,
                                                             void* user, sparkinfer_error** error);
 
+/* The same for one decode step of `count` different contexts of one model, in which contexts[i]
+ * appends tokens[i]. More contexts than decode together is an error that gives the limit. */
+SPARKINFER_API sparkinfer_status sparkinfer_context_profile_step(
+    sparkinfer_context* const* contexts, const int32_t* tokens, uint64_t count,
+    sparkinfer_stage_callback callback, void* user, sparkinfer_error** error);
+
 /* How many tokens the context holds. A failed or cancelled call may have appended some. */
 SPARKINFER_API sparkinfer_status sparkinfer_context_length(const sparkinfer_context* context,
                                                            uint64_t* length,

@@ -12,6 +12,25 @@ struct sparkinfer_context {
 using namespace sparkinfer;
 using namespace sparkinfer::api;
 
+namespace {
+
+void report_stages(const std::vector<Stage>& stages, sparkinfer_stage_callback callback,
+                   void* user) {
+    for (const Stage& stage : stages) {
+        const sparkinfer_stage report{.size = sizeof(sparkinfer_stage),
+                                      .reserved = 0,
+                                      .name = stage.name.c_str(),
+                                      .name_length = stage.name.size(),
+                                      .kernel = stage.kernel.c_str(),
+                                      .kernel_length = stage.kernel.size(),
+                                      .bytes = stage.bytes,
+                                      .seconds = stage.seconds};
+        callback(user, &report);
+    }
+}
+
+}  // namespace
+
 sparkinfer_status sparkinfer_context_create(sparkinfer_model* model, sparkinfer_context** context,
                                             sparkinfer_error** error) {
     return guard(error, [&] {
@@ -54,17 +73,22 @@ sparkinfer_status sparkinfer_context_profile(sparkinfer_context* context, const 
     return guard(error, [&] {
         Context& profiled = require(context, "context").context;
         require(callback, "callback");
-        for (const Stage& stage : profiled.profile(array_argument(tokens, count, "tokens"))) {
-            const sparkinfer_stage report{.size = sizeof(sparkinfer_stage),
-                                          .reserved = 0,
-                                          .name = stage.name.c_str(),
-                                          .name_length = stage.name.size(),
-                                          .kernel = stage.kernel.c_str(),
-                                          .kernel_length = stage.kernel.size(),
-                                          .bytes = stage.bytes,
-                                          .seconds = stage.seconds};
-            callback(user, &report);
+        report_stages(profiled.profile(array_argument(tokens, count, "tokens")), callback, user);
+    });
+}
+
+sparkinfer_status sparkinfer_context_profile_step(sparkinfer_context* const* contexts,
+                                                  const int32_t* tokens, uint64_t count,
+                                                  sparkinfer_stage_callback callback, void* user,
+                                                  sparkinfer_error** error) {
+    return guard(error, [&] {
+        std::vector<Context*> profiled;
+        for (sparkinfer_context* context : array_argument(contexts, count, "contexts")) {
+            profiled.push_back(&require(context, "context").context);
         }
+        require(callback, "callback");
+        report_stages(Context::profile_step(profiled, array_argument(tokens, count, "tokens")),
+                      callback, user);
     });
 }
 

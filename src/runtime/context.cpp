@@ -79,7 +79,26 @@ std::vector<Stage> Context::profile(std::span<const int32_t> tokens) {
              tokens.size());
     }
     require_room(tokens, 0);
-    return engine_->profile(*sequence_, tokens);
+    return engine_->profile(std::array{sequence_.get()}, tokens);
+}
+
+std::vector<Stage> Context::profile_step(std::span<Context* const> contexts,
+                                         std::span<const int32_t> tokens) {
+    if (contexts.empty() || contexts.size() > SI_NARROW_ROWS) {
+        fail(SI_INVALID_ARGUMENT, "a decode step takes from 1 to ", SI_NARROW_ROWS,
+             " sequences, not ", contexts.size());
+    }
+    std::vector<std::unique_lock<std::mutex>> calls;
+    std::vector<Sequence*> sequences;
+    for (Context* context : contexts) {
+        if (context->engine_ != contexts[0]->engine_ || std::ranges::count(contexts, context) > 1) {
+            fail(SI_INVALID_ARGUMENT, "a decode step needs different contexts of one model");
+        }
+        calls.push_back(context->begin_call());
+        context->require_room(tokens.subspan(sequences.size(), 1), 0);
+        sequences.push_back(context->sequence_.get());
+    }
+    return contexts[0]->engine_->profile(sequences, tokens);
 }
 
 void Context::reset() {

@@ -20,6 +20,9 @@ public:
     void generate(std::span<const int32_t> tokens, const si_sampler& sampler,
                   std::span<int32_t> generated, std::span<const float> bias = {});
     std::vector<Stage> profile(std::span<const int32_t> tokens);
+    // Profiles one decode step, in which each context appends its token.
+    static std::vector<Stage> profile_step(std::span<Context* const> contexts,
+                                           std::span<const int32_t> tokens);
 
     [[nodiscard]] uint32_t length() const { return sequence_->length(); }
     [[nodiscard]] uint32_t vocabulary_size() const { return engine_->model().vocabulary_size; }

@@ -179,25 +179,36 @@ std::vector<Stage> Engine::list_stages(uint32_t rows) {
     return collector.take();
 }
 
-std::vector<Stage> Engine::profile(Sequence& sequence, std::span<const int32_t> tokens) {
+std::vector<Stage> Engine::profile(std::span<Sequence* const> sequences,
+                                   std::span<const int32_t> tokens) {
+    const auto run = static_cast<uint32_t>(tokens.size() / sequences.size());
     std::vector<exec::Row> rows;
-    uint32_t position = sequence.length();
-    for (const int32_t token : tokens) rows.push_back({sequence.handle(), position++, token});
-    const auto row_count = static_cast<uint32_t>(rows.size());
-    const exec::Output output{row_count - 1, kGreedySampler};
-    int32_t sampled = 0;
-    const exec::Pass pass{plan_for(row_count), rows, {&output, 1}, &sampled};
+    std::vector<exec::Output> outputs;
+    for (const Sequence* sequence : sequences) {
+        for (uint32_t i = 0; i < run; ++i) {
+            rows.push_back({sequence->handle(), sequence->length() + i, tokens[rows.size()]});
+        }
+        outputs.push_back({static_cast<uint32_t>(rows.size() - 1), kGreedySampler});
+    }
+    std::vector<int32_t> sampled(sequences.size());
+    const exec::Pass pass{plan_for(run), rows, outputs, sampled.data()};
 
     StageCollector collector;
     scheduler_.call_with_wide_plan([&] {
-        sequence.reserve(row_count);
-        sequence.or_discard([&] {
-            sequence.drafter().resume_at(sequence.length());
+        for (Sequence* sequence : sequences) sequence->reserve(run);
+        try {
+            for (Sequence* sequence : sequences) sequence->drafter().resume_at(sequence->length());
             home_.model.profile(pass, &StageCollector::add, &collector);
-            sequence.commit(tokens, {pass.plan, 0});
-        });
+            for (uint32_t first = 0; Sequence * sequence : sequences) {
+                sequence->commit(tokens.subspan(first, run), {pass.plan, first});
+                first += run;
+            }
+        } catch (...) {
+            for (Sequence* sequence : sequences) sequence->discard();
+            throw;
+        }
     });
-    require_finite(sampled);
+    for (const int32_t token : sampled) require_finite(token);
     return collector.take();
 }
 

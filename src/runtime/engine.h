@@ -71,8 +71,9 @@ public:
     void import_state(Sequence& sequence, WarmState state);
 
     std::vector<Stage> list_stages(uint32_t rows);
-    // Appends the tokens, at most max_rows, as one pass.
-    std::vector<Stage> profile(Sequence& sequence, std::span<const int32_t> tokens);
+    // Deals the tokens to the sequences in equal runs, and appends them all in one pass.
+    std::vector<Stage> profile(std::span<Sequence* const> sequences,
+                               std::span<const int32_t> tokens);
 
 private:
     friend CloseSequence;

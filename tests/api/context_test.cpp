@@ -142,6 +142,32 @@ TEST_CASE("a profiled pass reports its stages and appends its tokens") {
                   SPARKINFER_ERROR_INVALID_ARGUMENT, "from 1 to");
 }
 
+TEST_CASE("a profiled step of several contexts gives each its own token") {
+    const Model model = load("qwen35"), other_model = load("qwen35");
+    const Context first = new_context(model), second = new_context(model);
+    const Tokens tokens = random_tokens(3, 4);
+    size_t heads = 0;
+    const sparkinfer_stage_callback note = [](void* user, const sparkinfer_stage* stage) {
+        *static_cast<size_t*>(user) += std::string_view(stage->name) == "head";
+    };
+    const auto step = [&](std::vector<sparkinfer_context*> contexts) {
+        return attempt(sparkinfer_context_profile_step, contexts.data(), tokens.data(),
+                       contexts.size(), note, &heads);
+    };
+    const std::vector both = {first.get(), second.get()};
+    must(sparkinfer_context_profile_step, both.data(), tokens.data(), 2, note, &heads);
+    CHECK(heads == 1);
+    CHECK(generate(first, {tokens[2]}, seeded_sampling(1), 8) ==
+          generate(new_context(model), {tokens[0], tokens[2]}, seeded_sampling(1), 8));
+    CHECK(generate(second, {tokens[2]}, seeded_sampling(1), 8) ==
+          generate(new_context(model), {tokens[1], tokens[2]}, seeded_sampling(1), 8));
+
+    check_failure(step({}), SPARKINFER_ERROR_INVALID_ARGUMENT, "from 1 to");
+    check_failure(step({first.get(), first.get()}), SPARKINFER_ERROR_INVALID_ARGUMENT, "different");
+    check_failure(step({first.get(), new_context(other_model).get()}),
+                  SPARKINFER_ERROR_INVALID_ARGUMENT, "one model");
+}
+
 TEST_CASE("logits that are not finite are an error") {
     const std::string path = tiny_path("not finite é");
     std::filesystem::copy_file(tiny_path("llama-F32"), path,

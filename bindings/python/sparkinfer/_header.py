@@ -396,6 +396,7 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "context_eval": (_STATUS, _HANDLE, *_TOKENS, c_uint64, POINTER(c_float), c_uint64, _ERROR),
     "context_generate": (_STATUS, _HANDLE, *_TOKENS, POINTER(Sampling), *_TOKENS, _ERROR),
     "context_profile": (_STATUS, _HANDLE, *_TOKENS, StageCallback, c_void_p, _ERROR),
+    "context_profile_step": (_STATUS, POINTER(_HANDLE), *_TOKENS, StageCallback, c_void_p, _ERROR),
     "context_length": (_STATUS, _HANDLE, POINTER(c_uint64), _ERROR),
     "context_reset": (_STATUS, _HANDLE, _ERROR),
     "context_cancel": (_STATUS, _HANDLE),

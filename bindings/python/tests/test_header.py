@@ -32,6 +32,7 @@ SCALARS = {
 # Both send messages as JSON, and take a status from the call that returns it.
 UNUSED = {"message", "message_init", "messages", "message_count", "error_status"}
 UNUSED |= {"selftest"}  # which selftest_only includes
+UNUSED |= {"context_profile_step"}  # which serves `sparkinfer bench`
 # A goroutine waits in `next`, cgo has the header's version, and a Go string has a length.
 UNUSED_IN_GO = UNUSED | {"chat_set_wake", "EVENT_NONE", "NUL_TERMINATED", "reserved"}
 UNUSED_IN_GO |= {"VERSION_MAJOR", "VERSION_MINOR", "VERSION_PATCH"}
