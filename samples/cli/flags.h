@@ -85,6 +85,18 @@ public:
                      });
     }
 
+    // Numbers between commas, which replace those that `target` has.
+    CLI::Option* numbers(const std::string& flag, std::vector<uint32_t>& target, uint32_t least,
+                         uint32_t most, const std::string& help) {
+        return value(flag, "N,...", help, [=, &target](const std::string& word) {
+            target.clear();
+            std::istringstream list(word + ",");
+            for (std::string item; std::getline(list, item, ',');) {
+                target.push_back(parse_number(flag, item, least, most));
+            }
+        });
+    }
+
     CLI::Option* size(const std::string& flag, uint64_t& target, const std::string& help) {
         return value(flag, "SIZE", help,
                      [=, &target](const std::string& word) { target = parse_size(flag, word); });

@@ -196,12 +196,14 @@ void add_prompt_flags(CLI::App& command, PromptOptions& prompt) {
 void add_bench_flags(CLI::App& command, Options& options) {
     BenchOptions& bench = options.bench;
     Flags flags(command, "Options");
-    flags.number("--prompt", bench.prompt, 0, kMaxTokens,
-                 with_default("Tokens of prefill to time; 0 skips it", bench.prompt));
+    flags.numbers("--prompt", bench.prompts, 0, kMaxTokens,
+                  with_default("Tokens of prefill to time; 0 skips it", bench.prompts[0]));
     flags.number("--generate", bench.generate, 0, kMaxTokens,
                  with_default("Decode steps to time; 0 skips them", bench.generate));
-    flags.number("--depth", bench.depth, 0, kMaxTokens, "Untimed tokens before each timed part");
-    flags.number("--chats", bench.chats, 1, kMaxChats, "Chats that decode together (default 1)");
+    flags.numbers("--depth", bench.depths, 0, kMaxTokens, "Untimed tokens before each timed part");
+    flags.numbers("--chats", bench.chats, 1, kMaxChats, "Chats that decode together (default 1)");
+    flags.number("--total-depth", bench.total_depth, 0, UINT32_MAX,
+                 "Skip the decode of chats whose depths add up to more tokens than this");
     flags.number("--width", options.model.config.draft_width, 1, 16,
                  "Rows of each speculative round, with --draft (default: it adapts)");
     flags.number("--repeat", bench.repeat, 1, kMaxTokens,
@@ -219,9 +221,8 @@ void add_bench_flags(CLI::App& command, Options& options) {
                 "The device's GB/s, for each stage's share of it")
         ->needs("--stages");
     add_sampling_flags(command, bench.sampling);
-    command.callback([&bench, &config = options.model.config] {
-        config.chats = bench.chats;
-        if (bench.prompt == 0 && bench.generate == 0) {
+    command.callback([&bench] {
+        if (std::ranges::max(bench.prompts) == 0 && bench.generate == 0) {
             throw CLI::ValidationError("--prompt 0 with --generate 0 leaves nothing to time");
         }
         if (bench.generate == 0 && (bench.verify || bench.schema_file)) {

@@ -78,6 +78,14 @@ StageGroup& group_for(std::vector<StageGroup>& groups, const char* name, const c
     return found != groups.end() ? *found : groups.emplace_back(StageGroup{name, kernel});
 }
 
+void add_stage(void* groups, const sparkinfer_stage* stage) {
+    StageGroup& group =
+        group_for(*static_cast<std::vector<StageGroup>*>(groups), stage->name, stage->kernel);
+    ++group.count;
+    group.bytes += stage->bytes;
+    group.seconds += stage->seconds;
+}
+
 }  // namespace
 
 double median(std::vector<double> values) {
@@ -102,10 +110,11 @@ double DecodeRun::rate() const {
     return tokens / seconds();
 }
 
-Benchmark::Benchmark(const Model& model, const BenchOptions& options,
+Benchmark::Benchmark(const Model& model, const BenchOptions& options, const Workload& work,
                      std::optional<std::string> schema, std::vector<int32_t> prompt)
     : model_(model),
       options_(options),
+      work_(work),
       vocabulary_size_(model_info(model).vocabulary_size),
       sampling_(options.sampling),
       schema_(std::move(schema)),
@@ -113,9 +122,9 @@ Benchmark::Benchmark(const Model& model, const BenchOptions& options,
     if (sampling_.seed == SPARKINFER_RANDOM_SEED) sampling_.seed = 1;
 }
 
-uint64_t Benchmark::context_needed(const BenchOptions& options) {
-    const uint32_t steps = std::max(options.generate, options.stages ? kProfiledSteps : 0);
-    return uint64_t{options.depth} + std::max(options.prompt, steps + 1) + 1;
+uint64_t Benchmark::context_needed(const BenchOptions& options, const Workload& work) {
+    const uint32_t steps = std::max(work.generate, options.stages ? kProfiledSteps : 0);
+    return uint64_t{work.depth} + std::max(work.prompt, steps + 1) + 1;
 }
 
 std::vector<int32_t> Benchmark::random_tokens(size_t count) {
@@ -133,7 +142,7 @@ void Benchmark::append(const Context& context, const std::vector<int32_t>& token
 
 void Benchmark::reset_to_depth(const Context& context) {
     call(sparkinfer_context_reset, context.get());
-    if (options_.depth > 0) append(context, random_tokens(options_.depth));
+    if (work_.depth > 0) append(context, random_tokens(work_.depth));
 }
 
 std::vector<double> Benchmark::prefill_rates() {
@@ -141,17 +150,17 @@ std::vector<double> Benchmark::prefill_rates() {
     std::vector<double> rates;
     for (uint32_t run = 0; run <= options_.repeat; ++run) {
         reset_to_depth(context);
-        const std::vector<int32_t> prompt = random_tokens(options_.prompt);
+        const std::vector<int32_t> prompt = random_tokens(work_.prompt);
         const Clock::time_point start = Clock::now();
         append(context, prompt);
-        if (run > 0) rates.push_back(options_.prompt / seconds_between(start, Clock::now()));
+        if (run > 0) rates.push_back(work_.prompt / seconds_between(start, Clock::now()));
     }
     return rates;
 }
 
 void Benchmark::reach_depth(const Chat& chat, const std::vector<int32_t>& prompt) const {
-    if (options_.depth == 0) return;
-    time_reply(chat, raw_request(std::span(prompt).first(options_.depth), sampling_, 1,
+    if (work_.depth == 0) return;
+    time_reply(chat, raw_request(std::span(prompt).first(work_.depth), sampling_, 1,
                                  SPARKINFER_REQUEST_NO_REUSE));
 }
 
@@ -159,9 +168,9 @@ void Benchmark::reach_depth(const Chat& chat, const std::vector<int32_t>& prompt
 // running between them, which errs on the slow side.
 DecodeSpan Benchmark::decode(const Chat& chat, std::vector<int32_t> prompt) const {
     // The first token comes from the prompt's pass and only starts the clock.
-    const uint32_t wanted = options_.generate + 1;
-    sparkinfer_request request = raw_request(prompt, sampling_, wanted,
-                                             options_.depth > 0 ? 0 : SPARKINFER_REQUEST_NO_REUSE);
+    const uint32_t wanted = work_.generate + 1;
+    sparkinfer_request request =
+        raw_request(prompt, sampling_, wanted, work_.depth > 0 ? 0 : SPARKINFER_REQUEST_NO_REUSE);
     if (schema_) {
         request.schema_json = schema_->data();
         request.schema_json_length = schema_->size();
@@ -188,8 +197,8 @@ DecodeRun Benchmark::decode_together(const std::vector<Chat>& chats) {
     DecodeRun run;
     // Chats reach their depth beforehand, or one's prefill would fall in another's time.
     for (const Chat& chat : chats) {
-        reach_depth(chat, run.prompts.emplace_back(
-                              prompt_.empty() ? random_tokens(options_.depth + 1) : prompt_));
+        reach_depth(chat, run.prompts.emplace_back(prompt_.empty() ? random_tokens(work_.depth + 1)
+                                                                   : prompt_));
     }
     std::vector<std::future<DecodeSpan>> spans;
     for (size_t i = 0; i < chats.size(); ++i) {
@@ -201,7 +210,7 @@ DecodeRun Benchmark::decode_together(const std::vector<Chat>& chats) {
 }
 
 std::vector<DecodeRun> Benchmark::decode_runs() {
-    std::vector<Chat> chats(options_.chats);
+    std::vector<Chat> chats(work_.chats);
     for (Chat& chat : chats) chat = create_chat(model_);
     decode_together(chats);
     std::vector<DecodeRun> runs(options_.repeat);
@@ -212,7 +221,7 @@ std::vector<DecodeRun> Benchmark::decode_runs() {
 void Benchmark::verify_alone(const std::vector<DecodeRun>& runs) {
     const Chat chat = create_chat(model_);
     for (size_t run = 0; run < runs.size(); ++run) {
-        for (size_t i = 0; i < options_.chats; ++i) {
+        for (size_t i = 0; i < work_.chats; ++i) {
             reach_depth(chat, runs[run].prompts[i]);
             const std::string alone = decode(chat, runs[run].prompts[i]).text;
             const std::string& together = runs[run].spans[i].text;
@@ -224,29 +233,38 @@ void Benchmark::verify_alone(const std::vector<DecodeRun>& runs) {
     }
 }
 
-std::vector<StageGroup> Benchmark::profile(const Context& context, size_t rows) {
-    const sparkinfer_stage_callback collect = [](void* user, const sparkinfer_stage* stage) {
-        StageGroup& group =
-            group_for(*static_cast<std::vector<StageGroup>*>(user), stage->name, stage->kernel);
-        ++group.count;
-        group.bytes += stage->bytes;
-        group.seconds += stage->seconds;
-    };
-    const std::vector<int32_t> tokens = random_tokens(rows);
-    std::vector<StageGroup> groups;
-    call(sparkinfer_context_profile, context.get(), tokens.data(), rows, collect, &groups);
-    return groups;
+std::vector<std::vector<StageGroup>> Benchmark::profile_prompts() {
+    const Context context = create_context(model_);
+    std::vector<std::vector<StageGroup>> passes(options_.repeat + 1);
+    for (std::vector<StageGroup>& pass : passes) {
+        reset_to_depth(context);
+        const std::vector<int32_t> tokens = random_tokens(work_.prompt);
+        call(sparkinfer_context_profile, context.get(), tokens.data(), tokens.size(), add_stage,
+             &pass);
+    }
+    return passes;
+}
+
+std::vector<std::vector<StageGroup>> Benchmark::profile_steps() {
+    std::vector<Context> contexts(work_.chats);
+    std::vector<sparkinfer_context*> handles;
+    for (Context& context : contexts) {
+        context = create_context(model_);
+        reset_to_depth(context);
+        handles.push_back(context.get());
+    }
+    std::vector<std::vector<StageGroup>> passes(kProfiledSteps + 1);
+    for (std::vector<StageGroup>& pass : passes) {
+        const std::vector<int32_t> tokens = random_tokens(handles.size());
+        call(sparkinfer_context_profile_step, handles.data(), tokens.data(), tokens.size(),
+             add_stage, &pass);
+    }
+    return passes;
 }
 
 std::vector<StageGroup> Benchmark::stages() {
-    const bool decode = options_.generate > 0;
-    const Context context = create_context(model_);
-    std::vector<std::vector<StageGroup>> passes;
-    for (uint32_t run = 0; run <= (decode ? kProfiledSteps : options_.repeat); ++run) {
-        if (run == 0 || !decode) reset_to_depth(context);
-        std::vector<StageGroup> pass = profile(context, decode ? 1 : options_.prompt);
-        if (run > 0) passes.push_back(std::move(pass));
-    }
+    auto passes = work_.generate > 0 ? profile_steps() : profile_prompts();
+    passes.erase(passes.begin());  // the warm-up
     std::vector<StageGroup> groups = passes[passes.size() / 2];
     for (StageGroup& group : groups) {
         std::vector<double> seconds;

@@ -11,6 +11,14 @@
 
 namespace cli {
 
+// The sizes of one measurement. A prompt of 0 skips prefill, and no steps to generate skip decode.
+struct Workload {
+    uint32_t prompt;
+    uint32_t generate;
+    uint32_t depth;
+    uint32_t chats;
+};
+
 // The launches of one pass that share a name and a kernel.
 struct StageGroup {
     std::string name;
@@ -52,17 +60,17 @@ double median(std::vector<double> values);
 // decode starts from `prompt` if that is not empty.
 class Benchmark {
 public:
-    Benchmark(const Model& model, const BenchOptions& options, std::optional<std::string> schema,
-              std::vector<int32_t> prompt);
+    Benchmark(const Model& model, const BenchOptions& options, const Workload& work,
+              std::optional<std::string> schema, std::vector<int32_t> prompt);
 
-    static uint64_t context_needed(const BenchOptions& options);
+    static uint64_t context_needed(const BenchOptions& options, const Workload& work);
 
     // Tokens a second, one figure a run.
     std::vector<double> prefill_rates();
     std::vector<DecodeRun> decode_runs();
     // Repeats each chat's work with no other running, and throws if its text differs.
     void verify_alone(const std::vector<DecodeRun>& runs);
-    // Medians over decode steps, or over prompt passes if there is no decode.
+    // Medians over the chats' decode steps, or over prompt passes if there is no decode.
     std::vector<StageGroup> stages();
 
 private:
@@ -72,10 +80,12 @@ private:
     void reach_depth(const Chat& chat, const std::vector<int32_t>& prompt) const;
     DecodeSpan decode(const Chat& chat, std::vector<int32_t> prompt) const;
     DecodeRun decode_together(const std::vector<Chat>& chats);
-    std::vector<StageGroup> profile(const Context& context, size_t rows);
+    std::vector<std::vector<StageGroup>> profile_prompts();
+    std::vector<std::vector<StageGroup>> profile_steps();
 
     const Model& model_;
     const BenchOptions& options_;
+    Workload work_;
     uint32_t vocabulary_size_;
     sparkinfer_sampling sampling_;
     std::optional<std::string> schema_;

@@ -55,10 +55,11 @@ struct LogitsOptions {
 
 struct BenchOptions {
     sparkinfer_sampling sampling{};
-    uint32_t prompt = 512;
+    std::vector<uint32_t> prompts = {512};
     uint32_t generate = 128;
-    uint32_t depth = 0;
-    uint32_t chats = 1;
+    std::vector<uint32_t> depths = {0};
+    std::vector<uint32_t> chats = {1};
+    uint32_t total_depth = UINT32_MAX;
     uint32_t repeat = 3;
     std::optional<std::string> schema_file;
     std::optional<std::string> text_file;

@@ -325,6 +325,25 @@ def test_bench_reports_medians(sparkinfer, synth, preset, chats):
     assert list(report)[:4] == ["library", "backend", "device", "kernel_set"]
 
 
+def test_bench_lists_give_a_report_for_each_size(sparkinfer, tiny_model):
+    flags = ["bench", tiny_model, "--prompt", "5,40", "--chats", "1,3", "--depth", "0,20"]
+    flags += ["--generate", 4, "--total-depth", 59, "--repeat", 1, "--stages"]
+    reports = [json.loads(line) for line in sparkinfer(*flags, "--json").stdout.splitlines()]
+    assert [(each["depth"], each["prompt"], each["chats"]) for each in reports] == [
+        *[(0, 5, 1), (0, 40, 1), (0, 0, 1), (0, 0, 3)],
+        *[(20, 5, 1), (20, 40, 1), (20, 0, 1)],
+    ]
+    for each in reports:
+        assert bool(each["prefill_tok_s"]) == bool(each["prompt"]) != bool(each["decode_tok_s"])
+    one, three = (
+        sum(stage["bytes"] for stage in each["stages"] if stage["name"] == "attention")
+        for each in reports[2:4]
+    )
+    assert three > 2 * one, "each chat reads its own cache"
+    assert sparkinfer(*flags).stdout.count("tok/s") == len(reports)
+    assert "'' is not a whole number" in sparkinfer(*flags, "--chats", "1,", status=2).stderr
+
+
 def test_bench_makes_all_its_steps_under_a_schema_and_verifies_them(sparkinfer, synth, schema):
     flags = ["bench", synth("tiny-qwen35moe"), "--prompt", 0, "--generate", 40, "--depth", 20]
     flags += ["--chats", 8, "--repeat", 1, "--temperature", 1, "--verify", "--json"]
