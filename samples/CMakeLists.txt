@@ -21,7 +21,8 @@ add_executable(sparkinfer_cli
   cli/measure.cpp cli/messages.cpp cli/reply.cpp cli/request.cpp cli/run.cpp cli/tokens.cpp
   cli/visible_text.cpp
   cli/hub/download.cpp cli/hub/http.cpp cli/hub/listing.cpp cli/hub/model_files.cpp
-  cli/hub/repository.cpp cli/hub/retry.cpp cli/hub/settings.cpp cli/hub/support_check.cpp)
+  cli/hub/names.cpp cli/hub/repository.cpp cli/hub/retry.cpp cli/hub/settings.cpp
+  cli/hub/support_check.cpp)
 target_include_directories(sparkinfer_cli PRIVATE cli)
 target_link_libraries(sparkinfer_cli PRIVATE sparkinfer CLI11::CLI11 CURL::libcurl
   nlohmann_json::nlohmann_json OpenSSL::Crypto PkgConfig::LIBEDIT Threads::Threads)

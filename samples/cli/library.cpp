@@ -5,6 +5,7 @@
 
 #include "console.h"
 #include "hub/model_files.h"
+#include "hub/names.h"
 
 namespace cli {
 

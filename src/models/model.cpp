@@ -7,6 +7,7 @@
 #include "blocks/blocks.h"
 #include "formats/diagnose.h"
 #include "formats/hfq.h"
+#include "formats/model_path.h"
 #include "formats/name_list.h"
 #include "formats/safetensors.h"
 #include "models/architectures/architectures.h"
@@ -136,7 +137,7 @@ ModelDescription describe_model(const Checkpoint& checkpoint, const Architecture
 
 }  // namespace
 
-ModelSource::ModelSource(std::string path) : path_(std::move(path)) {
+ModelSource::ModelSource(const std::string& path) : path_(locate_model(path)) {
     if (!is_directory(path_) && is_hfq(path_)) {
         hfq_ = std::make_shared<const Hfq>(open_hfq(path_));
     } else if (!is_directory(path_)) {

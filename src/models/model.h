@@ -151,7 +151,8 @@ struct Safetensors;
 // headers and no more, so it also serves a model that is wanted for its vocabulary alone.
 class ModelSource {
 public:
-    explicit ModelSource(std::string path);
+    // Takes any name that locate_model does.
+    explicit ModelSource(const std::string& path);
 
     [[nodiscard]] const std::string& path() const { return path_; }
     // Null unless it is GGUF. Lives as long as this source.

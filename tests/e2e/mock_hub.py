@@ -29,6 +29,7 @@ class Seen:
     start: int
     end: int | None  # just after the last byte asked for, if the range has a bound
     authorization: str | None
+    revision: str
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -47,10 +48,13 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         hub = self.server
         path = unquote(urlsplit(self.path).path)
-        name = path.split("/", 5)[-1]
+        parts = [unquote(part) for part in urlsplit(self.path).path.split("/")]
+        is_listing = path.startswith("/api/")
+        name, revision = "/".join(parts[5:]), "".join(parts[6:] if is_listing else parts[4:5])
         first, last = self.headers.get("Range", "bytes=0-")[6:].split("-")
         authorization = self.headers["Authorization"]
-        seen = Seen(self.command, name, int(first), int(last) + 1 if last else None, authorization)
+        end = int(last) + 1 if last else None
+        seen = Seen(self.command, name, int(first), end, authorization, revision)
         hub.seen.append(seen)
         if hub.status:
             return self.answer(hub.status, hub.status_headers)

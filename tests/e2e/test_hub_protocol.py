@@ -321,3 +321,54 @@ def test_a_drafter_passes_the_check(sparkinfer, synth, environment, hub, tmp_pat
         hub.files[f"{name}/tokenizer.json"] = sharded_folder()["tokenizer.json"]
     flags = ["--draft", f"hf:{REPOSITORY}/{name}", "--backend", "cpu", "--context", 64]
     sparkinfer("info", synth("tiny-qwen35"), *flags, env=environment)
+
+
+QUANTISED = ["m-Q4_K_M.gguf", "m-UD-Q4_K_M.gguf", "m.q8_0.gguf", "IQ4_XS/m-IQ4_XS.gguf"]
+
+
+@pytest.mark.parametrize(
+    ("name", "revision", "file"),
+    [
+        (f"{REPO}:Q4_K_M", "main", QUANTISED[0]),
+        (f"hf://{REPOSITORY}@v1.0:ud-q4_k_m", "v1.0", QUANTISED[1]),
+        (f"{REPO}:Q8_0@refs/pr/1", "refs/pr/1", QUANTISED[2]),
+        (f"{REPO}@refs/pr/1/IQ4_XS", "refs/pr/1", QUANTISED[3]),
+        (f"{REPO}/m.q8_0.gguf@{'a' * 40}", "a" * 40, QUANTISED[2]),
+        (f"hf.co/{REPOSITORY}:IQ4_XS", "main", QUANTISED[3]),
+        (f"https://huggingface.co/{REPOSITORY}/tree/v1.0/IQ4_XS", "v1.0", QUANTISED[3]),
+        (
+            f"https://huggingface.co/{REPOSITORY}/resolve/refs%2Fpr%2F1/m%2Eq8_0.gguf?download=true",
+            "refs/pr/1",
+            QUANTISED[2],
+        ),
+    ],
+)
+def test_a_name_picks_its_revision_and_file(load, hub, cache, weights, name, revision, file):
+    hub.files = dict.fromkeys([*QUANTISED, "mmproj-Q8_0.gguf", "mtp-m-Q4_K_M.gguf"], weights)
+    load(name)
+    assert hub.seen[0].revision == revision
+    snapshot = cache / FOLDER / "snapshots" / hub.commit
+    assert list(snapshot.rglob("*.gguf")) == [snapshot / file]
+    assert (cache / FOLDER / "refs" / "main").exists() == (revision == "main")
+    hub.seen = []
+    assert load(name, HF_HUB_OFFLINE=1) == "" and not hub.seen
+
+
+def test_another_revision_in_the_cache_is_no_substitute(load):
+    load(GGUF)
+    assert "no whole copy" in load(f"{GGUF}@v2", status=1, HF_HUB_OFFLINE=1)
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        (f"{REPO}:Q4_K", f"has no Q4_K model; name one:\n  {REPO}/IQ4_XS/m-IQ4_XS.gguf\n"),
+        (f"{REPO}@../main", "not of the form"),
+        (f"{REPO}@v1:Q8_0@v2", "not of the form"),
+        (f"{GGUF}:Q8_0", "not of the form"),
+        (f"https://huggingface.co/{REPOSITORY}/discussions/1", "not of the form"),
+    ],
+)
+def test_a_name_that_means_no_model(load, hub, weights, name, words):
+    hub.files = dict.fromkeys(QUANTISED, weights)
+    assert words in load(name, status=1)

@@ -1,19 +1,16 @@
-"""Turns hf:owner/repo[/file] into a local path, with the files that the program would choose."""
+"""Turns a name on the hub into a local path, with the files that the program would choose."""
 
 import json
 import posixpath
-import re
 from pathlib import Path
 
 from ._config import logger
 from ._errors import FileError, InvalidArgumentError, UnsupportedError
-from ._hub_repository import Repository, cached_commits, remembered_commit
+from ._hub_names import MODEL_FILE, Reference, choose_gguf, gguf_parts, parse_reference
+from ._hub_repository import Progress, Repository, cached_commits, remembered_commit
 from ._hub_requests import Hub, Unreachable
 from ._hub_support import check_folder, check_headers
 
-_REFERENCE = re.compile(r"hf:([\w-][\w.-]*/[\w-][\w.-]*)(?:/(.*?))?/*", re.ASCII)
-_MODEL_FILE = re.compile(r"\.(gguf|hfq|mq[^./]*)$")
-_SPLIT_GGUF = re.compile(r"(.*)-\d{5}-of-(\d{5})\.gguf")
 _OPTIONAL_FILES = (
     "tokenizer_config.json",
     "special_tokens_map.json",
@@ -22,14 +19,6 @@ _OPTIONAL_FILES = (
     "chat_template.json",
     "additional_chat_templates/tool_use.jinja",
 )
-
-
-def _gguf_parts(name: str) -> list[str]:
-    split = _SPLIT_GGUF.fullmatch(name)
-    if not split:
-        return [name]
-    count = int(split[2])
-    return [f"{split[1]}-{part:05}-of-{count:05}.gguf" for part in range(1, max(count, 1) + 1)]
 
 
 def _shards(index: Path) -> list[str]:
@@ -61,48 +50,32 @@ def _fetch_folder(repository: Repository, folder: str, vocabulary_only: bool) ->
         shards = _shards(index)
     if any(repository.bytes_to_download(folder + shard) for shard in shards):
         check_folder(repository, config.parent)
-    for shard in shards:
-        repository.require(folder + shard)
+    repository.require_weights([folder + shard for shard in shards])
     return config.parent
 
 
-def _only_gguf(repository: Repository, folder: str) -> str:
-    models = {
-        _gguf_parts(name)[0]
-        for name in repository.files()
-        if name.startswith(folder) and name.endswith(".gguf") and "mmproj" not in name
-    }
-    if not models:
-        raise FileError(
-            f"found no model in {repository.name}/{folder}: it takes config.json, tokenizer.json "
-            "and safetensors weights, or a GGUF file, named as hf:owner/repo/file.gguf"
-        )
-    if len(models) > 1:
-        names = "".join(f"\n  hf:{repository.name}/{name}" for name in sorted(models))
-        raise InvalidArgumentError(f"{repository.name} has several models; name one:{names}")
-    return models.pop()
-
-
-def _fetch(repository: Repository, path: str, vocabulary_only: bool) -> Path:
-    if not _MODEL_FILE.search(path):
+def _fetch(repository: Repository, reference: Reference, vocabulary_only: bool) -> Path:
+    path = reference.path
+    if not MODEL_FILE.search(path):
         if path.endswith((".safetensors", ".json")):  # a folder's files only make sense together
             path = posixpath.dirname(path)
         folder = posixpath.join(path, "")
-        if found := _fetch_folder(repository, folder, vocabulary_only):
+        if not reference.quantisation and (
+            found := _fetch_folder(repository, folder, vocabulary_only)
+        ):
             return found
-        path = _only_gguf(repository, folder)
-    parts = _gguf_parts(path)
+        path = choose_gguf(reference, folder, repository.files())
+    parts = gguf_parts(path)
     # The vocabulary of any architecture can be used, and whether an HFQ file is supported also
     # depends on its scales, which are not in its header.
     if not vocabulary_only and path.endswith(".gguf"):
         check_headers(repository, parts)
-    return [repository.require(part) for part in parts][0]
+    return repository.require_weights(parts)[0]
 
 
-def _fetch_from_hub(name: str, path: str, vocabulary_only: bool, waits: bool) -> Path:
-    repository = Repository(name, Hub(waits))
+def _fetch_from_hub(repository: Repository, reference: Reference, vocabulary_only: bool) -> Path:
     try:
-        model = _fetch(repository, path, vocabulary_only)
+        model = _fetch(repository, reference, vocabulary_only)
     except FileError as error:
         # A mirror that never named a commit may not know the repository at all.
         if repository.commit is None:
@@ -112,16 +85,16 @@ def _fetch_from_hub(name: str, path: str, vocabulary_only: bool, waits: bool) ->
     return model
 
 
-def _find_in_cache(name: str, path: str, vocabulary_only: bool) -> tuple[Path, str] | str:
+def _find_in_cache(reference: Reference, vocabulary_only: bool) -> tuple[Path, str] | str:
     """The model and its commit, or else why there is none.
 
     Fetching one file of a new commit leaves the others behind in older ones, so all are searched.
     """
     from huggingface_hub import constants
 
-    for commit in cached_commits(name):
+    for commit in cached_commits(reference):
         try:
-            return _fetch(Repository(name, commit=commit), path, vocabulary_only), commit
+            return _fetch(Repository(reference, commit=commit), reference, vocabulary_only), commit
         except FileError:
             continue
         except InvalidArgumentError as error:
@@ -129,29 +102,31 @@ def _find_in_cache(name: str, path: str, vocabulary_only: bool) -> tuple[Path, s
     return f"The cache in {constants.HF_HUB_CACHE} has no whole copy"
 
 
-def fetch_model(reference: str, vocabulary_only: bool = False) -> Path:
-    """Downloads "hf:owner/repo[/file]" to the Hugging Face cache, and gives its path there.
+def fetch_model(
+    reference: str, vocabulary_only: bool = False, *, progress: Progress | None = None
+) -> Path:
+    """Downloads a model, named with "hf:" or by its URL, and gives its path in the hub's cache.
 
+    `progress(done_bytes, total_bytes)` follows the weights that the cache lacks, on this thread.
+    Its exception stops the download, which a later call resumes.
     Raises UnsupportedError, before the weights are fetched, for a model that the library lacks.
     """
-    parsed = _REFERENCE.fullmatch(reference)
-    if not parsed:
-        raise InvalidArgumentError(f"{reference!r} is not of the form hf:owner/repo[/file]")
+    parsed = parse_reference(reference)
     try:
         from huggingface_hub import constants
     except ImportError as error:
         raise UnsupportedError("hf: names need the package huggingface_hub") from error
-    name, path = parsed[1], parsed[2] or ""
-    cached = _find_in_cache(name, path, vocabulary_only)
+    cached = _find_in_cache(parsed, vocabulary_only)
     why_cache = "HF_HUB_OFFLINE is set"
     if not constants.HF_HUB_OFFLINE:
+        repository = Repository(parsed, Hub(waits=isinstance(cached, str)), progress=progress)
         try:
-            return _fetch_from_hub(name, path, vocabulary_only, waits=isinstance(cached, str))
+            return _fetch_from_hub(repository, parsed, vocabulary_only)
         except Unreachable as error:
             why_cache = str(error)
     if isinstance(cached, str):
         raise FileError(f"cannot get {reference}: {why_cache}. {cached}")
     model, commit = cached
-    if not constants.HF_HUB_OFFLINE or commit != remembered_commit(name):
+    if not constants.HF_HUB_OFFLINE or commit != remembered_commit(parsed):
         logger.warning("using the cached copy of %s at %s: %s", reference, commit, why_cache)
     return model

@@ -4,12 +4,16 @@ import hashlib
 import os
 import re
 import uuid
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from ._errors import FileError, InvalidArgumentError
+from ._hub_names import Reference
 from ._hub_requests import Hub, Unreachable
+
+Progress = Callable[[int, int], object]
 
 _COMMIT = re.compile(r"[0-9a-f]{40}")
 _SHA256 = re.compile(r"[0-9a-f]{64}")
@@ -27,28 +31,39 @@ def _commit_in(reference: Path) -> str | None:
     return commit if _COMMIT.fullmatch(commit) else None
 
 
-def remembered_commit(name: str) -> str | None:
-    """The commit that the cache takes for the latest."""
-    return _commit_in(_folder_of(name) / "refs" / "main")
+def remembered_commit(wanted: Reference) -> str | None:
+    """The commit that the cache takes for the revision."""
+    if _COMMIT.fullmatch(wanted.revision):
+        return wanted.revision
+    return _commit_in(_folder_of(wanted.repository) / "refs" / wanted.revision)
 
 
-def cached_commits(name: str) -> list[str]:
-    """That commit, and then the cache's others from new to old, but for those of other branches."""
-    folder = _folder_of(name)
+def cached_commits(wanted: Reference) -> list[str]:
+    """That commit. For main, the cache's others follow from new to old, but for other branches'."""
+    folder = _folder_of(wanted.repository)
     named = {_commit_in(reference) for reference in folder.glob("refs/**/*")}
     snapshots = sorted(folder.glob("snapshots/*"), key=os.path.getmtime, reverse=True)
     others = [path.name for path in snapshots if path.name not in named]
-    return [commit for commit in [remembered_commit(name), *others] if commit]
+    commits = [remembered_commit(wanted), *(others if wanted.revision == "main" else [])]
+    return [commit for commit in commits if commit]
 
 
 class Repository:
-    """The latest commit that `hub` gives, or else `commit`, for which the cache alone answers."""
+    """The revision as `hub` has it now, or else `commit`, for which the cache alone answers."""
 
-    def __init__(self, name: str, hub: Hub | None = None, commit: str | None = None) -> None:
-        self.name = name
-        self.commit = commit
+    def __init__(
+        self,
+        wanted: Reference,
+        hub: Hub | None = None,
+        commit: str | None = None,
+        progress: Progress | None = None,
+    ) -> None:
+        self.name = wanted.repository
+        self.commit = wanted.revision if _COMMIT.fullmatch(wanted.revision) else commit
+        self._wanted = wanted
         self._hub = hub
-        self._folder = _folder_of(name)
+        self._progress = progress
+        self._folder = _folder_of(self.name)
         self._looked_up: dict[str, Any] = {}
 
     def has(self, file: str) -> bool:
@@ -84,25 +99,46 @@ class Repository:
             return path
         raise FileError(f"{self.name} has no file {file}")
 
-    def fetch_start(self, file: str, partial: Path, count: int) -> None:
+    def require_weights(self, files: list[str]) -> list[Path]:
+        """As `require`, with reports of the progress over all the files."""
+        if progress := self._progress:
+            sizes = {file: size for file in files if (size := self.bytes_to_download(file))}
+            done, total = 0, sum(sizes.values())
+
+            def report(held: int) -> None:
+                progress(done + held, total)
+
+            for file, size in sizes.items():
+                # The client reports from other threads, where no exception could stop it.
+                if _SHA256.fullmatch(self._metadata(file).etag):
+                    self._download_in_ranges(file, report)
+                self.require(file)
+                report(size)
+                done += size
+        return [self.require(file) for file in files]
+
+    def fetch_start(
+        self, file: str, partial: Path, count: int, report: Callable[[int], None] | None = None
+    ) -> None:
         """Extends `partial` to the first `count` bytes of a file to download."""
         assert self._hub is not None
-        self._hub.download_start(self._url(file), partial, count)
+        self._hub.download_start(self._url(file), partial, count, report)
 
     def files(self) -> list[str]:
         if self._hub is not None:
-            return self._hub.list_files(self.name, self.commit or "main")
+            return self._hub.list_files(self.name, self.commit or self._wanted.revision)
         snapshot = self._folder / "snapshots" / str(self.commit)
         return [path.relative_to(snapshot).as_posix() for path in snapshot.rglob("*")]
 
     def remember_commit(self) -> None:
         """Makes this commit the one that offline runs try first, once all its files are there."""
-        if self.commit and self.commit != remembered_commit(self.name):
-            partial = self._folder / "refs" / f"main.{uuid.uuid4().hex}.partial"
+        if self.commit and self.commit != remembered_commit(self._wanted):
+            target = self._folder / "refs" / self._wanted.revision
+            partial = target.with_name(f"{target.name}.{uuid.uuid4().hex}.partial")
             with suppress(OSError):  # a read-only cache still serves what it has
-                partial.parent.mkdir(exist_ok=True)
+                partial.parent.mkdir(parents=True, exist_ok=True)
                 partial.write_text(self.commit)
-                partial.replace(partial.with_name("main"))
+                partial.replace(target)
 
     def _cached(self, file: str) -> Path | None:
         if {"", ".", ".."} & set(file.split("/")) or "\0" in file:
@@ -116,7 +152,7 @@ class Repository:
     def _url(self, file: str) -> str:
         from huggingface_hub import hf_hub_url
 
-        return hf_hub_url(self.name, file, revision=self.commit)
+        return hf_hub_url(self.name, file, revision=self.commit or self._wanted.revision)
 
     def _metadata(self, file: str) -> Any:
         """The client's HfFileMetadata, or None if there is no such file."""
@@ -160,7 +196,7 @@ class Repository:
                 mark.parent.mkdir(parents=True, exist_ok=True)
                 mark.touch()
 
-    def _download_in_ranges(self, file: str) -> None:
+    def _download_in_ranges(self, file: str, report: Callable[[int], None] | None = None) -> None:
         """Puts a large file's contents where the client finds them."""
         from huggingface_hub.utils import WeakFileLock  # type: ignore[attr-defined]
 
@@ -173,7 +209,7 @@ class Repository:
         with WeakFileLock(lock):
             if blob.exists():
                 return
-            self.fetch_start(file, partial, metadata.size)
+            self.fetch_start(file, partial, metadata.size, report)
             with partial.open("rb") as contents:
                 os.fsync(contents)  # or a power cut could leave the final name on unwritten blocks
                 is_right = hashlib.file_digest(contents, "sha256").hexdigest() == blob.name

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from email.utils import mktime_tz, parsedate_tz
 from pathlib import Path
 from typing import Any, TypeVar
+from urllib.parse import quote
 
 from ._config import logger
 
@@ -25,6 +26,13 @@ class Unreachable(Exception):
     def __init__(self, reason: str, response: Any = None) -> None:
         super().__init__(reason)
         self.response = response
+
+
+class _Stopped(BaseException):
+    """Carries a callback's exception past the code that retries failed requests."""
+
+    def __init__(self, error: Exception) -> None:
+        self.error = error
 
 
 def _is_busy(response: Any) -> bool:
@@ -80,7 +88,8 @@ class Hub:
 
     def list_files(self, repository: str, revision: str) -> list[str]:
         try:
-            return [name for page in self._pages(repository, revision) for name in _names_in(page)]
+            pages = self._pages(repository, quote(revision, safe=""))
+            return [name for page in pages for name in _names_in(page)]
         except Unreachable as error:
             reason = f"HTTP {error.response.status_code}" if error.response else str(error)
         except (ValueError, LookupError, TypeError):
@@ -90,14 +99,18 @@ class Hub:
             "a file named as hf:owner/repo/file.gguf needs none"
         )
 
-    def download_start(self, url: str, partial: Path, count: int) -> None:
-        """Extends `partial` to the first `count` bytes at `url`."""
+    def download_start(
+        self, url: str, partial: Path, count: int, report: Callable[[int], None] | None
+    ) -> None:
+        """Extends `partial` to the first `count` bytes at `url`. `report` gets its length."""
         partial.touch()
         furthest, retry = partial.stat().st_size, 0
         while partial.stat().st_size < count:
             reason = "the server sent too few bytes"
             try:
-                self.ask(lambda: self._append_range(url, partial, count))
+                self.ask(lambda: self._append_range(url, partial, count, report))
+            except _Stopped as stopped:
+                raise stopped.error from None
             except Unreachable as error:
                 if error.response is not None:
                     raise
@@ -148,7 +161,9 @@ class Hub:
         ) as response:
             yield response.raise_for_status()
 
-    def _append_range(self, url: str, partial: Path, count: int) -> None:
+    def _append_range(
+        self, url: str, partial: Path, count: int, report: Callable[[int], None] | None
+    ) -> None:
         first = partial.stat().st_size
         wanted = f"bytes={first}-{min(count, first + _LONGEST_RANGE) - 1}"
         headers = {"Range": wanted, "Accept-Encoding": "identity"}
@@ -163,6 +178,11 @@ class Hub:
                 file.write(piece[: count - file.tell()])
                 if file.tell() == count:
                     break
+                try:
+                    if report:
+                        report(file.tell())
+                except Exception as error:
+                    raise _Stopped(error) from error
 
     def _pages(self, repository: str, revision: str) -> Iterator[Any]:
         from huggingface_hub import constants

@@ -8,6 +8,7 @@ from . import _header as h
 from ._config import LoadOptions, StrPath, make_config
 from ._handle import process
 from ._hub import fetch_model
+from ._hub_names import is_hub_name
 from ._library import call, lib
 from ._threads import run_aside
 
@@ -34,7 +35,7 @@ class MemoryPlan:
 def plan_memory(path: StrPath, **options: Unpack[LoadOptions]) -> MemoryPlan:
     """What `Model` would do with the same arguments, from the files' headers alone."""
     config = make_config(options)
-    if isinstance(path, str) and path.startswith("hf:"):
+    if isinstance(path, str) and is_hub_name(path):
         path = fetch_model(path)
     name = os.fsencode(path)
     plan = h.MemoryPlan()

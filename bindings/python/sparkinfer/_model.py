@@ -16,6 +16,7 @@ from ._config import LoadOptions, StrPath, make_config, path_bits
 from ._context import Context
 from ._handle import Handle, Resource, process
 from ._hub import fetch_model
+from ._hub_names import is_hub_name
 from ._library import call, fetch_text, fetch_tokens, lib, read_text
 from ._request import Prompt, RequestOptions, make_request
 from ._threads import Post, run_aside
@@ -55,7 +56,7 @@ class Model(Resource):
         `progress(done_bytes, total_bytes)` runs on this thread. Its exception cancels the load.
         """
         config = make_config(options)
-        if isinstance(path, str) and path.startswith("hf:"):
+        if isinstance(path, str) and is_hub_name(path):
             path = fetch_model(path, bool(config.vocabulary_only))
         name = os.fsencode(path)
         cancelled = threading.Event()

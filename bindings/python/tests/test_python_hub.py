@@ -88,3 +88,25 @@ def test_choosing_a_gguf_and_wrong_names(run):
 def test_a_model_loads_by_name(run, hub, tiny_model):
     hub.files = {"model.gguf": Path(tiny_model).read_bytes()}
     assert run(f"print(sparkinfer.Model('{REPO}').info.architecture)") == ["llama"]
+
+
+def test_progress_covers_all_the_weights_and_can_stop_a_download(run, hub):
+    hub.files |= {name: name.encode() * 20_000 for name in SHARDS}
+    script = f"""
+        def stop(done, total):
+            raise KeyError(done)
+        try:
+            sparkinfer.fetch_model("{REPO}", progress=stop)
+        except KeyError as error:
+            print(error)
+        for _ in range(2):
+            reports = []
+            sparkinfer.fetch_model("{REPO}", progress=lambda *report: reports.append(report))
+            print(repr(reports).replace("(", "[").replace(")", "]"))
+    """
+    stopped_at, reports, once_cached = map(json.loads, run(script))
+    total = sum(len(hub.files[name]) for name in SHARDS)
+    assert (SHARDS[0], stopped_at) in hub.downloads()
+    assert reports == sorted(reports) and stopped_at < reports[0][0] < total / 2
+    assert {report[1] for report in reports} == {total} and reports[-1][0] == total
+    assert once_cached == []

@@ -201,4 +201,12 @@ std::string escape_path(std::string_view path) {
     return escaped;
 }
 
+std::string unescape(const std::string& text) {
+    int length = 0;
+    const std::unique_ptr<char, void (*)(void*)> plain(
+        curl_easy_unescape(nullptr, text.c_str(), 0, &length), curl_free);
+    if (!plain) throw std::bad_alloc();
+    return {plain.get(), static_cast<size_t>(length)};
+}
+
 }  // namespace cli::hub

@@ -64,5 +64,7 @@ private:
 
 // Percent-encodes all but the slashes.
 std::string escape_path(std::string_view path);
+// Undoes percent-encoding.
+std::string unescape(const std::string& text);
 
 }  // namespace cli::hub

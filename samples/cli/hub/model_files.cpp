@@ -6,6 +6,7 @@
 
 #include "console.h"
 #include "files.h"
+#include "hub/names.h"
 #include "hub/repository.h"
 #include "hub/settings.h"
 #include "hub/support_check.h"
@@ -14,37 +15,6 @@ namespace cli::hub {
 namespace {
 
 namespace fs = std::filesystem;
-
-struct Reference {
-    std::string repository;
-    std::string path;  // a model's file, or a folder with a final slash, or empty
-};
-
-bool is_model_file(const std::string& path) {
-    const std::string extension = fs::path(path).extension();
-    return extension == ".gguf" || extension == ".hfq" || extension.starts_with(".mq");
-}
-
-Reference parse_reference(const std::string& text) {
-    constexpr const char* kNameLetters =
-        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_.";
-    const std::string rest = text.substr(text.find(':') + 1) + "/";
-    size_t start = 0;
-    for (int part = 0; part < 2; ++part) {
-        const size_t end = rest.find_first_not_of(kNameLetters, start);
-        if (end == start || end == std::string::npos || rest[end] != '/' || rest[start] == '.') {
-            throw std::runtime_error("'" + text + "' is not of the form hf:owner/repo[/file]");
-        }
-        start = end + 1;
-    }
-    std::string path = rest.substr(start);
-    while (path.ends_with('/')) path.pop_back();
-    // A folder's files only make sense together.
-    if (path.ends_with(".safetensors") || path.ends_with(".json"))
-        path = fs::path(path).parent_path();
-    if (!path.empty() && !is_model_file(path)) path += "/";
-    return {rest.substr(0, start - 1), path};
-}
 
 fs::path fetch_gguf(Repository& repository, const std::string& name, bool vocabulary_only) {
     const std::vector<std::string> parts = gguf_parts(name);
@@ -94,36 +64,20 @@ std::optional<fs::path> fetch_folder(Repository& repository, const std::string& 
     return config->parent_path();
 }
 
-std::string only_gguf(Repository& repository, const std::string& folder) {
-    std::set<std::string> models;
-    for (const std::string& name : repository.list()) {
-        const bool vision_part = name.find("mmproj") != std::string::npos;
-        if (name.starts_with(folder) && name.ends_with(".gguf") && !vision_part) {
-            models.insert(gguf_parts(name).front());
-        }
-    }
-    if (models.size() == 1) return *models.begin();
-    if (models.empty()) {
-        throw NotFound("found no model in " + repository.id() + "/" + folder +
-                       ": it takes config.json, tokenizer.json and safetensors weights, "
-                       "or a GGUF file, named as hf:owner/repo/file.gguf");
-    }
-    std::string message = repository.id() + " has several models; name one:";
-    for (const std::string& name : models) message += "\n  hf:" + repository.id() + "/" + name;
-    throw std::runtime_error(message);
-}
-
-fs::path fetch_from(Repository& repository, const std::string& path, bool vocabulary_only) {
+fs::path fetch_from(Repository& repository, const Reference& reference, bool vocabulary_only) {
+    const std::string& path = reference.path;
     if (is_model_file(path)) return fetch_gguf(repository, path, vocabulary_only);
-    if (const auto folder = fetch_folder(repository, path, vocabulary_only)) return *folder;
-    return fetch_gguf(repository, only_gguf(repository, path), vocabulary_only);
+    if (reference.quantisation.empty()) {
+        if (const auto folder = fetch_folder(repository, path, vocabulary_only)) return *folder;
+    }
+    return fetch_gguf(repository, choose_gguf(reference, repository.list()), vocabulary_only);
 }
 
 fs::path fetch_from_hub(const Reference& reference, bool vocabulary_only, bool waits) {
     HttpClient http(endpoint(), access_token(), waits);
-    Repository repository(reference.repository, http);
+    Repository repository(reference, http);
     try {
-        fs::path model = fetch_from(repository, reference.path, vocabulary_only);
+        fs::path model = fetch_from(repository, reference, vocabulary_only);
         repository.remember_commit();
         return model;
     } catch (const NotFound& error) {
@@ -141,10 +95,10 @@ struct CachedCopy {
 
 // Fetching one file of a new commit leaves the others behind in older ones, so all are searched.
 CachedCopy find_in_cache(const Reference& reference, bool vocabulary_only) {
-    for (const std::string& commit : cached_commits(reference.repository)) {
-        Repository repository(reference.repository, commit);
+    for (const std::string& commit : cached_commits(reference)) {
+        Repository repository(reference, commit);
         try {
-            return {fetch_from(repository, reference.path, vocabulary_only), commit, ""};
+            return {fetch_from(repository, reference, vocabulary_only), commit, ""};
         } catch (const NotFound&) {
             continue;
         } catch (const std::runtime_error& error) {
@@ -155,23 +109,6 @@ CachedCopy find_in_cache(const Reference& reference, bool vocabulary_only) {
 }
 
 }  // namespace
-
-std::vector<std::string> gguf_parts(const std::string& name) {
-    constexpr std::string_view kShape = "-00000-of-00000.gguf";
-    const auto fits = [](char shape, char c) {
-        return shape == '0' ? c >= '0' && c <= '9' : shape == c;
-    };
-    if (name.size() < kShape.size()) return {name};
-    const std::string stem = name.substr(0, name.size() - kShape.size());
-    const std::string suffix = name.substr(stem.size());
-    if (!std::ranges::equal(kShape, suffix, fits)) return {name};
-    const int count = std::stoi(suffix.substr(kShape.rfind('-') + 1));
-    std::vector<std::string> parts;
-    for (int part = 1; part <= std::max(count, 1); ++part) {
-        parts.push_back(stem + format("-%05d-of-%05d.gguf", part, count));
-    }
-    return parts;
-}
 
 std::string fetch_model(const std::string& reference, bool vocabulary_only) {
     const Reference parsed = parse_reference(reference);
@@ -191,7 +128,7 @@ std::string fetch_model(const std::string& reference, bool vocabulary_only) {
                  ? "The cache in " + cache_folder().string() + " has no whole copy"
                  : "In the cache, " + cached.objection));
     }
-    if (cached.commit != remembered_commit(parsed.repository)) {
+    if (cached.commit != remembered_commit(parsed)) {
         notice("using the cached copy from the commit " + cached.commit + ", since " + why_cache);
     } else if (!offline()) {
         notice("using the cached copy, since " + why_cache);

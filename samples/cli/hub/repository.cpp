@@ -95,12 +95,13 @@ bool has_size(const fs::path& path, uint64_t size) {
 
 }  // namespace
 
-std::string remembered_commit(const std::string& id) {
-    return commit_in(folder_of(id) / "refs" / "main");
+std::string remembered_commit(const Reference& wanted) {
+    if (is_hex(wanted.revision, 40)) return wanted.revision;
+    return commit_in(folder_of(wanted.repository) / "refs" / wanted.revision);
 }
 
-std::vector<std::string> cached_commits(const std::string& id) {
-    const fs::path folder = folder_of(id);
+std::vector<std::string> cached_commits(const Reference& wanted) {
+    const fs::path folder = folder_of(wanted.repository);
     std::error_code absent;
     std::set<std::string> named;
     for (const auto& entry : fs::recursive_directory_iterator(folder / "refs", absent)) {
@@ -114,22 +115,36 @@ std::vector<std::string> cached_commits(const std::string& id) {
     std::ranges::sort(commits, std::greater{}, [&](const std::string& commit) {
         return fs::last_write_time(folder / "snapshots" / commit, absent);
     });
-    if (const std::string latest = remembered_commit(id); !latest.empty()) {
+    if (wanted.revision != "main") commits.clear();
+    if (const std::string latest = remembered_commit(wanted); !latest.empty()) {
         commits.insert(commits.begin(), latest);
     }
     return commits;
 }
 
-Repository::Repository(std::string id, HttpClient& http)
-    : id_(std::move(id)), http_(&http), folder_(folder_of(id_)) {}
+Repository::Repository(Reference wanted, HttpClient& http)
+    : wanted_(std::move(wanted)),
+      http_(&http),
+      folder_(folder_of(id())),
+      commit_(is_hex(wanted_.revision, 40) ? wanted_.revision : "") {}
 
-Repository::Repository(std::string id, std::string commit)
-    : id_(std::move(id)), folder_(folder_of(id_)), commit_(std::move(commit)) {}
+Repository::Repository(Reference wanted, std::string commit)
+    : wanted_(std::move(wanted)), folder_(folder_of(id())), commit_(std::move(commit)) {}
+
+std::string Repository::revision() const {
+    if (!commit_.empty()) return commit_;
+    std::string escaped;
+    for (const char letter : wanted_.revision) {
+        escaped += letter == '/' ? "%2F" : std::string(1, letter);
+    }
+    return escaped;
+}
 
 void Repository::remember_commit() const {
-    if (commit_ == remembered_commit(id_)) return;
-    fs::create_directories(folder_ / "refs");
-    ReplacingFile file(folder_ / "refs" / "main");
+    if (commit_ == remembered_commit(wanted_)) return;
+    const fs::path path = folder_ / "refs" / wanted_.revision;
+    fs::create_directories(path.parent_path());
+    ReplacingFile file(path);
     file.write(commit_);
     file.commit();
 }
@@ -138,7 +153,7 @@ std::optional<RemoteFile> Repository::look_up(const std::string& name) {
     const auto absence_mark = [&] { return folder_ / ".no_exist" / commit_ / name; };
     if (http_ == nullptr || (!commit_.empty() && fs::exists(absence_mark()))) return std::nullopt;
     const auto url = [&] {
-        return endpoint() + "/" + id_ + "/resolve/" + revision() + "/" + escape_path(name);
+        return endpoint() + "/" + id() + "/resolve/" + revision() + "/" + escape_path(name);
     };
     FileHeaders headers;
     const Response response =
@@ -158,9 +173,9 @@ std::optional<RemoteFile> Repository::look_up(const std::string& name) {
     }
     if (response.status >= 400) {
         throw HubUnavailable(
-            format("%s answered HTTP %ld for %s: check the name; a private or gated "
+            format("%s answered HTTP %ld for %s: check the name and revision; a private or gated "
                    "model needs HF_TOKEN from an account with access",
-                   endpoint().c_str(), response.status, id_.c_str()));
+                   endpoint().c_str(), response.status, id().c_str()));
     }
     RemoteFile remote{name, url(), hash_in(headers.etag)};
     const std::string& size = headers.size;
@@ -218,11 +233,11 @@ void Repository::fetch_start(const std::string& name, const fs::path& partial, u
 
 fs::path Repository::require(const std::string& name) {
     if (const std::optional<fs::path> path = find(name)) return *path;
-    throw NotFound(id_ + " has no file " + name);
+    throw NotFound(id() + " has no file " + name);
 }
 
 std::vector<std::string> Repository::list() {
-    if (http_ != nullptr) return list_files(*http_, id_, revision());
+    if (http_ != nullptr) return list_files(*http_, id(), revision());
     std::vector<std::string> names;
     std::error_code absent;
     for (const auto& entry : fs::recursive_directory_iterator(snapshot(), absent)) {

@@ -2,7 +2,7 @@
 //   models--OWNER--REPO/blobs/HASH                the contents
 //   models--OWNER--REPO/snapshots/COMMIT/NAME     a link to a blob
 //   models--OWNER--REPO/.no_exist/COMMIT/NAME     marks a file that the commit lacks
-//   models--OWNER--REPO/refs/main                 the latest commit
+//   models--OWNER--REPO/refs/REVISION             the commit that a branch or tag stood for
 //   .locks/models--OWNER--REPO/HASH.lock          held while a blob is written
 #pragma once
 
@@ -14,16 +14,16 @@
 
 #include "hub/download.h"
 #include "hub/http.h"
+#include "hub/names.h"
 
 namespace cli::hub {
 
-// `id` is "owner/repo" throughout.
 class Repository {
 public:
-    // The hub's latest commit.
-    Repository(std::string id, HttpClient& http);
+    // The revision as the hub has it now.
+    Repository(Reference wanted, HttpClient& http);
     // One commit, for which the cache alone answers.
-    Repository(std::string id, std::string commit);
+    Repository(Reference wanted, std::string commit);
 
     // Whether the file exists. It is not downloaded.
     bool has(const std::string& name);
@@ -40,7 +40,8 @@ public:
     // Makes this commit the one that offline runs try first. Call it once all its files are there.
     void remember_commit() const;
 
-    const std::string& id() const { return id_; }
+    // As "owner/repo".
+    const std::string& id() const { return wanted_.repository; }
     // Empty until an answer of the hub has given it.
     const std::string& commit() const { return commit_; }
 
@@ -48,27 +49,24 @@ private:
     bool is_cached(const std::string& name) const;
     const std::optional<RemoteFile>& remote_file(const std::string& name);
     std::optional<RemoteFile> look_up(const std::string& name);
-    std::string revision() const { return commit_.empty() ? "main" : commit_; }
+    // As a part of a URL.
+    std::string revision() const;
     std::filesystem::path snapshot() const { return folder_ / "snapshots" / commit_; }
     std::filesystem::path blob_of(const RemoteFile& remote) const {
         return folder_ / "blobs" / remote.hash;
     }
     void store(const RemoteFile& remote);
 
-    std::string id_;
+    Reference wanted_;
     HttpClient* http_ = nullptr;
     std::filesystem::path folder_;
     std::string commit_;
     std::map<std::string, std::optional<RemoteFile>> looked_up_;
 };
 
-// The commit that the cache takes for the latest; empty if there is none.
-std::string remembered_commit(const std::string& id);
-// That commit, and then the cache's others from new to old, but for those of other branches.
-std::vector<std::string> cached_commits(const std::string& id);
-
-struct NotFound : std::runtime_error {
-    using std::runtime_error::runtime_error;
-};
+// The commit that the cache takes for the revision; empty if there is none.
+std::string remembered_commit(const Reference& wanted);
+// That commit. For main, the cache's others follow from new to old, but for other branches'.
+std::vector<std::string> cached_commits(const Reference& wanted);
 
 }  // namespace cli::hub

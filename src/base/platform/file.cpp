@@ -1,10 +1,12 @@
 #include "platform/file.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <climits>
@@ -229,6 +231,20 @@ bool is_file(const std::string& path) {
 
 bool is_directory(const std::string& path) {
     return S_ISDIR(status_of(path).st_mode);
+}
+
+std::vector<std::string> list_directory(const std::string& path) {
+    const auto close_folder = [](DIR* folder) { closedir(folder); };
+    const std::unique_ptr<DIR, decltype(close_folder)> folder(opendir(path.c_str()));
+    if (!folder) fail_system("list", path);
+    std::vector<std::string> names;
+    // NOLINTNEXTLINE(concurrency-mt-unsafe): no other thread has this stream
+    while (const dirent* entry = readdir(folder.get())) {
+        const std::string_view name = entry->d_name;
+        if (name != "." && name != "..") names.emplace_back(name);
+    }
+    std::ranges::sort(names);
+    return names;
 }
 
 std::string join_path(std::string_view directory, std::string_view name) {

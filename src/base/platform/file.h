@@ -9,6 +9,7 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 namespace sparkinfer {
 
@@ -90,6 +91,9 @@ std::string read_file(const std::string& path);
 std::optional<FileIdentity> identify_file(const std::string& path);
 bool is_file(const std::string& path);
 bool is_directory(const std::string& path);
+
+// The names in a folder, sorted, without "." and "..".
+std::vector<std::string> list_directory(const std::string& path);
 
 std::string join_path(std::string_view directory, std::string_view name);
 // The last component, ignoring trailing separators.
