@@ -280,6 +280,13 @@ SPARKINFER_API sparkinfer_status sparkinfer_model_load(const char* path, uint64_
 /* The weights are released once the model's contexts and chats are freed too. */
 SPARKINFER_API void sparkinfer_model_free(sparkinfer_model* model);
 
+/* What a model can do with its own template and vocabulary: bits of `capabilities`. */
+enum {
+    SPARKINFER_CAPABILITY_TOOLS = 1 << 0,
+    SPARKINFER_CAPABILITY_THINKING = 1 << 1,
+    SPARKINFER_CAPABILITY_INFILL = 1 << 2 /* a request may have a `suffix` */
+};
+
 /* Its strings are also NUL-terminated, and valid until the model handle is freed. */
 typedef struct sparkinfer_model_info {
     uint32_t size;
@@ -292,6 +299,9 @@ typedef struct sparkinfer_model_info {
     uint64_t architecture_length;
     const char* device;
     uint64_t device_length;
+    uint64_t capabilities;
+    const char* chat_template; /* Jinja source; empty if the model has none */
+    uint64_t chat_template_length;
 } sparkinfer_model_info;
 
 SPARKINFER_API sparkinfer_status sparkinfer_model_get_info(const sparkinfer_model* model,
@@ -369,6 +379,11 @@ typedef struct sparkinfer_sampling {
 SPARKINFER_API sparkinfer_status sparkinfer_sampling_init(sparkinfer_sampling* sampling,
                                                           uint32_t size);
 
+/* The values that the model gives to settings that are SPARKINFER_UNSET. Thread-safe. */
+SPARKINFER_API sparkinfer_status sparkinfer_model_get_sampling(const sparkinfer_model* model,
+                                                               sparkinfer_sampling* sampling,
+                                                               sparkinfer_error** error);
+
 /* ---- Contexts: tokens in, logits or tokens out. One call at a time, except cancel. ---- */
 
 typedef struct sparkinfer_context sparkinfer_context;
@@ -437,7 +452,7 @@ SPARKINFER_API sparkinfer_status sparkinfer_context_cancel(sparkinfer_context* c
 typedef struct sparkinfer_message {
     uint32_t size; /* also the stride of an array of messages */
     uint32_t reserved;
-    const char* role; /* "system", "user", "assistant" or "tool" */
+    const char* role; /* "system", "developer", "user", "assistant" or "tool" */
     uint64_t role_length;
     const char* content;
     uint64_t content_length;
@@ -456,7 +471,10 @@ enum {
     /* Leave out the oldest turns, but never the system message, to make room for the reply. */
     SPARKINFER_REQUEST_DROP_OLDEST = 1 << 3,
     /* Only process the prompt, so that a later request that starts with it begins sooner. */
-    SPARKINFER_REQUEST_WARM_ONLY = 1 << 4
+    SPARKINFER_REQUEST_WARM_ONLY = 1 << 4,
+    /* Go on with the last message, which is the assistant's. Events give only what is new. */
+    SPARKINFER_REQUEST_CONTINUE = 1 << 5,
+    SPARKINFER_REQUEST_ONE_CALL = 1 << 6 /* end the reply at its first tool call */
 };
 
 enum {
@@ -467,9 +485,10 @@ enum {
 
 #define SPARKINFER_MAX_TOP_LOGPROBS 20
 
-/* The prompt is the whole conversation, in exactly one of four forms: `messages`, `messages_json`,
- * `raw_text` or `raw_tokens`. The init function sets each string's length to
- * SPARKINFER_NUL_TERMINATED. */
+/* The prompt has exactly one of five forms. `messages` and `messages_json` hold a whole
+ * conversation, and `prefix`, `raw_text` and `raw_tokens` use no template. At most one of
+ * `schema_json`, `regex` and `choices` constrains the answer. The init function sets each string's
+ * length to SPARKINFER_NUL_TERMINATED. */
 typedef struct sparkinfer_request {
     uint32_t size;
     uint32_t flags;
@@ -499,6 +518,17 @@ typedef struct sparkinfer_request {
     uint64_t tool_name_length;
     int32_t tool_choice;
     uint32_t reserved;
+    const char* variables_json; /* an object of further variables for the template; or null */
+    uint64_t variables_json_length;
+    const char* prefix; /* a text to complete; spellings of control tokens stay text */
+    uint64_t prefix_length;
+    const char* suffix; /* the reply fills the gap between `prefix` and this text; or null */
+    uint64_t suffix_length;
+    const char* regex; /* a regular expression that the whole answer matches; or null */
+    uint64_t regex_length;
+    const char* const* choices;     /* the answer is one of these texts */
+    const uint64_t* choice_lengths; /* null if all are NUL-terminated */
+    uint64_t choice_count;
 } sparkinfer_request;
 
 SPARKINFER_API sparkinfer_status sparkinfer_request_init(sparkinfer_request* request,
@@ -537,8 +567,9 @@ enum {
     SPARKINFER_END_WARMED = 7      /* a SPARKINFER_REQUEST_WARM_ONLY request is done */
 };
 
-/* The counts are those of the reply so far, in every kind of event. Strings are whole UTF-8, also
- * NUL-terminated and never null. They and the arrays are valid until the chat's next call. */
+/* The counts and times are those of the reply so far, in every kind of event. Strings are whole
+ * UTF-8, also NUL-terminated and never null. They and the arrays are valid until the chat's next
+ * call. */
 typedef struct sparkinfer_event {
     uint32_t size;
     int32_t kind;
@@ -552,7 +583,7 @@ typedef struct sparkinfer_event {
     uint32_t drafted_tokens;
     uint32_t accepted_tokens;
     uint32_t dropped_messages; /* left out under SPARKINFER_REQUEST_DROP_OLDEST */
-    /* END: non-zero if the reply stops inside a tool call, or before it has met its schema. */
+    /* END: non-zero if the reply stops inside a tool call, or before it has met its constraint. */
     uint32_t cut_short;
     /* LOGPROBS: natural logarithms of the model's own probabilities, before any sampling setting
      * or constraint. `text` spells the token. The alternatives come likeliest first. */
@@ -566,6 +597,10 @@ typedef struct sparkinfer_event {
     uint64_t tool_name_length;
     const char* tool_call_id;
     uint64_t tool_call_id_length;
+    double prompt_seconds;     /* from the call of `send` to the first token */
+    double generation_seconds; /* from the first token to the latest */
+    uint32_t reasoning_tokens; /* the generated tokens that are thinking, with its markers */
+    uint32_t reserved;
 } sparkinfer_event;
 
 typedef struct sparkinfer_chat sparkinfer_chat;

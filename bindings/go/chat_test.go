@@ -124,10 +124,10 @@ func TestForkSaveAndLoad(t *testing.T) {
 	request.Messages = must(si.ReadMessages(path))
 	equal(t, request.Messages, []si.Message{hello[0], {Role: "assistant", Content: text}})
 	request.Messages = append(request.Messages, hello...)
-	want := ask(t, chat, request)
+	want := untimed(ask(t, chat, request))
 	equal(t, want.End.ReusedTokens > 0, true)
-	equal(t, ask(t, fork, request), want)
-	equal(t, ask(t, reopened, request), want)
+	equal(t, untimed(ask(t, fork, request)), want)
+	equal(t, untimed(ask(t, reopened, request)), want)
 }
 
 func TestEachWayToHalt(t *testing.T) {
@@ -202,7 +202,7 @@ func TestChatsTogetherGiveWhatEachGivesAlone(t *testing.T) {
 	}
 	group.Wait()
 	for seed, result := range together {
-		equal(t, result, ask(t, newChat(t), sampled(uint64(seed), 300)))
+		equal(t, untimed(result), untimed(ask(t, newChat(t), sampled(uint64(seed), 300))))
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"iter"
 	"strings"
+	"time"
 	"unsafe"
 )
 
@@ -23,6 +24,7 @@ type Counts struct {
 	DraftedTokens   int
 	AcceptedTokens  int
 	DroppedMessages int
+	ReasoningTokens int // the generated tokens that are thinking
 }
 
 // PromptProgress says that more of the prompt has been read.
@@ -58,8 +60,10 @@ type Logprobs struct {
 // End is the last event of a reply.
 type End struct {
 	Reason   EndReason
-	CutShort bool // the reply stops inside a tool call, or before it has met its schema
+	CutShort bool // the reply stops inside a tool call, or before it has met its constraint
 	Counts
+	PromptTime     time.Duration // from the request to the first token
+	GenerationTime time.Duration // from the first token to the last
 }
 
 func (PromptProgress) isEvent() {}
@@ -68,6 +72,10 @@ func (Reasoning) isEvent()      {}
 func (ToolCall) isEvent()       {}
 func (Logprobs) isEvent()       {}
 func (End) isEvent()            {}
+
+func duration(seconds C.double) time.Duration {
+	return time.Duration(float64(seconds) * float64(time.Second))
+}
 
 // readEvent copies an event out of the library's memory. It gives nil for an unknown kind.
 func readEvent(event *C.sparkinfer_event) Event {
@@ -80,6 +88,7 @@ func readEvent(event *C.sparkinfer_event) Event {
 		DraftedTokens:   int(event.drafted_tokens),
 		AcceptedTokens:  int(event.accepted_tokens),
 		DroppedMessages: int(event.dropped_messages),
+		ReasoningTokens: int(event.reasoning_tokens),
 	}
 	switch event.kind {
 	case C.SPARKINFER_EVENT_PROMPT_PROGRESS:
@@ -99,7 +108,8 @@ func readEvent(event *C.sparkinfer_event) Event {
 		}
 		return Logprobs{int32(event.token), text, float32(event.logprob), top, counts}
 	case C.SPARKINFER_EVENT_END:
-		return End{EndReason(event.end_reason), event.cut_short != 0, counts}
+		return End{EndReason(event.end_reason), event.cut_short != 0, counts,
+			duration(event.prompt_seconds), duration(event.generation_seconds)}
 	}
 	return nil
 }

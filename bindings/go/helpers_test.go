@@ -76,6 +76,12 @@ func ask(t *testing.T, chat *si.Chat, request si.Request) si.Result {
 	return result
 }
 
+// untimed gives the parts of a result that are the same in every run.
+func untimed(result si.Result) si.Result {
+	result.End.PromptTime, result.End.GenerationTime = 0, 0
+	return result
+}
+
 // sampled asks for a number of tokens, or for ever more with 0.
 func sampled(seed uint64, tokens int) si.Request {
 	sampling := si.DefaultSampling()

@@ -44,6 +44,15 @@ func (a *arguments) text(value string) (*C.char, C.uint64_t) {
 	return pointer, length
 }
 
+// texts gives an array of strings, an array of their lengths, and their number.
+func (a *arguments) texts(values []string) (**C.char, *C.uint64_t, C.uint64_t) {
+	pointers, lengths := make([]*C.char, len(values)), make([]C.uint64_t, len(values))
+	for i, value := range values {
+		pointers[i], lengths[i] = a.text(value)
+	}
+	return pinned[*C.char](a, pointers), pinned[C.uint64_t](a, lengths), C.uint64_t(len(values))
+}
+
 func pinned[To, From any](a *arguments, values []From) *To {
 	if len(values) == 0 {
 		return nil

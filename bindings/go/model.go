@@ -24,6 +24,8 @@ type ModelInfo struct {
 	ContextLength  int
 	DeviceBytes    uint64 // as in the memory plan, for one context or chat
 	HostBytes      uint64
+	Capabilities   Capability
+	ChatTemplate   string // Jinja source; empty if the model has none
 }
 
 // Info gives the model's main facts.
@@ -41,6 +43,8 @@ func (m *Model) Info() (ModelInfo, error) {
 			ContextLength:  int(info.context_length),
 			DeviceBytes:    uint64(info.device_bytes),
 			HostBytes:      uint64(info.host_bytes),
+			Capabilities:   Capability(info.capabilities),
+			ChatTemplate:   goText(info.chat_template, info.chat_template_length),
 		}, err
 	})
 }

@@ -48,6 +48,7 @@ func TestFactsAreThePrograms(t *testing.T) {
 	equal(t, must(model.Info()), si.ModelInfo{
 		Architecture: "llama", Backend: si.BackendCPU, Device: want["device"].(string), VocabularySize: 512, ContextLength: 96,
 		DeviceBytes: uint64(want["device_bytes"].(float64)), HostBytes: uint64(want["host_bytes"].(float64)),
+		ChatTemplate: must(tiny.Info()).ChatTemplate,
 	})
 	equal(t, must(model.Path(si.PathEpilogueQ8)).State, si.PathStateOff)
 	equal(t, must(model.Path(si.PathActivationMemo)).State, si.PathStateActive)

@@ -8,34 +8,48 @@ import (
 	"unicode/utf8"
 )
 
-// Request asks for one reply. The prompt is the whole conversation, in exactly one of Messages,
-// MessagesJSON, RawText and RawTokens.
+// Completion is a text for the model to go on with. Spellings of control tokens in it stay text.
+type Completion struct {
+	Prefix string
+	Suffix *string // if not nil, the model writes what belongs between Prefix and this text
+}
+
+// Request asks for one reply. The prompt is exactly one of Messages and MessagesJSON, which hold
+// the whole conversation, and Completion, RawText and RawTokens, which use no template.
 type Request struct {
 	Messages     []Message
 	MessagesJSON json.RawMessage // an array in the OpenAI chat shape
-	RawText      string          // no template; spellings of control tokens are parsed
+	Completion   *Completion
+	RawText      string // no template; spellings of control tokens are parsed
 	RawTokens    []int32
 
 	Tools      []Tool
 	ToolsJSON  json.RawMessage // in place of Tools
 	ToolChoice ToolChoice
-	ToolName   string          // the tool that ToolChoiceRequired asks for; empty for any
-	Schema     json.RawMessage // a JSON Schema that the answer follows
+	ToolName   string // the tool that ToolChoiceRequired asks for; empty for any
+	OneCall    bool   // end the reply at its first tool call
+
+	// At most one of these three constrains the answer.
+	Schema  json.RawMessage // a JSON Schema
+	Regex   string          // a regular expression, in ECMAScript's syntax, that the whole answer matches
+	Choices []string
 
 	Sampling     *Sampling
 	Stops        []string
 	MaxTokens    int // 0: until the context is full
 	Think        Think
-	ThinkBudget  int    // tokens of reasoning, after which it is closed; 0: no limit
-	Logprobs     bool   // give a Logprobs event for each token
-	TopLogprobs  int    // alternatives in each; implies Logprobs
-	ChatTemplate string // Jinja source, in place of the model's
+	ThinkBudget  int            // tokens of reasoning, after which it is closed; 0: no limit
+	Logprobs     bool           // give a Logprobs event for each token
+	TopLogprobs  int            // alternatives in each; implies Logprobs
+	ChatTemplate string         // Jinja source, in place of the model's
+	Variables    map[string]any // for the template, such as "reasoning_effort"
 
-	DropOldest  bool // leave out the oldest turns to make room for the reply
-	IgnoreEnd   bool // go on past end tokens
-	NoReuse     bool // process the whole prompt afresh
-	WarmOnly    bool // only process the prompt, and end with EndWarmed
-	KeepPartial bool // after a break or a cancelled context.Context, keep what was read of the reply
+	ContinueLast bool // go on with the last message, which is the assistant's
+	DropOldest   bool // leave out the oldest turns to make room for the reply
+	IgnoreEnd    bool // go on past end tokens
+	NoReuse      bool // process the whole prompt afresh
+	WarmOnly     bool // only process the prompt, and end with EndWarmed
+	KeepPartial  bool // after a break or a cancelled context.Context, keep what was read of the reply
 }
 
 func (r *Request) flags() (flags C.uint32_t) {
@@ -45,6 +59,8 @@ func (r *Request) flags() (flags C.uint32_t) {
 		C.SPARKINFER_REQUEST_LOGPROBS:    r.Logprobs || r.TopLogprobs > 0,
 		C.SPARKINFER_REQUEST_DROP_OLDEST: r.DropOldest,
 		C.SPARKINFER_REQUEST_WARM_ONLY:   r.WarmOnly,
+		C.SPARKINFER_REQUEST_CONTINUE:    r.ContinueLast,
+		C.SPARKINFER_REQUEST_ONE_CALL:    r.OneCall,
 	} {
 		if set {
 			flags |= flag
@@ -69,6 +85,11 @@ func (r *Request) requireUTF8(a *arguments) {
 	for i, tool := range r.Tools {
 		if !utf8.ValidString(tool.Name) || !utf8.ValidString(tool.Description) {
 			a.refuse("Tools[%d] is not UTF-8", i)
+		}
+	}
+	for name, value := range r.Variables {
+		if text, _ := value.(string); !utf8.ValidString(text) {
+			a.refuse("Variables[%q] is not UTF-8", name)
 		}
 	}
 }
@@ -106,13 +127,24 @@ func (r *Request) toC(a *arguments) *C.sparkinfer_request {
 	request.think = C.int32_t(r.Think)
 	request.think_budget = a.uint32(r.ThinkBudget, "ThinkBudget")
 	request.top_logprobs = a.uint32(r.TopLogprobs, "TopLogprobs")
-
-	stops, lengths := make([]*C.char, len(r.Stops)), make([]C.uint64_t, len(r.Stops))
-	for i, stop := range r.Stops {
-		stops[i], lengths[i] = a.text(stop)
+	request.stops, request.stop_lengths, request.stop_count = a.texts(r.Stops)
+	request.regex, request.regex_length = a.optionalText(r.Regex)
+	request.choices, request.choice_lengths, request.choice_count = a.texts(r.Choices)
+	if r.Choices != nil && len(r.Choices) == 0 {
+		a.refuse("the list of choices is empty")
 	}
-	request.stops = pinned[*C.char](a, stops)
-	request.stop_lengths = pinned[C.uint64_t](a, lengths)
-	request.stop_count = C.uint64_t(len(stops))
+	if len(r.Variables) > 0 {
+		text, err := json.Marshal(r.Variables)
+		if err != nil {
+			a.refuse("Variables: %v", err)
+		}
+		request.variables_json, request.variables_json_length = a.text(string(text))
+	}
+	if r.Completion != nil {
+		request.prefix, request.prefix_length = a.text(r.Completion.Prefix)
+		if r.Completion.Suffix != nil {
+			request.suffix, request.suffix_length = a.text(*r.Completion.Suffix)
+		}
+	}
 	return request
 }

@@ -35,6 +35,26 @@ func DefaultSampling() *Sampling {
 	}
 }
 
+// Sampling gives the values that the model takes for settings that are [Unset].
+func (m *Model) Sampling() (Sampling, error) {
+	return get(m.handle.use, func(model modelPointer) (Sampling, error) {
+		sampling := C.sparkinfer_sampling{size: C.sizeof_sparkinfer_sampling}
+		err := check(func(stored failure) C.sparkinfer_status {
+			return C.sparkinfer_model_get_sampling(model, &sampling, stored)
+		})
+		return Sampling{
+			Temperature:       float32(sampling.temperature),
+			TopK:              int(sampling.top_k),
+			TopP:              float32(sampling.top_p),
+			MinP:              float32(sampling.min_p),
+			RepetitionPenalty: float32(sampling.repetition_penalty),
+			PresencePenalty:   float32(sampling.presence_penalty),
+			FrequencyPenalty:  float32(sampling.frequency_penalty),
+			PenaltyWindow:     int(sampling.penalty_window),
+		}, err
+	})
+}
+
 func (s *Sampling) toC(a *arguments) *C.sparkinfer_sampling {
 	if s == nil {
 		return nil

@@ -40,7 +40,7 @@ func TestABackgroundChatWaitsForAnothersPrompt(t *testing.T) {
 	if progress, ok := event.(si.PromptProgress); ok {
 		equal(t, progress.ProcessedTokens, len(prompt))
 	}
-	equal(t, got, ask(t, newChat(t), sampled(1, 2)))
+	equal(t, untimed(got), untimed(ask(t, newChat(t), sampled(1, 2))))
 }
 
 func TestSetBackgroundWorksDuringAReplyButNotAfterClose(t *testing.T) {

@@ -30,6 +30,9 @@ sparkinfer_event view_of(const Event& event) {
     view.tool_name_length = event.tool_name.size();
     view.tool_call_id = event.tool_call_id.c_str();
     view.tool_call_id_length = event.tool_call_id.size();
+    view.prompt_seconds = event.counts.prompt_seconds;
+    view.generation_seconds = event.counts.generation_seconds;
+    view.reasoning_tokens = event.counts.reasoning;
     return view;
 }
 

@@ -1,6 +1,7 @@
 // From the public input structs to the library's own. Each function checks all that it reads.
 #pragma once
 
+#include "chat/capabilities.h"
 #include "chat/chat.h"
 #include "platform/process.h"
 #include "runtime/loaded_model.h"
@@ -9,6 +10,7 @@
 struct sparkinfer_model {
     sparkinfer::LoadedModel loaded;
     sparkinfer::ReplyVocabulary vocabulary{loaded.tokenizer, loaded.vocabulary_size};
+    uint64_t capabilities = sparkinfer::find_capabilities(loaded.tokenizer);
     sparkinfer::Origin origin = {};
 };
 

@@ -52,6 +52,9 @@ sparkinfer_status sparkinfer_model_get_info(const sparkinfer_model* model,
         facts.architecture = loaded.architecture.c_str();
         facts.architecture_length = loaded.architecture.size();
         facts.device = "";
+        facts.capabilities = model->capabilities;
+        facts.chat_template = loaded.tokenizer.chat_format().source.c_str();
+        facts.chat_template_length = loaded.tokenizer.chat_format().source.size();
         if (const Engine* engine = loaded.engine.get()) {
             facts.backend = static_cast<int32_t>(engine->device().backend);
             facts.context_length = engine->context_length();
@@ -61,6 +64,25 @@ sparkinfer_status sparkinfer_model_get_info(const sparkinfer_model* model,
             facts.device_length = engine->device().name.size();
         }
         write_struct(info, facts, "info");
+    });
+}
+
+sparkinfer_status sparkinfer_model_get_sampling(const sparkinfer_model* model,
+                                                sparkinfer_sampling* sampling,
+                                                sparkinfer_error** error) {
+    return guard(error, [&] {
+        const si_sampler defaults = sampler_of(require(model, "model").loaded.sampling);
+        sparkinfer_sampling values{};
+        values.temperature = defaults.temperature;
+        values.top_k = defaults.top_k;
+        values.top_p = defaults.top_p;
+        values.min_p = defaults.min_p;
+        values.repetition_penalty = defaults.repetition_penalty;
+        values.presence_penalty = defaults.presence_penalty;
+        values.frequency_penalty = defaults.frequency_penalty;
+        values.seed = SPARKINFER_RANDOM_SEED;
+        values.penalty_window = defaults.penalty_window;
+        write_struct(sampling, values, "sampling");
     });
 }
 
@@ -83,7 +105,8 @@ sparkinfer_status sparkinfer_model_describe(const sparkinfer_model* model, uint3
                                             char* json, uint64_t capacity, uint64_t* length,
                                             sparkinfer_error** error) {
     return guard(error, [&] {
-        write_array(describe_model(require(model, "model").loaded, width), json, capacity, length);
+        const auto capabilities = name_capabilities(require(model, "model").capabilities);
+        write_array(describe_model(model->loaded, capabilities, width), json, capacity, length);
     });
 }
 

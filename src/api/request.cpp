@@ -20,6 +20,10 @@ constexpr sparkinfer_request default_request() {
     request.chat_template_length = SPARKINFER_NUL_TERMINATED;
     request.schema_json_length = SPARKINFER_NUL_TERMINATED;
     request.tool_name_length = SPARKINFER_NUL_TERMINATED;
+    request.variables_json_length = SPARKINFER_NUL_TERMINATED;
+    request.prefix_length = SPARKINFER_NUL_TERMINATED;
+    request.suffix_length = SPARKINFER_NUL_TERMINATED;
+    request.regex_length = SPARKINFER_NUL_TERMINATED;
     return request;
 }
 
@@ -30,13 +34,51 @@ sparkinfer_request read_request(const sparkinfer_request* given) {
     require_known_flags(request.flags,
                         SPARKINFER_REQUEST_IGNORE_END | SPARKINFER_REQUEST_NO_REUSE |
                             SPARKINFER_REQUEST_LOGPROBS | SPARKINFER_REQUEST_DROP_OLDEST |
-                            SPARKINFER_REQUEST_WARM_ONLY,
+                            SPARKINFER_REQUEST_WARM_ONLY | SPARKINFER_REQUEST_CONTINUE |
+                            SPARKINFER_REQUEST_ONE_CALL,
                         "request flags");
     return request;
 }
 
 bool has_flag(const sparkinfer_request& request, uint32_t flag) {
     return (request.flags & flag) != 0;
+}
+
+std::optional<std::string_view> optional_text(const char* text, uint64_t length, const char* name) {
+    if (text == nullptr) return std::nullopt;
+    return text_argument(text, length, name);
+}
+
+// `lengths` is null if all the texts are NUL-terminated.
+std::vector<std::string> read_texts(std::span<const char* const> texts, const uint64_t* lengths,
+                                    std::string_view name) {
+    std::vector<std::string> copies;
+    for (size_t i = 0; i < texts.size(); ++i) {
+        const uint64_t length = lengths != nullptr ? lengths[i] : SPARKINFER_NUL_TERMINATED;
+        copies.emplace_back(text_argument(texts[i], length, concat(name, " ", i).c_str()));
+    }
+    return copies;
+}
+
+AnswerDemands read_demands(const sparkinfer_request& request) {
+    AnswerDemands demands;
+    demands.schema_json =
+        optional_text(request.schema_json, request.schema_json_length, "the schema's JSON");
+    demands.regex = optional_text(request.regex, request.regex_length, "the regular expression");
+    demands.choices =
+        read_texts(array_argument(request.choices, request.choice_count, "request.choices"),
+                   request.choice_lengths, "choice");
+    demands.tool_name = optional_text(request.tool_name, request.tool_name_length, "tool_name");
+    if (request.choices != nullptr && demands.choices.empty()) {
+        fail(SI_INVALID_ARGUMENT, "the list of choices is empty");
+    }
+    const std::array given = {demands.schema_json.has_value(), demands.regex.has_value(),
+                              !demands.choices.empty()};
+    if (std::ranges::count(given, true) > 1) {
+        fail(SI_INVALID_ARGUMENT,
+             "a request takes only one of a schema, a regular expression and choices");
+    }
+    return demands;
 }
 
 std::vector<Message> read_messages(const sparkinfer_request& request) {
@@ -74,10 +116,13 @@ Prompt read_conversation(const sparkinfer_request& request, const Tokenizer& tok
     }
     PromptOptions options{
         .think = enum_argument(request.think, Think::kOff, "think setting"),
-        .tool_choice = enum_argument(request.tool_choice, ToolChoice::kRequired, "tool choice")};
-    if (request.chat_template != nullptr) {
-        options.chat_template =
-            text_argument(request.chat_template, request.chat_template_length, "the chat template");
+        .tool_choice = enum_argument(request.tool_choice, ToolChoice::kRequired, "tool choice"),
+        .chat_template =
+            optional_text(request.chat_template, request.chat_template_length, "the chat template"),
+        .continues = has_flag(request, SPARKINFER_REQUEST_CONTINUE)};
+    if (request.variables_json != nullptr) {
+        options.variables = read_variables(text_argument(
+            request.variables_json, request.variables_json_length, "the variables' JSON"));
     }
     if (has_flag(request, SPARKINFER_REQUEST_WARM_ONLY) && conversation.has_only_instructions()) {
         return build_opening_prompt(tokenizer, conversation, options);
@@ -95,12 +140,21 @@ Prompt read_conversation(const sparkinfer_request& request, const Tokenizer& tok
 
 Prompt read_raw_prompt(const sparkinfer_request& request, const Tokenizer& tokenizer) {
     if (request.tools_json != nullptr || request.chat_template != nullptr ||
-        request.think != SPARKINFER_THINK_DEFAULT || request.think_budget != 0 ||
-        request.tool_choice != SPARKINFER_TOOL_CHOICE_AUTO) {
-        fail(SI_INVALID_ARGUMENT, "a raw prompt takes no tools, template or think setting");
+        request.variables_json != nullptr || request.think != SPARKINFER_THINK_DEFAULT ||
+        request.think_budget != 0 || request.tool_choice != SPARKINFER_TOOL_CHOICE_AUTO) {
+        fail(SI_INVALID_ARGUMENT,
+             "a raw prompt takes no tools, template, variables or think setting");
     }
     if (has_flag(request, SPARKINFER_REQUEST_DROP_OLDEST)) {
         fail(SI_INVALID_ARGUMENT, "a raw prompt has no turns to drop");
+    }
+    if (has_flag(request, SPARKINFER_REQUEST_CONTINUE)) {
+        fail(SI_INVALID_ARGUMENT, "a raw prompt has no message to continue");
+    }
+    if (request.prefix != nullptr) {
+        return build_completion_prompt(
+            tokenizer, text_argument(request.prefix, request.prefix_length, "the prefix"),
+            optional_text(request.suffix, request.suffix_length, "the suffix"));
     }
     Prompt prompt;
     if (request.raw_text != nullptr) {
@@ -133,11 +187,14 @@ Prompt read_prompt(const sparkinfer_request* given, const Tokenizer& tokenizer,
     const bool has_messages = request.messages != nullptr || request.message_count > 0;
     const bool has_tokens = request.raw_tokens != nullptr || request.raw_token_count > 0;
     const std::array forms = {has_messages, request.messages_json != nullptr,
-                              request.raw_text != nullptr, has_tokens};
+                              request.prefix != nullptr, request.raw_text != nullptr, has_tokens};
+    if (request.suffix != nullptr && request.prefix == nullptr) {
+        fail(SI_INVALID_ARGUMENT, "a suffix needs a prefix, which may be empty");
+    }
     if (const auto count = std::ranges::count(forms, true); count != 1) {
         fail(SI_INVALID_ARGUMENT,
-             "a request needs exactly one of messages, messages_json, raw_text and raw_tokens, but "
-             "has ",
+             "a request needs exactly one of messages, messages_json, prefix, raw_text and "
+             "raw_tokens, but has ",
              count);
     }
     return has_messages || request.messages_json != nullptr
@@ -155,7 +212,9 @@ ReplyOptions read_reply_options(const sparkinfer_request* given, const SamplingD
                          .reuse = !has_flag(request, SPARKINFER_REQUEST_NO_REUSE),
                          .only_warms = has_flag(request, SPARKINFER_REQUEST_WARM_ONLY),
                          .logprobs = has_flag(request, SPARKINFER_REQUEST_LOGPROBS),
-                         .top_logprobs = request.top_logprobs};
+                         .top_logprobs = request.top_logprobs,
+                         .answer = read_demands(request),
+                         .one_call = has_flag(request, SPARKINFER_REQUEST_ONE_CALL)};
     if (options.top_logprobs > kMostTopLogprobs) {
         fail(SI_INVALID_ARGUMENT, "top_logprobs is ", options.top_logprobs, ", but the limit is ",
              kMostTopLogprobs);
@@ -164,22 +223,8 @@ ReplyOptions read_reply_options(const sparkinfer_request* given, const SamplingD
         fail(SI_INVALID_ARGUMENT, "top_logprobs needs the flag SPARKINFER_REQUEST_LOGPROBS");
     }
     if (request.think_budget != 0) options.think_budget = request.think_budget;
-    // Some templates have no switch, and then the thinking is closed as soon as it opens.
-    if (request.think == SPARKINFER_THINK_OFF) options.think_budget = 0;
-    if (request.schema_json != nullptr) {
-        options.schema_json =
-            text_argument(request.schema_json, request.schema_json_length, "the schema's JSON");
-    }
-    if (request.tool_name != nullptr) {
-        options.tool_name = text_argument(request.tool_name, request.tool_name_length, "tool_name");
-    }
-    const auto stops = array_argument(request.stops, request.stop_count, "request.stops");
-    for (size_t i = 0; i < stops.size(); ++i) {
-        const uint64_t length =
-            request.stop_lengths != nullptr ? request.stop_lengths[i] : SPARKINFER_NUL_TERMINATED;
-        options.stops.emplace_back(
-            text_argument(stops[i], length, concat("stop string ", i).c_str()));
-    }
+    options.stops = read_texts(array_argument(request.stops, request.stop_count, "request.stops"),
+                               request.stop_lengths, "stop string");
     return options;
 }
 

@@ -24,7 +24,7 @@ void Chat::send(Prompt prompt, ReplyOptions options) {
     const auto length = static_cast<uint32_t>(prompt.tokens.size());
     // A prompt that fills the context still has logits for one token.
     const uint32_t room = std::max(model_.engine->context_length() - length, 1U);
-    Transcript transcript(prompt.messages_json);
+    Transcript transcript(prompt.messages_json, prompt.continued);
     std::vector<int32_t> tokens = prompt.tokens;
     reply_ =
         std::make_unique<Reply>(std::move(prompt), std::move(options), model_.vocabulary, room);

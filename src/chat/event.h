@@ -32,6 +32,8 @@ struct ReplyCounts {
     uint32_t prompt = 0, reused = 0, processed = 0, generated = 0;  // in tokens
     uint32_t drafted = 0, accepted = 0;
     uint32_t dropped_messages = 0;
+    uint32_t reasoning = 0;  // of the generated tokens
+    double prompt_seconds = 0, generation_seconds = 0;
 };
 
 struct Event {
@@ -42,6 +44,8 @@ struct Event {
     bool cut_short = false;
     std::string tool_name = {};
     std::string tool_call_id = {};
+    // Of a call: the bytes at the end of a continued message that turned out to be its start.
+    size_t reclaimed_bytes = 0;
     int32_t token = 0;
     float logprob = 0;
     std::vector<int32_t> top_tokens = {};

@@ -7,22 +7,6 @@ namespace {
 
 using jinja::Value;
 
-jinja::Text admit_in_text(const jinja::Text& text, const Tokenizer& tokenizer) {
-    jinja::Text admitted;
-    size_t done = 0;
-    for (const std::string_view spelling : find_bracketed_names(text.view())) {
-        const auto at = static_cast<size_t>(spelling.data() - text.view().data());
-        if (at < done) continue;
-        const std::optional<int32_t> token = tokenizer.find(spelling);
-        if (!token || tokenizer.is_control(*token)) continue;
-        admitted.append(text, done, at);
-        admitted.append(spelling);
-        done = at + spelling.size();
-    }
-    admitted.append(text, done, text.size());
-    return admitted;
-}
-
 Value admit_in_value(const Value& value, const Tokenizer& tokenizer) {
     if (value.is_string()) return admit_in_text(value.as_text(), tokenizer);
     if (value.has_items()) {
@@ -39,6 +23,22 @@ Value admit_in_value(const Value& value, const Tokenizer& tokenizer) {
 }
 
 }  // namespace
+
+jinja::Text admit_in_text(const jinja::Text& text, const Tokenizer& tokenizer) {
+    jinja::Text admitted;
+    size_t done = 0;
+    for (const std::string_view spelling : find_bracketed_names(text.view())) {
+        const auto at = static_cast<size_t>(spelling.data() - text.view().data());
+        if (at < done) continue;
+        const std::optional<int32_t> token = tokenizer.find(spelling);
+        if (!token || tokenizer.is_control(*token)) continue;
+        admitted.append(text, done, at);
+        admitted.append(spelling);
+        done = at + spelling.size();
+    }
+    admitted.append(text, done, text.size());
+    return admitted;
+}
 
 Value admit_markers(const Value& messages, const Tokenizer& tokenizer) {
     jinja::List admitted;

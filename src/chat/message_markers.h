@@ -11,4 +11,7 @@ namespace sparkinfer {
 // wrote.
 jinja::Value admit_markers(const jinja::Value& messages, const Tokenizer& tokenizer);
 
+// The same for one text of theirs.
+jinja::Text admit_in_text(const jinja::Text& text, const Tokenizer& tokenizer);
+
 }  // namespace sparkinfer

@@ -7,6 +7,7 @@
 #include "chat/jinja/json_input.h"
 #include "chat/jinja/strings.h"
 #include "chat/jinja/value.h"
+#include "formats/name_list.h"
 #include "platform/error.h"
 #include "text/utf8.h"
 
@@ -72,10 +73,10 @@ Text read_content(const Value* content, const std::string& path) {
         const std::string part_path = concat(path, "[", index++, "]");
         const Dict& part = expect_object(&item, part_path);
         const std::string_view type = expect_string(part.find("type"), part_path + ".type").view();
-        if (type != "text") {
+        if (type != "text" && type != "refusal") {
             fail(SI_UNSUPPORTED, part_path, " has the type \"", type, "\"; only text is supported");
         }
-        joined.append(expect_string(part.find("text"), part_path + ".text"));
+        joined.append(expect_string(part.find(type), concat(part_path, ".", type)));
     }
     return joined;
 }
@@ -93,6 +94,11 @@ Value read_arguments(const Value* arguments, const std::string& path) {
 Value read_function(const Value& item, const std::string& path,
                     void (*read)(Dict& function, const std::string& path)) {
     Dict outer = expect_object(&item, path);
+    const Value* type = outer.find("type");
+    if (!is_absent(type) && expect_string(type, path + ".type").view() != "function") {
+        fail(SI_UNSUPPORTED, path, " has the type \"", type->as_view(),
+             "\"; only functions are supported");
+    }
     const Value* inner = outer.find("function");
     const std::string function_path = inner != nullptr ? path + ".function" : path;
     Dict function = inner != nullptr ? expect_object(inner, function_path) : outer;
@@ -109,7 +115,16 @@ void read_call(Dict& function, const std::string& path) {
 
 void read_tool(Dict& function, const std::string& path) {
     const Value* parameters = function.find("parameters");
-    if (!is_absent(parameters)) expect_object(parameters, path + ".parameters");
+    if (!is_absent(parameters)) {
+        expect_object(parameters, path + ".parameters");
+        return;
+    }
+    // Other APIs name the schema otherwise, and such a tool would seem to take no arguments.
+    for (const auto& [key, value] : function.entries()) {
+        if (!value.is(Kind::kDict) || is_listed(key.as_view(), "return cache_control")) continue;
+        fail(SI_INVALID_ARGUMENT, path, ".", key.as_view(),
+             " is not read; a tool has the schema of its arguments in \"parameters\"");
+    }
 }
 
 List read_functions(const List& items, const std::string& path,
@@ -121,8 +136,31 @@ List read_functions(const List& items, const std::string& path,
     return result;
 }
 
+// Clients write every field that they know, with null or nothing in those that they do not use.
+bool has_field(const Dict& object, std::string_view name) {
+    const Value* value = object.find(name);
+    return value != nullptr && value->is_true();
+}
+
+// A message may have fields of the application's own. But these hold content that would be lost.
+void refuse_lost_content(const Dict& message, const std::string& path) {
+    for (const std::string_view name : {"audio", "images"}) {
+        if (has_field(message, name))
+            fail(SI_UNSUPPORTED, path, ".", name, " cannot be used; only text is supported");
+    }
+    if (has_field(message, "function_call"))
+        fail(SI_UNSUPPORTED, path, ".function_call is not read; give the call in \"tool_calls\"");
+}
+
+// Gives a field that is missing or empty the text that a client has put under another name.
+void take_from_alias(Dict& message, std::string_view name, std::string_view alias) {
+    if (!has_field(message, name) && has_field(message, alias) && message.find(alias)->is_string())
+        message.set(name, *message.find(alias));
+}
+
 Value read_message(const Value& item, const std::string& path) {
     const Dict& source = expect_object(&item, path);
+    refuse_lost_content(source, path);
     Dict message;
     // Templates ask whether "tool_calls" is present, so an empty one is left out.
     for (const auto& [key, value] : source.entries()) {
@@ -134,10 +172,30 @@ Value read_message(const Value& item, const std::string& path) {
     }
     const Text& role = expect_string(source.find("role"), path + ".role");
     message.set("role", read_role(role.view(), path + ".role"));
-    const Value* content = source.find("content");
+    take_from_alias(message, "reasoning_content", "reasoning");
+    take_from_alias(message, "reasoning_content", "thinking");
+    // Some templates read it under this name.
+    take_from_alias(message, "thinking", "reasoning_content");
+    take_from_alias(message, "content", "refusal");
+    const Value* content = message.find("content");
     const bool only_calls = content == nullptr && message.find("tool_calls") != nullptr;
     message.set("content", only_calls ? Text() : read_content(content, path + ".content"));
     return message;
+}
+
+// A whole request may stand where its messages or tools are wanted. Its settings would then be
+// lost.
+void refuse_settings(const Value& root) {
+    constexpr std::string_view kHarmless =
+        "messages tools model user metadata store stream stream_options service_tier "
+        "safety_identifier prompt_cache_*";
+    if (!root.is(Kind::kDict)) return;
+    for (const auto& [key, value] : root.as_dict().entries()) {
+        if (value.is_absent() || is_listed(key.as_view(), kHarmless)) continue;
+        fail(SI_UNSUPPORTED, "the field \"", key.as_view(),
+             "\" is not read from the JSON, which gives only \"messages\" and \"tools\"; ",
+             "remove it, and give it as a setting of the request");
+    }
 }
 
 // The array that is the whole document, or its member `name`.
@@ -156,8 +214,24 @@ std::shared_ptr<const Value> finish_messages(List messages) {
 }
 
 bool is_instruction(const Value& message) {
-    const std::string_view role = message.as_dict().find("role")->as_view();
-    return role == "system" || role == "developer";
+    return message.as_dict().find("role")->as_view() == "system";
+}
+
+// Many templates write only the first system message, or refuse a second one.
+List join_instructions(List messages) {
+    const auto end = std::ranges::find_if_not(messages, is_instruction);
+    if (end - messages.begin() < 2) return messages;
+    Dict joined;
+    Text content;
+    for (const Value& message : std::span(messages.begin(), end)) {
+        for (const auto& [key, value] : message.as_dict().entries()) joined.set(key, value);
+        const Text& part = message.as_dict().find("content")->as_text();
+        if (!content.empty() && !part.empty()) content.append("\n\n", /*literal=*/true);
+        content.append(part);
+    }
+    joined.set("content", std::move(content));
+    *messages.erase(messages.begin(), end - 1) = std::move(joined);
+    return messages;
 }
 
 }  // namespace
@@ -176,7 +250,7 @@ Conversation Conversation::from_messages(std::span<const Message> messages) {
     }
     Conversation conversation;
     conversation.given_ = std::make_shared<const Value>(std::move(given));
-    conversation.messages_ = finish_messages(std::move(items));
+    conversation.messages_ = finish_messages(join_instructions(std::move(items)));
     return conversation;
 }
 
@@ -187,7 +261,8 @@ Conversation Conversation::from_json(std::string_view json) {
         items.push_back(read_message(item, concat("messages[", items.size(), "]")));
     }
     Conversation conversation;
-    conversation.messages_ = finish_messages(std::move(items));
+    conversation.messages_ = finish_messages(join_instructions(std::move(items)));
+    refuse_settings(root);
     conversation.given_ = std::make_shared<const Value>(array_in(root, "messages"));
     if (root.is(Kind::kDict) && !is_absent(root.as_dict().find("tools"))) {
         conversation.tools_ = read_tools(root);
@@ -196,7 +271,9 @@ Conversation Conversation::from_json(std::string_view json) {
 }
 
 void Conversation::set_tools(std::string_view json) {
-    tools_ = read_tools(jinja::parse_json(json, "the tools JSON"));
+    const Value root = jinja::parse_json(json, "the tools JSON");
+    tools_ = read_tools(root);
+    refuse_settings(root);
 }
 
 Conversation Conversation::without(size_t begin, size_t end) const {
@@ -206,6 +283,18 @@ Conversation Conversation::without(size_t begin, size_t end) const {
     Conversation shorter = *this;
     shorter.messages_ = finish_messages(std::move(kept));
     return shorter;
+}
+
+Conversation Conversation::with_ending(std::string_view text) const {
+    List kept = messages_->as_list();
+    Dict last = kept.back().as_dict();
+    Text content = last.find("content")->as_text();
+    content.append(text, /*literal=*/true);
+    last.set("content", std::move(content));
+    kept.back() = std::move(last);
+    Conversation longer = *this;
+    longer.messages_ = finish_messages(std::move(kept));
+    return longer;
 }
 
 Conversation Conversation::one_turn_earlier() const {
@@ -239,6 +328,12 @@ Conversation Conversation::instructions_and(std::string_view text) const {
 
 std::string Conversation::messages_json() const {
     return write_json(*given_);
+}
+
+Value read_variables(std::string_view json) {
+    Value variables = jinja::parse_json(json, "the template variables");
+    expect_object(&variables, "the template variables");
+    return variables;
 }
 
 std::string write_json(const Value& value) {

@@ -22,15 +22,18 @@ class Conversation {
 public:
     static Conversation from_messages(std::span<const Message> messages);
     // An array in the OpenAI chat shape, or an object that has one under "messages" and perhaps
-    // another under "tools".
+    // another under "tools". Any other field of that object must be one that changes no reply.
     static Conversation from_json(std::string_view json);
     // An array in the OpenAI chat shape, or an object that has one under "tools".
     void set_tools(std::string_view json);
 
+    // The instructions that it starts with are joined into one message.
     [[nodiscard]] const jinja::Value& messages() const { return *messages_; }
     [[nodiscard]] const jinja::Value* tools() const { return tools_.get(); }  // null for none
     // The template does not see the messages from `begin` up to `end`.
     [[nodiscard]] Conversation without(size_t begin, size_t end) const;
+    // The final message has this text after its content.
+    [[nodiscard]] Conversation with_ending(std::string_view text) const;
     // The request before this one: the messages through the last user's message but the final one.
     // If there is none, the final message loses its text instead.
     [[nodiscard]] Conversation one_turn_earlier() const;
@@ -48,6 +51,9 @@ private:
     std::shared_ptr<const jinja::Value> messages_;
     std::shared_ptr<const jinja::Value> tools_;
 };
+
+// A JSON object of variables for a template. Its strings stay text.
+jinja::Value read_variables(std::string_view json);
 
 // On one line, spaced as templates write it.
 std::string write_json(const jinja::Value& value);

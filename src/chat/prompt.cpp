@@ -5,6 +5,7 @@
 #include "chat/jinja/template.h"
 #include "chat/message_markers.h"
 #include "platform/error.h"
+#include "text/infill.h"
 
 namespace sparkinfer {
 namespace {
@@ -24,8 +25,42 @@ std::string_view choose_template(const ChatFormat& format, const Conversation& c
     return format.source;
 }
 
-jinja::Dict make_variables(const Tokenizer& tokenizer, const Conversation& conversation,
-                           const PromptOptions& options) {
+// Clients of other servers switch thinking with this variable, so it counts as the think setting.
+constexpr std::string_view kThinkVariable = "enable_thinking";
+
+Think choose_think(const PromptOptions& options) {
+    const Value* given =
+        options.variables.is_defined() ? options.variables.as_dict().find(kThinkVariable) : nullptr;
+    if (given == nullptr || given->is_absent()) return options.think;
+    if (!given->is(jinja::Kind::kBool)) {
+        fail(SI_INVALID_ARGUMENT, "the variable ", kThinkVariable, " must be true or false");
+    }
+    const Think think = given->is_true() ? Think::kOn : Think::kOff;
+    if (options.think != Think::kDefault && options.think != think) {
+        fail(SI_INVALID_ARGUMENT, "the variable ", kThinkVariable,
+             " contradicts the think setting");
+    }
+    return think;
+}
+
+void add_given_variables(const jinja::Template& chat_template, const jinja::Dict& given,
+                         jinja::Dict& variables) {
+    for (const auto& [key, value] : given.entries()) {
+        const std::string_view name = key.as_view();
+        if (name == kThinkVariable) continue;
+        if (variables.find(name) != nullptr || name == "tool_choice") {
+            fail(SI_INVALID_ARGUMENT, "the template variable \"", name,
+                 "\" cannot be given, because the library sets it");
+        }
+        if (!chat_template.mentions(name)) {
+            fail(SI_UNSUPPORTED, "the chat template has no variable \"", name, "\"");
+        }
+        variables.set(name, value);
+    }
+}
+
+jinja::Dict make_variables(const jinja::Template& chat_template, const Tokenizer& tokenizer,
+                           const Conversation& conversation, const PromptOptions& options) {
     jinja::Dict variables;
     for (const auto& [name, spelling] : tokenizer.chat_format().token_variables) {
         variables.set(name, jinja::Text(spelling));
@@ -33,18 +68,82 @@ jinja::Dict make_variables(const Tokenizer& tokenizer, const Conversation& conve
     variables.set("messages", admit_markers(conversation.messages(), tokenizer));
     variables.set("add_generation_prompt", Value::boolean(true));
     variables.set("tools", conversation.tools() != nullptr ? *conversation.tools() : Value::none());
-    variables.set("documents", Value::none());
-    if (options.think != Think::kDefault) {
+    if (const Think think = choose_think(options); think != Think::kDefault) {
         // Publishers use either name.
-        variables.set("enable_thinking", Value::boolean(options.think == Think::kOn));
-        variables.set("thinking", Value::boolean(options.think == Think::kOn));
+        variables.set(kThinkVariable, Value::boolean(think == Think::kOn));
+        variables.set("thinking", Value::boolean(think == Think::kOn));
     }
     if (options.tool_choice != ToolChoice::kAuto && conversation.tools() != nullptr) {
         variables.set("tool_choice",
                       jinja::Text(options.tool_choice == ToolChoice::kNone ? "none" : "required"));
     }
+    if (options.variables.is_defined()) {
+        add_given_variables(chat_template, options.variables.as_dict(), variables);
+    }
+    if (variables.find("documents") == nullptr) variables.set("documents", Value::none());
     return variables;
 }
+
+// Only the template knows what stands before an answer. So it writes the whole message, with a tag
+// after the content, and the prompt ends at that tag.
+jinja::Text render_open_answer(const jinja::Template& chat_template, jinja::Dict variables,
+                               const Tokenizer& tokenizer, const Conversation& conversation) {
+    constexpr std::string_view kTag = "7391846200000";
+    variables.set("messages", admit_markers(conversation.with_ending(kTag).messages(), tokenizer));
+    variables.set("add_generation_prompt", Value::boolean(false));
+    const jinja::Text text = chat_template.render(variables);
+    const size_t end = text.view().rfind(kTag);
+    if (end == std::string_view::npos) {
+        fail(SI_UNSUPPORTED, "the last message cannot be continued, because the chat template ",
+             "does not write it");
+    }
+    return text.slice(0, end);
+}
+
+// A request as its template writes it.
+struct Rendering {
+    Rendering(const Tokenizer& tokenizer, const Conversation& conversation,
+              const PromptOptions& options)
+        : source(choose_template(tokenizer.chat_format(), conversation, options)),
+          chat_template(source),
+          format(detect_reply_format(source)),
+          asked(conversation) {
+        if (options.continues) {
+            continued = read_open_message(conversation, format);
+            const size_t count = conversation.messages().as_list().size();
+            asked = conversation.without(count - 1, count);
+        }
+        variables = make_variables(chat_template, tokenizer, asked, options);
+        if (continued && continued->has_answer) {
+            text = render_open_answer(chat_template, variables, tokenizer, conversation);
+            return;
+        }
+        text = chat_template.render(variables);
+        start = find_reply_start(format, text.view());
+        if (continued && !continued->reasoning.empty()) resume_thinking(tokenizer);
+    }
+
+    // Many templates drop the thinking of a message, so it is written as the model would write it.
+    void resume_thinking(const Tokenizer& tokenizer) {
+        if (start == ReplyStart::kAnswer) {
+            fail(SI_INVALID_ARGUMENT, "the last message has only thinking to continue, but ",
+                 format.think_open.empty() ? "the chat template has none" : "thinking is off");
+        }
+        if (start == ReplyStart::kEither) text.append(format.think_open);
+        if (format.pads_markers && !text.view().ends_with('\n')) text.append("\n");
+        text.append(admit_in_text(jinja::Text(continued->reasoning, true), tokenizer));
+        start = ReplyStart::kReasoning;
+    }
+
+    std::string_view source;
+    jinja::Template chat_template;
+    ReplyFormat format;
+    Conversation asked;  // less a message that is continued
+    std::optional<OpenMessage> continued;
+    jinja::Dict variables;
+    jinja::Text text;
+    ReplyStart start = ReplyStart::kAnswer;
+};
 
 const jinja::Dict& function_of(const Value& tool) {
     const Value* inner = tool.as_dict().find("function");
@@ -119,10 +218,11 @@ size_t count_shared_tokens(const Tokenizer& tokenizer, const Prompt& prompt,
 
 Prompt build_prompt(const Tokenizer& tokenizer, const Conversation& conversation,
                     const PromptOptions& options) {
-    const std::string_view source = choose_template(tokenizer.chat_format(), conversation, options);
-    const jinja::Template chat_template(source);
-    jinja::Dict variables = make_variables(tokenizer, conversation, options);
-    const jinja::Text text = chat_template.render(variables);
+    Rendering rendering(tokenizer, conversation, options);
+    const jinja::Template& chat_template = rendering.chat_template;
+    jinja::Dict& variables = rendering.variables;
+    const Conversation& asked = rendering.asked;
+    const jinja::Text& text = rendering.text;
     if (text.empty()) fail(SI_TEMPLATE, "the chat template wrote nothing");
     if (conversation.tools() != nullptr && options.tool_choice != ToolChoice::kNone) {
         require_tools_shown(chat_template, variables, conversation.tools()->as_list());
@@ -144,7 +244,7 @@ Prompt build_prompt(const Tokenizer& tokenizer, const Conversation& conversation
         return static_cast<size_t>(std::ranges::mismatch(tokens, prompt.tokens).in1 -
                                    tokens.begin());
     };
-    const auto history = render_history(conversation);
+    const auto history = render_history(asked);
     prompt.history_tokens =
         history ? count_common_tokens(encode(tokenizer, *history)) : prompt.tokens.size();
     // This rendering has no text of any user's, so the tokens that it shares have none either.
@@ -153,14 +253,16 @@ Prompt build_prompt(const Tokenizer& tokenizer, const Conversation& conversation
         const size_t count = std::min(count_common_tokens(tokens), prompt.tokens.size() - 1);
         prompt.prefix_tokens = count >= kLeastPrefixTokens ? count : 0;
     }
-    if (const auto earlier = render_history(conversation.one_turn_earlier())) {
+    if (const auto earlier = render_history(asked.one_turn_earlier())) {
         prompt.earlier_history_tokens = count_shared_tokens(tokenizer, prompt, earlier->view());
     }
     prompt.opens_turn =
-        conversation.messages().as_list().back().as_dict().find("role")->as_view() != "tool";
+        asked.messages().as_list().back().as_dict().find("role")->as_view() != "tool";
     prompt.messages_json = conversation.messages_json();
-    prompt.format = detect_reply_format(source);
-    prompt.start = find_reply_start(prompt.format, prompt.text);
+    prompt.format = std::move(rendering.format);
+    prompt.start = rendering.start;
+    prompt.think = choose_think(options);
+    prompt.continued = std::move(rendering.continued);
     prompt.tools = list_tools(conversation);
     prompt.tool_choice = options.tool_choice;
     return prompt;
@@ -176,12 +278,26 @@ Prompt build_opening_prompt(const Tokenizer& tokenizer, const Conversation& conv
     return prompt;
 }
 
+Prompt build_completion_prompt(const Tokenizer& tokenizer, std::string_view prefix,
+                               std::optional<std::string_view> suffix) {
+    Prompt prompt;
+    if (!suffix) {
+        prompt.text = prefix;
+        prompt.tokens = encode(tokenizer, jinja::Text(prefix, true));
+        prompt.history_tokens = prompt.tokens.size();
+        return prompt;
+    }
+    InfillPrompt infill = encode_infill(tokenizer, prefix, *suffix);
+    prompt.tokens = std::move(infill.tokens);
+    prompt.ends = std::move(infill.ends);
+    // An editor's next request has typed more of the prefix, which may change its last token.
+    prompt.history_tokens = infill.prefix_end - 1;
+    return prompt;
+}
+
 size_t count_prompt_tokens(const Tokenizer& tokenizer, const Conversation& conversation,
                            const PromptOptions& options) {
-    const jinja::Template chat_template(
-        choose_template(tokenizer.chat_format(), conversation, options));
-    return encode(tokenizer, chat_template.render(make_variables(tokenizer, conversation, options)))
-        .size();
+    return encode(tokenizer, Rendering(tokenizer, conversation, options).text).size();
 }
 
 }  // namespace sparkinfer

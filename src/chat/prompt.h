@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "chat/messages.h"
+#include "chat/open_message.h"
 #include "chat/reply_format.h"
 #include "text/tokenizer.h"
 
@@ -20,6 +21,8 @@ struct PromptOptions {
     Think think = Think::kDefault;
     ToolChoice tool_choice = ToolChoice::kAuto;
     std::optional<std::string_view> chat_template = {};  // Jinja source, for the model's own
+    jinja::Value variables = {};                         // from read_variables, or undefined
+    bool continues = false;                              // the last message is left open
 };
 
 struct Prompt {
@@ -41,6 +44,9 @@ struct Prompt {
     ReplyStart start = ReplyStart::kAnswer;
     std::vector<constraint::Tool> tools = {};
     ToolChoice tool_choice = ToolChoice::kAuto;
+    Think think = Think::kDefault;
+    std::optional<OpenMessage> continued = {};
+    std::vector<int32_t> ends = {};  // tokens that end it, besides the vocabulary's end tokens
 };
 
 // Thread-safe. Spellings of control tokens in messages and tools stay text, and so do markers,
@@ -53,6 +59,10 @@ Prompt build_prompt(const Tokenizer& tokenizer, const Conversation& conversation
 // prompt ends with the first token of a user's text.
 Prompt build_opening_prompt(const Tokenizer& tokenizer, const Conversation& conversation,
                             const PromptOptions& options);
+
+// A prompt without a template, whose texts stay text. With a suffix, it asks for the middle.
+Prompt build_completion_prompt(const Tokenizer& tokenizer, std::string_view prefix,
+                               std::optional<std::string_view> suffix);
 
 // The length of a prompt, for less work.
 size_t count_prompt_tokens(const Tokenizer& tokenizer, const Conversation& conversation,

@@ -11,61 +11,10 @@
 namespace sparkinfer {
 namespace {
 
-using constraint::Matcher;
-using constraint::Tool;
-
-std::vector<Tool> callable_tools(const Prompt& prompt) {
-    if (prompt.tool_choice == ToolChoice::kNone) return {};
-    if (!prompt.tools.empty() && prompt.format.call_start.empty()) {
-        fail(
-            SI_UNSUPPORTED,
-            "the chat template has no known form of tool calls, so a call would arrive as text; "
-            "give a template with a supported form, send no tools, or set the tool choice to none");
-    }
-    return prompt.tools;
-}
-
 ReplyFormat format_to_parse(const Prompt& prompt, const ReplyOptions& options) {
     ReplyFormat format = prompt.format;
     if (options.ignore_end) format.spelled_end.clear();
     return format;
-}
-
-std::span<const Tool> required_tools(const Prompt& prompt, const std::optional<std::string>& name) {
-    if (prompt.tools.empty()) {
-        fail(SI_INVALID_ARGUMENT, "a tool call is required, but the request has no tools");
-    }
-    if (!name) return prompt.tools;
-    const auto tool = std::ranges::find(prompt.tools, *name, &Tool::name);
-    if (tool == prompt.tools.end()) {
-        fail(SI_INVALID_ARGUMENT, "the required tool \"", *name, "\" is not among the tools");
-    }
-    return {&*tool, 1};
-}
-
-std::vector<Matcher> compile_answers(const Prompt& prompt, const ReplyOptions& options,
-                                     const constraint::TokenIndex& index) {
-    const std::vector<Tool> tools = callable_tools(prompt);
-    const auto call_of = [&](std::span<const Tool> allowed) {
-        constraint::CallForm form = prompt.format.call;
-        form.call_open.insert(0, prompt.format.before_calls);
-        form.call_close += prompt.format.after_calls;
-        return Matcher::for_call(index, allowed, form);
-    };
-    if (prompt.tool_choice == ToolChoice::kRequired) {
-        return {call_of(required_tools(prompt, options.tool_name))};
-    }
-    if (options.tool_name) {
-        fail(SI_INVALID_ARGUMENT, "tool_name needs a tool_choice that requires a call");
-    }
-    if (!options.schema_json) return {};
-    std::vector answers = {Matcher::for_schema(index, *options.schema_json)};
-    try {
-        if (!tools.empty()) answers.push_back(call_of(tools));
-    } catch (const Error& error) {
-        fail(error.status(), "with a schema, tool calls are constrained too, and ", error.what());
-    }
-    return answers;
 }
 
 Event describe_token(const SampledToken& token, const Tokenizer& tokenizer) {
@@ -96,20 +45,64 @@ Reply::Reply(Prompt prompt, ReplyOptions options, const ReplyVocabulary& vocabul
     : tokenizer_(vocabulary.tokenizer),
       prompt_(std::move(prompt)),
       options_(std::move(options)),
+      rules_(compile_answers(prompt_, options_.answer, vocabulary.index)),
       guide_(prompt_.format, tokenizer_,
              {.start = prompt_.start,
-              .think_budget = options_.think_budget,
-              .answers = compile_answers(prompt_, options_, vocabulary.index),
+              // Some templates have no switch, and then thinking is closed as soon as it opens.
+              .think_budget = prompt_.think == Think::kOff ? 0 : options_.think_budget,
+              .answers = rules_.answers,
               .mask_words = mask_words(vocabulary.logit_count)}),
-      parser_(format_to_parse(prompt_, options_), tokenizer_,
-              {prompt_.start, callable_tools(prompt_), guide_.is_constrained(),
-               [this](std::string_view text) { return admits_calls(text); }}),
+      parser_(
+          format_to_parse(prompt_, options_), tokenizer_,
+          {prompt_.start, callable_tools(prompt_), guide_.is_constrained(),
+           [this](std::string_view text) { return admits_calls(text); }, rules_.keeps_line_breaks}),
       answer_(options_.stops),
       counts_{.prompt = static_cast<uint32_t>(prompt_.tokens.size()),
               .dropped_messages = prompt_.dropped_messages},
       limit_(options_.max_tokens != 0 ? std::min(options_.max_tokens, room) : room) {
     if (prompt_.tool_choice == ToolChoice::kNone) ban_calls(vocabulary.logit_count);
+    if (prompt_.continued) resume(*prompt_.continued);
     if (options_.only_warms) end_reason_ = EndReason::kWarmed;
+}
+
+void Reply::resume(const OpenMessage& message) {
+    if (!message.has_answer || guide_.resume_answer(message.content)) {
+        repeated_ = parser_.resume(message.open_text());
+    } else if (prompt_.tool_choice != ToolChoice::kRequired) {
+        // A required call, on the other hand, may follow any text.
+        fail(SI_INVALID_ARGUMENT, "the message to continue is not the start of any answer that ",
+             "the schema, regular expression or choices allow");
+    }
+}
+
+// The reader already has the continued message, so events must not give any of it again.
+void Reply::drop_repeated(Event& part) {
+    if (part.kind == EventKind::kToolCall) {
+        part.reclaimed_bytes = std::exchange(repeated_, {}).size();
+        return;
+    }
+    const bool is_open_part = (part.kind == EventKind::kText) == prompt_.continued->has_answer;
+    const size_t length = std::min(part.text.size(), repeated_.size());
+    if (is_open_part && part.text.compare(0, length, repeated_, 0, length) == 0) {
+        part.text.erase(0, length);
+        repeated_.erase(0, length);
+    } else {
+        repeated_.clear();  // The parser has dropped it as padding.
+    }
+}
+
+void Reply::note_time() {
+    const std::chrono::duration<double> elapsed =
+        std::chrono::steady_clock::now() - options_.sent_at;
+    if (counts_.generated == 0) {
+        counts_.prompt_seconds = elapsed.count();
+    } else {
+        counts_.generation_seconds = elapsed.count() - counts_.prompt_seconds;
+    }
+}
+
+bool Reply::is_end(int32_t token) const {
+    return tokenizer_.is_end(token) || std::ranges::find(prompt_.ends, token) != prompt_.ends.end();
 }
 
 // Thinking is free, so a call that was written there has not been held to the constraint yet.
@@ -145,11 +138,14 @@ Job Reply::job() const {
 }
 
 void Reply::note_progress(size_t reused, size_t processed) {
+    note_time();
     counts_.reused = static_cast<uint32_t>(reused);
     counts_.processed = static_cast<uint32_t>(processed);
 }
 
 std::vector<Event> Reply::take(const SampledToken& token) {
+    note_time();
+    const bool was_reasoning = parser_.is_reasoning();
     ++counts_.generated;
     counts_.drafted += token.drafted;
     counts_.accepted += token.was_drafted ? 1 : 0;
@@ -157,7 +153,7 @@ std::vector<Event> Reply::take(const SampledToken& token) {
     if (options_.logprobs) events.push_back(describe_token(token, tokenizer_));
 
     const std::string_view bytes = tokenizer_.token_bytes(token.id);
-    if (!options_.ignore_end && tokenizer_.is_end(token.id)) {
+    if (!options_.ignore_end && is_end(token.id)) {
         end_reason_ = EndReason::kEndOfTurn;
     } else if (!tokenizer_.is_control(token.id)) {
         add_parts(parser_.push(bytes), events);
@@ -167,8 +163,9 @@ std::vector<Event> Reply::take(const SampledToken& token) {
         add_parts(parser_.push_control(bytes), events);
     }
     guide_.advance(token.id, parser_.is_reasoning(), parser_.has_opened_answer());
+    if (was_reasoning || parser_.is_reasoning()) ++counts_.reasoning;
 
-    if (parser_.has_ended()) end_reason_ = EndReason::kEndOfTurn;
+    if (parser_.has_ended() || has_all_calls()) end_reason_ = EndReason::kEndOfTurn;
     if (end_reason_ == EndReason::kNone && counts_.generated == limit_) {
         end_reason_ =
             limit_ == options_.max_tokens ? EndReason::kTokenLimit : EndReason::kContextFull;
@@ -185,7 +182,7 @@ std::vector<Event> Reply::take(const SampledToken& token) {
 }
 
 bool Reply::is_cut_short() const {
-    if (options_.only_warms) return false;
+    if (options_.only_warms || has_all_calls()) return false;
     if (prompt_.tool_choice == ToolChoice::kRequired) return call_count_ == 0;
     if (!guide_.is_constrained()) return parser_.has_cut_call();
     // A stop string is taken out of the text, even where it completed the value.
@@ -195,6 +192,9 @@ bool Reply::is_cut_short() const {
 // Stop strings are looked for in the answer's text alone.
 void Reply::add_parts(std::vector<Event> parts, std::vector<Event>& events) {
     for (Event& part : parts) {
+        if (has_all_calls()) return;
+        if (!repeated_.empty()) drop_repeated(part);
+        if (part.text.empty()) continue;
         if (part.kind == EventKind::kText) {
             add_text(answer_.push(part.text), events);
             continue;

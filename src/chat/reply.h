@@ -1,10 +1,12 @@
 // One reply: sampled tokens in, events out.
 #pragma once
 
+#include <chrono>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "chat/answer_rules.h"
 #include "chat/event.h"
 #include "chat/prompt.h"
 #include "chat/reply_guide.h"
@@ -25,8 +27,9 @@ struct ReplyOptions {
     bool logprobs = false;
     uint32_t top_logprobs = 0;
     std::optional<uint32_t> think_budget = {};
-    std::optional<std::string> schema_json = {};
-    std::optional<std::string> tool_name = {};  // of a required call
+    AnswerDemands answer = {};
+    bool one_call = false;  // the first call ends the reply
+    std::chrono::steady_clock::time_point sent_at = std::chrono::steady_clock::now();
 };
 
 // What a reply needs to know of its model. Cheap to copy.
@@ -62,17 +65,24 @@ public:
 private:
     [[nodiscard]] bool admits_calls(std::string_view text) const;
     void ban_calls(uint32_t logit_count);
+    void resume(const OpenMessage& message);
+    void drop_repeated(Event& part);
+    void note_time();
+    [[nodiscard]] bool is_end(int32_t token) const;
+    [[nodiscard]] bool has_all_calls() const { return options_.one_call && call_count_ > 0; }
     void add_parts(std::vector<Event> parts, std::vector<Event>& events);
 
     Tokenizer tokenizer_;
     Prompt prompt_;
     ReplyOptions options_;
+    AnswerRules rules_;
     ReplyGuide guide_;
     ReplyParser parser_;
     ReplyText answer_;
     ReplyCounts counts_;
     uint32_t limit_;
     uint32_t call_count_ = 0;
+    std::string repeated_;  // the end of a continued message, which the parser has yet to give
     EndReason end_reason_ = EndReason::kNone;
 };
 

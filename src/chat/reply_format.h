@@ -27,6 +27,8 @@ struct ReplyFormat {
 
     bool pads_markers = false;  // line breaks next to a marker are the template's, not the text's
     bool pads_end = false;      // and so are those at the end of the turn
+
+    [[nodiscard]] bool pads_answer() const { return pads_markers && !think_close.empty(); }
 };
 
 ReplyFormat detect_reply_format(std::string_view template_source);

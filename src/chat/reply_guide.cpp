@@ -38,6 +38,16 @@ bool ReplyGuide::admits(std::span<const int32_t> tokens) const {
     });
 }
 
+bool ReplyGuide::resume_answer(std::string_view text) {
+    std::vector<constraint::Matcher> fitting;
+    for (constraint::Matcher answer : answers_) {
+        if (answer.accept_text(text)) fitting.push_back(std::move(answer));
+    }
+    if (fitting.empty()) return !is_constrained();
+    answers_ = std::move(fitting);
+    return true;
+}
+
 TokenMask ReplyGuide::allowed_tokens() {
     if (forced_.empty() && (is_reasoning_ || !is_constrained())) return {};
     if (!forced_.empty() || answers_.empty()) {

@@ -31,6 +31,8 @@ public:
     // Whether the constraint would have allowed these tokens as the whole answer.
     [[nodiscard]] bool admits(std::span<const int32_t> tokens) const;
 
+    // Takes `text` as the start of the answer. False, and no change, if the constraint forbids it.
+    [[nodiscard]] bool resume_answer(std::string_view text);
     // Valid until the next call.
     TokenMask allowed_tokens();
     // The two flags are the reply's state after the token.

@@ -45,8 +45,16 @@ ReplyParser::ReplyParser(const ReplyFormat& format, const Tokenizer& tokenizer, 
       input_(present({format_.spelled_end})),
       part_(options_.start == ReplyStart::kEither ? Part::kStart : Part::kReasoning),
       is_thinking_(options_.start == ReplyStart::kReasoning),
-      drops_padding_(format.pads_markers && !format.think_close.empty()) {
+      drops_padding_(format.pads_answer() && (is_thinking_ || !options_.keeps_line_breaks)) {
     if (options_.start == ReplyStart::kAnswer) begin_answer();
+}
+
+std::string ReplyParser::resume(std::string_view text) {
+    held_ = text;
+    parse();
+    events_.clear();
+    const std::string padding = part_ == Part::kCall ? call_.padding : "";
+    return doubt_.written + padding + held_;
 }
 
 std::vector<Event> ReplyParser::push(std::string_view bytes) {
@@ -138,7 +146,7 @@ bool ReplyParser::read_reasoning() {
     if (options_.is_constrained) {
         emit(EventKind::kReasoning, std::string(trim(std::exchange(held_, {}))));
     }
-    drops_padding_ = format_.pads_markers;
+    drops_padding_ = format_.pads_markers && !options_.keeps_line_breaks;
     return true;
 }
 
@@ -171,7 +179,8 @@ bool ReplyParser::read_text() {
     const Found found = seeks_markers ? find_marker(answer_markers_) : Found{held_.size()};
     const bool may_pad_marker = format_.pads_markers && seeks_markers && !answer_markers_.empty() &&
                                 (found.marker != nullptr || !is_finished_);
-    release(EventKind::kText, found, may_pad_marker || format_.pads_end);
+    release(EventKind::kText, found,
+            may_pad_marker || (format_.pads_end && !options_.is_constrained));
     if (found.marker == nullptr) return false;
     enter_marker({held_.find(*found.marker), found.marker});
     return true;

@@ -30,10 +30,14 @@ public:
         bool is_constrained = false;
         // If set, calls in doubt count only if it accepts their text.
         std::function<bool(std::string_view)> admits_calls = {};
+        bool keeps_line_breaks = false;  // those that start the answer are not padding
     };
 
     ReplyParser(const ReplyFormat& format, const Tokenizer& tokenizer, Options options);
 
+    // Reads the text that the reply continues, and gives no events for it. Returns the end of it
+    // that is still undecided, with which the next events may therefore start.
+    std::string resume(std::string_view text);
     // Each gives the text, reasoning and calls that are now certain. Calls have no ids yet.
     std::vector<Event> push(std::string_view bytes);
     std::vector<Event> push_control(std::string_view spelling);

@@ -156,10 +156,14 @@ void describe_engine(Json& json, Engine& engine, uint32_t width) {
 
 }  // namespace
 
-std::string describe_model(const LoadedModel& model, uint32_t width) {
+std::string describe_model(const LoadedModel& model, std::span<const char* const> capabilities,
+                           uint32_t width) {
     if (width == 0) fail(SI_INVALID_ARGUMENT, "the width must be at least 1");
     Json json = Json::object(
         {{"architecture", model.architecture}, {"vocabulary_size", model.vocabulary_size}});
+    Json names = Json::array();
+    for (const char* name : capabilities) names.add(name);
+    json.add("capabilities", names);
     json.add("sampling", describe_sampling(model.sampling));
     if (model.engine) {
         describe_engine(json, *model.engine, std::min(width, model.engine->max_rows()));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <string>
 
 #include "runtime/engine.h"
@@ -35,6 +36,7 @@ MemoryReport plan_memory(const std::string& path, const Settings& settings);
 const std::shared_ptr<Engine>& require_engine(const LoadedModel& model);
 
 // A JSON object, with the kernels of a pass of `width` rows, or of the widest if that is narrower.
-std::string describe_model(const LoadedModel& model, uint32_t width);
+std::string describe_model(const LoadedModel& model, std::span<const char* const> capabilities,
+                           uint32_t width);
 
 }  // namespace sparkinfer

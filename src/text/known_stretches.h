@@ -20,7 +20,7 @@ public:
     // All that a stretch's tokens depend on.
     struct Stretch {
         std::string_view text;
-        bool starts_text, has_literal;
+        bool starts_text, has_literal, is_continuation;
 
         bool operator==(const Stretch&) const = default;
     };

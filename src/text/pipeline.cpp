@@ -96,7 +96,8 @@ void run_steps(std::span<const PreTokenizerStep> steps, std::string_view text, b
 
 }  // namespace
 
-std::string apply_normalizers(std::span<const NormalizerStep> steps, std::string_view text) {
+std::string apply_normalizers(std::span<const NormalizerStep> steps, std::string_view text,
+                              bool is_continuation) {
     Allowance allowance(steps.size(), text);
     std::string result(text);
     for (const NormalizerStep& step : steps) {
@@ -104,7 +105,7 @@ std::string apply_normalizers(std::span<const NormalizerStep> steps, std::string
             result = normalize(result, *form);
         } else if (const auto* replace = std::get_if<Replace>(&step)) {
             result = replace_all(*replace, result, allowance);
-        } else if (!result.empty()) {
+        } else if (!result.empty() && !is_continuation) {
             result.insert(0, std::get<Prepend>(step).text);
         }
         allowance.spend(result.size());

@@ -24,7 +24,9 @@ struct Replace {
 
 using NormalizerStep = std::variant<NormalForm, Prepend, Replace>;
 
-std::string apply_normalizers(std::span<const NormalizerStep> steps, std::string_view text);
+// A text that continues another skips the Prepend steps.
+std::string apply_normalizers(std::span<const NormalizerStep> steps, std::string_view text,
+                              bool is_continuation = false);
 
 // What becomes of a delimiter.
 enum class SplitMode : uint8_t { kIsolate, kRemove, kJoinPrevious, kJoinNext, kJoinDelimiters };

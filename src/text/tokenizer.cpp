@@ -53,7 +53,7 @@ struct Tokenizer::Impl {
 
     void encode_between_tokens(const KnownStretches::Stretch& raw, Merger::Scratch& scratch,
                                std::vector<int32_t>& ids) const {
-        const std::string text = apply_normalizers(spec.normalizers, raw.text);
+        const std::string text = apply_normalizers(spec.normalizers, raw.text, raw.is_continuation);
         const auto merge = [&](std::string_view piece) {
             require_short(piece);
             merger.encode(piece, scratch, ids);
@@ -92,8 +92,12 @@ std::vector<int32_t> Tokenizer::encode(std::string_view text, const EncodeOption
             ids.push_back(*segment.id);
             continue;
         }
-        const KnownStretches::Stretch stretch{slice(text, segment.range), segment.range.begin == 0,
-                                              !options.literal.empty()};
+        const bool is_first = segment.range.begin == 0;
+        const KnownStretches::Stretch stretch{
+            .text = slice(text, segment.range),
+            .starts_text = is_first && !options.is_continuation,
+            .has_literal = !options.literal.empty(),
+            .is_continuation = is_first && options.is_continuation};
         if (impl_->known.recall(stretch, ids)) continue;
         const size_t first = ids.size();
         impl_->encode_between_tokens(stretch, scratch, ids);

@@ -26,6 +26,8 @@ struct EncodeOptions {
     // The text will come again as a part of others. The tokenizer keeps its long stretches with
     // their tokens, so it must not be a user's.
     bool recurs = false;
+    // The text goes on from another, so SentencePiece puts no space before it.
+    bool is_continuation = false;
 };
 
 // What the model says about writing a conversation.

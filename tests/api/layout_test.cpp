@@ -105,7 +105,10 @@ TEST_CASE("layout of sparkinfer_model_info") {
     AT(architecture_length, 40);
     AT(device, 48);
     AT(device_length, 56);
-    CHECK(sizeof(Struct) == 64);
+    AT(capabilities, 64);
+    AT(chat_template, 72);
+    AT(chat_template_length, 80);
+    CHECK(sizeof(Struct) == 88);
 }
 
 TEST_CASE("layout of sparkinfer_path_info") {
@@ -189,7 +192,18 @@ TEST_CASE("layout of sparkinfer_request") {
     AT(tool_name_length, 176);
     AT(tool_choice, 184);
     AT(reserved, 188);
-    CHECK(sizeof(Struct) == 192);
+    AT(variables_json, 192);
+    AT(variables_json_length, 200);
+    AT(prefix, 208);
+    AT(prefix_length, 216);
+    AT(suffix, 224);
+    AT(suffix_length, 232);
+    AT(regex, 240);
+    AT(regex_length, 248);
+    AT(choices, 256);
+    AT(choice_lengths, 264);
+    AT(choice_count, 272);
+    CHECK(sizeof(Struct) == 280);
 }
 
 TEST_CASE("layout of sparkinfer_event") {
@@ -216,5 +230,9 @@ TEST_CASE("layout of sparkinfer_event") {
     AT(tool_name_length, 96);
     AT(tool_call_id, 104);
     AT(tool_call_id_length, 112);
-    CHECK(sizeof(Struct) == 120);
+    AT(prompt_seconds, 120);
+    AT(generation_seconds, 128);
+    AT(reasoning_tokens, 136);
+    AT(reserved, 140);
+    CHECK(sizeof(Struct) == 144);
 }

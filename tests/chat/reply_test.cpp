@@ -1,127 +1,8 @@
-// Replies from scripted tokens. The templates say what a model would write.
-#include "chat/reply.h"
-
-#include <algorithm>
-
+// Replies from scripted tokens.
 #include "chat/argument_types.h"
-#include "chat/scripted.h"
-#include "chat/transcript.h"
-#include "platform/file.h"
-#include "skip.h"
+#include "chat/reply_script.h"
 
 using namespace sparkinfer;
-using Json = nlohmann::ordered_json;
-using Tokens = std::vector<int32_t>;
-
-namespace {
-
-constexpr std::array kMarkerKinds = {TokenKind::kUnused, TokenKind::kAdded, TokenKind::kControl};
-
-bool allows(TokenMask mask, int32_t token) {
-    return mask.empty() || (mask[token / 32] >> (token % 32) & 1U) != 0;
-}
-
-class Script {
-public:
-    Script(std::string template_source, TokenKind markers)
-        : tokenizer(byte_tokenizer(markers)), source_(std::move(template_source)) {}
-
-    Prompt prompt_for(const Json& messages) {
-        prompt_options.chat_template = source_;
-        return build_prompt(tokenizer, with_tools(messages.dump()), prompt_options);
-    }
-
-    // Plays the model: it writes the script, and waits wherever a mask allows one other token
-    // alone.
-    Parts play(const Tokens& script) {
-        Prompt prompt = prompt_for(Json::parse(kQuestion));
-        transcript = Transcript(prompt.messages_json);
-        Reply reply(std::move(prompt), options, {tokenizer, tokenizer.size()}, 10000);
-        Parts parts;
-        written.clear();
-        for (size_t next = 0; reply.end_reason() == EndReason::kNone;) {
-            const TokenMask mask = reply.job().steered ? reply.allowed_tokens() : TokenMask();
-            Tokens allowed;
-            for (int32_t token = 0; token < int32_t(tokenizer.size()); ++token) {
-                if (allows(mask, token)) allowed.push_back(token);
-            }
-            const bool is_free = allows(mask, script.at(next));
-            INFO("after ", tokenizer.decode(written));
-            REQUIRE((is_free || allowed.size() == 1));
-            written.push_back(is_free ? script[next++] : allowed.front());
-            const std::vector<Event> events = reply.take({written.back()});
-            parts.add(events);
-            for (const Event& event : events) transcript.record(event);
-        }
-        transcript.keep_reply();
-        end_reason = reply.end_reason();
-        parts.cut_short = reply.is_cut_short();
-        return parts;
-    }
-
-    Parts play(const std::string& text) {
-        return play(tokenizer.encode(text + "<|im_end|>", {.parse_control = true}));
-    }
-
-    // What the template writes for this reply, through its end token.
-    Tokens tokens_of(const Json& reply) {
-        Json messages = Json::parse(kQuestion);
-        const Tokens asked = prompt_for(messages).tokens;
-        messages.push_back(reply);
-        const Tokens whole = prompt_for(messages).tokens;
-        REQUIRE(std::ranges::mismatch(asked, whole).in1 == asked.end());
-        const auto begin = whole.begin() + std::ssize(asked);
-        const auto is_end = [&](int32_t token) { return tokenizer.is_end(token); };
-        return {begin, std::find_if(begin, whole.end(), is_end) + 1};
-    }
-
-    Tokenizer tokenizer;
-    PromptOptions prompt_options{.think = Think::kOn};
-    ReplyOptions options;
-    Tokens written;
-    Transcript transcript;
-    EndReason end_reason = EndReason::kNone;
-
-private:
-    std::string source_;
-};
-
-template <class Check>
-void for_each_template(const Check& check) {
-    std::vector<std::pair<std::string, std::string>> templates;
-    SUBCASE("own templates") {
-        for (const char* form : kForms) templates.emplace_back(form, template_of(form));
-    }
-    SUBCASE("published templates") {
-        const char* folder = std::getenv("SPARKINFER_PUBLIC_FILES");
-        if (folder == nullptr) return skip_because("there are no public files");
-        for (const std::string name : {"Qwen-Qwen3-0.6B", "Qwen3.5-4B", "poolside-Laguna-XS-2.1",
-                                       "meta-llama-Llama-3.1-8B-Instruct", "Kimi-K3"}) {
-            templates.emplace_back(name, read_file(join_path(folder, name + ".jinja")));
-        }
-    }
-    for (const auto& named : templates) {
-        for (const TokenKind markers : kMarkerKinds) {
-            INFO(named.first, ", with markers of kind ", int(markers));
-            Script script(named.second, markers);
-            check(script, script.prompt_for(Json::parse(kQuestion)).format.calls_are_bare);
-        }
-    }
-}
-
-constexpr const char* kArguments =
-    R"({"zip": "00501", "count": 12, "note": "é \"x\"\n<y>", "urgent": true, "size": {"cm": [1, 2.5]}})";
-
-Json reply_of(const std::string& content, const std::vector<std::string>& calls) {
-    Json reply = {{"role", "assistant"}, {"content", content}, {"reasoning_content", "Hm.\nSo."}};
-    for (const std::string& name : calls) {
-        const char* arguments = name == "post" ? kArguments : "{}";
-        reply["tool_calls"].push_back({{"function", {{"name", name}, {"arguments", arguments}}}});
-    }
-    return reply;
-}
-
-}  // namespace
 
 TEST_CASE("a reply with calls, sent back with their results, gives the tokens that were written") {
     for_each_template([](Script& script, bool is_bare) {
@@ -172,14 +53,14 @@ TEST_CASE("a call in open thinking counts under a constraint only if it fits") {
         CHECK(script.play("Hm\n" + wait) == Parts{"Hm", "", "wait{}"});
         const std::string empty = "<tool_call>\n<function=post>\n</function>\n</tool_call>";
         CHECK(script.play(empty) == Parts{empty, "", "", true});
-        script.options.tool_name = "post";
+        script.options.answer.tool_name = "post";
         CHECK(script.play(wait) == Parts{wait, "", "", true});
     }
 }
 
 TEST_CASE("an answer that the model has opened is not opened again for its schema") {
     Script script(template_of("nested_elements"), TokenKind::kControl);
-    script.options.schema_json = R"({"type": "array"})";
+    script.options.answer.schema_json = R"({"type": "array"})";
     const std::string reply = "so<|open|>response<|sep|>[2]";
     CHECK(script.play(reply) == Parts{"so", "[2]"});
     CHECK(script.tokenizer.decode(script.written) == reply + "<|im_end|>");
@@ -197,7 +78,7 @@ TEST_CASE("an end token in ordinary tokens ends the reply there") {
     CHECK(script.end_reason == EndReason::kEndOfTurn);
     CHECK(script.written == Tokens(tokens.begin(), tokens.end() - 2));
 
-    script.options.schema_json = R"({"type": "string"})";
+    script.options.answer.schema_json = R"({"type": "string"})";
     CHECK(script.play(spelled("</think>\"</assistant>\"")) == Parts{"", "\"</assistant>\""});
     script.options = {.max_tokens = static_cast<uint32_t>(tokens.size() - 1), .ignore_end = true};
     CHECK(script.play(tokens) == Parts{"", "a\n</assistant>b"});
@@ -230,7 +111,7 @@ TEST_CASE("a tool that a constraint cannot spell is refused before the reply") {
         script.prompt_options.tool_choice = choice;
         Prompt prompt = script.prompt_for(Json::parse(kQuestion));
         prompt.tools = {tool};
-        const Reply reply(std::move(prompt), {.schema_json = "{}"},
+        const Reply reply(std::move(prompt), {.answer = {.schema_json = "{}"}},
                           {script.tokenizer, script.tokenizer.size()}, 1);
     };
     constexpr ToolChoice kRequired = ToolChoice::kRequired;
@@ -248,9 +129,10 @@ TEST_CASE("a tool that a constraint cannot spell is refused before the reply") {
         }
     }
     const auto contains = try_parse_json(R"({"properties": {"a": {"contains": {}}}})");
-    CHECK_THROWS_WITH(start("json_in_tags", {"f", contains}, ToolChoice::kAuto),
-                      "with a schema, tool calls are constrained too, and \"contains\" at "
-                      "#/properties/a in the schema of the tool \"f\" cannot be enforced");
+    CHECK_THROWS_WITH(
+        start("json_in_tags", {"f", contains}, ToolChoice::kAuto),
+        "with a constrained answer, tool calls are constrained too, and \"contains\" at "
+        "#/properties/a in the schema of the tool \"f\" cannot be enforced");
 }
 
 TEST_CASE("a call that is cut anywhere is not lost") {
@@ -300,12 +182,12 @@ TEST_CASE("thinking is closed when its budget is spent") {
 TEST_CASE("a schema holds from the end of any thinking") {
     const char* schema = R"({"type": "array", "items": {"type": "integer"}})";
     Script nested(template_of("nested_elements"), TokenKind::kControl);
-    nested.options.schema_json = schema;
+    nested.options.answer.schema_json = schema;
     CHECK(nested.play("so<|close|>think<|sep|>[2]") == Parts{"so", "[2]"});
 
     for (const TokenKind markers : kMarkerKinds) {
         Script script(template_of("json_in_tags"), markers);
-        script.options.schema_json = schema;
+        script.options.answer.schema_json = schema;
         CHECK(script.play("<think>free</think>\n\n[1]") == Parts{"free", "[1]"});
         CHECK(script.play("[1]") == Parts{"", "[1]"});
         CHECK(script.play("<tool_call>\n{\"name\": \"wait\", \"arguments\": {}}\n</tool_call>") ==
@@ -346,4 +228,38 @@ TEST_CASE("with no choice of tools a call is text, and its token is banned") {
                       {script.tokenizer, script.tokenizer.size()}, 1);
     REQUIRE(!reply.job().bias.empty());
     CHECK(reply.job().bias[script.tokenizer.find("<tool_call>").value()] == -INFINITY);
+}
+
+TEST_CASE("a reply that may have one call ends at it") {
+    for_each_template([](Script& script, bool is_bare) {
+        if (is_bare) return;
+        const Tokens tokens = script.tokens_of(reply_of("On it.", {"wait", "post"}));
+        script.options.one_call = true;
+        CHECK(script.play(tokens) == Parts{"Hm.\nSo.", "On it.", "wait{}"});
+        CHECK(script.end_reason == EndReason::kToolCalls);
+        CHECK(script.written.size() < tokens.size() - std::string_view(kArguments).size() / 2);
+    });
+}
+
+TEST_CASE("the tokens of thinking are counted with its markers") {
+    Script script(template_of("json_in_tags"), TokenKind::kAdded);
+    script.play("<think>abc</think>defg");
+    CHECK(script.counts.reasoning == 5);
+    CHECK(script.counts.generated == 10);
+}
+
+TEST_CASE("an answer under a regular expression has just the text that matches") {
+    for (const TokenKind markers : kMarkerKinds) {
+        Script script(template_of("key_value_tags"), markers);
+        script.options.answer.regex = R"( ?[a-c]+\n)";
+        CHECK(script.play("so\n</think>\n\n ab\n") == Parts{"so", " ab\n"});
+        CHECK(script.play("so</think>c\n") == Parts{"so", "c\n"});
+        script.options.answer = {.choices = {"\n\nx", "y"}};
+        CHECK(script.play("so</think>\n\nx") == Parts{"so", "\n\nx"});
+        CHECK(script.play("so</think><tool_call>wait\n</tool_call>") == Parts{"so", "", "wait{}"});
+        script.prompt_options.think = Think::kOff;
+        CHECK(script.play("\n\nx") == Parts{"", "\n\nx"});
+        script.options.max_tokens = 1;
+        CHECK(script.play("\n\nx") == Parts{"", "\n", "", true});
+    }
 }

@@ -32,7 +32,7 @@ from ._library import library_version
 from ._memory import MemoryPlan, plan_memory
 from ._model import Model, ModelInfo, PathInfo
 from ._reply import Reply
-from ._request import Prompt, Raw, RequestOptions, SamplingOptions
+from ._request import Completion, Prompt, Raw, RequestOptions, SamplingOptions
 
 __all__ = [
     "BadChatFileError",
@@ -42,6 +42,7 @@ __all__ = [
     "Chat",
     "Check",
     "ClosedError",
+    "Completion",
     "Context",
     "ContextFullError",
     "Counts",

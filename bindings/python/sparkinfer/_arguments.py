@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping
 from ctypes import Structure, c_int32
 from typing import Any, SupportsIndex
 
+from ._bases import Constants
 from ._errors import InvalidArgumentError
-from ._header import Constants
 
 Tokens = Iterable[SupportsIndex]
 

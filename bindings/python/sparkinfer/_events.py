@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
 
 from . import _header as h
@@ -25,6 +25,8 @@ class Counts:
     drafted_tokens: int
     accepted_tokens: int
     dropped_messages: int
+    reasoning_tokens: int
+    """The generated tokens that are thinking."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -76,7 +78,11 @@ class Logprobs(Event):
 class End(Event):
     reason: h.EndReason
     cut_short: bool
-    """The reply stops inside a tool call, or before it has met its schema."""
+    """The reply stops inside a tool call, or before it has met its constraint."""
+    prompt_seconds: float = field(compare=False)
+    """From the request to the first token."""
+    generation_seconds: float = field(compare=False)
+    """From the first token to the last."""
 
 
 def read_event(event: h.Event) -> Event | None:
@@ -92,6 +98,7 @@ def read_event(event: h.Event) -> Event | None:
         event.drafted_tokens,
         event.accepted_tokens,
         event.dropped_messages,
+        event.reasoning_tokens,
     )
     match event.kind:
         case h.EventKind.TEXT:
@@ -108,7 +115,8 @@ def read_event(event: h.Event) -> Event | None:
             call_id = read_text(event.tool_call_id, event.tool_call_id_length)
             return ToolCall(name, text, call_id, counts=counts)
         case h.EventKind.END:
-            return End(h.EndReason(event.end_reason), bool(event.cut_short), counts=counts)
+            reason, seconds = event.end_reason, (event.prompt_seconds, event.generation_seconds)
+            return End(h.EndReason(reason), bool(event.cut_short), *seconds, counts=counts)
     return None
 
 

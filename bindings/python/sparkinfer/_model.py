@@ -6,7 +6,7 @@ import os
 import threading
 from collections.abc import Callable
 from ctypes import c_uint32, c_void_p
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Unpack
 
 from . import _header as h
@@ -18,7 +18,7 @@ from ._handle import Handle, Resource, process
 from ._hub import fetch_model
 from ._hub_names import is_hub_name
 from ._library import call, fetch_text, fetch_tokens, lib, read_text
-from ._request import Prompt, RequestOptions, make_request
+from ._request import FLOAT_SETTINGS, Prompt, RequestOptions, make_request
 from ._threads import Post, run_aside
 
 
@@ -32,6 +32,10 @@ class ModelInfo:
     device_bytes: int
     """As in the memory plan, for one context or chat."""
     host_bytes: int
+    capabilities: frozenset[str]
+    """Some of "tools", "thinking" and "infill"."""
+    chat_template: str = field(repr=False)
+    """Jinja source. It is empty if the model has no template."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,9 +106,22 @@ class Model(Resource):
                 context_length=info.context_length,
                 device_bytes=info.device_bytes,
                 host_bytes=info.host_bytes,
+                capabilities=frozenset(
+                    bit.name.lower() for bit in h.Capability if info.capabilities & bit
+                ),
+                chat_template=read_text(info.chat_template, info.chat_template_length),
             )
 
         return self._handle.run(read)
+
+    @property
+    def sampling(self) -> dict[str, Any]:
+        """The model's default for each sampling option."""
+        sampling = h.Sampling()
+        self._handle.run(lambda model: call(lib.model_get_sampling, model, sampling))
+        # Seven digits are what a C float holds, so 0.7 comes back as it was written.
+        floats = {name: float(f"{getattr(sampling, name):.7g}") for name in FLOAT_SETTINGS}
+        return floats | {"top_k": sampling.top_k, "penalty_window": sampling.penalty_window}
 
     @property
     def paths(self) -> dict[str, PathInfo]:

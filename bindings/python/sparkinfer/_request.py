@@ -20,6 +20,8 @@ from ._arguments import (
 from ._errors import InvalidArgumentError
 from ._library import lib
 
+FLOAT_SETTINGS = [name for name, kind, *_ in h.Sampling._fields_ if kind is c_float]
+
 
 @dataclass(frozen=True, slots=True)
 class Raw:
@@ -28,8 +30,16 @@ class Raw:
     prompt: str | Tokens
 
 
-Prompt = str | Sequence[Mapping[str, Any]] | bytes | Raw
-"""A user's message, a whole conversation, that conversation as JSON, or a raw prompt."""
+@dataclass(frozen=True, slots=True)
+class Completion:
+    """A text for the model to go on with. With a suffix, it writes what belongs between the two."""
+
+    prefix: str
+    suffix: str | None = None
+
+
+Prompt = str | Sequence[Mapping[str, Any]] | bytes | Completion | Raw
+"""A user's message, a whole conversation, its JSON, or a prompt that has no template."""
 
 
 class SchemaClass(Protocol):
@@ -61,9 +71,14 @@ class RequestOptions(SamplingOptions, total=False):
     tools: Sequence[Mapping[str, Any]] | str | bytes | None
     tool_choice: Literal["auto", "none", "required"] | Mapping[str, Any] | None
     schema: SchemaClass | Mapping[str, Any] | str | bytes | None
+    regex: str | None
+    choices: Sequence[str] | None
     logprobs: bool | None
     top_logprobs: int | None
     chat_template: str | None
+    variables: Mapping[str, Any] | None
+    continue_last: bool | None
+    one_call: bool | None
     drop_oldest: bool | None
     ignore_end: bool | None
     reuse: bool | None
@@ -74,8 +89,8 @@ def make_sampling(given: Mapping[str, Any]) -> h.Sampling:
     sampling = h.Sampling()
     lib.sampling_init(sampling, sampling.size)
     set_integers(sampling, given, "top_k", "penalty_window", "seed")
-    for name, kind, *_ in sampling._fields_:
-        if kind is c_float and name in given:
+    for name in FLOAT_SETTINGS:
+        if name in given:
             setattr(sampling, name, real(given[name], name))
     if bias := dict(given.get("logit_bias", {})):
         sampling.bias_tokens = token_array(bias)
@@ -85,7 +100,11 @@ def make_sampling(given: Mapping[str, Any]) -> h.Sampling:
 
 
 def _set_prompt(request: h.Request, prompt: Prompt) -> None:
-    if not isinstance(prompt, Raw):
+    if isinstance(prompt, Completion):
+        set_string(request, "prefix", utf8(prompt.prefix, "the prefix"))
+        if prompt.suffix is not None:
+            set_string(request, "suffix", utf8(prompt.suffix, "the suffix"))
+    elif not isinstance(prompt, Raw):
         messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
         set_string(request, "messages_json", json_text(messages, "the conversation"))
     elif isinstance(prompt.prompt, str):
@@ -95,11 +114,13 @@ def _set_prompt(request: h.Request, prompt: Prompt) -> None:
         request.raw_tokens, request.raw_token_count = tokens, len(tokens)
 
 
-def _set_stops(request: h.Request, stop: str | Sequence[str]) -> None:
-    stops = [utf8(text, "a stop string") for text in ([stop] if isinstance(stop, str) else stop)]
-    request.stops = (c_char_p * len(stops))(*stops)
-    request.stop_lengths = (c_uint64 * len(stops))(*map(len, stops))
-    request.stop_count = len(stops)
+def _set_texts(request: h.Request, name: str, texts: Sequence[str]) -> None:
+    if isinstance(texts, str):
+        raise TypeError(f"{name}s must be a list of strings, not one str")
+    encoded = [utf8(text, f"a {name} string") for text in texts]
+    setattr(request, f"{name}s", (c_char_p * len(encoded))(*encoded))
+    setattr(request, f"{name}_lengths", (c_uint64 * len(encoded))(*map(len, encoded)))
+    setattr(request, f"{name}_count", len(encoded))
 
 
 def _set_tool_choice(request: h.Request, tool_choice: object) -> None:
@@ -120,6 +141,8 @@ def _flags(given: Mapping[str, Any]) -> int:
         h.RequestFlag.LOGPROBS: given.get("logprobs", given.get("top_logprobs")),
         h.RequestFlag.DROP_OLDEST: given.get("drop_oldest"),
         h.RequestFlag.WARM_ONLY: given.get("warm_only"),
+        h.RequestFlag.CONTINUE: given.get("continue_last"),
+        h.RequestFlag.ONE_CALL: given.get("one_call"),
     }
     return sum(flag for flag, is_set in wanted.items() if is_set)
 
@@ -133,7 +156,10 @@ def make_request(prompt: Prompt, options: Mapping[str, object]) -> h.Request:
     request.sampling = pointer(make_sampling(given))
     set_integers(request, given, "max_tokens", "think_budget", "top_logprobs")
     _set_prompt(request, prompt)
-    _set_stops(request, given.get("stop", ()))
+    stop = given.get("stop", ())
+    _set_texts(request, "stop", [stop] if isinstance(stop, str) else stop)
+    if "choices" in given:
+        _set_texts(request, "choice", given["choices"])
     _set_tool_choice(request, given.get("tool_choice", "auto"))
     if "think" in given:
         if not isinstance(given["think"], bool):
@@ -141,8 +167,10 @@ def make_request(prompt: Prompt, options: Mapping[str, object]) -> h.Request:
         request.think = h.Think.ON if given["think"] else h.Think.OFF
     if "tools" in given:
         set_string(request, "tools_json", json_text(given["tools"], "the list of tools"))
-    if "chat_template" in given:
-        set_string(request, "chat_template", utf8(given["chat_template"], "chat_template"))
+    for name in given.keys() & {"chat_template", "regex"}:
+        set_string(request, name, utf8(given[name], name))
+    if "variables" in given:
+        set_string(request, "variables_json", json_text(given["variables"], "variables"))
     if "schema" in given:
         schema = given["schema"]
         if hasattr(schema, "model_json_schema"):

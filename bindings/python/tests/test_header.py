@@ -3,6 +3,7 @@
 import ctypes
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -122,6 +123,24 @@ def test_the_header_was_read_whole(library):
     assert set(re.findall(r" T sparkinfer_(\w+)", symbols)) == FUNCTIONS.keys()
     assert len(STRUCTS) == len(re.findall(r"uint32_t size;", SOURCE)) > 0
     assert len(CALLBACKS) == SOURCE.count("(*") > 0
+
+
+def test_the_generated_files_are_fresh(tmp_path):
+    def complaint(*arguments):
+        command = [sys.executable, BINDINGS / "generate.py", "--check", *arguments]
+        result = subprocess.run(command, capture_output=True, text=True)
+        assert (result.returncode == 0) == (result.stderr == "")
+        return result.stderr
+
+    assert complaint() == ""
+    edited = tmp_path / "sparkinfer.h"
+    for old, new, expected in [
+        ("uint32_t rank_timeout_ms;", "uint64_t rank_timeout_ms;", "_header.py is stale"),
+        ("PATH_PREFILL_FP4", "PATH_PREFILL_FP2", "constants.go is stale"),
+        ("SPARKINFER_KV_Q8", "SPARKINFER_NEW_Q8", "none of the GROUPS"),
+    ]:
+        edited.write_text(HEADER.read_text().replace(old, new))
+        assert expected in complaint("--header", edited)
 
 
 def test_python_structs(compiled):

@@ -18,7 +18,7 @@ def test_facts_are_the_programs(tiny_model, cli):
     options = {"context_length": 96, "kv_type": "q8", "disable_paths": ["epilogue_q8"]}
     with Model(tiny_model, backend="cpu", threads=1, **options) as model:
         assert model.describe() == expected
-        for name in model.info.__slots__:
+        for name in {*model.info.__slots__} - {"capabilities", "chat_template"}:
             assert getattr(model.info, name) == expected[name]
         paths = {name: {"state": p.state, "reason": p.reason} for name, p in model.paths.items()}
     assert paths == expected["paths"]

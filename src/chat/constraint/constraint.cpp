@@ -1,12 +1,14 @@
 #include "chat/constraint/constraint.h"
 
 #include <algorithm>
+#include <array>
 #include <list>
 #include <mutex>
 
 #include "chat/constraint/call_rules.h"
 #include "chat/constraint/json_rules.h"
 #include "chat/constraint/machine.h"
+#include "chat/constraint/set_rule.h"
 #include "chat/constraint/token_tables.h"
 #include "chat/jinja/json_input.h"
 
@@ -117,6 +119,15 @@ Matcher Matcher::for_call(const TokenIndex& index, std::span<const Tool> tools,
     return Matcher(std::make_shared<Program>(index, std::move(grammar), rule));
 }
 
+Matcher Matcher::for_texts(const TokenIndex& index, const TextSet& texts, uint32_t padding) {
+    Grammar grammar;
+    const StateId breaks = grammar.add_end();
+    grammar.edge(breaks, {'\n', '\n', breaks, {.below = padding, .adds = 1}});
+    const StateId text = add_set_rule(grammar, texts, kUnbounded, /*quoted=*/false);
+    const StateId rule = grammar.add_call(breaks, text);
+    return Matcher(std::make_shared<Program>(index, std::move(grammar), rule));
+}
+
 void Matcher::fill_mask(std::span<uint32_t> mask) const {
     if (mask.size() != words_for(program_->index->logit_count)) {
         fail(SI_INTERNAL, "a token mask of ", mask.size(), " words does not fit the vocabulary");
@@ -135,24 +146,16 @@ void Matcher::fill_mask(std::span<uint32_t> mask) const {
     if (masks.size() > kKeptMasks) masks.pop_back();
 }
 
-bool Matcher::accept(int32_t token) {
-    const Tokenizer& tokenizer = program_->index->tokenizer;
-    if (token < 0 || static_cast<uint32_t>(token) >= program_->index->logit_count) return false;
-    if (tokenizer.is_end(token)) return is_complete();
-
+template <class Symbols>
+bool Matcher::accept_symbols(const Symbols& symbols) {
     const std::lock_guard lock(program_->mutex);
     Machine& machine = program_->machine;
     const size_t mark = machine.mark();
-    Cursors cursors;
-    if (tokenizer.is_control(token)) {
-        machine.step(position_->cursors, kFirstControlSymbol + static_cast<Symbol>(token), cursors);
-    } else if (const std::string_view bytes = tokenizer.token_bytes(token); !bytes.empty()) {
-        cursors = position_->cursors;
-        Cursors next;
-        for (const char byte : bytes) {
-            machine.step(cursors, static_cast<unsigned char>(byte), next);
-            cursors.swap(next);
-        }
+    Cursors cursors = position_->cursors;
+    Cursors next;
+    for (const Symbol symbol : symbols) {
+        machine.step(cursors, symbol, next);
+        cursors.swap(next);
     }
     if (cursors.empty()) {
         machine.rewind(mark);
@@ -160,6 +163,21 @@ bool Matcher::accept(int32_t token) {
     }
     position_ = std::make_shared<const Position>(Position{std::move(cursors)});
     return true;
+}
+
+bool Matcher::accept(int32_t token) {
+    const Tokenizer& tokenizer = program_->index->tokenizer;
+    if (token < 0 || static_cast<uint32_t>(token) >= program_->index->logit_count) return false;
+    if (tokenizer.is_end(token)) return is_complete();
+    if (tokenizer.is_control(token)) {
+        return accept_symbols(std::array{kFirstControlSymbol + static_cast<Symbol>(token)});
+    }
+    const std::string_view bytes = tokenizer.token_bytes(token);
+    return !bytes.empty() && accept_text(bytes);
+}
+
+bool Matcher::accept_text(std::string_view bytes) {
+    return accept_symbols(std::span(reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size()));
 }
 
 bool Matcher::is_complete() const {

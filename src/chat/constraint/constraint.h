@@ -1,4 +1,5 @@
-// Keeps a reply to a JSON Schema, or to a call of a tool. docs/schemas.md says what is enforced.
+// Keeps a reply to a JSON Schema, a set of texts or a call of a tool. docs/schemas.md says what is
+// enforced.
 #pragma once
 
 #include <cstdint>
@@ -11,6 +12,8 @@
 #include "text/tokenizer.h"
 
 namespace sparkinfer::constraint {
+
+class TextSet;
 
 // A model's tokens, arranged for matching. Thread-safe, and copies share one index. It is built by
 // the first Matcher that is made from it, so a model that is never constrained pays nothing.
@@ -55,21 +58,25 @@ struct Tool {
 };
 
 // One reply's place in its grammar. One thread at a time. A copy is cheap, and goes on by itself.
-// The text may start with a little white space, which is no part of the value.
+// A value or call may start with a little white space, which is no part of it.
 class Matcher {
 public:
-    // Both compile on the caller's thread. They fail with SI_INVALID_ARGUMENT for a schema that is
+    // All compile on the caller's thread. They fail with SI_INVALID_ARGUMENT for a schema that is
     // malformed or that nothing satisfies, and SI_UNSUPPORTED for one that cannot be enforced.
     static Matcher for_schema(const TokenIndex& index, std::string_view schema_json);
     // Exactly one call, of any of `tools`.
     static Matcher for_call(const TokenIndex& index, std::span<const Tool> tools,
                             const CallForm& form);
+    // One of `texts`, which is not empty, after at most `padding` line breaks.
+    static Matcher for_texts(const TokenIndex& index, const TextSet& texts, uint32_t padding);
 
     // Writes all mask_words() words. Bit `id % 32` of word `id / 32` is set if the token may come
     // next, and at least one is. End tokens are set only when the text is complete.
     void fill_mask(std::span<uint32_t> mask) const;
     // False, and no change, for a token that the mask lacks. An end token changes nothing.
     [[nodiscard]] bool accept(int32_t token);
+    // The same for any bytes, as if ordinary tokens had spelled them.
+    [[nodiscard]] bool accept_text(std::string_view bytes);
     // Whether the text so far is a whole value or call. A number may be whole and still go on.
     [[nodiscard]] bool is_complete() const;
 
@@ -78,6 +85,8 @@ private:
     struct Position;
 
     explicit Matcher(std::shared_ptr<Program> program);
+    template <class Symbols>
+    bool accept_symbols(const Symbols& symbols);
 
     std::shared_ptr<Program> program_;
     std::shared_ptr<const Position> position_;

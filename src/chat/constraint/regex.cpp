@@ -163,6 +163,11 @@ TextSet texts_matching(std::string_view regex, WorkBudget& budget) {
     return Matches(budget).anywhere(parse_regex(regex, budget));
 }
 
+TextSet texts_matching_whole(std::string_view regex, WorkBudget& budget) {
+    return Matches(budget).anywhere(
+        {Kind::kSequence, {{Kind::kStart}, parse_regex(regex, budget), {Kind::kEnd}}});
+}
+
 TextSet texts_containing(std::string_view text, WorkBudget& budget) {
     Expression whole{Kind::kSequence};
     for (size_t offset = 0; offset < text.size();) {

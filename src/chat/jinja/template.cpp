@@ -220,6 +220,20 @@ Value Renderer::make_macro(const Statement& statement, const ScopePointer& scope
     return Value(context_.make<Macro>(*this, statement, scope));
 }
 
+bool has_name(const Expression& expression, std::string_view name) {
+    const auto has_it = [&](const Expression& operand) { return has_name(operand, name); };
+    return (expression.form == Form::kName && expression.name == name) ||
+           std::ranges::any_of(expression.operands, has_it);
+}
+
+bool has_name(const Body& body, std::string_view name) {
+    const auto has_it = [&](const auto& part) { return has_name(part, name); };
+    return std::ranges::any_of(body, [&](const Statement& statement) {
+        return std::ranges::any_of(statement.expressions, has_it) ||
+               std::ranges::any_of(statement.bodies, has_it);
+    });
+}
+
 }  // namespace
 
 Template::Template(std::string_view source) {
@@ -247,6 +261,12 @@ Text Template::render(const Dict& variables) const {
         }
     });
     return text;
+}
+
+bool Template::mentions(std::string_view name) const {
+    bool is_found = false;
+    with_deep_stack([&] { is_found = has_name(*body_, name); });
+    return is_found;
 }
 
 }  // namespace sparkinfer::jinja

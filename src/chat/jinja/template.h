@@ -19,6 +19,8 @@ public:
 
     // The keys of `variables` are strings.
     [[nodiscard]] Text render(const Dict& variables) const;
+    // Whether any expression has a variable of this name.
+    [[nodiscard]] bool mentions(std::string_view name) const;
 
 private:
     std::shared_ptr<const std::vector<Statement>> body_;
