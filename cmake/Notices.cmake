@@ -39,5 +39,7 @@ function(sparkinfer_install_notices folder)
   endif()
   if(TARGET sparkinfer_cli)
     sparkinfer_install_notice(${folder} sparkinfer_program cli11 libcli11-dev cli11-devel cli11)
+    sparkinfer_install_notice(${folder} sparkinfer_program httplib libcpp-httplib-dev
+                              cpp-httplib-devel cpp-httplib httplib)
   endif()
 endfunction()

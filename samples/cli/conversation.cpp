@@ -1,9 +1,24 @@
 #include "conversation.h"
 
 #include "console.h"
-#include "reply.h"
 
 namespace cli {
+namespace {
+
+std::string text_of(const Messages& message) {
+    const Messages content = message.value("content", Messages());
+    if (content.is_string()) return content;
+    std::string text;
+    for (const Messages& part : content) text += part.value("text", "");
+    return text;
+}
+
+bool opens_with_system(const Messages& messages) {
+    const Messages role = messages.empty() ? Messages() : messages[0].value("role", Messages());
+    return role == "system" || role == "developer";
+}
+
+}  // namespace
 
 Conversation::Conversation(const Model& model, Request& request)
     : request_(request), chat_(create_chat(model)) {
@@ -26,11 +41,25 @@ void Conversation::edit(const std::string& text) {
 }
 
 std::string Conversation::last_user_text() const {
-    const Messages content = up_to_last_user_message().back().value("content", Messages());
-    if (content.is_string()) return content;
-    std::string text;
-    for (const Messages& part : content) text += part.value("text", "");
-    return text;
+    return text_of(up_to_last_user_message().back());
+}
+
+const Reply& Conversation::last_reply() const {
+    if (!last_reply_) throw Refusal("there is no reply yet");
+    return *last_reply_;
+}
+
+void Conversation::set_system(const std::string& text) {
+    Messages opening = Messages::array();
+    if (!text.empty()) opening = with_message(opening, {"system", text});
+    messages_text(opening);  // which refuses text that no later turn could send
+    while (opens_with_system(messages_)) messages_.erase(0);
+    messages_.insert(messages_.begin(), opening.begin(), opening.end());
+    opening_ = std::move(opening);
+}
+
+std::optional<std::string> Conversation::system_text() const {
+    return opens_with_system(messages_) ? std::optional(text_of(messages_[0])) : std::nullopt;
 }
 
 void Conversation::clear() {
@@ -96,6 +125,7 @@ void Conversation::answer(const Messages& messages, uint64_t seed_offset) {
     messages_ = chat_messages(chat_);
     if (reply.dropped_messages > dropped_messages_) notice_dropped(reply.dropped_messages);
     dropped_messages_ = reply.dropped_messages;
+    last_reply_ = reply;
 }
 
 }  // namespace cli

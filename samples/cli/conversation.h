@@ -5,6 +5,7 @@
 #include <string>
 
 #include "messages.h"
+#include "reply.h"
 
 namespace cli {
 
@@ -18,6 +19,11 @@ public:
     void regenerate();
     void edit(const std::string& text);
     std::string last_user_text() const;
+    const Reply& last_reply() const;
+
+    // An empty text removes the system message. The other messages stay.
+    void set_system(const std::string& text);
+    std::optional<std::string> system_text() const;
 
     void clear();
     void save(const std::string& path);
@@ -33,6 +39,7 @@ private:
     Chat chat_;
     Messages opening_ = Messages::array();  // the system message, if any
     Messages messages_;
+    std::optional<Reply> last_reply_;
     uint32_t dropped_messages_ = 0;
     uint64_t regenerations_ = 0;
 };

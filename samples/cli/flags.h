@@ -76,6 +76,14 @@ public:
                      [&target](const std::string& word) { target = word; });
     }
 
+    // A repeatable flag.
+    CLI::Option* texts(const std::string& flag, const std::string& placeholder,
+                       std::vector<std::string>& target, const std::string& help) {
+        return value(flag, placeholder, help + "; repeatable",
+                     [&target](const std::string& word) { target.push_back(word); })
+            ->take_all();
+    }
+
     template <class Number>
     CLI::Option* number(const std::string& flag, Number& target, std::type_identity_t<Number> least,
                         std::type_identity_t<Number> most, const std::string& help) {

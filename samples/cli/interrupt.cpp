@@ -10,17 +10,17 @@ std::atomic<bool> interrupted;
 
 }  // namespace
 
-InterruptCatcher::InterruptCatcher() {
+InterruptCatcher::InterruptCatcher(int signal) : signal_(signal) {
     interrupted = false;
     struct sigaction action {};
     action.sa_handler = [](int) { interrupted = true; };
     // A write to a slow terminal must go on. The editor has its own handler, which ends its read.
     action.sa_flags = SA_RESTART;
-    sigaction(SIGINT, &action, &previous_);
+    sigaction(signal_, &action, &previous_);
 }
 
 InterruptCatcher::~InterruptCatcher() {
-    sigaction(SIGINT, &previous_, nullptr);
+    sigaction(signal_, &previous_, nullptr);
 }
 
 bool InterruptCatcher::take() {

@@ -5,10 +5,10 @@
 namespace cli {
 
 // While one lives, Ctrl-C sets a flag and breaks off a blocking read, instead of ending the
-// program.
+// program. Another signal may be given, and sets the same flag.
 class InterruptCatcher {
 public:
-    InterruptCatcher();
+    explicit InterruptCatcher(int signal = SIGINT);
     ~InterruptCatcher();
     InterruptCatcher(const InterruptCatcher&) = delete;
     InterruptCatcher& operator=(const InterruptCatcher&) = delete;
@@ -17,6 +17,7 @@ public:
     bool take();
 
 private:
+    int signal_;
     struct sigaction previous_ {};
 };
 

@@ -8,6 +8,7 @@
 #include <clocale>
 #include <iostream>
 
+#include "console.h"
 #include "files.h"
 #include "interrupt.h"
 #include "library.h"
@@ -24,6 +25,37 @@ void drop_line_end(std::string& line) {
 void use_utf8_locale() {
     std::setlocale(LC_CTYPE, "");
     if (std::string_view(nl_langinfo(CODESET)) != "UTF-8") std::setlocale(LC_CTYPE, "C.UTF-8");
+}
+
+// While one lives, the terminal puts marks around pasted text.
+class PasteMarks {
+public:
+    PasteMarks() { send("\033[?2004h"); }
+    ~PasteMarks() { send("\033[?2004l"); }
+    PasteMarks(const PasteMarks&) = delete;
+    PasteMarks& operator=(const PasteMarks&) = delete;
+
+private:
+    static void send(const char* command) {
+        if (stderr_is_terminal()) std::cerr << command;
+    }
+};
+
+// Runs at the opening mark. The text goes into the line, so none of its line ends sends it.
+unsigned char insert_paste(EditLine* line, wint_t /*key*/) {
+    constexpr std::wstring_view kClosingMark = L"\033[201~";
+    std::wstring text;
+    wchar_t half_of_pair = 0;  // CR and LF, in either order, are one line end
+    for (wchar_t key = 0; !text.ends_with(kClosingMark);) {
+        if (el_wgetc(line, &key) != 1) return CC_ERROR;
+        const bool ends_line = key == '\r' || key == '\n';
+        if (std::exchange(half_of_pair, 0) == key || key == 0) continue;
+        if (ends_line) half_of_pair = key == '\r' ? '\n' : '\r';
+        text += ends_line ? L'\n' : key;
+    }
+    text.resize(text.size() - kClosingMark.size());
+    el_winsertstr(line, text.c_str());
+    return CC_REFRESH;
 }
 
 }  // namespace
@@ -46,6 +78,8 @@ public:
         el_set(line_.get(), EL_BIND, "^W", "ed-delete-prev-word", nullptr);
         el_set(line_.get(), EL_BIND, "^I", "ed-insert", nullptr);
         el_set(line_.get(), EL_BIND, "\\e[3~", "ed-delete-next-char", nullptr);
+        el_wset(line_.get(), EL_ADDFN, L"insert-paste", L"Insert pasted text", insert_paste);
+        el_set(line_.get(), EL_BIND, "\\e[200~", "insert-paste", nullptr);
         el_source(line_.get(), nullptr);
     }
 
@@ -60,6 +94,7 @@ public:
     }
 
     std::optional<std::string> read() {
+        const PasteMarks marks;
         std::string message;
         for (continued_ = false;; continued_ = true) {
             int count = 0;

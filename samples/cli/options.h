@@ -3,6 +3,7 @@
 
 #include <sparkinfer.h>
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -23,12 +24,19 @@ struct ModelOptions {
 };
 
 struct PromptOptions {
+    bool is_given() const { return text || messages_file || prefix; }
+
     std::optional<std::string> text;
+    std::optional<std::string> question;  // which follows any piped text
+    std::optional<std::string> prefix;
+    std::optional<std::string> suffix;
     std::optional<std::string> system;
     std::optional<std::string> messages_file;
     std::optional<std::string> template_file;
     std::optional<std::string> tools_file;
+    std::map<std::string, std::string> variables;  // each value is JSON if it parses, else text
     int32_t think = SPARKINFER_THINK_DEFAULT;
+    bool continues = false;
     bool raw = false;
     bool ids = false;
 };
@@ -42,9 +50,24 @@ struct ReplyOptions {
     std::vector<float> bias_values;
     std::optional<uint32_t> top_logprobs;
     std::optional<std::string> schema_file;
+    std::optional<std::string> regex;
+    std::vector<std::string> choices;
     int32_t tool_choice = SPARKINFER_TOOL_CHOICE_AUTO;
     std::optional<std::string> tool_name;
+    bool one_call = false;
     bool drop_oldest = false;
+    bool ignore_end = false;
+};
+
+struct ServeOptions {
+    std::string host = "127.0.0.1";
+    uint16_t port = 8080;
+    std::string api_key;
+    std::vector<std::string> allowed_hosts;
+    std::vector<std::string> allowed_origins;
+    uint32_t chats = 4;
+    uint32_t queue = 64;
+    uint32_t timeout_s = 30;
 };
 
 struct LogitsOptions {
@@ -72,6 +95,7 @@ struct Options {
     ModelOptions model;
     PromptOptions prompt;
     ReplyOptions reply;
+    ServeOptions serve;
     LogitsOptions logits;
     BenchOptions bench;
     std::optional<std::string> load_file;

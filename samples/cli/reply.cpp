@@ -52,6 +52,9 @@ Json end_json(const sparkinfer_event& event) {
             {"prompt_tokens", event.prompt_tokens},
             {"reused_tokens", event.reused_tokens},
             {"generated_tokens", event.generated_tokens},
+            {"reasoning_tokens", event.reasoning_tokens},
+            {"prompt_seconds", event.prompt_seconds},
+            {"generation_seconds", event.generation_seconds},
             {"drafted", event.drafted_tokens},
             {"accepted", event.accepted_tokens},
             {"dropped_messages", event.dropped_messages},
@@ -104,11 +107,18 @@ private:
     Last last_ = Last::kNothing;
 };
 
+// The first token comes from the prompt's pass, and only starts the clock.
+std::string speed_text(const Reply& reply) {
+    if (reply.generated_tokens < 2) return format("%u token", reply.generated_tokens);
+    return format("%u tokens, %.1f tok/s", reply.generated_tokens,
+                  (reply.generated_tokens - 1) / reply.generation_seconds);
+}
+
 void notice_early_end(const sparkinfer_event& end) {
     if (end.end_reason == SPARKINFER_END_CONTEXT_FULL) {
         notice("the reply was cut short because the context is full; --context sets its size");
     } else if (end.cut_short != 0 && end.end_reason != SPARKINFER_END_CANCELLED) {
-        notice("the reply was cut short before its JSON or its tool call was whole");
+        notice("the reply was cut short before its JSON, its pattern or its tool call was whole");
     }
 }
 
@@ -124,7 +134,10 @@ Reply stream_reply(const Chat& chat, const sparkinfer_request* request, ReplySty
         style == ReplyStyle::kJsonLines ? print_json(event) : printer.print_event(event);
         if (event.kind != SPARKINFER_EVENT_END) continue;
         notice_early_end(event);
-        return {event.end_reason, event.dropped_messages};
+        if (style == ReplyStyle::kText && stderr_is_terminal() && event.generated_tokens > 0) {
+            print_aside("[" + speed_text(event) + "]\n");
+        }
+        return event;
     }
 }
 
@@ -133,6 +146,20 @@ void notice_dropped(uint32_t messages) {
         format("the context is nearly full, so the oldest %u messages were left out; "
                "--context sets its size",
                messages));
+}
+
+std::string statistics_text(const Reply& reply, uint32_t context_length) {
+    Table rows = {
+        {"prompt", format("%u tokens, %u reused, %.2f s", reply.prompt_tokens, reply.reused_tokens,
+                          reply.prompt_seconds)},
+        {"reply", speed_text(reply)},
+        {"context",
+         format("%u of %u tokens", reply.prompt_tokens + reply.generated_tokens, context_length)}};
+    if (reply.drafted_tokens > 0) {
+        rows.push_back(
+            {"drafts", format("%u of %u accepted", reply.accepted_tokens, reply.drafted_tokens)});
+    }
+    return format_facts(rows);
 }
 
 }  // namespace cli

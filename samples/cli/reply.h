@@ -5,10 +5,8 @@
 
 namespace cli {
 
-struct Reply {
-    int32_t end_reason = SPARKINFER_END_NONE;
-    uint32_t dropped_messages = 0;
-};
+// A reply's last event, of which only the numbers are still valid.
+using Reply = sparkinfer_event;
 
 enum class ReplyStyle {
     kText,       // the answer and tool calls on standard output, reasoning on standard error
@@ -17,5 +15,7 @@ enum class ReplyStyle {
 
 Reply stream_reply(const Chat& chat, const sparkinfer_request* request, ReplyStyle style);
 void notice_dropped(uint32_t messages);
+// A few lines on the reply's prompt, its speed and the context that it took.
+std::string statistics_text(const Reply& reply, uint32_t context_length);
 
 }  // namespace cli

@@ -69,7 +69,7 @@ class Terminal:
             time.sleep(0.01)
 
     def wait_for_prompt(self, prompt="> "):
-        before = self.read_until(rf"(?:^|\n)(?:\x1b\[0m)?{re.escape(prompt)}$")
+        before = self.read_until(rf"(?:^|\n)(?:\x1b\[0m|\x1b\[\?2004[hl])*{re.escape(prompt)}$")
         while termios.tcgetattr(self.fd)[3] & termios.ICANON:  # the editor is not reading yet
             time.sleep(0.01)
         return before
@@ -284,7 +284,7 @@ def test_ctrl_c_stops_the_reply_and_not_the_chat(program, tiny_model, tmp_path):
         terminal.wait_for_prompt()
         for _ in range(2):
             terminal.type("#" * 40 + "\r")
-            terminal.read_until(r"\n#{20}")
+            terminal.read_until(r"\x1b\[\?2004l#{20}")
             terminal.type("\x03")
             assert "context is full" not in terminal.wait_for_prompt()
         terminal.type(f"/save {tmp_path}/chat\r")

@@ -91,12 +91,15 @@ def test_run_prints_the_text_of_its_events_and_nothing_else(sparkinfer, tiny_mod
 
 def test_the_last_event_has_the_counts(sparkinfer, tiny_model, events):
     ids = sparkinfer("prompt", tiny_model, "--prompt", "Hello", "--ids").stdout.split()
-    assert events("--prompt", "Hello", "--temperature", 0, "--max-tokens", 3)[-1] == {
+    end = events("--prompt", "Hello", "--temperature", 0, "--max-tokens", 3)[-1]
+    assert end.pop("prompt_seconds") > 0 and end.pop("generation_seconds") > 0
+    assert end == {
         "type": "end",
         "reason": "token_limit",
         "prompt_tokens": len(ids),
         "reused_tokens": 0,
         "generated_tokens": 3,
+        "reasoning_tokens": 0,
         "drafted": 0,
         "accepted": 0,
         "dropped_messages": 0,

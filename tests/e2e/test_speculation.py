@@ -22,11 +22,12 @@ def hybrid(synth):
 
 @pytest.fixture
 def run(sparkinfer):
-    """Gives a reply's events, less its progress, and the counts of drafts from its end."""
+    """Gives a reply's events, less its progress and times, and the counts of drafts from its end."""
 
     def events(*arguments):
         lines = sparkinfer("run", *arguments, *CPU, "--json").stdout.splitlines()
         kept = [event for event in map(json.loads, lines) if "progress" not in event["type"]]
+        del kept[-1]["prompt_seconds"], kept[-1]["generation_seconds"]
         return kept, kept[-1].pop("drafted"), kept[-1].pop("accepted")
 
     return events

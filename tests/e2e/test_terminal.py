@@ -56,7 +56,7 @@ def on_terminal(program):
 @pytest.mark.parametrize("byte", [0x00, 0x07, 0x0D, 0x1B, 0x7F])
 def test_a_reply(sparkinfer, on_terminal, tiny_model, byte):
     command = ["run", tiny_model, "--prompt", "a", "--max-tokens", 2, "--logit-bias", f"{byte}=100"]
-    assert on_terminal(*command) == f"\\u{byte:04x}" * 2 + "\n"
+    assert on_terminal(*command).startswith(f"\\u{byte:04x}" * 2 + "\n[2 tokens, ")
     assert sparkinfer(*command).stdout == chr(byte) * 2 + "\n"
 
 
