@@ -21,12 +21,13 @@ def blocks(language, pages=PAGES):
     return [text for page in pages for kind, text in fences(page) if kind == language]
 
 
-def examples(language):
-    """CI always runs the README's."""
+def examples(language, but=()):
+    """CI always runs the README's. `but` names pages to leave out."""
     return [
         pytest.param(
             text, id=f"{page.stem}-{number}", marks=[] if page.stem == "README" else part("docs")
         )
         for page in PAGES
+        if page.stem not in but
         for number, text in enumerate(blocks(language, [page]))
     ]

@@ -2,11 +2,14 @@
 
 import json
 import re
+import subprocess
 import sys
 
 import pytest
+from e2e.served import Server
 from outside import BINDING, ROOT, go_environment, run
-from pages import PAGES, examples, fences
+from pages import PAGES, blocks, examples, fences
+from parts import part
 
 C = """
 #include <sparkinfer.h>
@@ -70,7 +73,7 @@ def test_c(code, folder, prefix, libdir):
     check_printed(code, run("./a.out", cwd=folder))
 
 
-@pytest.mark.parametrize("code", examples("python"))
+@pytest.mark.parametrize("code", examples("python", but=["guide", "server"]))
 def test_python(code, folder, libdir):
     env = {
         "PYTHONPATH": ROOT / "bindings/python",
@@ -80,6 +83,32 @@ def test_python(code, folder, libdir):
     check_printed(
         code, run(sys.executable, "-c", PYTHON.replace("EXAMPLE", code), env=env, cwd=folder)
     )
+
+
+@part("docs")
+def test_the_guides_application(folder, libdir):
+    (folder / "inbox.py").write_text("\n\n".join(blocks("python", [ROOT / "docs/guide.md"])))
+    (folder / "a.txt").write_text("\ufeffI was charged twice. Please refund me.")
+    (folder / "b.txt").write_text("Where is my parcel?")
+    (folder / "b.reply").write_text("Kept")
+    env = {
+        "PYTHONPATH": ROOT / "bindings/python",
+        "SPARKINFER_LIBRARY": libdir / "libsparkinfer.so",
+    }
+    command = [sys.executable, "inbox.py", "model.gguf", "."]
+    printed = subprocess.check_output(command, input="Shorter.\n\n", text=True, env=env, cwd=folder)
+    assert len(re.findall(r"(?m)^[ab]\.txt: (billing|delivery|other)", printed)) == 2
+    _, revised, _ = printed.split("What should change? Press Enter to keep it. ")
+    assert (saved := (folder / "a.reply").read_text()) and revised.startswith(saved)
+    assert (folder / "b.reply").read_text() == "Kept"
+
+
+@part("docs")
+def test_the_servers_client(real_model, prefix):
+    (code,) = blocks("python", [ROOT / "docs/server.md"])
+    with Server(prefix / "bin/sparkinfer", real_model, "--temperature", 0) as server:
+        code = code.replace("8080", str(server.port))
+        assert "blue" in run(sys.executable, "-c", code, env={"no_proxy": "127.0.0.1"})
 
 
 @pytest.mark.parametrize("code", examples("go"))

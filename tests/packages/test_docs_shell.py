@@ -51,6 +51,8 @@ ADAPTED = {
     r".*/synth_gguf.py .*": rf"\g<0> {' '.join(SMALL)} --set=experts=8 --set=vocab=512",
     # Without a saved reference it needs PyTorch.
     r"(compare_transformers.py \S+) FOLDER": rf"\1 folder --reference {REFERENCE}",
+    # The server must run until it is ended, on a port that is free.
+    r"^(sparkinfer serve .*) 8080": r"timeout --preserve-status 5 \1 0",
     # The window must stay open until it is ended.
     r"^\S+/sparkinfer-desktop .*": r"timeout 1 \g<0> || test $? = 124",
 }
