@@ -22,7 +22,7 @@ def hybrid(synth):
 
 @pytest.fixture
 def run(sparkinfer):
-    """Gives a reply's events, less its progress and times, and the counts of drafts from its end."""
+    """Gives a reply's events, less its progress and times, and its counts of drafts."""
 
     def events(*arguments):
         lines = sparkinfer("run", *arguments, *CPU, "--json").stdout.splitlines()
