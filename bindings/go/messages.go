@@ -104,6 +104,7 @@ type Tool struct {
 	Name        string          `json:"name"`
 	Description string          `json:"description,omitempty"`
 	Parameters  json.RawMessage `json:"parameters,omitempty"` // a JSON Schema
+	Strict      bool            `json:"strict,omitempty"`     // calls follow their schemas even under ToolChoiceAuto
 }
 
 type plainTool Tool

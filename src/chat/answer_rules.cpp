@@ -92,10 +92,18 @@ AnswerRules compile_answers(const Prompt& prompt, const AnswerDemands& demands,
         fail(SI_INVALID_ARGUMENT, "tool_name needs a tool_choice that requires a call");
     }
     AnswerRules rules = compile_text_answer(demands, prompt.format, index);
+    const bool is_free = rules.answers.empty();
+    if (tools.empty() || (is_free && std::ranges::none_of(tools, &Tool::is_strict))) return rules;
     try {
-        if (!rules.answers.empty() && !tools.empty()) rules.answers.push_back(call_of(tools));
+        if (is_free) {
+            rules.call = Matcher::for_call(index, tools, prompt.format.call);
+        } else {
+            rules.answers.push_back(call_of(tools));
+        }
     } catch (const Error& error) {
-        fail(error.status(), "with a constrained answer, tool calls are constrained too, and ",
+        fail(error.status(),
+             is_free ? "with a strict tool, all calls are constrained, and "
+                     : "with a constrained answer, tool calls are constrained too, and ",
              error.what());
     }
     return rules;

@@ -23,6 +23,8 @@ struct AnswerDemands {
 struct AnswerRules {
     std::vector<constraint::Matcher> answers = {};  // the answer follows one; none is free
     bool keeps_line_breaks = false;  // those that start the answer are its own, and not padding
+    // With strict tools and a free answer: what each call follows, once the model has begun it.
+    std::optional<constraint::Matcher> call = {};
 };
 
 // The tools whose calls are looked for. Fails if the template has no known form of calls.

@@ -9,6 +9,21 @@
 #include "platform/error.h"
 
 namespace sparkinfer {
+
+// Reading compiles the schema's patterns, which is too slow to do for each argument.
+struct constraint::ReadSchema {
+    explicit ReadSchema(jinja::Value parameters) : root(std::move(parameters)) {
+        try {
+            shapes = read_shapes(SchemaDocument(root, "a tool's schema"));
+        } catch (const Error&) {
+            shapes.reset();
+        }
+    }
+
+    jinja::Value root;
+    std::optional<Shapes> shapes;  // They point into `root`. None if it cannot be enforced.
+};
+
 namespace {
 
 using jinja::Kind;
@@ -123,18 +138,21 @@ Value read_unquoted(std::string_view text, Types types) {
     return (type_of(value) & types & ~kString) != 0 ? value : Text(text);
 }
 
-// Whether the whole schema, with its ranges and constants, refuses `value` and takes `text`.
-bool fits_only_as_text(const Value& parameters, std::string_view key, const Value& value,
+// Whether the whole schema, with its ranges and constants, refuses `value` and takes `text`. If the
+// schema cannot be enforced, nothing was promised beyond its types.
+bool fits_only_as_text(const constraint::Tool& tool, std::string_view key, const Value& value,
                        std::string_view text) {
-    if (!parameters.is(Kind::kDict)) return false;
+    if (!tool.parameters.is(Kind::kDict)) return false;
+    if (!tool.read_schema)
+        tool.read_schema = std::make_shared<const constraint::ReadSchema>(tool.parameters);
+    const std::optional<constraint::Shapes>& shapes = tool.read_schema->shapes;
+    if (!shapes) return false;
     try {
-        const constraint::SchemaDocument document(parameters, "a tool's schema");
-        const constraint::Shapes shapes = constraint::read_shapes(document);
-        constraint::WorkBudget budget(document.what());
-        return !constraint::admits_member(shapes, key, value, budget) &&
-               constraint::admits_member(shapes, key, Text(text), budget);
+        constraint::WorkBudget budget("a tool's schema");
+        return !constraint::admits_member(*shapes, key, value, budget) &&
+               constraint::admits_member(*shapes, key, Text(text), budget);
     } catch (const Error&) {
-        return false;  // it cannot be enforced, so nothing was promised beyond its types
+        return false;
     }
 }
 
@@ -148,14 +166,14 @@ Value try_parse_json(std::string_view text) {
     }
 }
 
-Value type_tagged_argument(const Value& parameters, std::string_view key, std::string_view text,
-                           std::string_view stated_type) {
-    const Types types = SchemaReader(parameters).types_of_property(key);
+Value type_tagged_argument(const constraint::Tool& tool, std::string_view key,
+                           std::string_view text, std::string_view stated_type) {
+    const Types types = SchemaReader(tool.parameters).types_of_property(key);
     const Types agreed = types & types_named(stated_type);
     const Types allowed = agreed != 0 ? agreed : types;
     const Value value = read_unquoted(text, allowed);
     const bool is_ambiguous = !value.is_string() && (allowed & kString) != 0;
-    return is_ambiguous && fits_only_as_text(parameters, key, value, text) ? Text(text) : value;
+    return is_ambiguous && fits_only_as_text(tool, key, value, text) ? Text(text) : value;
 }
 
 Value type_json_argument(const Value& parameters, std::string_view key, const Value& value) {

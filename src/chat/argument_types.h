@@ -3,7 +3,7 @@
 
 #include <string_view>
 
-#include "chat/jinja/value.h"
+#include "chat/constraint/constraint.h"
 
 namespace sparkinfer {
 
@@ -12,7 +12,7 @@ jinja::Value try_parse_json(std::string_view text);
 
 // The value of an argument that is written without quotes. Text that has none of the schema's types
 // stays a string. `stated_type` is the model's own word for it, if its form has one.
-jinja::Value type_tagged_argument(const jinja::Value& parameters, std::string_view key,
+jinja::Value type_tagged_argument(const constraint::Tool& tool, std::string_view key,
                                   std::string_view text, std::string_view stated_type);
 
 // Takes the quotes off a value, or puts them on an integer, where only that fits the schema.

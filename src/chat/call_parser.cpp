@@ -129,9 +129,10 @@ public:
         if (!format_.json_open.empty() && skip(text_, format_.json_open)) {
             return read_object(*name, tool);
         }
+        const Tool unknown{*name, {}};
         Dict arguments;
         while (skip(text_, form_.key_open)) {
-            const State state = read_argument(parameters_of(tool), arguments);
+            const State state = read_argument(tool != nullptr ? *tool : unknown, arguments);
             if (state != State::kWhole) return {state};
         }
         if (!is_closed()) return {};
@@ -161,7 +162,7 @@ private:
         return is_closed() ? call_with_object(name, arguments, tool) : ParsedCall();
     }
 
-    State read_argument(const Value& parameters, Dict& arguments) {
+    State read_argument(const Tool& tool, Dict& arguments) {
         const std::optional<std::string> key = read_name(form_.key_close);
         const std::optional<std::string> type =
             form_.type_close.empty() ? "" : read_name(form_.type_close);
@@ -175,7 +176,7 @@ private:
         text_.remove_prefix(length + close.size());
         if (form_.key_close.ends_with('\n') && value.starts_with('\n')) value.remove_prefix(1);
         if (form_.value_close.starts_with('\n') && value.ends_with('\n')) value.remove_suffix(1);
-        arguments.set(*key, type_tagged_argument(parameters, *key, spell_controls(value), *type));
+        arguments.set(*key, type_tagged_argument(tool, *key, spell_controls(value), *type));
         return State::kWhole;
     }
 

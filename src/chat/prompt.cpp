@@ -156,8 +156,10 @@ std::vector<constraint::Tool> list_tools(const Conversation& conversation) {
     for (const Value& tool : conversation.tools()->as_list()) {
         const jinja::Dict& function = function_of(tool);
         const Value* parameters = function.find("parameters");
+        const Value* strict = function.find("strict");
         tools.push_back({std::string(function.find("name")->as_view()),
-                         parameters != nullptr ? *parameters : Value()});
+                         parameters != nullptr ? *parameters : Value(),
+                         strict != nullptr && strict->is_true()});
     }
     return tools;
 }

@@ -51,7 +51,8 @@ Reply::Reply(Prompt prompt, ReplyOptions options, const ReplyVocabulary& vocabul
               // Some templates have no switch, and then thinking is closed as soon as it opens.
               .think_budget = prompt_.think == Think::kOff ? 0 : options_.think_budget,
               .answers = rules_.answers,
-              .mask_words = mask_words(vocabulary.logit_count)}),
+              .mask_words = mask_words(vocabulary.logit_count),
+              .call = rules_.call}),
       parser_(
           format_to_parse(prompt_, options_), tokenizer_,
           {prompt_.start, callable_tools(prompt_), guide_.is_constrained(),
@@ -62,6 +63,7 @@ Reply::Reply(Prompt prompt, ReplyOptions options, const ReplyVocabulary& vocabul
       limit_(options_.max_tokens != 0 ? std::min(options_.max_tokens, room) : room) {
     if (prompt_.tool_choice == ToolChoice::kNone) ban_calls(vocabulary.logit_count);
     if (prompt_.continued) resume(*prompt_.continued);
+    guide_new_call();
     if (options_.only_warms) end_reason_ = EndReason::kWarmed;
 }
 
@@ -91,6 +93,13 @@ void Reply::drop_repeated(Event& part) {
     }
 }
 
+void Reply::guide_new_call() {
+    if (!rules_.call) return;
+    const std::optional<std::string> text = parser_.begun_call();
+    if (text && !is_in_call_) guide_.begin_call(tokenizer_.encode(*text, {.parse_control = true}));
+    is_in_call_ = text.has_value();
+}
+
 void Reply::note_time() {
     const std::chrono::duration<double> elapsed =
         std::chrono::steady_clock::now() - options_.sent_at;
@@ -107,6 +116,7 @@ bool Reply::is_end(int32_t token) const {
 
 // Thinking is free, so a call that was written there has not been held to the constraint yet.
 bool Reply::admits_calls(std::string_view text) const {
+    if (rules_.call) return guide_.admits(tokenizer_.encode(text, {.parse_control = true}));
     if (!guide_.is_constrained()) return true;
     const ReplyFormat& format = prompt_.format;
     return guide_.admits(tokenizer_.encode(concat(format.before_calls, text, format.after_calls),
@@ -163,6 +173,7 @@ std::vector<Event> Reply::take(const SampledToken& token) {
         add_parts(parser_.push_control(bytes), events);
     }
     guide_.advance(token.id, parser_.is_reasoning(), parser_.has_opened_answer());
+    guide_new_call();
     if (was_reasoning || parser_.is_reasoning()) ++counts_.reasoning;
 
     if (parser_.has_ended() || has_all_calls()) end_reason_ = EndReason::kEndOfTurn;
@@ -202,6 +213,7 @@ void Reply::add_parts(std::vector<Event> parts, std::vector<Event>& events) {
         if (part.kind == EventKind::kToolCall) {
             add_text(answer_.finish(), events);
             if (answer_.is_stopped()) return;
+            is_in_call_ = false;  // The same token may begin the next one.
             part.tool_call_id =
                 make_call_id(std::hash<std::string>()(prompt_.messages_json), call_count_++);
         }

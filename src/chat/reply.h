@@ -67,6 +67,7 @@ private:
     void ban_calls(uint32_t logit_count);
     void resume(const OpenMessage& message);
     void drop_repeated(Event& part);
+    void guide_new_call();
     void note_time();
     [[nodiscard]] bool is_end(int32_t token) const;
     [[nodiscard]] bool has_all_calls() const { return options_.one_call && call_count_ > 0; }
@@ -82,7 +83,8 @@ private:
     ReplyCounts counts_;
     uint32_t limit_;
     uint32_t call_count_ = 0;
-    std::string repeated_;  // the end of a continued message, which the parser has yet to give
+    bool is_in_call_ = false;  // kept up only for strict tools
+    std::string repeated_;     // the end of a continued message, which the parser has yet to give
     EndReason end_reason_ = EndReason::kNone;
 };
 

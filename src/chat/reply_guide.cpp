@@ -5,6 +5,13 @@
 #include <utility>
 
 namespace sparkinfer {
+namespace {
+
+bool accept_all(constraint::Matcher& matcher, std::span<const int32_t> tokens) {
+    return std::ranges::all_of(tokens, [&](int32_t token) { return matcher.accept(token); });
+}
+
+}  // namespace
 
 ReplyGuide::ReplyGuide(const ReplyFormat& format, const Tokenizer& tokenizer, Options options)
     : options_(std::move(options)),
@@ -24,7 +31,8 @@ ReplyGuide::ReplyGuide(const ReplyFormat& format, const Tokenizer& tokenizer, Op
 }
 
 bool ReplyGuide::steers() const {
-    return is_constrained() || (options_.think_budget && options_.start != ReplyStart::kAnswer);
+    return is_constrained() || options_.call ||
+           (options_.think_budget && options_.start != ReplyStart::kAnswer);
 }
 
 bool ReplyGuide::is_met() const {
@@ -32,10 +40,15 @@ bool ReplyGuide::is_met() const {
 }
 
 bool ReplyGuide::admits(std::span<const int32_t> tokens) const {
-    return std::ranges::any_of(options_.answers, [&](constraint::Matcher answer) {
-        const auto accept = [&](int32_t token) { return answer.accept(token); };
-        return std::ranges::all_of(tokens, accept) && answer.is_complete();
-    });
+    const auto fits = [&](constraint::Matcher matcher) {
+        return accept_all(matcher, tokens) && matcher.is_complete();
+    };
+    return options_.call ? fits(*options_.call) : std::ranges::any_of(options_.answers, fits);
+}
+
+void ReplyGuide::begin_call(std::span<const int32_t> tokens) {
+    call_ = options_.call;
+    if (call_ && (!accept_all(*call_, tokens) || call_->is_complete())) call_.reset();
 }
 
 bool ReplyGuide::resume_answer(std::string_view text) {
@@ -49,6 +62,10 @@ bool ReplyGuide::resume_answer(std::string_view text) {
 }
 
 TokenMask ReplyGuide::allowed_tokens() {
+    if (call_) {
+        call_->fill_mask(mask_);
+        return mask_;
+    }
     if (forced_.empty() && (is_reasoning_ || !is_constrained())) return {};
     if (!forced_.empty() || answers_.empty()) {
         std::ranges::fill(mask_, 0);
@@ -66,6 +83,7 @@ TokenMask ReplyGuide::allowed_tokens() {
 }
 
 void ReplyGuide::advance(int32_t token, bool is_reasoning, bool has_opened_answer) {
+    if (call_ && (!call_->accept(token) || call_->is_complete())) call_.reset();
     if (!forced_.empty()) {
         forced_ = forced_.subspan(1);
     } else if (is_reasoning_) {

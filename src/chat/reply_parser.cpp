@@ -93,6 +93,16 @@ std::vector<Event> ReplyParser::finish(bool ends_turn) {
     return std::exchange(events_, {});
 }
 
+std::optional<std::string> ReplyParser::begun_call() const {
+    if (part_ != Part::kCall || is_thinking_) return std::nullopt;
+    // A brace or an inner marker may just as well be text, until a tool's name follows.
+    if ((format_.calls_are_bare || call_.lacks_opener) && call_.verdict != Verdict::kCall)
+        return std::nullopt;
+    const std::string& opening = format_.call.call_open;
+    return spell_controls(
+        call_.lacks_opener ? opening.substr(0, opening.find(format_.inner_start)) + held_ : held_);
+}
+
 bool ReplyParser::has_cut_call() const {
     if (part_ != Part::kCall || is_thinking_) return has_cut_call_;
     if (call_.lacks_opener) return has_cut_call_ || call_.verdict == Verdict::kCall;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -49,6 +50,8 @@ public:
     [[nodiscard]] bool has_opened_answer() const { return has_opened_answer_; }
     // The text has had the format's `spelled_end`, and what follows that is ignored.
     [[nodiscard]] bool has_ended() const { return input_.is_stopped(); }
+    // If the answer has begun a call: its text so far, with the format's own opening.
+    [[nodiscard]] std::optional<std::string> begun_call() const;
     // The text so far stops inside a call. Finishing gives that call as text.
     [[nodiscard]] bool has_cut_call() const;
 

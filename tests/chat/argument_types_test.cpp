@@ -13,7 +13,7 @@ std::string typed(const std::string& schema, std::string_view text, std::string_
         "$defs": {"Zip": {"type": "string"},
                   "Loop": {"anyOf": [{"$ref": "#/$defs/Loop"}, {"$ref": "#/$defs/Loop"}]}}})");
     REQUIRE(parameters.is_defined());
-    return write_json(type_tagged_argument(parameters, "x", text, stated));
+    return write_json(type_tagged_argument({"f", parameters}, "x", text, stated));
 }
 
 }  // namespace
@@ -73,4 +73,13 @@ TEST_CASE("with no usable schema, an argument is JSON if it reads as JSON") {
         CHECK(typed(schema, "00501") == R"("00501")");
         CHECK(typed(schema, R"("quoted")") == R"("\"quoted\"")");
     }
+}
+
+TEST_CASE("a tool's schema is read once, however many arguments are ambiguous") {
+    const constraint::Tool tool{"f", try_parse_json(R"({"additionalProperties": {"anyOf": [
+        {"type": "integer", "maximum": 9}, {"type": "string", "pattern": "^\\d+$"}]}})")};
+    CHECK(write_json(type_tagged_argument(tool, "a", "10", "")) == R"("10")");
+    const auto first = tool.read_schema;
+    CHECK(write_json(type_tagged_argument(tool, "b", "9", "")) == "9");
+    CHECK((first != nullptr && tool.read_schema == first));
 }

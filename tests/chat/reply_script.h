@@ -27,7 +27,9 @@ public:
 
     Prompt prompt_for(const Json& messages) {
         prompt_options.chat_template = source_;
-        return build_prompt(tokenizer, with_tools(messages.dump()), prompt_options);
+        Prompt prompt = build_prompt(tokenizer, with_tools(messages.dump()), prompt_options);
+        prompt.tools.front().is_strict = has_strict_tool;
+        return prompt;
     }
 
     // Plays the model: it writes the script, and waits wherever a mask allows one other token
@@ -79,6 +81,7 @@ public:
     Json asked = Json::parse(kQuestion);
     PromptOptions prompt_options{.think = Think::kOn};
     ReplyOptions options;
+    bool has_strict_tool = false;
     Tokens written;
     Transcript transcript;
     ReplyCounts counts;

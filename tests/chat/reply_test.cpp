@@ -263,3 +263,27 @@ TEST_CASE("an answer under a regular expression has just the text that matches")
         CHECK(script.play("\n\nx") == Parts{"", "\n", "", true});
     }
 }
+
+TEST_CASE("with a strict tool, text is free and calls fit their schemas") {
+    for_each_template([](Script& script, bool is_bare) {
+        script.has_strict_tool = true;
+        Json reply = is_bare ? reply_of("", {"post"}) : reply_of("On it.", {"post"});
+        Json& arguments = reply["tool_calls"][0]["function"]["arguments"];
+        arguments = R"({"zip": "00501", "count": 12})";
+        const std::string call = "post" + arguments.get<std::string>();
+        CHECK(script.play(script.tokens_of(reply)) ==
+              (is_bare ? Parts{"", "", call} : Parts{"Hm.\nSo.", "On it.", call}));
+
+        // The script would write a count of 0, which the mask forbids.
+        arguments = R"({"zip": "00501", "count": 0})";
+        const Tokens tokens = script.tokens_of(reply);
+        Reply guided(script.prompt_for(script.asked), {},
+                     {script.tokenizer, script.tokenizer.size()}, 1000);
+        size_t taken = 0;
+        while (taken < tokens.size() && allows(guided.allowed_tokens(), tokens[taken]))
+            guided.take({tokens[taken++]});
+        REQUIRE(taken < tokens.size());
+        CHECK(script.tokenizer.decode(std::span(tokens).first(taken)).find("count") !=
+              std::string::npos);
+    });
+}

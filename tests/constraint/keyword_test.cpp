@@ -74,6 +74,46 @@ TEST_CASE("unique items") {
           {"[1]", R"(["ab", "a"])", R"([null,1,"a"])"},
           {"[]", "[1,1]", "[1,1.0]", R"(["a",1,"a"])", R"(["a","ab",1,null])"});
     check(R"({"items": {"type": "string"}, "uniqueItems": true, "maxItems": 1})", {R"(["a"])"}, {});
+    check(R"({"items": {"type": "string"}, "uniqueItems": true})",
+          {"[]", R"(["a", "ab", "", "a,\"]", "a,\""])"},
+          {R"(["a","a"])", R"(["","b", "" ])", R"(["a","\u0061"])", R"(["\\","\\"])"});
+    check(R"({"items": {"items": {"type": ["integer", "null"]}, "uniqueItems": true}})",
+          {"[[1,12,-1,null],[1, 2 ]]"}, {"[[1,1]]", "[[12,\n1,12 ]]", "[[0,-0]]", "[[null,null]]"});
+    check(R"({"anyOf": [{"items": {"type": "integer"}, "uniqueItems": true}, {"const": [1, 1]}]})",
+          {"[1,1]", "[2,1]"}, {"[2,2]"});
+    check(R"({"items": {"type": "integer", "minimum": 1, "maximum": 3}, "uniqueItems": true,
+              "minItems": 3})",
+          {"[3,1,2]"}, {"[1,2]"});
+
+    for (const char* items : {R"({"type": "integer", "minimum": 1, "exclusiveMaximum": 3})",
+                              R"({"type": "string", "pattern": "^a?$"})"}) {
+        CHECK(refusal(concat(R"({"type": "array", "uniqueItems": true, "minItems": 3, "items": )",
+                             items, "}"))
+                  .ends_with(R"(with fewer different items than "minItems")"));
+    }
+    for (const char* items : {R"({"type": "number"})", R"({"type": "object"})",
+                              R"({"anyOf": [{"type": "integer"}, {"const": 1.0}]})"}) {
+        CHECK(refusal(concat(R"({"uniqueItems": true, "items": )", items, "}"))
+                  .ends_with("unless the items are strings, integers or constants"));
+    }
+}
+
+TEST_CASE("a reply cannot start an item that could only repeat one") {
+    const auto start = [](const char* items, std::string_view text) {
+        const std::string schema = concat(R"({"uniqueItems": true, "items": )", items, "}");
+        return Matcher::for_schema(model().index, schema).accept_text(text);
+    };
+    const char* words = R"({"type": "string", "pattern": "^(abc|abd|x)$"})";
+    CHECK(start(words, R"(["abc", "ab)"));
+    CHECK_FALSE(start(words, R"(["abc", "abd", "a)"));
+    CHECK_FALSE(start(words, R"(["abc", "abd", "x",)"));
+    CHECK(start(R"({"type": "integer", "minimum": 1, "maximum": 10})", "[1, 1"));
+    CHECK_FALSE(start(R"({"type": "integer", "minimum": 1, "maximum": 10})", "[1, 10, 1"));
+}
+
+TEST_CASE("Pydantic's short names of bounds") {
+    check(R"({"ge": 3, "lt": 9})", {"3", "8.5"}, {"2.9", "9"});
+    check(R"({"type": "integer", "not": {"gt": 3, "le": 9}})", {"3", "10"}, {"4", "9"});
 }
 
 TEST_CASE("a value of a oneOf fits no second branch") {
@@ -146,6 +186,8 @@ TEST_CASE("a keyword that forbids nothing is accepted") {
 TEST_CASE("OpenAI's wrappers are opened") {
     const std::string named = R"({"name": "n", "strict": true, "schema": {"const": 1}})";
     check(named, {"1"}, {"2"});
+    CHECK(refusal(R"({"schema": {}, "regex": "a"})")
+              .starts_with(R"(unsupported: the field "regex")"));
     check(R"({"type": "json_schema", "json_schema": )" + named + '}', {"1"}, {"2"});
     check(R"({"type": "json_schema", "name": "n", "schema": {"const": 1}})", {"1"}, {"2"});
     check(R"({"response_format": {"json_schema": {"title": "t", "schema": {"const": 1}}}})", {"1"},

@@ -76,6 +76,10 @@ TEST_CASE("a schema's masks are exact and never empty, and its replies are JSON"
             R"({"properties": {"a": {}, "b": {}}, "patternProperties": {"^n": {"type": "null"}},
                  "minProperties": 2, "maxProperties": 3})",
             R"({"items": {"enum": ["a", "ab", 1, 125]}, "uniqueItems": true, "minItems": 2})",
+            R"({"items": {"pattern": "^[ab,\"]{0,2}$"}, "uniqueItems": true, "minItems": 12})",
+            R"({"items": {"items": {"type": "string", "maxLength": 1}, "uniqueItems": true}})",
+            R"({"items": {"type": "integer", "minimum": -2, "maximum": 25}, "uniqueItems": true,
+                "minItems": 20})",
             R"({"anyOf": [{"prefixItems": [{"$ref": "#"}, {"const": 1}], "items": false},
                            {"prefixItems": [{"$ref": "#"}, {"maxLength": 2}], "maxItems": 2}]})",
         }) {

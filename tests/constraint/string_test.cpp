@@ -87,6 +87,11 @@ TEST_CASE("a pattern reads whole characters") {
     check_strings(with_pattern("^[à-語]$"), {"à", "ߐ", "語"}, {"ß", "誟", "😀"});
     check_strings(with_pattern(R"(^\ud83d\ude00\u{1F601}$)"), {"😀😁"}, {"😀😀"});
     check_strings(with_pattern(R"(^\p{Lu}\P{L}$)"), {"É1", "Ω "}, {"é1", "ÉÉ"});
+    check_strings(with_pattern(R"(^\p{Script=Greek}\p{Extended_Pictographic}$)"), {"Ω😀", "α©"},
+                  {"a😀", "Ω語"});
+    check_strings(with_pattern(R"(^(?=.{2,253}\.?$)[^.]{1,63}(\.[^.]{1,63})*$)"),
+                  {"ab", repeated("a.", 126) + "a"},
+                  {"a", "a\u2028", repeated("a.", 127) + "a", repeated("a", 64)});
     check_strings(with_pattern("(?i)^[a-cé]k$"), {"Bk", "ÉK"}, {"dk", "a\u212A"});
     check_strings(with_pattern(R"(^\d\w$)"), {"1_"}, {"٣a", "1é"});
     check(with_pattern("."), {R"("\u0001")", R"("\t")"},
@@ -116,7 +121,7 @@ TEST_CASE("a pattern that cannot be followed is refused with the cause") {
              {R"(\ba)", "it has a word boundary"},
              {"((?!a).)*", "it has a lookahead inside * or +"},
              {"[[:alpha:]]", "it has a POSIX class"},
-             {R"(\p{Greek})", R"(it has \p{Greek})"},
+             {R"(\p{Geek})", R"(it has \p{Geek})"},
              {repeated("(", 9999), "it has groups more than 32 deep"},
              {"a.{40}$", "the schema is too complex"},
              {"((a{999}){999}){999}", "the schema is too complex"},

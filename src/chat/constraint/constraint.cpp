@@ -1,7 +1,6 @@
 #include "chat/constraint/constraint.h"
 
 #include <algorithm>
-#include <array>
 #include <list>
 #include <mutex>
 
@@ -11,6 +10,7 @@
 #include "chat/constraint/set_rule.h"
 #include "chat/constraint/token_tables.h"
 #include "chat/jinja/json_input.h"
+#include "formats/name_list.h"
 
 namespace sparkinfer::constraint {
 namespace {
@@ -35,6 +35,17 @@ bool has_type(const jinja::Value& value, std::string_view name) {
     return type && type->is_string() && type->as_view() == name;
 }
 
+void refuse_unread_fields(const jinja::Value& wrapper, std::string_view inner_key) {
+    for (const auto& [key, value] : wrapper.as_dict().entries()) {
+        const std::string_view name = key.as_view();
+        if (name == inner_key || value.is_absent() ||
+            is_listed(name, "type name title description strict id $* x-*"))
+            continue;
+        fail(SI_UNSUPPORTED, "the field \"", name, "\" beside \"", inner_key,
+             "\" is not read; remove it");
+    }
+}
+
 // OpenAI's clients put a schema in {"name", "schema"}, and that in a "response_format". A wrapper
 // has no keywords of its own.
 jinja::Value unwrapped(const jinja::Value& given) {
@@ -46,8 +57,10 @@ jinja::Value unwrapped(const jinja::Value& given) {
     };
     for (const std::string_view key : {"response_format", "json_schema", "schema"}) {
         const jinja::Value* inner = find_keyword(given, key);
-        if (inner && std::ranges::none_of(given.as_dict().entries(), is_keyword))
+        if (inner && std::ranges::none_of(given.as_dict().entries(), is_keyword)) {
+            refuse_unread_fields(given, key);
             return unwrapped(*inner);
+        }
     }
     return wants_object ? jinja::parse_json(R"({"type": "object"})", "a schema") : given;
 }
@@ -93,6 +106,7 @@ struct Matcher::Program {
 
 struct Matcher::Position {
     Cursors cursors;
+    WrittenItems items = {};
 };
 
 Matcher::Matcher(std::shared_ptr<Program> program)
@@ -133,6 +147,25 @@ void Matcher::fill_mask(std::span<uint32_t> mask) const {
         fail(SI_INTERNAL, "a token mask of ", mask.size(), " words does not fit the vocabulary");
     }
     const std::lock_guard lock(program_->mutex);
+    fill_grammar_mask(mask);
+    if (program_->machine.grammar().has_unique_arrays()) forbid_repeated_items(mask);
+}
+
+void Matcher::forbid_repeated_items(std::span<uint32_t> mask) const {
+    const Tokenizer& tokenizer = program_->index->tokenizer;
+    Machine& machine = program_->machine;
+    const size_t mark = machine.mark();
+    for (const uint32_t id : program_->tables.list_suspects(position_->items, mask)) {
+        const auto token = static_cast<int32_t>(id);
+        if (tokenizer.is_control(token) || tokenizer.is_end(token)) continue;
+        Position trial = *position_;
+        trial.items.read(machine, trial.cursors, tokenizer.token_bytes(token));
+        if (trial.cursors.empty()) mask[id / 32] &= ~(1U << (id % 32));
+        machine.rewind(mark);
+    }
+}
+
+void Matcher::fill_grammar_mask(std::span<uint32_t> mask) const {
     auto& masks = program_->masks;
     const auto known = std::ranges::find(
         masks, position_->cursors, [](const auto& entry) -> auto& { return entry.first; });
@@ -146,22 +179,18 @@ void Matcher::fill_mask(std::span<uint32_t> mask) const {
     if (masks.size() > kKeptMasks) masks.pop_back();
 }
 
-template <class Symbols>
-bool Matcher::accept_symbols(const Symbols& symbols) {
+template <class Read>
+bool Matcher::advance(const Read& read) {
     const std::lock_guard lock(program_->mutex);
     Machine& machine = program_->machine;
     const size_t mark = machine.mark();
-    Cursors cursors = position_->cursors;
-    Cursors next;
-    for (const Symbol symbol : symbols) {
-        machine.step(cursors, symbol, next);
-        cursors.swap(next);
-    }
-    if (cursors.empty()) {
+    Position next = *position_;
+    read(machine, next);
+    if (next.cursors.empty()) {
         machine.rewind(mark);
         return false;
     }
-    position_ = std::make_shared<const Position>(Position{std::move(cursors)});
+    position_ = std::make_shared<const Position>(std::move(next));
     return true;
 }
 
@@ -170,14 +199,19 @@ bool Matcher::accept(int32_t token) {
     if (token < 0 || static_cast<uint32_t>(token) >= program_->index->logit_count) return false;
     if (tokenizer.is_end(token)) return is_complete();
     if (tokenizer.is_control(token)) {
-        return accept_symbols(std::array{kFirstControlSymbol + static_cast<Symbol>(token)});
+        return advance([&](Machine& machine, Position& next) {
+            machine.step(position_->cursors, kFirstControlSymbol + static_cast<Symbol>(token),
+                         next.cursors);
+            next.items = {};
+        });
     }
     const std::string_view bytes = tokenizer.token_bytes(token);
     return !bytes.empty() && accept_text(bytes);
 }
 
 bool Matcher::accept_text(std::string_view bytes) {
-    return accept_symbols(std::span(reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size()));
+    return advance(
+        [&](Machine& machine, Position& next) { next.items.read(machine, next.cursors, bytes); });
 }
 
 bool Matcher::is_complete() const {

@@ -52,9 +52,14 @@ struct CallForm {
     bool names_are_attributes = false;  // NAME and KEY have &amp; and &quot; for & and "
 };
 
+struct ReadSchema;
+
 struct Tool {
     std::string name;
     jinja::Value parameters;  // a JSON Schema; undefined or none if the tool takes no arguments
+    bool is_strict = false;   // its calls follow the schema even when no call is required
+    // The schema as argument_types.cpp has read it, once that was needed.
+    mutable std::shared_ptr<const ReadSchema> read_schema = {};
 };
 
 // One reply's place in its grammar. One thread at a time. A copy is cheap, and goes on by itself.
@@ -85,8 +90,10 @@ private:
     struct Position;
 
     explicit Matcher(std::shared_ptr<Program> program);
-    template <class Symbols>
-    bool accept_symbols(const Symbols& symbols);
+    void fill_grammar_mask(std::span<uint32_t> mask) const;
+    void forbid_repeated_items(std::span<uint32_t> mask) const;
+    template <class Read>
+    bool advance(const Read& read);
 
     std::shared_ptr<Program> program_;
     std::shared_ptr<const Position> position_;

@@ -2,15 +2,11 @@
 
 #include <algorithm>
 
-#include "chat/constraint/shape_checks.h"
-
 namespace sparkinfer::constraint {
 namespace {
 
 using jinja::Value;
 
-// An array of unique items has a state for each set of items that it may have written.
-constexpr size_t kMaxItemSets = 8192;
 constexpr Term kNoValue{.role = Role::kTypes, .number = 0};
 
 ItemSchemas items_under(const Term& term) {
@@ -175,13 +171,6 @@ private:
     std::map<std::string_view, size_t> positions_;
 };
 
-bool has_few_item_sets(const ArrayShape& array) {
-    size_t total = 1, of_size = 1;
-    for (size_t size = 1; size <= array.length.max && total <= kMaxItemSets; ++size)
-        total += of_size = of_size * (array.distinct.size() + 1 - size) / size;
-    return total <= kMaxItemSets;
-}
-
 }  // namespace
 
 ArrayShape make_array(const Terms& terms, PartReader& parts) {
@@ -217,33 +206,6 @@ ArrayShape make_array(const Terms& terms, PartReader& parts) {
 
 ObjectShape make_object(const Terms& terms, PartReader& parts) {
     return ObjectReader(terms, parts).read();
-}
-
-void list_unique_items(Shapes& shapes, const SchemaDocument& document, WorkBudget& budget) {
-    for (Shape& shape : shapes.shapes) {
-        auto* array = std::get_if<ArrayShape>(&shape.form);
-        if (!array || !array->unique_by || array->length.max <= 1) continue;
-        const auto require = [&](bool holds, const auto&... reason) {
-            if (holds) return;
-            document.refuse(SI_UNSUPPORTED, *array->unique_by, "uniqueItems", "cannot be enforced ",
-                            reason...);
-        };
-        require(array->prefix.empty(), "where items have schemas by their position");
-        for (const ShapeId id : shapes.choices[array->rest].shapes) {
-            const auto* constant = std::get_if<ConstantShape>(&shapes.shapes[id].form);
-            require(constant != nullptr, "unless the items are constants, as in an \"enum\"");
-            budget.spend(array->distinct.size());
-            if (std::ranges::none_of(array->distinct, [&](const Value* known) {
-                    return are_equal_scalars(*known, *constant->value);
-                })) {
-                array->distinct.push_back(constant->value);
-            }
-        }
-        array->length.max =
-            std::min(array->length.max, static_cast<uint32_t>(array->distinct.size()));
-        require(has_few_item_sets(*array), "for more than ", kMaxItemSets,
-                " sets of items; lower \"maxItems\"");
-    }
 }
 
 }  // namespace sparkinfer::constraint

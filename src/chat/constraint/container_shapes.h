@@ -27,7 +27,4 @@ protected:
 ArrayShape make_array(const Terms& terms, PartReader& parts);
 ObjectShape make_object(const Terms& terms, PartReader& parts);
 
-// Once all shapes are made, this gives each array of unique items its constants, or else fails.
-void list_unique_items(Shapes& shapes, const SchemaDocument& document, WorkBudget& budget);
-
 }  // namespace sparkinfer::constraint

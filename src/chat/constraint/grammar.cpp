@@ -49,4 +49,9 @@ StateId Grammar::extend(StateId from, std::string_view text) {
     return from;
 }
 
+void Grammar::mark_unique_array(StateId first) {
+    for (StateId id = first; id < states_.size(); ++id) states_[id].is_in_unique_array = true;
+    has_unique_arrays_ = true;
+}
+
 }  // namespace sparkinfer::constraint

@@ -57,7 +57,8 @@ struct Link {
 struct State {
     std::vector<Edge> edges;  // the first that has the symbol decides
     std::vector<Link> links;
-    bool ends = false;  // the call may return here
+    bool ends = false;                // the call may return here
+    bool is_in_unique_array = false;  // between its brackets: see written_items.h
     TextRun run = {};
 
     [[nodiscard]] const Edge* edge_for(Symbol symbol) const {
@@ -89,6 +90,9 @@ public:
     State& operator[](StateId id) { return states_[id]; }
     const State& operator[](StateId id) const { return states_[id]; }
     [[nodiscard]] size_t size() const { return states_.size(); }
+    // Marks the states from `first` on.
+    void mark_unique_array(StateId first);
+    [[nodiscard]] bool has_unique_arrays() const { return has_unique_arrays_; }
     // The vocabulary needs a token for each of these bytes. They include all that `extend` is
     // given.
     void need_byte(Symbol byte) { needed_bytes_.set(byte); }
@@ -97,6 +101,7 @@ public:
 private:
     std::vector<State> states_;
     std::bitset<256> needed_bytes_;
+    bool has_unique_arrays_ = false;
 };
 
 }  // namespace sparkinfer::constraint

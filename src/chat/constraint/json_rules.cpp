@@ -7,6 +7,7 @@
 #include "chat/constraint/regex.h"
 #include "chat/constraint/set_rule.h"
 #include "chat/constraint/text_rules.h"
+#include "chat/constraint/unique_arrays.h"
 #include "chat/jinja/display.h"
 
 namespace sparkinfer::constraint {
@@ -102,7 +103,8 @@ StateId JsonRules::start_of_shape(ShapeId id) {
     return find_or_make(containers_, id, [&] {
         const auto* array = std::get_if<ArrayShape>(&form);
         if (!array) return add_object(std::get<ObjectShape>(form));
-        return array->distinct.empty() ? add_array(*array) : add_unique_array(*array);
+        return grammar_.add_read(
+            '[', array->needs_unique_items() ? add_unique_array(*array) : add_items(*array));
     });
 }
 
@@ -139,7 +141,7 @@ StateId JsonRules::add_text(const StringShape& string, bool quoted) {
 }
 
 // The counter holds the items so far.
-StateId JsonRules::add_array(const ArrayShape& array) {
+StateId JsonRules::add_items(const ArrayShape& array) {
     uint32_t max = array.length.max;
     for (uint32_t i = 0; i < max && i <= array.prefix.size(); ++i) {
         if (!shapes_.choices[array.item(i)].satisfiable) max = i;
@@ -150,7 +152,7 @@ StateId JsonRules::add_array(const ArrayShape& array) {
 
     StateId item = grammar_.add_state();
     grammar_.link(item, {bracket, kNoState, {.at_least = array.length.min, .below = 1}});
-    const StateId start = grammar_.add_read('[', grammar_.add_call(space_, item));
+    const StateId start = grammar_.add_call(space_, item);
     for (uint32_t i = 0; i < max && i <= array.prefix.size(); ++i) {
         const StateId next = i < array.prefix.size() ? grammar_.add_state() : item;
         const StateId after =
@@ -162,42 +164,36 @@ StateId JsonRules::add_array(const ArrayShape& array) {
     return start;
 }
 
-// There is a state for each set of the constants that may have been written.
-StateId JsonRules::add_unique_array(const ArrayShape& array) {
-    std::vector<StateId> constants;
-    for (const jinja::Value* constant : array.distinct) {
-        const StateId start = constants.emplace_back(grammar_.add_state());
+// Each value has one spelling here, so that items can be compared as text.
+StateId JsonRules::add_canonical_item(ChoiceId id) {
+    const StateId start = grammar_.add_state();
+    const std::vector<ShapeId> usable = shapes_.usable_shapes(id);
+    for (const jinja::Value* constant : distinct_constants(shapes_, usable, budget_))
         grammar_[spell(start, spelling_of(*constant))].ends = true;
-    }
-    const StateId bracket = grammar_.add_read(']', grammar_.add_end());
-    const StateId close = grammar_.add_call(space_, bracket);
-    const StateId first = grammar_.add_state();
-    if (array.length.min == 0) grammar_.link(first, {bracket});
-    std::map<std::vector<bool>, StateId> items = {{std::vector<bool>(constants.size()), first}};
-    for (uint32_t count = 1; count <= array.length.max; ++count) {
-        std::map<std::vector<bool>, StateId> afters, later_items;
-        const auto add_after = [&](const std::vector<bool>& written) {
-            const StateId after = grammar_.add_state();
-            if (count >= array.length.min) grammar_.link(after, {close});
-            if (count == array.length.max) return after;
-            const StateId item = later_items[written] = grammar_.add_state();
-            grammar_.edge(after, {',', ',', grammar_.add_call(space_, item)});
-            return after;
-        };
-        for (const auto& [before, item] : items) {
-            budget_.spend(constants.size());
-            for (size_t i = 0; i < constants.size(); ++i) {
-                if (before[i]) continue;
-                std::vector<bool> written = before;
-                written[i] = true;
-                grammar_.link(item,
-                              {find_or_make(afters, written, [&] { return add_after(written); }),
-                               constants[i]});
-            }
+    for (const ShapeId shape : usable) {
+        const auto& form = shapes_.shapes[shape].form;
+        if (const auto* given = std::get_if<StringShape>(&form)) {
+            StringShape string = *given;
+            if (!string.texts)
+                string.texts = share(TextSet::of_length({string.length.min}, budget_));
+            grammar_.link(start, {add_text(string, true)});
+        } else if (std::holds_alternative<NumberRange>(form)) {
+            grammar_.link(start, {start_of_shape(shape)});
         }
-        items = std::move(later_items);
     }
-    return grammar_.add_read('[', grammar_.add_call(space_, first));
+    return start;
+}
+
+// It shares no state with the rest of the grammar, so that a cursor's state shows where it is.
+StateId JsonRules::add_unique_array(const ArrayShape& array) {
+    const auto first = static_cast<StateId>(grammar_.size());
+    JsonRules inner(grammar_, shapes_, forbidden_);
+    inner.budget_ = budget_;
+    inner.choices_[array.rest] = inner.add_canonical_item(array.rest);
+    const StateId start = inner.add_items(array);
+    budget_ = inner.budget_;
+    grammar_.mark_unique_array(first);
+    return start;
 }
 
 StateId JsonRules::add_other_key(const ObjectShape& object, const OtherMembers& others) {

@@ -46,8 +46,9 @@ private:
     void finish();
 
     StateId add_text(const StringShape& string, bool quoted);
-    StateId add_array(const ArrayShape& array);
-    StateId add_unique_array(const ArrayShape& array);
+    StateId add_items(const ArrayShape& array);         // from after the opening bracket
+    StateId add_unique_array(const ArrayShape& array);  // the same for unique items
+    StateId add_canonical_item(ChoiceId id);
     StateId add_other_key(const ObjectShape& object, const OtherMembers& others);
     StateId add_object(const ObjectShape& object);
     StateId add_member_value(ChoiceId value, StateId next);

@@ -36,7 +36,11 @@ constexpr auto kKeywords = std::to_array<Keyword>({
     {"exclusiveMinimum", Form::kBoundOrFlag, kNumberTypes, kBreakable},
     {"exclusiveMaximum", Form::kBoundOrFlag, kNumberTypes, kBreakable},
     {"multipleOf", Form::kStep, kNumberTypes, kOnlyMet},
-    // Pydantic writes this for a field that has a validator.
+    // Pydantic writes these for a field that has a validator, or a union for its type.
+    {"ge", Form::kBound, kNumberTypes, kBreakable},
+    {"gt", Form::kBound, kNumberTypes, kBreakable},
+    {"le", Form::kBound, kNumberTypes, kBreakable},
+    {"lt", Form::kBound, kNumberTypes, kBreakable},
     {"multiple_of", Form::kStep, kNumberTypes, kOnlyMet},
     {"minLength", Form::kCount, kStringType, kBreakable},
     {"maxLength", Form::kCount, kStringType, kBreakable},

@@ -20,6 +20,8 @@ void read_bounds(const Term& term, bool is_low, NumberRange& range) {
     const Value* flag = find_keyword(*term.value, exclusive_keyword);  // a boolean in draft 4
     read(keyword, flag && flag->is(jinja::Kind::kBool) && flag->is_true());
     read(exclusive_keyword, true);
+    read(is_low ? "ge" : "le", false);
+    read(is_low ? "gt" : "lt", true);
 }
 
 }  // namespace

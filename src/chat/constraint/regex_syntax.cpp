@@ -4,6 +4,7 @@
 #include <charconv>
 #include <utility>
 
+#include "text/pattern.h"
 #include "text/unicode.h"
 #include "text/utf8.h"
 
@@ -43,6 +44,30 @@ Characters named_class(char32_t letter) {
     return {{'\t', '\r'},     {' ', ' '},       {0xA0, 0xA0},     {0x1680, 0x1680},
             {0x2000, 0x200A}, {0x2028, 0x2029}, {0x202F, 0x202F}, {0x205F, 0x205F},
             {0x3000, 0x3000}, {0xFEFF, 0xFEFF}};
+}
+
+// Scripts and properties such as Emoji, as PCRE2 knows them. Empty if it has no such name.
+Characters characters_with_property(std::string_view name, WorkBudget& budget) {
+    constexpr char32_t kFirstSurrogate = 0xD800, kLastSurrogate = 0xDFFF;
+    budget.spend(kLastCharacter / 4);
+    std::optional<Pattern> pattern;
+    try {
+        pattern = Pattern::regex(concat("\\p{", name, "}+"));
+    } catch (const Error& error) {
+        if (error.status() != SI_UNSUPPORTED) throw;
+        return {};
+    }
+    std::string all;
+    for (char32_t each = 0; each <= kLastCharacter; ++each) {
+        if (each < kFirstSurrogate || each > kLastSurrogate) append_code_point(all, each);
+    }
+    Characters ranges;
+    for (auto [offset, end] : pattern->find_all(all)) {
+        const char32_t first = next_code_point(all, offset);
+        CharacterRange& range = ranges.emplace_back(CharacterRange{first, first});
+        while (offset < end) range.last = next_code_point(all, offset);
+    }
+    return ranges;
 }
 
 bool is_single(const Characters& ranges) {
@@ -240,7 +265,8 @@ private:
             if (ranges.empty() || ranges.back().last + 1 != each) ranges.push_back({each, each});
             ranges.back().last = each;
         }
-        if (ranges.empty()) decline("\\p{", name, "}, which is not a category such as L or Nd");
+        if (ranges.empty()) ranges = characters_with_property(name, budget_);
+        if (ranges.empty()) decline("\\p{", name, "}, which is no known category or property");
         return ranges;
     }
 

@@ -1,6 +1,7 @@
 #include "chat/constraint/schema_texts.h"
 
 #include <algorithm>
+#include <charconv>
 
 #include "chat/constraint/regex.h"
 
@@ -8,10 +9,39 @@ namespace sparkinfer::constraint {
 
 using jinja::Value;
 
+namespace {
+
+// An automaton that counts up to this length is still small.
+constexpr uint32_t kLongestCounted = 64;
+
+// Takes the start "^(?=.{1,253}$)" off a pattern, and gives the length that it demands. Hostnames
+// have "\.?" before the "$", for a final dot that does not count.
+std::optional<Length> take_length_check(std::string_view& regex) {
+    std::string_view rest = regex;
+    const auto take = [&](std::string_view text) {
+        const bool is_there = rest.starts_with(text);
+        if (is_there) rest.remove_prefix(text.size());
+        return is_there;
+    };
+    const auto take_count = [&](uint32_t& count) {
+        const auto [end, error] = std::from_chars(rest.data(), rest.data() + rest.size(), count);
+        rest.remove_prefix(static_cast<size_t>(end - rest.data()));
+        return error == std::errc();
+    };
+    Length length;
+    const bool is_check = take("^(?=.{") && take_count(length.min) && take(",") &&
+                          take_count(length.max) && (take("}$)") || take(R"(}\.?$))"));
+    if (!is_check || length.max <= kLongestCounted) return std::nullopt;
+    regex = rest;
+    return length;
+}
+
+}  // namespace
+
 const SharedTexts& SchemaTexts::matching(std::string_view regex, const Value& schema,
                                          std::string_view keyword) {
     budget_.spend_on(regex);
-    SharedTexts& texts = matching_[regex];
+    SharedTexts& texts = matching_[std::string(regex)];
     try {
         if (!texts) texts = share(texts_matching(regex, budget_));
     } catch (const Error& error) {
@@ -32,16 +62,21 @@ StringShape SchemaTexts::string_shape(const Terms& terms, bool is_for_constant) 
             return is_own || (term.role == Role::kBroken && term.name == keyword);
         };
         std::vector<SharedTexts>& sets = is_own ? conditions.within : conditions.without;
-        if (const Value* regex = reads("pattern") ? find_keyword(*term.value, "pattern") : nullptr)
-            sets.push_back(matching(regex->as_view(), *term.value, "pattern"));
+        const bool is_written = is_own && !is_for_constant;
+        SharedTexts pattern;
+        if (const Value* regex =
+                reads("pattern") ? find_keyword(*term.value, "pattern") : nullptr) {
+            pattern = is_written ? written_pattern(*term.value, shape)
+                                 : matching(regex->as_view(), *term.value, "pattern");
+            sets.push_back(pattern);
+        }
         if (const StringFormat* format = reads("format") ? format_of(*term.value) : nullptr) {
-            const bool is_written = is_own && !is_for_constant;
             sets.push_back(
                 matching(is_written ? format->written : format->outline, *term.value, "format"));
             shape.is_subset = true;
             if (!is_written) continue;
             shape.length.max = std::min(shape.length.max, format->longest);
-            require_common_text(*term.value, *format);
+            if (pattern) require_common_text(*term.value, pattern, *format);
         }
         if (term.role == Role::kOtherThan && term.value->is_string())
             conditions.other_than.push_back(term.value->as_view());
@@ -52,13 +87,23 @@ StringShape SchemaTexts::string_shape(const Terms& terms, bool is_for_constant) 
     return shape;
 }
 
+// A lookahead for the length would multiply the automaton's states, so the shape's own length takes
+// its place. That can only forbid more.
+const SharedTexts& SchemaTexts::written_pattern(const Value& schema, StringShape& shape) {
+    std::string_view regex = find_keyword(schema, "pattern")->as_view();
+    const std::optional<Length> length = take_length_check(regex);
+    if (!length) return matching(regex, schema, "pattern");
+    shape.length = {std::max(shape.length.min, length->min),
+                    std::min(shape.length.max, length->max)};
+    shape.is_subset = true;
+    return matching(concat("^(?=.*$)", regex), schema, "pattern");
+}
+
 // If a pattern and a format exclude each other, an optional property would be left out in silence.
-void SchemaTexts::require_common_text(const Value& schema, const StringFormat& format) {
-    const Value* regex = find_keyword(schema, "pattern");
-    if (!regex) return;
+void SchemaTexts::require_common_text(const Value& schema, const SharedTexts& pattern,
+                                      const StringFormat& format) {
     Conditions both;
-    both.within = {matching(regex->as_view(), schema, "pattern"),
-                   matching(format.written, schema, "format")};
+    both.within = {pattern, matching(format.written, schema, "format")};
     if (!texts_that_meet(both)->empty()) return;
     document_.refuse(SI_UNSUPPORTED, schema, "pattern",
                      R"(matches no text that a reply writes for its "format"; remove one of them)");

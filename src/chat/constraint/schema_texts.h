@@ -31,12 +31,14 @@ private:
         auto operator<=>(const Conditions& other) const = default;
     };
 
-    void require_common_text(const jinja::Value& schema, const StringFormat& format);
+    const SharedTexts& written_pattern(const jinja::Value& schema, StringShape& shape);
+    void require_common_text(const jinja::Value& schema, const SharedTexts& pattern,
+                             const StringFormat& format);
     SharedTexts texts_that_meet(const Conditions& conditions);
 
     const SchemaDocument& document_;
     WorkBudget& budget_;
-    std::map<std::string_view, SharedTexts> matching_;
+    std::map<std::string, SharedTexts, std::less<>> matching_;
     std::map<Conditions, SharedTexts> meeting_;
 };
 

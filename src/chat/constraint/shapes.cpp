@@ -9,6 +9,7 @@
 #include "chat/constraint/number_shapes.h"
 #include "chat/constraint/overlaps.h"
 #include "chat/constraint/shape_checks.h"
+#include "chat/constraint/unique_arrays.h"
 
 namespace sparkinfer::constraint {
 namespace {
@@ -257,9 +258,10 @@ Shapes read_shapes(const SchemaDocument& document) {
     TermOpener opener(document, texts, overlaps, budget);
     while (true) {
         Shapes shapes = ShapeReader(document, texts, opener, budget).read();
-        list_unique_items(shapes, document, budget);
+        limit_unique_arrays(shapes, budget);
         mark_satisfiable(shapes, budget);
         require_satisfiable_root(shapes, document);
+        require_enforceable_uniqueness(shapes, document, budget);
         if (!add_overlaps(shapes, overlaps, budget)) return shapes;
     }
 }

@@ -29,9 +29,9 @@ struct ArrayShape {
     std::vector<ChoiceId> prefix;
     ChoiceId rest = 0;
     Length length;
-    const jinja::Value* unique_by = nullptr;    // the schema that asks for unique items, if any
-    std::vector<const jinja::Value*> distinct;  // the constants to pick them from, if that matters
+    const jinja::Value* unique_by = nullptr;  // the schema that asks for unique items, if any
 
+    [[nodiscard]] bool needs_unique_items() const { return unique_by != nullptr && length.max > 1; }
     [[nodiscard]] ChoiceId item(size_t index) const {
         return index < prefix.size() ? prefix[index] : rest;
     }

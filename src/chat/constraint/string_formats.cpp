@@ -1,6 +1,7 @@
 #include "chat/constraint/string_formats.h"
 
 #include <map>
+#include <tuple>
 
 #include "platform/error.h"
 
@@ -10,6 +11,7 @@ namespace {
 using Formats = std::map<std::string, StringFormat, std::less<>>;
 
 constexpr std::string_view kHex = "[0-9A-Fa-f]";
+constexpr std::string_view kByte = R"((25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d))";
 constexpr std::string_view kPort =
     R"(\d{1,4}|[1-5]\d{4}|6[0-4]\d{3}|65[0-4]\d\d|655[0-2]\d|6553[0-5])";
 constexpr uint32_t kLongestHostname = 253;
@@ -24,9 +26,14 @@ std::string date() {
                   R"((0[13578]|1[02])-31)|(\d\d)", fourth, '|', fourth, "00)-02-29");
 }
 
+constexpr std::string_view kHoursAndMinutes = R"(([01]\d|2[0-3]):[0-5]\d)";
+
+std::string local_time() {
+    return concat(kHoursAndMinutes, R"(:[0-5]\d(\.\d{1,9})?)");
+}
+
 std::string time_of_day() {
-    const std::string minutes = R"(([01]\d|2[0-3]):[0-5]\d)";
-    return concat(minutes, R"(:[0-5]\d(\.\d{1,9})?(Z|[+-])", minutes, ')');
+    return concat(local_time(), "(Z|[+-]", kHoursAndMinutes, ')');
 }
 
 // RFC 3339, appendix A. The counts are short enough for the types that hold durations.
@@ -48,8 +55,7 @@ std::string uuid(std::string_view version) {
 }
 
 std::string ipv4() {
-    const std::string byte = R"((25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d))";
-    return concat(byte, R"((\.)", byte, "){3}");
+    return concat(kByte, R"((\.)", kByte, "){3}");
 }
 
 // Eight groups, of which "::" stands for at least one and an IPv4 address for the last two.
@@ -63,6 +69,26 @@ std::string ipv6() {
         if (before <= 5) forms += concat("|(", group, ":){0,", 5 - before, '}', ipv4());
         forms += ")?";
     }
+    return forms;
+}
+
+// A network's address has no bit set beyond its prefix.
+std::string ipv4_network() {
+    std::string forms = R"(0\.0\.0\.0/0)";
+    for (int prefix = 1; prefix <= 32; ++prefix) {
+        const int whole_bytes = (prefix - 1) / 8, step = 1 << (8 * whole_bytes + 8 - prefix);
+        forms += concat("|(", kByte, R"(\.){)", whole_bytes, "}(0");
+        for (int byte = step; byte < 256; byte += step) forms += concat('|', byte);
+        forms += concat(R"()(\.0){)", 3 - whole_bytes, "}/", prefix);
+    }
+    return forms;
+}
+
+// The same, for prefixes of whole groups.
+std::string ipv6_network() {
+    std::string forms = "::/0";
+    for (int groups = 1; groups <= 7; ++groups)
+        forms += concat("|(", kHex, "{1,4}:){1,", groups, "}:/", 16 * groups);
     return forms;
 }
 
@@ -133,6 +159,9 @@ Formats list_formats() {
     add({"time"}, time_of_day(), time_outline);
     add({"date-time"}, concat('(', date(), ")T", time_of_day()),
         date_outline + "[Tt ]" + time_outline);
+    add({"time-local"}, local_time(), time_outline);
+    add({"date-time-local"}, concat('(', date(), ")T", local_time()),
+        date_outline + "[Tt ]" + time_outline);
     add({"duration"}, duration(), "[+-]?[Pp]" + any);
     add({"uuid"}, uuid(""), uuid(""));
     for (const std::string version : {"1", "3", "4", "5", "6", "7", "8"})
@@ -140,6 +169,16 @@ Formats list_formats() {
     add({"ipv4"}, ipv4(), R"([\d.]+)");
     add({"ipv6"}, ipv6(), "[0-9A-Fa-f]*:[0-9A-Fa-f:.]*");
     add({"ipvanyaddress"}, concat(ipv4(), '|', ipv6()), "[0-9A-Fa-f:.]+");
+    for (const auto& [kind, old_form, new_form] :
+         {std::tuple{"network", ipv4_network(), ipv6_network()},
+          std::tuple{"interface", ipv4() + R"(/([12]?\d|3[0-2]))",
+                     concat('(', ipv6(), R"()/([1-9]?\d|1[01]\d|12[0-8]))")}}) {
+        const std::string_view outline = "[0-9A-Fa-f:./]+";
+        add({concat("ipv4", kind)}, old_form, outline);
+        add({concat("ipv6", kind)}, new_form, outline);
+        add({concat("ipvany", kind)}, concat(old_form, '|', new_form), outline);
+    }
+    add({"fraction"}, R"(-?\d{1,19}(/[1-9]\d{0,18})?)", any);
 
     // Two hyphens in a row are left out, since they can mark a label as encoded.
     const std::string label = "[A-Za-z0-9]+(-[A-Za-z0-9]+)*";
@@ -152,7 +191,7 @@ Formats list_formats() {
     add({"email", "idn-email"}, mail, any + '@' + any, kLongestMailbox);
 
     const UriParts uri;
-    add({"uri", "iri"}, uri.absolute(), uri.scheme + any);
+    add({"uri", "iri", "multi-host-uri"}, uri.absolute(), uri.scheme + any);
     add({"uri-reference", "iri-reference"}, uri.reference(), any);
     const std::string pointer = "(/([^~/]|~[01])*)*";
     add({"json-pointer"}, pointer, pointer);

@@ -1,6 +1,7 @@
 #include "chat/constraint/token_tables.h"
 
 #include <algorithm>
+#include <bit>
 #include <deque>
 
 #include "text/utf8.h"
@@ -126,6 +127,19 @@ void TokenTrie::allow_readable(Machine& machine, const Cursors& from,
     machine.rewind(levels[0].mark);
 }
 
+void TokenTrie::list_beginnings(std::string_view text, std::vector<uint32_t>& ids) const {
+    size_t index = 0;
+    size_t end = nodes_.size() - 1;
+    for (const char byte : text) {
+        while (index < end && nodes_[index].byte != static_cast<uint8_t>(byte))
+            index = nodes_[index].end;
+        if (index >= end) return;
+        ids.insert(ids.end(), ids_.begin() + nodes_[index].first_token,
+                   ids_.begin() + nodes_[index + 1].first_token);
+        end = nodes_[index++].end;
+    }
+}
+
 TokenTables::TokenTables(const Tokenizer& tokenizer, uint32_t logit_count)
     : logit_count_(logit_count),
       plain_by_room_(kLargestTabledRoom + 1, std::vector<uint32_t>(words_for(logit_count))) {
@@ -139,6 +153,10 @@ TokenTables::TokenTables(const Tokenizer& tokenizer, uint32_t logit_count)
         if (tokenizer.is_end(token) || tokenizer.is_control(token) || bytes.empty()) continue;
         all.push_back({bytes, id});
         if (bytes.size() == 1) single_bytes_.set(static_cast<unsigned char>(bytes[0]));
+        const auto has = [&](char byte) { return bytes.find(byte) != std::string_view::npos; };
+        if (has('"')) with_quote_.push_back(id);
+        if (has('"') && has(',')) with_quote_and_comma_.push_back(id);
+        if (has('[') && has(',')) with_bracket_and_comma_.push_back(id);
         std::string_view rest = bytes;
         const uint32_t characters = skip_plain(rest);
         if (!rest.empty()) {
@@ -164,6 +182,26 @@ void TokenTables::write_plain_tokens(uint32_t room, std::span<uint32_t> mask) co
         if (token.characters > room) break;
         allow(mask, token.id);
     }
+}
+
+std::vector<uint32_t> TokenTables::list_suspects(const WrittenItems& items,
+                                                 std::span<const uint32_t> mask) const {
+    std::vector<uint32_t> ids;
+    if (!items.is_in_array()) {
+        ids = with_bracket_and_comma_;
+    } else if (items.is_in_string()) {
+        const std::vector<std::string_view> rests = items.possible_repetitions();
+        ids = rests.empty() ? with_quote_and_comma_ : with_quote_;
+        for (const std::string_view rest : rests) all_.list_beginnings(rest, ids);
+    } else {
+        // Between strings, the grammar allows few tokens anyway.
+        for (uint32_t word = 0; word < mask.size(); ++word) {
+            for (uint32_t bits = mask[word]; bits != 0; bits &= bits - 1)
+                ids.push_back(32 * word + static_cast<uint32_t>(std::countr_zero(bits)));
+        }
+    }
+    std::erase_if(ids, [&](uint32_t id) { return (mask[id / 32] >> (id % 32) & 1U) == 0; });
+    return ids;
 }
 
 void TokenTables::fill_mask(Machine& machine, const Cursors& cursors,

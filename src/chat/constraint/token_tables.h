@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "chat/constraint/machine.h"
+#include "chat/constraint/written_items.h"
 #include "text/tokenizer.h"
 
 namespace sparkinfer::constraint {
@@ -27,6 +28,8 @@ public:
 
     // Sets the bit of each token that one of `from` can read.
     void allow_readable(Machine& machine, const Cursors& from, std::span<uint32_t> mask) const;
+    // Appends the tokens that `text` starts with.
+    void list_beginnings(std::string_view text, std::vector<uint32_t>& ids) const;
 
 private:
     // In preorder, which keeps both a node's descendants and their tokens together.
@@ -49,6 +52,9 @@ public:
     TokenTables(const Tokenizer& tokenizer, uint32_t logit_count);
 
     void fill_mask(Machine& machine, const Cursors& cursors, std::span<uint32_t> mask) const;
+    // The tokens of the mask that might repeat one of the items. They are few enough to try each.
+    [[nodiscard]] std::vector<uint32_t> list_suspects(const WrittenItems& items,
+                                                      std::span<const uint32_t> mask) const;
     // The bytes that are tokens by themselves.
     [[nodiscard]] const std::bitset<256>& single_bytes() const { return single_bytes_; }
 
@@ -68,6 +74,8 @@ private:
     // The others, with a stand-in for each character of their plain beginnings.
     TokenTrie not_plain_;
     std::vector<uint32_t> ends_;
+    // A token can reach a further item only with a comma, and from a string only with a quote too.
+    std::vector<uint32_t> with_quote_, with_quote_and_comma_, with_bracket_and_comma_;
     std::bitset<256> single_bytes_;
 };
 
