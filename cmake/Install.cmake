@@ -19,7 +19,8 @@ install(TARGETS sparkinfer ${modules} EXPORT sparkinfer
   LIBRARY COMPONENT sparkinfer_runtime NAMELINK_COMPONENT sparkinfer_development
           DESTINATION ${CMAKE_INSTALL_LIBDIR}
   INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
-install(FILES include/sparkinfer.h TYPE INCLUDE COMPONENT sparkinfer_development)
+install(FILES include/sparkinfer.h include/sparkinfer.hpp TYPE INCLUDE
+  COMPONENT sparkinfer_development)
 sparkinfer_install_notices(${CMAKE_INSTALL_DATAROOTDIR}/doc/sparkinfer)
 
 if(TARGET sparkinfer_cli)

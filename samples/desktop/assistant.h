@@ -1,12 +1,11 @@
 #pragma once
 
-#include <sparkinfer.h>
-
 #include <QJsonArray>
 #include <QObject>
 #include <QString>
 #include <atomic>
-#include <memory>
+#include <optional>
+#include <sparkinfer.hpp>
 #include <thread>
 
 // One model and one conversation, as Qt signals. No call waits for the model.
@@ -32,17 +31,15 @@ signals:
     void replyFailed(const QString& message);
 
 private:
-    using Chat = std::unique_ptr<sparkinfer_chat, decltype(&sparkinfer_chat_free)>;
-
-    void openModel(const QByteArray& path, std::stop_token cancel);
+    void openModel(const std::string& path, const std::stop_token& cancel);
     void scheduleRead();
     void readEvents();
-    void finishReply(const sparkinfer_event& end);
+    void finishReply(const sparkinfer::Event& end);
 
     float temperature_;
-    Chat chat_{nullptr, sparkinfer_chat_free};  // the loader's until `loaded`
+    std::optional<sparkinfer::Chat> chat_;  // the loader's until `loaded`
+    sparkinfer::Reply reply_;
     QJsonArray messages_;
-    bool replying_ = false;
     std::atomic<bool> readScheduled_ = false;
     std::jthread loader_;
 };

@@ -12,7 +12,7 @@ set_target_properties(header_is_c99 PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
 
 sparkinfer_test(api
   SOURCES chat_test.cpp context_test.cpp conversation_test.cpp
-          layout_test.cpp model_test.cpp request_test.cpp threads_test.cpp
+          layout_test.cpp model_test.cpp request_test.cpp threads_test.cpp wrapper_test.cpp
   LINK sparkinfer sparkinfer_platform header_is_c99 nlohmann_json::nlohmann_json Threads::Threads)
 sparkinfer_use_tiny_models(api)
 add_dependencies(test_api stand_in_module)

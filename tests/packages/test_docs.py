@@ -1,4 +1,4 @@
-"""Runs the README's and the docs' C, Python, Go and JSON examples, with the names they assume."""
+"""Runs the README's and the docs' examples in code and JSON, with the names they assume."""
 
 import json
 import re
@@ -73,6 +73,15 @@ def test_c(code, folder, prefix, libdir):
     check_printed(code, run("./a.out", cwd=folder))
 
 
+@pytest.mark.parametrize("code", examples("cpp"))
+def test_cpp(code, folder, prefix, libdir):
+    (folder / "main.cpp").write_text(code)
+    linking = [f"-L{libdir}", "-lsparkinfer", f"-Wl,-rpath,{libdir}"]
+    strict = ["-std=c++17", "-Wall", "-Wextra", "-pedantic", "-Werror"]
+    run("c++", *strict, "main.cpp", f"-I{prefix}/include", *linking, cwd=folder)
+    check_printed(code, run("./a.out", cwd=folder))
+
+
 @pytest.mark.parametrize("code", examples("python", but=["guide", "server"]))
 def test_python(code, folder, libdir):
     env = {
@@ -134,7 +143,7 @@ def test_json_is_a_message(message, folder, prefix):
 
 def test_no_kind_of_block_is_left_out():
     """test_docs_shell.py has the shell's blocks, and test_cmake.py has CMake's."""
-    tested = {"c", "python", "go", "json", "sh", "cmake"}
+    tested = {"c", "cpp", "python", "go", "json", "sh", "cmake"}
     others = [(page.stem, kind) for page in PAGES for kind, _ in fences(page) if kind not in tested]
     assert others == [("architecture", ""), ("models", "")]  # a diagram, and formulas
 

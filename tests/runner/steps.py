@@ -27,7 +27,7 @@ class Request:
 
 
 def check_format(shell: Shell, request: Request) -> None:
-    if files := request.files("*.c", "*.h", "*.cpp", "*.cu", "*.cuh", "*.hip"):
+    if files := request.files("*.c", "*.h", "*.hpp", "*.cpp", "*.cu", "*.cuh", "*.hip"):
         shell.run("clang-format", "--dry-run", "--Werror", *files)
         shell.run("python", "tests/tools/check_includes.py")
 
