@@ -7,45 +7,37 @@ The model's chat template must know tools, as those of Qwen3 and Llama 3.1 do.
 
 import argparse
 import sys
+from typing import Annotated
 
 import sparkinfer
+from pydantic import Field
 
-FACTOR = {"type": "integer", "minimum": -1000000, "maximum": 1000000}
-MULTIPLY = {
-    "type": "function",
-    "function": {
-        "name": "multiply",
-        "description": "Multiplies two whole numbers.",
-        "parameters": {
-            "type": "object",
-            "properties": {"a": FACTOR, "b": FACTOR},
-            "required": ["a", "b"],
-            "additionalProperties": False,
-        },
-    },
-}
-OPTIONS = sparkinfer.RequestOptions(tools=[MULTIPLY], temperature=0, think=False, max_tokens=256)
+Factor = Annotated[int, Field(ge=-1000000, le=1000000)]
 
 
-def multiply(a: int, b: int) -> int:
+def multiply(a: Factor, b: Factor) -> int:
+    """Multiplies two whole numbers."""
+    print(f"multiply({a}, {b}) = {a * b}")
     return a * b
 
 
+def show(event: sparkinfer.Event) -> None:
+    if isinstance(event, sparkinfer.Text):
+        print(event.text, end="", flush=True)
+
+
 def answer(chat: sparkinfer.Chat, question: str) -> None:
-    # A small model needs to be made to call; with "auto", the model decides.
-    calling = chat.send(question, **OPTIONS | {"tool_choice": "required"}).result()
-    if not calling.tool_calls:
-        sys.exit(f"the model made no whole call: {calling.end.reason.name}")
-
-    messages = chat.messages
-    for call in calling.tool_calls:
-        result = multiply(**call.arguments)
-        print(f"{call.name}({call.arguments_json}) = {result}")
-        messages.append({"role": "tool", "tool_call_id": call.id, "content": str(result)})
-
-    for event in chat.send(messages, **OPTIONS | {"tool_choice": "none"}):
-        if isinstance(event, sparkinfer.Text):
-            print(event.text, end="", flush=True)
+    # A small model needs to be made to call, and then to stop. By default, the model decides.
+    chat.run(
+        question,
+        tools=[multiply],
+        tool_choice="required",
+        max_rounds=1,
+        on_event=show,
+        temperature=0,
+        think=False,
+        max_tokens=256,
+    )
     print()
 
 

@@ -3,13 +3,13 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar, overload
 
 from . import _header as h
 from ._errors import CutShortError
 from ._library import read_text
 
-T_co = TypeVar("T_co", covariant=True)
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
@@ -120,12 +120,6 @@ def read_event(event: h.Event) -> Event | None:
     return None
 
 
-class Validator(Protocol[T_co]):
-    """A Pydantic model class."""
-
-    def model_validate_json(self, json_data: str, /) -> T_co: ...
-
-
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Result:
     """A whole reply."""
@@ -140,9 +134,15 @@ class Result:
         """The answer to a request with a schema."""
         return json.loads(self._whole_text())
 
-    def parse(self, schema: Validator[T_co]) -> T_co:
-        """That answer, as an instance of a Pydantic class."""
-        return schema.model_validate_json(self._whole_text())
+    @overload
+    def parse(self, schema: type[T]) -> T: ...
+    @overload
+    def parse(self, schema: object) -> Any: ...
+    def parse(self, schema: object) -> Any:
+        """That answer as a value of a type, such as a Pydantic class or a dataclass."""
+        from ._schemas import adapter_for
+
+        return adapter_for(schema).validate_json(self._whole_text())
 
     def _whole_text(self) -> str:
         if self.end.cut_short:

@@ -53,15 +53,17 @@ class Model(Resource):
         path: StrPath,
         *,
         progress: Callable[[int, int], object] | None = None,
+        download_progress: Callable[[int, int], object] | None = None,
         **options: Unpack[LoadOptions],
     ) -> None:
         """Loads a GGUF or HFQ file, a Hugging Face folder, or "hf:owner/repo[/file]".
 
-        `progress(done_bytes, total_bytes)` runs on this thread. Its exception cancels the load.
+        Both callbacks take `(done_bytes, total_bytes)`, and run on this thread. An exception from
+        one cancels the download or the load.
         """
         config = make_config(options)
         if isinstance(path, str) and is_hub_name(path):
-            path = fetch_model(path, bool(config.vocabulary_only))
+            path = fetch_model(path, bool(config.vocabulary_only), progress=download_progress)
         name = os.fsencode(path)
         cancelled = threading.Event()
 
@@ -84,8 +86,9 @@ class Model(Resource):
             process.require_open()  # exit cancels the load
             raise
 
-    def chat(self) -> Chat:
-        return self._handle.run(lambda model: Chat(lib.chat_create, model))
+    def chat(self, system: str | None = None) -> Chat:
+        """A new chat. `system` starts each of its conversations that has no such message."""
+        return self._handle.run(lambda model: Chat(lib.chat_create, model, system))
 
     def context(self) -> Context:
         info = self.info

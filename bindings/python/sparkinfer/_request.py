@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from ctypes import c_char_p, c_float, c_uint64, pointer
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol, TypedDict
+from types import FunctionType, MethodType
+from typing import Any, Literal, TypedDict
 
 from . import _header as h
 from ._arguments import (
@@ -19,6 +20,7 @@ from ._arguments import (
 )
 from ._errors import InvalidArgumentError
 from ._library import lib
+from ._tools import Tool, describe_tools
 
 FLOAT_SETTINGS = [name for name, kind, *_ in h.Sampling._fields_ if kind is c_float]
 
@@ -42,12 +44,6 @@ Prompt = str | Sequence[Mapping[str, Any]] | bytes | Completion | Raw
 """A user's message, a whole conversation, its JSON, or a prompt that has no template."""
 
 
-class SchemaClass(Protocol):
-    """A Pydantic model class."""
-
-    def model_json_schema(self) -> dict[str, Any]: ...
-
-
 class SamplingOptions(TypedDict, total=False):
     """The fields of sparkinfer_sampling. None, like absence, means the model's default."""
 
@@ -68,9 +64,10 @@ class RequestOptions(SamplingOptions, total=False):
     stop: str | Sequence[str] | None
     think: bool | None
     think_budget: int | None
-    tools: Sequence[Mapping[str, Any]] | str | bytes | None
-    tool_choice: Literal["auto", "none", "required"] | Mapping[str, Any] | None
-    schema: SchemaClass | Mapping[str, Any] | str | bytes | None
+    tools: Sequence[Tool] | str | bytes | None
+    tool_choice: Literal["auto", "none", "required"] | Tool | None
+    schema: object
+    """A JSON Schema, its JSON, or any type that Pydantic can describe."""
     regex: str | None
     choices: Sequence[str] | None
     logprobs: bool | None
@@ -128,10 +125,20 @@ def _set_tool_choice(request: h.Request, tool_choice: object) -> None:
         case {"function": {"name": name}}:
             request.tool_choice = h.ToolChoice.REQUIRED
             set_string(request, "tool_name", utf8(name, "the tool's name"))
+        case FunctionType() | MethodType():
+            _set_tool_choice(request, {"function": {"name": tool_choice.__name__}})
         case Mapping():
             raise InvalidArgumentError('tool_choice names a tool as {"function": {"name": ...}}')
         case _:
             request.tool_choice = choice(h.ToolChoice, tool_choice, "tool_choice")
+
+
+def _schema_json(schema: object) -> bytes:
+    if not isinstance(schema, Mapping | str | bytes | bool):
+        from ._schemas import schema_of
+
+        schema = schema_of(schema)
+    return json_text(schema, "the schema")
 
 
 def _flags(given: Mapping[str, Any]) -> int:
@@ -166,14 +173,12 @@ def make_request(prompt: Prompt, options: Mapping[str, object]) -> h.Request:
             raise TypeError(f"think must be True, False or None, not {given['think']!r}")
         request.think = h.Think.ON if given["think"] else h.Think.OFF
     if "tools" in given:
-        set_string(request, "tools_json", json_text(given["tools"], "the list of tools"))
+        tools = describe_tools(given["tools"])
+        set_string(request, "tools_json", json_text(tools, "the list of tools"))
     for name in given.keys() & {"chat_template", "regex"}:
         set_string(request, name, utf8(given[name], name))
     if "variables" in given:
         set_string(request, "variables_json", json_text(given["variables"], "variables"))
     if "schema" in given:
-        schema = given["schema"]
-        if hasattr(schema, "model_json_schema"):
-            schema = schema.model_json_schema()
-        set_string(request, "schema_json", json_text(schema, "the schema"))
+        set_string(request, "schema_json", _schema_json(given["schema"]))
     return request

@@ -168,3 +168,15 @@ def test_the_working_directory_is_not_searched(python, library, tmp_path):
     assert str(tmp_path) not in python(WHICH_LIBRARY, env=env, cwd=tmp_path)
     assert str(tmp_path) in python(WHICH_LIBRARY, env=env | {"LD_LIBRARY_PATH": tmp_path})
     assert "absent.so" in python(WHICH_LIBRARY, env={"SPARKINFER_LIBRARY": "/absent.so"})
+
+
+def test_a_download_reports_to_its_own_callback(tiny_model, monkeypatch):
+    def fetch_model(name, vocabulary_only, progress):
+        progress(5, 10)
+        return tiny_model
+
+    monkeypatch.setattr(sparkinfer._model, "fetch_model", fetch_model)
+    reports = []
+    options = {"backend": "cpu", "download_progress": lambda *report: reports.append(report)}
+    Model("hf:owner/repo", progress=lambda *_: None, **options).close()
+    assert reports == [(5, 10)]

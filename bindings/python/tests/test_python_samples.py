@@ -1,4 +1,3 @@
-import json
 import re
 import shutil
 from pathlib import Path
@@ -13,10 +12,9 @@ def test_the_tool_sample_calls_its_tool_and_answers(python, real_model, tmp_path
         (tmp_path / file.name).symlink_to(file)
     shutil.copy(ROOT / "bindings" / "testdata" / "tools.jinja", tmp_path / "chat_template.jinja")
     output = python(ROOT / "samples" / "tools.py", tmp_path, "What is 12 times 34?")
-    call = re.fullmatch(r"multiply\((\{.*?\})\) = (-?\d+)\n(.*)", output, re.S)
-    arguments = json.loads(call[1])
-    assert int(call[2]) == arguments["a"] * arguments["b"]
-    assert call[3].strip()
+    call = re.fullmatch(r"multiply\((-?\d+), (-?\d+)\) = (-?\d+)\n(.*)", output, re.S)
+    assert int(call[3]) == int(call[1]) * int(call[2])
+    assert call[4].strip()
 
 
 def test_the_benchmarks_programs_stream_the_same_text(python, build_dir, tiny_model, tmp_path):
