@@ -1,6 +1,6 @@
 // libsparkinfer for C++17 and later: handles that free themselves, exceptions for failures, and a
 // reply as a range of events. It only wraps sparkinfer.h, which states each call's contract. For a
-// call that has no wrapper, pass `get()` to the C function. See docs/cpp.md for a guide.
+// call that has no wrapper, pass `get()` to the C function. See docs/api.md for a guide.
 #ifndef SPARKINFER_HPP
 #define SPARKINFER_HPP
 

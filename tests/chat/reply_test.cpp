@@ -287,3 +287,20 @@ TEST_CASE("with a strict tool, text is free and calls fit their schemas") {
               std::string::npos);
     });
 }
+
+TEST_CASE("the middle of a text ends at any of the tokens that lay it out") {
+    TokenizerSpec spec;
+    spec.tokens = {{"a", TokenKind::kNormal}};
+    for (const char* marker :
+         {"<|fim_prefix|>", "<|fim_suffix|>", "<|fim_middle|>", "<|file_separator|>"}) {
+        spec.tokens.push_back({marker, TokenKind::kAdded});
+    }
+    const Tokenizer tokenizer(std::move(spec));
+    for (const int32_t end : {1, 2, 3, 4}) {
+        Reply reply(build_completion_prompt(tokenizer, "a", "a"), {}, {tokenizer, tokenizer.size()},
+                    9);
+        CHECK(reply.take({0}).at(0).text == "a");
+        CHECK(reply.take({end}).empty());
+        CHECK(reply.end_reason() == EndReason::kEndOfTurn);
+    }
+}

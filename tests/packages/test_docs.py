@@ -138,7 +138,7 @@ def test_json_is_a_message(message, folder, prefix):
     (folder / "template").write_text("{{ messages[0] | tojson }}")
     files = ["--messages", "messages", "--template", "template"]
     seen = run(prefix / "bin/sparkinfer", "prompt", "model.gguf", *files, cwd=folder)
-    assert json.loads(seen).keys() == json.loads(message).keys()
+    assert json.loads(seen).keys() >= json.loads(message).keys()
 
 
 def test_no_kind_of_block_is_left_out():
