@@ -56,7 +56,7 @@ class Model(Resource):
         download_progress: Callable[[int, int], object] | None = None,
         **options: Unpack[LoadOptions],
     ) -> None:
-        """Loads a GGUF or HFQ file, a Hugging Face folder, or "hf:owner/repo[/file]".
+        """Loads a GGUF or HFQ file, a folder, or a name such as "hf:owner/repo".
 
         Both callbacks take `(done_bytes, total_bytes)`, and run on this thread. An exception from
         one cancels the download or the load.
