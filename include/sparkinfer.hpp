@@ -207,6 +207,8 @@ public:
         void operator++(int) { ++*this; }
         bool operator==(Sentinel /*end*/) const { return !event_; }
         bool operator!=(Sentinel /*end*/) const { return event_.has_value(); }
+        friend bool operator==(Sentinel end, const Iterator& at) { return at == end; }
+        friend bool operator!=(Sentinel end, const Iterator& at) { return at != end; }
 
     private:
         Reply* reply_;
