@@ -179,7 +179,15 @@ private:
         if (argument.empty()) return print_aside(settings_text(model_, options_.reply));
         const auto [name, value] = split_word(argument);
         if (value.empty()) throw Refusal("/set takes a name and a value, as in /set top-k 20");
-        apply_setting(options_, name, unquoted(value));
+        Options before = std::exchange(options_, with_setting(options_, name, unquoted(value)));
+        try {
+            // A variable that the template refuses would make every later turn fail.
+            request_.set_messages_json(R"([{"role": "user", "content": "Hello"}])");
+            request_.prompt_tokens(model_);
+        } catch (...) {
+            options_ = std::move(before);
+            throw;
+        }
     }
 
     void set_thinking(const std::string& word) {

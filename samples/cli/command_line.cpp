@@ -239,13 +239,17 @@ int refuse_usage(const CLI::App& app, std::string reason) {
 
 }  // namespace
 
-void apply_setting(Options& options, std::string name, const std::string& value) {
+Options with_setting(Options options, std::string name, const std::string& value) {
     std::ranges::replace(name, '_', '-');
-    Options changed = options;
+    if (name == "stop") options.reply.stops.clear();
+    if (name == "logit-bias") {
+        options.reply.bias_tokens.clear();
+        options.reply.bias_values.clear();
+    }
     CLI::App settings;
     settings.set_help_flag();
-    add_variable_flags(settings, changed.prompt);
-    add_reply_flags(settings, changed.reply);
+    add_variable_flags(settings, options.prompt);
+    add_reply_flags(settings, options.reply);
     const std::vector<std::string> names = flag_names(settings, "");
     if (std::ranges::count(names, name) == 0) throw Refusal(unknown_word("setting", name, names));
     try {
@@ -253,7 +257,7 @@ void apply_setting(Options& options, std::string name, const std::string& value)
     } catch (const CLI::ParseError& error) {
         throw Refusal(error.what());
     }
-    options = std::move(changed);
+    return options;
 }
 
 int parse_and_run(int argc, char** argv) {

@@ -10,8 +10,8 @@ namespace cli {
 // Returns the exit status.
 int parse_and_run(int argc, char** argv);
 
-// Does what the flag --NAME does, if that is a setting which can change between replies. Otherwise
-// throws a Refusal, and changes nothing.
-void apply_setting(Options& options, std::string name, const std::string& value);
+// The options as the flag --NAME would leave them, except that a list is replaced and not extended.
+// Throws a Refusal unless that is a setting which can change between replies.
+Options with_setting(Options options, std::string name, const std::string& value);
 
 }  // namespace cli

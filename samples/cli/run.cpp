@@ -15,9 +15,9 @@ std::string piped_text(const Options& options) {
     for (const auto& file : {prompt.tools_file, prompt.template_file, options.reply.schema_file}) {
         if (file == "-") return "";
     }
+    // A terminal or /dev/null has no text to give, and nohup makes the latter unreadable.
     struct stat input {};
-    const bool is_piped =
-        fstat(STDIN_FILENO, &input) == 0 && (S_ISFIFO(input.st_mode) || S_ISREG(input.st_mode));
+    const bool is_piped = fstat(STDIN_FILENO, &input) == 0 && !S_ISCHR(input.st_mode);
     return is_piped ? read_text("-") : "";
 }
 

@@ -106,11 +106,12 @@ def test_the_system_message_changes_and_the_conversation_stays(sparkinfer, tiny_
 
 
 def test_settings_and_statistics(sparkinfer, tiny_model):
-    lines = "/set logit-bias 35=100\n/set max_tokens 2\na\n/set top-p 2\n/set temprature 1\n"
-    lines += "/regenrate\n/set\n/stats\n"
+    lines = "/set logit-bias 35=1\n/set logit-bias 35=100\n/set max_tokens 2\n/set var no=1\na\n"
+    lines += "/set top-p 2\n/set temprature 1\n/regenrate\n/set\n/stats\n"
     result = sparkinfer("chat", tiny_model, *SHORT, "--context", 99, stdin=lines, status=1)
     assert result.stdout == "##\n"
     for pattern in [
+        'no variable "no"',
         "'2' is not a number from 0 to 1",
         r"did you mean temperature\?",
         r"did you mean /regenerate\?",

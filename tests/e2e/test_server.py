@@ -290,8 +290,11 @@ def test_a_field_that_cannot_be_used_is_refused_by_name(server, path, fields, wo
 
 
 def test_fields_that_do_not_matter(server):
-    fields = {"user": "a", "store": False, "n": 1, "audio": None, "tools": [], "metadata": {}}
-    assert server.post(CHAT, {"messages": HELLO, "max_tokens": 1} | fields).status == 200
+    fields = {"user": "a", "store": False, "n": 1, "audio": None, "stop": [], "max_tokens": 1}
+    for choice in "none", "auto":
+        no_tools = {"tools": [], "tool_choice": choice, "parallel_tool_calls": False}
+        assert server.post(CHAT, {"messages": HELLO} | fields | no_tools).status == 200
+    assert server.post("/v1/completions", {"prompt": "a", "suffix": ""} | fields).status == 200
 
 
 def test_a_prompt_that_is_too_long_fails_before_its_stream_begins(client):
@@ -301,6 +304,19 @@ def test_a_prompt_that_is_too_long_fails_before_its_stream_begins(client):
     assert raised.value.code == "context_length_exceeded"
     cut = client.responses.create(input=long, truncation="auto", max_output_tokens=1, **GREEDY)
     assert cut.usage.input_tokens < 100
+
+
+@part("slow")
+def test_an_idle_chat_gives_up_its_memory_to_a_request(program, sparkinfer, dense):
+    plan = sparkinfer("info", dense, "--plan", "--json", "--chats", 3, "--backend", "cpu").stdout
+    budget = json.loads(plan)["device_bytes"]  # for three times 8,192 tokens
+    with Server(program, dense, "--chats", 2, "--memory", budget) as server:
+
+        def reused(token):
+            usage = server.client().completions.create(prompt=[token] * 13_000, **GREEDY).usage
+            return usage.prompt_tokens_details.cached_tokens
+
+        assert [reused(token) for token in (1, 1, 2, 1)] == [0, 12_999, 0, 0]
 
 
 @part("slow")

@@ -186,6 +186,16 @@ def test_a_request_that_trickles_in_runs_out_of_time(program, dense):
 
 
 @part("slow")
+def test_a_client_that_reads_nothing_loses_its_chat(program, dense):
+    wordy = ENDLESS | {"logprobs": True, "top_logprobs": 20}
+    with Server(program, dense, *ROOMY, "--chats", 1, "--timeout", 1) as server:
+        stalled = server.connect(request_bytes(CHAT, wordy))
+        assert stalled.recv(12) == b"HTTP/1.1 200"
+        assert server.post(CHAT, SHORT).status == 200
+    stalled.close()
+
+
+@part("slow")
 def test_clients_that_stall_vanish_or_send_nonsense_leak_nothing(program, dense):
     chance = random.Random(1)
     endless = request_bytes(CHAT, ENDLESS)

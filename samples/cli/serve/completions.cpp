@@ -170,6 +170,7 @@ void read_plain_prompt(Fields& body, Task& task) {
         // Editors that send no suffix spell out the model's own markers, which only a raw text
         // reads.
         options.suffix = body.text("suffix");
+        if (options.suffix == "") options.suffix.reset();
         options.raw = !options.suffix;
         (options.raw ? options.text : options.prefix) = prompt->get<std::string>();
     } else if (prompt->is_array() && !prompt->empty() && std::ranges::all_of(*prompt, is_token)) {

@@ -122,18 +122,23 @@ private:
 int cli::serve_command(const Options& options) {
     using namespace serve;
     const ServeOptions& where = options.serve;
-    // A refusal and a port in use are found before the model is downloaded and loaded.
     Access access(where);
-    HttpServer server(where.host, where.port,
-                      kSpareConnections + options.model.config.chats + where.queue,
-                      std::chrono::seconds(where.timeout_s));
+    std::optional<HttpServer> server;
+    const auto bind = [&] {
+        server.emplace(where.host, where.port, kSpareConnections + where.chats + where.queue,
+                       std::chrono::seconds(where.timeout_s));
+    };
+    // A port in use is found before the model is downloaded and loaded. But of MPI's processes only
+    // the first may bind, and only it gets past the load.
+    if (options.model.config.split != SPARKINFER_SPLIT_MPI) bind();
     OpenAiService service(options, std::move(access));
+    if (!server) bind();
 
     InterruptCatcher interrupts(SIGINT);
     const InterruptCatcher terminations(SIGTERM);
     const bool is_ipv6 = where.host.find(':') != std::string::npos;
     notice(format(is_ipv6 ? "serving at http://[%s]:%d/v1" : "serving at http://%s:%d/v1",
-                  where.host.c_str(), server.port()));
-    server.run(service, [&] { return interrupts.take(); });
+                  where.host.c_str(), server->port()));
+    server->run(service, [&] { return interrupts.take(); });
     return 0;
 }
