@@ -11,8 +11,8 @@ sparkinfer_component(cpu
 function(sparkinfer_cpu_kernel_set name)
   add_library(sparkinfer_cpu_${name} OBJECT
     simd/delta_rule.cpp simd/elementwise.cpp simd/multiply_codebooks.cpp
-    simd/multiply_floats.cpp simd/multiply_integers.cpp simd/panels.cpp simd/quantise.cpp
-    simd/simd_kernels.cpp)
+    simd/multiply_floats.cpp simd/multiply_grids.cpp simd/multiply_integers.cpp simd/panels.cpp
+    simd/quantise.cpp simd/simd_kernels.cpp)
   target_link_libraries(sparkinfer_cpu_${name} PRIVATE sparkinfer_base)
   target_include_directories(sparkinfer_cpu_${name} PRIVATE ..)
   string(TOUPPER ${name} set)

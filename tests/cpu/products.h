@@ -1,6 +1,7 @@
-// Drives a kernel set's quantised products directly, for the tests and the benchmark.
+// Drives a kernel set's products directly, for the tests and the benchmark.
 #pragma once
 
+#include <cstring>
 #include <vector>
 
 #include "blocks/blocks.h"
@@ -25,18 +26,27 @@ inline std::vector<std::byte> interleaved_copy(const si_weight& shape, uint32_t 
     return strips;
 }
 
-struct QuantisedInputs {
+// The inputs of a matrix: 8-bit ones if it is quantised, and otherwise floats.
+struct Inputs {
     const Kernels& kernels;
+    si_value_kind kind;
+    size_t stride;
     Buffer<> vectors, scratch;
     std::vector<const std::byte*> list;
 
-    QuantisedInputs(const Kernels& set, const std::vector<float>& values, uint32_t columns)
+    Inputs(const Kernels& set, const std::vector<float>& values, const si_weight& shape)
         : kernels(set),
-          vectors(values.size() / columns * set.q8_bytes(columns)),
-          scratch(set.multiply_scratch_bytes(columns)) {
-        for (size_t i = 0; i < values.size() / columns; ++i) {
-            std::byte* vector = vectors.data() + i * set.q8_bytes(columns);
-            set.quantise(&values[i * columns], 0, columns, vector);
+          kind(is_quantised(shape.type) ? SI_VALUE_Q8 : SI_VALUE_F32),
+          stride(kind == SI_VALUE_Q8 ? set.q8_bytes(shape.columns) : shape.columns * sizeof(float)),
+          vectors(values.size() / shape.columns * stride),
+          scratch(set.multiply_scratch_bytes(shape.columns)) {
+        for (size_t i = 0; i < values.size() / shape.columns; ++i) {
+            std::byte* vector = vectors.data() + i * stride;
+            if (kind == SI_VALUE_Q8) {
+                set.quantise(&values[i * shape.columns], 0, shape.columns, vector);
+            } else {
+                std::memcpy(vector, &values[i * shape.columns], stride);
+            }
             list.push_back(vector);
         }
     }
@@ -45,9 +55,9 @@ struct QuantisedInputs {
     void multiply(const si_weight& shape, const std::byte* weights, bool interleaved, size_t first,
                   uint32_t count, float* products) const {
         kernels.find_multiply(
-            shape.type, SI_VALUE_Q8)({shape.type, weights, row_bytes(shape.type, shape.columns),
-                                      shape.rows, shape.columns, &list[first], count, products,
-                                      kTileRows, scratch.data(), interleaved, kernels.uses_amx});
+            shape.type, kind)({shape.type, weights, row_bytes(shape.type, shape.columns),
+                               shape.rows, shape.columns, &list[first], count, products, kTileRows,
+                               scratch.data(), interleaved, kernels.uses_amx});
     }
 };
 

@@ -1,4 +1,4 @@
-// The vector sets' quantised products, called directly. The emulated sets and Arm run these too.
+// The vector sets' products, called directly. The emulated sets and Arm run these too.
 #include "cpu/products.h"
 
 #include <doctest/doctest.h>
@@ -70,9 +70,8 @@ private:
 };
 
 // By input and then row.
-std::vector<float> multiply(const QuantisedInputs& inputs, const si_weight& shape,
-                            const std::byte* weights, bool interleaved, size_t first,
-                            uint32_t count) {
+std::vector<float> multiply(const Inputs& inputs, const si_weight& shape, const std::byte* weights,
+                            bool interleaved, size_t first, uint32_t count) {
     std::vector<float> tile((count + 1) * kTileRows, std::numeric_limits<float>::quiet_NaN());
     std::memset(inputs.scratch.data(), 0xff, inputs.kernels.multiply_scratch_bytes(shape.columns));
     inputs.multiply(shape, weights, interleaved, first, count, tile.data());
@@ -87,7 +86,7 @@ std::vector<float> multiply(const QuantisedInputs& inputs, const si_weight& shap
 // The largest error against sums in double precision, as a share of the sum of the terms' sizes.
 double worst_error(const std::vector<float>& products, const si_weight& shape,
                    const std::vector<std::byte>& weights, std::vector<float> inputs) {
-    for (size_t first = 0; first < inputs.size(); first += kQ8Block) {
+    for (size_t first = 0; is_quantised(shape.type) && first < inputs.size(); first += kQ8Block) {
         int8_t codes[kQ8Block];
         const float scale = quantise_block(&inputs[first], codes);
         for (size_t i = 0; i < kQ8Block; ++i) inputs[first + i] = scale * codes[i];
@@ -135,7 +134,7 @@ TEST_CASE("a product is right, and has the same bits beside any other inputs and
         // A whole panel and a block more.
         const uint32_t columns = kLargeBlock + traits.block_values;
         const std::vector<float> values = random_inputs(kInputs, columns);
-        const QuantisedInputs inputs(kernels, values, columns);
+        const Inputs inputs(kernels, values, matrix_shape(traits.type, 1, columns));
         for (const uint32_t rows : {1U, 19U, kTileRows}) {
             const si_weight shape = matrix_shape(traits.type, rows, columns);
             conformance::Random random(traits.name);
@@ -160,12 +159,54 @@ TEST_CASE("a product is right, and has the same bits beside any other inputs and
     });
 }
 
+TEST_CASE("a product of floats is right, and has the same bits beside any other inputs") {
+    constexpr uint32_t kCount = 13;
+    for (const Kernels& kernels : vector_kernels()) {
+        for (const si_type type : {SI_TYPE_F32, SI_TYPE_F16, SI_TYPE_BF16}) {
+            // Less than a vector, and several stretches with and without a part of one.
+            for (const uint32_t columns : {3U, 2048U, 2048U + 70}) {
+                INFO(std::string(kernels.name), " ", std::string(type_name(type)), " ", columns);
+                const si_weight shape = matrix_shape(type, 19, columns);
+                conformance::Random random("weights");
+                const std::vector<std::byte> bytes = conformance::random_matrix(random, shape);
+                const Fenced file(bytes);
+                const std::vector<float> values = random_inputs(kCount, columns);
+                const Inputs inputs(kernels, values, shape);
+                const std::vector<float> all = multiply(inputs, shape, file.data, false, 0, kCount);
+                CHECK(worst_error(all, shape, bytes, values) < kBound);
+                for (const uint32_t count : {1, 2, 5, 6}) {
+                    const auto part = multiply(inputs, shape, file.data, false, count, count);
+                    CHECK(std::equal(part.begin(), part.end(), &all[size_t{count} * shape.rows]));
+                }
+            }
+        }
+    }
+}
+
+TEST_CASE("every entry of a grid is looked up right") {
+    // These blocks name each of 2,048 entries sixteen times on average.
+    const uint32_t columns = 32 * kLargeBlock;
+    for (const Kernels& kernels : vector_kernels()) {
+        for (const si_type type : {SI_TYPE_IQ1_S, SI_TYPE_IQ1_M, SI_TYPE_IQ2_XXS, SI_TYPE_IQ2_XS,
+                                   SI_TYPE_IQ2_S, SI_TYPE_IQ3_XXS, SI_TYPE_IQ3_S}) {
+            INFO(std::string(kernels.name), " ", std::string(type_name(type)));
+            const si_weight shape = matrix_shape(type, kTileRows, columns);
+            conformance::Random random("weights");
+            const std::vector<std::byte> bytes = conformance::random_matrix(random, shape);
+            const std::vector<float> values = random_inputs(1, columns);
+            const auto products =
+                multiply(Inputs(kernels, values, shape), shape, bytes.data(), false, 0, 1);
+            CHECK(worst_error(products, shape, bytes, values) < kBound);
+        }
+    }
+}
+
 TEST_CASE("inputs may be in any order") {
     for (const Kernels& kernels : vector_kernels()) {
         const si_weight shape = matrix_shape(SI_TYPE_Q4_K, kTileRows, kLargeBlock);
         conformance::Random random("weights");
         const std::vector<std::byte> bytes = conformance::random_matrix(random, shape);
-        QuantisedInputs inputs(kernels, random_inputs(kInputs, shape.columns), shape.columns);
+        Inputs inputs(kernels, random_inputs(kInputs, shape.columns), shape);
         const auto products = [&] {
             return multiply(inputs, shape, bytes.data(), false, 0, kInputs);
         };
@@ -188,7 +229,7 @@ TEST_CASE("the largest codes overflow no partial sum") {
         if (traits.type == SI_TYPE_Q8_0) std::fill(bytes.begin() + 2, bytes.end(), std::byte{127});
         for (const float sign : {1.0F, -1.0F}) {
             const std::vector<float> values(size_t{kInputs} * shape.columns, sign);
-            const QuantisedInputs inputs(kernels, values, shape.columns);
+            const Inputs inputs(kernels, values, shape);
             for (const uint32_t count : {1U, kInputs}) {
                 const auto products = multiply(inputs, shape, bytes.data(), false, 0, count);
                 CHECK(worst_error(products, shape, bytes, values) < kBound);

@@ -42,8 +42,10 @@ inline Floats load_e4m3(const void* data) {
     const __m128i shifted = _mm_slli_epi16(_mm_cvtepi8_epi16(_mm_loadu_si64(data)), 7);
     return _mm256_cvtph_ps(_mm_andnot_si128(_mm_set1_epi16(0x4000), shifted));
 }
-inline Words gather(const uint32_t* table, Words indices) {
-    return words(_mm256_i32gather_epi32(reinterpret_cast<const int*>(table), raw(indices), 4));
+// Lane i is word(i).
+template <class Word>
+SI_ALWAYS_INLINE Words make_words(const Word& word) {
+    return words(make_eight_words(word, 0));
 }
 inline Floats splat_f16(uint16_t half) {
     return _mm256_cvtph_ps(_mm_set1_epi16(static_cast<int16_t>(half)));

@@ -9,7 +9,7 @@ namespace sparkinfer::cpu::avx512 {
 
 constexpr const char* kName = "avx512";
 constexpr size_t kLanes = 16;
-constexpr size_t kFloatTileInputs = 4;
+constexpr size_t kFloatTileInputs = 6;
 constexpr ByteCodes kByteCodes = ByteCodes::kUnsigned;
 
 using Floats = float __attribute__((vector_size(64)));
@@ -44,8 +44,25 @@ inline Floats load_e4m3(const void* data) {
         _mm256_cvtepi8_epi16(_mm_loadu_si128(static_cast<const __m128i_u*>(data))), 7);
     return _mm512_cvtph_ps(_mm256_andnot_si256(_mm256_set1_epi16(0x4000), shifted));
 }
-inline Words gather(const uint32_t* table, Words indices) {
-    return words(_mm512_i32gather_epi32(raw(indices), table, 4));
+// The entries that the halves of each word name. One permutation covers 64 of them.
+template <size_t Entries>
+SI_ALWAYS_INLINE Words look_up_halves(const uint16_t* table, Words indices) {
+    if constexpr (Entries > 64) {
+        constexpr size_t kHalf = Entries / 2;
+        return words(_mm512_mask_blend_epi16(
+            _mm512_test_epi16_mask(raw(indices), _mm512_set1_epi32(kHalf << 16 | kHalf)),
+            raw(look_up_halves<kHalf>(table, indices)),
+            raw(look_up_halves<kHalf>(table + kHalf, indices))));
+    } else {
+        return words(_mm512_permutex2var_epi16(_mm512_loadu_si512(table), raw(indices),
+                                               _mm512_loadu_si512(table + 32)));
+    }
+}
+// Lane i is word(i).
+template <class Word>
+SI_ALWAYS_INLINE Words make_words(const Word& word) {
+    const __m256i low = make_eight_words(word, 0), high = make_eight_words(word, 8);
+    return words(_mm512_inserti64x4(_mm512_castsi256_si512(low), high, 1));
 }
 inline Floats splat_f16(uint16_t half) {
     return _mm512_cvtph_ps(_mm256_set1_epi16(static_cast<int16_t>(half)));

@@ -7,7 +7,17 @@ namespace sparkinfer::cpu::SI_SIMD {
 namespace {
 
 constexpr size_t kRows = 4;
-constexpr size_t kPrefetchBytes = 4096;
+constexpr size_t kPrefetchBytes = 1280;
+
+// The columns of a tile's inputs that fit the nearest cache together.
+constexpr size_t kStretch = 1024;
+
+// The weights that the next step requests. They are requested in the order of their addresses, and
+// evenly over all the steps of a job, since a burst would stall the arithmetic behind it.
+struct Readahead {
+    static constexpr size_t kParts = 64;  // of a byte, in which the other two count
+    size_t offset, pace;
+};
 
 template <si_type Type>
 constexpr size_t offset_of(size_t column) {
@@ -52,49 +62,96 @@ SI_ALWAYS_INLINE void accumulate(const Weights& weights, const Values& values,
     }
 }
 
-// Every row of the job, kRows at a time, with the inputs from `input` on.
+// Adds the columns after the last whole vector, and stores the products.
 template <si_type Type, size_t Inputs>
-[[gnu::flatten]] void multiply_tile(const Multiplication& job, size_t input) {
-    const float* inputs[Inputs];
-    for (size_t i = 0; i < Inputs; ++i)
-        inputs[i] = reinterpret_cast<const float*>(job.inputs[input + i]);
-    const size_t whole = job.columns / kLanes * kLanes;
-    // The rows of a tile are read side by side, but fetched ahead in the order of their addresses.
-    constexpr size_t kStepBytes = offset_of<Type>(kRows * kLanes);
-    const size_t ahead = kRows * job.row_bytes + kPrefetchBytes;
-    for (size_t row = 0; row < job.rows; row += kRows) {
-        const std::byte* rows[kRows];
-        for (size_t r = 0; r < kRows; ++r)
-            rows[r] = job.weights + smaller(row + r, job.rows - 1) * job.row_bytes;
-        Floats sums[Inputs][kRows] = {};
-        for (size_t column = 0; column < whole; column += kLanes) {
-            prefetch<kStepBytes>(rows[0], ahead + offset_of<Type>(kRows * column));
-            accumulate([&](size_t r) { return widen<Type>(rows[r], column); },
-                       [&](size_t i) { return load(inputs[i] + column); }, sums);
-        }
-        if (const size_t rest = job.columns - whole;
-            Type != SI_TYPE_Q8_0 && Type != SI_TYPE_FP8 && rest != 0) {
-            accumulate([&](size_t r) { return widen_part<Type>(rows[r], whole, rest); },
-                       [&](size_t i) { return load_part(inputs[i] + whole, rest); }, sums);
-        }
-        SI_UNROLL
-        for (size_t i = 0; i < Inputs; ++i) {
-            const FloatQuad totals = sum_lanes(sums[i][0], sums[i][1], sums[i][2], sums[i][3]);
-            float* products = job.products + (input + i) * job.product_stride + row;
-            if (row + kRows <= job.rows) {
-                store(products, totals);
-            } else {
-                for (size_t r = 0; row + r < job.rows; ++r) products[r] = totals[r];
-            }
+SI_ALWAYS_INLINE void finish_rows(const Multiplication& job, size_t row, size_t input,
+                                  const std::byte* const (&rows)[kRows], const float* const* inputs,
+                                  Floats (&sums)[Inputs][kRows]) {
+    const size_t rest = job.columns % kLanes, whole = job.columns - rest;
+    if (Type != SI_TYPE_Q8_0 && Type != SI_TYPE_FP8 && rest != 0) {
+        accumulate([&](size_t r) { return widen_part<Type>(rows[r], whole, rest); },
+                   [&](size_t i) { return load_part(inputs[i] + whole, rest); }, sums);
+    }
+    SI_UNROLL
+    for (size_t i = 0; i < Inputs; ++i) {
+        const FloatQuad totals = sum_lanes(sums[i][0], sums[i][1], sums[i][2], sums[i][3]);
+        float* products = job.products + (input + i) * job.product_stride + row;
+        if (row + kRows <= job.rows) {
+            store(products, totals);
+        } else {
+            for (size_t r = 0; row + r < job.rows; ++r) products[r] = totals[r];
         }
     }
 }
 
+// Up to kTileRows rows from `first_row` on, with the inputs from `input` on. A stretch of the
+// inputs' columns stays in the nearest cache while it meets all those rows, kRows at a time.
+template <si_type Type, size_t Inputs>
+[[gnu::flatten, gnu::noinline]] void multiply_tile(const Multiplication& job, size_t first_row,
+                                                   size_t input, size_t stretch,
+                                                   Readahead& readahead) {
+    const float* inputs[Inputs];
+    SI_UNROLL
+    for (size_t i = 0; i < Inputs; ++i)
+        inputs[i] = reinterpret_cast<const float*>(job.inputs[input + i]);
+    const size_t whole = job.columns / kLanes * kLanes;
+    const size_t bands = (smaller(kTileRows, job.rows - first_row) + kRows - 1) / kRows;
+    Readahead ahead = readahead;
+    Floats kept[kTileRows / kRows][Inputs * kRows];
+    for (size_t first = 0; first == 0 || first < whole; first += stretch) {
+        const size_t end = smaller(first + stretch, whole);
+        for (size_t band = 0; band < bands; ++band) {
+            const size_t row = first_row + band * kRows;
+            const std::byte* rows[kRows];
+            SI_UNROLL
+            for (size_t r = 0; r < kRows; ++r) {
+                rows[r] = job.weights + smaller(row + r, job.rows - 1) * job.row_bytes;
+            }
+            // Each band requests what one input has in the next stretch.
+            const size_t next = input + (end < whole ? 0 : Inputs) + band % Inputs;
+            const std::byte* next_input = job.inputs[smaller(next, job.input_count - 1)];
+            const size_t next_column = end < whole ? end : 0;
+            Floats sums[Inputs][kRows];
+            SI_UNROLL
+            for (size_t i = 0; i < Inputs * kRows; ++i) {
+                sums[i / kRows][i % kRows] = first == 0 ? Floats{} : kept[band][i];
+            }
+            for (size_t column = first; column < end;
+                 column += kLanes, ahead.offset += ahead.pace) {
+                prefetch<offset_of<Type>(kRows * kLanes)>(job.weights,
+                                                          ahead.offset / Readahead::kParts);
+                if (Inputs > 1)
+                    prefetch<1>(next_input, (next_column + column - first) * sizeof(float));
+                accumulate([&](size_t r) { return widen<Type>(rows[r], column); },
+                           [&](size_t i) { return load(inputs[i] + column); }, sums);
+            }
+            if (end == whole) {
+                finish_rows<Type>(job, row, input, rows, inputs, sums);
+                continue;
+            }
+            SI_UNROLL
+            for (size_t i = 0; i < Inputs * kRows; ++i) kept[band][i] = sums[i / kRows][i % kRows];
+        }
+    }
+    readahead = ahead;
+}
+
 template <si_type Type>
 void multiply(const Multiplication& job) {
-    cover<kFloatTileInputs>(job.input_count, [&]<size_t Inputs>(size_t input) {
-        multiply_tile<Type, Inputs>(job, input);
-    });
+    const size_t tiles = (job.input_count + kFloatTileInputs - 1) / kFloatTileInputs;
+    if (tiles == 0) return;
+    // Few inputs let the rows stream in whole. Otherwise the next rows come while these are used.
+    const bool streams =
+        job.input_count == 1 || (tiles == 1 && job.input_count * job.columns <= 8 * kStretch);
+    const size_t rows_ahead = streams ? kRows : smaller(kTileRows, job.rows);
+    Readahead readahead{(rows_ahead * job.row_bytes + kPrefetchBytes) * Readahead::kParts,
+                        offset_of<Type>(kRows * kLanes * Readahead::kParts) / tiles};
+    for (size_t row = 0; row < job.rows; row += kTileRows) {
+        cover<kFloatTileInputs>(job.input_count, [&]<size_t Inputs>(size_t input) {
+            multiply_tile<Type, Inputs>(job, row, input, streams ? job.columns : kStretch,
+                                        readahead);
+        });
+    }
 }
 
 // Sets from `set` on, by vectors from `column` on, over every row.
@@ -129,7 +186,7 @@ void add_tile(const WeightedSum& job, size_t set, size_t column) {
 
 template <si_type Type>
 void add_rows(const WeightedSum& job) {
-    cover<kFloatTileInputs>(job.sets, [&]<size_t Sets>(size_t set) {
+    cover<smaller(kFloatTileInputs, 4)>(job.sets, [&]<size_t Sets>(size_t set) {
         size_t column = 0;
         for (; column + 4 * kLanes <= job.columns; column += 4 * kLanes)
             add_tile<Type, Sets, 4>(job, set, column);

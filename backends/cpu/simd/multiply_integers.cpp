@@ -110,14 +110,21 @@ struct Q6 : Format<SI_TYPE_Q6_K, 6, 16, 3> {
     }
 };
 
-// Word j of a group's two-bit codes in Q2_K and Q3_K.
-template <class Block, class Source>
-SI_ALWAYS_INLINE Words two_bit_codes(const Source& source, size_t group, size_t j) {
-    return source.byte_bits(offsetof(Block, codes) + group / 8 * 32 + group % 2 * 16 + 4 * j,
-                            group / 2 % 4 * 2, 2);
+// In Q2_K and Q3_K, two groups have their two-bit codes in the same nibbles. The upper ones stay
+// where they are and count four times, which saves a shift.
+constexpr uint32_t place_in_nibble(size_t group) {
+    return group / 2 % 2 * 2;
 }
 
-struct Q2 : Format<SI_TYPE_Q2_K, 2, 16> {
+// Word j of a group's two-bit codes.
+template <class Block, class Source>
+SI_ALWAYS_INLINE Words two_bit_codes(const Source& source, size_t group, size_t j) {
+    const uint32_t place = place_in_nibble(group);
+    return source.byte_bits(offsetof(Block, codes) + group / 8 * 32 + group % 2 * 16 + 4 * j,
+                            group / 4 % 2 * 4 + place, 2, place);
+}
+
+struct Q2 : Format<SI_TYPE_Q2_K, 4, 16, kFewStreamInputs> {
     const Source& source;
     Floats scale, min_scale;
 
@@ -130,31 +137,40 @@ struct Q2 : Format<SI_TYPE_Q2_K, 2, 16> {
         Unpacked result;
         SI_UNROLL
         for (size_t j = 0; j < 4; ++j) result.codes[j] = two_bit_codes<BlockQ2_K>(source, index, j);
-        result.scale = to_floats(source.bits(0, 8 * index, 4)) * scale;
-        result.offset = to_floats(source.bits(0, 8 * index + 4, 4)) * min_scale;
+        // A step and a minimum stay where they are in their half of the word, too.
+        const Words half = source.word(index / 4 * 4) >> index / 2 % 2 * 16;
+        const uint32_t at = index % 2 * 8;
+        result.scale = to_floats(half & 15 << at) *
+                       (scale / static_cast<float>(1 << (at + place_in_nibble(index))));
+        result.offset = to_floats(half & 0xf0 << at) * (min_scale / static_cast<float>(16 << at));
         return result;
     }
 };
 
-struct Q3 : Format<SI_TYPE_Q3_K, 3, 16> {
+struct Q3 : Format<SI_TYPE_Q3_K, 5, 16, kFewStreamInputs> {
     const Source& source;
     Floats scale;
+    Words steps[4];  // a byte for each group
 
-    SI_ALWAYS_INLINE explicit Q3(const Source& block)
-        : source(block), scale(low_f16(block.spare)) {}
+    SI_ALWAYS_INLINE explicit Q3(const Source& block) : source(block), scale(low_f16(block.spare)) {
+        SI_UNROLL
+        for (size_t i = 0; i < 4; ++i) {
+            steps[i] = block.byte_bits(offsetof(BlockQ3_K, groups) + i % 2 * 4, i / 2 * 4, 4) |
+                       block.byte_bits(offsetof(BlockQ3_K, groups_high), 2 * i, 2, 4);
+        }
+    }
 
     SI_ALWAYS_INLINE Unpacked group(size_t index) const {
+        const uint32_t place = place_in_nibble(index);
         Unpacked result;
         SI_UNROLL
         for (size_t j = 0; j < 4; ++j) {
             result.codes[j] = two_bit_codes<BlockQ3_K>(source, index, j) |
-                              source.byte_bits(index % 2 * 16 + 4 * j, index / 2, 1, 2);
+                              source.byte_bits(index % 2 * 16 + 4 * j, index / 2, 1, place + 2);
         }
-        const Words low = source.bits(offsetof(BlockQ3_K, groups) + index % 8, index / 8 * 4, 4);
-        const Words high =
-            source.bits(offsetof(BlockQ3_K, groups_high) + index % 4, index / 4 * 2, 2);
-        result.scale = to_floats((low | high << 4) - 32) * scale;
-        result.offset = result.scale * -4;
+        const Floats unit = scale / static_cast<float>(1 << place);
+        result.scale = fma(to_floats(own_bytes(steps[index / 4], index % 4)), unit, unit * -32);
+        result.offset = result.scale * static_cast<float>(-4 * (1 << place));
         return result;
     }
 };

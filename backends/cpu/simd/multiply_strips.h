@@ -8,6 +8,9 @@
 
 namespace sparkinfer::cpu::SI_SIMD {
 
+// For a format whose unrolled code is long: with narrower vectors, panels serve more inputs better.
+constexpr size_t kFewStreamInputs = kLanes == 16 ? 4 : 2;
+
 template <si_type Type, int Bits, size_t GroupColumns, size_t StreamInputs = 1>
 struct Format {
     static constexpr si_type kType = Type;
@@ -15,22 +18,27 @@ struct Format {
     static constexpr size_t kGroupColumns = GroupColumns;
     // Each count up to this has its own copy of the format's code, so only common ones get many.
     static constexpr size_t kStreamInputs = StreamInputs;
+    // Whether group(index) needs a constant index, so that the loop over a block is unrolled.
+    static constexpr bool kUnrolls = true;
     static constexpr size_t kGroups = StripBlock<Type>::kColumns / GroupColumns;
     using Unpacked = Group<GroupColumns>;
     using Source = StripBlock<Type>;
 };
 
-// Beyond the next page, where the hardware's own prefetcher stops.
-constexpr size_t kPrefetchBytes = 4096;
+// Several blocks of a strip, as a block's bytes are needed at once. With a third of this, one core
+// read up to 30% slower.
+constexpr size_t kPrefetchBytes = 12288;
 
-// Requests a group's share of a block's bytes, from `address` on.
-template <class Codec>
-SI_ALWAYS_INLINE void prefetch_share(uintptr_t address, size_t group) {
-    constexpr size_t kLines = (kLanes * Codec::Source::kBytes + kCacheLine - 1) / kCacheLine;
-    SI_UNROLL
-    for (size_t line = group * kLines / Codec::kGroups;
-         line < (group + 1) * kLines / Codec::kGroups; ++line) {
-        prefetch_line(address + line * kCacheLine);
+// Calls step(i) for each 32 columns of a block.
+template <class Codec, class Step>
+SI_ALWAYS_INLINE void for_each_step(const Step& step) {
+    constexpr size_t kSteps = Codec::Source::kColumns / kQ8Block;
+    if constexpr (Codec::kUnrolls) {
+        SI_UNROLL
+        for (size_t i = 0; i < kSteps; ++i) step(i);
+    } else {
+        SI_NO_UNROLL
+        for (size_t i = 0; i < kSteps; ++i) step(i);
     }
 }
 
@@ -39,9 +47,11 @@ template <class Codec, size_t Columns, size_t Inputs>
 [[gnu::flatten]] void multiply_streaming(const Multiplication& job) {
     using Source = typename Codec::Source;
     constexpr size_t kGroupColumns = Codec::kGroupColumns;
+    constexpr size_t kStepBytes = kLanes * Source::kBytes * kQ8Block / Source::kColumns;
     const size_t blocks = (Columns != 0 ? Columns : job.columns) / Source::kColumns;
     // The file's rows are read side by side, but fetched ahead in the order of their addresses.
-    const size_t ahead = kPrefetchBytes + (job.interleaved ? 0 : kLanes * job.row_bytes);
+    const size_t ahead =
+        job.interleaved ? kPrefetchBytes : kPrefetchBytes / 3 + kLanes * job.row_bytes;
     for (size_t row = 0; row < job.rows; row += kLanes) {
         StripReader<Codec::kType> reader(job, row);
         const InputBlock* inputs[Inputs];
@@ -54,22 +64,25 @@ template <class Codec, size_t Columns, size_t Inputs>
             Source source;
             reader.read(block, source);
             const Codec codec(source);
-            SI_UNROLL
-            for (size_t group = 0; group < Codec::kGroups; ++group) {
-                prefetch_share<Codec>(reinterpret_cast<uintptr_t>(reader.place(block)) + ahead,
-                                      group);
-                Operand<Codec::kBits, kGroupColumns> weights;
-                make_operand<Codec::kBits>(codec.group(group), weights);
-                const size_t column = group * kGroupColumns % kQ8Block;
-                Words dots[1][Inputs];
-                dot_codes<Codec::kBits, kGroupColumns>(&weights, inputs, column, dots);
+            for_each_step<Codec>([&](size_t step) {
+                prefetch<kStepBytes>(reader.place(block), ahead + step * kStepBytes);
                 SI_UNROLL
-                for (size_t i = 0; i < Inputs; ++i) {
-                    sums[i] =
-                        add_group<kGroupColumns>(sums[i], dots[0][i], weights, *inputs[i], column);
-                    if (column + kGroupColumns == kQ8Block) ++inputs[i];
+                for (size_t column = 0; column < kQ8Block; column += kGroupColumns) {
+                    Operand<Codec::kBits, kGroupColumns> weights;
+                    make_operand<Codec::kBits>(
+                        codec.group(step * (kQ8Block / kGroupColumns) + column / kGroupColumns),
+                        weights);
+                    Words dots[1][Inputs];
+                    dot_codes<Codec::kBits, kGroupColumns>(&weights, inputs, column, dots);
+                    SI_UNROLL
+                    for (size_t i = 0; i < Inputs; ++i) {
+                        sums[i] = add_group<kGroupColumns>(sums[i], dots[0][i], weights, *inputs[i],
+                                                           column);
+                    }
                 }
-            }
+                SI_UNROLL
+                for (const InputBlock*& input : inputs) ++input;
+            });
         }
         SI_UNROLL
         for (size_t i = 0; i < Inputs; ++i) store(job.products + i * kTileRows + row, sums[i]);
@@ -87,10 +100,13 @@ template <class Codec>
         typename Codec::Source source;
         reader.read(block, source);
         const Codec codec(source);
-        SI_UNROLL
-        for (size_t group = 0; group < Codec::kGroups; ++group, operand += kPanelStrips) {
-            make_operand<Codec::kBits>(codec.group(group), *operand);
-        }
+        for_each_step<Codec>([&](size_t step) {
+            constexpr size_t kGroups = kQ8Block / Codec::kGroupColumns;
+            SI_UNROLL
+            for (size_t group = 0; group < kGroups; ++group, operand += kPanelStrips) {
+                make_operand<Codec::kBits>(codec.group(step * kGroups + group), *operand);
+            }
+        });
     }
 }
 

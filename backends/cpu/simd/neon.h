@@ -49,8 +49,10 @@ inline Floats load_e4m3(const void* data) {
     const uint16x4_t shifted = vshl_n_u16(vreinterpret_u16_s16(load_bytes(data)), 7);
     return widen_f16(vbic_u16(shifted, vdup_n_u16(0x4000)));
 }
-inline Words gather(const uint32_t* table, Words indices) {
-    return Words{table[indices[0]], table[indices[1]], table[indices[2]], table[indices[3]]};
+// Lane i is word(i).
+template <class Word>
+SI_ALWAYS_INLINE Words make_words(const Word& word) {
+    return Words{word(0), word(1), word(2), word(3)};
 }
 inline Floats splat_f16(uint16_t half) {
     return widen_f16(vdup_n_u16(half));

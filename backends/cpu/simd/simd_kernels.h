@@ -10,6 +10,7 @@ size_t q8_bytes(uint32_t width);
 void quantise(const float* values, uint32_t first, uint32_t count, std::byte* vector);
 Multiply find_q8_multiply(si_type weights);
 Multiply find_codebook_multiply(si_type weights);
+Multiply find_grid_multiply(si_type weights);
 Multiply find_fixed_multiply(si_type weights);
 size_t multiply_scratch_bytes(uint32_t columns);
 

@@ -129,12 +129,13 @@ constexpr size_t kPlanes = Bits == 8 && kByteCodes == ByteCodes::kNibbles ? 2 : 
 template <int Bits, size_t Columns>
 using Operand = Group<kPlanes<Bits> * Columns>;
 
-template <int Bits, size_t Columns>
-SI_ALWAYS_INLINE void make_operand(const Group<Columns>& group, Operand<Bits, Columns>& operand) {
+// A format may give its group with both planes already.
+template <int Bits, size_t Columns, size_t Parts>
+SI_ALWAYS_INLINE void make_operand(const Group<Columns>& group, Group<Parts>& operand) {
     constexpr bool kFlips = Bits == 8 && kByteCodes == ByteCodes::kSigned;
     SI_UNROLL
     for (size_t j = 0; j < Columns / 4; ++j) {
-        if constexpr (kPlanes<Bits> == 2) {
+        if constexpr (Parts != Columns) {
             operand.codes[j] = group.codes[j] & kLowNibbles;
             operand.codes[Columns / 4 + j] = (group.codes[j] >> 4) & kLowNibbles;
         } else {

@@ -14,7 +14,8 @@
 
 #define SI_ALWAYS_INLINE [[gnu::always_inline]] inline
 // Arrays of vectors stay in registers only if the loops over them are unrolled early.
-#define SI_UNROLL _Pragma("GCC unroll 16")
+#define SI_UNROLL _Pragma("GCC unroll 32")
+#define SI_NO_UNROLL _Pragma("GCC unroll 1")
 
 namespace sparkinfer::cpu {
 
@@ -72,6 +73,27 @@ inline Floats load_part(const float* data, size_t count, float padding = 0) {
 
 inline Floats to_floats(Words value) {
     return __builtin_convertvector(reinterpret_cast<Ints>(value), Floats);
+}
+
+constexpr uint32_t kZeroByte = 0x80;
+
+// Each word becomes the four of its own bytes that the arguments number.
+SI_ALWAYS_INLINE Words own_bytes(Words value, uint32_t first, uint32_t second = kZeroByte,
+                                 uint32_t third = kZeroByte, uint32_t fourth = kZeroByte) {
+    Words indices{};
+    SI_UNROLL
+    for (uint32_t lane = 0; lane < kLanes; ++lane) {
+        indices[lane] = (first | second << 8 | third << 16 | fourth << 24) + lane % 4 * 0x04040404;
+    }
+    return pick_bytes(value, indices);
+}
+
+// Multiplies the low half of each word by `low` and the high half by `high`, within 16 bits.
+SI_ALWAYS_INLINE Words multiply_halves(Words value, uint32_t low, uint32_t high) {
+    using Halves = uint16_t __attribute__((vector_size(sizeof(Words))));
+    const Words factors = Words{} + (low | high << 16);
+    return reinterpret_cast<Words>(reinterpret_cast<Halves>(value) *
+                                   reinterpret_cast<Halves>(factors));
 }
 
 // Transposes each quad's 4 x 4 words.

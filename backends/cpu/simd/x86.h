@@ -14,6 +14,21 @@ SI_ALWAYS_INLINE void prefetch_line(uintptr_t address) {
     asm volatile("prefetcht0 %0" : : "m"(*reinterpret_cast<const char*>(address)));
 }
 
+// Lane i is word(first + i). The compiler's own way to build a vector takes more shuffles.
+template <class Word>
+SI_ALWAYS_INLINE __m256i make_eight_words(const Word& word, size_t first) {
+    __m128i quads[2];
+    SI_UNROLL
+    for (__m128i& quad : quads) {
+        quad = _mm_cvtsi32_si128(static_cast<int>(word(first)));
+        quad = _mm_insert_epi32(quad, static_cast<int>(word(first + 1)), 1);
+        quad = _mm_insert_epi32(quad, static_cast<int>(word(first + 2)), 2);
+        quad = _mm_insert_epi32(quad, static_cast<int>(word(first + 3)), 3);
+        first += 4;
+    }
+    return _mm256_set_m128i(quads[1], quads[0]);
+}
+
 // Compares the bits of 32 values, whose order is that of the magnitudes with NaN above all.
 inline float largest_magnitude(const float* values) {
     __m256i largest = _mm256_setzero_si256();

@@ -1,15 +1,19 @@
 // The AVX-512 intrinsics that the kernels use, on a CPU with AVX2. SIMDe has most. The conversions
-// and the gather that it lacks are their AVX2 forms on each half.
+// that it lacks are their AVX2 forms on each half.
 #pragma once
 
 #include <immintrin.h>
+#include <simde/x86/avx512/blend.h>
 #include <simde/x86/avx512/broadcast.h>
 #include <simde/x86/avx512/cast.h>
 #include <simde/x86/avx512/dpbusd.h>
 #include <simde/x86/avx512/extract.h>
 #include <simde/x86/avx512/fmadd.h>
+#include <simde/x86/avx512/loadu.h>
+#include <simde/x86/avx512/permutex2var.h>
 #include <simde/x86/avx512/set1.h>
 #include <simde/x86/avx512/shuffle.h>
+#include <simde/x86/avx512/test.h>
 
 #include <cstring>
 
@@ -50,10 +54,9 @@ inline __m256i cvtepi32_epi16(__m512i x) {
     return by_halves<__m256i, __v8si>(
         x, [](__v8si half) { return __builtin_convertvector(half, __v8hi); });
 }
-inline __m512i i32gather_epi32(__m512i x, const void* table, int scale) {
-    return by_halves<__m512i, __v8si>(x, [&](__v8si half) {
-        return _mm256_i32gather_epi32(static_cast<const int*>(table), __m256i(half * scale), 1);
-    });
+inline __m512i inserti64x4(__m512i x, __m256i half, size_t index) {
+    std::memcpy(reinterpret_cast<char*>(&x) + index * sizeof half, &half, sizeof half);
+    return x;
 }
 
 [[gnu::noinline]] inline __m512i dpbusd_epi32(__m512i sums, __m512i left, __m512i right) {
@@ -65,18 +68,24 @@ inline __m512i i32gather_epi32(__m512i x, const void* table, int scale) {
 
 #undef _mm512_shuffle_ps
 #undef _mm512_extractf64x4_pd
-#undef _mm512_i32gather_epi32
+#undef _mm512_inserti64x4
+#undef _mm512_mask_blend_epi16
 
 #define _mm512_broadcast_i32x4 simde_mm512_broadcast_i32x4
 #define _mm512_castps512_ps256 simde_mm512_castps512_ps256
 #define _mm512_castps_pd simde_mm512_castps_pd
+#define _mm512_castsi256_si512 simde_mm512_castsi256_si512
 #define _mm512_extractf64x4_pd simde_mm512_extractf64x4_pd
 #define _mm512_fmadd_ps simde_mm512_fmadd_ps
+#define _mm512_loadu_si512 simde_mm512_loadu_si512
+#define _mm512_mask_blend_epi16 simde_mm512_mask_blend_epi16
 #define _mm512_mask_broadcast_i32x4 simde_mm512_mask_broadcast_i32x4
+#define _mm512_permutex2var_epi16 simde_mm512_permutex2var_epi16
 #define _mm512_set1_epi32 simde_mm512_set1_epi32
 #define _mm512_set1_ps simde_mm512_set1_ps
 #define _mm512_shuffle_epi8 simde_mm512_shuffle_epi8
 #define _mm512_shuffle_ps simde_mm512_shuffle_ps
+#define _mm512_test_epi16_mask simde_mm512_test_epi16_mask
 
 #define _mm512_cvtepi32_epi16 avx512_model::cvtepi32_epi16
 #define _mm512_cvtepi32_ps avx512_model::cvtepi32_ps
@@ -84,4 +93,4 @@ inline __m512i i32gather_epi32(__m512i x, const void* table, int scale) {
 #define _mm512_cvtepu16_epi32 avx512_model::cvtepu16_epi32
 #define _mm512_cvtph_ps avx512_model::cvtph_ps
 #define _mm512_dpbusd_epi32 avx512_model::dpbusd_epi32
-#define _mm512_i32gather_epi32 avx512_model::i32gather_epi32
+#define _mm512_inserti64x4 avx512_model::inserti64x4
