@@ -1,3 +1,6 @@
+#include <algorithm>
+#include <cmath>
+
 #include "formats/diagnose.h"
 #include "models/parts.h"
 #include "platform/error.h"
@@ -17,8 +20,9 @@ void require_full_attention(const LayerScope& layer) {
     constexpr Name kSliding = {"", "use_sliding_window"};
     const ModelSettings& settings = layer.settings;
     const std::string_view type = settings.layer_text(kLayerTypes, layer.index, "full_attention");
-    if (type != "full_attention") {
-        fail(SI_UNSUPPORTED, "the layer type ", quote_name(type), " is not supported");
+    if (type != "full_attention" && type != "attention") {
+        fail(SI_UNSUPPORTED, "the layer type ", quote_name(type), " in ",
+             settings.spell(kLayerTypes), " is not supported");
     }
     if (!settings.has(kLayerTypes) && settings.flag(kSliding, false)) {
         fail(SI_UNSUPPORTED, "sliding-window attention (", settings.spell(kSliding),
@@ -51,6 +55,10 @@ Linear fused_part(const LayerScope& layer, const std::string& tensor, uint64_t a
 
 }  // namespace
 
+si_rope_pairing llama_pairing(const LayerScope& layer) {
+    return layer.from_gguf() ? SI_ROPE_ADJACENT : SI_ROPE_NEOX;
+}
+
 uint32_t listed_window(const LayerScope& layer) {
     const bool slides = is_listed_as(layer, kLayerTypes, "sliding_attention", "full_attention");
     return slides ? layer.settings.count(kWindow) : 0;
@@ -66,12 +74,31 @@ uint32_t periodic_window(const LayerScope& layer, uint32_t usual_period, uint32_
     return slides ? window : 0;
 }
 
+uint32_t stated_window(const LayerScope& layer, bool slides) {
+    const ModelSettings& settings = layer.settings;
+    const uint32_t window = settings.count(kWindow, 0, 0);
+    if (settings.has(kLayerTypes)) return listed_window(layer);
+    const uint32_t context = std::max(settings.count(kContextLength), layer.asked_context);
+    return slides && window < context ? window : 0;
+}
+
+// RoPE's scale multiplies both the query and the key.
+void scale_scores(Attention& attention, double factor) {
+    if (attention.rope_size != attention.head_size) {
+        fail(SI_UNSUPPORTED, "RoPE on a part of each head is not supported with scaled scores");
+    }
+    attention.rope_scale *= static_cast<float>(std::sqrt(factor));
+}
+
 Attention describe_attention(const LayerScope& layer, const AttentionStyle& style) {
     if (!style.window && !layer.drafts) require_full_attention(layer);
     const ModelSettings& settings = layer.settings;
     Attention attention;
     attention.window = style.window.value_or(0);
-    std::optional<Rope>& rope = attention.window != 0 ? layer.ropes.sliding : layer.ropes.full;
+    const bool has_sliding_rope = attention.window != 0 && style.slides_with_own_rope;
+    std::optional<Rope>& rope = !style.has_rope    ? layer.ropes.none
+                                : has_sliding_rope ? layer.ropes.sliding
+                                                   : layer.ropes.full;
     const Name heads = settings.has(kHeadsByLayer) ? kHeadsByLayer : kHeads;
     attention.heads = settings.layer_count(heads, layer.index);
     attention.kv_heads = settings.layer_count(kKvHeads, layer.index, attention.heads);
@@ -103,10 +130,12 @@ Attention describe_attention(const LayerScope& layer, const AttentionStyle& styl
     }
 
     // The table is made last, once the tensors have vouched for the head size.
-    if (!rope) {
-        rope =
-            describe_rope(settings, layer.weights, attention.head_size,
-                          layer.from_gguf() ? 1 : style.default_rope_share, attention.window != 0);
+    if (!rope && !style.has_rope) {
+        rope = describe_no_rope(layer.weights, attention.head_size);
+    } else if (!rope) {
+        rope = describe_rope(settings, layer.weights, attention.head_size,
+                             layer.from_gguf() ? 1 : style.default_rope_share, has_sliding_rope,
+                             layer.asked_context);
     }
     attention.frequencies = rope->frequencies;
     attention.rope_size = rope->size;

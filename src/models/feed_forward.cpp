@@ -8,14 +8,14 @@ namespace {
 constexpr Name kScoring = {"expert_gating_func", ""};
 
 // Experts come as one tensor per projection, with or without gate and up fused, or as one each.
-DenseFeedForward describe_experts(const LayerScope& layer, uint64_t width, uint64_t count) {
-    const uint64_t hidden = layer.settings.layer_count(kExpertLength, layer.index);
+DenseFeedForward describe_experts(const LayerScope& layer, uint64_t width, uint64_t count,
+                                  const ExpertNames& names) {
+    const uint64_t hidden = layer.settings.layer_count(names.length, layer.index);
     const MatrixShape in = {width, hidden, count};
     const MatrixShape out = {hidden, width, count};
     WeightBuilder& weights = layer.weights;
-    const std::string fused =
-        layer.tensor({"ffn_gate_up_exps.weight", "mlp.experts.gate_up_proj"}, "");
-    const std::string down = layer.tensor({"ffn_down_exps.weight", "mlp.experts.down_proj"}, "");
+    const std::string fused = layer.tensor({"ffn_gate_up_exps.weight", names.gate_up}, "");
+    const std::string down = layer.tensor({"ffn_down_exps.weight", names.down}, "");
     const std::string experts = layer.prefix + "mlp.experts.";
     if (!weights.has(fused) && layer.from_gguf() && !weights.has(experts + "0.gate_proj.weight")) {
         return {layer.unbiased({"ffn_gate_exps", ""}, in),
@@ -58,8 +58,7 @@ DenseFeedForward describe_dense(const LayerScope& layer, Name activation, std::s
         fail(SI_UNSUPPORTED, "the activation ", quote_name(function), " in ",
              layer.settings.spell(activation), " is not supported");
     }
-    const uint64_t hidden =
-        layer.settings.layer_count({"feed_forward_length", "intermediate_size"}, layer.index);
+    const uint64_t hidden = layer.settings.layer_count(kDenseLength, layer.index);
     const bool biased = layer.settings.flag({"", "mlp_bias"}, false);
     return {layer.linear({"ffn_gate", "mlp.gate_proj"}, {layer.width, hidden}, biased),
             layer.linear({"ffn_up", "mlp.up_proj"}, {layer.width, hidden}, biased),
@@ -68,7 +67,19 @@ DenseFeedForward describe_dense(const LayerScope& layer, Name activation, std::s
             function == kGelu ? SI_FUNCTION_GELU : SI_FUNCTION_NONE};
 }
 
-RoutedFeedForward describe_routed(const LayerScope& layer, uint32_t latent_width) {
+DenseFeedForward describe_fused_dense(const LayerScope& layer, Name gate_up, Name down,
+                                      Name length) {
+    const uint64_t hidden = layer.settings.layer_count(length, layer.index);
+    const auto half = [&](Slice rows) {
+        return Linear{
+            layer.weights.matrix_slice(layer.tensor(gate_up), {layer.width, 2 * hidden}, rows)};
+    };
+    return {half({0, hidden, "gate"}), half({hidden, hidden, "up"}),
+            layer.unbiased(down, {hidden, layer.width})};
+}
+
+RoutedFeedForward describe_routed(const LayerScope& layer, uint32_t latent_width,
+                                  const ExpertNames& names) {
     constexpr Name kExpertsUsed = {"expert_used_count", "num_experts_per_tok"};
     const ModelSettings& settings = layer.settings;
     RoutedFeedForward routed;
@@ -78,10 +89,10 @@ RoutedFeedForward describe_routed(const LayerScope& layer, uint32_t latent_width
         fail(SI_BAD_MODEL, "setting ", settings.spell(kExpertsUsed), " (", routed.experts_used,
              ") exceeds ", settings.spell(kExpertCount), " (", routed.expert_count, ")");
     }
-    routed.router = layer.unbiased({"ffn_gate_inp", "mlp.gate"}, {layer.width, routed.expert_count},
-                                   {.precise = true});
+    routed.router = layer.unbiased({"ffn_gate_inp", names.router},
+                                   {layer.width, routed.expert_count}, {.precise = true});
     routed.experts = describe_experts(layer, latent_width != 0 ? latent_width : layer.width,
-                                      routed.expert_count);
+                                      routed.expert_count, names);
     return routed;
 }
 

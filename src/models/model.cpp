@@ -20,7 +20,6 @@ namespace {
 
 constexpr Name kLayers = {"blk.", "layers."};
 constexpr Name kEmbedding = {"token_embd.weight", "embed_tokens.weight"};
-constexpr Name kOutputNorm = {"output_norm.weight", "norm.weight"};
 constexpr Name kHead = {"output.weight", "lm_head.weight"};
 
 const Architecture* find_architecture(const Checkpoint& checkpoint) {
@@ -82,7 +81,7 @@ bool is_skipped(const Checkpoint& checkpoint, std::string_view name, uint32_t la
 }
 
 ModelDescription describe_model(const Checkpoint& checkpoint, const Architecture& architecture,
-                                std::optional<si_type> quantise) {
+                                std::optional<si_type> quantise, uint32_t context_length) {
     const ModelSettings& settings = checkpoint.settings;
     const uint32_t blocks = settings.count(kBlockCount);
     constexpr uint32_t kMostBlocks = 1024;  // planning takes time by their square
@@ -109,19 +108,18 @@ ModelDescription describe_model(const Checkpoint& checkpoint, const Architecture
     model.embedding = weights.matrix(full_name(checkpoint, kEmbedding),
                                      {model.width, model.vocabulary_size}, {.direct = true});
     Ropes ropes;
+    const auto scope = [&](uint32_t index, std::string prefix) {
+        return LayerScope{settings,    weights,     ropes, index,         std::move(prefix),
+                          model.width, norm_change, false, context_length};
+    };
     const uint32_t layers = blocks - draft_blocks;
     for (uint32_t index = 0; index < layers; ++index) {
         const std::string prefix = concat(full_name(checkpoint, kLayers), index, ".");
-        model.layers.push_back(architecture.describe_layer(
-            {settings, weights, ropes, index, prefix, model.width, norm_change}));
+        model.layers.push_back(architecture.describe_layer(scope(index, prefix)));
     }
-    if (architecture.describe_ends != nullptr) {
-        architecture.describe_ends(
-            {settings, weights, ropes, layers, checkpoint.tensor_prefix, model.width, norm_change},
-            model);
-    }
-    model.output_norm = weights.vector(full_name(checkpoint, kOutputNorm), {model.width, 1, 1, 1},
-                                       {.change = norm_change});
+    const LayerScope ends = scope(layers, checkpoint.tensor_prefix);
+    if (architecture.describe_ends != nullptr) architecture.describe_ends(ends, model);
+    if (model.output_norm == SI_NONE) model.output_norm = ends.norm(kOutputNorm, model.width);
     model.head = describe_head(checkpoint, weights, model);
 
     // Leaving out a tensor that the model was trained with would give wrong answers in silence.
@@ -172,7 +170,8 @@ std::string ModelSource::architecture() const {
     return found != nullptr ? std::string(found->name) : checkpoint.architecture;
 }
 
-ModelDescription ModelSource::describe(std::optional<si_type> quantise) const {
+ModelDescription ModelSource::describe(std::optional<si_type> quantise,
+                                       uint32_t context_length) const {
     if (quantise && quantise != SI_TYPE_Q8_0 && quantise != SI_TYPE_Q4_K &&
         quantise != SI_TYPE_MQ4V2) {
         fail(SI_INVALID_ARGUMENT, "cannot quantise to ", type_name(*quantise), " while loading");
@@ -192,7 +191,7 @@ ModelDescription ModelSource::describe(std::optional<si_type> quantise) const {
         fail(SI_BAD_MODEL, "'", path_, "' holds no tensors, so it can serve as a vocabulary only");
     }
     refuse_if(is_mtp_sidecar(checkpoint));
-    return describe_model(checkpoint, architecture, quantise);
+    return describe_model(checkpoint, architecture, quantise, context_length);
 }
 
 }  // namespace sparkinfer

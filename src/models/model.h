@@ -162,8 +162,10 @@ public:
     [[nodiscard]] std::string architecture() const;
 
     // `quantise` is Q8_0, Q4_K or MQ4V2, for the matrices that are stored as floats.
-    // The result does not need the source to stay alive.
-    [[nodiscard]] ModelDescription describe(std::optional<si_type> quantise = {}) const;
+    // `context_length` is what the application asks for, or 0 for the model's own. The result does
+    // not need the source to stay alive.
+    [[nodiscard]] ModelDescription describe(std::optional<si_type> quantise = {},
+                                            uint32_t context_length = 0) const;
 
     // A folder's has no tensors until they are opened too.
     [[nodiscard]] Checkpoint open_checkpoint() const;

@@ -20,6 +20,8 @@ inline constexpr Name kWindow = {"attention.sliding_window", "sliding_window"};
 inline constexpr Name kMixerNorm = {"attn_norm", "input_layernorm"};
 inline constexpr Name kFeedForwardNorm = {"ffn_norm", "post_attention_layernorm"};
 inline constexpr Name kPostAttentionNorm = {"post_attention_norm", "post_attention_layernorm"};
+inline constexpr Name kOutputNorm = {"output_norm", "norm"};
+inline constexpr Name kDenseLength = {"feed_forward_length", "intermediate_size"};
 inline constexpr Name kActivation = {"", "hidden_act"};
 inline constexpr std::string_view kGelu = "gelu_pytorch_tanh";
 inline constexpr Name kExpertCount = {"expert_count", "num_experts"};
@@ -34,7 +36,7 @@ inline constexpr Name kLayerTypes = {"", "layer_types"};
 
 // The model's tables, each made by the first layer that needs it.
 struct Ropes {
-    std::optional<Rope> full, sliding;
+    std::optional<Rope> full, sliding, none;
 };
 
 // One layer being described. Tensor names are relative to it, and lack ".weight".
@@ -46,7 +48,8 @@ struct LayerScope {
     std::string prefix;
     uint32_t width;
     ValueChange norm_change;
-    bool drafts = false;  // an MTP layer is in no list of layer types
+    bool drafts = false;         // an MTP layer is in no list of layer types
+    uint32_t asked_context = 0;  // by the application, or 0 for the model's own
 
     [[nodiscard]] bool from_gguf() const { return settings.container() == Container::kGguf; }
     [[nodiscard]] std::string tensor(Name name, std::string_view suffix = ".weight") const;
@@ -65,26 +68,46 @@ struct AttentionStyle {
     bool gated = false;
     // Given, and 0 for a full layer, by an architecture that has sliding ones. Others refuse them.
     std::optional<uint32_t> window = {};
+    bool slides_with_own_rope = false;  // sliding layers have RoPE settings of their own
+    bool has_rope = true;
     // What Transformers assumes when config.json is silent.
     std::optional<uint32_t> default_head_size = {};
     double default_rope_share = 1;
 };
 
+// Where a folder keeps a layer's router and its fused experts.
+struct ExpertNames {
+    Name length = kExpertLength;
+    std::string_view router = "mlp.gate";
+    std::string_view gate_up = "mlp.experts.gate_up_proj", down = "mlp.experts.down_proj";
+};
+
+// Converting Llama and its kin to GGUF reorders the rows of q and k, to put each pair side by side.
+si_rope_pairing llama_pairing(const LayerScope& layer);
 // A layer's window, or 0 if it is a full layer, by a folder's `layer_types`.
 uint32_t listed_window(const LayerScope& layer);
 // The same by `sliding_window_pattern`. That has a flag for each layer, or is a period: a layer is
 // then full if its index plus `offset` is a multiple of the period.
 uint32_t periodic_window(const LayerScope& layer, uint32_t usual_period, uint32_t offset);
+// The same by `layer_types` if they are stated, and otherwise by `slides`. A window that is missing
+// or that holds the whole context is none.
+uint32_t stated_window(const LayerScope& layer, bool slides);
 
 Attention describe_attention(const LayerScope& layer, const AttentionStyle& style);
+// Multiplies the attention scores by `factor`.
+void scale_scores(Attention& attention, double factor);
 LatentAttention describe_latent_attention(const LayerScope& layer, uint32_t heads);
 DeltaRule describe_delta_rule(const LayerScope& layer);
 ChannelDelta describe_channel_delta(const LayerScope& layer, uint32_t heads);
 // `activation` is the setting that chooses between SiLU and GELU, if the architecture has one.
 DenseFeedForward describe_dense(const LayerScope& layer, Name activation = {},
                                 std::string_view usual = "silu");
+// From one matrix that has the gate's rows and then those of up. Its activation is SiLU.
+DenseFeedForward describe_fused_dense(const LayerScope& layer, Name gate_up, Name down,
+                                      Name length);
 // The experts are as wide as the model, unless they are given a latent width.
-RoutedFeedForward describe_routed(const LayerScope& layer, uint32_t latent_width = 0);
+RoutedFeedForward describe_routed(const LayerScope& layer, uint32_t latent_width = 0,
+                                  const ExpertNames& names = {});
 // For routers whose settings choose the scoring, the scale and whether to normalise.
 void describe_scoring(const LayerScope& layer, std::optional<si_scoring> fallback,
                       RoutedFeedForward& routed);

@@ -17,6 +17,9 @@ constexpr Name kType = {"rope.scaling.type", "rope_parameters.rope_type"};
 constexpr Name kFactor = {"rope.scaling.factor", "rope_parameters.factor"};
 constexpr Name kOriginalContext = {"rope.scaling.original_context_length",
                                    "rope_parameters.original_max_position_embeddings"};
+constexpr Name kStatedScale = {"rope.scaling.yarn_attn_factor", "rope_parameters.attention_factor"};
+constexpr Name kShortFactors = {"rope_factors_short.weight", "rope_parameters.short_factor"};
+constexpr Name kLongFactors = {"rope_factors_long.weight", "rope_parameters.long_factor"};
 constexpr double kFullCircle = 2 * std::numbers::pi;
 
 uint32_t rotated_size(const ModelSettings& settings, Name name, uint32_t head_size,
@@ -31,13 +34,9 @@ uint32_t rotated_size(const ModelSettings& settings, Name name, uint32_t head_si
     return size;
 }
 
-uint32_t original_context(const ModelSettings& settings) {
-    return settings.count(kOriginalContext, settings.count(kContextLength));
-}
-
-double scaling_factor(const ModelSettings& settings, bool is_yarn) {
+double scaling_factor(const ModelSettings& settings, bool is_implied) {
     if (settings.container() == Container::kHuggingFace) {
-        if (settings.has(kFactor) || !is_yarn) return settings.positive(kFactor);
+        if (settings.has(kFactor) || !is_implied) return settings.positive(kFactor);
         return static_cast<double>(settings.count(kContextLength)) / original_context(settings);
     }
     // Older files have another key, and 0 means no scaling.
@@ -75,7 +74,6 @@ void apply_yarn(const ModelSettings& settings, double base, double factor,
 
 // A stated scale is final. Otherwise YaRN's formula gives it, times `multiplier`.
 double yarn_scale(const ModelSettings& settings, double factor, double multiplier) {
-    constexpr Name kStated = {"rope.scaling.yarn_attn_factor", "rope_parameters.attention_factor"};
     constexpr Name kGrowth = {"", "rope_parameters.mscale"};
     constexpr Name kDivisorGrowth = {"", "rope_parameters.mscale_all_dim"};
     const auto grown = [factor](double rate) {
@@ -86,10 +84,11 @@ double yarn_scale(const ModelSettings& settings, double factor, double multiplie
         is_set(kGrowth) && is_set(kDivisorGrowth)
             ? grown(settings.positive(kGrowth)) / grown(settings.positive(kDivisorGrowth))
             : grown(1);
-    const double stated = settings.positive(kStated, scale * multiplier);
+    const double stated = settings.positive(kStatedScale, scale * multiplier);
     // Conversion puts a folder's `attn_factor` under the same key, though Transformers ignores it.
     // DeepSeek's Qwen3 has the formula's reciprocal there, which is no final scale.
-    const bool is_stray = settings.has({kStated.gguf, ""}) && std::abs(stated * scale - 1) < 1e-6;
+    const bool is_stray =
+        settings.has({kStatedScale.gguf, ""}) && std::abs(stated * scale - 1) < 1e-6;
     return is_stray ? scale * multiplier : stated;
 }
 
@@ -107,6 +106,41 @@ void apply_llama3(const ModelSettings& settings, double factor, std::vector<doub
         const double rotations = original_context(settings) * speed / kFullCircle;
         speed *= std::lerp(1 / factor, 1, std::clamp((rotations - low) / (high - low), 0.0, 1.0));
     }
+}
+
+// GGUF has these divisors as a tensor, and a folder as a setting.
+std::vector<float> longrope_factors(const ModelSettings& settings, WeightBuilder& weights,
+                                    Name name, size_t pairs) {
+    if (settings.container() == Container::kGguf) {
+        return weights.read_values(std::string(name.gguf), {pairs, 1, 1, 1});
+    }
+    const std::vector<double>& factors = settings.numbers(name);
+    if (factors.size() != pairs) {
+        fail(SI_BAD_MODEL, "setting ", settings.spell(name), " has ", factors.size(),
+             " entries, but RoPE rotates ", pairs, " pairs");
+    }
+    return {factors.begin(), factors.end()};
+}
+
+// LongRoPE has divisors for texts within the original context, and others for longer ones. Changing
+// over in the middle of a text would spoil the KV cache, so the context length chooses.
+void apply_longrope(const ModelSettings& settings, WeightBuilder& weights, uint32_t asked_context,
+                    std::vector<double>& speeds) {
+    const std::vector<float> for_short =
+        longrope_factors(settings, weights, kShortFactors, speeds.size());
+    const std::vector<float> for_long =
+        longrope_factors(settings, weights, kLongFactors, speeds.size());
+    const uint32_t context = asked_context != 0 ? asked_context : settings.count(kContextLength);
+    const std::vector<float>& divisors =
+        context > original_context(settings) ? for_long : for_short;
+    for (size_t i = 0; i < speeds.size(); ++i) speeds[i] /= divisors[i];
+}
+
+// GGUF stores the result of this.
+double longrope_scale(const ModelSettings& settings) {
+    const double factor = std::max(scaling_factor(settings, true), 1.0);
+    const double original = settings.count(kOriginalContext, settings.count(kContextLength), 2);
+    return settings.positive(kStatedScale, std::sqrt(1 + std::log(factor) / std::log(original)));
 }
 
 // A folder whose layers differ has a section of RoPE settings for each kind.
@@ -127,8 +161,18 @@ ModelSettings settings_for(const ModelSettings& settings, bool sliding) {
 
 }  // namespace
 
+uint32_t original_context(const ModelSettings& settings) {
+    return settings.count(kOriginalContext, settings.count(kContextLength));
+}
+
+Rope describe_no_rope(WeightBuilder& weights, uint32_t head_size) {
+    if (head_size % 2 != 0) fail(SI_UNSUPPORTED, "a head's size of ", head_size, " is not even");
+    return {weights.computed_vector("no_rope_frequencies", std::vector<float>(head_size / 2)),
+            head_size, head_size, 1};
+}
+
 Rope describe_rope(const ModelSettings& all_settings, WeightBuilder& weights, uint32_t head_size,
-                   double default_share, bool sliding) {
+                   double default_share, bool sliding, uint32_t asked_context) {
     const ModelSettings settings = settings_for(all_settings, sliding);
     const auto own = [&](Name usual, Name of_sliding) {
         return sliding && settings.has(of_sliding) ? of_sliding : usual;
@@ -150,7 +194,11 @@ Rope describe_rope(const ModelSettings& all_settings, WeightBuilder& weights, ui
     double scale = unscaled ? 1 : settings.positive({"rope.scaling.attn_factor", ""}, 1);
     const std::string_view type =
         unscaled ? "none" : settings.text(kType, is_gguf ? "linear" : "default");
-    if (type == "linear") {
+    if (is_gguf ? weights.has(std::string(kLongFactors.gguf))
+                : type == "longrope" || type == "su") {
+        apply_longrope(settings, weights, asked_context, speeds);
+        if (!is_gguf) scale = longrope_scale(settings);
+    } else if (type == "linear") {
         for (double& speed : speeds) speed /= scaling_factor(settings, false);
     } else if (type == "yarn") {
         const double factor = scaling_factor(settings, true);

@@ -17,8 +17,13 @@ struct Rope {
 };
 
 // `default_share` is the part of a head that RoPE rotates when the settings do not say. Sliding
-// layers have settings of their own.
+// layers have settings of their own. `asked_context` is as in LayerScope.
 Rope describe_rope(const ModelSettings& settings, WeightBuilder& weights, uint32_t head_size,
-                   double default_share, bool sliding);
+                   double default_share, bool sliding, uint32_t asked_context);
+// A table that rotates nothing.
+Rope describe_no_rope(WeightBuilder& weights, uint32_t head_size);
+
+// The length that the model was trained for before its RoPE was scaled.
+uint32_t original_context(const ModelSettings& settings);
 
 }  // namespace sparkinfer

@@ -112,11 +112,15 @@ uint32_t ModelSettings::layer_count(Name name, uint32_t layer, std::optional<uin
 
 std::vector<uint32_t> ModelSettings::counts(Name name) const {
     std::vector<uint32_t> list;
-    for (const double value : get<std::vector<double>>(name, "a list of numbers")) {
+    for (const double value : numbers(name)) {
         list.push_back(checked_count(name, value, 0));
     }
     if (list.empty()) fail(SI_BAD_MODEL, "setting ", spell(name), " is empty");
     return list;
+}
+
+const std::vector<double>& ModelSettings::numbers(Name name) const {
+    return get<std::vector<double>>(name, "a list of numbers");
 }
 
 double ModelSettings::number(Name name) const {

@@ -77,6 +77,7 @@ public:
                                        uint32_t least = 1) const;
     // A list of one or more whole numbers from 0.
     [[nodiscard]] std::vector<uint32_t> counts(Name name) const;
+    [[nodiscard]] const std::vector<double>& numbers(Name name) const;
     // Finite as an F32.
     [[nodiscard]] double number(Name name) const;
     // Finite as an F32, and above zero.

@@ -39,8 +39,8 @@ std::string sibling(std::string_view name, std::string_view ending) {
 
 // Activations and the cache are rounded by rules of their own, which need no stored scale.
 bool is_calibration(std::string_view name) {
-    constexpr std::string_view kEndings[] = {".input_scale", ".input_global_scale", ".k_scale",
-                                             ".v_scale"};
+    constexpr std::string_view kEndings[] = {".input_scale", ".activation_scale",
+                                             ".input_global_scale", ".k_scale", ".v_scale"};
     return std::ranges::any_of(kEndings, [&](auto ending) { return name.ends_with(ending); });
 }
 

@@ -39,7 +39,8 @@ constexpr std::string_view kHarmlessInConfig =
     "max_position_embeddings intermediate_size shared_expert_intermediate_size num_local_experts "
     "num_hidden_layers num_attention_heads* num_key_value_heads head_dim layer_types "
     "full_attention_interval mlp_only_layers mlp_layer_types linear_num_* linear_key_head_dim "
-    "linear_value_head_dim linear_conv_kernel_dim *vocab_size* ffn_dim_multiplier multiple_of "
+    "linear_value_head_dim linear_conv_kernel_dim mamba_* time_step_* *vocab_size* "
+    "ffn_dim_multiplier multiple_of "
     "decoder_sparse_step attn_output_gate gating gating_types qkv_bias mlp_bias "
     "tie_word_embeddings quantization_config* compression_config mtp_* num_nextn_predict_layers "
     "markov_rank target_hidden_size num_target_layers target_num_hidden_layers *_layer_ids "
@@ -52,12 +53,12 @@ constexpr std::string_view kHarmlessInConfig =
     "rope_parameters.partial_rotary_factor rope_parameters.factor "
     "rope_parameters.original_max_position_embeddings rope_parameters.beta_* "
     "rope_parameters.truncate rope_parameters.mscale* rope_parameters.attention_factor "
-    "*_freq_factor "
+    "*_freq_factor rope_parameters.max_position_embeddings "
     // Transformers does not apply these either.
     "rope_parameters.attn_factor rope_parameters.finetuned layer_norm_eps* "
     // These serve images and sound, or heads other than ours.
     "*vision* *image* *video* *audio* mm_* *mrope* *confidence* *label2id id2label num_labels "
-    "problem_type language_model_only "
+    "*projector* spatial_merge_size problem_type language_model_only "
     // These steer training.
     "*drop* *loss* *initializer* init_* *checkpoint* *train* *_anchors *decay_gamma *_coef "
     "*jitter* *lora* freeze_* *learning_rate* neftune* seed "
@@ -120,9 +121,10 @@ constexpr Rule kRules[] = {
      "rope.scaling.yarn_ext_factor rope_parameters.extrapolation_factor scale_attn_weights "
      "embedding_multiplier residual_multiplier output_multiplier "
      "*routed_scaling_factor logits_scaling scale_emb input_embedding_scale "
-     "attention_value_scale use_aux_hidden_state",
+     "interpolate_factor full_attn_mod attention_value_scale use_aux_hidden_state",
      Neutral::kOne},
     {"hidden_act hidden_activation output_gate_type", Neutral::kText, "silu swish"},
+    {"normalization_function", Neutral::kText, "rmsnorm"},
     {"mlp_type ffn_type", Neutral::kText, "swiglu silu"},
     {"rope.swa.scaling.type", Neutral::kText, "none default linear"},
     {"position_embedding_type", Neutral::kText, "rope rotary"},

@@ -167,7 +167,7 @@ int32_t WeightBuilder::vector(const std::string& name, const Shape& shape,
                               const VectorOptions& options) {
     const StoredMatrix stored = tensors_.vector(name, shape);
     return add_vector(name, stored.columns + options.order.added(Axis::kColumns),
-                      {{stored}, options.order, options.change});
+                      {{stored}, options.order, options.change, options.scale});
 }
 
 int32_t WeightBuilder::vector_slice(const std::string& name, uint64_t whole, Slice values) {

@@ -30,6 +30,7 @@ struct Slice {
 struct VectorOptions {
     ValueChange change = ValueChange::kNone;
     ValueHeadOrder order = {};
+    float scale = 1;
 };
 
 class WeightBuilder {

@@ -45,6 +45,7 @@ struct WeightRecipe {
     std::vector<StoredMatrix> slabs = {};  // of one type
     ValueHeadOrder order = {};
     ValueChange change = ValueChange::kNone;
+    float scale = 1;                   // multiplies the values after that change
     std::vector<float> computed = {};  // instead of all the above
     std::vector<float> factors = {};   // of the slabs, if the weight keeps them apart
 };

@@ -16,7 +16,7 @@ using Axis = ValueHeadOrder::Axis;
 
 bool keeps_blocks(const si_weight& weight, const WeightRecipe& recipe) {
     const StoredMatrix& first = recipe.slabs[0];
-    return weight.type == first.type && recipe.change == ValueChange::kNone &&
+    return weight.type == first.type && recipe.change == ValueChange::kNone && recipe.scale == 1 &&
            (!first.factor || !recipe.factors.empty());
 }
 
@@ -42,6 +42,9 @@ public:
             for (float& value : values_) value += 1;
         } else if (recipe_.change == ValueChange::kNegatedExp) {
             for (float& value : values_) value = -std::exp(value);
+        }
+        if (recipe_.scale != 1) {
+            for (float& value : values_) value *= recipe_.scale;
         }
         quantise_row(weight_.type, values_.data(), row, values_.size());
     }

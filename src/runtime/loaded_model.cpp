@@ -48,7 +48,7 @@ LoadedModel load_model(const std::string& path, const Settings& settings) {
         return {std::move(architecture), tokenizer.size(), tokenizer,
                 read_sampling_defaults(*source), nullptr};
     }
-    ModelDescription model = source->describe(settings.quantise);
+    ModelDescription model = source->describe(settings.quantise, settings.context_length);
     LoadedModel loaded{model.architecture, model.vocabulary_size, read_tokenizer(*source),
                        read_sampling_defaults(*source), nullptr};
     DraftWeights drafter = read_drafter(settings, *source, model);
@@ -65,7 +65,7 @@ MemoryReport plan_memory(const std::string& path, const Settings& settings) {
              "a memory plan does not start MPI: plan a tensor split, with a device for each rank");
     }
     const ModelSource source(path);
-    ModelDescription model = source.describe(settings.quantise);
+    ModelDescription model = source.describe(settings.quantise, settings.context_length);
     const DraftWeights drafter = read_drafter(settings, source, model);
     const Placement placement(model, drafter, with_other_devices(choose_device(settings), settings),
                               settings);

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "formats/gguf.h"
+#include "formats/name_list.h"
 #include "platform/error.h"
 #include "text/byte_alphabet.h"
 #include "text/gguf_families.h"
@@ -127,6 +128,15 @@ void read_sentencepiece(const GgufMetadata& metadata, TokenizerSpec& spec) {
     spec.normalizers.emplace_back(Replace{Pattern::literal(" "), std::string(kSpaceMark)});
 }
 
+// Phi-3's markers take the white space after them, which GGUF has no way to say.
+void strip_after_markers(TokenizerSpec& spec) {
+    for (TokenSpec& token : spec.tokens) {
+        token.strip_right =
+            (token.kind == TokenKind::kControl || token.kind == TokenKind::kAdded) &&
+            !is_listed(token.spelling, "<unk> <s> <|endoftext|>");
+    }
+}
+
 ChatFormat read_chat_format(const GgufMetadata& metadata, const TokenizerSpec& spec) {
     ChatFormat chat;
     chat.source = metadata.string("tokenizer.chat_template", "");
@@ -165,6 +175,7 @@ Tokenizer Tokenizer::from_gguf(const GgufMetadata& metadata) {
         adds_bos = family.adds_bos;
     } else {
         read_sentencepiece(metadata, spec);
+        if (metadata.string("general.architecture", "") == "phi3") strip_after_markers(spec);
     }
     if (metadata.boolean("tokenizer.ggml.add_bos_token", adds_bos)) {
         spec.bos = read_id(metadata, "bos", spec, true);

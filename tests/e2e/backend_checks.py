@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 
+import families
 import gemma3
 import numpy as np
 from conftest import MODELS, TOOLS
@@ -65,6 +66,16 @@ def check_sharp_golden(program, architecture, *flags, env=None):
     # A single row has kernels of its own, which a dense model and a routed one cover.
     if architecture in ("llama", "qwen35moe"):
         check_golden_case(program, f"{architecture}-f32", "1", *flags, env=env, tokens=3)
+
+
+def check_family(sparkinfer, folder, case, *flags, env=None):
+    """Prefill with a narrow pass after it, and decode past any window, against transformers."""
+    model = families.write_model(folder / case, case)
+    for batch, count in [(33, 40), (1, 13)]:
+        error = families.golden_error(
+            sparkinfer, model, case, *flags, "--batch", batch, count=count, env=env
+        )
+        assert error < families.LIMIT, batch
 
 
 def check_gemma3(sparkinfer, folder, *flags, env=None):

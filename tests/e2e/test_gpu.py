@@ -7,12 +7,14 @@ import functools
 import json
 from dataclasses import dataclass
 
+import families
 import numpy as np
 import pytest
 from backend_checks import (
     ARCHITECTURES,
     DEFAULT_PATHS,
     SMALL_HYBRID,
+    check_family,
     check_gemma3,
     check_golden_case,
     check_sharp_golden,
@@ -111,6 +113,11 @@ def test_f32_logits_match_the_reference(program, target, architecture):
 
 def test_gemma3_matches_transformers(sparkinfer, target, tmp_path):
     check_gemma3(sparkinfer, tmp_path, *target.flags)
+
+
+@pytest.mark.parametrize("case", families.DISTINCT)
+def test_a_family_matches_transformers(sparkinfer, target, tmp_path, case):
+    check_family(sparkinfer, tmp_path, case, *target.flags)
 
 
 @pytest.mark.parametrize("kind", ["F32", "BF16"])

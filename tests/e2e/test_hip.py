@@ -10,10 +10,12 @@ import functools
 import json
 from dataclasses import dataclass
 
+import families
 import numpy as np
 import pytest
 from backend_checks import (
     ARCHITECTURES,
+    check_family,
     check_gemma3,
     check_golden_case,
     check_offload,
@@ -185,6 +187,11 @@ def test_f32_logits_match_the_reference(program, card, architecture):
 
 def test_gemma3_matches_transformers(sparkinfer, card, tmp_path):
     check_gemma3(sparkinfer, tmp_path, *HIP, env=card.env)
+
+
+@pytest.mark.parametrize("case", families.DISTINCT)
+def test_a_family_matches_transformers(sparkinfer, card, tmp_path, case):
+    check_family(sparkinfer, tmp_path, case, *HIP, env=card.env)
 
 
 @pytest.mark.parametrize("kind", ["F32", "BF16"])

@@ -28,6 +28,9 @@ TEKKEN = (
     rf"[^\r\n\p{{L}}\p{{N}}]?{UPPER}*{LOWER}+|[^\r\n\p{{L}}\p{{N}}]?{UPPER}+{LOWER}*"
     r"|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
+ENDING = "(?i:'s|'t|'re|'ve|'m|'ll|'d)?"
+GPT4O = TEKKEN.replace(f"{LOWER}+", f"{LOWER}+{ENDING}").replace(f"{LOWER}*", f"{LOWER}*{ENDING}")
+GPT4O = GPT4O.replace(r"|\p{N}|", r"|\p{N}{1,3}|")
 FAMILIES = {
     "kimi-k2": [KIMI],
     "gpt-2": [GPT2],
@@ -41,6 +44,7 @@ FAMILIES = {
     "seed-coder": [QWEN2.replace(r"]+[\r\n]*", r"\r\n]+")],
     "deepseek-coder": [r"[\r\n]", r"\s?\p{L}+", r"\s?\p{P}+", "[一-龥ࠀ-一가-\ud7ff]+", r"\p{N}"],
     "tekken": [TEKKEN],
+    "gpt-4o": [GPT4O],
 }
 WHOLE_PIECES = ("llama-bpe", "kimi-k2", "minicpm5", "tekken")
 ALIASES = {
@@ -101,7 +105,7 @@ def compare(tokenize):
     return run
 
 
-@pytest.mark.parametrize("name", ["gpt-2", "llama-spm", "refact"])
+@pytest.mark.parametrize("name", ["gpt-2", "llama-spm", "phi-3", "refact"])
 def test_published_vectors(tokenize, public, name):
     model = public / f"ggml-vocab-{name}.gguf"
     texts = model.with_suffix(".gguf.inp").read_bytes().split(b"\n__ggml_vocab_test__\n")[:-1]

@@ -11,11 +11,13 @@ import subprocess
 import sys
 from dataclasses import dataclass
 
+import families
 import numpy as np
 import pytest
 from backend_checks import (
     ARCHITECTURES,
     DEFAULT_PATHS,
+    check_family,
     check_gemma3,
     check_golden_case,
     check_offload,
@@ -130,6 +132,12 @@ def test_f32_logits_match_the_reference(program, device, architecture):
 @part("slow")
 def test_gemma3_matches_transformers(sparkinfer, device, tmp_path):
     check_gemma3(sparkinfer, tmp_path, *VULKAN, env=device.env)
+
+
+@part("slow")
+@pytest.mark.parametrize("case", families.DISTINCT)
+def test_a_family_matches_transformers(sparkinfer, device, tmp_path, case):
+    check_family(sparkinfer, tmp_path, case, *VULKAN, env=device.env)
 
 
 @pytest.mark.parametrize("kind", ["F32", "BF16"])

@@ -3,6 +3,7 @@
 PYTHONPATH=tests/e2e:tests/tools python tests/fuzz/make_seeds.py FOLDER
 """
 
+import functools
 import io
 import json
 import struct
@@ -12,6 +13,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 import checkpoints
+import families
 import gemma3
 import synth_gguf
 from template_cases import EXPRESSIONS, STATEMENTS
@@ -78,6 +80,9 @@ def folder_seeds():
     checkpoint = small_checkpoint(checkpoints.fp8((None, None)))
     yield b"\0" + joined(checkpoint.config, safetensors_header(checkpoint.save))
     yield b"\0" + joined(gemma3.CONFIG, safetensors_header(gemma3.write_model))
+    for case in families.DISTINCT:
+        header = safetensors_header(functools.partial(families.write_model, case=case))
+        yield b"\0" + joined(families.CONFIGS[case], header)
 
 
 def tokenizer_description(normalizer=None, pre_tokenizer=None, **model):

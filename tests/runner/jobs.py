@@ -31,6 +31,7 @@ BACKEND_WORK = (
     "src/exec/*",
     "src/conformance/*",
     "tests/e2e/backend_checks.py",
+    "tests/e2e/families.py",
     "tests/e2e/gemma3.py",
     "tests/golden/*",
     "tests/tools/check_golden.py",

@@ -11,10 +11,11 @@ namespace sparkinfer {
 
 struct Architecture {
     std::string_view name;                               // general.architecture
-    std::array<std::string_view, 4> hugging_face_names;  // its classes and model types
+    std::array<std::string_view, 8> hugging_face_names;  // its classes and model types
     Layer (*describe_layer)(const LayerScope&);
     ValueChange hugging_face_norms = ValueChange::kNone;
     // Sets what comes before the first layer and after the last. Its scope is the whole model.
+    // It need not set the output norm.
     void (*describe_ends)(const LayerScope&, ModelOutline&) = nullptr;
     std::span<const DefaultSetting> defaults = {};
 
@@ -23,10 +24,12 @@ struct Architecture {
     }
 };
 
-extern const Architecture kLlama, kQwen3, kQwen3Moe, kQwen35, kQwen35Moe, kLaguna, kKimiK3, kGemma3;
+extern const Architecture kLlama, kQwen3, kQwen3Moe, kQwen35, kQwen35Moe, kLaguna, kKimiK3, kGemma3,
+    kQwen2, kMistral3, kGranite, kGraniteMoe, kSmolLm3, kPhi3;
 
 inline constexpr const Architecture* kArchitectures[] = {
-    &kLlama, &kQwen3, &kQwen3Moe, &kQwen35, &kQwen35Moe, &kLaguna, &kKimiK3, &kGemma3};
+    &kLlama,  &kQwen3, &kQwen3Moe, &kQwen35,  &kQwen35Moe,  &kLaguna,  &kKimiK3,
+    &kGemma3, &kQwen2, &kMistral3, &kGranite, &kGraniteMoe, &kSmolLm3, &kPhi3};
 
 // What the Qwen3.5 family shares.
 Block describe_qwen35_mixer(const LayerScope& layer);

@@ -2,7 +2,6 @@
 #include <cmath>
 
 #include "models/architectures/architectures.h"
-#include "platform/error.h"
 
 namespace sparkinfer {
 namespace {
@@ -26,19 +25,17 @@ Attention describe_scaled_attention(const LayerScope& layer) {
     const ModelSettings& settings = layer.settings;
     const uint32_t window =
         settings.has(kLayerTypes) ? listed_window(layer) : periodic_window(layer, 6, 1);
-    Attention attention =
-        describe_attention(layer, {.head_norms = true, .window = window, .default_head_size = 256});
-    if (attention.rope_size != attention.head_size) {
-        fail(SI_UNSUPPORTED, "RoPE on a part of each head is not supported in a gemma3 model");
-    }
+    Attention attention = describe_attention(layer, {.head_norms = true,
+                                                     .window = window,
+                                                     .slides_with_own_rope = true,
+                                                     .default_head_size = 256});
     // Scores are divided by the root of this. GGUF omits it, and only the 27B model, with its 62
     // layers, has another value than the head size.
     const double size = attention.head_size;
     const double divisor = settings.positive(
         kScoreDivisor,
         settings.count(kBlockCount) == 62 ? 1.0 * layer.width / attention.heads : size);
-    // RoPE's scale multiplies both the query and the key.
-    attention.rope_scale *= static_cast<float>(std::pow(size / divisor, 0.25));
+    scale_scores(attention, std::sqrt(size / divisor));
     return attention;
 }
 

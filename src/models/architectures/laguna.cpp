@@ -12,8 +12,10 @@ bool is_dense(const LayerScope& layer) {
 
 Attention describe_gated_attention(const LayerScope& layer) {
     const uint32_t window = layer.from_gguf() ? periodic_window(layer, 4, 0) : listed_window(layer);
-    Attention attention =
-        describe_attention(layer, {.head_norms = true, .window = window, .default_head_size = 128});
+    Attention attention = describe_attention(layer, {.head_norms = true,
+                                                     .window = window,
+                                                     .slides_with_own_rope = true,
+                                                     .default_head_size = 128});
     attention.gate = describe_laguna_gate(layer, attention);
     return attention;
 }

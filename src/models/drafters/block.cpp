@@ -104,9 +104,10 @@ Layer describe_layer(const LayerScope& layer, bool is_laguna) {
     const uint32_t window = window_of(layer);
     // Unless sliding layers have RoPE settings of their own, they take those of full ones.
     const bool own_rope = settings.has({"rope.freq_base_swa", "rope_parameters.sliding_attention"});
-    Attention attention = describe_attention(
-        layer, {.head_norms = true, .window = own_rope ? window : 0, .default_head_size = 128});
-    attention.window = window;
+    Attention attention = describe_attention(layer, {.head_norms = true,
+                                                     .window = window,
+                                                     .slides_with_own_rope = own_rope,
+                                                     .default_head_size = 128});
     attention.sees_block = !is_causal(settings, window != 0, is_laguna);
     if (is_laguna) attention.gate = describe_laguna_gate(layer, attention);
     return {{layer.norm(kMixerNorm, layer.width), attention},

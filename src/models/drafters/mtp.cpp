@@ -8,7 +8,7 @@ namespace sparkinfer {
 namespace {
 
 constexpr Name kFusion = {"nextn.eh_proj", "fc"};
-constexpr Name kOutputNorm = {"nextn.shared_head_norm", "norm"};
+constexpr Name kHeadNorm = {"nextn.shared_head_norm", "norm"};
 constexpr Name kHead = {"nextn.shared_head_head", ""};
 
 // Where a file keeps its MTP head, or the first if it has several.
@@ -84,7 +84,7 @@ void describe_mtp(DrafterScope& scope) {
     model.layers = {
         architecture.describe_layer(scope.part(place.layer_prefix, place.index, norm_change))};
     model.output_norm =
-        head.has(kOutputNorm) ? head.norm(kOutputNorm, width) : scope.borrow(target.output_norm);
+        head.has(kHeadNorm) ? head.norm(kHeadNorm, width) : scope.borrow(target.output_norm);
     model.head = describe_head(scope, head);
 
     for (const std::string_view name : scope.weights.unused()) {
