@@ -21,7 +21,14 @@ std::string without_blanks(std::string_view text, size_t most_bytes) {
 
 CallHeads::CallHeads(const ReplyFormat& format, std::span<const constraint::Tool> tools) {
     const constraint::CallForm& form = format.call;
-    if (form.key_open.empty()) {
+    if (format.json_call == JsonCall::kNamed) {
+        for (const constraint::Tool& tool : tools) {
+            add(concat(form.call_open, tool.name, form.name_close));
+            if (!format.id_open.empty()) add(concat(form.call_open, tool.name, format.id_open));
+        }
+    } else if (format.json_call == JsonCall::kList) {
+        add(format.call_start + "[{");
+    } else if (form.key_open.empty()) {
         // The fields of a JSON call may come in any order.
         add(format.call_start + (format.calls_are_bare ? "\"" : "{"));
     } else if (form.names_are_attributes) {

@@ -53,17 +53,14 @@ void scan_json(std::string_view text, JsonScan& scan) {
     }
 }
 
-ParsedCall parse_json_call(std::string_view text, const ReplyFormat& format,
-                           std::span<const Tool> tools, JsonScan& scan) {
-    if (!format.calls_are_bare) {
-        text.remove_prefix(format.call_start.size());
-        text.remove_suffix(format.call_end.size());
-    }
+// Whether the end marker that follows or ends `text` lies inside the JSON.
+bool is_unfinished(std::string_view text, bool ends_with_own_bracket, JsonScan& scan) {
     scan_json(text, scan);
-    if (scan.is_broken) return {};
-    if (scan.is_in_string || (format.calls_are_bare && scan.depth > 0)) return {State::kUnfinished};
+    return !scan.is_broken && (scan.is_in_string || (ends_with_own_bracket && scan.depth > 0));
+}
 
-    const Value call = try_parse_json(spell_controls(text));
+ParsedCall read_json_call(const Value& call, const ReplyFormat& format,
+                          std::span<const Tool> tools) {
     if (!call.is(Kind::kDict)) return {};
     const Dict& fields = call.as_dict();
     const Value* name = fields.find("name");
@@ -77,6 +74,31 @@ ParsedCall parse_json_call(std::string_view text, const ReplyFormat& format,
     if (arguments == nullptr && fields.size() > 1) return {};
     const bool has_none = arguments == nullptr || arguments->is_absent();
     return call_with_object(std::string(name->as_view()), has_none ? Dict() : *arguments, tool);
+}
+
+ParsedCall parse_json_call(std::string_view text, const ReplyFormat& format,
+                           std::span<const Tool> tools, JsonScan& scan) {
+    if (!format.calls_are_bare) {
+        text.remove_prefix(format.call_start.size());
+        text.remove_suffix(format.call_end.size());
+    }
+    if (is_unfinished(text, format.calls_are_bare, scan)) return {State::kUnfinished};
+    if (scan.is_broken) return {};
+    return read_json_call(try_parse_json(spell_controls(text)), format, tools);
+}
+
+std::vector<ParsedCall> parse_json_list(std::string_view text, const ReplyFormat& format,
+                                        std::span<const Tool> tools, JsonScan& scan) {
+    text.remove_prefix(format.call_start.size());
+    if (is_unfinished(text, true, scan)) return {{State::kUnfinished}};
+    const Value list = try_parse_json(spell_controls(text));
+    if (!list.has_items() || list.as_list().empty()) return {ParsedCall()};
+    std::vector<ParsedCall> calls;
+    for (const Value& call : list.as_list()) {
+        calls.push_back(read_json_call(call, format, tools));
+        if (calls.back().state != State::kWhole) return {ParsedCall()};
+    }
+    return calls;
 }
 
 // Moves past `marker` if it comes next. Its white space stands for any or none, and a digit for any
@@ -101,6 +123,28 @@ bool skip(std::string_view& text, std::string_view marker) {
 
 bool comes_next(std::string_view text, std::string_view marker) {
     return skip(text, marker);
+}
+
+ParsedCall parse_named_call(std::string_view text, const ReplyFormat& format,
+                            std::span<const Tool> tools, JsonScan& scan) {
+    const constraint::CallForm& form = format.call;
+    const std::string_view name_close = trim(form.name_close);
+    if (!skip(text, form.call_open)) return {};
+    const size_t head_length = text.find(name_close);
+    if (head_length == kNowhere) return {};
+    std::string_view head = text.substr(0, head_length);
+    if (!format.id_open.empty()) head = head.substr(0, head.find(format.id_open));
+    const std::string name = spell_controls(trim(head));
+    // Text that mentions the marker may come before the real call.
+    if (name.find('\n') != kNowhere || head.find(format.call_start) != kNowhere) return {};
+    text.remove_prefix(head_length + name_close.size());
+
+    if (is_unfinished(text, form.call_close.empty(), scan)) return {State::kUnfinished};
+    const size_t length = text.rfind('}') + 1;
+    std::string_view rest = text.substr(length);
+    if (!skip(rest, form.call_close) || !rest.empty()) return {};
+    return call_with_object(name, try_parse_json(spell_controls(text.substr(0, length))),
+                            find_tool(tools, name));
 }
 
 std::string unescape_attribute(std::string_view text) {
@@ -208,10 +252,12 @@ private:
 
 }  // namespace
 
-ParsedCall parse_call(std::string_view text, const ReplyFormat& format, std::span<const Tool> tools,
-                      JsonScan& scan) {
-    return format.call.key_open.empty() ? parse_json_call(text, format, tools, scan)
-                                        : TaggedCall(text, format).parse(tools);
+std::vector<ParsedCall> parse_calls(std::string_view text, const ReplyFormat& format,
+                                    std::span<const Tool> tools, JsonScan& scan) {
+    if (!format.call.key_open.empty()) return {TaggedCall(text, format).parse(tools)};
+    if (format.json_call == JsonCall::kList) return parse_json_list(text, format, tools, scan);
+    if (format.json_call == JsonCall::kNamed) return {parse_named_call(text, format, tools, scan)};
+    return {parse_json_call(text, format, tools, scan)};
 }
 
 std::string add_outer_markers(std::string_view text, const ReplyFormat& format) {

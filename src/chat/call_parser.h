@@ -1,10 +1,11 @@
-// Reads the text of one tool call.
+// Reads the text of one tool call, or of one list of them.
 #pragma once
 
 #include <cstdint>
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "chat/reply_format.h"
 
@@ -31,8 +32,9 @@ struct JsonScan {
 };
 
 // `text` runs from the format's `call_start` through a `call_end`. Both have marked controls.
-ParsedCall parse_call(std::string_view text, const ReplyFormat& format,
-                      std::span<const constraint::Tool> tools, JsonScan& scan);
+// The result is one or more whole calls, or else one that is not whole.
+std::vector<ParsedCall> parse_calls(std::string_view text, const ReplyFormat& format,
+                                    std::span<const constraint::Tool> tools, JsonScan& scan);
 
 // Completes a call that runs from the format's `inner_start` through its `inner_end`.
 std::string add_outer_markers(std::string_view text, const ReplyFormat& format);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "chat/call_history.h"
 #include "chat/jinja/template.h"
 #include "chat/message_markers.h"
 #include "platform/error.h"
@@ -59,13 +60,19 @@ void add_given_variables(const jinja::Template& chat_template, const jinja::Dict
     }
 }
 
-jinja::Dict make_variables(const jinja::Template& chat_template, const Tokenizer& tokenizer,
-                           const Conversation& conversation, const PromptOptions& options) {
+Value shown_messages(const Conversation& conversation, const ReplyFormat& format,
+                     const Tokenizer& tokenizer) {
+    return admit_markers(fit_calls(conversation.messages(), format), tokenizer);
+}
+
+jinja::Dict make_variables(const jinja::Template& chat_template, const ReplyFormat& format,
+                           const Tokenizer& tokenizer, const Conversation& conversation,
+                           const PromptOptions& options) {
     jinja::Dict variables;
     for (const auto& [name, spelling] : tokenizer.chat_format().token_variables) {
         variables.set(name, jinja::Text(spelling));
     }
-    variables.set("messages", admit_markers(conversation.messages(), tokenizer));
+    variables.set("messages", shown_messages(conversation, format, tokenizer));
     variables.set("add_generation_prompt", Value::boolean(true));
     variables.set("tools", conversation.tools() != nullptr ? *conversation.tools() : Value::none());
     if (const Think think = choose_think(options); think != Think::kDefault) {
@@ -87,9 +94,10 @@ jinja::Dict make_variables(const jinja::Template& chat_template, const Tokenizer
 // Only the template knows what stands before an answer. So it writes the whole message, with a tag
 // after the content, and the prompt ends at that tag.
 jinja::Text render_open_answer(const jinja::Template& chat_template, jinja::Dict variables,
-                               const Tokenizer& tokenizer, const Conversation& conversation) {
+                               const ReplyFormat& format, const Tokenizer& tokenizer,
+                               const Conversation& conversation) {
     constexpr std::string_view kTag = "7391846200000";
-    variables.set("messages", admit_markers(conversation.with_ending(kTag).messages(), tokenizer));
+    variables.set("messages", shown_messages(conversation.with_ending(kTag), format, tokenizer));
     variables.set("add_generation_prompt", Value::boolean(false));
     const jinja::Text text = chat_template.render(variables);
     const size_t end = text.view().rfind(kTag);
@@ -113,9 +121,9 @@ struct Rendering {
             const size_t count = conversation.messages().as_list().size();
             asked = conversation.without(count - 1, count);
         }
-        variables = make_variables(chat_template, tokenizer, asked, options);
+        variables = make_variables(chat_template, format, tokenizer, asked, options);
         if (continued && continued->has_answer) {
-            text = render_open_answer(chat_template, variables, tokenizer, conversation);
+            text = render_open_answer(chat_template, variables, format, tokenizer, conversation);
             return;
         }
         text = chat_template.render(variables);
@@ -233,7 +241,7 @@ Prompt build_prompt(const Tokenizer& tokenizer, const Conversation& conversation
 
     // These renderings only place cuts, and a template may refuse to end unanswered.
     const auto render_history = [&](const Conversation& past) -> std::optional<jinja::Text> {
-        variables.set("messages", admit_markers(past.messages(), tokenizer));
+        variables.set("messages", shown_messages(past, rendering.format, tokenizer));
         variables.set("add_generation_prompt", Value::boolean(false));
         try {
             return chat_template.render(variables);

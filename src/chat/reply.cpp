@@ -6,6 +6,7 @@
 #include <cmath>
 #include <utility>
 
+#include "chat/call_history.h"
 #include "platform/error.h"
 
 namespace sparkinfer {
@@ -214,8 +215,9 @@ void Reply::add_parts(std::vector<Event> parts, std::vector<Event>& events) {
             add_text(answer_.finish(), events);
             if (answer_.is_stopped()) return;
             is_in_call_ = false;  // The same token may begin the next one.
-            part.tool_call_id =
-                make_call_id(std::hash<std::string>()(prompt_.messages_json), call_count_++);
+            part.tool_call_id = fit_call_id(
+                make_call_id(std::hash<std::string>()(prompt_.messages_json), call_count_++),
+                prompt_.format);
         }
         events.push_back(std::move(part));
     }

@@ -1,5 +1,9 @@
 #include "chat/reply_format.h"
 
+#include <algorithm>
+#include <array>
+#include <span>
+
 #include "chat/blanks.h"
 
 namespace sparkinfer {
@@ -35,7 +39,7 @@ ReplyFormat function_tags() {
 ReplyFormat key_value_tags() {
     ReplyFormat format = json_in_tags();
     format.call.call_open = "<tool_call>";
-    format.call.name_close = "\n";
+    format.call.name_close = '\n';
     format.call.call_close = "</tool_call>";
     format.call.key_open = "<arg_key>";
     format.call.key_close = "</arg_key>\n<arg_value>";
@@ -47,11 +51,11 @@ ReplyFormat key_value_tags() {
 // Llama 3.1.
 ReplyFormat bare_json() {
     ReplyFormat format;
-    format.call_start = "{";
-    format.call_end = "}";
+    format.call_start = '{';
+    format.call_end = '}';
     format.call.call_open = R"({"name": ")";
     format.call.name_close = R"(", "parameters": )";
-    format.call.call_close = "}";
+    format.call.call_close = '}';
     format.calls_are_bare = true;
     return format;
 }
@@ -83,25 +87,135 @@ ReplyFormat nested_elements() {
     return format;
 }
 
+ReplyFormat json_list(const std::string& marker) {
+    ReplyFormat format;
+    format.call_start = marker;
+    format.call_end = ']';
+    format.call.call_open = marker + R"([{"name": ")";
+    format.call.name_close = R"(", "arguments": )";
+    format.call.call_close = "}]";
+    format.json_call = JsonCall::kList;
+    return format;
+}
+
+// Granite 3.
+ReplyFormat granite_list() {
+    return json_list("<|tool_call|>");
+}
+
+// Mistral 7B and Nemo.
+ReplyFormat mistral_list() {
+    ReplyFormat format = json_list("[TOOL_CALLS]");
+    format.call_id_length = 9;
+    return format;
+}
+
+// Mistral Small 3.2 and Ministral 3.
+ReplyFormat named_json() {
+    ReplyFormat format = mistral_list();
+    format.call_end = '}';
+    format.call = {};
+    format.call.call_open = format.call_start;
+    format.call.name_close = "[ARGS]";
+    format.json_call = JsonCall::kNamed;
+    format.id_open = "[CALL_ID]";
+    return format;
+}
+
+constexpr std::string_view kDeepSeekCall = "<｜tool▁call▁begin｜>";
+
+// DeepSeek-R1.
+ReplyFormat fenced_json() {
+    ReplyFormat format;
+    format.call_start = kDeepSeekCall;
+    format.call_end = "<｜tool▁call▁end｜>";
+    format.call.call_open = format.call_start + "function<｜tool▁sep｜>";
+    format.call.name_close = "\n```json\n";
+    format.call.call_close = "\n```" + format.call_end;
+    format.json_call = JsonCall::kNamed;
+    format.before_calls = "<｜tool▁calls▁begin｜>";
+    format.after_calls = "<｜tool▁calls▁end｜>";
+    format.frames = {format.before_calls, format.after_calls};
+    return format;
+}
+
+// A template has a form if its source has all of the form's signs.
+using Signs = std::array<std::string_view, 3>;
+
+struct CallRow {
+    Signs signs;
+    ReplyFormat (*make)();
+};
+
+// In each table, the first row that matches counts.
+constexpr CallRow kCallForms[] = {
+    {{"<|open|>", "<|sep|>", "<|close|>"}, nested_elements},
+    {{"<tool_call>", "<function=", "<parameter="}, function_tags},
+    {{"<tool_call>", "<arg_key>"}, key_value_tags},
+    {{"<tool_call>", "arguments"}, json_in_tags},
+    {{"[TOOL_CALLS]", "[ARGS]"}, named_json},
+    {{"[TOOL_CALLS]"}, mistral_list},
+    {{"<|tool_call|>", "<|start_of_role|>"}, granite_list},
+    {{kDeepSeekCall, "```json"}, fenced_json},
+    {{R"({"name": )", R"("parameters": )"}, bare_json},
+};
+
+struct ThinkingRow {
+    Signs signs;
+    std::string_view open, close;
+    bool pads_markers = true;
+    std::string_view answer_open = {}, answer_close = {};
+};
+
+constexpr ThinkingRow kThinkingForms[] = {
+    {{"<think>", "<response>", "<|start_of_role|>"},
+     "<think>",
+     "</think>",
+     true,
+     "<response>",
+     "</response>"},
+    {{"<think>"}, "<think>", "</think>"},
+    {{"</think>"}, "<think>", "</think>"},
+    {{"[THINK]"}, "[THINK]", "[/THINK]", false},
+};
+
+template <class Row>
+const Row* find_row(std::span<const Row> rows, std::string_view source) {
+    const auto has = [&](std::string_view sign) {
+        return source.find(sign) != std::string_view::npos;
+    };
+    const auto found = std::ranges::find_if(
+        rows, [&](const Row& row) { return std::ranges::all_of(row.signs, has); });
+    return found != rows.end() ? &*found : nullptr;
+}
+
+void add_thinking(const ThinkingRow& row, ReplyFormat& format) {
+    format.think_open = row.open;
+    format.think_close = row.close;
+    format.pads_markers = format.pads_markers || row.pads_markers;
+    if (row.answer_open.empty()) return;
+    format.answer_open = row.answer_open;
+    format.frames.emplace_back(row.answer_open);
+    format.frames.emplace_back(row.answer_close);
+}
+
 }  // namespace
 
 ReplyFormat detect_reply_format(std::string_view template_source) {
-    const auto has = [&](auto... texts) {
-        return ((template_source.find(texts) != std::string_view::npos) && ...);
+    const auto has = [&](std::string_view text) {
+        return template_source.find(text) != std::string_view::npos;
     };
-    if (has("<|open|>", "<|sep|>", "<|close|>")) return nested_elements();
+    const auto* calls = find_row<CallRow>(kCallForms, template_source);
+    ReplyFormat format = calls != nullptr ? calls->make() : ReplyFormat();
+    if (!format.think_open.empty()) return format;
 
-    ReplyFormat format = has("<tool_call>", "<function=", "<parameter=") ? function_tags()
-                         : has("<tool_call>", "<arg_key>")               ? key_value_tags()
-                         : has("<tool_call>", "arguments")               ? json_in_tags()
-                         : has(R"({"name": )", R"("parameters": )")      ? bare_json()
-                                                                         : ReplyFormat();
-    if (has("<think>") || has("</think>")) {
-        format.think_open = "<think>";
-        format.think_close = "</think>";
-        format.pads_markers = true;
+    if (const auto* thinking = find_row<ThinkingRow>(kThinkingForms, template_source)) {
+        add_thinking(*thinking, format);
     }
     if (has("</assistant>")) format.spelled_end = "</assistant>";
+    const bool has_json_objects = calls != nullptr && format.call.key_open.empty() &&
+                                  format.json_call != JsonCall::kNamed && !format.calls_are_bare;
+    format.omits_calls = has_json_objects && !has("tool_calls");
     return format;
 }
 

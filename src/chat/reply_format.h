@@ -10,6 +10,13 @@
 
 namespace sparkinfer {
 
+// What lies between the markers of a call that has no tag for each argument.
+enum class JsonCall : uint8_t {
+    kObject,  // an object with the name and the arguments
+    kList,    // a list of those, whose bracket is the `call_end`
+    kNamed    // the name, and then the arguments; without a `call_close`, their brace ends the call
+};
+
 // An empty marker is one that the template lacks. With none at all, a reply is plain text.
 struct ReplyFormat {
     std::string think_open, think_close;
@@ -22,6 +29,11 @@ struct ReplyFormat {
     std::string json_open, json_close;      // around an object that replaces tagged arguments
     std::string before_calls, after_calls;  // the frames of a reply that has calls and no text
     bool calls_are_bare = false;            // a call is a JSON object in place of the answer
+
+    JsonCall json_call = JsonCall::kObject;
+    std::string id_open;        // may follow a named call's name, with an id that is not used
+    size_t call_id_length = 0;  // if the template takes only ids of so many letters and digits
+    bool omits_calls = false;   // the template writes a message's content, but not its calls
 
     std::string spelled_end;  // an end token that the model also writes with ordinary tokens
 

@@ -6,6 +6,7 @@
 
 #include "chat/blanks.h"
 #include "chat/control_marks.h"
+#include "formats/name_list.h"
 
 namespace sparkinfer {
 namespace {
@@ -28,6 +29,21 @@ std::vector<std::string> joined(std::vector<std::string> first, std::span<const 
 
 bool is_among(const std::string& marker, std::span<const std::string> markers) {
     return std::ranges::find(markers, marker) != markers.end();
+}
+
+// Whether a control token's name says that it marks thinking or a call.
+bool names_private_part(std::string_view spelling) {
+    std::string name(spelling);
+    for (char& byte : name) {
+        if (byte >= 'A' && byte <= 'Z') byte = static_cast<char>(byte - 'A' + 'a');
+    }
+    return is_listed(name,
+                     "*think* *thought* *reason* *channel* *tool* *call* *function* *action*");
+}
+
+bool closes_part(std::string_view spelling) {
+    return is_listed(spelling, "*/* *end* *END*") ||
+           (spelling.ends_with("|>") && !spelling.starts_with("<|"));
 }
 
 }  // namespace
@@ -59,6 +75,10 @@ std::string ReplyParser::resume(std::string_view text) {
 
 std::vector<Event> ReplyParser::push(std::string_view bytes) {
     const std::string text = input_.push(bytes);
+    if (is_in_unknown_part_) {
+        emit(EventKind::kReasoning, text);
+        return std::exchange(events_, {});
+    }
     held_ += text;
     // Reading a run of white space again for each of its tokens would take quadratic time.
     if (!waits_past_blanks_ || !trim_left(text, held_blanks()).empty()) parse();
@@ -67,14 +87,22 @@ std::vector<Event> ReplyParser::push(std::string_view bytes) {
 
 std::vector<Event> ReplyParser::push_control(std::string_view spelling) {
     if (spelling == format_.spelled_end) return push(spelling);
-    if (!uses_control(format_, spelling)) return {};
-    held_ += input_.finish() + mark_control(spelling);
+    if (uses_control(format_, spelling)) {
+        take_input();
+        is_in_unknown_part_ = false;
+        held_ += mark_control(spelling);
+    } else if (names_private_part(spelling) && !is_thinking_ && part_ != Part::kCall) {
+        take_input();
+        is_in_unknown_part_ = !closes_part(spelling);
+    } else {
+        return {};
+    }
     parse();
     return std::exchange(events_, {});
 }
 
 std::vector<Event> ReplyParser::finish(bool ends_turn) {
-    held_ += input_.finish();
+    take_input();
     is_finished_ = true;
     parse();
     if (ends_turn)
@@ -107,6 +135,14 @@ bool ReplyParser::has_cut_call() const {
     if (part_ != Part::kCall || is_thinking_) return has_cut_call_;
     if (call_.lacks_opener) return has_cut_call_ || call_.verdict == Verdict::kCall;
     return !format_.calls_are_bare || held_.find("\"name\"") != std::string::npos;
+}
+
+void ReplyParser::take_input() {
+    if (is_in_unknown_part_) {
+        emit(EventKind::kReasoning, input_.finish());
+    } else {
+        held_ += input_.finish();
+    }
 }
 
 void ReplyParser::parse() {
@@ -289,19 +325,24 @@ bool ReplyParser::end_call(size_t length) {
     std::string completed;
     std::string_view text = std::string_view(held_).substr(0, length);
     if (call_.lacks_opener) text = completed = add_outer_markers(text, format_);
-    ParsedCall call = parse_call(text, format_, options_.tools, call_.scan);
-    if (call.state == ParsedCall::State::kUnfinished) return false;
-    const bool is_known = std::ranges::find(options_.tools, call.name, &constraint::Tool::name) !=
-                          options_.tools.end();
-    if (call.state == ParsedCall::State::kMalformed || (is_call_in_doubt() && !is_known)) {
+    std::vector<ParsedCall> calls = parse_calls(text, format_, options_.tools, call_.scan);
+    const ParsedCall::State state = calls.front().state;
+    if (state == ParsedCall::State::kUnfinished) return false;
+    const auto is_known = [&](const ParsedCall& call) {
+        return std::ranges::count(options_.tools, call.name, &constraint::Tool::name) != 0;
+    };
+    if (state == ParsedCall::State::kMalformed ||
+        (is_call_in_doubt() && !std::ranges::all_of(calls, is_known))) {
         give_up_call(length);
         return true;
     }
     doubt_.call_text += spell_controls(text);
     doubt_.written += call_.padding + take_held(length);
-    doubt_.calls.push_back({.kind = EventKind::kToolCall,
-                            .text = std::move(call.arguments),
-                            .tool_name = std::move(call.name)});
+    for (ParsedCall& call : calls) {
+        doubt_.calls.push_back({.kind = EventKind::kToolCall,
+                                .text = std::move(call.arguments),
+                                .tool_name = std::move(call.name)});
+    }
     doubt_.awaits_closer = call_.lacks_opener;
     has_cut_call_ = false;
     part_ = Part::kGap;

@@ -22,6 +22,9 @@ namespace sparkinfer {
 // Models muse about calls, and also write real ones in the wrong place. So a call in open thinking,
 // or one without its outer markers, is in doubt: it counts if only more calls follow it before the
 // turn ends, and is otherwise given as the reasoning or text that it stands in.
+//
+// A control token that the format lacks may still say, by its name, that it opens thinking or a
+// call. What follows it is no answer, so it is given as reasoning until such a token closes it.
 class ReplyParser {
 public:
     struct Options {
@@ -83,6 +86,7 @@ private:
         bool awaits_closer = false;  // the last call lacked its opener
     };
 
+    void take_input();
     void parse();
     // Each returns whether there is more to do.
     bool read_start();
@@ -121,6 +125,7 @@ private:
     bool drops_padding_;              // at the start of the reasoning or the answer
     bool waits_past_blanks_ = false;  // more of held_blanks() would decide nothing
     bool has_opened_answer_ = false;
+    bool is_in_unknown_part_ = false;
     bool follows_call_ = false;
     bool is_finished_ = false;
     bool has_cut_call_ = false;

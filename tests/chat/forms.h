@@ -6,8 +6,9 @@
 
 #include "platform/file.h"
 
-inline constexpr std::array kForms = {"json_in_tags", "function_tags", "key_value_tags",
-                                      "bare_json", "nested_elements"};
+inline constexpr std::array kForms = {"json_in_tags", "function_tags",   "key_value_tags",
+                                      "bare_json",    "nested_elements", "json_list",
+                                      "named_json",   "fenced_json"};
 
 constexpr const char* kTools = R"([
     {"type": "function", "function": {"name": "post", "parameters": {

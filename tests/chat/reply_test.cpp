@@ -237,7 +237,10 @@ TEST_CASE("a reply that may have one call ends at it") {
         script.options.one_call = true;
         CHECK(script.play(tokens) == Parts{"Hm.\nSo.", "On it.", "wait{}"});
         CHECK(script.end_reason == EndReason::kToolCalls);
-        CHECK(script.written.size() < tokens.size() - std::string_view(kArguments).size() / 2);
+        // The calls of a list arrive together, at its end.
+        if (script.prompt_for(Json::parse(kQuestion)).format.json_call != JsonCall::kList) {
+            CHECK(script.written.size() < tokens.size() - std::string_view(kArguments).size() / 2);
+        }
     });
 }
 

@@ -18,16 +18,37 @@ inline sparkinfer::Tokenizer byte_tokenizer(sparkinfer::TokenKind markers) {
     for (int byte = 0; byte < 256; ++byte) {
         spec.tokens.push_back({to_byte_alphabet(std::string(1, char(byte))), TokenKind::kNormal});
     }
-    for (const char* end : {"<|im_end|>", "<|eot_id|>", "</assistant>", "<|end_of_msg|>"}) {
+    for (const char* end : {"<|im_end|>", "<|eot_id|>", "</assistant>", "<|end_of_msg|>", "</s>",
+                            "<|end_of_text|>", "<｜end▁of▁sentence｜>"}) {
         spec.ends.push_back(static_cast<int32_t>(spec.tokens.size()));
         spec.tokens.push_back({end, TokenKind::kControl});
     }
     spec.tokens.push_back({"<|python_tag|>", TokenKind::kControl});
-    for (const char* marker :
-         {"<think>", "</think>", "<tool_call>", "</tool_call>", "<arg_key>", "</arg_key>",
-          "<arg_value>", "</arg_value>", "<|open|>", "<|sep|>", "<|close|>"}) {
+    for (const char* marker : {"<think>",
+                               "</think>",
+                               "<tool_call>",
+                               "</tool_call>",
+                               "<arg_key>",
+                               "</arg_key>",
+                               "<arg_value>",
+                               "</arg_value>",
+                               "<|open|>",
+                               "<|sep|>",
+                               "<|close|>",
+                               "[THINK]",
+                               "[/THINK]",
+                               "[TOOL_CALLS]",
+                               "[CALL_ID]",
+                               "[ARGS]",
+                               "<|tool_call|>",
+                               "<｜tool▁calls▁begin｜>",
+                               "<｜tool▁calls▁end｜>",
+                               "<｜tool▁call▁begin｜>",
+                               "<｜tool▁call▁end｜>",
+                               "<｜tool▁sep｜>"}) {
         spec.tokens.push_back({marker, markers});
     }
+    spec.chat.token_variables = {{"eos_token", "</s>"}};
     spec.rules.byte_level = true;
     return Tokenizer(std::move(spec));
 }
