@@ -28,6 +28,7 @@ CallHeads::CallHeads(const ReplyFormat& format, std::span<const constraint::Tool
         }
     } else if (format.json_call == JsonCall::kList) {
         add(format.call_start + "[{");
+        if (!format.inner_start.empty()) add(format.inner_start + "[{");
     } else if (form.key_open.empty()) {
         // The fields of a JSON call may come in any order.
         add(format.call_start + (format.calls_are_bare ? "\"" : "{"));

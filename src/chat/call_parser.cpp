@@ -260,10 +260,16 @@ std::vector<ParsedCall> parse_calls(std::string_view text, const ReplyFormat& fo
     return {parse_json_call(text, format, tools, scan)};
 }
 
-std::string add_outer_markers(std::string_view text, const ReplyFormat& format) {
+std::string add_opener(std::string_view text, const ReplyFormat& format) {
     text.remove_prefix(format.inner_start.size());
+    return (format.json_call == JsonCall::kList ? format.call_start : format.call.call_open) +
+           std::string(text);
+}
+
+std::string add_outer_markers(std::string_view text, const ReplyFormat& format) {
+    if (format.json_call == JsonCall::kList) return add_opener(text, format);
     text.remove_suffix(format.inner_end.size());
-    return format.call.call_open + std::string(text) + format.call.call_close;
+    return add_opener(text, format) + format.call.call_close;
 }
 
 }  // namespace sparkinfer

@@ -36,6 +36,8 @@ struct JsonScan {
 std::vector<ParsedCall> parse_calls(std::string_view text, const ReplyFormat& format,
                                     std::span<const constraint::Tool> tools, JsonScan& scan);
 
+// Gives the format's own opening to a text that begins with its `inner_start`.
+std::string add_opener(std::string_view text, const ReplyFormat& format);
 // Completes a call that runs from the format's `inner_start` through its `inner_end`.
 std::string add_outer_markers(std::string_view text, const ReplyFormat& format);
 

@@ -98,9 +98,12 @@ ReplyFormat json_list(const std::string& marker) {
     return format;
 }
 
-// Granite 3.
+// Granite 3. Its 3.1 models write a tag in plain text, whatever their prompt asks for.
 ReplyFormat granite_list() {
-    return json_list("<|tool_call|>");
+    ReplyFormat format = json_list("<|tool_call|>");
+    format.inner_start = "<tool_call>";
+    format.inner_end = format.call_end;
+    return format;
 }
 
 // Mistral 7B and Nemo.

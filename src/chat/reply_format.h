@@ -23,8 +23,9 @@ struct ReplyFormat {
     std::string answer_open;          // follows think_close
     std::vector<std::string> frames;  // in the answer, but no part of its text
 
-    std::string call_start, call_end;    // the outermost markers of one call
-    std::string inner_start, inner_end;  // within those; models sometimes write only these
+    std::string call_start, call_end;  // the outermost markers of one call
+    // Models sometimes write only these. They lie within those, or replace them around a list.
+    std::string inner_start, inner_end;
     constraint::CallForm call;
     std::string json_open, json_close;      // around an object that replaces tagged arguments
     std::string before_calls, after_calls;  // the frames of a reply that has calls and no text

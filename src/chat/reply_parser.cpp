@@ -126,9 +126,7 @@ std::optional<std::string> ReplyParser::begun_call() const {
     // A brace or an inner marker may just as well be text, until a tool's name follows.
     if ((format_.calls_are_bare || call_.lacks_opener) && call_.verdict != Verdict::kCall)
         return std::nullopt;
-    const std::string& opening = format_.call.call_open;
-    return spell_controls(
-        call_.lacks_opener ? opening.substr(0, opening.find(format_.inner_start)) + held_ : held_);
+    return spell_controls(call_.lacks_opener ? add_opener(held_, format_) : held_);
 }
 
 bool ReplyParser::has_cut_call() const {

@@ -104,7 +104,9 @@ void read_bpe(const GgufMetadata& metadata, const Family& family, TokenizerSpec&
         spec.ends.push_back(static_cast<int32_t>(token - spec.tokens.begin()));
     }
     spec.rules.byte_level = true;
-    spec.rules.whole_pieces = family.whole_pieces;
+    // The converter gives SmolLM3 a family that always merges, unlike its own tokenizer.
+    spec.rules.whole_pieces =
+        family.whole_pieces || metadata.string("general.architecture", "") == "smollm3";
     const auto merges = metadata.strings("tokenizer.ggml.merges");
     spec.rules.merges.reserve(merges.size());
     for (const std::string_view merge : merges) {

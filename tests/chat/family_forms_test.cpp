@@ -143,6 +143,15 @@ TEST_CASE("calls that a template omits are written into the content, and their t
     }
 }
 
+TEST_CASE("Granite's list may follow a plain tag, if nothing but calls comes after it") {
+    for (const TokenKind markers : kMarkerKinds) {
+        Script script("{# <|tool_call|> <|start_of_role|> #}{{ tools }}", markers);
+        const std::string call = R"(<tool_call>[{"arguments": {"a": [1]}, "name": "wait"}])";
+        CHECK(script.play(call) == Parts{"", "", R"(wait{"a": [1]})"});
+        CHECK(script.play(call + " is one.") == Parts{"", call + " is one."});
+    }
+}
+
 TEST_CASE("a malformed list or named call arrives as text") {
     for (const auto& [form, call] :
          {std::pair{"json_list", R"([TOOL_CALLS][{"name": "wait"}, 3])"},

@@ -115,6 +115,15 @@ def test_published_vectors(tokenize, public, name):
         assert tokenize(model, text) == [int(word) for word in line.split()], text
 
 
+def test_phi3s_markers_take_the_white_space_after_them(sparkinfer, public):
+    def prompt(template):
+        flags = ("--prompt", "a", "--template", "-", "--ids")
+        return sparkinfer("prompt", public / "ggml-vocab-phi-3.gguf", *flags, stdin=template).stdout
+
+    assert prompt("<|user|>\nHi<|end|>\n<|assistant|>") == prompt("<|user|>Hi<|end|><|assistant|>")
+    assert prompt("<s>\nHi") != prompt("<s>Hi")
+
+
 def test_real_model(compare, real_model):
     compare(real_model, Tokenizer.from_file(str(real_model / "tokenizer.json")))
 
@@ -161,6 +170,12 @@ def test_an_unnamed_family_is_recognised(tokenize, tmp_path, name, landmark):
 
 
 SMALL_GGUF = {"model": "gpt2", "pre": "gpt-2", "tokens": ["a", "b", "ab"], "merges": ["a b"]}
+
+
+@pytest.mark.parametrize("architecture, ids", [("llama", [2, 0]), ("smollm3", [3])])
+def test_smollm3_takes_a_piece_whole(tokenize, tmp_path, architecture, ids):
+    fields = SMALL_GGUF | {"pre": "smaug-bpe", "tokens": ["a", "b", "ab", "aba"]}
+    assert tokenize(save_gguf(tmp_path / "vocabulary.gguf", architecture, **fields), "aba") == ids
 
 
 @pytest.mark.parametrize(

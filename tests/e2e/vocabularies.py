@@ -60,7 +60,7 @@ def save_folder(folder, tokenizer, **files):
     return folder
 
 
-def save_gguf(path, **fields):
+def save_gguf(path, architecture="llama", **fields):
     """A GGUF without tensors, where each of `fields` is stored as tokenizer.ggml.NAME."""
 
     def pack(value):
@@ -73,7 +73,7 @@ def save_gguf(path, **fields):
         return kind, struct.pack(layout, value)
 
     entries = {f"tokenizer.ggml.{name}": value for name, value in fields.items()}
-    entries["general.architecture"] = "llama"
+    entries["general.architecture"] = architecture
     data = b"GGUF" + struct.pack("<IQQ", 3, 0, len(entries))
     for key, value in entries.items():
         kind, body = pack(value)

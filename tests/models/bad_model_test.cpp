@@ -159,7 +159,7 @@ TEST_CASE("a vocabulary opens, but has no layers to describe") {
     CHECK(source.architecture() == "llama");
     CHECK(source.metadata()->length("tokenizer.ggml.tokens") == Twins::kVocabulary);
     check_error([&] { (void)source.describe(); }, SI_BAD_MODEL, {"no tensors"});
-    check_error([&] { ModelSource{twins.folder.path()}; }, SI_BAD_MODEL, {"no config.json"});
+    check_error([] { ModelSource{testing::Scratch().path()}; }, SI_BAD_MODEL, {"no config.json"});
 }
 
 TEST_CASE("a value that cannot be quantised names its tensor") {
