@@ -27,9 +27,9 @@ class LoadedGrid {
 public:
     static constexpr size_t kOctets = 4 / Bits;
 
-    consteval explicit LoadedGrid(const uint16_t (&grid)[Entries]) {
+    consteval explicit LoadedGrid(const uint16_t (&grid)[Entries], uint32_t factor = 1) {
         for (size_t i = 0; i < Entries; ++i) {
-            entries_[i] = as_nibbles<Bits>(grid[i]);
+            entries_[i] = as_nibbles<Bits>(grid[i]) * factor;
             if (kOctets == 1) entries_[Entries + i] = entries_[i] << 4;
         }
     }

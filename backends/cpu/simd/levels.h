@@ -7,32 +7,50 @@
 namespace sparkinfer::cpu::SI_SIMD {
 
 // The 16 signed values of a nibble, as unsigned codes of `Bits` bits.
+//
+// Where codes of 8 bits take two planes, a nibble can be its own second plane, which saves a
+// shuffle. That needs levels that rise by about 16, and leaves remainders of up to five bits.
 template <int Bits>
 struct Levels {
-    static constexpr int kBits = Bits, kZero = 1 << (Bits - 1);
-    uint8_t planes[kPlanes<Bits>][16] = {};
+    static constexpr int kBits = Bits;
+    static constexpr bool kHasRemainders = kPlanes<Bits> == 2;
+    int zero = 1 << (Bits - 1);
+    uint8_t codes[16] = {}, remainders[16] = {};
 
     template <class Rule>
     consteval explicit Levels(Rule rule) {
-        for (uint32_t i = 0; i < 16; ++i) {
-            const int code = rule(i) + kZero;
-            planes[0][i] = static_cast<uint8_t>(kPlanes<Bits> == 2 ? code & 15 : code);
-            if constexpr (kPlanes<Bits> == 2) planes[1][i] = static_cast<uint8_t>(code >> 4);
+        for (int i = 0; kHasRemainders && i < 16; ++i) {
+            if (rule(i) + zero < 16 * i) zero = 16 * i - rule(i);
         }
-    }
-
-    template <size_t Count>
-    SI_ALWAYS_INLINE Operand<Bits, 4 * Count> look_up(const Words (&nibbles)[Count],
-                                                      Floats scale) const {
-        Operand<Bits, 4 * Count> result;
-        SI_UNROLL
-        for (size_t j = 0; j < kPlanes<Bits> * Count; ++j) {
-            result.codes[j] = pick_bytes(splat_quad(planes[j / Count]), nibbles[j % Count]);
+        for (int i = 0; i < 16; ++i) {
+            codes[i] = static_cast<uint8_t>(rule(i) + zero);
+            remainders[i] = static_cast<uint8_t>(codes[i] - 16 * i);
+            if (kHasRemainders && remainders[i] >= 32) __builtin_trap();  // fails the compilation
         }
-        result.scale = scale;
-        result.offset = scale * float{-kZero};
-        return result;
     }
 };
+
+// A group whose codes are looked up only as they are used. It serves wherever a Group does.
+template <const auto& kLevels, size_t Columns>
+struct NibbleGroup {
+    static constexpr size_t kLongestRun = kLevels.kHasRemainders ? 4 : 8;
+    Words nibbles[Columns / 4];
+    Floats scale, offset;
+
+    SI_ALWAYS_INLINE explicit NibbleGroup(Floats unit)
+        : scale(unit), offset(unit * static_cast<float>(-kLevels.zero)) {}
+
+    SI_ALWAYS_INLINE Words code(size_t j) const {
+        return pick_bytes(splat_quad(kLevels.codes), nibbles[j]);
+    }
+};
+
+template <int Bits, const auto& kLevels, size_t Columns>
+SI_ALWAYS_INLINE Words streamed_word(const NibbleGroup<kLevels, Columns>& group, size_t plane,
+                                     size_t j) {
+    if constexpr (!kLevels.kHasRemainders) return operand_word<Bits>(group, plane, j);
+    return plane == 0 ? pick_bytes(splat_quad(kLevels.remainders), group.nibbles[j])
+                      : group.nibbles[j];
+}
 
 }  // namespace sparkinfer::cpu::SI_SIMD

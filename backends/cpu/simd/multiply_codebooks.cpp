@@ -17,9 +17,9 @@ struct Iq4Nl : Format<SI_TYPE_IQ4_NL, kIq4Codes.kBits, 32, 4> {
     SI_ALWAYS_INLINE explicit Iq4Nl(const Source& block) : source(block) {}
 
     SI_ALWAYS_INLINE auto group(size_t /*index*/) const {
-        Words nibbles[8];
-        split_nibbles(source, offsetof(BlockIq4Nl, codes), nibbles);
-        return kIq4Codes.look_up(nibbles, low_f16(source.spare));
+        NibbleGroup<kIq4Codes, 32> result(source.scale);
+        split_nibbles(source, offsetof(BlockIq4Nl, codes), result.nibbles);
+        return result;
     }
 };
 
@@ -31,11 +31,12 @@ struct Iq4Xs : Format<SI_TYPE_IQ4_XS, kIq4Codes.kBits, 32, kFewStreamInputs> {
         : source(block), scale(low_f16(block.word(0))) {}
 
     SI_ALWAYS_INLINE auto group(size_t index) const {
-        Words nibbles[8];
-        split_nibbles(source, offsetof(BlockIq4Xs, codes) + 16 * index, nibbles);
         const Words low = source.bits(offsetof(BlockIq4Xs, groups), 4 * index, 4);
-        const Words high = source.bits(offsetof(BlockIq4Xs, groups_high), 2 * index, 2);
-        return kIq4Codes.look_up(nibbles, to_floats((low | high << 4) - 32) * scale);
+        const Words highs = source.word(0) >> (8 * offsetof(BlockIq4Xs, groups_high) - 4);
+        const Words step = low | (highs >> 2 * index & 0x30);
+        NibbleGroup<kIq4Codes, 32> result(fma(to_floats(step), scale, scale * -32));
+        split_nibbles(source, offsetof(BlockIq4Xs, codes) + 16 * index, result.nibbles);
+        return result;
     }
 };
 
@@ -45,12 +46,13 @@ struct Mxfp4 : Format<SI_TYPE_MXFP4, kE2m1Codes.kBits, 32, 4> {
     SI_ALWAYS_INLINE explicit Mxfp4(const Source& block) : source(block) {}
 
     SI_ALWAYS_INLINE auto group(size_t /*index*/) const {
-        Words nibbles[8];
-        split_nibbles(source, offsetof(BlockMxfp4, codes), nibbles);
         // Half of 2^(exponent - 127), which is subnormal for the lowest two.
-        const Words exponent = source.spare & 255;
-        const Words half = exponent < 2 ? (exponent + 1) << 21 : (exponent - 1) << 23;
-        return kE2m1Codes.look_up(nibbles, reinterpret_cast<Floats>(half));
+        const auto exponent = reinterpret_cast<Ints>(source.spare & 255);
+        const Ints normal = (exponent - 1) << 23, subnormal = (exponent + 1) << 21;
+        const Ints half = normal > subnormal ? normal : subnormal;
+        NibbleGroup<kE2m1Codes, 32> result(reinterpret_cast<Floats>(half));
+        split_nibbles(source, offsetof(BlockMxfp4, codes), result.nibbles);
+        return result;
     }
 };
 
@@ -60,15 +62,15 @@ struct Nvfp4 : Format<SI_TYPE_NVFP4, kE2m1Codes.kBits, 16> {
     SI_ALWAYS_INLINE explicit Nvfp4(const Source& block) : source(block) {}
 
     SI_ALWAYS_INLINE auto group(size_t index) const {
-        Words nibbles[4];
+        const Words scale = source.bits(index, 0, 8);
+        NibbleGroup<kE2m1Codes, 16> result(low_f16(scale == 0x7f ? Words{} : (scale & 0x7f) << 7) *
+                                           128);
         SI_UNROLL
         for (size_t j = 0; j < 4; ++j) {
-            nibbles[j] =
+            result.nibbles[j] =
                 source.byte_bits(offsetof(BlockNvfp4, codes) + 8 * index + j % 2 * 4, j / 2 * 4, 4);
         }
-        const Words scale = source.bits(index, 0, 8);
-        return kE2m1Codes.look_up(nibbles,
-                                  low_f16(scale == 0x7f ? Words{} : (scale & 0x7f) << 7) * 128);
+        return result;
     }
 };
 

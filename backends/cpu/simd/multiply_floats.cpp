@@ -7,17 +7,9 @@ namespace sparkinfer::cpu::SI_SIMD {
 namespace {
 
 constexpr size_t kRows = 4;
-constexpr size_t kPrefetchBytes = 1280;
 
 // The columns of a tile's inputs that fit the nearest cache together.
 constexpr size_t kStretch = 1024;
-
-// The weights that the next step requests. They are requested in the order of their addresses, and
-// evenly over all the steps of a job, since a burst would stall the arithmetic behind it.
-struct Readahead {
-    static constexpr size_t kParts = 64;  // of a byte, in which the other two count
-    size_t offset, pace;
-};
 
 template <si_type Type>
 constexpr size_t offset_of(size_t column) {
@@ -62,6 +54,47 @@ SI_ALWAYS_INLINE void accumulate(const Weights& weights, const Values& values,
     }
 }
 
+// Requests weights for later, a step's worth with each step, since a burst would stall the
+// arithmetic behind it. A band is the kRows rows that are read side by side.
+template <si_type Type>
+class Readahead {
+public:
+    // With several tiles of inputs, the next job's rows come while this one's are used.
+    Readahead(const Multiplication& job, size_t tiles)
+        : weights_(job.weights),
+          row_bytes_(job.row_bytes),
+          by_row_(tiles == 1 && kLanes == 16 && row_bytes_ > 2 * kLead &&
+                  job.input_count * row_bytes_ > 8192),
+          offset_(((tiles == 1 ? kRows : smaller(kTileRows, job.rows)) * row_bytes_ + kLead) *
+                  kParts),
+          pace_(offset_of<Type>(kRows * kLanes * kParts) / tiles) {}
+
+    SI_ALWAYS_INLINE void step(const std::byte* const (&band)[kRows], size_t column) {
+        if (!by_row_) {
+            prefetch<offset_of<Type>(kRows * kLanes)>(weights_, offset_ / kParts);
+            offset_ += pace_;
+        } else if (offset_of<Type>(column) % kCacheLine < offset_of<Type>(kRows * kLanes) / kRows) {
+            const size_t ahead = offset_of<Type>(column) + kLead;
+            SI_UNROLL
+            for (const std::byte* row : band) {
+                prefetch<1>(row, ahead < row_bytes_ ? ahead : ahead + (kRows - 1) * row_bytes_);
+            }
+        }
+    }
+
+private:
+    static constexpr size_t kLead = 1920;
+    static constexpr size_t kParts = 64;  // of a byte, in which the offset and the pace count
+
+    const std::byte* weights_;
+    size_t row_bytes_;
+    // Requests go in the order of their addresses. But if the rows and the inputs overflow the
+    // nearest cache, AVX-512 is up to a third faster when each row is requested just ahead of its
+    // use.
+    bool by_row_;
+    size_t offset_, pace_;
+};
+
 // Adds the columns after the last whole vector, and stores the products.
 template <si_type Type, size_t Inputs>
 SI_ALWAYS_INLINE void finish_rows(const Multiplication& job, size_t row, size_t input,
@@ -89,14 +122,14 @@ SI_ALWAYS_INLINE void finish_rows(const Multiplication& job, size_t row, size_t 
 template <si_type Type, size_t Inputs>
 [[gnu::flatten, gnu::noinline]] void multiply_tile(const Multiplication& job, size_t first_row,
                                                    size_t input, size_t stretch,
-                                                   Readahead& readahead) {
+                                                   Readahead<Type>& readahead) {
     const float* inputs[Inputs];
     SI_UNROLL
     for (size_t i = 0; i < Inputs; ++i)
         inputs[i] = reinterpret_cast<const float*>(job.inputs[input + i]);
     const size_t whole = job.columns / kLanes * kLanes;
     const size_t bands = (smaller(kTileRows, job.rows - first_row) + kRows - 1) / kRows;
-    Readahead ahead = readahead;
+    Readahead<Type> ahead = readahead;
     Floats kept[kTileRows / kRows][Inputs * kRows];
     for (size_t first = 0; first == 0 || first < whole; first += stretch) {
         const size_t end = smaller(first + stretch, whole);
@@ -116,10 +149,8 @@ template <si_type Type, size_t Inputs>
             for (size_t i = 0; i < Inputs * kRows; ++i) {
                 sums[i / kRows][i % kRows] = first == 0 ? Floats{} : kept[band][i];
             }
-            for (size_t column = first; column < end;
-                 column += kLanes, ahead.offset += ahead.pace) {
-                prefetch<offset_of<Type>(kRows * kLanes)>(job.weights,
-                                                          ahead.offset / Readahead::kParts);
+            for (size_t column = first; column < end; column += kLanes) {
+                ahead.step(rows, column);
                 if (Inputs > 1)
                     prefetch<1>(next_input, (next_column + column - first) * sizeof(float));
                 accumulate([&](size_t r) { return widen<Type>(rows[r], column); },
@@ -140,15 +171,10 @@ template <si_type Type>
 void multiply(const Multiplication& job) {
     const size_t tiles = (job.input_count + kFloatTileInputs - 1) / kFloatTileInputs;
     if (tiles == 0) return;
-    // Few inputs let the rows stream in whole. Otherwise the next rows come while these are used.
-    const bool streams =
-        job.input_count == 1 || (tiles == 1 && job.input_count * job.columns <= 8 * kStretch);
-    const size_t rows_ahead = streams ? kRows : smaller(kTileRows, job.rows);
-    Readahead readahead{(rows_ahead * job.row_bytes + kPrefetchBytes) * Readahead::kParts,
-                        offset_of<Type>(kRows * kLanes * Readahead::kParts) / tiles};
+    Readahead<Type> readahead(job, tiles);
     for (size_t row = 0; row < job.rows; row += kTileRows) {
         cover<kFloatTileInputs>(job.input_count, [&]<size_t Inputs>(size_t input) {
-            multiply_tile<Type, Inputs>(job, row, input, streams ? job.columns : kStretch,
+            multiply_tile<Type, Inputs>(job, row, input, tiles == 1 ? job.columns : kStretch,
                                         readahead);
         });
     }

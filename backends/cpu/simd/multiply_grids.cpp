@@ -10,7 +10,8 @@ namespace {
 
 using namespace codebooks;
 
-constexpr Grid<2, 2048> kIq1(kIq1Grid);
+// Its levels count quarters, which leaves room below them for IQ1_M's eighths.
+constexpr LoadedGrid<2, 2048> kIq1(kIq1Grid, 4);
 constexpr Grid<2, 256> kIq2Xxs(kIq2XxsGrid);
 constexpr Grid<2, 512> kIq2Xs(kIq2XsGrid);
 constexpr Grid<2, 1024> kIq2S(kIq2SGrid);
@@ -104,14 +105,14 @@ private:
     Words numbers_[kPairs];
 };
 
-// Its levels are the grid's own fields less one, so it needs no shuffle.
-struct Iq1S : GridFormat<SI_TYPE_IQ1_S, 2, 32, kIq1> {
+// The IQ1 formats' codes are the grid's own levels, so they need no shuffle.
+struct Iq1S : GridFormat<SI_TYPE_IQ1_S, 4, 32, kIq1> {
     Floats offsets[kGroups];
 
     SI_ALWAYS_INLINE explicit Iq1S(const Source& block) {
         constexpr size_t kWords = offsetof(BlockIq1S, groups);
         take_apart(
-            low_f16(block.spare),
+            block.scale * 0.25F,
             [&](size_t i) {
                 return byte_pair(block, offsetof(BlockIq1S, entries), 2 * i) |
                        high_pair(block.word(kWords + i / 4 * 4) >> i % 2 * 6, i / 2 % 2 * 16, 3, 3);
@@ -120,7 +121,7 @@ struct Iq1S : GridFormat<SI_TYPE_IQ1_S, 2, 32, kIq1> {
         SI_UNROLL
         for (size_t i = 0; i < kGroups; ++i) {
             const Floats minus = to_floats(block.bits(kWords, 16 * i + 15, 1));
-            offsets[i] = scales[i] * fma(minus, splat(-0.25F), splat(-0.875F));
+            offsets[i] = scales[i] * fma(minus, splat(-1), splat(-3.5F));
         }
     }
 
@@ -134,10 +135,10 @@ struct Iq1S : GridFormat<SI_TYPE_IQ1_S, 2, 32, kIq1> {
     }
 };
 
-// Its codes count quarters: four for each level, and one more unless the entry's eighth is a minus.
 struct Iq1M : GridFormat<SI_TYPE_IQ1_M, 4, 16, kIq1> {
-    Words
-        pluses[kGroups];  // in each byte, bit 0 for a group's first entry and bit 4 for its second
+    // A quarter is added unless an entry's eighth is a minus. Each byte has that in bit 0 for a
+    // group's first entry, and in bit 4 for its second.
+    Words pluses[kGroups];
 
     SI_ALWAYS_INLINE explicit Iq1M(const Source& block) {
         constexpr size_t kSteps = offsetof(BlockIq1M, groups);
@@ -154,16 +155,17 @@ struct Iq1M : GridFormat<SI_TYPE_IQ1_M, 4, 16, kIq1> {
             [&](size_t i) { return block.bits(kSteps, i / 4 * 16 + i % 4 * 3, 3); });
         SI_UNROLL
         for (size_t i = 0; i < kGroups; ++i) {
-            pluses[i] = own_bytes(~high(i) >> 3, i % 4, i % 4, i % 4, i % 4);
+            pluses[i] = own_bytes(~high(i) >> 3 & 0x11 * kEachByte, i % 4, i % 4, i % 4, i % 4);
         }
     }
 
     SI_ALWAYS_INLINE Unpacked group(size_t index) const {
         Unpacked result;
         for_each_octet(index, [&](uint32_t i, Words octet) {
-            const Words plus = pluses[index] >> 4 * i & kEachByte;
-            result.codes[2 * i] = (octet << 2 & kLowNibbles) | plus;
-            result.codes[2 * i + 1] = (octet >> 2 & kLowNibbles) | plus;
+            const Words plus = pluses[index];
+            result.codes[2 * i] = (octet | (i == 0 ? plus : plus >> 4)) & kLowNibbles;
+            result.codes[2 * i + 1] =
+                (i == 0 ? octet >> 4 | plus : (octet | plus) >> 4) & kLowNibbles;
         });
         result.scale = scales[index];
         result.offset = result.scale * -4.5F;
@@ -175,14 +177,14 @@ template <si_type Type, size_t GroupColumns, const auto& kGrid>
 class Iq2 : public GridFormat<Type, kIq2Codes.kBits, GroupColumns, kGrid> {
 public:
     SI_ALWAYS_INLINE auto group(size_t index) const {
-        Words nibbles[GroupColumns / 4];
+        NibbleGroup<kIq2Codes, GroupColumns> result(this->scales[index]);
         this->for_each_octet(index, [&](uint32_t i, Words octet) {
             const uint32_t plain = i % 2 * 2, moved = plain + 1;
             const Words signs = signs_[GroupColumns / 16 * index + i / 2];
             const Words minuses = own_bytes(signs, moved, moved, plain, plain) & 0x88448844;
-            split_octet(octet | minuses, nibbles + 2 * i);
+            split_octet(octet | minuses, result.nibbles + 2 * i);
         });
-        return kIq2Codes.look_up(nibbles, this->scales[index]);
+        return result;
     }
 
 protected:
@@ -201,13 +203,13 @@ struct Iq3 : GridFormat<Type, kCodes.kBits, 32, kGrid> {
     Words signs[Iq3::kGroups];
 
     SI_ALWAYS_INLINE auto group(size_t index) const {
-        Words nibbles[8];
+        NibbleGroup<kCodes, 32> result(this->scales[index]);
         this->for_each_octet(index, [&](uint32_t i, Words octet) {
             // Each nibble keeps its own value's sign, which the addition carries to the top bit.
             const Words carried = (own_bytes(signs[index], i, i, i, i) & 0x88442211) + 0x00446677;
-            split_octet(octet | (carried & 0x88888888), nibbles + 2 * i);
+            split_octet(octet | (carried & 0x88888888), result.nibbles + 2 * i);
         });
-        return kCodes.look_up(nibbles, this->scales[index]);
+        return result;
     }
 };
 
@@ -216,7 +218,7 @@ struct Iq2Xxs : Iq2<SI_TYPE_IQ2_XXS, 32, kIq2Xxs> {
         constexpr size_t kFirst = offsetof(BlockIq2Xxs, groups);
         const auto tail = [&](size_t i) { return block.word(kFirst + 8 * i + 4); };
         take_apart(
-            low_f16(block.spare) * 0.125F,
+            block.scale * 0.125F,
             [&](size_t i) { return byte_pair(block, kFirst + i / 2 * 8, i % 2 * 2); },
             [&](size_t i) { return tail(i) >> 28; });
         SI_UNROLL
@@ -234,7 +236,7 @@ struct Iq2Xs : Iq2<SI_TYPE_IQ2_XS, 16, kIq2Xs> {
             return block.word(offsetof(BlockIq2Xs, entries) + 4 * i);
         };
         take_apart(
-            low_f16(block.spare) * 0.125F, [&](size_t i) { return entries(i) & 0x01ff01ff; },
+            block.scale * 0.125F, [&](size_t i) { return entries(i) & 0x01ff01ff; },
             [&](size_t i) { return block.bits(offsetof(BlockIq2Xs, groups), 4 * i, 4); });
         SI_UNROLL
         for (size_t i = 0; i < kGroups; i += 2) {
@@ -249,7 +251,7 @@ struct Iq2Xs : Iq2<SI_TYPE_IQ2_XS, 16, kIq2Xs> {
 struct Iq2S : Iq2<SI_TYPE_IQ2_S, 16, kIq2S> {
     SI_ALWAYS_INLINE explicit Iq2S(const Source& block) {
         take_apart(
-            low_f16(block.spare) * 0.125F,
+            block.scale * 0.125F,
             [&](size_t i) {
                 return byte_pair(block, offsetof(BlockIq2S, entries), 2 * i) |
                        high_pair(block.word(offsetof(BlockIq2S, high) + i / 8 * 4), i % 8 * 4, 2,
@@ -270,7 +272,7 @@ struct Iq3Xxs : Iq3<SI_TYPE_IQ3_XXS, kIq3Xxs, kIq3XxsHalves> {
             return block.word(offsetof(BlockIq3Xxs, tails) + 4 * i);
         };
         take_apart(
-            low_f16(block.spare) * 0.5F,
+            block.scale * 0.5F,
             [&](size_t i) { return byte_pair(block, offsetof(BlockIq3Xxs, entries), 2 * i); },
             [&](size_t i) { return tail(i) >> 28; });
         SI_UNROLL
@@ -281,7 +283,7 @@ struct Iq3Xxs : Iq3<SI_TYPE_IQ3_XXS, kIq3Xxs, kIq3XxsHalves> {
 struct Iq3S : Iq3<SI_TYPE_IQ3_S, kIq3S, kIq3SCodes> {
     SI_ALWAYS_INLINE explicit Iq3S(const Source& block) {
         take_apart(
-            low_f16(block.spare),
+            block.scale,
             [&](size_t i) {
                 return byte_pair(block, offsetof(BlockIq3S, entries), 2 * i) |
                        high_pair(block.word(offsetof(BlockIq3S, high) + i / 16 * 4), i % 16 * 2, 1,

@@ -30,7 +30,7 @@ struct Small : Format<Type, 4 + int{kHasHigh<Block>}, 32, 4> {
             result.scale = low_f16(source.word(0));
             result.offset = low_f16(source.word(0) >> 16);
         } else {
-            result.scale = low_f16(source.spare);
+            result.scale = source.scale;
             result.offset = result.scale * (kHasHigh<Block> ? -16.0F : -8.0F);
         }
         return result;
@@ -48,7 +48,7 @@ struct Q8 : Format<SI_TYPE_Q8_0, 8, 32, 4> {
         for (size_t j = 0; j < 8; ++j) {
             result.codes[j] = source.word(offsetof(BlockQ8_0, codes) + 4 * j) ^ 128 * kEachByte;
         }
-        result.scale = low_f16(source.spare);
+        result.scale = source.scale;
         result.offset = result.scale * -128;
         return result;
     }
@@ -90,8 +90,7 @@ struct Q6 : Format<SI_TYPE_Q6_K, 6, 16, 3> {
     const Source& source;
     Floats scale;
 
-    SI_ALWAYS_INLINE explicit Q6(const Source& block)
-        : source(block), scale(low_f16(block.spare)) {}
+    SI_ALWAYS_INLINE explicit Q6(const Source& block) : source(block), scale(block.scale) {}
 
     SI_ALWAYS_INLINE Unpacked group(size_t index) const {
         const size_t low = offsetof(BlockQ6_K, codes) + index / 8 * 64 + index % 4 * 16;
@@ -152,7 +151,7 @@ struct Q3 : Format<SI_TYPE_Q3_K, 5, 16, kFewStreamInputs> {
     Floats scale;
     Words steps[4];  // a byte for each group
 
-    SI_ALWAYS_INLINE explicit Q3(const Source& block) : source(block), scale(low_f16(block.spare)) {
+    SI_ALWAYS_INLINE explicit Q3(const Source& block) : source(block), scale(block.scale) {
         SI_UNROLL
         for (size_t i = 0; i < 4; ++i) {
             steps[i] = block.byte_bits(offsetof(BlockQ3_K, groups) + i % 2 * 4, i / 2 * 4, 4) |

@@ -1,7 +1,8 @@
 // A block format's products with 8-bit inputs, with the arithmetic of strips.h. A few inputs meet
 // each group as it is unpacked, in registers, while the strip streams in. More share panels.
 //
-// A format is made from a StripBlock, and has group(index), whose codes have kBits bits.
+// A format is made from a StripBlock, and has group(index): a Group or a NibbleGroup, whose codes
+// have kBits bits.
 #pragma once
 
 #include "cpu/simd/panels.h"
@@ -68,15 +69,18 @@ template <class Codec, size_t Columns, size_t Inputs>
                 prefetch<kStepBytes>(reader.place(block), ahead + step * kStepBytes);
                 SI_UNROLL
                 for (size_t column = 0; column < kQ8Block; column += kGroupColumns) {
-                    Operand<Codec::kBits, kGroupColumns> weights;
-                    make_operand<Codec::kBits>(
-                        codec.group(step * (kQ8Block / kGroupColumns) + column / kGroupColumns),
-                        weights);
+                    const auto group =
+                        codec.group(step * (kQ8Block / kGroupColumns) + column / kGroupColumns);
+                    const auto word = [&](size_t /*strip*/, size_t plane, size_t j) {
+                        return streamed_word<Codec::kBits>(group, plane, j);
+                    };
                     Words dots[1][Inputs];
-                    dot_codes<Codec::kBits, kGroupColumns>(&weights, inputs, column, dots);
+                    dot_codes<Codec::kBits, kGroupColumns, decltype(group)::kLongestRun>(
+                        word, inputs, column, dots);
+                    const Scales scales = operand_scales<Codec::kBits>(group);
                     SI_UNROLL
                     for (size_t i = 0; i < Inputs; ++i) {
-                        sums[i] = add_group<kGroupColumns>(sums[i], dots[0][i], weights, *inputs[i],
+                        sums[i] = add_group<kGroupColumns>(sums[i], dots[0][i], scales, *inputs[i],
                                                            column);
                     }
                 }
@@ -87,6 +91,18 @@ template <class Codec, size_t Columns, size_t Inputs>
         SI_UNROLL
         for (size_t i = 0; i < Inputs; ++i) store(job.products + i * kTileRows + row, sums[i]);
     }
+}
+
+template <int Bits, size_t Columns, class Unpacked>
+SI_ALWAYS_INLINE void make_operand(const Unpacked& group, Operand<Bits, Columns>& operand) {
+    constexpr size_t kWords = Columns / 4;
+    SI_UNROLL
+    for (size_t j = 0; j < kPlanes<Bits> * kWords; ++j) {
+        operand.codes[j] = operand_word<Bits>(group, j / kWords, j % kWords);
+    }
+    const Scales scales = operand_scales<Bits>(group);
+    operand.scale = scales.scale;
+    operand.offset = scales.offset;
 }
 
 template <class Codec>
@@ -104,7 +120,8 @@ template <class Codec>
             constexpr size_t kGroups = kQ8Block / Codec::kGroupColumns;
             SI_UNROLL
             for (size_t group = 0; group < kGroups; ++group, operand += kPanelStrips) {
-                make_operand<Codec::kBits>(codec.group(step * kGroups + group), *operand);
+                make_operand<Codec::kBits, Codec::kGroupColumns>(
+                    codec.group(step * kGroups + group), *operand);
             }
         });
     }

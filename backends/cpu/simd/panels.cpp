@@ -38,8 +38,9 @@ struct Stretch {
 };
 
 template <int Bits, size_t Columns, size_t Inputs>
-[[gnu::noinline]] void multiply_tile(const Multiplication& job, const Stretch& stretch,
-                                     size_t first_strip, size_t first_input) {
+[[gnu::flatten, gnu::noinline]] void multiply_tile(const Multiplication& job,
+                                                   const Stretch& stretch, size_t first_strip,
+                                                   size_t first_input) {
     constexpr size_t kStrips = kTileStrips<Bits>;
     const auto* weights =
         reinterpret_cast<const Operand<Bits, Columns>*>(job.scratch) + first_strip;
@@ -54,10 +55,11 @@ template <int Bits, size_t Columns, size_t Inputs>
         SI_UNROLL
         for (size_t column = 0; column < kQ8Block; column += Columns, weights += kPanelStrips) {
             Words dots[kStrips][Inputs];
-            dot_codes<Bits, Columns>(weights, inputs, column, dots);
-            struct {
-                Floats scale, offset;
-            } scales[kStrips];
+            const auto word = [&](size_t s, size_t plane, size_t j) {
+                return weights[s].codes[plane * Columns / 4 + j];
+            };
+            dot_codes<Bits, Columns>(word, inputs, column, dots);
+            Scales scales[kStrips];
             SI_UNROLL
             for (size_t s = 0; s < kStrips; ++s) scales[s] = {weights[s].scale, weights[s].offset};
             SI_UNROLL

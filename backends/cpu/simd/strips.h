@@ -28,8 +28,11 @@ struct InputBlock {
 // Codes are unsigned.
 template <size_t Columns>
 struct Group {
+    static constexpr size_t kLongestRun = 8;  // of words in one partial sum
     Words codes[Columns / 4];
     Floats scale, offset;
+
+    SI_ALWAYS_INLINE Words code(size_t j) const { return codes[j]; }
 };
 
 // A block from each row of a strip, with its fields at their offsets in the file's block.
@@ -40,7 +43,8 @@ struct StripBlock {
     static constexpr size_t kFirstWord = ends_with_spare(Type) ? 0 : kSpareBytes;
 
     const std::byte* words = nullptr;
-    Words spare{};  // in the low bits, under others
+    Floats scale{};  // from two spare bytes
+    Words spare{};   // one spare byte, in the low bits and under others
 
     SI_ALWAYS_INLINE Words word(size_t offset) const {
         return load<Words>(words + (offset - kFirstWord) * kLanes);
@@ -84,7 +88,7 @@ public:
         if (interleaved_) {
             result.words = place(block);
             if constexpr (Block::kSpareBytes == 2) {
-                result.spare = load_u16(result.words + Block::kWords * sizeof(Words));
+                result.scale = load_f16(result.words + Block::kWords * sizeof(Words));
             }
             return;
         }
@@ -103,7 +107,8 @@ public:
         if constexpr (Block::kSpareBytes != 0) {
             constexpr bool kLast = Block::kFirstWord == 0;
             gather_words(start + (kLast ? Block::kBytes - 16 : 0), four);
-            result.spare = kLast ? four[3] >> 16 : four[0];
+            result.spare = four[0];
+            if (Block::kSpareBytes == 2) result.scale = low_f16(kLast ? four[3] >> 16 : four[0]);
         }
     }
 
@@ -129,29 +134,38 @@ constexpr size_t kPlanes = Bits == 8 && kByteCodes == ByteCodes::kNibbles ? 2 : 
 template <int Bits, size_t Columns>
 using Operand = Group<kPlanes<Bits> * Columns>;
 
-// A format may give its group with both planes already.
-template <int Bits, size_t Columns, size_t Parts>
-SI_ALWAYS_INLINE void make_operand(const Group<Columns>& group, Group<Parts>& operand) {
-    constexpr bool kFlips = Bits == 8 && kByteCodes == ByteCodes::kSigned;
-    SI_UNROLL
-    for (size_t j = 0; j < Columns / 4; ++j) {
-        if constexpr (Parts != Columns) {
-            operand.codes[j] = group.codes[j] & kLowNibbles;
-            operand.codes[Columns / 4 + j] = (group.codes[j] >> 4) & kLowNibbles;
-        } else {
-            operand.codes[j] = group.codes[j] ^ (kFlips ? 128 * kEachByte : 0);
-        }
-    }
-    operand.scale = group.scale;
-    operand.offset = kFlips ? group.offset + 128 * group.scale : group.offset;
+template <int Bits>
+constexpr bool kFlips = Bits == 8 && kByteCodes == ByteCodes::kSigned;
+
+// Word j of one plane of a group's operand.
+template <int Bits, class Unpacked>
+SI_ALWAYS_INLINE Words operand_word(const Unpacked& group, size_t plane, size_t j) {
+    if constexpr (kPlanes<Bits> == 2) return (group.code(j) >> 4 * plane) & kLowNibbles;
+    return group.code(j) ^ (kFlips<Bits> ? 128 * kEachByte : 0);
 }
 
-// dots[s][i] = the codes of weights[s] . those of inputs[i] from column `first_column` on
-template <int Bits, size_t Columns, size_t Strips, size_t Inputs>
-SI_ALWAYS_INLINE void dot_codes(const Operand<Bits, Columns>* weights,
-                                const InputBlock* const (&inputs)[Inputs], size_t first_column,
-                                Words (&dots)[Strips][Inputs]) {
-    constexpr size_t kWords = Columns / 4, kRun = smaller(kWords, words_per_partial(Bits));
+// The same for a word that is multiplied at once, of which levels.h has a cheaper form.
+template <int Bits, size_t Columns>
+SI_ALWAYS_INLINE Words streamed_word(const Group<Columns>& group, size_t plane, size_t j) {
+    return operand_word<Bits>(group, plane, j);
+}
+
+struct Scales {
+    Floats scale, offset;
+};
+
+template <int Bits, class Unpacked>
+SI_ALWAYS_INLINE Scales operand_scales(const Unpacked& group) {
+    return {group.scale, kFlips<Bits> ? group.offset + 128 * group.scale : group.offset};
+}
+
+// dots[s][i] = strip s's codes . those of inputs[i] from column `first_column` on
+// word(s, plane, j) is called only when its result is due, so that few registers hold codes.
+template <int Bits, size_t Columns, size_t LongestRun = 8, size_t Strips, size_t Inputs, class Word>
+SI_ALWAYS_INLINE void dot_codes(const Word& word, const InputBlock* const (&inputs)[Inputs],
+                                size_t first_column, Words (&dots)[Strips][Inputs]) {
+    constexpr size_t kWords = Columns / 4,
+                     kRun = smaller(smaller(kWords, LongestRun), words_per_partial(Bits));
     constexpr size_t kParts = kPlanes<Bits>;
     SI_UNROLL
     for (size_t first = 0; first < kWords; first += kRun) {
@@ -162,10 +176,9 @@ SI_ALWAYS_INLINE void dot_codes(const Operand<Bits, Columns>* weights,
             for (size_t i = 0; i < Inputs; ++i) {
                 SI_UNROLL
                 for (size_t p = 0; p < Strips * kParts; ++p) {
-                    const size_t word = first + step;
-                    partials[p][i] = add_products(
-                        partials[p][i], weights[p / kParts].codes[p % kParts * kWords + word],
-                        inputs[i]->codes + first_column, word);
+                    partials[p][i] =
+                        add_products(partials[p][i], word(p / kParts, p % kParts, first + step),
+                                     inputs[i]->codes + first_column, first + step);
                 }
             }
         }
