@@ -271,8 +271,9 @@ SPARKINFER_API sparkinfer_status sparkinfer_plan_memory(const char* path, uint64
                                                         sparkinfer_memory_plan* plan,
                                                         sparkinfer_error** error);
 
-/* `path` is a GGUF file (the first, if split), an HFQ file or a Hugging Face folder. `config` may
- * be null. */
+/* `path` is a GGUF file (the first, if split), an HFQ file, a Hugging Face folder, a folder with
+ * one GGUF model, or "ollama:name:tag". Only for that last form does the library read the
+ * environment: OLLAMA_MODELS and HOME. `config` may be null. */
 SPARKINFER_API sparkinfer_status sparkinfer_model_load(const char* path, uint64_t path_length,
                                                        const sparkinfer_config* config,
                                                        sparkinfer_model** model,

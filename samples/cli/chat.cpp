@@ -181,9 +181,8 @@ private:
         if (value.empty()) throw Refusal("/set takes a name and a value, as in /set top-k 20");
         Options before = std::exchange(options_, with_setting(options_, name, unquoted(value)));
         try {
-            // A variable that the template refuses would make every later turn fail.
-            request_.set_messages_json(R"([{"role": "user", "content": "Hello"}])");
-            request_.prompt_tokens(model_);
+            // A setting that the library refuses would make every later turn fail.
+            request_.check_settings(model_);
         } catch (...) {
             options_ = std::move(before);
             throw;

@@ -246,6 +246,7 @@ Options with_setting(Options options, std::string name, const std::string& value
         options.reply.bias_tokens.clear();
         options.reply.bias_values.clear();
     }
+    if (value.empty() && (name == "stop" || name == "logit-bias")) return options;
     CLI::App settings;
     settings.set_help_flag();
     add_variable_flags(settings, options.prompt);

@@ -120,4 +120,28 @@ std::vector<int32_t> Request::prompt_tokens(const Model& model) {
     return call_for<std::vector<int32_t>>(1 << 16, sparkinfer_prompt_tokens, model.get(), get());
 }
 
+void Request::check_settings(const Model& model) {
+    set_messages_json(R"([{"role": "user", "content": "Hello"}])");
+    if (!options_.prompt.variables.empty()) prompt_tokens(model);
+
+    // Only a send checks the sampling and the stop strings. Freeing its chat cancels it.
+    const sparkinfer_request& whole = *get();
+    const int32_t token = 0;
+    sparkinfer_request trial;
+    sparkinfer_request_init(&trial, sizeof trial);
+    trial.raw_tokens = &token;
+    trial.raw_token_count = 1;
+    trial.max_tokens = 1;
+    trial.sampling = whole.sampling;
+    trial.stops = whole.stops;
+    trial.stop_lengths = whole.stop_lengths;
+    trial.stop_count = whole.stop_count;
+    try {
+        call(sparkinfer_chat_send, create_chat(model).get(), &trial);
+    } catch (const LibraryError& error) {
+        // A lack of memory for one more chat says nothing against the settings.
+        if (error.status != SPARKINFER_ERROR_OUT_OF_MEMORY) throw;
+    }
+}
+
 }  // namespace cli

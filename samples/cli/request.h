@@ -37,6 +37,9 @@ public:
     // Follows the options as they are now. Valid until the next call.
     const sparkinfer_request* get();
     std::vector<int32_t> prompt_tokens(const Model& model);
+    // Throws if the library refuses a template variable, a sampling setting or a stop string. It
+    // replaces the messages.
+    void check_settings(const Model& model);
 
     // Those of --system and --prompt.
     const std::vector<Message>& messages() const { return messages_; }

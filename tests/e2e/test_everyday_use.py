@@ -105,6 +105,13 @@ def test_the_system_message_changes_and_the_conversation_stays(sparkinfer, tiny_
     assert said(saved) == [("user", "a"), ("user", "b"), ("user", "c")]
 
 
+def test_a_refused_setting_spoils_no_later_turn(sparkinfer, tiny_model):
+    lines = "/set logit-bias 35=100\n/set repetition-penalty 0\n/set logit-bias 999999=1\n"
+    lines += '/set stop #\n/set stop ""\na\n'
+    result = sparkinfer("chat", tiny_model, *SHORT, stdin=lines, status=1)
+    assert result.stdout == "####\n" and len(result.stderr.splitlines()) == 2
+
+
 def test_settings_and_statistics(sparkinfer, tiny_model):
     lines = "/set logit-bias 35=1\n/set logit-bias 35=100\n/set max_tokens 2\n/set var no=1\na\n"
     lines += "/set top-p 2\n/set temprature 1\n/regenrate\n/set\n/stats\n"

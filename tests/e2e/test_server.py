@@ -211,6 +211,28 @@ def test_template_variables_and_an_open_message(program, model, tmp_path):
         assert length(messages=opened, continue_final_message=True) == len("17")
 
 
+def test_a_request_changes_the_servers_default_for_thinking(program, model):
+    flags = ["--template", TEMPLATE, "--var", "enable_thinking=false", "--logit-bias", "120=100"]
+    with Server(program, model, "--context", 256, *flags) as server:
+
+        def thinks(**fields):
+            body = server.post(CHAT, {"messages": HELLO, "max_tokens": 2} | fields).body
+            return "reasoning_content" in body["choices"][0]["message"]
+
+        assert not thinks()
+        assert thinks(reasoning_effort="high")
+        assert thinks(chat_template_kwargs={"enable_thinking": True})
+
+
+@pytest.mark.parametrize(
+    ("flag", "words"), [("--var=no=1", 'no variable "no"'), ("--logit-bias=9999=1", "vocabulary")]
+)
+def test_it_does_not_start_with_a_flag_that_every_request_would_fail_on(
+    sparkinfer, model, flag, words
+):
+    assert words in sparkinfer("serve", model, "--port=0", "--backend=cpu", flag, status=1).stderr
+
+
 def test_a_suffix_fills_the_middle(program, sparkinfer, tmp_path):
     model = synth_gguf.build(synth_gguf.preset("tiny-llama", ["layers=1"]), None)
     model.meta["tokenizer.ggml.tokens"][-3:] = [
@@ -257,6 +279,7 @@ def test_replies_that_run_together_or_queue_are_as_they_are_alone(client):
 
 
 IMAGE = [{"role": "user", "content": [{"type": "image_url", "image_url": {"url": "file:///x"}}]}]
+RESULT = {"type": "function_call_output", "call_id": "1"}
 
 
 @pytest.mark.parametrize(
@@ -268,6 +291,7 @@ IMAGE = [{"role": "user", "content": [{"type": "image_url", "image_url": {"url":
         (CHAT, {"max_tokens": 2**64 - 1}, "max_tokens must be from"),
         (CHAT, {"stream": "yes"}, "stream must be true or false"),
         (CHAT, {"stop": [1]}, "stop must be"),
+        (CHAT, {"choices": []}, "choices is empty"),
         (CHAT, {"logit_bias": {"a": 1}}, "logit_bias.a is not a token"),
         (CHAT, {"top_logprobs": 1}, "needs logprobs"),
         (CHAT, {"messages": None}, "messages is missing"),
@@ -282,6 +306,9 @@ IMAGE = [{"role": "user", "content": [{"type": "image_url", "image_url": {"url":
         ("/v1/responses", {"input": "a", "previous_response_id": "x"}, "whole conversation"),
         ("/v1/responses", {"input": "a", "tools": [{"type": "web_search"}]}, "tools[0].type"),
         ("/v1/responses", {"input": [{"type": "item_reference"}]}, "input[0].type"),
+        ("/v1/responses", {"input": [{"role": "user", "text": "a"}]}, "content is missing"),
+        ("/v1/responses", {"input": [RESULT | {"content": "a"}]}, "input[0].output is missing"),
+        ("/v1/responses", {"input": [HELLO[0] | {"tool_calls": [{}]}]}, "input[0].tool_calls"),
     ],
 )
 def test_a_field_that_cannot_be_used_is_refused_by_name(server, path, fields, words):

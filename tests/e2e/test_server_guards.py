@@ -103,6 +103,7 @@ REQUESTS = {
     "a header without an end": (b"GET / HTTP/1.1\r\nX: " + b"a" * MIB, 431),
     "not HTTP": (b"\x16\x03\x01\xff\r\n\r\n", 400),
     "not JSON": (request_bytes(CHAT, b'{"a": "\xff'), 400),
+    "text after a NUL": (request_bytes(CHAT, PADDED[:99] + b"\0more"), 400),
     "no object": (request_bytes(CHAT, b"[]"), 400),
     "deep JSON": (request_bytes(CHAT, b'{"metadata":' + b"[" * MIB + b"]" * MIB + b"}"), 400),
     "wide JSON": (request_bytes(CHAT, SHORT | {"metadata": dict.fromkeys(range(1025))}), 400),
@@ -120,6 +121,14 @@ def test_limits(server, name):
     assert response.status == status
     if response.status != 200:
         assert response.body["error"].keys() == {"message", "type", "param", "code"}
+
+
+def test_a_stream_has_no_chunks_in_http_1_0(server):
+    request = request_bytes(CHAT, SHORT | {"stream": True}).replace(b"HTTP/1.1", b"HTTP/1.0")
+    with server.connect(request) as client:
+        head, body = b"".join(iter(lambda: client.recv(MIB), b"")).split(b"\r\n\r\n", 1)
+    assert b"Connection: close" in head and b"chunked" not in head and b"Content-Length" not in head
+    assert body.startswith(b"data: {") and body.endswith(b"data: [DONE]\n\n")
 
 
 def test_a_connection_is_kept_unless_its_request_was_left_unread(server):

@@ -61,6 +61,10 @@ private:
 }  // namespace
 
 Json parse_body(const std::string& body) {
+    // The parser would take it for the end, and ignore what follows.
+    if (body.find('\0') != std::string::npos) {
+        throw ApiError(400, "the body is not JSON: it has a NUL byte");
+    }
     ShapeCheck check;
     Json::sax_parse(body, &check);
     return Json::parse(body);

@@ -24,6 +24,7 @@ constexpr size_t kMostHeadBytes = size_t{16} << 10;
 constexpr size_t kMostBodyBytes = size_t{8} << 20;
 constexpr int kStopPollMs = 100;
 constexpr char kJsonType[] = "application/json";
+constexpr char kEventsType[] = "text/event-stream";
 
 // Versions differ in which of these functions they declare, so those do not say `override`.
 class ConnectionStream final : public httplib::Stream {
@@ -115,21 +116,27 @@ size_t body_allowance(const httplib::Request& head) {
     return length;
 }
 
-void respond(httplib::Response& response) {
+void respond(const httplib::Request& head, httplib::Response& response) {
     HttpResponse answer = current->service.answer(current->request);
     response.status = 200;
     if (!answer.stream) return response.set_content(answer.json, kJsonType);
     response.set_header("Cache-Control", "no-cache");
-    response.set_chunked_content_provider(
-        "text/event-stream", [stream = std::move(answer.stream)](size_t, httplib::DataSink& sink) {
-            bool is_open = true;
-            // An empty write would end the body.
-            stream([&](std::string_view text) {
-                return is_open = text.empty() || sink.write(text.data(), text.size());
-            });
-            if (is_open) sink.done();
-            return is_open;
+    response.set_header("X-Accel-Buffering", "no");  // nginx would otherwise hold events back
+    const auto provide = [stream = std::move(answer.stream)](size_t, httplib::DataSink& sink) {
+        bool is_open = true;
+        // An empty write would end the body.
+        stream([&](std::string_view text) {
+            return is_open = text.empty() || sink.write(text.data(), text.size());
         });
+        if (is_open) sink.done();
+        return is_open;
+    };
+    if (head.version == "HTTP/1.0") {
+        // That version, which some proxies speak, has no chunks. The body ends with the connection.
+        current->must_close = true;
+        return response.set_content_provider(kEventsType, provide);
+    }
+    response.set_chunked_content_provider(kEventsType, provide);
 }
 
 httplib::Server::HandlerResponse route(const httplib::Request& head, httplib::Response& response) {
@@ -142,11 +149,11 @@ httplib::Server::HandlerResponse route(const httplib::Request& head, httplib::Re
         return httplib::Server::HandlerResponse::Unhandled;
     }
     current->must_close = head.has_header("Content-Length") || head.has_header("Transfer-Encoding");
-    respond(response);
+    respond(head, response);
     return httplib::Server::HandlerResponse::Handled;
 }
 
-void post(const httplib::Request& /*head*/, httplib::Response& response,
+void post(const httplib::Request& head, httplib::Response& response,
           const httplib::ContentReader& read) {
     const bool is_whole = read([](const char* bytes, size_t count) {
         current->request.body.append(bytes, count);
@@ -155,7 +162,7 @@ void post(const httplib::Request& /*head*/, httplib::Response& response,
     if (current->connection.excess() == Connection::Excess::kBytes) refuse_long_body();
     if (!is_whole) throw unreadable_request();
     current->must_close = false;
-    respond(response);
+    respond(head, response);
 }
 
 // Old versions match a Range header with std::regex, which takes stack for each character. A few

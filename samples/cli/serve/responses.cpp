@@ -6,7 +6,7 @@ namespace {
 
 std::string text_of(Fields& item, const char* key) {
     const Json* content = item.any(key);
-    if (!content || !content->is_array()) return item.text(key).value_or("");
+    if (!content || !content->is_array()) return item.required_text(key);
     std::string text;
     for (Fields& part : item.objects(key)) {
         part.word("type", {"input_text", "output_text", "reasoning_text", "summary_text"});
@@ -34,9 +34,13 @@ void add_item(Fields& item, Json& messages) {
     const std::string type =
         item.word("type", {"message", "reasoning", "function_call", "function_call_output"})
             .value_or("message");
+    if (const Json* calls = item.any("tool_calls"); calls && !calls->empty()) {
+        item.refuse("tool_calls", "is not read here; give each call as a function_call item");
+    }
     if (type == "reasoning") {
+        const char* key = item.any("content") ? "content" : "summary";
         assistant_message(messages, Part::kReasoning)["reasoning_content"] =
-            text_of(item, item.any("content") ? "content" : "summary");
+            item.any(key) ? text_of(item, key) : "";
     } else if (type == "function_call") {
         Json call = {{"id", item.required_text("call_id")},
                      {"type", "function"},

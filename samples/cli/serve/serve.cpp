@@ -51,6 +51,9 @@ public:
         const std::string chat_template =
             defaults_.texts.chat_template.value_or(model_info(model_).chat_template);
         defaults_.has_efforts = chat_template.find("reasoning_effort") != std::string::npos;
+        // A flag that the library refuses would make every request fail.
+        Request trial(options, defaults_.texts);
+        trial.check_settings(model_);
     }
 
     Headers headers_for(const HttpRequest& request) const override {

@@ -61,10 +61,16 @@ void read_tool_choice(Fields& body, ReplyOptions& reply) {
     if (word == "required") reply.tool_choice = SPARKINFER_TOOL_CHOICE_REQUIRED;
 }
 
+void set_thinking(PromptOptions& prompt, bool is_on) {
+    prompt.think = is_on ? SPARKINFER_THINK_ON : SPARKINFER_THINK_OFF;
+    // The server's --var may have set a default that would contradict it.
+    prompt.variables.erase("enable_thinking");
+}
+
 void read_template_variables(const Json& variables, PromptOptions& prompt) {
     for (const auto& member : variables.items()) {
         if (member.key() == "enable_thinking" && member.value().is_boolean()) {
-            prompt.think = member.value() == true ? SPARKINFER_THINK_ON : SPARKINFER_THINK_OFF;
+            set_thinking(prompt, member.value() == true);
         } else {
             prompt.variables[member.key()] = dump(member.value());
         }
@@ -80,6 +86,7 @@ void read_common_fields(Fields& body, Task& task) {
     if (const Json* stops = body.any("stop")) reply.stops = strings_in(*stops, body, "stop");
     if (const Json* choices = body.any("choices")) {
         reply.choices = strings_in(*choices, body, "choices");
+        if (reply.choices.empty()) body.refuse("choices", "is empty");
     }
     reply.regex = body.text("regex");
     reply.ignore_end = body.flag("ignore_eos").value_or(false);
@@ -127,7 +134,7 @@ void read_reasoning_effort(Fields& fields, const char* key, Task& task) {
     const std::optional<std::string> effort = fields.text(key);
     if (!effort) return;
     PromptOptions& prompt = task.options.prompt;
-    prompt.think = effort == "none" ? SPARKINFER_THINK_OFF : SPARKINFER_THINK_ON;
+    set_thinking(prompt, effort != "none");
     if (effort != "none" && task.has_efforts) prompt.variables["reasoning_effort"] = dump(*effort);
 }
 
