@@ -15,6 +15,7 @@ public:
     // Wider passes are hardly faster, and their ops would keep other work waiting for longer.
     static constexpr si_traits kTraits = {
         .max_rows = 128,
+        .batch_rows = SI_RUN_ROWS,
         .wide_f16 = 0,
         .asynchronous = 0,
         .host_memory = 1,

@@ -12,7 +12,7 @@ namespace {
 
 // Asking for AMX changes the whole process, so it waits for a model that can use it.
 bool wants_amx(const si_model_desc& desc, Purpose purpose) {
-    return purpose == Purpose::kRun && widest_rows(desc) > SI_NARROW_ROWS;
+    return purpose == Purpose::kRun && longest_run(desc) > SI_RUN_ROWS;
 }
 
 // A model above this size may have been mapped because it does not fit, and must not be copied.

@@ -6,7 +6,6 @@
 #include <cstdint>
 
 #define SI_DEVICE_FN __device__ __forceinline__
-#define SI_OUT_OF_LINE inline __device__ __noinline__
 #define SI_INLINED_LAMBDA
 #define SI_UNROLL _Pragma("unroll")
 #define SI_NO_UNROLL _Pragma("unroll 1")
@@ -81,6 +80,9 @@ SI_DEVICE_FN float bits_float(uint32_t bits) {
 SI_DEVICE_FN uint32_t lowest_bit(uint32_t bits) {
     return __ffs(bits) - 1;
 }
+SI_DEVICE_FN uint32_t count_bits(uint32_t bits) {
+    return __popc(bits);
+}
 SI_DEVICE_FN uint32_t pick_bytes(uint32_t low, uint32_t high, uint32_t selector) {
     return __byte_perm(low, high, selector);
 }
@@ -89,9 +91,6 @@ SI_DEVICE_FN uint32_t select_bytes(uint32_t low, uint32_t high, uint32_t selecto
     uint32_t result;
     asm("prmt.b32 %0, %1, %2, %3;" : "=r"(result) : "r"(low), "r"(high), "r"(selector));
     return result;
-}
-SI_DEVICE_FN int32_t dot_bytes(uint32_t a, uint32_t b, int32_t sum) {
-    return __dp4a(static_cast<int32_t>(a), static_cast<int32_t>(b), sum);
 }
 SI_DEVICE_FN int32_t round_to_int(float value) {
     return __float2int_rn(value);

@@ -1,5 +1,5 @@
 sparkinfer_component(gpu
-  SOURCES memory_plan.cpp model.cpp module.cpp narrow_layout.cpp panel_plan.cpp path_declines.cpp
+  SOURCES batch_layout.cpp memory_plan.cpp model.cpp module.cpp narrow_layout.cpp panel_plan.cpp path_declines.cpp
           schedule.cpp schedule_attention.cpp schedule_delta.cpp schedule_draft.cpp
           schedule_latent.cpp schedule_narrow.cpp schedule_prepared.cpp schedule_wide.cpp
           support.cpp weight_loader.cpp wide_products.cpp

@@ -69,6 +69,8 @@ struct Limits {
 
     [[nodiscard]] bool has(Family family) const {
         switch (family) {
+            case Family::few_rows_matmul:
+            case Family::large_batch_products: return copy_stages > 1;
             case Family::warpgroup_matmul:
             case Family::warpgroup_panels:
             case Family::warpgroup_attention: return has_hopper_kernels;

@@ -41,9 +41,10 @@ struct Divisor {
 constexpr uint32_t kStripRows = 16;
 constexpr uint32_t kBlock = 32;         // values that share an activation scale
 constexpr uint32_t kTileColumns = 256;  // of a quantised tile
+constexpr uint32_t kTilePairs = 4;      // of blocks, in such a tile
 
 // Name, columns and bytes of a tile; values and bytes of a block in the file.
-#define SI_TUNED_FORMATS(X)        \
+#define SI_FORMATS(X)              \
     X(F32, 64, 4096, 1, 4)         \
     X(F16, 128, 4096, 1, 2)        \
     X(BF16, 128, 4096, 1, 2)       \
@@ -52,10 +53,18 @@ constexpr uint32_t kTileColumns = 256;  // of a quantised tile
     X(Q5_0, 256, 2816, 32, 22)     \
     X(Q5_1, 256, 3072, 32, 24)     \
     X(Q8_0, 256, 4352, 32, 34)     \
+    X(Q2_K, 256, 1344, 256, 84)    \
+    X(Q3_K, 256, 1824, 256, 110)   \
     X(Q4_K, 256, 2368, 256, 144)   \
     X(Q5_K, 256, 2880, 256, 176)   \
     X(Q6_K, 256, 3360, 256, 210)   \
     X(IQ1_S, 256, 800, 256, 50)    \
+    X(IQ1_M, 256, 928, 256, 56)    \
+    X(IQ2_XXS, 256, 1056, 256, 66) \
+    X(IQ2_XS, 256, 1184, 256, 74)  \
+    X(IQ2_S, 256, 1312, 256, 82)   \
+    X(IQ3_XXS, 256, 1568, 256, 98) \
+    X(IQ3_S, 256, 1760, 256, 110)  \
     X(IQ4_NL, 256, 2304, 32, 18)   \
     X(IQ4_XS, 256, 2208, 256, 136) \
     X(MXFP4, 256, 2176, 32, 17)    \
@@ -63,21 +72,22 @@ constexpr uint32_t kTileColumns = 256;  // of a quantised tile
     X(FP8, 256, 4352, 64, 68)      \
     X(MQ4V2, 256, 2176, 256, 136)
 
-// Name and bytes of a block of 256 values. These tiles keep the file's blocks, behind a header.
-#define SI_GENERIC_FORMATS(X) \
-    X(Q2_K, 84)               \
-    X(Q3_K, 110)              \
-    X(IQ1_M, 56)              \
-    X(IQ2_XXS, 66)            \
-    X(IQ2_XS, 74)             \
-    X(IQ2_S, 82)              \
-    X(IQ3_XXS, 98)            \
-    X(IQ3_S, 110)
-constexpr uint32_t kFileTileHeaderBytes = 16;
+// The size of a type's codebook, which the quick kernels copy to shared memory; or 0.
+SI_LAYOUT uint32_t codebook_bytes(si_type type) {
+    switch (type) {
+        case SI_TYPE_IQ2_XXS:
+        case SI_TYPE_IQ3_XXS: return 1 << 10;
+        case SI_TYPE_IQ2_XS:
+        case SI_TYPE_IQ3_S: return 2 << 10;
+        case SI_TYPE_IQ1_S:
+        case SI_TYPE_IQ2_S: return 4 << 10;
+        case SI_TYPE_IQ1_M: return 8 << 10;
+        default: return 0;
+    }
+}
 
-// IQ1_S's codebook in shared memory: 2-bit codes for decode, and halves for prefill.
+// Hopper's prefill keeps IQ1_S's codebook as halves instead.
 constexpr uint32_t kTernaryEntries = 2048;
-constexpr uint32_t kTernaryCodeBytes = kTernaryEntries * 2;
 constexpr uint32_t kTernaryHalfBytes = kTernaryEntries * 16;
 
 struct TileShape {
@@ -89,11 +99,7 @@ SI_LAYOUT TileShape tile_shape(si_type type) {
     switch (type) {
 #define SI_CASE(name, columns, bytes, block_values, block_bytes) \
     case SI_TYPE_##name: return {columns, bytes, block_values, block_bytes};
-        SI_TUNED_FORMATS(SI_CASE)
-#undef SI_CASE
-#define SI_CASE(name, bytes) \
-    case SI_TYPE_##name: return {256, kFileTileHeaderBytes + kStripRows * (bytes), 256, bytes};
-        SI_GENERIC_FORMATS(SI_CASE)
+        SI_FORMATS(SI_CASE)
 #undef SI_CASE
         default: return {};
     }
@@ -102,6 +108,13 @@ SI_LAYOUT TileShape tile_shape(si_type type) {
 // Whether narrow products meet this type with 8-bit activations.
 SI_LAYOUT bool is_quantised(si_type type) {
     return tile_shape(type).block_values > 1 && type != SI_TYPE_FP8;
+}
+
+// Whether each 16 columns of a quantised type have a scale of their own.
+SI_LAYOUT bool has_split_scales(si_type type) {
+    return type == SI_TYPE_Q2_K || type == SI_TYPE_Q3_K || type == SI_TYPE_Q6_K ||
+           type == SI_TYPE_IQ1_M || type == SI_TYPE_IQ2_XS || type == SI_TYPE_IQ2_S ||
+           type == SI_TYPE_NVFP4;
 }
 
 struct Matrix {

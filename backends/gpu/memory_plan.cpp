@@ -12,6 +12,8 @@ namespace sparkinfer::gpu {
 namespace {
 
 constexpr uint64_t kUploadBytes = 32 << 20, kAlignment = 256;
+// Work is only cut into parts while processors are idle, so it takes little room.
+constexpr uint64_t kMostPartBytes = 24 << 20;
 
 class Arena {
 public:
@@ -54,9 +56,9 @@ void size_narrow_workspace(const si_model_desc& desc, const si_plan& plan, const
              sizeof(Choice) * divide_up(plan.values[op.chain.output].width, kGroupTokens));
     } else if (op.kind == SI_OP_SAMPLE) {
         const uint32_t vocabulary = plan.values[op.sample.logits].width;
-        grow(workspace.scores, sizeof(float) * SI_NARROW_ROWS * vocabulary);
-        grow(workspace.candidates, sizeof(Choice) * SI_NARROW_ROWS * vocabulary);
-        grow(workspace.groups, std::max(sizeof(TokenGroup), sizeof(GroupWeight)) * SI_NARROW_ROWS *
+        grow(workspace.scores, sizeof(float) * head_rows(plan) * vocabulary);
+        grow(workspace.candidates, sizeof(Choice) * head_rows(plan) * vocabulary);
+        grow(workspace.groups, std::max(sizeof(TokenGroup), sizeof(GroupWeight)) * head_rows(plan) *
                                    divide_up(vocabulary, kGroupTokens));
     }
 }
@@ -72,6 +74,8 @@ void size_wide_workspace(const si_model_desc& desc, const si_plan& plan, const s
             if (projection.up.weight != SI_NONE) {
                 grow(workspace.gate, float_bytes(projection.output));
             }
+            grow(workspace.parts,
+                 std::min(kMostPartBytes, kMostProductParts * float_bytes(projection.output)));
         }
     } else if (op.kind == SI_OP_ROUTE) {
         const uint32_t pairs = plan.max_rows * plan.values[op.route.output].width;
@@ -80,13 +84,11 @@ void size_wide_workspace(const si_model_desc& desc, const si_plan& plan, const s
         grow(workspace.tiles, pairs * sizeof(ExpertTile));
     } else if (op.kind == SI_OP_EXPERT_UP) {
         grow(workspace.gate, float_bytes(op.expert_up.output));
-    } else if (op.kind == SI_OP_EXPERT_DOWN) {
-        grow(workspace.shared, float_bytes(op.expert_down.output));
-        grow(workspace.routed,
-             float_bytes(op.expert_down.output) * plan.values[op.expert_down.routes].width);
     } else if (op.kind == SI_OP_ATTENTION && op.attention.query != SI_NONE) {
         grow(workspace.wide_queries,
              op.attention.kv_heads * query_head_bytes(op.attention, plan.max_rows));
+        grow(workspace.parts,
+             std::min(kMostPartBytes, kMaxSplits * float_bytes(op.attention.output)));
     } else if (op.kind == SI_OP_LATENT_ATTENTION) {
         grow(workspace.absorbed, absorbed_bytes(plan, op));
     } else if (op.kind == SI_OP_DELTA_RULE) {
@@ -95,6 +97,12 @@ void size_wide_workspace(const si_model_desc& desc, const si_plan& plan, const s
         grow(workspace.chunk_values, chunks * op.delta_rule.value_heads * sizeof(ChunkValues));
         grow(workspace.chunk_weights, chunks * op.delta_rule.value_heads * sizeof(ChunkWeights));
     }
+}
+
+void size_expert_results(const si_plan& plan, const si_expert_down& down, Workspace& workspace) {
+    const uint64_t bytes = sizeof(float) * plan.max_rows * plan.values[down.output].width;
+    grow(workspace.shared, bytes);
+    grow(workspace.routed, bytes * plan.values[down.routes].width);
 }
 
 // The passes and the tile map last from op to op. The rest serves one op at a time, so it overlaps:
@@ -112,7 +120,7 @@ void place_workspace(Workspace& workspace, Arena& scratch) {
     };
     overlay({&workspace.upload});
     overlay({&workspace.absorbed, &workspace.split_partials, &workspace.split_statistics});
-    overlay({&workspace.wide_queries});
+    overlay({&workspace.parts, &workspace.wide_queries});
     overlay({&workspace.chunk_keys, &workspace.chunk_values, &workspace.chunk_weights});
     overlay({&workspace.gate});
     overlay({&workspace.panels});
@@ -191,6 +199,7 @@ MemoryPlan plan_memory(const si_model_desc& desc) {
         for (const si_op& op : std::span(plan.ops, plan.op_count)) {
             (is_wide(plan, op) ? size_wide_workspace : size_narrow_workspace)(desc, plan, op,
                                                                               workspace);
+            if (op.kind == SI_OP_EXPERT_DOWN) size_expert_results(plan, op.expert_down, workspace);
         }
     }
     place_workspace(workspace, scratch);

@@ -18,7 +18,7 @@ struct Workspace {
     Extent passes, upload;
     Extent split_partials, split_statistics, wide_queries, absorbed;
     Extent chunk_keys, chunk_values, chunk_weights;
-    Extent gate, panels, routed, shared;
+    Extent gate, panels, parts, routed, shared;
     Extent tile_count, tiles, pairs;
     Extent scores, groups, candidates;
 };

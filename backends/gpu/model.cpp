@@ -1,6 +1,7 @@
 #include "gpu/model.h"
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 
 #include "platform/cpu_features.h"
@@ -20,6 +21,16 @@ si_stage stage_of(const Step& step, uint32_t positions, double seconds) {
         step.launch ? kKernelNames[static_cast<size_t>(step.launch->kernel)] : "host";
     return {step.name, kernel, step.reason,
             step.bytes + step.bytes_per_position * std::min(positions, step.window), seconds};
+}
+
+// Attention launches only the blocks that this many positions need. Each value is a graph to record
+// for a narrow pass, so it is a power of two, and given only where idle blocks would cost time.
+uint32_t reach_of(const si_plan& plan, const LatestFrame& frame) {
+    constexpr uint32_t kLeastReach = 256, kMostReach = 4096;
+    if (is_wide(plan)) return frame.length;
+    return frame.row_count == 1 || frame.length > kMostReach
+               ? kNoWindow
+               : std::bit_ceil(std::max(frame.length, kLeastReach));
 }
 
 Span span_of(const si_run& run) {
@@ -66,7 +77,9 @@ Model::Model(const si_model_desc& desc, const Model* target)
     for (uint32_t plan = 0; plan < desc.plan_count; ++plan) {
         // Scheduling fails for an op that this device cannot hold, and must do so now.
         const si_plan& ops = desc.plans[plan];
-        static_cast<void>(schedule({plan, 0, ops.op_count, ops.max_rows, SI_NARROW_ROWS}));
+        static_cast<void>(schedule({plan, 0, ops.op_count, ops.max_rows, head_rows(ops)}));
+        // A single row's kernels stage their whole inputs, so they may not fit where a batch's do.
+        static_cast<void>(schedule({plan, is_wide(ops) ? ops.head_begin : 0, ops.op_count, 1, 1}));
     }
     for (Resource& event : events_) event = driver_.create_event();
 }
@@ -115,7 +128,9 @@ void Model::load_weight(uint32_t index, const void* data, uint32_t /*lasting*/) 
 }
 
 Schedule Model::schedule(const Shape& shape, bool continues) {
-    const Operands bound = operands(shape.plan);
+    Operands bound = operands(shape.plan);
+    bound.reach = shape.reach;
+    bound.has_long_runs = shape.has_long_runs;
     Schedule result{.continues = continues};
     for (uint32_t i = shape.begin; i < shape.end; ++i) {
         const si_op& op = bound.plan().ops[i];
@@ -132,7 +147,7 @@ Schedule Model::schedule(const Shape& shape, bool continues) {
 void Model::list_stages(uint32_t plan, uint32_t rows, si_stage_callback callback, void* user) {
     const si_plan& ops = desc_.plans[plan];
     for (const Step& step :
-         schedule({plan, 0, ops.op_count, rows, is_wide(ops) ? 1 : rows}).steps) {
+         schedule({plan, 0, ops.op_count, rows, is_wide(ops) ? 1 : rows, rows, rows > 1}).steps) {
         const si_stage stage = stage_of(step, 0, 0);
         callback(user, &stage);
     }
@@ -206,6 +221,13 @@ void Model::run_steps(uint32_t plan, Schedule& steps) {
 
 // Only wide ops have steps on the host.
 void Model::run_recorded(const Shape& shape) {
+    // Chats that come and go make ever new shapes, and each graph takes the driver's memory.
+    constexpr size_t kMostRecordedLaunches = 50'000;
+    if (recorded_launches_ > kMostRecordedLaunches && !graphs_.contains(shape)) {
+        driver_.finish();
+        graphs_.clear();
+        recorded_launches_ = 0;
+    }
     Resource& graph = graphs_[shape];
     if (!graph) {
         std::vector<Launch> launches;
@@ -214,6 +236,7 @@ void Model::run_recorded(const Shape& shape) {
             launches.back().set_header({device_pass(shape.plan), nullptr});
         }
         graph = driver_.record_graph(launches);
+        recorded_launches_ += launches.size();
     }
     driver_.launch_graph(graph);
 }
@@ -252,14 +275,20 @@ void Model::run_timed(const Shape& shape, si_stage_callback callback, void* user
     }
 }
 
-// Narrow shapes are few, and each is recorded once. Wide kernels are long enough to launch singly.
+// A narrow shape is recorded as a graph. Wide kernels are long enough to launch singly.
 void Model::launch(uint32_t plan, uint32_t begin, uint32_t end, si_stage_callback callback,
                    void* user) {
     const si_plan& ops = desc_.plans[plan];
-    const si_frame& frame = frames_[plan];
+    const LatestFrame& frame = frames_[plan];
     const bool has_trunk = begin < ops.head_begin;
-    const Shape shape{plan, begin, end, has_trunk ? frame.row_count : 0,
-                      end > ops.head_begin ? frame.draw_count : 0};
+    const Shape shape{
+        plan,
+        begin,
+        end,
+        has_trunk ? frame.row_count : 0,
+        end > ops.head_begin ? frame.draw_count : 0,
+        has_trunk ? reach_of(ops, frame) : kNoWindow,
+        has_trunk && frame.row_count > frame.run_count && memory_.state.state_bytes != 0};
     const bool continues = std::exchange(queue_->next_op, nullptr) == ops.ops + begin;
     if (callback != nullptr) {
         run_timed(shape, callback, user);

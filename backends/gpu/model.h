@@ -15,6 +15,7 @@ class Model {
 public:
     static constexpr si_traits kTraits = {
         .max_rows = 4096,
+        .batch_rows = SI_NARROW_ROWS,
         .wide_f16 = 1,
         .asynchronous = 1,
         .host_memory = 0,
@@ -62,9 +63,11 @@ private:
         const si_op* next_op = nullptr;
     };
 
-    // A range of a plan's ops, and the rows of its trunk and of its head.
+    // A range of a plan's ops, the rows of its trunk and of its head, and the rest that decides its
+    // launches, as in Operands.
     struct Shape {
-        uint32_t plan, begin, end, rows, draws;
+        uint32_t plan, begin, end, rows, draws, reach = kNoWindow;
+        bool has_long_runs = false;
         auto operator<=>(const Shape&) const = default;
     };
 
@@ -90,6 +93,7 @@ private:
     std::map<uint32_t, const uint8_t*> streamed_data_;  // by weight
     std::vector<LatestFrame> frames_;                   // by plan
     std::map<Shape, Resource> graphs_;
+    size_t recorded_launches_ = 0;
     // By ticket. An event that has been used again only makes its wait longer.
     std::array<Resource, 8> events_;
     uint64_t tickets_ = 0;

@@ -5,7 +5,6 @@
 namespace sparkinfer::gpu {
 namespace {
 
-constexpr uint32_t kPartialBytes = kStripRows * sizeof(float);
 // With less than this in flight a processor cannot draw its share of the bandwidth.
 constexpr uint32_t kLeastRingBytes = 36 << 10;
 
@@ -30,13 +29,23 @@ bool lay_out_for(SharePlan& plan, uint32_t warps, uint32_t opening_bytes, uint32
     up.staged = main.staged;
     up.staged_stride = main.staged_stride;
     if (is_gated(plan) && up.input.data != main.input.data) planner.stage(up, rows);
-    planner.serve(up.matrix);
+    planner.serve(main, up);
     plan.layout = planner.finish(warps, std::max(main.matrix.tile_bytes, up.matrix.tile_bytes),
                                  std::max(main.run_tiles.value, up.run_tiles.value), limits);
     return plan.layout.depth != 0;
 }
 
 }  // namespace
+
+uint32_t place_codebooks(CodedProduct& first, CodedProduct& second, uint32_t offset) {
+    for (CodedProduct* product : {&first, &second}) {
+        const uint32_t bytes = codebook_bytes(product->matrix.type);
+        const bool is_shared = product == &second && second.matrix.type == first.matrix.type;
+        product->codebook = is_shared ? first.codebook : bytes != 0 ? offset : 0;
+        if (!is_shared) offset += bytes;
+    }
+    return offset;
+}
 
 SharedPlanner::SharedPlanner(uint32_t opening_bytes, uint32_t partials)
     : partials_(opening_bytes), end_(opening_bytes + partials * kPartialBytes) {}
@@ -47,18 +56,11 @@ void SharedPlanner::stage(NarrowProduct& product, uint32_t vectors) {
                                 ? product.input.stride
                                 : round_up(product.input.width, kTileColumns) * 4;
     end_ += vectors * product.staged_stride;
-    serve(product.matrix);
-}
-
-void SharedPlanner::serve(const Matrix& matrix) {
-    if (matrix.type != SI_TYPE_IQ1_S || codebook_ != 0) return;
-    codebook_ = end_;
-    end_ += kTernaryCodeBytes;
 }
 
 NarrowLayout SharedPlanner::finish(uint32_t warps, uint32_t tile_bytes, uint32_t run_tiles,
                                    const Limits& limits) const {
-    NarrowLayout layout{partials_, round_up(end_, 128), tile_bytes, 0, warps, codebook_};
+    NarrowLayout layout{partials_, round_up(end_, 128), tile_bytes, 0, warps};
     // A ring is of no use where a warp waits for each copy anyway.
     const uint32_t level_bytes = warps * tile_bytes,
                    wanted = std::min(limits.copy_stages > 1 ? kMaxRingDepth : 1, run_tiles);

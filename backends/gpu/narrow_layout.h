@@ -1,4 +1,4 @@
-// How the blocks of a narrow product share its strips, and how each uses its shared memory.
+// How the blocks of a product of a few rows share its strips, and how each uses its shared memory.
 #pragma once
 
 #include "gpu/driver.h"
@@ -7,11 +7,13 @@ namespace sparkinfer::gpu {
 
 // Overlapping kernels take half of a processor's shared memory, give or take this.
 constexpr uint32_t kSpreadMargin = 512;
-constexpr uint32_t kGatedStrips = kBlock / kStripRows;
 
 inline uint32_t shared_bytes(const NarrowLayout& layout) {
     return layout.ring + layout.warps * layout.depth * layout.slot_bytes;
 }
+
+// Puts the codebooks of two products in shared memory from `offset` on, and returns their end.
+uint32_t place_codebooks(CodedProduct& first, CodedProduct& second, uint32_t offset);
 
 // Hands out a block's shared memory: partial sums, then inputs, then the rings.
 class SharedPlanner {
@@ -19,15 +21,16 @@ public:
     SharedPlanner(uint32_t opening_bytes, uint32_t partials);
 
     void stage(NarrowProduct& product, uint32_t vectors);
-    // Makes room for the matrix's codebook, if it has one. `stage` does this too.
-    void serve(const Matrix& matrix);
+    void serve(CodedProduct& first, CodedProduct& second) {
+        end_ = place_codebooks(first, second, end_);
+    }
     // Half of the processor's memory if that will do, so that the next kernel can start beside it.
     // A depth of 0 means that nothing fits.
     [[nodiscard]] NarrowLayout finish(uint32_t warps, uint32_t tile_bytes, uint32_t run_tiles,
                                       const Limits& limits) const;
 
 private:
-    uint32_t partials_, end_, codebook_ = 0;
+    uint32_t partials_, end_;
 };
 
 // Completes a plan that has its products and block_strips. False if it does not fit.

@@ -21,6 +21,8 @@ struct Operands {
     uint8_t* scratch;
     uint32_t plan_index;
     const si_frame& frame;
+    uint32_t reach = kNoWindow;  // no sequence of the pass is longer, with its rows
+    bool has_long_runs = false;  // some sequence has several rows
 
     [[nodiscard]] const si_plan& plan() const { return desc.plans[plan_index]; }
 

@@ -11,8 +11,6 @@ namespace {
 // Rewriting a weight costs about what 16-bit panels save over this many rows, and rewriting an
 // input value what they save over this many outputs.
 constexpr double kRowsToRepayWeight = 1100, kOutputsToRepayInput = 1300;
-// Without panels, a generic tile is decoded again for every 64 rows.
-constexpr uint32_t kRowsToRepayGenericWeight = 256;
 // Sums of more int8 products could overflow.
 constexpr uint32_t kMostPanelColumns = 96 << 10;
 
@@ -44,9 +42,7 @@ std::optional<PanelType> panel_type(const si_model_desc& desc, const si_matmul& 
     if ((paths & SI_PATH_PREFILL_FP8) != 0 && limits.has_fp8) return PanelType::kFp8;
     const uint32_t outputs =
         desc.weights[projection.main.weight].rows * (projection.up.weight != SI_NONE ? 2 : 1);
-    const bool pays = has_warpgroup_kernel(desc.weights[projection.main.weight].type)
-                          ? kRowsToRepayWeight / rows + kOutputsToRepayInput / outputs < 1
-                          : rows >= kRowsToRepayGenericWeight;
+    const bool pays = kRowsToRepayWeight / rows + kOutputsToRepayInput / outputs < 1;
     return limits.has_hopper_kernels && pays ? std::optional(PanelType::kF16) : std::nullopt;
 }
 

@@ -20,7 +20,7 @@ bool any_op(const si_model_desc& desc, const Predicate& predicate) {
 const char* panels_decline(const si_model_desc& desc, const Limits& limits,
                            std::initializer_list<PanelType> types, const char* unused) {
     static_assert(kLeastEightBitRows == 256);
-    if (widest_rows(desc) < kLeastEightBitRows) {
+    if (longest_run(desc) < kLeastEightBitRows) {
         return "prompts are read fewer than 256 tokens at a time";
     }
     const bool takes = any_op(desc, [&](const si_plan& plan, const si_op& op) {

@@ -139,8 +139,13 @@ void add_kernels(const Site& site) {
 // each.
 Geometry Site::spread(Geometry geometry) const {
     const Limits& limits = operands.limits;
-    if (rows > 1 || !limits.spreads_blocks) return geometry;
-    const bool takes_more = schedule.steps.size() % 2 != 0;
+    const bool has_blocks_by_row = rows > 1 && geometry.grid.y * geometry.grid.z > 1;
+    if (has_blocks_by_row || !limits.spreads_blocks) return geometry;
+    // With several rows, only the dense products have a block per processor.
+    const bool follows_more =
+                   !schedule.steps.empty() && schedule.steps.back().launch &&
+                   schedule.steps.back().launch->geometry.shared_bytes > limits.half_shared_bytes,
+               takes_more = rows == 1 ? schedule.steps.size() % 2 != 0 : !follows_more;
     geometry.grid.x = std::max(geometry.grid.x, limits.processors);
     geometry.shared_bytes =
         std::max(geometry.shared_bytes,
@@ -170,6 +175,28 @@ void schedule_route(const Site& site, const si_route& route) {
     site.add<Kernel::route>("routes several rows once",
                             {{site.rows}, kRouteThreads, sizeof(RoutingShared)},
                             {{}, site.operands.routing(route)});
+}
+
+CombineArgs expert_results(const Site& site) {
+    const Operands& operands = site.operands;
+    const si_expert_down& down = site.op.expert_down;
+    const Vectors output = operands.value(down.output);
+    return {{},
+            operands.value(down.routes),
+            operands.float_workspace(&Workspace::routed, output.width),
+            down.shared.weight != SI_NONE
+                ? operands.float_workspace(&Workspace::shared, output.width)
+                : Vectors{},
+            operands.value(down.shared_gate),
+            operands.value(down.residual),
+            output};
+}
+
+void schedule_combine(const Site& site) {
+    const CombineArgs args = expert_results(site);
+    site.add<Kernel::combine_experts>(
+        "adds the experts in slot order",
+        {{divide_up(args.output.width, 4 * kElementThreads), site.rows}, kElementThreads}, args);
 }
 
 void schedule_logprobs(const Site& site) {

@@ -61,7 +61,7 @@ struct Site {
         return schedule.add<kKernel>(op, reason, geometry, args);
     }
 
-    // For the next launch, if it is one of a single row's that overlap.
+    // For the next launch, if it is one of those that overlap and has no blocks by row.
     [[nodiscard]] Geometry spread(Geometry geometry) const;
 };
 
@@ -86,6 +86,9 @@ void schedule_logprobs(const Site& site);
 // The parts of schedule_op. Those whose names say no width take any.
 void schedule_norm(const Site& site, const si_norm& norm);
 void schedule_route(const Site& site, const si_route& route);
+// Where an expert_down op's products leave their results, and the launch that adds them up.
+CombineArgs expert_results(const Site& site);
+void schedule_combine(const Site& site);
 void schedule_narrow_matmul(const Site& site);
 void schedule_narrow_expert_up(const Site& site);
 void schedule_narrow_expert_down(const Site& site);

@@ -7,13 +7,32 @@
 namespace sparkinfer::gpu {
 namespace {
 
+void add_merge(const Site& site, const SplitAttentionArgs& args) {
+    constexpr uint32_t kMostLatencyRows = 15;
+    if (args.wide != 0 || site.rows > kMostLatencyRows) {
+        site.add<Kernel::merge_heads>(
+            "merges the splits of many rows in order",
+            {{divide_up(args.attention.heads, kSplitWarps), site.rows}, kSplitWarps * kLanes},
+            args);
+        return;
+    }
+    const uint32_t width = args.attention.heads * args.attention.head_size;
+    site.add<Kernel::merge_attention>(
+        "merges the splits in order",
+        site.spread({{divide_up(width, kMergeWarps * kLanes), site.rows}, kMergeWarps * kLanes}),
+        args);
+}
+
 void add_splits(const Site& site) {
     const Operands& operands = site.operands;
     const Attention attention = operands.attention(site.op);
     const Limits& limits = operands.limits;
     const uint32_t head_blocks =
         attention.kv_heads * divide_up(attention.heads / attention.kv_heads, kSplitHeads);
-    const uint32_t sheet_bytes = 2 * half_sheet_bytes(SI_KV_F16, attention.head_size);
+    const uint32_t half_bytes = half_sheet_bytes(SI_KV_F16, attention.head_size),
+                   sheet_bytes = attention.cache.type == SI_KV_F16
+                                     ? 2 * half_bytes
+                                     : half_bytes + 2 * attention.cache.half_bytes;
     SplitAttentionArgs args{};
     args.attention = attention;
     args.partials = operands.workspace<float>(&Workspace::split_partials);
@@ -30,9 +49,13 @@ void add_splits(const Site& site) {
                                    limits.block_shared_bytes - place(SI_RUN_ROWS));
     args.sheet_warps = std::clamp(room / sheet_bytes, 1U, kSplitWarps);
     args.splits = std::clamp(limits.processors / head_blocks, 1U, kMaxSplits);
+    args.warp_bytes = sheet_bytes;
+    args.launched_splits =
+        std::min(args.splits, divide_up(operands.reach, args.sheet_warps * kSheetKeys));
     const uint32_t shared =
         place(std::min<uint32_t>(site.rows, SI_RUN_ROWS)) + args.sheet_warps * sheet_bytes;
-    const Geometry geometry{{args.splits * head_blocks, site.rows}, kSplitWarps * kLanes, shared};
+    const Geometry geometry{
+        {args.launched_splits * head_blocks, site.rows}, kSplitWarps * kLanes, shared};
     if (attention.sees_block != 0) {
         const char* const why = "each row sees its whole block";
         attention.cache.type == SI_KV_Q8
@@ -49,53 +72,82 @@ void add_splits(const Site& site) {
                                           site.spread(geometry), args);
     }
     site.schedule.steps.back().count_cache(attention);
-    site.add<Kernel::merge_attention>(
-        "merges the splits in order",
-        site.spread(
-            {{divide_up(attention.heads * attention.head_size, kMergeWarps * kLanes), site.rows},
-             kMergeWarps * kLanes}),
-        args);
+    add_merge(site, args);
 }
 
 // Null if the warpgroup kernel takes it.
 const char* warpgroup_attention_declines(const Limits& limits, const Attention& attention) {
     if (!limits.has_hopper_kernels) return "portable matrix instructions";
-    if (attention.cache.type != SI_KV_F16) return "the warpgroup kernel takes an F16 cache";
     const bool takes = attention.head_size == 128 || attention.head_size == 256;
     return takes ? nullptr : "the warpgroup kernel takes heads of 128 and 256";
 }
 
+// Few rows deep in a context would leave most processors idle, so their keys are split too.
+uint32_t wide_splits(const Site& site, const Attention& attention, uint32_t blocks) {
+    constexpr uint32_t kLeastSplitKeys = 256;
+    const Operands& operands = site.operands;
+    const uint64_t split_bytes =
+        sizeof(float) * site.rows * attention.heads * (attention.head_size + 2);
+    const auto fitting = static_cast<uint32_t>(operands.memory.workspace.parts.bytes / split_bytes);
+    return std::max(1U, std::min({operands.limits.processors / blocks, fitting, kMaxSplits,
+                                  std::min(operands.reach, attention.window) / kLeastSplitKeys}));
+}
+
+template <Kernel kF16, Kernel kQ8>
+void add_warpgroup_attention(const Site& site, const Geometry& geometry,
+                             const WideAttentionArgs& args) {
+    const char* const why = "Hopper's warpgroup instructions";
+    args.attention.cache.type == SI_KV_F16 ? site.add<kF16>(why, geometry, args)
+                                           : site.add<kQ8>(why, geometry, args);
+}
+
 void add_flash(const Site& site) {
     const Operands& operands = site.operands;
-    const WideAttentionArgs args{{},
-                                 operands.attention(site.op),
-                                 operands.workspace(&Workspace::wide_queries),
-                                 query_head_bytes(site.op.attention, site.rows)};
+    WideAttentionArgs args{{},
+                           operands.attention(site.op),
+                           operands.workspace(&Workspace::wide_queries),
+                           query_head_bytes(site.op.attention, site.rows)};
     const Attention& attention = args.attention;
     site.add<Kernel::append_cache>(
         "normalises the heads and applies RoPE",
         {{site.rows + SI_PAGE_TOKENS - 1}, kAppendWarps * kLanes, kMaxHeadSize * 4}, args);
     const uint32_t queries = site.rows * (attention.heads / attention.kv_heads);
     const uint32_t half_bytes = half_sheet_bytes(SI_KV_F16, attention.head_size);
-    if (const char* reason = warpgroup_attention_declines(operands.limits, attention)) {
+    const char* reason = warpgroup_attention_declines(operands.limits, attention);
+    const uint32_t query_blocks =
+                       divide_up(queries, reason != nullptr ? kFlashQueries : kMostBlockQueries),
+                   splits = wide_splits(site, attention, query_blocks * attention.kv_heads);
+    args.partials = operands.workspace<float>(&Workspace::parts);
+    args.statistics =
+        args.partials + (splits > 1 ? size_t{splits} * site.rows * attention.output.width : 0);
+    if (reason != nullptr) {
         const uint32_t stages = operands.limits.copy_stages;
         site.add<Kernel::flash_attention>(
             reason,
-            {{divide_up(queries, kFlashQueries), attention.kv_heads},
+            {{query_blocks, attention.kv_heads, splits},
              kFlashWarps * kLanes,
              flash_barrier_bytes(stages) +
                  (kFlashWarps + 2 * stages * kFlashKeys / kSheetKeys) * half_bytes},
             args);
     } else {
-        const char* const why = "Hopper's warpgroup instructions";
-        const Geometry geometry{{attention.kv_heads, divide_up(queries, kMostBlockQueries)},
+        const Geometry geometry{{attention.kv_heads, query_blocks, splits},
                                 3 * kWarpgroupThreads,
                                 uint32_t{sizeof(WarpgroupAttentionShared)} +
                                     kMostBlockQueries / kSheetKeys * half_bytes};
-        attention.head_size == 128 ? site.add<Kernel::warpgroup_attention_128>(why, geometry, args)
-                                   : site.add<Kernel::warpgroup_attention_256>(why, geometry, args);
+        attention.head_size == 128
+            ? add_warpgroup_attention<Kernel::warpgroup_attention_128,
+                                      Kernel::warpgroup_attention_q8_128>(site, geometry, args)
+            : add_warpgroup_attention<Kernel::warpgroup_attention_256,
+                                      Kernel::warpgroup_attention_q8_256>(site, geometry, args);
     }
     site.schedule.steps.back().count_cache(attention);
+    if (splits == 1) return;
+    add_merge(site, {.attention = attention,
+                     .partials = args.partials,
+                     .statistics = args.statistics,
+                     .splits = splits,
+                     .sheet_warps = 1,
+                     .wide = 1});
 }
 
 }  // namespace

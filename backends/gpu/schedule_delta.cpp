@@ -38,8 +38,9 @@ void schedule_recurrence(const Site& site) {
     if (site.op.kind == SI_OP_DELTA_RULE) {
         if (site.is_wide()) return add_chunks(site);
         const DeltaRuleArgs args = site.operands.delta_rule(site.op);
-        return site.rows == 1 ? add_steps<Kernel::delta_step>(site, args)
-                              : add_steps<Kernel::delta_steps>(site, args);
+        return !site.operands.has_long_runs || site.rows > SI_RUN_ROWS
+                   ? add_steps<Kernel::delta_step>(site, args)
+                   : add_steps<Kernel::delta_steps>(site, args);
     }
     const DeltaRuleArgs args = site.operands.channel_delta(site.op);
     if (!site.is_wide()) return add_steps<Kernel::channel_delta_step>(site, args);

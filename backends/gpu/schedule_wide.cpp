@@ -57,25 +57,12 @@ void schedule_wide_expert_up(const Site& site) {
 }
 
 void schedule_wide_expert_down(const Site& site) {
-    const Operands& operands = site.operands;
     const si_expert_down& down = site.op.expert_down;
-    const Vectors output = operands.value(down.output);
-    CombineArgs args{{},
-                     operands.value(down.routes),
-                     operands.float_workspace(&Workspace::routed, output.width),
-                     {},
-                     operands.value(down.shared_gate),
-                     operands.value(down.residual),
-                     output};
+    const CombineArgs results = expert_results(site);
     WideProducts products = routed_products(site, down.routes, down.routed);
-    products.add(products.grouped(down.routes, down.routed, args.routed));
-    if (down.shared.weight != SI_NONE) {
-        args.shared = operands.float_workspace(&Workspace::shared, output.width);
-        products.add(products.dense(down.shared, args.shared));
-    }
-    site.add<Kernel::combine_experts>(
-        "adds the experts in slot order",
-        {{divide_up(output.width, 4 * kElementThreads), site.rows}, kElementThreads}, args);
+    products.add(products.grouped(down.routes, down.routed, results.routed));
+    if (down.shared.weight != SI_NONE) products.add(products.dense(down.shared, results.shared));
+    schedule_combine(site);
 }
 
 }  // namespace sparkinfer::gpu

@@ -1,6 +1,7 @@
 #include "gpu/wide_products.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "common/plan_walk.h"
 #include "platform/error.h"
@@ -8,13 +9,21 @@
 namespace sparkinfer::gpu {
 namespace {
 
+// What the warpgroup kernel takes on an H100, in microseconds: for an item, and for each 256 of its
+// columns. Adding parts costs a launch, and their way through L2.
+struct ItemCost {
+    uint32_t vectors;
+    double fixed, per_tile;
+};
+constexpr ItemCost kItemCosts[] = {{128, 4, 3.3}, {64, 3, 2.4}, {32, 2.5, 1.9}};
+constexpr double kAddingCost = 2.5, kCostPerPartByte = 0.5e-6;
+
 // Why the warpgroup kernel declines a product, or a gate with its up; null if it takes it.
 const char* warpgroup_matmul_declines(const Limits& limits, const WideMatmulArgs& first,
                                       const WideMatmulArgs& second) {
     const Product &main = first.product, &up = second.product;
     if (!limits.has_hopper_kernels) return "portable matrix instructions";
     if (main.matrix.type == SI_TYPE_F32) return "F32 weights keep their precision";
-    if (!has_warpgroup_kernel(main.matrix.type)) return "the generic trait decodes out of line";
     if (first.half_factor != 1 || (up.matrix.tiles != nullptr && second.half_factor != 1)) {
         return "its weights are beyond F16's range";
     }
@@ -64,22 +73,49 @@ uint64_t WideProducts::weight_bytes(const WideMatmulArgs& args) const {
            (args.map.tile_count != nullptr ? std::min(map_.experts, map_.pair_count) : 1);
 }
 
-// Shorter runs widen each tile more often, which pays while processors would otherwise idle.
-uint32_t WideProducts::run_size(const WideMatmulArgs& args, uint32_t row_blocks) const {
-    if (args.map.tile_count != nullptr) return kWarpgroupVectors;
-    if (op_.kind == SI_OP_MATMUL) {
-        uint32_t strips = 0;
-        for_each<Use::kProduct>(op_, [&](const si_product& product) {
-            strips += operands_.matrix(product.weight).strips;
-        });
-        row_blocks = divide_up(strips, kWarpgroupStrips);
+// Shorter runs widen each tile more often, and parts need a launch that adds them. Either pays only
+// while processors would otherwise idle.
+void WideProducts::choose_cut(bool may_have_parts) {
+    uint32_t row_blocks = 0, tiles = 0;
+    uint64_t output_bytes = 0;
+    for_each<Use::kProduct>(op_, [&](const si_product& product) {
+        const Matrix matrix = operands_.matrix(product.weight);
+        if (matrix.type == SI_TYPE_F32) return;
+        row_blocks += divide_up(matrix.strips, kWarpgroupStrips);
+        tiles = std::max(tiles, divide_up(matrix.columns, kTileColumns));
+        output_bytes += sizeof(float) * rows_ * matrix.rows;
+    });
+    double least = INFINITY;
+    for (uint32_t parts = 1; parts <= (may_have_parts ? kMostProductParts : 1); ++parts) {
+        if (parts > 1 && parts * output_bytes > operands_.memory.workspace.parts.bytes) break;
+        for (const ItemCost& cost : kItemCosts) {
+            const uint32_t items = row_blocks * divide_up(rows_, cost.vectors) * parts,
+                           waves = divide_up(items, operands_.limits.processors);
+            if (waves > 1 && (parts > 1 || cost.vectors < kWarpgroupVectors)) continue;
+            const double time =
+                waves * (cost.fixed + cost.per_tile * divide_up(tiles, parts)) +
+                (parts > 1
+                     ? kAddingCost + static_cast<double>(parts * output_bytes) * kCostPerPartByte
+                     : 0);
+            if (time >= least) continue;
+            least = time;
+            run_size_ = cost.vectors;
+            parts_ = parts;
+        }
     }
-    uint32_t size = kWarpgroupVectors;
-    while (size > kWarpgroupVectors / 4 &&
-           row_blocks * vector_runs(args, size / 2) <= operands_.limits.processors) {
-        size /= 2;
-    }
-    return size;
+}
+
+void WideProducts::add_parts() {
+    if (unadded_.empty()) return;
+    AddPartsArgs args{};
+    std::ranges::copy(unadded_, args.products);
+    uint32_t width = 0;
+    for (const ProductParts& product : unadded_) width = std::max(width, product.output.width);
+    schedule_.add<Kernel::add_parts>(
+        op_, "few rows leave processors idle, so the columns were cut into parts",
+        {{divide_up(width, 4 * kElementThreads), rows_, static_cast<uint32_t>(unadded_.size())},
+         kElementThreads},
+        args);
 }
 
 void WideProducts::add_warpgroup_product(WideMatmulArgs args, const Matrix& up) {
@@ -91,12 +127,28 @@ void WideProducts::add_warpgroup_product(WideMatmulArgs args, const Matrix& up) 
                                  2 * kWarpgroupStrips * args.product.matrix.tile_bytes;
     const uint32_t stages = std::min(
         kMostWarpgroupStages, (limits.block_shared_bytes - fixed_bytes) / kWarpgroupStageBytes);
-    const uint32_t size = run_size(args, row_blocks);
-    const Geometry geometry{{std::min(limits.processors, row_blocks * vector_runs(args, size))},
-                            3 * kWarpgroupThreads,
-                            fixed_bytes + stages * kWarpgroupStageBytes};
+    // A shared expert runs beside the routed ones, so it has the shortest items that fit.
+    uint32_t size = run_size_ != 0 ? run_size_ : kWarpgroupVectors;
+    while (run_size_ == 0 && args.map.tile_count == nullptr && size > kWarpgroupVectors / 4 &&
+           row_blocks * vector_runs(args, size / 2) <= limits.processors) {
+        size /= 2;
+    }
+    const uint32_t strip_tiles = args.product.matrix.strip_tiles,
+                   part_tiles = divide_up(strip_tiles, parts_),
+                   parts = divide_up(strip_tiles, part_tiles);
+    if (parts > 1) {
+        Vectors scratch = operands_.float_workspace(&Workspace::parts, args.output.width);
+        scratch.data +=
+            std::exchange(part_bytes_, part_bytes_ + uint64_t{parts} * rows_ * scratch.stride);
+        unadded_.push_back({scratch, std::exchange(args.residual, {}),
+                            std::exchange(args.output, scratch), parts});
+    }
+    const Geometry geometry{
+        {std::min(limits.processors, row_blocks * vector_runs(args, size)), parts},
+        3 * kWarpgroupThreads,
+        fixed_bytes + stages * kWarpgroupStageBytes};
     args.follows = take_turn();
-    const WarpgroupMatmulArgs all{args, up, row_blocks, stages, size};
+    const WarpgroupMatmulArgs all{args, up, row_blocks, stages, size, part_tiles};
     switch (args.product.matrix.type) {
 #define SI_CASE(unused, format)                                                                  \
     case SI_TYPE_##format:                                                                       \
@@ -252,6 +304,13 @@ void WideProducts::add_matmul() {
         for (const PanelProduct& product : products) add_rewrites(product);
     }
     has_company_ = false;
+    // Panels and gates have their scratch where the parts would go.
+    bool may_have_parts = panels.bytes == 0;
+    for (const si_projection& projection : std::span(op_.matmul.projections, op_.matmul.count)) {
+        may_have_parts = may_have_parts && projection.up.weight == SI_NONE &&
+                         operands_.value(projection.output).kind == SI_VALUE_F32;
+    }
+    choose_cut(may_have_parts);
     for (uint32_t i = 0; i < op_.matmul.count; ++i) {
         const si_projection& projection = op_.matmul.projections[i];
         const std::vector<PanelProduct>& products = panels.products[i];
@@ -270,6 +329,7 @@ void WideProducts::add_matmul() {
                              });
         }
     }
+    add_parts();
 }
 
 }  // namespace sparkinfer::gpu

@@ -35,7 +35,8 @@ private:
 
     [[nodiscard]] uint32_t vector_runs(const WideMatmulArgs& args, uint32_t size) const;
     [[nodiscard]] uint64_t weight_bytes(const WideMatmulArgs& args) const;
-    [[nodiscard]] uint32_t run_size(const WideMatmulArgs& args, uint32_t row_blocks) const;
+    void choose_cut(bool may_have_parts);
+    void add_parts();
     void add_warpgroup_product(WideMatmulArgs args, const Matrix& up);
     void add_rewrites(const PanelProduct& product);
     void add_fp4_product(const PanelMatmulArgs& args);
@@ -47,6 +48,11 @@ private:
     TileMapArgs map_;
     Schedule& schedule_;
     bool has_company_ = false;
+    // How the warpgroup kernel cuts this op's dense products: the vectors of an item, and the parts
+    // of the columns. Zero vectors leave the choice to each product.
+    uint32_t run_size_ = 0, parts_ = 1;
+    std::vector<ProductParts> unadded_;
+    uint64_t part_bytes_ = 0;
 };
 
 }  // namespace sparkinfer::gpu

@@ -14,6 +14,9 @@ SI_DEVICE_FN float bits_float(uint32_t bits) {
 SI_DEVICE_FN uint32_t lowest_bit(uint32_t bits) {
     return __builtin_ffs(static_cast<int32_t>(bits)) - 1;
 }
+SI_DEVICE_FN uint32_t count_bits(uint32_t bits) {
+    return __builtin_popcount(bits);
+}
 
 namespace amd {
 

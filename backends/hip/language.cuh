@@ -5,7 +5,6 @@
 #define __device__ __attribute__((device))
 
 #define SI_DEVICE_FN __device__ inline __attribute__((always_inline))
-#define SI_OUT_OF_LINE __device__ inline __attribute__((noinline))
 #define SI_INLINED_LAMBDA __attribute__((always_inline))
 #define SI_UNROLL _Pragma("unroll")
 #define SI_NO_UNROLL _Pragma("unroll 1")

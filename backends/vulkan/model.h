@@ -10,6 +10,7 @@ class Model {
 public:
     static constexpr si_traits kTraits = {
         .max_rows = 4096,
+        .batch_rows = SI_RUN_ROWS,
         .wide_f16 = 1,
         .asynchronous = 1,
         .host_memory = 0,

@@ -16,7 +16,7 @@ static_assert(kFloats == SI_VALUE_F32 && kQ8 == SI_VALUE_Q8 && kHalves == SI_VAL
 static_assert(kLeastOrdinary == kLeastOrdinaryExponent &&
               kEndOfOrdinary == kEndOfOrdinaryExponents && kTarget == kTargetExponent);
 static_assert(kPageTokens == SI_PAGE_TOKENS && SI_MASK_PADDING % kTokenGroup == 0);
-static_assert(kNarrowRows == SI_NARROW_ROWS && kConvHistory == SI_CONV_TAPS - 1);
+static_assert(kNarrowRows == SI_RUN_ROWS && kConvHistory == SI_CONV_TAPS - 1);
 
 }  // namespace
 

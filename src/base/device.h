@@ -15,7 +15,7 @@ extern "C" {
 #endif
 
 /* A module and a library must agree on it. Raise it when a release changes anything in src/base. */
-#define SI_BACKEND_VERSION 5
+#define SI_BACKEND_VERSION 6
 #define SI_BACKEND_ENTRY "sparkinfer_backend"
 
 typedef struct si_error {
@@ -46,6 +46,7 @@ typedef enum si_state_form { SI_STATE_BY_HEAD, SI_STATE_TILED, SI_STATE_BY_TOKEN
 
 typedef struct si_traits {
     uint32_t max_rows;     /* of a wide plan */
+    uint32_t batch_rows;   /* of a narrow plan: SI_RUN_ROWS to SI_NARROW_ROWS */
     uint32_t wide_f16;     /* see si_product */
     uint32_t asynchronous; /* launch returns before its work is done */
     uint32_t host_memory;  /* the device's memory is the host's */
@@ -174,7 +175,7 @@ typedef struct si_draw {
 } si_draw;
 
 /* What a plan's later launches work on: `row_count` rows of its values, from `first_row` on. A pass
- * may be described several times, since a head takes SI_NARROW_ROWS draws at a time, and since a
+ * may be described several times, since a head takes only some draws at a time, and since a
  * wide plan's frame has at most one run. The executor gives each run of a wide pass a frame of its
  * own for the ops that read a sequence. */
 typedef struct si_frame {

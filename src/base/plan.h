@@ -9,8 +9,8 @@
 #include <stdint.h>
 
 #define SI_NONE (-1)
-/* The largest batch: the most rows of a narrow pass, and the most outputs of a head at a time. */
-#define SI_NARROW_ROWS 16
+/* The largest batch: the most rows of any narrow plan. */
+#define SI_NARROW_ROWS 64
 /* The most rows that one sequence has in a narrow pass: a token and the drafts that follow it. */
 #define SI_RUN_ROWS 16
 /* The shape of the gate and up matrices that have kernels with a length fixed at compile time. */
@@ -402,18 +402,19 @@ typedef struct si_op {
     };
 } si_op;
 
-/* A plan is narrow if max_rows <= SI_NARROW_ROWS: a row's results are then the same bits whatever
- * other rows the pass has, unless an op is defined over them. Fusions are for narrow arithmetic.
+/* In a narrow plan, a row's results are the same bits whatever other rows the pass has, unless an
+ * op is defined over them. Fusions are for narrow arithmetic.
  *
  * Ops before `head_begin` (the trunk) run on every row. The rest (the head) run on the pass's
- * outputs, SI_NARROW_ROWS at a time, with narrow arithmetic. A head opens with a norm, fused or
- * not, which is its only reader of a trunk value. head_begin may equal op_count. */
+ * outputs with narrow arithmetic: in a wide plan, SI_RUN_ROWS at a time. A head opens with a norm,
+ * fused or not, which is its only reader of a trunk value. head_begin may equal op_count. */
 typedef struct si_plan {
     const si_op* ops;
     const si_value* values;
     uint32_t op_count, value_count;
     uint32_t head_begin;
     uint32_t max_rows;
+    uint32_t is_wide;
 } si_plan;
 
 #endif

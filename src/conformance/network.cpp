@@ -134,8 +134,9 @@ void Sketch::show(const std::string& name, int32_t value, si_type type) {
 }
 
 Network::Network(const si_traits& traits, const Recipe& recipe, uint32_t wide_rows)
-    : plans{Sketch(weights, SI_NARROW_ROWS, false),
-            Sketch(weights, std::min(wide_rows, traits.max_rows), traits.wide_f16 != 0)} {
+    : plans{Sketch(weights, traits.batch_rows, false, false),
+            Sketch(weights, std::min(wide_rows, traits.max_rows), wide_rows > SI_RUN_ROWS,
+                   traits.wide_f16 != 0)} {
     for (Sketch& plan : plans) recipe(plan);
 }
 

@@ -36,8 +36,8 @@ struct Port {
 // A recipe runs once per plan. Weights are keyed by name, so the plans share them.
 class Sketch {
 public:
-    Sketch(std::deque<Weight>& weights, uint32_t max_rows, bool f16_trunk)
-        : weights_(weights), f16_(f16_trunk), built_{.max_rows = max_rows} {}
+    Sketch(std::deque<Weight>& weights, uint32_t max_rows, bool is_wide, bool f16_trunk)
+        : weights_(weights), f16_(f16_trunk), built_{.max_rows = max_rows, .is_wide = is_wide} {}
 
     int32_t matrix(const std::string& name, si_type type, uint32_t columns, uint32_t rows,
                    uint32_t slabs = 1);

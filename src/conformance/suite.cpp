@@ -66,16 +66,33 @@ void Suite::check_both_plans(const std::string& name, const Recipe& recipe, Tole
 
 std::string Suite::expect_equal_widths(const Network& network) const {
     Runner runner(target, network);
-    runner.narrow({SI_NARROW_ROWS});
+    runner.narrow({SI_RUN_ROWS});
     const Trace whole = runner.trace();
     // Each split has two widths, and the last repeats the whole pass.
-    for (uint32_t first = SI_NARROW_ROWS / 2; first <= SI_NARROW_ROWS; ++first) {
+    for (uint32_t first = SI_RUN_ROWS / 2; first <= SI_RUN_ROWS; ++first) {
         runner.rewind(0, 0);
         runner.narrow({first});
-        if (first < SI_NARROW_ROWS) runner.narrow({SI_NARROW_ROWS - first});
+        if (first < SI_RUN_ROWS) runner.narrow({SI_RUN_ROWS - first});
         expect_same_bits(runner.trace(), whole);
     }
-    return "equal bits at widths 1 to 16";
+    if (traits.batch_rows == SI_RUN_ROWS) return "equal bits at widths 1 to 16";
+
+    std::vector<Chunk> batch = {{SI_RUN_ROWS}};
+    for (uint32_t sequence = 1; sequence < traits.batch_rows / SI_RUN_ROWS; ++sequence) {
+        batch.push_back({SI_RUN_ROWS, kAllRows, sequence});
+        runner.pass(kNarrowPlan, {batch.back()});
+    }
+    const Trace apart = runner.trace();
+    const auto expect_same_together = [&] {
+        for (const Chunk& chunk : batch) runner.rewind(chunk.sequence, 0);
+        runner.pass(kNarrowPlan, batch);
+        expect_same_bits(runner.trace(), apart);
+    };
+    expect_same_together();
+    batch.pop_back();
+    batch.back().rows = 5;
+    expect_same_together();
+    return concat("equal bits at widths 1 to ", traits.batch_rows);
 }
 
 std::string Suite::expect_equal_deep_widths(const Network& network) const {

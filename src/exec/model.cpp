@@ -9,7 +9,8 @@ namespace sparkinfer::exec {
 
 Model::Model(const si_model_desc& desc, StateShape shape, bool is_asynchronous)
     : shape_(std::move(shape)),
-      max_rows_(widest_rows(desc) > SI_NARROW_ROWS ? widest_rows(desc) : SI_RUN_ROWS),
+      max_rows_(longest_run(desc)),
+      batch_rows_(desc.plans[0].max_rows),
       capacity_(desc.capacity),
       vocabulary_size_(vocabulary_of(desc.plans[0])),
       is_asynchronous_(is_asynchronous) {

@@ -30,7 +30,7 @@ struct Output {
     bool is_steered = false;  // it waits for a mask, which steer gives
 };
 
-// A pass that is steered, or has `logprobs`, takes up to SI_NARROW_ROWS outputs.
+// A pass that is steered, or has `logprobs`, takes only the outputs that its head takes at a time.
 struct PassOptions {
     bool in_parts = false;   // of a wide pass: run only stages it, and advance does the work
     uint32_t top_count = 0;  // tokens to rank, if the vocabulary has as many
@@ -130,8 +130,9 @@ public:
     Model& operator=(const Model&) = delete;
 
     // Any thread may ask these.
-    [[nodiscard]] uint32_t max_rows() const { return max_rows_; }  // of the longest pass
-    [[nodiscard]] uint32_t capacity() const { return capacity_; }  // of one sequence
+    [[nodiscard]] uint32_t max_rows() const { return max_rows_; }      // of one sequence in a pass
+    [[nodiscard]] uint32_t batch_rows() const { return batch_rows_; }  // of a narrow pass
+    [[nodiscard]] uint32_t capacity() const { return capacity_; }      // of one sequence
     [[nodiscard]] uint32_t vocabulary_size() const { return vocabulary_size_; }
     // Whether run returns before the pass is done, so that queueing a second one pays.
     [[nodiscard]] bool is_asynchronous() const { return is_asynchronous_; }
@@ -191,7 +192,7 @@ protected:
 
 private:
     StateShape shape_;
-    uint32_t max_rows_, capacity_, vocabulary_size_, shortest_window_ = 0;
+    uint32_t max_rows_, batch_rows_, capacity_, vocabulary_size_, shortest_window_ = 0;
     bool is_asynchronous_, has_recurrence_ = false;
 };
 

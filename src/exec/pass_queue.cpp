@@ -32,10 +32,11 @@ PassQueue::SlotLayout PassQueue::lay_out_slot(const si_model_desc& desc) {
     uint64_t end = 0;
     const auto take = [&](uint64_t bytes) { return std::exchange(end, end + padded(bytes, 256)); };
     const uint64_t mask_bytes = padded(vocabulary_of(desc.plans[0]), SI_MASK_PADDING) / 8;
+    const uint64_t rows = std::max<uint32_t>(desc.plans[0].max_rows, SI_RUN_ROWS);
     return {take(sizeof(int32_t) * widest_rows(desc)),
-            take(sizeof(int32_t) * SI_NARROW_ROWS),
-            take(sizeof(si_logprobs) * SI_NARROW_ROWS),
-            take(mask_bytes * SI_NARROW_ROWS),
+            take(sizeof(int32_t) * rows),
+            take(sizeof(si_logprobs) * rows),
+            take(mask_bytes * rows),
             mask_bytes,
             end};
 }
@@ -185,7 +186,7 @@ void PassQueue::launch(const Work& work, uint32_t begin, uint32_t end, Timing ti
     segments_.launch(work.frame, begin, end, timing);
 }
 
-// The head takes SI_NARROW_ROWS draws at a time. What is left of the trunk goes with the first
+// The head may take only some of the draws at a time. What is left of the trunk goes with the first
 // ones.
 void PassQueue::launch_rest(Work work, Timing timing) {
     const si_plan& ops = plan(work.plan);
@@ -193,7 +194,7 @@ void PassQueue::launch_rest(Work work, Timing timing) {
     const bool is_waiting = std::ranges::count(work.steered, true) != 0;
     size_t done = 0;
     do {
-        const size_t count = std::min<size_t>(SI_NARROW_ROWS, work.draws.size() - done);
+        const size_t count = std::min<size_t>(head_rows(ops), work.draws.size() - done);
         describe(work, done, count);
         launch(work, std::exchange(work.next_op, ops.head_begin),
                count == 0 ? ops.head_begin : ops.op_count - (is_waiting ? 1 : 0), timing);

@@ -44,9 +44,9 @@ void require_outputs(const Pass& pass, const si_plan& plan) {
     }
     if (!is_steered(pass) && options.logprobs == nullptr) return;
     if (sample_op(plan) == nullptr || pass.outputs.empty() ||
-        pass.outputs.size() > SI_NARROW_ROWS) {
+        pass.outputs.size() > head_rows(plan)) {
         fail(SI_INVALID_ARGUMENT, "masks and log-probabilities need a pass that samples 1 to ",
-             SI_NARROW_ROWS, " outputs");
+             head_rows(plan), " outputs");
     }
     if (options.top_count > SI_MAX_TOP_LOGPROBS) {
         fail(SI_INVALID_ARGUMENT, "a pass ranks at most ", SI_MAX_TOP_LOGPROBS, " tokens");

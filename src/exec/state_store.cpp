@@ -16,7 +16,7 @@ constexpr uint32_t kLeastIndexRoom = 1024;
 // A window holds its margin and the widest pass too, and may start and end within a page.
 uint64_t most_pages(const PageGroup& group, const si_model_desc& desc, uint32_t tokens) {
     const uint32_t window =
-        pages_for(uint64_t{group.window} + kWindowMargin + widest_rows(desc)) + 1;
+        pages_for(uint64_t{group.window} + kWindowMargin + longest_run(desc)) + 1;
     return group.window != 0 ? std::min(window, pages_for(tokens)) : pages_for(tokens);
 }
 

@@ -30,7 +30,8 @@ constexpr uint32_t hosted_link(uint32_t layer) {
 }
 
 // Every product that needs a packed input gets a quantise op of its own, and nothing is fused:
-// run_passes follows. `wide_f16` is the backend's trait.
+// run_passes follows. The plan is wide if `max_rows`, which one sequence may have, exceeds
+// SI_RUN_ROWS. A narrow plan's caller may then raise it. `wide_f16` is the backend's trait.
 Plan lower(const ModelDescription& model, uint32_t max_rows, bool wide_f16,
            const Division& division = {});
 // These two answer the exchanges of a plan with such a division.

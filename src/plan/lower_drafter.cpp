@@ -46,7 +46,7 @@ int32_t add_chain(PlanBuilder& plan, const DrafterDescription& drafter, int32_t 
 }  // namespace
 
 Plan lower_draft(const DrafterDescription& drafter) {
-    PlanBuilder plan(drafter.model, SI_NARROW_ROWS, false);
+    PlanBuilder plan(drafter.model, SI_RUN_ROWS, false);
     if (drafter.kind == DrafterKind::kMtp) {
         const int32_t stream = add_features(plan, drafter);
         return lower_rest(std::move(plan), stream);

@@ -7,8 +7,9 @@
 namespace sparkinfer {
 
 PlanBuilder::PlanBuilder(const ModelDescription& model, uint32_t max_rows, bool wide_f16)
-    : model_(model), takes_f16_(wide_f16 && max_rows > SI_NARROW_ROWS) {
+    : model_(model), takes_f16_(wide_f16 && max_rows > SI_RUN_ROWS) {
     plan_.max_rows = max_rows;
+    plan_.is_wide = max_rows > SI_RUN_ROWS;
 }
 
 int32_t PlanBuilder::new_input(uint32_t width) {

@@ -16,6 +16,7 @@ struct Plan {
     std::vector<si_value> values;
     uint32_t head_begin = 0;
     uint32_t max_rows = 0;
+    bool is_wide = false;
     // Exposed values: what a drafter's plan is fed, and the model's taps.
     int32_t input = SI_NONE, tap = SI_NONE;
     // Exposed too: the two sides of the exchange that this plan answers.
@@ -29,7 +30,8 @@ inline si_plan view_of(const Plan& plan) {
             .op_count = static_cast<uint32_t>(plan.ops.size()),
             .value_count = static_cast<uint32_t>(plan.values.size()),
             .head_begin = plan.head_begin,
-            .max_rows = plan.max_rows};
+            .max_rows = plan.max_rows,
+            .is_wide = plan.is_wide ? 1U : 0U};
 }
 
 // For the caller to fill in.

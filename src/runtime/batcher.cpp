@@ -31,7 +31,7 @@ Batcher::Batcher(exec::Model& model, uint32_t round_width)
       narrow_{{{model, kNarrowPlan}, {model, kNarrowPlan}}},
       wide_(model, kWidePlan) {
     picks_.reserve(SI_NARROW_ROWS);
-    if (round_width != 1) widths_.emplace(round_width);
+    if (round_width != 1) widths_.emplace(round_width, model.batch_rows());
 }
 
 bool Batcher::step() noexcept {
@@ -69,8 +69,8 @@ bool Batcher::has_rows_for(uint32_t plan) noexcept {
 // A slice is never cut to fit, so that a job's results do not depend on its neighbours.
 DraftChoice Batcher::pick(uint32_t plan) noexcept {
     const bool is_wide = plan == kWidePlan;
-    const size_t most_jobs = is_wide && !model_.has_independent_rows() ? 1 : SI_NARROW_ROWS;
-    size_t room = is_wide ? model_.max_rows() : SI_NARROW_ROWS;
+    size_t room = is_wide ? model_.max_rows() : model_.batch_rows();
+    const size_t most_jobs = !is_wide ? room : model_.has_independent_rows() ? SI_RUN_ROWS : 1;
     bool all_decode = true;
     picks_.clear();
     for (auto job = jobs_.begin(); job != jobs_.end(); ++job) {

@@ -84,9 +84,11 @@ std::vector<Stage> Context::profile(std::span<const int32_t> tokens) {
 
 std::vector<Stage> Context::profile_step(std::span<Context* const> contexts,
                                          std::span<const int32_t> tokens) {
-    if (contexts.empty() || contexts.size() > SI_NARROW_ROWS) {
-        fail(SI_INVALID_ARGUMENT, "a decode step takes from 1 to ", SI_NARROW_ROWS,
-             " sequences, not ", contexts.size());
+    if (contexts.empty()) fail(SI_INVALID_ARGUMENT, "a decode step needs at least one context");
+    if (const uint32_t most = contexts[0]->engine_->device_model().batch_rows();
+        contexts.size() > most) {
+        fail(SI_INVALID_ARGUMENT, "a decode step takes from 1 to ", most, " sequences, not ",
+             contexts.size());
     }
     std::vector<std::unique_lock<std::mutex>> calls;
     std::vector<Sequence*> sequences;

@@ -69,7 +69,7 @@ uint64_t seed_of(const si_weight& weight) {
 // This lists what the ops declare under the norm that they follow, without order or repeats. A new
 // feature that is off, or another order of a block's ops, therefore leaves saved states valid.
 uint64_t hash_settings(const ModelDescription& model) {
-    const Plan plan = lower(model, SI_NARROW_ROWS, false);
+    const Plan plan = lower(model, SI_RUN_ROWS, false);
     std::set<std::string> lines = {model.architecture};
     std::string_view norm;
     for (const si_op& op : plan.ops) {

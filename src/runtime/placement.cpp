@@ -58,7 +58,7 @@ void Placement::log_layout(const Settings& settings) const {
     }
     if (layout.widest != preferred) {
         settings.log(LogLevel::kWarning,
-                     concat("memory is tight, so prompts are read ", widest_rows(desc()),
+                     concat("memory is tight, so prompts are read ", longest_run(desc()),
                             " tokens at a time instead of ", preferred));
     }
 }

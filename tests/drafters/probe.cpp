@@ -125,9 +125,9 @@ void serve(const std::vector<std::string>& arguments) {
     const Device device = choose_device(settings);
     const bool f16 = device.table->traits.wide_f16 != 0;
     Probed targets(device, target.weights,
-                   {lower(target, SI_NARROW_ROWS, f16), lower(target, kWideRows, f16)});
+                   {lower(target, SI_RUN_ROWS, f16), lower(target, kWideRows, f16)});
     Probed drafters(device, drafter.model.weights,
-                    {lower_draft(drafter), lower_context(drafter, SI_NARROW_ROWS, f16),
+                    {lower_draft(drafter), lower_context(drafter, SI_RUN_ROWS, f16),
                      lower_context(drafter, kWideRows, f16)});
     for (int32_t i = 0; i < std::ssize(target.weights.entries()); ++i) {
         targets.load(i, target.weights, i);

@@ -261,6 +261,18 @@ def test_replies_repeat(target, models, sparkinfer, kind):
     assert [chat(*greedy), chat(*seeded, 1)] == replies[:2]
 
 
+@part("slow")
+@pytest.mark.parametrize("kind", ["dense", "hybrid"])
+def test_chats_that_decode_together_get_their_own_bytes(target, models, sparkinfer, kind):
+    counts, steps = ([37], 2) if target.emulated else ([2, 5, 37, 64], 40)
+    flags = ["--prompt", 0, "--generate", steps, "--chats", ",".join(map(str, counts))]
+    flags += ["--repeat", 1, "--temperature", 1, "--verify", "--json"]
+    lines = sparkinfer("bench", models(kind), *target.flags, *flags).stdout
+    reports = [json.loads(line) for line in (lines.splitlines() if len(counts) > 1 else [lines])]
+    assert [report["chats"] for report in reports] == counts
+    assert all(report["verified_bytes"] >= report["chats"] * steps / 2 for report in reports)
+
+
 def test_the_8_bit_cache_is_smaller_and_close(logits, info):
     q8 = ("--kv", "q8")
     assert info("dense", *q8)["sequence_bytes"] < 0.6 * info("dense")["sequence_bytes"]

@@ -1,7 +1,8 @@
 # The CUDA module's executor and kernels over the emulator: use it with --modules build-test/emulator.
 include(emulator/Emulator.cmake)
 set(own ${PROJECT_SOURCE_DIR}/backends/cuda/families)
-sparkinfer_emulated_kernels(cuda_emulated_kernels ${own}/tensor_panels_fp4.cu ${own}/warp_panels_fp4.cu)
+sparkinfer_emulated_kernels(cuda_emulated_kernels ${own}/few_rows_matmul.cu
+  ${own}/large_batch_products.cu ${own}/tensor_panels_fp4.cu ${own}/warp_panels_fp4.cu)
 target_compile_definitions(cuda_emulated_kernels
   PRIVATE SI_WAVE_HEADER="wave_host.h" SI_BLACKWELL_HEADER="blackwell_host.h")
 sparkinfer_gpu_module(sparkinfer_emulator sparkinfer-cuda emulator/driver.cpp)
@@ -18,12 +19,20 @@ set_tests_properties(gpu_exact_gate_up PROPERTIES ENVIRONMENT "${environment}" L
 include(../api/Dialogue.cmake)
 sparkinfer_test(gpu_replay SOURCES chat_state_test.cpp replay_test.cpp
   LINK sparkinfer sparkinfer_platform nlohmann_json::nlohmann_json Threads::Threads
-  ARGUMENTS --test-case-exclude=cancelling*)
+  ARGUMENTS --test-case-exclude=cancelling*,decode*)
 sparkinfer_use_tiny_models(gpu_replay)
 target_compile_definitions(test_gpu_replay PRIVATE STAND_IN_FOLDER=nullptr)
 sparkinfer_use_dialogue(gpu_replay)
 set_tests_properties(gpu_replay PROPERTIES LABELS gpu
   ENVIRONMENT SPARKINFER_TEST_MODEL=${tiny_models}/qwen35moe.gguf)
+
+# Prefill rounds differently from decode, which can flip an expert and so change all later rows.
+# This model uses every expert, so that only a fault sets the two apart.
+sparkinfer_model(all-experts synth_gguf --set=experts=16 --set=top_k=16 tiny-qwen35moe)
+add_dependencies(test_gpu_replay model_all-experts)
+sparkinfer_test_run(gpu_replay_after_prefill gpu_replay --test-case=decode*)
+set_tests_properties(gpu_replay_after_prefill PROPERTIES LABELS gpu
+  ENVIRONMENT SPARKINFER_TEST_MODEL=${tiny_models}/all-experts.gguf)
 
 # Only a device shows races, and these models have kernels that the hybrid one lacks.
 foreach(model laguna kimi-k3)

@@ -166,6 +166,7 @@ TEST_CASE("decode after a prefill of any length agrees with decode alone") {
     const Tokens tokens = random_tokens(kContext, 3);
     const std::vector<float> alone = replay(context, tokens, vocabulary);
     std::mt19937 random(1);
+    double worst = 0;
     for (int trial = 0; trial < 40; ++trial) {
         const size_t length = 17 + random() % (kContext - 17 - kSteps);
         must(sparkinfer_context_reset, context.get());
@@ -186,5 +187,7 @@ TEST_CASE("decode after a prefill of any length agrees with decode alone") {
         std::ranges::sort(errors);
         INFO("after a prefill of ", length);
         CHECK(errors[kSteps / 2] < kMedianBound);
+        worst = std::max(worst, errors[kSteps / 2]);
     }
+    MESSAGE("the largest median error is ", worst);
 }

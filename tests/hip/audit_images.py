@@ -47,7 +47,7 @@ def matrix_kernels(f16: str, int8: str, fp8: str, deepest_f16: str) -> dict[str,
         "wide_matmul": [deepest_f16],
         "wide_matmul_f32|delta_solve|delta_scan": [f16],
         "split_attention|flash_attention|latent_attention": [f16],
-        "row_matmul|narrow_matmul|narrow_expert_up|narrow_expert_down": [int8],
+        "row_matmul|row_expert_up|row_expert_down|batch_products_8": [int8],
         "panel_matmul_int8": [int8],
         "panel_matmul_fp8": [fp8],
     }

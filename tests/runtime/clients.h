@@ -77,7 +77,8 @@ inline void submit_together(Engine& engine, const std::deque<Client>& clients) {
 }
 
 struct Engines {
-    explicit Engines(const std::string& model = "qwen35") {
+    explicit Engines(const std::string& model = "qwen35", uint32_t batch_rows = SI_RUN_ROWS) {
+        plain_table.traits.batch_rows = batch_rows;
         plain_table.traits.max_rows = kWideRows;
         queued = tiny_engine(model, plain_table, tiny_settings(), backend.wrap());
         plain = tiny_engine(model, plain_table);

@@ -156,8 +156,8 @@ TEST_CASE_FIXTURE(CountedEngines, "a background job takes only time that no othe
     CHECK(urgent.wait() == alone(urgent));
     CHECK(behind.wait() == alone(behind));
     std::vector<size_t> rows, expected = {kWideRows, prompt, 1, 1, 1, 1, 1, 1, 1, 1};
-    if (prompt > SI_NARROW_ROWS) expected.insert(expected.end() - 3, kWideRows);
+    if (prompt > SI_RUN_ROWS) expected.insert(expected.end() - 3, kWideRows);
     for (const auto& pass : backend.passes) rows.push_back(pass.rows);
     CHECK(rows == expected);
-    if (prompt <= SI_NARROW_ROWS) CHECK(backend.work.starts_with(std::string(10, 'w') + "nnnnnnw"));
+    if (prompt <= SI_RUN_ROWS) CHECK(backend.work.starts_with(std::string(10, 'w') + "nnnnnnw"));
 }

@@ -69,7 +69,20 @@ TEST_CASE_FIXTURE(Engines, "more jobs than rows share passes, and each gives wha
     for (Client& client : clients) together.push_back(client.wait());
     for (size_t i = 0; i < clients.size(); ++i) CHECK(together[i] == alone(clients[i]));
     CHECK(std::ranges::max(backend.passes, {}, &QueuedBackend::PassRecord::sequences).sequences ==
-          SI_NARROW_ROWS);
+          SI_RUN_ROWS);
+}
+
+TEST_CASE("the largest batch has a row of 64 jobs, and each gives what it gives alone") {
+    Engines engines("qwen35", SI_NARROW_ROWS);
+    std::deque<Client> clients;
+    for (uint32_t i = 0; i < SI_NARROW_ROWS + 3; ++i)
+        clients.emplace_back(*engines.queued, random_tokens(1 + i % 2, i), 8);
+    submit_together(*engines.queued, clients);
+    std::vector<Tokens> together;
+    for (Client& client : clients) together.push_back(client.wait());
+    for (size_t i = 0; i < clients.size(); ++i) CHECK(together[i] == engines.alone(clients[i]));
+    CHECK(std::ranges::max(engines.backend.passes, {}, &QueuedBackend::PassRecord::sequences)
+              .sequences == SI_NARROW_ROWS);
 }
 
 TEST_CASE_FIXTURE(Engines, "jobs that share a pass get their own logits") {

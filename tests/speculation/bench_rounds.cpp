@@ -105,7 +105,7 @@ struct Series {
 
 void measure_all(std::span<char*> arguments) {
     Settings settings;
-    settings.context_length = kPrompt + kTokens + SI_NARROW_ROWS;
+    settings.context_length = kPrompt + kTokens + SI_RUN_ROWS;
     settings.backend = arguments.size() > 3 ? BackendKind::kCuda : BackendKind::kCpu;
     if (arguments.size() > 3) settings.module_directory = arguments[3];
     std::array series = {Series{0}, Series{1}};
@@ -120,7 +120,7 @@ void measure_all(std::span<char*> arguments) {
     measure({{"none", false}});
     settings.draft_path = arguments[1];
     settings.draft = settings.draft_path == "mtp" ? DraftKind::kMtp : DraftKind::kModel;
-    settings.draft_width = std::clamp(std::stoi(arguments[2]), 1, SI_NARROW_ROWS);
+    settings.draft_width = std::clamp(std::stoi(arguments[2]), 1, SI_RUN_ROWS);
     measure({{"fixed width, all right", true}, {"fixed width, all wrong", false}});
     settings.draft_width = 0;
     measure({{"adaptive, all wrong", false}, {"adaptive, all right", true}});

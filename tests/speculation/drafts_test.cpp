@@ -60,7 +60,7 @@ public:
 
     void append(std::span<const int32_t> tokens) {
         const uint32_t plan = plan_for(tokens.size());
-        engine_.profile(target_.sequence(), tokens);
+        engine_.profile(std::array{&target_.sequence()}, tokens);
         const std::vector<float> taps = read(executor_of(engine_.device_model()), plan,
                                              engine_.placement().plan(plan).tap, tokens.size());
         fed_.insert(fed_.end(), taps.begin(), taps.end());
@@ -276,10 +276,13 @@ TEST_CASE("lookup forgets the tokens that a sequence has lost") {
 }
 
 TEST_CASE("the memory plan counts the drafter, but not the weights that it borrows") {
-    const TestDevice device;
+    TestDevice device;
+    device.table.traits.batch_rows = SI_RUN_ROWS;  // as a drafter has
     const auto plain = device.load_plain({"llama", ""}), twice = device.load({"llama", "llama"}, 0);
-    CHECK(twice->placement().device_bytes(3) == 2 * plain->placement().device_bytes(3));
+    CHECK(twice->placement().device_bytes(3) ==
+          2 * plain->placement().device_bytes(3) - device.device.driver_bytes);
     Settings tight = test_settings();
+    tight.offload = false;
     tight.memory_budget = plain->placement().device_bytes(1);
     CHECK_THROWS_WITH(static_cast<void>(device.load({"llama", "llama"}, 0, tight)),
                       doctest::Contains("with its drafter needs"));

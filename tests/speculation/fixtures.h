@@ -28,7 +28,10 @@ inline Settings test_settings() {
 
 // Its wide passes are short, so that prompts take several and a window moves on.
 struct TestDevice {
-    TestDevice() { table.traits.max_rows = kWideRows; }
+    TestDevice() {
+        table.traits.max_rows = kWideRows;
+        table.traits.batch_rows = SI_NARROW_ROWS;
+    }
 
     [[nodiscard]] std::shared_ptr<Engine> load(const Pairing& pairing, uint32_t width,
                                                Settings settings = test_settings()) const {

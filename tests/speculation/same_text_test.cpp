@@ -96,8 +96,8 @@ void check_together(const Pairing& pairing, uint32_t width, size_t chats, size_t
     std::deque<Client> alone, together;
     for (size_t i = 0; i < chats; ++i) {
         for (const auto& [engine, clients] : {std::pair(plain, &alone), {drafting, &together}}) {
-            Client& client =
-                clients->emplace_back(*engine, few_tokens_prompt(10 + i * i * 4), generate - i);
+            Client& client = clients->emplace_back(
+                *engine, few_tokens_prompt(10 + i % 5 * (i % 5) * 4), generate - i);
             client.job.bias = bias;
             if (i % 2 == 1) steer(client);
         }
@@ -136,7 +136,7 @@ TEST_CASE("every accepted length leaves plain decode's state, across a window's 
         INFO(pairing.target, " with ", pairing.drafter);
         const bool is_block =
             pairing.drafter.find("dflash") != std::string::npos || pairing.drafter == "dspark";
-        const uint32_t width = is_block ? 8 : SI_NARROW_ROWS;
+        const uint32_t width = is_block ? 8 : SI_RUN_ROWS;
         Twins twins(device, pairing, width);
         twins.run(few_tokens_prompt(12), 1, {});
         for (size_t right = 0; right < width; ++right) twins.round(right);
@@ -216,6 +216,8 @@ TEST_CASE("chats that draft together give the tokens that they give alone") {
                                    {"llama", "qwen35"},
                                    {"laguna", "ngram"}}) {
         for (const uint32_t width : {0U, 5U}) check_together(pairing, width, 5, 24);
+        // Their rounds fill the largest batch.
+        check_together(pairing, 5, 14, 24);
     }
 }
 

@@ -189,7 +189,7 @@ TEST_CASE("a load narrows its passes to fit the host, and then advises mapping")
     --cpu.device.free_bytes;
     CHECK(needed() < bytes);
 
-    settings.context_length = SI_NARROW_ROWS;
+    settings.context_length = SI_RUN_ROWS;
     cpu.device.free_bytes = needed() - 1;
     CHECK_THROWS_WITH(needed(), doctest::Contains("it would fit with its files mapped"));
     settings.file_access = FileAccess::kMap;

@@ -55,7 +55,7 @@ CacheReader::CacheReader(const Site& site, const Kernels& kernels, const Cache& 
       heads_(heads),
       multiply_(kernels.find_multiply(cache.type, SI_VALUE_F32)),
       group_(group_size(heads.count / cache.part.heads)),
-      is_wide_(site.plan.max_rows > SI_NARROW_ROWS),
+      is_wide_(site.plan.is_wide != 0),
       slots_(is_wide_ ? 2 : kStreams) {
     const size_t all_heads = size_t{site.max_rows} * heads.count;
     queries_ = step.shared.reserve<float>(all_heads * heads.key_size);

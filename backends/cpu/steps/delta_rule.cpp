@@ -36,7 +36,7 @@ public:
           kernels_(choose_head_kernels(site, op_.head_size)),
           state_(site.state.part_of(site.op)),
           channels_(state_.channels()),
-          narrow_(site.plan.max_rows <= SI_NARROW_ROWS),
+          narrow_(site.plan.is_wide == 0),
           size_(op_.head_size),
           decays_per_head_(op_.by_channel() ? size_ : 1),
           convolved_(shared.reserve<float>(size_t{site.max_rows} * channels_)),

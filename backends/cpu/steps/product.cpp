@@ -20,7 +20,7 @@ Product::Product(const Site& site, const si_product& product, uint32_t inputs_pe
     factors_ = weight.factors;
     rows_ = weight.rows;
     columns_ = weight.columns;
-    use_amx_ = site.kernels.uses_amx && site.max_rows > SI_NARROW_ROWS;
+    use_amx_ = site.kernels.uses_amx && site.plan.is_wide != 0 && site.max_rows > SI_RUN_ROWS;
 
     const Kernels* kernels = &site.kernels;
     std::string label = type_name(weight.type);

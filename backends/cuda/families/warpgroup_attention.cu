@@ -1,8 +1,9 @@
-// Causal attention on Hopper, for an F16 cache: softmax(Q K^T / sqrt(size)) V, in steps of keys.
+// Causal attention on Hopper: softmax(Q K^T / sqrt(size)) V, in steps of keys.
 //
 // A block takes 128 queries of one cache head, numbered as in flash_attention. One warpgroup
 // fetches. The other two take 64 queries each, so one's softmax runs beside the other's products.
 // Q and K are regrouped as [dimension / 8][row][8]; a sheet of V is an operand as it lies.
+// The fetching warpgroup widens a Q8 cache on its way.
 #define SI_FAMILY warpgroup_attention
 
 #include "cuda/hopper.cuh"
@@ -11,7 +12,7 @@
 
 namespace sparkinfer::gpu {
 
-template <uint32_t kSize>
+template <uint32_t kSize, si_kv_type kType>
 class WarpgroupAttention {
     static constexpr uint32_t kKeys = kWarpgroupKeyBytes / (2 * kSize),
                               kSheets = kKeys / kSheetKeys, kPages = kKeys / SI_PAGE_TOKENS,
@@ -32,7 +33,7 @@ public:
     SI_DEVICE_FN void init_barriers() const {
         if (const uint32_t i = thread_index(); i < 2) {
             init_barrier(shared_.keys_full + i, kWarpgroupThreads);
-            init_barrier(shared_.values_full + i, kSheets);
+            init_barrier(shared_.values_full + i, kType == SI_KV_Q8 ? kWarpgroupThreads : kSheets);
             init_barrier(shared_.keys_free + i, kMostBlockQueries / 16);
             init_barrier(shared_.values_free + i, kMostBlockQueries / 16);
             order_before_fetch();
@@ -46,6 +47,7 @@ public:
             args_.queries + kv_head * args_.query_head_bytes +
                 uint64_t{first_query_ / kSheetKeys} * kHalfBytes,
             kHalfBytes);
+        if (kType == SI_KV_Q8) wait_for_copies();
         // A step may reach beyond the pages that exist. Those keys are masked, so any page serves.
         const uint32_t first_page = first_key(attention_, span_.position) / SI_PAGE_TOKENS,
                        last_page = (span_.position + span_.rows - 1) / SI_PAGE_TOKENS;
@@ -59,6 +61,13 @@ public:
             SI_UNROLL
             for (uint32_t i = 0; i < kPages; ++i) pages[i] = page_of(i);
             const uint32_t slot = step % 2, lap_before = (step / 2 + 1) % 2;
+            if constexpr (kType == SI_KV_Q8) {
+                widen<0>(pages, shared_.keys[slot], shared_.keys_free + slot, lap_before);
+                arrive(shared_.keys_full + slot);
+                widen<1>(pages, shared_.values[slot], shared_.values_free + slot, lap_before);
+                arrive(shared_.values_full + slot);
+                continue;
+            }
             wait_for_fetch(shared_.keys_free + slot, lap_before);
             SI_UNROLL
             for (uint32_t i = 0; i < kPages; ++i) {
@@ -101,14 +110,7 @@ public:
             for (uint32_t i = 0; i < kSize / 2; ++i) sums[i / 4][i % 4] *= shrinks[i / 2 % 2];
             add_values(step, weights, sums);
         }
-        SI_UNROLL
-        for (uint32_t half = 0; half < 2; ++half) {
-            const float total = lanes_sum<4>(softmax.total[half]);
-            if (my_query + 8 * half < span_.rows * group_) {
-                store_attended(attention_, block_index().x, my_query + 8 * half, sums, half,
-                               fast_reciprocal(total));
-            }
-        }
+        store_queries(args_, block_index().x, my_query, span_.rows * group_, sums, softmax);
     }
 
 private:
@@ -127,6 +129,33 @@ private:
             copy_16_async(to + first / kSheetKeys * kRows * 16 + sheet * kPieceBytes,
                           sheets + sheet * sheet_bytes + first * 16);
         }
+    }
+
+    // Widens a step's K, regrouped, or its V. The loads are in flight while it waits for `room`.
+    template <uint32_t kHalf>
+    static SI_DEVICE_FN void widen(const uint8_t* const (&pages)[kPages], uint8_t* to,
+                                   uint64_t* room, uint32_t parity) {
+        constexpr uint32_t kSweeps = kHalfBytes / 16 / kWarpgroupThreads;
+        const auto run_of = [](uint32_t i) {
+            return i % kSweeps * kWarpgroupThreads + thread_index();
+        };
+        Q8Run runs[kSheets * kSweeps];
+        SI_UNROLL
+        for (uint32_t i = 0; i < kSheets * kSweeps; ++i) {
+            const uint32_t sheet = i / kSweeps;
+            runs[i] = Q8Run::cached(pages[sheet / kPageSheets] + (sheet % kPageSheets * 2 + kHalf) *
+                                                                     half_sheet_bytes(kType, kSize),
+                                    kSize, run_of(i));
+        }
+        wait_for_fetch(room, parity);
+        SI_UNROLL
+        for (uint32_t i = 0; i < kSheets * kSweeps; ++i) {
+            const uint32_t sheet = i / kSweeps, run = run_of(i);
+            element<uint4>(
+                to, kHalf == 0 ? run / kSheetKeys * kKeys + sheet * kSheetKeys + run % kSheetKeys
+                               : sheet * kHalfBytes / 16 + run) = runs[i].halves();
+        }
+        order_before_fetch();
     }
 
     SI_DEVICE_FN void score(uint32_t step, uint32_t warpgroup,
@@ -172,18 +201,18 @@ private:
     KeySteps<kKeys> steps_;
 };
 
-template <uint32_t kSize>
+template <uint32_t kSize, si_kv_type kType = SI_KV_F16>
 SI_DEVICE_FN void run_warpgroup_attention(const WideAttentionArgs& args) {
     let_next_kernel_start();
-    const WarpgroupAttention<kSize> block(args);
+    const WarpgroupAttention<kSize, kType> block(args);
     block.init_barriers();
     sync_block();
     wait_for_inputs(args.header);
     if (uniform_warp_index() < kWarpgroupThreads / kLanes) {
-        shrink_registers<40>();
+        shrink_registers<kType == SI_KV_Q8 ? 88 : 40>();
         block.produce();
     } else {
-        grow_registers<232>();
+        grow_registers<kType == SI_KV_Q8 ? 208 : 232>();
         block.consume();
     }
 }
@@ -193,6 +222,12 @@ SI_KERNEL(warpgroup_attention_128, WideAttentionArgs, 3 * kWarpgroupThreads, 1) 
 }
 SI_KERNEL(warpgroup_attention_256, WideAttentionArgs, 3 * kWarpgroupThreads, 1) {
     run_warpgroup_attention<256>(args);
+}
+SI_KERNEL(warpgroup_attention_q8_128, WideAttentionArgs, 3 * kWarpgroupThreads, 1) {
+    run_warpgroup_attention<128, SI_KV_Q8>(args);
+}
+SI_KERNEL(warpgroup_attention_q8_256, WideAttentionArgs, 3 * kWarpgroupThreads, 1) {
+    run_warpgroup_attention<256, SI_KV_Q8>(args);
 }
 
 }  // namespace sparkinfer::gpu

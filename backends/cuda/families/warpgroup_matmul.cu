@@ -8,6 +8,8 @@
 //
 // A run of up to 32 vectors is bound by reading the weights. Its stages hold a whole tile's
 // columns, so that the warps meet once a tile, and its tiles are called into L2 one ahead.
+//
+// A product with too few items for the device is also cut into parts along its columns.
 #define SI_FAMILY warpgroup_matmul
 
 #include "cuda/hopper.cuh"
@@ -64,6 +66,17 @@ private:
     };
 
     [[nodiscard]] SI_DEVICE_FN bool gated() const { return args_.up.tiles != nullptr; }
+    // Tiles and columns count from the start of this block's part.
+    [[nodiscard]] SI_DEVICE_FN uint32_t first_tile() const {
+        return block_index().y * args_.part_tiles;
+    }
+    [[nodiscard]] SI_DEVICE_FN uint32_t tiles() const {
+        return lesser(args_.part_tiles, matrix_.strip_tiles - first_tile());
+    }
+    [[nodiscard]] SI_DEVICE_FN uint32_t columns() const {
+        return lesser(args_.part_tiles * Format::kColumns,
+                      matrix_.columns - first_tile() * Format::kColumns);
+    }
     [[nodiscard]] SI_DEVICE_FN uint32_t first_strip(uint32_t row_block, uint32_t warp) const {
         return (row_block * kWarpgroupStrips / 2 + warp) * (gated() ? 1 : 2);
     }
@@ -79,11 +92,11 @@ private:
     SI_DEVICE_FN void widen(uint32_t warp, uint32_t side, uint32_t step,
                             uint32_t (&weights)[4][4]) const {
         const uint8_t* tile = tile_memory(2 * warp + side);
+        const uint8_t* codebook = shared_memory() + sizeof(WarpgroupShared);
         if constexpr (Format::kType == SI_TYPE_IQ1_S) {
-            ternary_fragments(tile, shared_memory() + sizeof(WarpgroupShared), lane_index(), step,
-                              1, weights);
+            ternary_fragments(tile, codebook, lane_index(), step, 1, weights);
         } else {
-            half_fragments<Format>(tile, lane_index(), step, 1, weights);
+            half_fragments<Format>(tile, codebook, lane_index(), step, 1, weights);
         }
     }
 
@@ -124,7 +137,7 @@ private:
         const Matrix& side = gated() && index % 2 != 0 ? args_.up : matrix_;
         const uint32_t strip = first_strip(item.row_block, index / 2) + (gated() ? 0 : index % 2);
         return side.strip(lesser(strip, side.strips - 1), item.run.slab) +
-               tile * Format::kTileBytes;
+               (first_tile() + tile) * Format::kTileBytes;
     }
 
     // A stage takes kSteps steps of kVectors vectors.
@@ -137,7 +150,7 @@ private:
         uint32_t inputs[kSweeps];
         SI_UNROLL
         for (uint32_t i = 0; i < kSweeps; ++i) inputs[i] = item.run.at(i * kSweepVectors + vector);
-        for (uint32_t column = 0; column < matrix_.columns; column += kSteps * kPairColumns) {
+        for (uint32_t column = 0; column < columns(); column += kSteps * kPairColumns) {
             if (column % Format::kColumns == 0) {
                 const uint32_t tile = column / Format::kColumns;
                 wait_for_fetch(shared_.tiles_free + tiles_.slot, tiles_.parity ^ 1);
@@ -148,9 +161,9 @@ private:
                 tiles_.advance(2);
                 if (kVectors == kShortRun && lane_index() < 4) {
                     const uint32_t i = 4 * warp + lane_index();
-                    start_prefetch(tile + 1 < matrix_.strip_tiles ? tile_of(item, i, tile + 1)
-                                                                  : tile_of(next, i, 0),
-                                   Format::kTileBytes);
+                    start_prefetch(
+                        tile + 1 < tiles() ? tile_of(item, i, tile + 1) : tile_of(next, i, 0),
+                        Format::kTileBytes);
                 }
                 sync_warp();
             }
@@ -164,7 +177,8 @@ private:
             for (uint32_t i = 0; i < kSteps * kSweeps; ++i) {
                 if (i % kSweeps * kSweepVectors >= item.run.count) continue;
                 copy_16_async(to + i * kSweepVectors * 128,
-                              product_.product.input.at(inputs[i % kSweeps]) + column * 2 +
+                              product_.product.input.at(inputs[i % kSweeps]) +
+                                  (first_tile() * Format::kColumns + column) * 2 +
                                   i / kSweeps * 128 + piece * 16);
             }
             arrive_after_copies(shared_.stage_full + stage_.slot);
@@ -185,6 +199,7 @@ private:
         for (uint32_t i = 0; i < kGroups / 4; ++i) {
             const uint32_t input = outputs[i] / product_.pairs_per_input;
             scales[i] = load_result(scale_of(product_.product.input, input));
+            outputs[i] += block_index().y * product_.rows;
         }
         wait_for_products<0>();
         pin(sums[0]);
@@ -204,7 +219,7 @@ private:
         pin(sums[0]);
         pin(sums[1]);
         SI_NO_UNROLL
-        for (uint32_t tile = 0; tile < matrix_.strip_tiles; ++tile) {
+        for (uint32_t tile = 0; tile < tiles(); ++tile) {
             wait_for_fetch(shared_.stage_full + stage_.slot, stage_.parity);
             order_before_fetch();
             wait_for_fetch(shared_.tiles_full + tiles_.slot, tiles_.parity);
@@ -233,7 +248,7 @@ private:
 
     template <uint32_t kGroups>
     SI_DEVICE_FN uint32_t accumulate(float (&sums)[2][kGroups][4], uint32_t warp) {
-        const uint32_t lane = lane_index(), steps = divide_up(matrix_.columns, kPairColumns);
+        const uint32_t lane = lane_index(), steps = divide_up(columns(), kPairColumns);
         uint32_t in_use = 0;
         pin(sums[0]);
         pin(sums[1]);
@@ -280,7 +295,7 @@ private:
         scale_sums(sums[1], scales);
     }
 
-    // Lane l has in outputs[i] the number of vector 32i + l. A part is 16 vectors.
+    // Lane l has in outputs[i] the number of vector 32i + l. A batch is 16 vectors.
     template <Finish kFinish, uint32_t kGroups>
     SI_DEVICE_FN void store(const float (&sums)[2][kGroups][4],
                             const uint32_t (&outputs)[(kGroups + 3) / 4], uint32_t count,
@@ -297,10 +312,10 @@ private:
             4 * quad < matrix_.rows && (kFinish != Finish::kAny || !gated() || lane % kQuads < 4);
         const auto row_of = [&](uint32_t sweep) { return (sweep * kLanes + lane) / kQuads; };
         SI_UNROLL
-        for (uint32_t part = 0; part < kGroups / 2; ++part) {
-            if (part * 16 >= count) break;
+        for (uint32_t batch = 0; batch < kGroups / 2; ++batch) {
+            if (batch * 16 >= count) break;
             const auto vector_of = [&](uint32_t sweep) {
-                return shuffle_bits(outputs[part / 2], part % 2 * 16 + row_of(sweep));
+                return shuffle_bits(outputs[batch / 2], batch % 2 * 16 + row_of(sweep));
             };
             uint32_t vectors[kSweeps];
             float4 residuals[kSweeps] = {};
@@ -314,14 +329,14 @@ private:
             SI_UNROLL
             for (uint32_t i = 0; i < 8; ++i) {
                 float* cell = turning[i / 4 * 8 + lane % 4 * 2 + i % 2] + lane / 4 + i / 2 % 2 * 8;
-                const float first = sums[0][2 * part + i / 4][i % 4],
-                            second = sums[1][2 * part + i / 4][i % 4];
+                const float first = sums[0][2 * batch + i / 4][i % 4],
+                            second = sums[1][2 * batch + i / 4][i % 4];
                 cell[0] = swiglu ? second * silu(first) : first;
                 if (kFinish != Finish::kSwigluHalves) cell[kStripRows] = second;
             }
             sync_warp();
             const auto is_stored = [&](uint32_t sweep) {
-                return has_columns && part * 16 + row_of(sweep) < count;
+                return has_columns && batch * 16 + row_of(sweep) < count;
             };
             if constexpr (kFinish == Finish::kAny) {
                 SI_NO_UNROLL
@@ -369,8 +384,9 @@ template <class Format>
 SI_DEVICE_FN void run_warpgroup_matmul(const WarpgroupMatmulArgs& args) {
     WarpgroupMatmul<Format> block(args);
     block.init_barriers();
-    if constexpr (Format::kType == SI_TYPE_IQ1_S)
-        stage_ternary_halves(shared_memory() + sizeof(WarpgroupShared));
+    uint8_t* codebook = shared_memory() + sizeof(WarpgroupShared);
+    Format::kType == SI_TYPE_IQ1_S ? stage_ternary_halves(codebook)
+                                   : stage_codebook(Format::kType, codebook);
     sync_block();
     const Turn turn(args.product.header, args.product.follows);
     if (uniform_warp_index() < kWarpgroupThreads / kLanes) {

@@ -22,6 +22,7 @@ struct Attention {
 constexpr uint32_t kSplitHeads = 8;  // query heads per block
 constexpr uint32_t kSplitWarps = 8;
 constexpr uint32_t kMaxSplits = 64;
+constexpr uint32_t kMostRehearsingRows = 4;
 constexpr uint32_t kMergeWarps = 2;
 
 struct SplitAttentionArgs {
@@ -30,6 +31,9 @@ struct SplitAttentionArgs {
     float* partials;    // [row][head][split][head_size]
     float* statistics;  // [row][head][split] of the largest score and the sum of weights
     uint32_t splits, sheet_warps;
+    uint32_t launched_splits;           // no row of the pass reaches the later ones
+    uint32_t warp_bytes;                // of a warp's sheet in shared memory
+    uint32_t wide;                      // the splits are those of a wide pass
     uint32_t rotations, fresh, sheets;  // offsets in shared memory
 };
 
@@ -56,6 +60,9 @@ struct WideAttentionArgs {
     Attention attention;
     uint8_t* queries;
     uint64_t query_head_bytes;
+    // If the grid's third index splits the keys: as in SplitAttentionArgs.
+    float* partials;
+    float* statistics;
 };
 
 struct AppendArgs {

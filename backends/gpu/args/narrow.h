@@ -1,4 +1,4 @@
-// The arguments of the products of narrow passes.
+// The arguments of the products of a few rows.
 #pragma once
 
 #include "gpu/args/rowwise.h"
@@ -12,7 +12,12 @@ SI_LAYOUT bool is_common(si_type type) {
            type == SI_TYPE_Q5_K || type == SI_TYPE_Q6_K;
 }
 
+// The most rows of these kernels. Beyond them the batch kernels are quicker.
+constexpr uint32_t kMostFewRows = 4, kMostFewExpertRows = 8;
+
 constexpr uint32_t kMaxRingDepth = 4;
+constexpr uint32_t kPartialBytes = kStripRows * kTilePairs * sizeof(float);
+constexpr uint32_t kGatedStrips = kBlock / kStripRows;
 constexpr uint32_t kMostBlockStrips = kNarrowThreads / kStripRows;  // a thread per output
 
 struct alignas(16) NarrowShared {
@@ -29,7 +34,6 @@ struct ExpertShared : NarrowShared {
 struct NarrowLayout {
     uint32_t partials, ring;
     uint32_t slot_bytes, depth, warps;
-    uint32_t codebook;  // 0 unless a matrix is IQ1_S
 };
 
 struct Product {
@@ -38,10 +42,15 @@ struct Product {
     Vectors input;
 };
 
-// A product, and where a block keeps its input vectors in shared memory.
-struct NarrowProduct : Product {
+// A product, and where a block keeps its codebook in shared memory; or 0.
+struct CodedProduct : Product {
+    uint32_t codebook;
+};
+
+// The same, and where the block keeps its input vectors.
+struct NarrowProduct : CodedProduct {
     uint32_t staged, staged_stride;
-    // For a StripShare: the tiles of a strip and of a warp's run, and the first partial sum.
+    // The tiles of a strip and of a warp's run, and for a StripShare the first partial sum.
     Divisor strip_tiles, run_tiles;
     uint32_t first_partial;
 };
@@ -55,10 +64,6 @@ struct SharePlan {
     uint32_t gated;
 };
 
-struct RowRange {
-    uint32_t first, count;
-};
-
 struct NarrowProjection {
     SharePlan share;
     Vectors residual, output;
@@ -70,7 +75,7 @@ constexpr uint32_t kMostFusedNormWidth = kFusedNormSweeps * 8 * kNarrowThreads;
 struct NarrowMatmulArgs {
     Header header;
     Norm norm;
-    RowRange rows;
+    uint32_t rows;
     // Past the last projection's blocks, one more stores the norm's outputs, if it has any.
     uint32_t first_blocks[SI_MAX_PROJECTIONS + 1];
     // Each warp brings the first tile past its ring into L2. That would delay the loads of the
@@ -89,10 +94,9 @@ struct Ranges {
 struct NarrowExpertUpArgs {
     Header header;
     Routing routing;
-    RowRange rows;
     SharePlan share;
     Vectors output;
-    Divisor pair_blocks;
+    Divisor slot_blocks;
     si_activation activation;
     Ranges ahead[2];
 };
@@ -100,7 +104,6 @@ struct NarrowExpertUpArgs {
 struct NarrowExpertDownArgs {
     Header header;
     Routing routing;
-    RowRange rows;
     NarrowProduct routed, shared;
     Vectors shared_gate, residual, output;
     NarrowLayout layout;

@@ -18,9 +18,6 @@ struct EmbedArgs {
 constexpr uint32_t kNarrowWarps = 16;
 constexpr uint32_t kNarrowThreads = kNarrowWarps * kLanes;
 
-// The kernel tile: the most rows that one launch of a narrow product takes.
-constexpr uint32_t kLaunchRows = 16;
-
 struct Norm {
     Vectors input, output, packed;
     const float* weight;  // null for no norm
@@ -102,7 +99,7 @@ struct alignas(16) RoutingShared {
     uint32_t keys[kMaxExperts];
     uint16_t candidates[kMaxExperts];
     uint32_t candidate_count;
-    Route routes[kLaunchRows * kMaxSlots];
+    Route routes[kMaxSlots];
 };
 
 }  // namespace sparkinfer::gpu

@@ -1,4 +1,4 @@
-// The arguments of products of more than 16 rows.
+// The arguments of the products of wide passes, and of the kernels that add their results.
 #pragma once
 
 #include "gpu/args/narrow.h"
@@ -60,6 +60,21 @@ struct WarpgroupMatmulArgs {
     Matrix up;
     uint32_t row_blocks, stages;
     uint32_t run_size;  // vectors of an item
+    // The grid's second index takes so many tiles of each strip, and has output vectors of its own.
+    uint32_t part_tiles;
+};
+
+constexpr uint32_t kMostProductParts = 8;
+
+// The vectors of `parts` are numbered part * rows + row.
+struct ProductParts {
+    Vectors parts, residual, output;
+    uint32_t count;
+};
+
+struct AddPartsArgs {
+    Header header;
+    ProductParts products[SI_MAX_PROJECTIONS];
 };
 
 constexpr uint32_t kWarpgroupThreads = 128;
@@ -76,7 +91,7 @@ struct alignas(1024) WarpgroupShared {
 
 // It follows WarpgroupShared.
 SI_LAYOUT uint32_t warpgroup_codebook_bytes(si_type type) {
-    return type == SI_TYPE_IQ1_S ? kTernaryHalfBytes : 0;
+    return type == SI_TYPE_IQ1_S ? kTernaryHalfBytes : codebook_bytes(type);
 }
 
 struct CombineArgs {

@@ -1,6 +1,7 @@
 // The short kernels between the products, and the one that repacks weights at load.
 #define SI_FAMILY rowwise
 
+#include "gpu/kernels/add_parts.cuh"
 #include "gpu/kernels/combine_experts.cuh"
 #include "gpu/kernels/join.cuh"
 #include "gpu/kernels/mix.cuh"

@@ -238,7 +238,8 @@ SI_DEVICE_FN void run_delta_step(const DeltaRuleArgs& args) {
     }
 }
 
-// For a pass of one row; delta_steps takes several.
+// Two blocks of delta_step fit on a processor, and delta_steps is quicker for a run of several
+// rows.
 SI_KERNEL(delta_step, DeltaRuleArgs, kDeltaThreads, 2) {
     run_delta_step<false, false>(args);
 }

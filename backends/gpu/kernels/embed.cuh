@@ -13,34 +13,27 @@ SI_DEVICE_FN void widen_tile_row(const uint8_t* tile, uint32_t row, uint32_t col
                                  float* output) {
     const uint32_t part = lane_index() / 4, t = lane_index() % 4, holder = row % 8 * 4 + t;
     const bool bottom = row >= 8;
-    if constexpr (kIsGeneric<Format>) {
-        if (t >= 2) return;
-        const Piece piece = decode_piece(tile, row, 2 * part + t);
-        SI_UNROLL
-        for (uint32_t i = 0; i < 16; ++i) {
-            const auto code = static_cast<int8_t>(piece.words[i / 4] >> (i % 4 * 8));
-            output[part * kBlock + code_column(i / 4, 2 * t, i % 4)] =
-                piece.scale * static_cast<float>(code) + piece.offset;
-        }
-    } else if constexpr (Format::kQuantised) {
+    if constexpr (Format::kQuantised) {
         if (part * kBlock >= columns) return;
         using Codes = typename Format::Codes;
         PairCodes codes;
-        Codes::load(tile, holder, part / 2, codes);
+        load_codes<Format>(tile, stored_codebook<Format>(), holder, part / 2, codes);
         const PairScales scales = Format::scales(tile + Codes::kBytes, row % 8, part / 2);
         SI_UNROLL
         for (uint32_t i = 0; i < 8; ++i) {
             const uint32_t block = i / 4, word = i % 4, half = i % 2;
             if (block != part % 2 || (half != 0) != bottom) continue;
-            const float scale = word < 2 ? scales.lower[half][block] : scales.upper[half][block];
+            const float scale = word < 2 ? scales.lower[half][block] : scales.upper[half][block],
+                        offset = kHasSplitOffsets<Format> && word >= 2
+                                     ? scales.upper_offset[half][block]
+                                     : scales.offset[half][block];
             SI_UNROLL
             for (uint32_t byte = 0; byte < 4; ++byte) {
                 const uint32_t bits = codes[block][word] >> (8 * byte);
                 const float code = static_cast<float>(Codes::kSigned ? static_cast<int8_t>(bits)
                                                                      : static_cast<uint8_t>(bits)) *
                                    code_unit<Codes>(half);
-                output[part * kBlock + code_column(t, word, byte)] =
-                    scale * code + scales.offset[half][block];
+                output[part * kBlock + code_column(t, word, byte)] = scale * code + offset;
             }
         }
     } else {

@@ -39,8 +39,7 @@ SI_KERNEL(flash_attention, WideAttentionArgs, (kFlashWarps * kLanes), 2) {
         } else {
             static_assert(2 * kSheets == kFlashWarps);
             widen_half_sheet(sheets + warp_index() * attention.cache.half_bytes,
-                             stage(index) + warp_index() * half_bytes, attention.head_size, lane,
-                             kLanes);
+                             stage(index) + warp_index() * half_bytes, attention.head_size);
         }
     };
     if (thread_index() < 3) init_fetch(barriers + thread_index());
@@ -50,7 +49,7 @@ SI_KERNEL(flash_attention, WideAttentionArgs, (kFlashWarps * kLanes), 2) {
                     args.queries + kv_head * args.query_head_bytes +
                         uint64_t{first_query / kSheetKeys} * half_bytes,
                     kFlashWarps * half_bytes);
-    if (kCopyStages > 1) request(0);
+    if (kCopyStages > 1 && keys_seen.count != 0) request(0);
     wait_for_fetch(barriers + 2, 0);
 
     float sums[kMaxHeadSize / 8][4] = {};
@@ -98,14 +97,7 @@ SI_KERNEL(flash_attention, WideAttentionArgs, (kFlashWarps * kLanes), 2) {
             }
         }
     }
-    SI_UNROLL
-    for (uint32_t half = 0; half < 2; ++half) {
-        const float total = lanes_sum<4>(softmax.total[half]);
-        if (my_query + 8 * half < queries) {
-            store_attended(attention, kv_head, my_query + 8 * half, sums, half,
-                           fast_reciprocal(total));
-        }
-    }
+    store_queries(args, kv_head, my_query, queries, sums, softmax);
 }
 
 }  // namespace sparkinfer::gpu

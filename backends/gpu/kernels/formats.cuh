@@ -7,10 +7,11 @@
 
 #include <type_traits>
 
-#include "gpu/kernels/formats/file_blocks.cuh"
+#include "gpu/kernels/formats/codebook_blocks.cuh"
 #include "gpu/kernels/formats/floats.cuh"
 #include "gpu/kernels/formats/fp4.cuh"
 #include "gpu/kernels/formats/scaled_blocks.cuh"
+#include "gpu/kernels/formats/sixteens.cuh"
 #include "gpu/kernels/formats/ternary.cuh"
 
 namespace sparkinfer::gpu {
@@ -22,6 +23,7 @@ struct Described : Traits {
     static constexpr uint32_t kTileBytes = tile_shape(kOf).bytes;
     static constexpr uint32_t kBlockValues = tile_shape(kOf).block_values;
     static constexpr uint32_t kBlockBytes = tile_shape(kOf).block_bytes;
+    static constexpr bool kHasCodebook = codebook_bytes(kOf) != 0;
 };
 
 using FormatF32 = Described<SI_TYPE_F32, FullFloats>;
@@ -32,10 +34,18 @@ using FormatQ4_1 = Described<SI_TYPE_Q4_1, SmallBlocks<Codes4, 0, true>>;
 using FormatQ5_0 = Described<SI_TYPE_Q5_0, SmallBlocks<Codes5, 16, false>>;
 using FormatQ5_1 = Described<SI_TYPE_Q5_1, SmallBlocks<Codes5, 0, true>>;
 using FormatQ8_0 = Described<SI_TYPE_Q8_0, SmallBlocks<Codes8, 0, false>>;
+using FormatQ2_K = Described<SI_TYPE_Q2_K, Q2KBlocks>;
+using FormatQ3_K = Described<SI_TYPE_Q3_K, SignedSixteens<Q3KFile>>;
 using FormatQ4_K = Described<SI_TYPE_Q4_K, MinimumBlocks<Codes4>>;
 using FormatQ5_K = Described<SI_TYPE_Q5_K, MinimumBlocks<Codes5>>;
-using FormatQ6_K = Described<SI_TYPE_Q6_K, Q6KBlocks>;
+using FormatQ6_K = Described<SI_TYPE_Q6_K, SignedSixteens<Q6KFile>>;
 using FormatIQ1_S = Described<SI_TYPE_IQ1_S, TernaryBlocks>;
+using FormatIQ1_M = Described<SI_TYPE_IQ1_M, CodebookBlocks<Iq1MFile>>;
+using FormatIQ2_XXS = Described<SI_TYPE_IQ2_XXS, CodebookBlocks<Iq2XxsFile>>;
+using FormatIQ2_XS = Described<SI_TYPE_IQ2_XS, CodebookBlocks<Iq2XsFile>>;
+using FormatIQ2_S = Described<SI_TYPE_IQ2_S, CodebookBlocks<Iq2SFile>>;
+using FormatIQ3_XXS = Described<SI_TYPE_IQ3_XXS, CodebookBlocks<Iq3XxsFile>>;
+using FormatIQ3_S = Described<SI_TYPE_IQ3_S, CodebookBlocks<Iq3SFile>>;
 using FormatIQ4_NL = Described<SI_TYPE_IQ4_NL, SmallBlocks<LevelCodes<Iq4Table>, 0, false>>;
 using FormatIQ4_XS = Described<SI_TYPE_IQ4_XS, Iq4XsBlocks>;
 using FormatMXFP4 = Described<SI_TYPE_MXFP4, Mxfp4Blocks>;
@@ -43,51 +53,77 @@ using FormatNVFP4 = Described<SI_TYPE_NVFP4, Nvfp4Blocks>;
 using FormatFP8 = Described<SI_TYPE_FP8, ByteFloats>;
 using FormatMQ4V2 = Described<SI_TYPE_MQ4V2, HalvedBlocks>;
 
-// FileBlocks serves several types, so it has no kType and no kTileBytes.
 template <class Format>
-constexpr bool kIsGeneric = std::is_same_v<Format, FileBlocks>;
-
-template <class Format>
-SI_DEVICE_FN uint32_t tile_bytes_of(const Matrix& matrix) {
-    if constexpr (kIsGeneric<Format>) {
-        return matrix.tile_bytes;
-    } else {
-        return Format::kTileBytes;
-    }
-}
+constexpr bool kHasSplitOffsets = Format::kSplitScales&& Format::kHasOffset;
 
 template <class Visit>
 SI_DEVICE_FN void with_format(uint32_t type, const Visit& visit) {
     switch (type) {
 #define SI_CASE(name, ...) \
     case SI_TYPE_##name: visit(Format##name{}); break;
-        SI_TUNED_FORMATS(SI_CASE)
+        SI_FORMATS(SI_CASE)
 #undef SI_CASE
-        default: visit(FileBlocks{});
+        default: break;
+    }
+}
+
+// The format's codebook in device memory, or null.
+template <class Format>
+SI_DEVICE_FN const void* stored_codebook() {
+    if constexpr (Format::kHasCodebook) {
+        return Format::Codes::table();
+    } else {
+        return nullptr;
+    }
+}
+
+// Copies a type's codebook to shared memory, if it has one. A block calls this, and then
+// synchronises.
+SI_DEVICE_FN void stage_codebook(si_type type, uint8_t* to) {
+    const void* from = nullptr;
+    with_format(type,
+                [&]<class Format>(Format) SI_INLINED_LAMBDA { from = stored_codebook<Format>(); });
+    SI_NO_UNROLL
+    for (uint32_t i = thread_index(); i < codebook_bytes(type) / 16; i += block_threads()) {
+        element<uint4>(to, i) = element<uint4>(from, i);
+    }
+}
+
+// A whole warp calls this.
+template <class Format>
+SI_DEVICE_FN void load_codes(const uint8_t* tile, const void* codebook, uint32_t lane,
+                             uint32_t pair, PairCodes& codes) {
+    if constexpr (Format::kHasCodebook) {
+        Format::Codes::load(tile, codebook, lane, pair, codes);
+    } else {
+        Format::Codes::load(tile, lane, pair, codes);
     }
 }
 
 // The A operands of four 16-bit matrix instructions, for columns 64 * index onwards of a tile.
 // The weights are multiplied by their matrix's `factor` first. A whole warp calls this.
 template <class Format>
-SI_DEVICE_FN void half_fragments(const uint8_t* tile, uint32_t lane, uint32_t index, float factor,
-                                 uint32_t (&fragments)[4][4]) {
-    if constexpr (kIsGeneric<Format> || std::is_same_v<Format, FormatFP8>) {
+SI_DEVICE_FN void half_fragments(const uint8_t* tile, const void* codebook, uint32_t lane,
+                                 uint32_t index, float factor, uint32_t (&fragments)[4][4]) {
+    if constexpr (std::is_same_v<Format, FormatFP8>) {
         Format::widen(tile, lane, index, factor, fragments);
     } else if constexpr (Format::kQuantised) {
         using Codes = typename Format::Codes;
         PairCodes codes;
-        Codes::load(tile, lane, index, codes);
+        load_codes<Format>(tile, codebook, lane, index, codes);
         const HalfScales scales =
             Format::half_scales(tile + Codes::kBytes, lane / 4, index, factor);
         SI_UNROLL
         for (uint32_t i = 0; i < 16; ++i) {
             const uint32_t block = i / 8, upper = i / 4 % 2, far = i / 2 % 2, half = i % 2;
+            const uint32_t offsets = kHasSplitOffsets<Format> && upper != 0
+                                         ? scales.upper_offset[half]
+                                         : scales.offset[half];
             fragments[i / 4][i % 4] =
                 fma_halves(bytes_as_halves<Codes::kSigned>(codes[block][2 * upper + half], far,
                                                            2 + far, code_unit<Codes>(half)),
                            both_halves(upper != 0 ? scales.upper[half] : scales.lower[half], block),
-                           Format::kHasOffset ? both_halves(scales.offset[half], block) : 0);
+                           Format::kHasOffset ? both_halves(offsets, block) : 0);
         }
     } else {
         SI_UNROLL
@@ -109,8 +145,8 @@ SI_DEVICE_FN void widen_run(const Matrix& matrix, const uint8_t* strip, uint32_t
                             uint32_t (&fragments)[4][4]) {
     with_format(matrix.type, [&]<class Format>(Format) {
         constexpr uint32_t kRuns = Format::kColumns / kPairColumns;
-        half_fragments<Format>(strip + run / kRuns * matrix.tile_bytes, lane_index(), run % kRuns,
-                               factor, fragments);
+        half_fragments<Format>(strip + run / kRuns * matrix.tile_bytes, stored_codebook<Format>(),
+                               lane_index(), run % kRuns, factor, fragments);
     });
 }
 

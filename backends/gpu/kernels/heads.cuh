@@ -114,34 +114,48 @@ struct Head {
     }
 };
 
-// Widens half of a Q8 sheet to the F16 layout. The callers are `threads` threads, numbered
-// `thread`.
-SI_DEVICE_FN void widen_half_sheet(const uint8_t* from, uint8_t* to, uint32_t head_size,
-                                   uint32_t thread, uint32_t threads) {
+// A run of 8 dimensions of one key in half of a Q8 sheet. Runs are numbered as in the F16 layout.
+struct Q8Run {
+    uint2 codes;
+    uint32_t scale;
+
+    // `load` reads from the address that it is given.
+    template <class Load>
+    static SI_DEVICE_FN Q8Run of(const uint8_t* half_sheet, uint32_t head_size, uint32_t run,
+                                 const Load& load) {
+        const auto* scales = reinterpret_cast<const uint16_t*>(half_sheet + kSheetKeys * head_size);
+        return {load(reinterpret_cast<const uint2*>(half_sheet) + run),
+                load(scales + run / 64 * kSheetKeys + run % kSheetKeys)};
+    }
+    static SI_DEVICE_FN Q8Run cached(const uint8_t* half_sheet, uint32_t head_size, uint32_t run) {
+        return of(half_sheet, head_size, run, [](const auto* from) { return load_result(from); });
+    }
+
+    [[nodiscard]] SI_DEVICE_FN uint4 halves() const {
+        const auto widen = [&](uint32_t word, uint32_t selector) {
+            const uint32_t code =
+                fma_halves(pick_bytes(word ^ 0x80808080, 0x64, selector), 0x3c003c00, 0xe480e480);
+            return fma_halves(code, both_halves(scale, 0), 0);
+        };
+        return {widen(codes.x, 0x4140), widen(codes.x, 0x4342), widen(codes.y, 0x4140),
+                widen(codes.y, 0x4342)};
+    }
+};
+
+// A warp widens half of a Q8 sheet in the cache to the F16 layout.
+SI_DEVICE_FN void widen_half_sheet(const uint8_t* from, uint8_t* to, uint32_t head_size) {
     constexpr uint32_t kBatch = 8;
     const uint32_t runs = head_size / 8 * kSheetKeys;
-    for (uint32_t first = thread; first < runs; first += kBatch * threads) {
-        uint2 codes[kBatch];
-        uint32_t scales[kBatch];
+    for (uint32_t first = lane_index(); first < runs; first += kBatch * kLanes) {
+        Q8Run batch[kBatch];
         SI_UNROLL
         for (uint32_t i = 0; i < kBatch; ++i) {
-            const uint32_t run = lesser(first + i * threads, runs - 1);
-            codes[i] = load_result(reinterpret_cast<const uint2*>(from) + run);
-            scales[i] = load_result(reinterpret_cast<const uint16_t*>(from + runs * 8) +
-                                    run / 64 * kSheetKeys + run % kSheetKeys);
+            batch[i] = Q8Run::cached(from, head_size, lesser(first + i * kLanes, runs - 1));
         }
         SI_UNROLL
         for (uint32_t i = 0; i < kBatch; ++i) {
-            const auto widen = [&](uint32_t word, uint32_t selector) {
-                const uint32_t code = fma_halves(pick_bytes(word ^ 0x80808080, 0x64, selector),
-                                                 0x3c003c00, 0xe480e480);
-                return fma_halves(code, scales[i] * 0x10001, 0);
-            };
-            if (first + i * threads < runs) {
-                element<uint4>(to, first + i * threads) = {
-                    widen(codes[i].x, 0x4140), widen(codes[i].x, 0x4342), widen(codes[i].y, 0x4140),
-                    widen(codes[i].y, 0x4342)};
-            }
+            if (first + i * kLanes < runs)
+                element<uint4>(to, first + i * kLanes) = batch[i].halves();
         }
     }
 }

@@ -12,10 +12,17 @@
 
 #include "common/mxfp8.h"
 #include "gpu/kernels/activations.cuh"
-#include "gpu/kernels/narrow_engine.cuh"
+#include "gpu/kernels/narrow_sums.cuh"
 #include "gpu/kernels/routing.cuh"
 
 namespace sparkinfer::gpu {
+
+// From each lane's share of rows g and g + 8, lanes with t < 2 get row g + 8t.
+SI_DEVICE_FN float add_shares(float2 share) {
+    const bool bottom = lane_index() % 2 != 0;
+    const float sum = (bottom ? share.y : share.x) + shuffle_xor(bottom ? share.x : share.y, 1);
+    return sum + shuffle_xor(sum, 2);
+}
 
 // The three signed bytes of a value's E4M3 code times 512.
 SI_DEVICE_FN uint32_t mxfp8_digits(float value, uint32_t exponent) {

@@ -64,9 +64,7 @@ SI_KERNEL(repack, RepackArgs, kLanes, 1) {
         return args.file_rows + block * shape.block_bytes;
     };
     with_format(args.type, [&]<class Format>(Format) {
-        if constexpr (kIsGeneric<Format>) {
-            Format::pack(tile, args.type, block_at);
-        } else if constexpr (Format::kType == SI_TYPE_IQ1_S || Format::kType == SI_TYPE_FP8) {
+        if constexpr (Format::kHasCodebook || Format::kType == SI_TYPE_FP8) {
             Format::pack(tile, block_at);
         } else if constexpr (Format::kQuantised) {
             repack_quantised<Format>(tile, block_at);

@@ -1,4 +1,4 @@
-// Attention for up to 16 rows: softmax(q K^T / sqrt(d)) V, with the new rows' norm, rotation and
+// Attention for a narrow pass: softmax(q K^T / sqrt(d)) V, with the new rows' norm, rotation and
 // append in the same launch.
 //
 // A block takes one row, one split, and up to 8 query heads of one cache head, so K and V are read
@@ -6,6 +6,8 @@
 // thus the same in any pass. Sheets are requested before the wait, and the keys of this pass are
 // written over them in shared memory, so it does not matter whether another row's block has
 // appended them by then. A second kernel merges the splits in order.
+//
+// A Q8 sheet is fetched as it lies, and each half is widened in turn into one buffer.
 //
 // With a window, sheets and positions count from the sheet of the row's first key. In a
 // drafter's block, a row's last key is its sequence's last row rather than its own.
@@ -36,7 +38,7 @@ public:
           attention_(args.attention),
           shared_(*shared_at<SplitShared>(0)),
           row_(block_index().y),
-          split_(block_index().x % args.splits) {
+          split_(block_index().x % args.launched_splits) {
         const Span& span = args.header.pass->spans[row_];
         pages_ = span.pages;
         const uint32_t position = span.position + row_ - span.first_row;
@@ -46,7 +48,7 @@ public:
         position_ = position + later_rows() - origin();
         const uint32_t group = attention_.heads / attention_.kv_heads,
                        parts = divide_up(group, kSplitHeads);
-        const uint32_t part = block_index().x / args.splits,
+        const uint32_t part = block_index().x / args.launched_splits,
                        first_in_group = part % parts * kSplitHeads;
         kv_head_ = part / parts;
         first_head_ = kv_head_ * group + first_in_group;
@@ -61,8 +63,8 @@ public:
     SI_DEVICE_FN void run() {
         const uint32_t first_sheet = split_ * args_.sheet_warps;
         idle_ = first_sheet > last_sheet() || kv_head_ >= attention_.kv_heads;
-        const bool rehearses =
-            grid_size().y == 1 && last_sheet() < args_.splits * args_.sheet_warps;
+        const bool rehearses = grid_size().y <= (idle_ ? 1 : kMostRehearsingRows) &&
+                               last_sheet() < args_.splits * args_.sheet_warps;
         if (idle_ && !rehearses) return wait_for_inputs(args_.header);
         if (idle_) {
             kv_head_ = first_head_ = 0;
@@ -79,8 +81,8 @@ public:
         }
         load_constants();
         sync_block();
-        // At a short context, fetching this code takes longer than running it. So every block
-        // of a single row rehearses it before the wait, on stale inputs, storing nothing.
+        // At a short context, fetching this code takes longer than running it. So the blocks
+        // of a few rows rehearse it before the wait, on stale inputs, storing nothing.
         SI_NO_UNROLL
         for (uint32_t turn = rehearses ? 0 : 1; turn < 2; ++turn) {
             live_ = turn == 1;
@@ -108,7 +110,13 @@ private:
         return half_sheet_bytes(SI_KV_F16, attention_.head_size);
     }
     [[nodiscard]] SI_DEVICE_FN uint8_t* slot(uint32_t warp, uint32_t half) const {
-        return shared_memory() + args_.sheets + (2 * warp + half) * half_bytes();
+        return shared_memory() + args_.sheets + warp * args_.warp_bytes +
+               (kType == SI_KV_F16 ? half * half_bytes() : 0);
+    }
+    // Where half a sheet arrives.
+    [[nodiscard]] SI_DEVICE_FN uint8_t* landing(uint32_t half) const {
+        return slot(warp_, half) +
+               (kType == SI_KV_F16 ? 0 : half_bytes() + half * attention_.cache.half_bytes);
     }
     [[nodiscard]] SI_DEVICE_FN uint8_t* cached(uint32_t sheet) const {
         return attention_.cache.sheet(pages_, kv_head_, first_key_ / kSheetKeys + sheet);
@@ -122,18 +130,36 @@ private:
     }
 
     SI_DEVICE_FN void request(const uint8_t* sheet, uint32_t half) const {
-        const uint8_t* source = sheet + half * attention_.cache.half_bytes;
-        if constexpr (kType == SI_KV_F16) {
-            fetch<true>(&shared_.barriers[warp_][half], slot(warp_, half), source, half_bytes());
-        } else {
-            widen_half_sheet(source, slot(warp_, half), attention_.head_size, lane_index(), kLanes);
+        const uint32_t bytes = attention_.cache.half_bytes;
+        fetch<true>(&shared_.barriers[warp_][half], landing(half), sheet + half * bytes, bytes);
+    }
+
+    template <uint32_t kSize>
+    SI_DEVICE_FN void widen(uint32_t half) const {
+        const uint8_t* from = landing(half);
+        constexpr uint32_t kSweeps = kSize / 8 * kSheetKeys / kLanes,
+                           kBatch = kSweeps % 8 == 0 ? 8 : 2;
+        SI_NO_UNROLL
+        for (uint32_t first = lane_index(); first < kSweeps * kLanes; first += kBatch * kLanes) {
+            Q8Run runs[kBatch];
+            SI_UNROLL
+            for (uint32_t i = 0; i < kBatch; ++i) {
+                runs[i] =
+                    Q8Run::of(from, kSize, first + i * kLanes, [](const auto* at) { return *at; });
+            }
+            SI_UNROLL
+            for (uint32_t i = 0; i < kBatch; ++i) {
+                element<uint4>(slot(warp_, half), first + i * kLanes) = runs[i].halves();
+            }
         }
     }
 
     // Waits for half a sheet, and writes this pass's keys over it. Later values become zeros, since
     // a masked key still multiplies its value.
+    template <uint32_t kSize>
     SI_DEVICE_FN void receive(uint32_t sheet, uint32_t half, uint32_t parity) const {
-        if (kType == SI_KV_F16 && !idle_) wait_for_fetch(&shared_.barriers[warp_][half], parity);
+        if (!idle_) wait_for_fetch(&shared_.barriers[warp_][half], parity);
+        if constexpr (kType == SI_KV_Q8) widen<kSize>(half);
         const uint32_t first = sheet * kSheetKeys, end = first + kSheetKeys, lane = lane_index();
         sync_warp();
         if (end <= first_position_) return;
@@ -221,7 +247,10 @@ private:
         SI_NO_UNROLL
         for (uint32_t parity = 0; sheet <= last_sheet(); sheet += stride, parity ^= 1) {
             const uint8_t* later = cached(lesser(sheet + stride, last_sheet()));
-            receive(sheet, 0, parity);
+            receive<kSize>(sheet, 0, parity);
+            // Widening frees the place where a Q8 half arrives, so its next one can come sooner.
+            const bool goes_on = sheet + stride <= last_sheet();
+            if (kType == SI_KV_Q8 && goes_on) request(later, 0);
             float products[2][2][4] = {};
             SI_UNROLL
             for (uint32_t step = 0; step < kSteps; step += 2) {
@@ -249,7 +278,7 @@ private:
             }
             next = lanes_max<4>(next);
             sync_warp();
-            if (sheet + stride <= last_sheet()) request(later, 0);
+            if (kType == SI_KV_F16 && goes_on) request(later, 0);
 
             const float shrink = fast_exp2(largest - next);
             largest = next;
@@ -260,7 +289,8 @@ private:
             const uint32_t near = pack_halves(weights[0], weights[1]),
                            far = pack_halves(weights[2], weights[3]);
 
-            receive(sheet, 1, parity);
+            receive<kSize>(sheet, 1, parity);
+            if (kType == SI_KV_Q8 && goes_on) request(later, 1);
             SI_UNROLL
             for (uint32_t step = 0; step < kSteps; ++step) {
                 uint32_t values[4];
@@ -271,7 +301,7 @@ private:
                 mma_f16(sums[step], {values[0], values[2], values[1], values[3]}, near, far);
             }
             sync_warp();
-            if (sheet + stride <= last_sheet()) request(later, 1);
+            if (kType == SI_KV_F16 && goes_on) request(later, 1);
         }
 
         total = lanes_sum<4>(total);
@@ -348,7 +378,7 @@ SI_KERNEL(split_window_attention, SplitAttentionArgs, (kSplitWarps * kLanes), 2)
     SplitAttention<SI_KV_F16, true>(args).run();
 }
 
-SI_KERNEL(split_attention_q8, SplitAttentionArgs, (kSplitWarps * kLanes), 1) {
+SI_KERNEL(split_attention_q8, SplitAttentionArgs, (kSplitWarps * kLanes), 2) {
     let_next_kernel_start();
     SplitAttention<SI_KV_Q8, true>(args).run();
 }
@@ -361,52 +391,6 @@ SI_KERNEL(block_attention, SplitAttentionArgs, (kSplitWarps * kLanes), 2) {
 SI_KERNEL(block_attention_q8, SplitAttentionArgs, (kSplitWarps * kLanes), 1) {
     let_next_kernel_start();
     SplitAttention<SI_KV_Q8, true, true>(args).run();
-}
-
-// output = gate * (sum of weight * partial) / total, over the splits.
-// One warp per row and 32 outputs.
-SI_KERNEL(merge_attention, SplitAttentionArgs, (kMergeWarps * kLanes), 2) {
-    let_next_kernel_start();
-    const Attention& attention = args.attention;
-    const uint32_t row = block_index().y, lane = lane_index(),
-                   column = (warp_index() * grid_size().x + block_index().x) * kLanes + lane;
-    const uint32_t head = column / attention.head_size, dimension = column % attention.head_size;
-    const Span& span = args.header.pass->spans[row];
-    const uint32_t position = span.position + row - span.first_row,
-                   last = attention.sees_block != 0 ? span.position + span.rows - 1 : position,
-                   last_sheet = last / kSheetKeys - first_key(attention, position) / kSheetKeys,
-                   splits = lesser(args.splits, last_sheet / args.sheet_warps + 1);
-    const uint32_t first = (row * attention.heads + head) * args.splits;
-    wait_for_inputs(args.header);
-    if (head >= attention.heads) return;
-
-    constexpr uint32_t kBatch = 8;
-    float partials[kMaxSplits];
-    const float gate = load_gate(attention, row, head, dimension);
-    const float* source = args.partials + first * attention.head_size + dimension;
-    SI_UNROLL
-    for (uint32_t batch = 0; batch < kMaxSplits; batch += kBatch) {
-        if (batch >= splits) break;
-        SI_UNROLL
-        for (uint32_t split = batch; split < batch + kBatch; ++split) {
-            partials[split] =
-                split < splits ? load_result(source + split * attention.head_size) : 0;
-        }
-    }
-
-    const SplitWeights weights(args.statistics, first, splits);
-    float sum = 0;
-    SI_UNROLL
-    for (uint32_t batch = 0; batch < kMaxSplits; batch += kBatch) {
-        if (batch >= splits) break;
-        SI_UNROLL
-        for (uint32_t split = batch; split < batch + kBatch; ++split) {
-            sum = fmaf(weights.of(split), partials[split], sum);
-        }
-    }
-    sum *= fast_reciprocal(weights.total);
-    store_by_lane(attention.output.kind, attention.output.at(row), column,
-                  sum * gate_factor(attention, gate));
 }
 
 }  // namespace sparkinfer::gpu

@@ -41,7 +41,7 @@ SI_DEVICE_FN uint32_t uniform_warp_index() {
 }
 
 template <class T>
-SI_DEVICE_FN T lesser(T a, T b) {
+SI_DEVICE_FN constexpr T lesser(T a, T b) {
     return a < b ? a : b;
 }
 template <class T>

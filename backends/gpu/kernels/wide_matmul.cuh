@@ -132,9 +132,10 @@ SI_DEVICE_FN void multiply_columns(const Matrix& matrix, float half_factor,
         uint32_t weights[2][4][4];
         SI_UNROLL
         for (uint32_t i = 0; i < 2; ++i) {
-            half_fragments<Format>(
-                strips[i] + column / Format::kColumns * tile_bytes_of<Format>(matrix), lane,
-                column % Format::kColumns / kPairColumns, half_factor, weights[i]);
+            half_fragments<Format>(strips[i] + column / Format::kColumns * Format::kTileBytes,
+                                   stored_codebook<Format>(), lane,
+                                   column % Format::kColumns / kPairColumns, half_factor,
+                                   weights[i]);
         }
         sums.add(weights, vectors + local * 2, count);
     }

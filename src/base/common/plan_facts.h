@@ -23,7 +23,7 @@ inline uint32_t vocabulary_of(const si_plan& plan) {
 }
 
 inline bool is_wide(const si_plan& plan) {
-    return plan.max_rows > SI_NARROW_ROWS;
+    return plan.is_wide != 0;
 }
 
 // Whether the op has the arithmetic and the kernels of many rows, as the trunk of a wide plan has.
@@ -31,9 +31,14 @@ inline bool is_wide(const si_plan& plan, const si_op& op) {
     return is_wide(plan) && &op < plan.ops + plan.head_begin;
 }
 
+// The most outputs that the plan's head takes at a time.
+inline uint32_t head_rows(const si_plan& plan) {
+    return is_wide(plan) ? std::min<uint32_t>(plan.max_rows, SI_RUN_ROWS) : plan.max_rows;
+}
+
 // The most rows that the op works on.
 inline uint32_t most_rows(const si_plan& plan, const si_op& op) {
-    return is_wide(plan, op) ? plan.max_rows : std::min<uint32_t>(plan.max_rows, SI_NARROW_ROWS);
+    return is_wide(plan, op) ? plan.max_rows : head_rows(plan);
 }
 
 inline bool takes_feature(const si_traits& traits, std::string_view name) {
@@ -77,6 +82,15 @@ inline uint32_t widest_rows(const si_model_desc& desc) {
     uint32_t rows = 0;
     for (uint32_t i = 0; i < desc.plan_count; ++i) {
         if (desc.plans[i].max_rows > rows) rows = desc.plans[i].max_rows;
+    }
+    return rows;
+}
+
+// The most rows that one sequence can have in a pass.
+inline uint32_t longest_run(const si_model_desc& desc) {
+    uint32_t rows = SI_RUN_ROWS;
+    for (const si_plan& plan : std::span(desc.plans, desc.plan_count)) {
+        if (is_wide(plan)) rows = std::max(rows, plan.max_rows);
     }
     return rows;
 }

@@ -77,7 +77,7 @@ ValuePlaces place_values(const si_plan& plan, const ValueBytes& bytes_of, uint64
     const auto add_buffer = [&](const si_value& value, bool in_head, uint32_t rows) {
         const uint64_t bytes = (bytes_of(value, rows) + kAlignment - 1) / kAlignment * kAlignment;
         // Narrow buffers are small, and a head may run several times on one trunk's results.
-        const bool is_kept = rows <= SI_NARROW_ROWS || value.exposed != 0 || has_padding(value);
+        const bool is_kept = !is_wide(plan) || in_head || value.exposed != 0 || has_padding(value);
         return &buffers.emplace_back(
             Buffer{value, in_head, bytes, std::vector(plan.op_count, is_kept)});
     };

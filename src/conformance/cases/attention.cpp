@@ -62,6 +62,14 @@ void check_cache_type(Suite& suite, si_kv_type kv_type) {
         runner.wide(kLongRows);
         runner.narrow({1, 16, 16, 9, 1});
     });
+    // Few rows after many may split their keys, and some splits then have none for a query.
+    for (const Attention& shape : {kShapes[2], kShapes[3]}) {
+        compare(concat("deep/size", shape.head_size), shape, [](Runner& runner) {
+            runner.wide(kLongRows - 90);
+            runner.wide(19);
+            runner.wide(110);
+        });
+    }
     compare("sequences", kSmall, [](Runner& runner) {
         runner.wide(140, 1);
         runner.pass(kNarrowPlan, {{3, kAllRows, 0}, {1, kAllRows, 1}, {5, kAllRows, 2}});

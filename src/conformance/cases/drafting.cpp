@@ -71,8 +71,8 @@ void check_blocks(Suite& suite) {
     check_block(suite, "full", kFull, SI_KV_F16, 100, after_prompts);
     check_block(suite, "q8", kFull, SI_KV_Q8, 100, after_prompts);
     check_block(suite, "window", kSliding, SI_KV_F16, 48, after_prompts);
-    check_block(suite, "sequences", kFull, SI_KV_F16, SI_NARROW_ROWS, several);
-    check_block(suite, "window_sequences", kSliding, SI_KV_Q8, SI_NARROW_ROWS, several);
+    check_block(suite, "sequences", kFull, SI_KV_F16, SI_RUN_ROWS, several);
+    check_block(suite, "window_sequences", kSliding, SI_KV_Q8, SI_RUN_ROWS, several);
 }
 
 struct Chain {

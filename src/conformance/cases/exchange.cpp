@@ -68,7 +68,7 @@ void lone_expert(Sketch& plan) {
 // Three ops take turns in whatever room a backend keeps for such weights.
 void streamed_experts(Sketch& plan) {
     constexpr uint32_t kExperts = 5, kWidth = 256;
-    const bool is_wide = plan.built().max_rows > SI_NARROW_ROWS;
+    const bool is_wide = plan.built().is_wide;
     const auto product = [&](const std::string& name, si_type type, int32_t input, uint32_t rows,
                              uint32_t slabs) {
         const si_product made =

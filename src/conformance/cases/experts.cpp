@@ -254,6 +254,17 @@ void check_experts(Suite& suite) {
 
     suite.check_fusions("experts/skewed", add_small_experts);
     suite.check_widths("experts/skewed", add_small_experts);
+    suite.check_widths("experts/mixed_types", recipe(mixed));
+    suite.check_widths(
+        "experts/16_of_200",
+        recipe({.count = 200, .used = 16, .input_width = 32, .hidden = 32, .output_width = 32}));
+    suite.check_widths("experts/long_rows", recipe({.gate = SI_TYPE_Q4_0,
+                                                    .count = 3,
+                                                    .used = 2,
+                                                    .input_width = 32,
+                                                    .hidden = 736,
+                                                    .output_width = 32,
+                                                    .shared = Shared::kPlain}));
     suite.check_fusions("experts/mixed_types", recipe(mixed));
     for (const uint32_t count : {1, 61, 512, 513}) {
         suite.check_fusions(concat("experts/ties/", count), recipe({.count = count,

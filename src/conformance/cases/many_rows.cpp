@@ -151,7 +151,7 @@ public:
     [[nodiscard]] bool have_own_kernels(const Recipe& recipe) const {
         const std::unique_ptr<Network> network = network_of(recipe);
         const Runner runner(suite_.target, *network);
-        return runner.kernels(kWidePlan, rows_) != runner.kernels(kWidePlan, SI_NARROW_ROWS + 1);
+        return runner.kernels(kWidePlan, rows_) != runner.kernels(kWidePlan, SI_RUN_ROWS + 1);
     }
 
     void check(const std::string& name, const Recipe& recipe, Tolerance tolerance) const {

@@ -110,6 +110,12 @@ void check_matmul(Suite& suite) {
     }
     suite.check_both_plans("matmul/mixed", mixed, kF32Sums);
     suite.check_widths("matmul/mixed", mixed);
+    // Inputs too long to be staged whole, and more strips than the device takes at a time.
+    for (const Shape shape :
+         {Shape{SI_TYPE_Q6_K, 7424, 40}, {SI_TYPE_F16, 2336, 21}, {SI_TYPE_Q4_0, 800, 1100}}) {
+        suite.check_widths(concat("matmul/large/", type_name(shape.type)),
+                           biased_with_residual(shape));
+    }
     for (const Gated& gated : {Gated{SI_TYPE_Q4_K, SI_TYPE_Q4_K, 512},
                                {SI_TYPE_Q5_K, SI_TYPE_Q6_K, 256},
                                {SI_TYPE_Q8_0, SI_TYPE_Q4_1, 96, true},
@@ -117,7 +123,8 @@ void check_matmul(Suite& suite) {
                                {SI_TYPE_MQ4V2, SI_TYPE_MQ4V2, 512},
                                {SI_TYPE_FP8, SI_TYPE_FP8, 192},
                                {SI_TYPE_BF16, SI_TYPE_BF16, 160},
-                               {SI_TYPE_F16, SI_TYPE_Q5_0, 96},
+                               {SI_TYPE_F16, SI_TYPE_Q5_0, 96, true},
+                               {SI_TYPE_IQ3_XXS, SI_TYPE_IQ2_S, 768, true},
                                {SI_TYPE_F32, SI_TYPE_F32, 64}}) {
         check_gated(suite, gated);
     }

@@ -37,7 +37,7 @@ si_prepared_experts add_prepared(Sketch& plan, const Shape& shape) {
 
 // No wide plan has the op, so both plans are narrow.
 Network network_of(const Suite& suite, const Shape& shape) {
-    return {suite.traits, [&](Sketch& plan) { add_prepared(plan, shape); }, SI_NARROW_ROWS};
+    return {suite.traits, [&](Sketch& plan) { add_prepared(plan, shape); }, SI_RUN_ROWS};
 }
 
 // Blocks of zeros, of very different sizes, and with a largest value on the edge of an exponent.

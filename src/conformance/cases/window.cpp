@@ -63,6 +63,13 @@ void check_cache_type(Suite& suite, si_kv_type kv_type) {
             runner.narrow({16, 1});
         },
         256);
+    compare(
+        "deep", {.heads = 2, .head_size = 128, .gate = Gate::kPerHead, .window = 530},
+        [](Runner& runner) {
+            runner.wide(640);
+            runner.wide(23);
+        },
+        256);
     compare("beyond_the_context", {.window = 1000}, [](Runner& runner) {
         runner.wide(40);
         runner.narrow({3});

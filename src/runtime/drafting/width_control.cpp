@@ -20,18 +20,21 @@ constexpr uint64_t kTimingsLastSteps = 512;
 // Until a round has been timed, a draft is taken to cost this share of a plain step.
 constexpr double kHopedDraftCost = 0.1;
 // Each row of a round has a register for its draft.
-constexpr size_t kRoundRows = std::min<size_t>(SI_NARROW_ROWS, SI_REGISTERS);
+static_assert(SI_REGISTERS >= SI_NARROW_ROWS);
 
 // Each count of rows is a graph to record and a cost to learn, so only some are tried.
 bool is_worth_trying(size_t rows) {
-    return rows <= 4 || rows == 6 || rows % 4 == 0;
+    return rows <= 4 || rows == 6 || rows % (rows <= 16 ? 4 : 8) == 0;
 }
 
 // Hands out drafts one at a time, the likeliest to be accepted first.
 class Allotment {
 public:
-    Allotment(std::span<const Outlook> jobs, uint32_t most_each)
-        : jobs_(jobs), most_each_(most_each), tokens_(static_cast<double>(jobs.size())) {
+    Allotment(std::span<const Outlook> jobs, uint32_t most_each, uint32_t round_rows)
+        : jobs_(jobs),
+          most_each_(most_each),
+          round_rows_(round_rows),
+          tokens_(static_cast<double>(jobs.size())) {
         reach_.fill(1);
     }
 
@@ -55,7 +58,7 @@ private:
 
     [[nodiscard]] std::optional<size_t> next_job() const {
         std::optional<size_t> best;
-        if (jobs_.size() + choice_.total >= kRoundRows) return best;
+        if (jobs_.size() + choice_.total >= round_rows_) return best;
         for (size_t job = 0; job < jobs_.size(); ++job) {
             if (choice_.drafts[job] == std::min(jobs_[job].count, most_each_)) continue;
             if (!best || next_reach(job) > next_reach(*best)) best = job;
@@ -64,7 +67,7 @@ private:
     }
 
     std::span<const Outlook> jobs_;
-    uint32_t most_each_;
+    uint32_t most_each_, round_rows_;
     double tokens_;
     std::array<double, SI_NARROW_ROWS> reach_{};  // the chance that all a job's drafts are right
     DraftChoice choice_;
@@ -73,7 +76,7 @@ private:
 }  // namespace
 
 DraftChoice WidthControl::choose(std::span<const Outlook> jobs) const {
-    Allotment allotment(jobs, is_fixed() ? fixed_width_ - 1 : kMostDrafts);
+    Allotment allotment(jobs, is_fixed() ? fixed_width_ - 1 : kMostDrafts, round_rows_);
     if (is_fixed()) {
         while (allotment.add_draft()) {
         }
@@ -98,7 +101,7 @@ DraftChoice WidthControl::choose(std::span<const Outlook> jobs) const {
 DraftChoice WidthControl::trial(std::span<const Outlook> jobs) const {
     DraftChoice choice{.is_trial = true};
     if (debt_ > 0 && (lucky_trials_ == 0 || lucky_trials_ > kMostLuckyTrials)) return choice;
-    for (size_t job = 0; job < jobs.size() && jobs.size() + choice.total < kRoundRows; ++job) {
+    for (size_t job = 0; job < jobs.size() && jobs.size() + choice.total < round_rows_; ++job) {
         if (jobs[job].needs_trials && jobs[job].count != 0) choice.total += choice.drafts[job] = 1;
     }
     return choice;
@@ -107,7 +110,7 @@ DraftChoice WidthControl::trial(std::span<const Outlook> jobs) const {
 // This is the least of the latest times, since a first use, a drafter that catches up or a busy
 // host only ever add time.
 std::optional<double> WidthControl::measured(size_t jobs, size_t drafts) const {
-    const Timings& timings = timings_[jobs - 1][drafts];
+    const Timings& timings = timings_[(jobs - 1) * round_rows_ + drafts];
     if (timings.count < 2 || steps_ - timings.last_step > kTimingsLastSteps) return std::nullopt;
     return std::ranges::min(std::span(timings.seconds)
                                 .first(std::min<uint64_t>(timings.count, timings.seconds.size())));
@@ -118,7 +121,7 @@ std::optional<double> WidthControl::measured(size_t jobs, size_t drafts) const {
 double WidthControl::estimate(size_t jobs, size_t drafts, double plain) const {
     size_t below = 0;
     double cost = plain, slope = 2 * kHopedDraftCost * plain;
-    for (size_t other = 1; jobs + other <= kRoundRows; ++other) {
+    for (size_t other = 1; jobs + other <= round_rows_; ++other) {
         const std::optional<double> seconds = measured(jobs, other);
         if (!seconds) continue;
         slope = std::max(*seconds - cost, 0.0) / static_cast<double>(other - below);
@@ -130,7 +133,7 @@ double WidthControl::estimate(size_t jobs, size_t drafts, double plain) const {
 }
 
 void WidthControl::note_time(size_t jobs, size_t drafts, Seconds time) {
-    Timings& timings = timings_[jobs - 1][drafts];
+    Timings& timings = timings_[(jobs - 1) * round_rows_ + drafts];
     if (++steps_ - timings.last_step > kTimingsLastSteps) timings.count = 0;
     timings.seconds[timings.count++ % timings.seconds.size()] = time.count();
     timings.last_step = steps_;

@@ -5,6 +5,7 @@
 #include <chrono>
 #include <optional>
 #include <span>
+#include <vector>
 
 #include "runtime/drafting/drafter.h"
 
@@ -20,11 +21,14 @@ class WidthControl {
 public:
     using Seconds = std::chrono::duration<double>;
 
-    // A width is a job's rows in a round. With 0 it adapts.
-    explicit WidthControl(uint32_t fixed_width) : fixed_width_(fixed_width) {}
+    // A width is a job's rows in a round. With 0 it adapts. A round has at most `round_rows`.
+    explicit WidthControl(uint32_t fixed_width, uint32_t round_rows = SI_RUN_ROWS)
+        : fixed_width_(fixed_width),
+          round_rows_(round_rows),
+          timings_(size_t{round_rows} * round_rows) {}
 
     [[nodiscard]] bool is_fixed() const { return fixed_width_ != 0; }
-    // For at most SI_NARROW_ROWS jobs that share a pass.
+    // For the jobs that share a pass.
     [[nodiscard]] DraftChoice choose(std::span<const Outlook> jobs) const;
 
     void note_plain_step(size_t jobs, Seconds time);
@@ -44,8 +48,8 @@ private:
     [[nodiscard]] double estimate(size_t jobs, size_t drafts, double plain) const;
     [[nodiscard]] DraftChoice trial(std::span<const Outlook> jobs) const;
 
-    uint32_t fixed_width_;
-    std::array<std::array<Timings, SI_NARROW_ROWS>, SI_NARROW_ROWS> timings_{};  // jobs - 1, drafts
+    uint32_t fixed_width_, round_rows_;
+    std::vector<Timings> timings_;  // by jobs - 1, and then by drafts
     uint64_t steps_ = 0;
     double debt_ = 0;            // seconds that rounds have lost, and plain steps have yet to earn
     uint32_t lucky_trials_ = 0;  // in a row

@@ -173,8 +173,9 @@ void Arranger::add_layers(Arrangement& arrangement, const Device& device) const 
                                       : lower_layers(model, range, rows, f16, division));
     };
     const bool streams = layout.streams && layout.hosted_count(range) != 0;
-    add_plan(SI_NARROW_ROWS, true);
-    if (layout.widest > SI_NARROW_ROWS) add_plan(layout.widest, !streams);
+    add_plan(SI_RUN_ROWS, true);
+    part.plans[0].max_rows = batch_rows(layout);
+    if (layout.widest > SI_RUN_ROWS) add_plan(layout.widest, !streams);
     if (streams) add_plan(short_pass_rows(), true);
     run_passes_over(part, model, arrangement.verdicts);
     take_weights(part, model, rank, devices_.size() == 1 && !has_ranks() && !layout.offloads());
@@ -189,18 +190,24 @@ void Arranger::add_layers(Arrangement& arrangement, const Device& device) const 
     ++arrangement.holders;
 }
 
+uint32_t Arranger::batch_rows(const Layout& layout) const {
+    uint32_t rows = layout.has_large_batch && !layout.offloads() ? SI_NARROW_ROWS : SI_RUN_ROWS;
+    for (const Device& device : devices_) rows = std::min(rows, device.table->traits.batch_rows);
+    return rows;
+}
+
 void Arranger::add_hosted(Arrangement& arrangement, const Device& cpu) const {
     const Layout& layout = arrangement.layout;
     const uint32_t rows = std::min(layout.widest, short_pass_rows()),
-                   plans_each = rows > SI_NARROW_ROWS ? 2 : 1;
+                   plans_each = rows > SI_RUN_ROWS ? 2 : 1;
     PlannedModel part = open_part(cpu, arrangement);
-    part.desc.capacity = std::max<uint32_t>(rows, SI_NARROW_ROWS);
+    part.desc.capacity = std::max<uint32_t>(rows, SI_RUN_ROWS);
     part.guarantee = {1, part.desc.capacity};
     std::vector<uint32_t> layers;
     for (uint32_t layer = 0; layer < layout.hosted.size(); ++layer) {
         if (!layout.hosted[layer]) continue;
         layers.push_back(layer);
-        part.plans.push_back(lower_hosted(model_, layer, SI_NARROW_ROWS));
+        part.plans.push_back(lower_hosted(model_, layer, SI_RUN_ROWS));
         if (plans_each > 1) part.plans.push_back(lower_hosted(model_, layer, rows));
     }
     if (layers.empty()) return;
@@ -237,8 +244,8 @@ void Arranger::add_drafter(Arrangement& arrangement) const {
         part.plans.push_back(tapping != nullptr ? lower_context(*tapping, rows, f16)
                                                 : lower(*model, rows, f16));
     };
-    add_plan(SI_NARROW_ROWS);
-    if (arrangement.layout.widest > SI_NARROW_ROWS) add_plan(arrangement.layout.widest);
+    add_plan(SI_RUN_ROWS);
+    if (arrangement.layout.widest > SI_RUN_ROWS) add_plan(arrangement.layout.widest);
     PathVerdicts ignored;
     run_passes_over(part, *model, ignored);
     measure(part);

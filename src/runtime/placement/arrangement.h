@@ -20,6 +20,7 @@ struct Layout {
     // How many layers each device has. The CPU has any that are left, and every rank has them all.
     std::vector<uint32_t> layer_counts = {};
     std::vector<bool> hosted = {};  // as in Division
+    bool has_large_batch = true;    // narrow passes are as large as the devices allow
     bool streams = false;           // long passes take the hosted weights to the device instead
 
     // The CPU's come after the last device's.
@@ -106,6 +107,7 @@ private:
     [[nodiscard]] PlannedModel open_part(const Device& device,
                                          const Arrangement& arrangement) const;
     void add_layers(Arrangement& arrangement, const Device& device) const;
+    [[nodiscard]] uint32_t batch_rows(const Layout& layout) const;
     void add_hosted(Arrangement& arrangement, const Device& cpu) const;
     void add_drafter(Arrangement& arrangement) const;
     void count_host_weights(Arrangement& arrangement) const;

@@ -73,7 +73,7 @@ StateShape shape_of(const PlannedModel& part) {
 
 split::DividedState divide_state(const Placement& placement) {
     const Arrangement& arrangement = placement.arrangement();
-    const Plan whole = lower(placement.model(), SI_NARROW_ROWS, false);
+    const Plan whole = lower(placement.model(), SI_RUN_ROWS, false);
     split::DividedState state{state_shape(view_of(whole), placement.desc().kv_type), {}};
     const auto holders = static_cast<uint32_t>(arrangement.holders);
     for (uint32_t i = 0, first = 0; i < holders; ++i) {

@@ -175,11 +175,15 @@ private:
         return best;
     }
 
+    // A large batch needs room for its logits and serves only many chats, so it is given up first.
     Arrangement stay_resident() {
+        base_.widest = preferred_;
+        if (Arrangement roomy = balanced(base_); !shortage_of(roomy)) return roomy;
+        base_.has_large_batch = false;
         for (base_.widest = preferred_;; base_.widest /= 2) {
             Arrangement arrangement = balanced(base_);
             base_.layer_counts = arrangement.layout.layer_counts;
-            if (!shortage_of(arrangement) || base_.widest <= SI_NARROW_ROWS) return arrangement;
+            if (!shortage_of(arrangement) || base_.widest <= SI_RUN_ROWS) return arrangement;
         }
     }
 
@@ -227,7 +231,7 @@ private:
     }
 
     [[nodiscard]] Arrangement offload() const {
-        const Arrangement narrow = arranger_.arrange_devices(all_hosted(SI_NARROW_ROWS));
+        const Arrangement narrow = arranger_.arrange_devices(all_hosted(SI_RUN_ROWS));
         if (std::optional<Arrangement> streaming = stream(narrow)) return std::move(*streaming);
         const uint32_t most_layers = devices_.size() == 1 ? layers_ : 0;
         for (uint32_t widest = std::min(preferred_, short_pass_rows());; widest /= 2) {
@@ -235,7 +239,7 @@ private:
                 return arranger_.arrange_devices(all_hosted(widest, count));
             };
             if (Arrangement leanest = with_layers(most_layers); !fits(leanest)) {
-                if (widest <= SI_NARROW_ROWS) return leanest;
+                if (widest <= SI_RUN_ROWS) return leanest;
                 continue;
             }
             const uint32_t count =

@@ -6,7 +6,6 @@
 #include "kernel_table.h"
 
 #define SI_DEVICE_FN inline
-#define SI_OUT_OF_LINE inline
 #define SI_INLINED_LAMBDA
 #define SI_UNROLL
 #define SI_NO_UNROLL

@@ -79,6 +79,9 @@ inline float bits_float(uint32_t bits) {
 inline uint32_t lowest_bit(uint32_t bits) {
     return std::countr_zero(bits);
 }
+inline uint32_t count_bits(uint32_t bits) {
+    return std::popcount(bits);
+}
 inline int32_t round_to_int(float value) {
     return std::isnan(value) ? 0 : static_cast<int32_t>(std::lrintf(value));
 }
@@ -109,11 +112,6 @@ inline uint32_t select_bytes(uint32_t low, uint32_t high, uint32_t selector) {
         result = (result >> (8 * i) & 128) != 0 ? result | byte : result & ~byte;
     }
     return result;
-}
-
-inline int32_t dot_bytes(uint32_t a, uint32_t b, int32_t sum) {
-    for (; b != 0; a >>= 8, b >>= 8) sum += static_cast<int8_t>(a) * static_cast<int8_t>(b);
-    return sum;
 }
 
 inline float2 cos_sin_of_turns(float turns) {

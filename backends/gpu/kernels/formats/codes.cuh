@@ -10,19 +10,19 @@
 
 namespace sparkinfer::gpu {
 
-constexpr uint32_t kTilePairs = 4;
 constexpr uint32_t kPairColumns = 2 * kBlock;
 
 using PairCodes = uint32_t[2][4];
 
-// Indexed [row / 8][block of the pair]; `upper` scales the block's second 16 columns.
+// Indexed [row / 8][block of the pair]; `upper` scales the block's second 16 columns. Those have
+// an offset of their own only in a format with both split scales and offsets.
 struct PairScales {
-    float lower[2][2], upper[2][2], offset[2][2];
+    float lower[2][2], upper[2][2], offset[2][2], upper_offset[2][2] = {};
 };
 
 // The same rounded to halves: a word holds the pair's two blocks.
 struct HalfScales {
-    uint32_t lower[2], upper[2], offset[2];
+    uint32_t lower[2], upper[2], offset[2], upper_offset[2] = {};
 };
 
 // A normal number that a half holds exactly, twice over. It folds at compile time.
@@ -72,6 +72,67 @@ SI_DEVICE_FN uint32_t file_half(const uint8_t* bytes) {
 }
 
 // An unpacked byte is its code times kTopStep in rows 0 to 7, and times kBottomStep in the rest.
+
+// A word has a block: its four words of codes, two bits apart.
+struct Codes2 {
+    static constexpr uint32_t kBytes = 1024;
+    static constexpr bool kSigned = false;
+    static constexpr uint32_t kTopStep = 1, kBottomStep = 4;
+
+    static SI_DEVICE_FN void store(uint8_t* tile, uint32_t lane, uint32_t pair,
+                                   const PairCodes& codes) {
+        const auto join = [](const uint32_t(&words)[4]) {
+            return words[0] | words[1] << 2 | words[2] << 4 | words[3] << 6;
+        };
+        element<uint2>(tile, pair * kLanes + lane) = {join(codes[0]), join(codes[1])};
+    }
+
+    static SI_DEVICE_FN void load(const uint8_t* tile, uint32_t lane, uint32_t pair,
+                                  PairCodes& codes) {
+        const uint2 packed = element<uint2>(tile, pair * kLanes + lane);
+        SI_UNROLL
+        for (uint32_t i = 0; i < 8; ++i) {
+            codes[i / 4][i % 4] =
+                (i < 4 ? packed.x : packed.y) >> (i / 2 % 2 * 4) & 0x03030303U << (i % 2 * 2);
+        }
+    }
+};
+
+// Codes sit in the top of their bytes, which makes them signed for free. Each of three stored words
+// has two of the pair's eight, and the last two fill their low bits.
+struct Codes3 {
+    static constexpr uint32_t kBytes = 1536;
+    static constexpr bool kSigned = true;
+    static constexpr uint32_t kTopStep = 32, kBottomStep = 32;
+
+    static SI_DEVICE_FN void store(uint8_t* tile, uint32_t lane, uint32_t pair,
+                                   const PairCodes& codes) {
+        const uint32_t rest[3] = {
+            codes[0][3] >> 6 & 0x03030303, codes[1][3] >> 6 & 0x03030303,
+            (codes[0][3] >> 5 & 0x01010101) | (codes[1][3] >> 4 & 0x02020202)};
+        SI_UNROLL
+        for (uint32_t i = 0; i < 3; ++i) {
+            element<uint32_t>(tile, (pair * 3 + i) * kLanes + lane) =
+                codes[0][i] | codes[1][i] >> 3 | rest[i];
+        }
+    }
+
+    static SI_DEVICE_FN void load(const uint8_t* tile, uint32_t lane, uint32_t pair,
+                                  PairCodes& codes) {
+        uint32_t words[3];
+        SI_UNROLL
+        for (uint32_t i = 0; i < 3; ++i) {
+            words[i] = element<uint32_t>(tile, (pair * 3 + i) * kLanes + lane);
+            codes[0][i] = words[i] & 0xe0e0e0e0;
+            codes[1][i] = words[i] << 3 & 0xe0e0e0e0;
+        }
+        SI_UNROLL
+        for (uint32_t block = 0; block < 2; ++block) {
+            codes[block][3] =
+                (words[block] << 6 & 0xc0c0c0c0) | (words[2] << (5 - block) & 0x20202020);
+        }
+    }
+};
 
 // Both nibbles stay where they are.
 struct Codes4 {

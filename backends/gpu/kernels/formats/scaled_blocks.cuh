@@ -75,6 +75,12 @@ struct SmallBlocks {
     }
 };
 
+// Byte i of a word times a factor of few bits, exactly. Under the bits 0x4b a byte is the float
+// 2^23 + byte, which saves converting it.
+SI_DEVICE_FN float byte_times(uint32_t word, uint32_t i, float factor) {
+    return fmaf(bits_float(pick_bytes(word, 0x4b000000, 0x7440 + i)), factor, -0x1p23F * factor);
+}
+
 // Q4_K and Q5_K. Their 6-bit scales and minimums are widened to bytes.
 template <class CodePlane>
 struct MinimumBlocks {
@@ -119,8 +125,8 @@ struct MinimumBlocks {
         for (uint32_t i = 0; i < 4; ++i) {
             const float2 row = unpack_halves(i < 2 ? rows.x : rows.y);
             result.upper[i / 2][i % 2] = result.lower[i / 2][i % 2] =
-                row.x * static_cast<float>(fields.x >> (8 * i) & 255);
-            result.offset[i / 2][i % 2] = -row.y * static_cast<float>(fields.y >> (8 * i) & 255);
+                byte_times(fields.x, i, row.x);
+            result.offset[i / 2][i % 2] = byte_times(fields.y, i, -row.y);
         }
         return result;
     }
@@ -137,63 +143,6 @@ struct MinimumBlocks {
                 bytes_as_halves<false>(fields.x, 2 * i, 2 * i + 1), both_halves(row, 0), 0);
             result.offset[i] = fma_halves(bytes_as_halves<false>(fields.y, 2 * i, 2 * i + 1, -1),
                                           both_halves(row, 1), 0);
-        }
-        return result;
-    }
-};
-
-struct Q6KBlocks {
-    using Codes = Codes6;
-    static constexpr bool kQuantised = true;
-    static constexpr bool kHasOffset = false;
-    static constexpr bool kSplitScales = true;
-    static constexpr uint32_t kRowScales = kLanes * sizeof(uint2);
-
-    static SI_DEVICE_FN uint32_t code(const uint8_t* block, uint32_t i) {
-        const uint32_t low = block[i / 128 * 64 + i % 64] >> (i / 64 % 2 * 4) & 15;
-        const uint32_t high = block[128 + i / 128 * 32 + i % 32] >> (i / 32 % 4 * 2) & 3;
-        return ((low | high << 4) ^ 32) << 2;
-    }
-
-    static SI_DEVICE_FN void store_scales(uint8_t* plane, uint32_t g, uint32_t pair,
-                                          const PairBlocks& blocks) {
-        const auto row = [&](uint32_t half) {
-            const uint8_t* bytes = blocks[half][0] + 192 + 4 * pair;
-            return file_half(bytes) | file_half(bytes + 2) << 16;
-        };
-        element<uint2>(plane, g * kTilePairs + pair) = {row(0), row(1)};
-        if (pair == 0) {
-            element<uint32_t>(plane + kRowScales, g) =
-                file_half(blocks[0][0] + 208) | file_half(blocks[1][0] + 208) << 16;
-        }
-    }
-
-    static SI_DEVICE_FN PairScales scales(const uint8_t* plane, uint32_t g, uint32_t pair) {
-        const uint2 fields = element<uint2>(plane, g * kTilePairs + pair);
-        const float2 rows = unpack_halves(element<uint32_t>(plane + kRowScales, g));
-        PairScales result{};
-        SI_UNROLL
-        for (uint32_t i = 0; i < 4; ++i) {
-            const uint32_t bytes = (i < 2 ? fields.x : fields.y) >> (i % 2 * 16);
-            const float row = i < 2 ? rows.x : rows.y;
-            result.lower[i / 2][i % 2] = row * static_cast<float>(static_cast<int8_t>(bytes));
-            result.upper[i / 2][i % 2] = row * static_cast<float>(static_cast<int8_t>(bytes >> 8));
-        }
-        return result;
-    }
-
-    static SI_DEVICE_FN HalfScales half_scales(const uint8_t* plane, uint32_t g, uint32_t pair,
-                                               float half_factor) {
-        const uint2 fields = element<uint2>(plane, g * kTilePairs + pair);
-        const uint32_t rows = halves_times(element<uint32_t>(plane + kRowScales, g), half_factor);
-        HalfScales result{};
-        SI_UNROLL
-        for (uint32_t i = 0; i < 2; ++i) {
-            const uint32_t bytes = i == 0 ? fields.x : fields.y;
-            result.lower[i] =
-                fma_halves(bytes_as_halves<true>(bytes, 0, 2), both_halves(rows, i), 0);
-            result.upper[i] =
-                fma_halves(bytes_as_halves<true>(bytes, 1, 3), both_halves(rows, i), 0);
         }
         return result;
     }

@@ -4,13 +4,27 @@
 // A row has 48 bits for each side of a pair, the side being its even or its odd groups of 8: four
 // 11-bit indices, then s and the sign of the pair's first or second block. The low 32 bits make one
 // plane, the high 16 another, and each row's d a third.
-//
-// The quick kernels keep the codebook in shared memory. Others read it through `Codes`.
 #pragma once
 
 #include "gpu/kernels/formats/codes.cuh"
 
 namespace sparkinfer::gpu {
+
+// An entry has the 2-bit codes of its even values in one byte, and the odd ones' in the other.
+struct alignas(16) TernaryBook {
+    uint16_t entries[kTernaryEntries];
+};
+
+SI_LAYOUT TernaryBook ternary_book(const uint16_t (&grid)[kTernaryEntries]) {
+    TernaryBook book{};
+    for (uint32_t i = 0; i < 8 * kTernaryEntries; ++i) {
+        book.entries[i / 8] |=
+            static_cast<uint16_t>((grid[i / 8] >> (i % 8 * 2) & 3) << (i % 2 * 8 + i % 8 / 2 * 2));
+    }
+    return book;
+}
+
+SI_SHARED_TABLE TernaryBook kTernaryBook = ternary_book(codebooks::kIq1Grid);
 
 struct TernaryCodes {
     static constexpr uint32_t kBytes = kLanes * sizeof(uint4);
@@ -29,30 +43,31 @@ struct TernaryCodes {
                2047;
     }
 
-    // Calls visit(block, word, even group's index, odd group's index) for the words of PairCodes.
-    template <class Visit>
-    static SI_DEVICE_FN void for_each_word(const uint8_t* tile, uint32_t g, uint32_t pair,
-                                           const Visit& visit) {
+    static SI_DEVICE_FN const void* table() { return &kTernaryBook; }
+
+    // Each byte of these words has the codes of all four lanes of row g, two bits each.
+    static SI_DEVICE_FN void load_packed(const uint8_t* tile, const void* codebook, uint32_t g,
+                                         uint32_t pair, PairCodes& packed) {
         const uint4 low = element<uint4>(tile, place(g, pair));
         const uint2 high = element<uint2>(tile + kBytes, place(g, pair));
         SI_UNROLL
         for (uint32_t i = 0; i < 8; ++i) {
             const bool top = i % 2 == 0;
-            visit(i / 4, i % 4, index(top ? low.x : low.z, top ? high.x : high.y, i / 2),
-                  index(top ? low.y : low.w, (top ? high.x : high.y) >> 16, i / 2));
+            const uint32_t even = index(top ? low.x : low.z, top ? high.x : high.y, i / 2),
+                           odd = index(top ? low.y : low.w, (top ? high.x : high.y) >> 16, i / 2);
+            packed[i / 4][i % 4] = pick_bytes(element<uint16_t>(codebook, even),
+                                              element<uint16_t>(codebook, odd), 0x5140);
         }
     }
 
     // A code is the entry's value plus 1.
-    static SI_DEVICE_FN void load(const uint8_t* tile, uint32_t lane, uint32_t pair,
-                                  PairCodes& codes) {
-        for_each_word(
-            tile, lane / 4, pair, [&](uint32_t block, uint32_t word, uint32_t even, uint32_t odd) {
-                const uint32_t both = codebooks::kIq1Grid[even] | uint32_t{codebooks::kIq1Grid[odd]}
-                                                                      << 16;
-                const uint32_t mine = pick_bytes(both >> (lane % 4 * 4) & 0x000f000f, 0, 0x4420);
-                codes[block][word] = (mine | mine << 14) & 0x03030303;
-            });
+    static SI_DEVICE_FN void load(const uint8_t* tile, const void* codebook, uint32_t lane,
+                                  uint32_t pair, PairCodes& codes) {
+        load_packed(tile, codebook, lane / 4, pair, codes);
+        SI_UNROLL
+        for (uint32_t i = 0; i < 8; ++i) {
+            codes[i / 4][i % 4] = codes[i / 4][i % 4] >> (lane % 4 * 2) & 0x03030303;
+        }
     }
 };
 
@@ -134,25 +149,6 @@ struct TernaryBlocks {
         return result;
     }
 };
-
-// For decode: an entry has the 2-bit codes of its even values in one byte, and the odd ones' in the
-// other. A block of kThreads calls this, and then synchronises.
-template <uint32_t kThreads>
-SI_DEVICE_FN void stage_ternary_codes(uint8_t* codebook) {
-    SI_UNROLL
-    for (uint32_t i = 0; i < kTernaryEntries / 2 / kThreads; ++i) {
-        const uint32_t word = i * kThreads + thread_index();
-        uint32_t two = codebooks::kIq1Grid[2 * word] | uint32_t{codebooks::kIq1Grid[2 * word + 1]}
-                                                           << 16;
-        const auto swap = [&](uint32_t mask, uint32_t distance) {
-            const uint32_t differences = (two ^ two >> distance) & mask;
-            two ^= differences | differences << distance;
-        };
-        swap(0x0c0c0c0c, 2);
-        swap(0x00f000f0, 4);
-        element<uint32_t>(codebook, word) = two;
-    }
-}
 
 // For prefill: an entry is 8 halves.
 SI_DEVICE_FN void stage_ternary_halves(uint8_t* codebook) {
