@@ -68,15 +68,21 @@ void size_wide_workspace(const si_model_desc& desc, const si_plan& plan, const s
     const auto float_bytes = [&](int32_t value) {
         return sizeof(float) * plan.max_rows * plan.values[value].slots * plan.values[value].width;
     };
+    const auto size_parts = [&](uint32_t count, uint64_t bytes) {
+        if (count > 1) grow(workspace.parts, std::min(kMostPartBytes, count * bytes));
+    };
     if (op.kind == SI_OP_MATMUL) {
         grow(workspace.panels, most_panel_bytes(desc, op.matmul, plan.max_rows));
+        uint64_t output_bytes = 0;
+        uint32_t tiles = 0;
         for (const si_projection& projection : std::span(op.matmul.projections, op.matmul.count)) {
             if (projection.up.weight != SI_NONE) {
                 grow(workspace.gate, float_bytes(projection.output));
             }
-            grow(workspace.parts,
-                 std::min(kMostPartBytes, kMostProductParts * float_bytes(projection.output)));
+            output_bytes += float_bytes(projection.output);
+            tiles = std::max(tiles, matrix_shape(desc.weights[projection.main.weight]).strip_tiles);
         }
+        size_parts(std::min(tiles, kMostProductParts), output_bytes);
     } else if (op.kind == SI_OP_ROUTE) {
         const uint32_t pairs = plan.max_rows * plan.values[op.route.output].width;
         grow(workspace.tile_count, sizeof(uint32_t));
@@ -87,8 +93,8 @@ void size_wide_workspace(const si_model_desc& desc, const si_plan& plan, const s
     } else if (op.kind == SI_OP_ATTENTION && op.attention.query != SI_NONE) {
         grow(workspace.wide_queries,
              op.attention.kv_heads * query_head_bytes(op.attention, plan.max_rows));
-        grow(workspace.parts,
-             std::min(kMostPartBytes, kMaxSplits * float_bytes(op.attention.output)));
+        size_parts(std::min(desc.capacity / kLeastSplitKeys, kMaxSplits),
+                   split_bytes(op.attention, plan.max_rows));
     } else if (op.kind == SI_OP_LATENT_ATTENTION) {
         grow(workspace.absorbed, absorbed_bytes(plan, op));
     } else if (op.kind == SI_OP_DELTA_RULE) {
@@ -163,6 +169,10 @@ uint64_t query_head_bytes(const si_attention& attention, uint32_t rows) {
     const uint32_t queries =
         round_up(rows * (attention.heads / attention.kv_heads), kMostBlockQueries);
     return uint64_t{queries} * attention.head_size * 2;
+}
+
+uint64_t split_bytes(const si_attention& attention, uint32_t rows) {
+    return sizeof(float) * rows * attention.heads * (attention.head_size + 2);
 }
 
 MemoryPlan plan_memory(const si_model_desc& desc) {

@@ -40,4 +40,8 @@ uint64_t file_row_bytes(const si_weight& weight);
 
 uint64_t query_head_bytes(const si_attention& attention, uint32_t rows);
 
+// A wide pass splits its keys only if each split has so many, and each leaves so many bytes.
+constexpr uint32_t kLeastSplitKeys = 256;
+uint64_t split_bytes(const si_attention& attention, uint32_t rows);
+
 }  // namespace sparkinfer::gpu

@@ -84,11 +84,9 @@ const char* warpgroup_attention_declines(const Limits& limits, const Attention& 
 
 // Few rows deep in a context would leave most processors idle, so their keys are split too.
 uint32_t wide_splits(const Site& site, const Attention& attention, uint32_t blocks) {
-    constexpr uint32_t kLeastSplitKeys = 256;
     const Operands& operands = site.operands;
-    const uint64_t split_bytes =
-        sizeof(float) * site.rows * attention.heads * (attention.head_size + 2);
-    const auto fitting = static_cast<uint32_t>(operands.memory.workspace.parts.bytes / split_bytes);
+    const auto fitting = static_cast<uint32_t>(operands.memory.workspace.parts.bytes /
+                                               split_bytes(site.op.attention, site.rows));
     return std::max(1U, std::min({operands.limits.processors / blocks, fitting, kMaxSplits,
                                   std::min(operands.reach, attention.window) / kLeastSplitKeys}));
 }

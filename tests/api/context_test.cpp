@@ -162,7 +162,7 @@ TEST_CASE("a profiled step of several contexts gives each its own token") {
     CHECK(generate(second, {tokens[2]}, seeded_sampling(1), 8) ==
           generate(new_context(model), {tokens[1], tokens[2]}, seeded_sampling(1), 8));
 
-    check_failure(step({}), SPARKINFER_ERROR_INVALID_ARGUMENT, "from 1 to");
+    check_failure(step({}), SPARKINFER_ERROR_INVALID_ARGUMENT, "at least one");
     check_failure(step({first.get(), first.get()}), SPARKINFER_ERROR_INVALID_ARGUMENT, "different");
     check_failure(step({first.get(), new_context(other_model).get()}),
                   SPARKINFER_ERROR_INVALID_ARGUMENT, "one model");

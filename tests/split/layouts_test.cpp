@@ -191,6 +191,8 @@ TEST_CASE("a load narrows its passes to fit the host, and then advises mapping")
 
     settings.context_length = SI_RUN_ROWS;
     cpu.device.free_bytes = needed() - 1;
+    CHECK(cpu.load({"llama-F16", "none"}, 0, settings)->device_model().batch_rows() == SI_RUN_ROWS);
+    cpu.device.free_bytes = needed() - 1;
     CHECK_THROWS_WITH(needed(), doctest::Contains("it would fit with its files mapped"));
     settings.file_access = FileAccess::kMap;
     CHECK(needed() > cpu.device.free_bytes);
