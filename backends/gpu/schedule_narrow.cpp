@@ -42,7 +42,7 @@ Step& add_row_kernel(const Site& site, bool is_usual, const Geometry& geometry,
 
 // A batch cuts its runs where a single row's warps do, whose blocks have `strips` strips.
 BatchSide batch_side(const NarrowProduct& product, uint32_t strips) {
-    return {product, Divisor::of(strips), product.run_tiles};
+    return {{static_cast<const Product&>(product)}, Divisor::of(strips), product.run_tiles};
 }
 
 BatchJob batch_job(const SharePlan& share, const Vectors& residual, const Vectors& output) {

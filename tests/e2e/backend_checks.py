@@ -92,11 +92,16 @@ def info_of(sparkinfer, model, *flags, env=None):
     return json.loads(sparkinfer("info", model, "--json", *flags, env=env).stdout)
 
 
+def resident_bytes(sparkinfer, model, *flags, env=None):
+    """The least memory with which the whole model stays on its device."""
+    flags = ("--plan", *flags, "--memory", 1, "--offload", "none")
+    return info_of(sparkinfer, model, *flags, env=env)["needed_bytes"]
+
+
 def check_offload(sparkinfer, model, folder, *flags, env):
     """A byte less than the model needs must move experts to the CPU, which rounds a little."""
     flags = (*flags, "--context", 16)
-    planned = info_of(sparkinfer, model, "--plan", *flags, env=env)
-    tight = (*flags, "--memory", planned["device_bytes"] - 1)
+    tight = (*flags, "--memory", resident_bytes(sparkinfer, model, *flags, env=env) - 1)
     described = info_of(sparkinfer, model, *tight, env=env)
     assert "experts" in described["placement"][-1]["holds"]
     offloaded, resident = (
@@ -110,8 +115,8 @@ def check_overlap(sparkinfer, synth, *flags, env=None):
     """The shared expert must be queued after the inputs have left, and before the host's turn."""
     model = synth("tiny-qwen35moe", *sized(**SMALL_HYBRID | {"layers": 1, "experts": 16}))
     flags = (*flags, "--context", 16)
-    planned = info_of(sparkinfer, model, "--plan", *flags, env=env)["device_bytes"]
-    steps = info_of(sparkinfer, model, *flags, "--memory", planned - 1, env=env)["kernels"]
+    least = resident_bytes(sparkinfer, model, *flags, env=env)
+    steps = info_of(sparkinfer, model, *flags, "--memory", least - 1, env=env)["kernels"]
     stages = [stage for stage, _ in itertools.groupby(step["stage"] for step in steps)]
     assert stages[stages.index("cpu_experts") :][1:3] == ["shared_gate_up", "cpu_experts"], stages
 

@@ -5,7 +5,7 @@ import json
 import gemma3
 import numpy as np
 import pytest
-from backend_checks import check_gemma3, info_of, row_errors
+from backend_checks import check_gemma3, info_of, resident_bytes, row_errors
 from gemma3 import CONFIG, HEAD, LIMIT, golden_error, random_tensors, write_model
 from hand_made import VOCABULARY, logits, without_none, write_folder, write_gguf
 from parts import part
@@ -146,7 +146,7 @@ def test_a_split_matches_transformers(sparkinfer, tmp_path, split):
 @pytest.mark.parametrize("share", [0, 0.5, 0.9])
 def test_offload_matches_transformers(sparkinfer, model, build_dir, share):
     flags = ("--backend", "cuda", "--modules", build_dir / "emulator", "--context", 16)
-    most = info_of(sparkinfer, model, "--plan", *flags)["device_bytes"]
+    most = resident_bytes(sparkinfer, model, *flags)
     least = info_of(sparkinfer, model, "--plan", *flags, "--memory", 1)["needed_bytes"]
     flags += ("--memory", int(least + share * (most - least)))
     assert info_of(sparkinfer, model, *flags)["placement"][-1]["backend"] == "cpu"

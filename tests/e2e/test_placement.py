@@ -108,7 +108,7 @@ def budget_for(plan):
     """The least budget at which a model keeps `share` of what it would spare the GPU by offload."""
 
     def find(model, share, *flags):
-        most = plan(model, *flags)["device_bytes"]
+        most = plan(model, *flags, "--memory", 1, "--offload", "none")["needed_bytes"]
         least = plan(model, *flags, "--memory", 1)["needed_bytes"]
         return int(least + share * (most - least))
 

@@ -11,10 +11,10 @@
 namespace sparkinfer::gpu {
 
 // Synchronises the block. The routes have no weights yet.
-template <bool kCommon>
+template <bool kSoftmax>
 SI_DEVICE_FN const Route* choose_routes(const Routing& routing) {
     RoutingShared& shared = shared_at<ExpertShared>(0)->routing;
-    choose_experts<kNarrowThreads, kCommon>(routing, block_index().y, shared);
+    choose_experts<kNarrowThreads, kSoftmax>(routing, block_index().y, shared);
     return shared.routes;
 }
 
@@ -33,15 +33,16 @@ SI_DEVICE_FN void look_ahead(const NarrowExpertUpArgs& args) {
     }
 }
 
-// output[slot] = act(gate x, up x). A block takes some strips for one slot.
-template <bool kCommon>
+// output[slot] = act(gate x, up x). A block takes some strips for one slot. Here and below, kCommon
+// leaves out all but the commonest formats, and kUsual all but SwiGLU and softmax routing.
+template <bool kCommon, bool kUsual>
 SI_DEVICE_FN void run_expert_up(const NarrowExpertUpArgs& args) {
     const uint32_t slot = args.slot_blocks.into(block_index().x), warp = uniform_warp_index();
     const StripShare share(args.share, block_index().x - slot * args.slot_blocks.value);
     Run run = share.warp_run(warp);
     TileStream<kCommon> stream(args.share.layout, warp);
     if (!kCommon) stage_codebooks(args.share.sides[0], args.share.sides[1]);
-    if (!kCommon && warp == 0) prefetch_bias(args.routing);
+    if (!kUsual && warp == 0) prefetch_bias(args.routing);
     if (warp == kNarrowWarps - 1) look_ahead(args);
     wait_for_inputs(args.header);
     let_next_kernel_start();
@@ -50,7 +51,7 @@ SI_DEVICE_FN void run_expert_up(const NarrowExpertUpArgs& args) {
     // Before the weights, or it would queue behind them.
     share.stage_inputs(block_index().y, 1);
     run.tiles +=
-        choose_routes<kCommon>(args.routing)[slot].expert * run.product->matrix.slab_bytes();
+        choose_routes<kUsual>(args.routing)[slot].expert * run.product->matrix.slab_bytes();
     stream.request(run);
     wait_for_copies();
     sync_block();
@@ -61,13 +62,13 @@ SI_DEVICE_FN void run_expert_up(const NarrowExpertUpArgs& args) {
                    pair = block_index().y * args.routing.routes.width + slot;
     if (!share.has_output(local)) return;
     store_by_lane(args.output.kind, args.output.at(pair), share.column(local),
-                  activate(kCommon ? si_activation{} : args.activation, share.result(0, local),
+                  activate(kUsual ? si_activation{} : args.activation, share.result(0, local),
                            share.result(1, local)));
 }
 
 // output = residual + sum of weight * (down[expert] x[slot]) + sigmoid(gate) * (shared x).
 // A block takes one strip of every expert, a warp or two each, and adds them in slot order.
-template <bool kCommon>
+template <bool kCommon, bool kUsual>
 SI_DEVICE_FN void run_expert_down(const NarrowExpertDownArgs& args) {
     let_next_kernel_start();
     if (block_index().x >= args.routed.matrix.strips) return wait_for_inputs(args.header);
@@ -79,7 +80,7 @@ SI_DEVICE_FN void run_expert_down(const NarrowExpertDownArgs& args) {
         job < layout.warps ? (slots + (has_shared ? 1 : 0)) << args.piece_shift : 0;
     TileStream<kCommon> stream(layout, job);
     if (!kCommon) stage_codebooks(args.routed, args.shared);
-    const Route* routes = choose_routes<kCommon>(args.routing);
+    const Route* routes = choose_routes<kUsual>(args.routing);
 
     // The shared expert comes after the slots. A job's partial sum has the job's own number.
     const auto job_run = [&]() -> Run {
@@ -101,7 +102,7 @@ SI_DEVICE_FN void run_expert_down(const NarrowExpertDownArgs& args) {
     if (job < jobs && job >= kFillingWarps && grid_size().y == 1) follow_warp(job - kFillingWarps);
     if (job < jobs) stream.request(run = job_run());
     if (warp_index() == kNarrowWarps - 1) {
-        weigh_routes<kCommon>(args.routing, row, shared_at<ExpertShared>(0)->routing);
+        weigh_routes<kUsual>(args.routing, row, shared_at<ExpertShared>(0)->routing);
     }
 
     const uint32_t local = thread_index(), column = block_index().x * kStripRows + local;
