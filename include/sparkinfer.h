@@ -350,6 +350,12 @@ SPARKINFER_API sparkinfer_status sparkinfer_detokenize(const sparkinfer_model* m
                                                        char* text, uint64_t capacity,
                                                        uint64_t* length, sparkinfer_error** error);
 
+/* The bytes that a token adds to a text, which may be part of a character. */
+SPARKINFER_API sparkinfer_status sparkinfer_token_bytes(const sparkinfer_model* model,
+                                                        int32_t token, char* bytes,
+                                                        uint64_t capacity, uint64_t* length,
+                                                        sparkinfer_error** error);
+
 /* ---- Sampling ---- */
 
 #define SPARKINFER_RANDOM_SEED UINT64_MAX

@@ -176,6 +176,9 @@ public:
         return detail::fetch<std::string>(8 * tokens.size(), sparkinfer_detokenize, get(),
                                           tokens.data(), tokens.size());
     }
+    [[nodiscard]] std::string token_bytes(int32_t token) const {
+        return detail::fetch<std::string>(64, sparkinfer_token_bytes, get(), token);
+    }
     [[nodiscard]] std::string prompt_text(const Request& request) const {
         return detail::fetch<std::string>(detail::kUsualLength, sparkinfer_prompt_text, get(),
                                           &request);

@@ -101,6 +101,15 @@ func (m *Model) Detokenize(tokens []int32) (string, error) {
 	return string(text), err
 }
 
+// TokenBytes gives what a token adds to a text, which may be part of a character.
+func (m *Model) TokenBytes(token int32) ([]byte, error) {
+	return get(m.handle.use, func(model modelPointer) ([]byte, error) {
+		return fetchText(func(bytes *C.char, capacity C.uint64_t, length *C.uint64_t, stored failure) C.sparkinfer_status {
+			return C.sparkinfer_token_bytes(model, C.int32_t(token), bytes, capacity, length, stored)
+		})
+	})
+}
+
 // PromptText gives the prompt that a chat would process for this request.
 func (m *Model) PromptText(request Request) (string, error) {
 	var a arguments

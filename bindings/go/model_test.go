@@ -61,6 +61,11 @@ func TestTextWithNULsThatOutgrowsTheFirstBuffer(t *testing.T) {
 	equal(t, must(tiny.Detokenize(tokens)), text)
 	equal(t, must(tiny.Tokenize("", 0)), []int32{})
 	equal(t, must(tiny.Detokenize(nil)), "")
+	var joined []byte
+	for _, token := range must(tiny.Tokenize("é😀", 0)) {
+		joined = append(joined, must(tiny.TokenBytes(token))...)
+	}
+	equal(t, string(joined), "é😀")
 }
 
 func TestPrompts(t *testing.T) {

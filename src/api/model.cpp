@@ -136,3 +136,13 @@ sparkinfer_status sparkinfer_detokenize(const sparkinfer_model* model, const int
         write_array(loaded.tokenizer.decode(ids), text, capacity, length);
     });
 }
+
+sparkinfer_status sparkinfer_token_bytes(const sparkinfer_model* model, int32_t token, char* bytes,
+                                         uint64_t capacity, uint64_t* length,
+                                         sparkinfer_error** error) {
+    return guard(error, [&] {
+        const LoadedModel& loaded = require(model, "model").loaded;
+        require_tokens_below({&token, 1}, loaded.vocabulary_size);
+        write_array(std::string(loaded.tokenizer.token_bytes(token)), bytes, capacity, length);
+    });
+}

@@ -67,6 +67,9 @@ TEST_CASE("a reply's range gives the text of the tokens that a context generates
         kinds.push_back(event.kind);
     }
     CHECK(text == model.detokenize(tokens));
+    std::string joined;
+    for (const int32_t token : tokens) joined += model.token_bytes(token);
+    CHECK(joined == text);
     CHECK(kinds.back() == SPARKINFER_EVENT_END);
     CHECK(std::ranges::count(kinds, SPARKINFER_EVENT_END) == 1);
 

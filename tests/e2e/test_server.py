@@ -143,6 +143,15 @@ def test_log_probabilities(client, events_of_run):
     assert plain.logprobs.text_offset == [0, 1, 2, 3]
 
 
+def test_log_probabilities_have_the_bytes_of_a_split_character(client):
+    options = {"logprobs": True, "top_logprobs": 20, "extra_body": {"regex": "😀"}, **GREEDY}
+    entries = client.chat.completions.create(messages=HELLO, **options).choices[0].logprobs.content
+    assert b"".join(bytes(entry.bytes) for entry in entries).decode() == "😀"
+    assert len(entries) > 1
+    for other in entries[0].top_logprobs:
+        assert other.token == bytes(other.bytes).decode(errors="replace")
+
+
 def test_reasoning_is_apart_from_the_answer(thinker):
     chat = {"messages": HELLO, "logprobs": True, "extra_body": {"regex": "x{3}"}, **GREEDY}
     whole = thinker.chat.completions.create(reasoning_effort="high", **chat)

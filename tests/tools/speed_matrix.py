@@ -246,7 +246,7 @@ def print_tables(matrix: Matrix) -> None:
         tables.setdefault(title, {}).setdefault(cell.weights, {})[cell.size] = str(result)
     for title, rows in tables.items():
         sizes = sorted({size for row in rows.values() for size in row})
-        width = max(len(text) for row in rows.values() for text in row.values())
+        width = 2 + max(len(text) for row in rows.values() for text in row.values())
         print(f"\n{title}\n{'':8}" + "".join(f"{size:9}".ljust(width) for size in sizes).rstrip())
         for weights, row in rows.items():
             print(f"{weights:8}" + "".join(row.get(size, "").ljust(width) for size in sizes))

@@ -91,6 +91,10 @@ def fetch_text(function: Function, *arguments: object) -> str:
     return str(_fetch(c_char, function, *arguments), "utf-8")
 
 
+def fetch_bytes(function: Function, *arguments: object) -> bytes:
+    return bytes(_fetch(c_char, function, *arguments))
+
+
 def fetch_tokens(function: Function, *arguments: object) -> list[int]:
     tokens: list[int] = _fetch(c_int32, function, *arguments)
     return tokens

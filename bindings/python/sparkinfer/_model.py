@@ -17,7 +17,7 @@ from ._context import Context
 from ._handle import Handle, Resource, process
 from ._hub import fetch_model
 from ._hub_names import is_hub_name
-from ._library import call, fetch_text, fetch_tokens, lib, read_text
+from ._library import call, fetch_bytes, fetch_text, fetch_tokens, lib, read_text
 from ._request import FLOAT_SETTINGS, Prompt, RequestOptions, make_request
 from ._threads import Post, run_aside
 
@@ -162,6 +162,11 @@ class Model(Resource):
         """Control tokens are spelled out. Bytes that are not UTF-8 become U+FFFD."""
         ids = token_array(tokens)
         return self._handle.run(lambda model: fetch_text(lib.detokenize, model, ids, len(ids)))
+
+    def token_bytes(self, token: int) -> bytes:
+        """What a token adds to a text, which may be part of a character."""
+        [checked] = token_array([token])
+        return self._handle.run(lambda model: fetch_bytes(lib.token_bytes, model, checked))
 
     def prompt_text(self, prompt: Prompt, **options: Unpack[RequestOptions]) -> str:
         """The prompt that a new chat would process for this request."""

@@ -45,6 +45,8 @@ def test_text_with_nuls_that_outgrows_the_first_buffer(model, tiny_model, cli, t
     assert tokens == list(map(int, expected.split()))
     assert model.detokenize(np.array(tokens)) == text
     assert (model.tokenize(""), model.detokenize([])) == ([], "")
+    pieces = [model.token_bytes(token) for token in model.tokenize("é😀")]
+    assert b"".join(pieces).decode() == "é😀" and len(pieces) > 2
     assert model.tokenize("<|im_end|>", parse_control=True) == [511]
 
 

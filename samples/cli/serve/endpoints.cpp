@@ -10,7 +10,7 @@ namespace {
 Json token_json(const TokenLogprob& entry) {
     return {{"token", entry.token},
             {"logprob", entry.logprob},
-            {"bytes", std::vector<uint8_t>(entry.token.begin(), entry.token.end())}};
+            {"bytes", std::vector<uint8_t>(entry.bytes.begin(), entry.bytes.end())}};
 }
 
 }  // namespace

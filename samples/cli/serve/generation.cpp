@@ -87,12 +87,15 @@ std::optional<Piece> Generation::take_event() {
 
 void Generation::take_logprobs() {
     constexpr size_t kUsualTokenBytes = 64;
-    TokenLogprob chosen{{event_->text, event_->text_length}, event_->logprob};
+    const auto bytes_of = [&](int32_t token) {
+        return call_for<std::string>(kUsualTokenBytes, sparkinfer_token_bytes, model_.get(), token);
+    };
+    TokenLogprob chosen{
+        {event_->text, event_->text_length}, bytes_of(event_->token), event_->logprob};
     for (uint32_t i = 0; i < event_->top_count; ++i) {
-        chosen.alternatives.push_back(
-            {call_for<std::string>(kUsualTokenBytes, sparkinfer_detokenize, model_.get(),
-                                   event_->top_tokens + i, 1),
-             event_->top_logprobs[i]});
+        // Writing the response replaces what is not UTF-8.
+        const std::string bytes = bytes_of(event_->top_tokens[i]);
+        chosen.alternatives.push_back({bytes, bytes, event_->top_logprobs[i]});
     }
     unclaimed_.push_back(std::move(chosen));
 }

@@ -11,7 +11,7 @@
 namespace cli::serve {
 
 struct TokenLogprob {
-    std::string token;
+    std::string token, bytes;  // they differ for a part of a character
     float logprob = 0;
     std::vector<TokenLogprob> alternatives = {};
 };
