@@ -50,6 +50,16 @@ sparkinfer_status status_of(const Action& action) {
 
 }  // namespace
 
+TEST_CASE("tokens that are parts of a character give its bytes") {
+    const si::Model model(kPath, small_config());
+    const std::string text = "é😀";
+    const auto tokens = model.tokenize(text);
+    CHECK(tokens.size() > 2);
+    std::string joined;
+    for (const int32_t token : tokens) joined += model.token_bytes(token);
+    CHECK(joined == text);
+}
+
 TEST_CASE("a reply's range gives the text of the tokens that a context generates") {
     const si::Model model(kPath, small_config());
     si::Request request = greedy_request(20);
@@ -67,9 +77,6 @@ TEST_CASE("a reply's range gives the text of the tokens that a context generates
         kinds.push_back(event.kind);
     }
     CHECK(text == model.detokenize(tokens));
-    std::string joined;
-    for (const int32_t token : tokens) joined += model.token_bytes(token);
-    CHECK(joined == text);
     CHECK(kinds.back() == SPARKINFER_EVENT_END);
     CHECK(std::ranges::count(kinds, SPARKINFER_EVENT_END) == 1);
 
