@@ -4,7 +4,8 @@ sparkinfer_component(cpu
           steps/attention.cpp steps/cache_reader.cpp steps/delta_rule.cpp steps/experts.cpp
           steps/latent_attention.cpp steps/matmul.cpp steps/prepared_experts.cpp
           steps/product.cpp steps/router.cpp steps/rowwise.cpp steps/sample.cpp
-          steps/chain.cpp steps/slab_product.cpp steps/step.cpp
+          steps/chain.cpp steps/slab_product.cpp steps/step.cpp steps/convolution.cpp
+          steps/state_space.cpp
   LINK sparkinfer_base)
 
 # The vector kernels are compiled once per instruction set, and chosen at run time.

@@ -47,6 +47,7 @@ struct WeightedSum {
 // One token's update of `rows` rows of a state matrix, each of `size` values:
 //     s = decay * from[row];   to[row] = s + strength * (value[row] - s . key) * key
 //     output[row] = to[row] . query
+// If it `only_adds`, s . key is left out.
 struct DeltaUpdate {
     const float* from;
     float* to;  // may be `from`
@@ -55,6 +56,7 @@ struct DeltaUpdate {
     float decay, strength;
     const float* decays;  // one for each column, instead of `decay`; or null
     float* output;
+    bool only_adds = false;
 };
 
 struct Kernels {

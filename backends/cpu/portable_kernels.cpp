@@ -96,11 +96,21 @@ float limit(float value, float bound) {
     return bound == 0 ? value : bound * std::tanh(value * (1 / bound));
 }
 
-void activate(float* values, const float* gates, uint32_t count, si_activation act) {
-    for (uint32_t i = 0; i < count; ++i) {
-        values[i] =
-            (limit(gates[i], act.gate_limit) * sigmoid(gates[i])) * limit(values[i], act.up_limit);
+float activated(float gate, float up, si_activation act) {
+    switch (act.gating) {
+        case SI_GATING_SILU: break;
+        case SI_GATING_GELU: return gelu(gate) * up;
+        case SI_GATING_RELU: return std::max(gate, 0.0F) * up;
+        case SI_GATING_CLAMPED:
+            gate = std::min(gate, act.gate_limit);
+            return gate * sigmoid(1.702F * gate) *
+                   (std::clamp(up, -act.up_limit, act.up_limit) + 1);
     }
+    return (limit(gate, act.gate_limit) * sigmoid(gate)) * limit(up, act.up_limit);
+}
+
+void activate(float* values, const float* gates, uint32_t count, si_activation act) {
+    for (uint32_t i = 0; i < count; ++i) values[i] = activated(gates[i], values[i], act);
 }
 
 void gate_by_sigmoid(float* values, const float* gates, uint32_t count) {
@@ -138,7 +148,8 @@ void update_delta(const DeltaUpdate& job) {
             const float decay = job.decays != nullptr ? job.decays[i] : job.decay;
             state[i] = decay * job.from[row * job.size + i];
         }
-        const auto prediction = static_cast<float>(dot(state, job.key, job.size));
+        const auto prediction =
+            job.only_adds ? 0 : static_cast<float>(dot(state, job.key, job.size));
         const float correction = job.strength * (job.value[row] - prediction);
         for (size_t i = 0; i < job.size; ++i) state[i] += correction * job.key[i];
         job.output[row] = static_cast<float>(dot(state, job.query, job.size));

@@ -23,6 +23,11 @@ inline float silu(float x) {
     return x * sigmoid(x);
 }
 
+// (1 + tanh(y)) / 2 is sigmoid(2 y), which does not cancel.
+inline float gelu(float x) {
+    return x * sigmoid(1.5957691F * (x + 0.044715F * x * x * x));
+}
+
 inline float softplus(float x) {
     return x > 20 ? x : std::log1p(std::exp(x));
 }
@@ -56,12 +61,38 @@ inline float quantise_block(const float* values, int8_t* codes) {
     return magnitude / 127;
 }
 
-// `output` may be `input`.
+// `output` may be `input`, and `weight` may be null.
 inline void normalise(const Kernels& kernels, const float* input, const float* weight,
                       uint32_t count, float epsilon, float* output) {
     const float mean = kernels.sum_of_squares(input, count) / static_cast<float>(count);
     const float inverse = 1 / std::sqrt(mean + epsilon);
+    if (weight == nullptr) {
+        for (uint32_t i = 0; i < count; ++i) output[i] = input[i] * inverse;
+        return;
+    }
     for (uint32_t i = 0; i < count; ++i) output[i] = (input[i] * inverse) * weight[i];
+}
+
+// Writes each pair's scaled cosine and sine.
+inline void find_rotations(const float* frequencies, size_t pairs, uint32_t position, float scale,
+                           float* rotations) {
+    for (size_t i = 0; i < pairs; ++i) {
+        const double angle = static_cast<double>(position) * frequencies[i];
+        rotations[2 * i] = static_cast<float>(std::cos(angle) * scale);
+        rotations[2 * i + 1] = static_cast<float>(std::sin(angle) * scale);
+    }
+}
+
+inline void rotate(const float* rotations, size_t pairs, si_rope_pairing pairing, float* values) {
+    const bool adjacent = pairing == SI_ROPE_ADJACENT;
+    for (size_t i = 0; i < pairs; ++i) {
+        float& first = values[adjacent ? 2 * i : i];
+        float& second = values[adjacent ? 2 * i + 1 : i + pairs];
+        const float x = first;
+        const float y = second;
+        first = x * rotations[2 * i] - y * rotations[2 * i + 1];
+        second = x * rotations[2 * i + 1] + y * rotations[2 * i];
+    }
 }
 
 }  // namespace sparkinfer::cpu

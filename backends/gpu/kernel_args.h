@@ -13,6 +13,7 @@
 #include "gpu/args/prepared.h"
 #include "gpu/args/rowwise.h"
 #include "gpu/args/sampling.h"
+#include "gpu/args/state_space.h"
 #include "gpu/args/wide.h"
 
 namespace sparkinfer::gpu {
@@ -31,6 +32,7 @@ namespace sparkinfer::gpu {
     X(attention)            \
     X(latent_attention)     \
     X(delta_rule)           \
+    X(state_space)          \
     X(few_rows_matmul)      \
     X(large_batch_products) \
     X(warpgroup_matmul)     \
@@ -67,6 +69,8 @@ namespace sparkinfer::gpu {
     X(tokens, pick_token, SampleArgs)                                     \
     X(rowwise, add_parts, AddPartsArgs)                                   \
     X(rowwise, combine_experts, CombineArgs)                              \
+    X(rowwise, apply_position, PositionArgs)                              \
+    X(rowwise, group_norm, GroupNormArgs)                                 \
     X(rowwise, join, JoinArgs)                                            \
     X(rowwise, mix, MixArgs)                                              \
     X(rowwise, quantise, QuantiseArgs)                                    \
@@ -110,6 +114,8 @@ namespace sparkinfer::gpu {
     X(attention, split_attention_q8, SplitAttentionArgs)                  \
     X(attention, block_attention, SplitAttentionArgs)                     \
     X(attention, block_attention_q8, SplitAttentionArgs)                  \
+    X(attention, append_large_heads, LargeAttentionArgs)                  \
+    X(attention, large_attention, LargeAttentionArgs)                     \
     X(attention, merge_attention, SplitAttentionArgs)                     \
     X(attention, merge_heads, SplitAttentionArgs)                         \
     X(latent_attention, absorb_queries, LatentArgs)                       \
@@ -125,6 +131,8 @@ namespace sparkinfer::gpu {
     X(delta_rule, delta_norm, DeltaChunkArgs)                             \
     X(delta_rule, delta_scan, DeltaChunkArgs)                             \
     X(delta_rule, delta_solve, DeltaChunkArgs)                            \
+    X(state_space, convolve, ConvolutionArgs)                             \
+    X(state_space, state_space, StateSpaceArgs)                           \
     SI_WARPGROUP_FORMATS(SI_WARPGROUP_KERNEL, X)                          \
     X(warpgroup_panels, warpgroup_panels_f16, PanelMatmulArgs)            \
     X(warpgroup_panels, warpgroup_panels_int8, PanelMatmulArgs)           \

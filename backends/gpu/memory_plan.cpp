@@ -32,8 +32,15 @@ void grow(Extent& extent, uint64_t bytes) {
     extent.bytes = std::max(extent.bytes, bytes);
 }
 
+// Large heads keep their queries where latent attention does.
+bool has_large_heads(const si_op& op) {
+    return op.kind == SI_OP_ATTENTION && op.attention.head_size == kLargeHeadSize;
+}
+
 uint64_t absorbed_bytes(const si_plan& plan, const si_op& op) {
-    return uint64_t{plan.max_rows} * op.latent_attention.heads * kEntrySize * 2;
+    return uint64_t{2} * plan.max_rows *
+           (op.kind == SI_OP_ATTENTION ? op.attention.heads * kLargeHeadSize
+                                       : op.latent_attention.heads * kEntrySize);
 }
 
 void size_narrow_workspace(const si_model_desc& desc, const si_plan& plan, const si_op& op,
@@ -45,6 +52,7 @@ void size_narrow_workspace(const si_model_desc& desc, const si_plan& plan, const
     };
     if (op.kind == SI_OP_ATTENTION && op.attention.query != SI_NONE) {
         size_splits(op.attention.heads, op.attention.head_size);
+        if (has_large_heads(op)) grow(workspace.absorbed, absorbed_bytes(plan, op));
     } else if (op.kind == SI_OP_LATENT_ATTENTION) {
         size_splits(op.latent_attention.heads, kLatentSize);
         grow(workspace.absorbed, absorbed_bytes(plan, op));
@@ -90,13 +98,13 @@ void size_wide_workspace(const si_model_desc& desc, const si_plan& plan, const s
         grow(workspace.tiles, pairs * sizeof(ExpertTile));
     } else if (op.kind == SI_OP_EXPERT_UP) {
         grow(workspace.gate, float_bytes(op.expert_up.output));
+    } else if (op.kind == SI_OP_LATENT_ATTENTION || has_large_heads(op)) {
+        grow(workspace.absorbed, absorbed_bytes(plan, op));
     } else if (op.kind == SI_OP_ATTENTION && op.attention.query != SI_NONE) {
         grow(workspace.wide_queries,
              op.attention.kv_heads * query_head_bytes(op.attention, plan.max_rows));
         size_parts(std::min(desc.capacity / kLeastSplitKeys, kMaxSplits),
                    split_bytes(op.attention, plan.max_rows));
-    } else if (op.kind == SI_OP_LATENT_ATTENTION) {
-        grow(workspace.absorbed, absorbed_bytes(plan, op));
     } else if (op.kind == SI_OP_DELTA_RULE) {
         const uint64_t chunks = divide_up(plan.max_rows, kChunkRows);
         grow(workspace.chunk_keys, chunks * op.delta_rule.key_heads * sizeof(ChunkKeys));

@@ -311,7 +311,7 @@ void Model::replay(uint32_t plan, const si_run* run) {
     interrupt().launch(Launch::of<Kernel::begin_pass>({{}, kElementThreads}, args));
     const si_plan& ops = desc_.plans[plan];
     for (uint32_t i = 0; i < ops.head_begin; ++i) {
-        if (ops.ops[i].kind != SI_OP_DELTA_RULE && ops.ops[i].kind != SI_OP_CHANNEL_DELTA) continue;
+        if (!is_recurrence(ops.ops[i])) continue;
         Schedule step = schedule({plan, i, i + 1, 1, 0});
         run_steps(plan, step);
     }

@@ -78,8 +78,8 @@ struct Operands {
     }
 
     [[nodiscard]] Routing routing(const si_route& route) const {
-        return {value(route.logits), value(route.output), route.normalise,
-                route.scoring,       vector(route.bias),  route.scale};
+        return {value(route.logits), value(route.output), route.normalise,      route.scoring,
+                vector(route.bias),  route.scale,         vector(route.factors)};
     }
 
     [[nodiscard]] Cache cache(const si_op& op) const {
@@ -116,7 +116,8 @@ struct Operands {
                 op.epsilon,
                 value(op.gate),
                 op.window != 0 ? std::min(op.window, kNoWindow) : kNoWindow,
-                op.sees_block};
+                op.sees_block,
+                vector(op.sinks)};
     }
 
     [[nodiscard]] DeltaRuleArgs delta_rule(const si_op& whole) const {

@@ -77,6 +77,42 @@ void add_row_op(const Site& site) {
         {{divide_up(args.input.width, kRowOpColumns), site.rows}, kElementThreads}, args);
 }
 
+void add_group_norm(const Site& site) {
+    const Operands& operands = site.operands;
+    const si_group_norm& op = site.op.group_norm;
+    const Vectors input = operands.value(op.input);
+    const bool shares = op.weight == SI_NONE || operands.desc.weights[op.weight].columns == op.size;
+    site.add<Kernel::group_norm>(
+        "a warp per group",
+        {{divide_up(input.width / op.size, kElementThreads / kLanes), site.rows}, kElementThreads},
+        {{},
+         input,
+         operands.value(op.gate),
+         operands.value(op.output),
+         operands.vector(op.weight),
+         shares ? 0 : op.size,
+         op.size,
+         op.epsilon});
+}
+
+void add_position(const Site& site) {
+    const Operands& operands = site.operands;
+    const si_position& op = site.op.position;
+    const Vectors input = operands.value(op.input);
+    site.add<Kernel::apply_position>(
+        "it has no fused form",
+        {{divide_up(input.width / 2, kElementThreads), site.rows}, kElementThreads},
+        {{},
+         input,
+         operands.value(op.output),
+         operands.vector(op.frequencies),
+         op.head_size,
+         op.rope_size,
+         op.period,
+         site.is_wide() ? 1U : 0U,
+         op.growth});
+}
+
 // Kernels rather than transfers, so that they join their neighbours' graph.
 void add_copies(const Site& site) {
     const bool sends = site.op.kind == SI_OP_SEND;
@@ -120,12 +156,16 @@ void add_kernels(const Site& site) {
         case SI_OP_ATTENTION: return schedule_attention(site);
         case SI_OP_LATENT_ATTENTION: return schedule_latent_attention(site);
         case SI_OP_DELTA_RULE:
+        case SI_OP_CONVOLUTION:
+        case SI_OP_STATE_SPACE:
         case SI_OP_CHANNEL_DELTA: return schedule_recurrence(site);
         case SI_OP_SAMPLE: return add_sample(site);
         case SI_OP_MIX: return add_mix(site);
         case SI_OP_JOIN: return schedule_join(site);
         case SI_OP_CHAIN: return schedule_chain(site);
         case SI_OP_ROW: return add_row_op(site);
+        case SI_OP_GROUP_NORM: return add_group_norm(site);
+        case SI_OP_POSITION: return add_position(site);
         case SI_OP_SEND:
         case SI_OP_RECEIVE: return add_copies(site);
     }

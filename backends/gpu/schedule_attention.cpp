@@ -9,7 +9,8 @@ namespace {
 
 void add_merge(const Site& site, const SplitAttentionArgs& args) {
     constexpr uint32_t kMostLatencyRows = 15;
-    if (args.wide != 0 || site.rows > kMostLatencyRows) {
+    if ((args.wide != 0 || site.rows > kMostLatencyRows) &&
+        args.attention.head_size <= kMaxHeadSize) {
         site.add<Kernel::merge_heads>(
             "merges the splits of many rows in order",
             {{divide_up(args.attention.heads, kSplitWarps), site.rows}, kSplitWarps * kLanes},
@@ -148,9 +149,46 @@ void add_flash(const Site& site) {
                      .wide = 1});
 }
 
+void add_large_heads(const Site& site) {
+    const Operands& operands = site.operands;
+    const bool wide = site.is_wide();
+    const Attention attention = operands.attention(site.op);
+    const uint32_t queries = (wide ? site.rows : 1) * (attention.heads / attention.kv_heads),
+                   tiles = std::min(divide_up(queries, 16), kMostLargeTiles),
+                   blocks = divide_up(queries, 16 * tiles);
+    // A block has few warps, so a processor takes two.
+    const uint32_t splits =
+        wide ? 1
+             : std::clamp(2 * operands.limits.processors / (blocks * attention.kv_heads), 1U,
+                          kMaxSplits);
+    const LargeAttentionArgs args{
+        {.attention = attention,
+         .partials = operands.workspace<float>(&Workspace::split_partials),
+         .statistics = operands.workspace<float>(&Workspace::split_statistics),
+         .splits = splits,
+         .sheet_warps = 1,
+         .wide = wide ? 1U : 0U},
+        operands.workspace<uint16_t>(&Workspace::absorbed)};
+    const uint32_t groups =
+        wide ? 1 : divide_up(attention.heads + 2 * attention.kv_heads, kAppendWarps);
+    site.add<Kernel::append_large_heads>(
+        "normalises the heads and applies RoPE",
+        {{site.rows, groups}, kAppendWarps * kLanes, kLargeHeadSize * 4}, args);
+    const uint32_t shared = operands.limits.copy_stages > 1 ? sizeof(LargeAttentionShared<2>)
+                                                            : sizeof(LargeAttentionShared<1>);
+    site.add<Kernel::large_attention>("four warps share each head of 512",
+                                      {{blocks * splits, attention.kv_heads, wide ? 1 : site.rows},
+                                       tiles * kLargeTileWarps * kLanes,
+                                       shared},
+                                      args)
+        .count_cache(attention);
+    if (!wide) add_merge(site, args);
+}
+
 }  // namespace
 
 void schedule_attention(const Site& site) {
+    if (site.op.attention.head_size == kLargeHeadSize) return add_large_heads(site);
     if (site.op.attention.query != SI_NONE)
         return site.is_wide() ? add_flash(site) : add_splits(site);
     site.add<Kernel::append_context>(

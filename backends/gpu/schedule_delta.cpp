@@ -1,4 +1,4 @@
-// Launches for both delta rules.
+// Launches for the recurrences.
 #include "gpu/schedule.h"
 
 namespace sparkinfer::gpu {
@@ -32,9 +32,58 @@ void add_steps(const Site& site, const DeltaRuleArgs& args) {
         .bytes = args.value_heads * sizeof(DeltaState);
 }
 
+PlainState plain_state(const Site& site, const PlacedPart& part) {
+    return {part.offset, part.log_offset, part.heads * part.logged, site.is_wide() ? 1U : 0U};
+}
+
+void add_convolution(const Site& site) {
+    const Operands& operands = site.operands;
+    const si_convolution& op = site.op.convolution;
+    const PlacedPart& part = operands.memory.state.part_of(site.op);
+    const uint32_t stretches = site.is_wide() ? divide_up(site.rows, SI_RUN_ROWS) : site.rows;
+    site.add<Kernel::convolve>(
+            "a thread takes a channel",
+            {{divide_up(part.heads, kElementThreads), stretches}, kElementThreads},
+            {{},
+             plain_state(site, part),
+             operands.value(op.input),
+             operands.value(op.before),
+             operands.value(op.after),
+             operands.value(op.output),
+             operands.vector(op.taps),
+             operands.vector(op.bias),
+             op.activates})
+        .bytes = part.bytes;
+}
+
+void add_state_space(const Site& site) {
+    const Operands& operands = site.operands;
+    const si_state_space& op = site.op.state_space;
+    const PlacedPart& part = operands.memory.state.part_of(site.op);
+    site.add<Kernel::state_space>("steps the state in registers",
+                                  {{op.heads, site.is_wide() ? 1 : site.rows},
+                                   kStateSpaceThreads,
+                                   SI_RUN_ROWS * sizeof(StateSpaceRow)},
+                                  {{},
+                                   plain_state(site, part),
+                                   operands.value(op.mixed),
+                                   operands.value(op.time),
+                                   operands.value(op.output),
+                                   operands.vector(op.decay_rate),
+                                   operands.vector(op.time_bias),
+                                   operands.vector(op.skip),
+                                   op.heads,
+                                   op.groups,
+                                   op.head_size,
+                                   op.state_size})
+        .bytes = part.bytes;
+}
+
 }  // namespace
 
 void schedule_recurrence(const Site& site) {
+    if (site.op.kind == SI_OP_CONVOLUTION) return add_convolution(site);
+    if (site.op.kind == SI_OP_STATE_SPACE) return add_state_space(site);
     if (site.op.kind == SI_OP_DELTA_RULE) {
         if (site.is_wide()) return add_chunks(site);
         const DeltaRuleArgs args = site.operands.delta_rule(site.op);

@@ -1,5 +1,7 @@
 // Launches for latent attention, at any width.
 #include <algorithm>
+#include <cmath>
+#include <numbers>
 
 #include "gpu/schedule.h"
 
@@ -41,7 +43,9 @@ void schedule_latent_attention(const Site& site) {
         tiles,
         splits,
         wide ? 1U : 0U,
-        from.epsilon};
+        from.epsilon,
+        std::numbers::log2e_v<float> /
+            std::sqrt(static_cast<float>(operands.matrix(from.key_up).columns + kSharedKeySize))};
     const auto by_head = [&](const Matrix& matrix) {
         return Geometry{
             {from.heads, divide_up(site.rows, kHeadProductRows), matrix.rows / kHeadProductOutputs},

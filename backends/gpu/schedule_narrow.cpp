@@ -25,11 +25,7 @@ NarrowProduct narrow_product(const Operands& operands, const si_product& from) {
          "': one row of its input exceeds this device's shared memory");
 }
 
-bool is_swiglu(const si_activation& activation) {
-    return activation.gate_limit == 0 && activation.up_limit == 0;
-}
-
-// An op `is_usual` if it has no activation but SwiGLU, and does no routing but by softmax.
+// An op `is_usual` if it has nothing that the common kernels leave out, its types aside.
 template <Kernel kAny, Kernel kCommon>
 Step& add_row_kernel(const Site& site, bool is_usual, const Geometry& geometry,
                      const typename KernelArgs<kAny>::Type& args) {
@@ -237,7 +233,9 @@ void schedule_narrow_expert_up(const Site& site) {
     if (args.routing.logits.data != nullptr) {
         if (site.rows == 1 && up.ops_to_next_matmul != 0) look_ahead(site, args);
         add_row_kernel<Kernel::row_expert_up, Kernel::common_row_expert_up>(
-            site, is_swiglu(up.activation) && args.routing.scoring == SI_SCORING_SOFTMAX,
+            site,
+            is_swiglu(up.activation) && args.routing.scoring == SI_SCORING_SOFTMAX &&
+                up.gate.bias == SI_NONE && up.up.bias == SI_NONE,
             site.spread({{args.slot_blocks.value * slots, site.rows},
                          kNarrowThreads,
                          shared_bytes(args.share.layout)}),
@@ -303,7 +301,9 @@ void schedule_narrow_expert_down(const Site& site) {
                        std::max(args.routed.run_tiles.value, args.shared.run_tiles.value), limits);
     if (args.layout.depth == 0) fail_to_fit(site);
     Step& step = add_row_kernel<Kernel::row_expert_down, Kernel::common_row_expert_down>(
-        site, args.routing.scoring == SI_SCORING_SOFTMAX,
+        site,
+        args.routing.scoring == SI_SCORING_SOFTMAX && args.routing.factors == nullptr &&
+            down.routed.bias == SI_NONE,
         site.spread({{routed.strips, site.rows}, kNarrowThreads, shared_bytes(args.layout)}), args);
     step.bytes = bytes;
     if (!follows_up) step.launch->overlaps = false;

@@ -84,14 +84,25 @@ const char* prepared_experts_decline(const si_model_desc& desc, const si_plan& p
     return route_declines(plan, experts.route, experts.slots);
 }
 
+const char* large_heads_decline(const si_attention& attention) {
+    const bool is_plain = attention.query != SI_NONE && attention.gate == SI_NONE &&
+                          attention.sinks == SI_NONE &&
+                          (attention.gated | attention.window | attention.sees_block) == 0;
+    if (!is_plain) return "its heads of 512 have a gate, a window or sinks, or belong to a drafter";
+    const bool fits =
+        attention.rope_pairing == SI_ROPE_NEOX && attention.rope_size == kLargeHeadSize;
+    return fits ? nullptr : "its RoPE does not pair the two halves of its heads of 512";
+}
+
 const char* attention_declines(const si_attention& attention, bool wide) {
+    if (attention.head_size == kLargeHeadSize) return large_heads_decline(attention);
     if (wide && attention.sees_block != 0) return "it sees its whole block in a wide plan";
     if (attention.rope_size == 0 ||
         attention.rope_size % (attention.rope_pairing == SI_ROPE_NEOX ? 16 : 8) != 0) {
         return "its RoPE does not cover whole runs of 8 dimensions";
     }
     const bool fits = attention.head_size % kBlock == 0 && attention.head_size <= kMaxHeadSize;
-    return fits ? nullptr : "its head size is not a multiple of 32 up to 256";
+    return fits ? nullptr : "its head size is not a multiple of 32 up to 256, or 512";
 }
 
 const char* delta_rule_declines(const si_value& output, uint32_t head_size, bool wide) {
@@ -107,8 +118,28 @@ const char* latent_attention_declines(const si_model_desc& desc, const si_plan& 
         return "its heads' matrices are rotated";
     const bool fits = key_up.rows == kLatentSize &&
                       plan.values[attention.latent].width == kEntrySize &&
-                      key_up.columns == kLatentHeadSize && value_up.rows == kLatentHeadSize;
-    return fits ? nullptr : "it does not have a latent of 512, a shared key of 64 and heads of 128";
+                      key_up.columns % (2 * kBlock) == 0 && key_up.columns <= kLatentSize &&
+                      value_up.rows % kHeadProductOutputs == 0;
+    return fits ? nullptr
+                : "it does not have a latent of 512, a shared key of 64, and heads whose keys 64 "
+                  "divides and whose values 128 does";
+}
+
+const char* state_space_declines(const si_state_space& space) {
+    const bool fits = space.head_size % 4 == 0 && space.state_size % kBlock == 0 &&
+                      std::max(space.head_size, space.state_size) <= kMostSpaceSize;
+    return fits ? nullptr
+                : "its heads are not a multiple of 4, or its state of 32, up to 128 for both";
+}
+
+// The delta rules find their state by counting heads from its start.
+void require_one_form_of_state(const si_model_desc& desc) {
+    bool has_plain = false;
+    for (const StatePart& part : state_shape(desc.plans[0], desc.kv_type)) {
+        if (has_plain && part.is_recurrence() && !part.is_plain())
+            fail(SI_UNSUPPORTED, "no GPU kernel takes a delta rule after another recurrence");
+        has_plain |= part.is_plain();
+    }
 }
 
 const char* join_declines(const si_plan& plan, const si_join& join) {
@@ -153,6 +184,13 @@ const char* declines(const si_model_desc& desc, const si_plan& plan, const si_op
         case SI_OP_JOIN: return join_declines(plan, op.join);
         case SI_OP_CHAIN: return chain_declines(desc, plan, op.chain);
         case SI_OP_SAMPLE: return sample_declines(plan.values[op.sample.logits]);
+        case SI_OP_GROUP_NORM:
+            return op.group_norm.size % kBlock == 0 ? nullptr
+                                                    : "its groups are not a multiple of 32";
+        case SI_OP_POSITION:
+            return op.position.head_size % 2 == 0 ? nullptr : "its head size is not even";
+        case SI_OP_CONVOLUTION: return by_block_declines(plan.values[op.convolution.input]);
+        case SI_OP_STATE_SPACE: return state_space_declines(op.state_space);
         case SI_OP_ROW:
         case SI_OP_SEND:
         case SI_OP_RECEIVE: return nullptr;
@@ -163,6 +201,7 @@ const char* declines(const si_model_desc& desc, const si_plan& plan, const si_op
 }  // namespace
 
 void require_kernels(const si_model_desc& desc) {
+    require_one_form_of_state(desc);
     for (const si_plan& plan : std::span(desc.plans, desc.plan_count)) {
         int32_t latest_routes = SI_NONE;
         for (const si_op& op : std::span(plan.ops, plan.op_count)) {

@@ -43,7 +43,7 @@ public:
             const uint32_t strip = i % 2, group = i / 16, r = i / 2 % 8,
                            index = group * 16 + lane_index() / 2 % 2 * 8 + r;
             if (index >= run.count) continue;
-            store_product(args, run.at(index), (first_strip + strip) * kStripRows + row,
+            store_product(args, run, index, (first_strip + strip) * kStripRows + row,
                           sums_[strip][group].rows[r] * staged_scale(index));
         }
     }
@@ -99,7 +99,7 @@ public:
                 const uint32_t strip = i % 2, group = i / 8, r = i / 2 % 4,
                                index = group * 16 + lane / 16 * 4 + r;
                 if (index >= run.count) continue;
-                store_product(args, run.at(index), (first_strip + strip) * kStripRows + row,
+                store_product(args, run, index, (first_strip + strip) * kStripRows + row,
                               sums_[strip][group][lane].rows[r] * staged_scale(index));
             }
         });

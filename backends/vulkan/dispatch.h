@@ -15,7 +15,7 @@ namespace sparkinfer::vulkan {
 struct Kernel {
     std::string_view shader;  // a literal: its file's name
     uint32_t threads = 0;
-    std::array<uint32_t, 13> constants{};  // those from number 2 on
+    std::array<uint32_t, 15> constants{};  // those from number 2 on
 
     auto operator<=>(const Kernel&) const = default;
 };

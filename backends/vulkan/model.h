@@ -21,6 +21,7 @@ public:
         .features =
             "rotation gate_limit up_limit expert_gate_limit expert_up_limit sigmoid_scoring "
             "sigmoid_gate softplus_gate window sees_block decay_floor soft_cap gelu "
+            "gating expert_bias route_factors sinks "
             "prepared_experts fused_norm fused_route"};
 
     static std::vector<si_device> list_devices();

@@ -97,6 +97,7 @@ void Schedule::add_streaming() {
 
 void Schedule::add_op() {
     const si_op& op = *op_;
+    const uint32_t pass = is_wide_ ? kWidePass : kNarrowPass;
     switch (op.kind) {
         case SI_OP_EMBED: return add_embed(op.embed.weight, places_.tokens, value(op.embed.output));
         case SI_OP_NORM: return add_norm(op.norm);
@@ -118,6 +119,10 @@ void Schedule::add_op() {
         case SI_OP_JOIN: return add_join(op.join);
         case SI_OP_CHAIN: return add_chain(op.chain);
         case SI_OP_ROW: return add_row_op(op.row);
+        case SI_OP_GROUP_NORM: return add_group_norm(op.group_norm);
+        case SI_OP_POSITION: return add_position(op.position);
+        case SI_OP_CONVOLUTION: return add_convolution(op.convolution, pass);
+        case SI_OP_STATE_SPACE: return add_state_space(op.state_space, pass);
         case SI_OP_SEND:
         case SI_OP_RECEIVE: return add_copies();
     }

@@ -106,6 +106,8 @@ private:
     void add_embed(int32_t table, Address tokens, const Vectors& target);
     [[nodiscard]] Dispatch norm(const NormArgs& args) const;
     void add_norm(const si_norm& op);
+    void add_group_norm(const si_group_norm& op);
+    void add_position(const si_position& op);
     void add_quantise(const si_quantise& op);
     void add_scaling(int32_t output);
     void add_row_op(const si_row_op& op);
@@ -155,6 +157,11 @@ private:
     void add_recurrence(const auto& op, DeltaPrepareArgs inputs);
     void add_delta_rule(const si_delta_rule& op);
     void add_channel_delta(const si_channel_delta& op);
+
+    // schedule_state_space.cpp. `pass` is kNarrowPass, kWidePass or kReplay.
+    [[nodiscard]] PlainState bind_plain_state() const;
+    void add_convolution(const si_convolution& op, uint32_t pass);
+    void add_state_space(const si_state_space& op, uint32_t pass);
 
     // schedule_head.cpp
     void add_chain(const si_chain& op);

@@ -88,7 +88,8 @@ void Schedule::add_merge(const AttentionMergeArgs& args, const char* reason) {
     const Kernel kernel{"attention_merge",
                         is_wide_ ? kFewThreads : kMergeWays * kOctet,
                         {is_wide_ ? 1 : kMergeWays, args.target.kind, args.sigmoid_gates.width != 0,
-                         args.softplus_gates.width != 0}};
+                         args.softplus_gates.width != 0,
+                         op_->kind == SI_OP_ATTENTION && op_->attention.sinks != SI_NONE}};
     add({kernel, is_wide_ ? by_columns(args.target.width) : Grid{args.target.width / kBlock, rows_},
          args},
         reason);
@@ -125,7 +126,7 @@ AttentionMergeArgs Schedule::add_attend(const Cache& cache, const Heads& heads) 
 
 void Schedule::add_attention(const si_attention& op) {
     const uint32_t size = op.head_size;
-    require(size <= kMostHeadSize, "its head size is above 256");
+    require(size <= kMostValueSize, "its head size is above 512");
     require(op.rope_size <= size && op.rope_size % (op.rope_pairing == SI_ROPE_NEOX ? 8 : 4) == 0,
             "its RoPE does not cover whole runs of 4 dimensions");
     require(op.sees_block == 0 || !is_wide_, "it sees its whole block in a wide plan");
@@ -158,6 +159,7 @@ void Schedule::add_attention(const si_attention& op) {
     merge.target = value(op.output);
     if (op.gated != 0) merge.sigmoid_gates = from_column(query, size);
     merge.softplus_gates = value(op.gate);
+    merge.sinks = vector(op.sinks);
     add_merge(merge, "it normalises and gates");
 }
 

@@ -43,6 +43,28 @@ void Schedule::add_norm(const si_norm& op) {
     add(norm(args)).bytes = source.width * sizeof(float);
 }
 
+void Schedule::add_group_norm(const si_group_norm& op) {
+    require_blocks(op.size);
+    const bool shares = op.weight == SI_NONE || desc_.weights[op.weight].columns == op.size;
+    const GroupNormArgs args{value(op.input),   value(op.gate),       value(op.output),
+                             vector(op.weight), shares ? 0 : op.size, op.epsilon};
+    add({{"group_norm",
+          kFewThreads,
+          {op.size, op.gate != SI_NONE, op.weight != SI_NONE, args.target.kind}},
+         {args.source.width / op.size, rows_},
+         args});
+}
+
+void Schedule::add_position(const si_position& op) {
+    require(op.head_size % 2 == 0, "its head size is not even");
+    const Vectors source = value(op.input);
+    add({{"position", kManyThreads, {op.rope_size != 0}},
+         {divide_up(source.width / 2, kManyThreads), rows_},
+         PositionArgs{places_.pass, source.at, value(op.output).at, vector(op.frequencies),
+                      source.width, op.head_size, op.rope_size, op.period, op.growth}},
+        "it has no fused form");
+}
+
 void Schedule::add_quantise(const si_quantise& op) {
     const Vectors source = value(op.input), target = value(op.output);
     const uint32_t slots = plan_.values[op.input].slots;

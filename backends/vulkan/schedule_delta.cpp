@@ -86,12 +86,17 @@ void Schedule::add_channel_delta(const si_channel_delta& op) {
 }
 
 void Schedule::add_replay() {
-    op_ = plan_.ops;
     rows_ = 1;
     is_wide_ = false;
-    for (const PlacedPart& part : state_.parts) {
-        if (!part.is_recurrence()) continue;
-        add_scan(part, {bind_recurrence(part)});
+    for (op_ = plan_.ops; op_ != plan_.ops + plan_.head_begin; ++op_) {
+        if (!is_recurrence(*op_)) continue;
+        if (op_->kind == SI_OP_CONVOLUTION) {
+            add_convolution(op_->convolution, kReplay);
+        } else if (op_->kind == SI_OP_STATE_SPACE) {
+            add_state_space(op_->state_space, kReplay);
+        } else {
+            add_scan(state_.part_of(*op_), {bind_recurrence(state_.part_of(*op_))});
+        }
         steps.back().dispatch.is_independent = steps.size() > 1;
     }
 }

@@ -57,8 +57,10 @@ void Schedule::add_route(const si_route& op, Address routes, uint32_t slots) {
     const Kernel kernel{"route",
                         kManyThreads,
                         {logits.width, slots, op.scoring == SI_SCORING_SIGMOID, op.normalise != 0,
-                         op.bias != SI_NONE}};
-    add({kernel, {1, rows_}, RouteArgs{logits.at, vector(op.bias), routes, op.scale}});
+                         op.bias != SI_NONE, op.factors != SI_NONE}};
+    add({kernel,
+         {1, rows_},
+         RouteArgs{logits.at, vector(op.bias), vector(op.factors), routes, op.scale}});
 }
 
 void Schedule::add_tile_map(const si_route& op) {

@@ -103,7 +103,8 @@ void Schedule::add_narrow_product(const Multiplication& job) {
         {job.form, batch, format(job.first), job.first.source.kind, format(job.second),
          job.second.source.kind, tuning_.integer_dots, takes_whole_tiles, job.target.kind,
          job.norm != nullptr ? divide_up(job.first.source.width, 4 * kNormThreads) : 0, job.experts,
-         std::min(job.slots, job.experts), job.route_bias != SI_NONE}};
+         std::min(job.slots, job.experts), job.route_bias != SI_NONE, job.activation.gating,
+         job.is_routed && (job.first.bias != SI_NONE || job.second.bias != SI_NONE)}};
     NarrowProductArgs args{bind(job.first),
                            bind(job.second),
                            job.target,
@@ -152,13 +153,15 @@ void Schedule::add_wide_product(const Multiplication& job, const Vectors& gates)
     const uint32_t outputs = on_matrices ? threads / sides : kPlainTile;
     const uint32_t kind = job.first.source.kind;
     const bool has_half_step = weight.columns % (2 * kBlock) != 0;
-    const Kernel kernel = on_matrices ? Kernel{"matrix_product",
-                                               threads,
-                                               {shape.m, shape.n, shape.k, format(job.first), kind,
-                                                rows, sides, has_half_step, job.target.kind}}
-                                      : Kernel{"wide_product",
-                                               2 * kPlainTile,
-                                               {format(job.first), kind, job.target.kind, rows}};
+    const Kernel kernel =
+        on_matrices
+            ? Kernel{"matrix_product",
+                     threads,
+                     {shape.m, shape.n, shape.k, format(job.first), kind, rows, sides,
+                      has_half_step, job.target.kind, job.activation.gating}}
+            : Kernel{"wide_product",
+                     2 * kPlainTile,
+                     {format(job.first), kind, job.target.kind, rows, job.activation.gating}};
     WideProductArgs args{.product = bind(job.first),
                          .up = sides == 2 ? bind(job.second).matrix : Matrix{},
                          .target = job.target,

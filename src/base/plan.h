@@ -105,6 +105,24 @@ typedef struct si_norm {
     float epsilon;
 } si_norm;
 
+/* si_norm's y for each `size` values of the input by themselves, after they are multiplied by
+ * silu(gate) if there is that value. `weight` is optional, and has one group's values or all. */
+typedef struct si_group_norm {
+    int32_t input, gate, weight;
+    int32_t output; /* F32, Q8 or F16 */
+    uint32_t size;
+    float epsilon;
+} si_group_norm;
+
+/* Gives each head of the F32 input its row's position p, for what attention does not do itself.
+ * With `frequencies`, adjacent pair i of a head's last `rope_size` values is rotated as in
+ * si_attention. With a `period`, all are multiplied by 1 + growth * ln(1 + floor(p / period)). */
+typedef struct si_position {
+    int32_t input, frequencies, output;
+    uint32_t head_size, rope_size, period;
+    float growth;
+} si_position;
+
 /* F32 to Q8 or F16, slot by slot. If it `rotates`, the input is first divided by the vector
  * `divisors`, if any, and each 256 values are then rotated as common/rotation.h says. */
 typedef struct si_quantise {
@@ -152,15 +170,25 @@ typedef struct si_join {
     float epsilon;
 } si_join;
 
-/* act(g, u) = (limit(g, gate_limit) * sigmoid(g)) * limit(u, up_limit), where limit(x, 0) = x and
- * otherwise limit(x, b) = b * tanh(x * (1 / b)). Two zeros make SwiGLU, and two limits SiTU. */
+/* The forms of act(g, u). */
+typedef enum si_gating {
+    /* (limit(g, gate_limit) * sigmoid(g)) * limit(u, up_limit), where limit(x, 0) = x and otherwise
+     * limit(x, b) = b * tanh(x * (1 / b)). Two zeros make SwiGLU, and two limits SiTU. */
+    SI_GATING_SILU,
+    SI_GATING_GELU, /* SI_FUNCTION_GELU of g, times u */
+    SI_GATING_RELU, /* max(g, 0) * u */
+    /* c * sigmoid(1.702 * c) * (clamp(u, -up_limit, up_limit) + 1), with c = min(g, gate_limit) */
+    SI_GATING_CLAMPED
+} si_gating;
+
 typedef struct si_activation {
     float gate_limit, up_limit;
+    si_gating gating;
 } si_activation;
 
 /* weight * input + bias. The input is F32 for F32 weights. In a narrow plan and in every head it is
  * F32 for 16-bit weights and Q8 for quantised ones; in a wide trunk both take F16 instead if the
- * backend's traits say so. */
+ * backend's traits say so. A bias has a value for each row of each slab. */
 typedef struct si_product {
     int32_t weight, bias, input;
 } si_product;
@@ -196,13 +224,15 @@ typedef enum si_scoring { SI_SCORING_SOFTMAX, SI_SCORING_SIGMOID } si_scoring;
 /* An expert's score is the softmax over all logits, or the sigmoid of its own. The output has the
  * `width` experts with the largest logits, or if there is a `bias` the largest score + bias; ties
  * go to the lower index. A weight is scale * score, divided if `normalise` by the chosen scores'
- * sum, which under sigmoid scoring counts as at least 2^-14. Only sigmoid scoring has a bias. */
+ * sum, which under sigmoid scoring counts as at least 2^-14. Only sigmoid scoring has a bias.
+ * Only softmax scoring has `factors`, one for each expert, which multiply its weight at the end. */
 typedef struct si_route {
     int32_t logits, output;
     uint32_t normalise;
     si_scoring scoring;
     int32_t bias;
     float scale;
+    int32_t factors;
 } si_route;
 
 /* The fusion "fused_route": a route op as a part of each expert op that reads it. A backend may
@@ -212,7 +242,7 @@ typedef struct si_fused_route {
     si_route route;
 } si_fused_route;
 
-/* output[slot] = act(gate[e] * input, up[e] * input), e being the slot's expert. No biases.
+/* output[slot] = act(gate[e] * input, up[e] * input), e being the slot's expert.
  * The fusion "look_ahead" says how many ops later the next matmul op is, whose weights a backend
  * may request early. */
 typedef struct si_expert_up {
@@ -226,7 +256,7 @@ typedef struct si_expert_up {
 
 /* output = residual + (the sum in slot order of weight[slot] * (routed[e] * input[slot])
  *                      + sigmoid(shared_gate) * shared).
- * The shared expert is optional, and so is its gate, an F32 value of width 1. No biases. */
+ * The shared expert is optional, and so is its gate, an F32 value of width 1. It has no bias. */
 typedef struct si_expert_down {
     int32_t routes;
     si_product routed, shared;
@@ -256,7 +286,11 @@ typedef enum si_rope_pairing { SI_ROPE_ADJACENT, SI_ROPE_NEOX } si_rope_pairing;
  * result.
  *
  * With a `window`, a query sees only that many keys, its own included. A key or value that the
- * cache's type cannot hold is stored as a NaN.
+ * cache's type cannot hold is stored as a NaN. With `sinks`, each query head's softmax has one more
+ * score, which has no value.
+ *
+ * An op may have the `cache` of an earlier one. It then has that op's keys and values too, so its
+ * append changes nothing.
  *
  * Two forms serve drafters. Without a `query` and an `output`, the op only appends. If it
  * `sees_block`, which needs a narrow plan, a query also sees its sequence's later rows in the pass,
@@ -265,13 +299,14 @@ typedef struct si_attention {
     int32_t query, key, value;
     int32_t query_norm, key_norm, frequencies;
     int32_t output; /* F32, Q8 or F16 */
-    uint32_t cache; /* counts the plan's attention ops from 0 */
+    uint32_t cache; /* counts the plan's caches from 0 */
     uint32_t heads, kv_heads, head_size, gated;
     si_rope_pairing rope_pairing;
     uint32_t rope_size;
     float rope_scale, epsilon;
     int32_t gate;
     uint32_t window, sees_block;
+    int32_t sinks;
 } si_attention;
 
 /* Attention over a compressed cache, without RoPE. `latent` has C + R values, C being the
@@ -321,6 +356,30 @@ typedef struct si_channel_delta {
     uint32_t heads, head_size;
     float decay_floor, epsilon;
 } si_channel_delta;
+
+/* A causal convolution of each channel by itself, over the rows of x = input * before:
+ *     output = f(bias + the sum over t of taps[t] * x[t]) * after,
+ * with SI_CONV_TAPS taps for each channel, oldest first. f is silu if it `activates`. The bias and
+ * the values `before` and `after` are optional. */
+typedef struct si_convolution {
+    int32_t input, before, after;
+    int32_t taps, bias;
+    int32_t output; /* F32, Q8 or F16 */
+    uint32_t state; /* counts the plan's ops of this kind from 0 */
+    uint32_t activates;
+} si_convolution;
+
+/* The recurrence of Mamba-2. `mixed` has u for each head, then b for each group, and then c for
+ * each group; b and c have `state_size` values. Head i, with group i / (heads / groups) and state
+ * S: step = softplus(time + time_bias);   S = exp(decay_rate * step) * S + (step * u) b^T output =
+ * S c + skip * u `time` and the three vectors have one number for each head. All values are F32. */
+typedef struct si_state_space {
+    int32_t mixed, time;
+    int32_t decay_rate, time_bias, skip;
+    int32_t output;
+    uint32_t state; /* counts the plan's ops of this kind from 0 */
+    uint32_t heads, groups, head_size, state_size;
+} si_state_space;
 
 /* In a head: turns a block drafter's `logits` into those of its drafts, over the whole vocabulary.
  * An output takes the logits of the one `lead` later, or of its sequence's last. If there is a
@@ -373,6 +432,10 @@ typedef enum si_op_kind {
     SI_OP_JOIN,
     SI_OP_CHAIN,
     SI_OP_ROW,
+    SI_OP_GROUP_NORM,
+    SI_OP_POSITION,
+    SI_OP_CONVOLUTION,
+    SI_OP_STATE_SPACE,
     SI_OP_SEND,
     SI_OP_RECEIVE
 } si_op_kind;
@@ -398,6 +461,10 @@ typedef struct si_op {
         si_join join;
         si_chain chain;
         si_row_op row;
+        si_group_norm group_norm;
+        si_position position;
+        si_convolution convolution;
+        si_state_space state_space;
         si_exchange exchange;
     };
 } si_op;

@@ -36,6 +36,8 @@ void add_cases(const si_model_desc& desc, const si_op& op, Cases& cases) {
             cases[concat("attention/", desc.kv_type == SI_KV_Q8 ? "q8" : "f16",
                          "/size128_group8/wide")] = check_attention;
             cases["attention/size64/fold"] = check_attention;
+            if (op.attention.head_size > 256)
+                cases["attention/f16/size512_group3/wide"] = check_attention;
             break;
         case SI_OP_LATENT_ATTENTION:
             cases["latent_attention/Q8_0/wide"] = check_latent_attention;
@@ -44,6 +46,15 @@ void add_cases(const si_model_desc& desc, const si_op& op, Cases& cases) {
             cases["delta_rule/ratio1/wide"] = cases["delta_rule/fold"] = check_delta_rule;
             break;
         case SI_OP_CHANNEL_DELTA: cases["channel_delta/floor/wide"] = check_delta_rule; break;
+        case SI_OP_CONVOLUTION:
+            cases["convolution/gated/wide"] = cases["convolution/biased/wide"] = check_delta_rule;
+            break;
+        case SI_OP_STATE_SPACE: cases["state_space/size64/wide"] = check_delta_rule; break;
+        case SI_OP_GROUP_NORM: cases["group_norm/gated/narrow"] = check_rowwise; break;
+        case SI_OP_POSITION: cases["position/rope/narrow"] = check_rowwise; break;
+        case SI_OP_EXPERT_UP:
+            if (op.expert_up.gate.bias != SI_NONE) cases["experts/biases/"] = check_experts;
+            break;
         case SI_OP_MIX: cases["mix/2/narrow"] = check_mix; break;
         case SI_OP_PREPARED_EXPERTS:
             cases["prepared_experts/small"] = check_prepared_experts;

@@ -89,6 +89,7 @@ private:
 using Recipe = std::function<void(Sketch&)>;
 
 constexpr si_activation kSitu = {4, 25};
+constexpr si_activation kClamped = {1.5F, 1, SI_GATING_CLAMPED};
 constexpr uint32_t kNarrowPlan = 0;
 constexpr uint32_t kWidePlan = 1;
 

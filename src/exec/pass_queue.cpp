@@ -12,9 +12,8 @@ namespace sparkinfer::exec {
 namespace {
 
 bool reads_sequence(const si_op& op) {
-    return op.kind == SI_OP_EMBED || op.kind == SI_OP_ATTENTION ||
-           op.kind == SI_OP_LATENT_ATTENTION || op.kind == SI_OP_DELTA_RULE ||
-           op.kind == SI_OP_CHANNEL_DELTA;
+    return op.kind == SI_OP_EMBED || op.kind == SI_OP_POSITION || op.kind == SI_OP_ATTENTION ||
+           op.kind == SI_OP_LATENT_ATTENTION || is_recurrence(op);
 }
 
 template <class Result>

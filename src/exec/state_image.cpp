@@ -73,12 +73,13 @@ struct Strides {
     }
 };
 
-// Calls visit(offset in the backend's form, offset in the section, bytes). A section has for each
-// key head the inputs of its q and k, and then for each of its value heads the inputs and the
-// matrix.
+// Calls visit(offset in the backend's form, offset in the section, bytes). A delta rule's section
+// has for each key head the inputs of its q and k, and then for each of its value heads the inputs
+// and the matrix.
 template <class Visit>
 void for_each_piece(const StatePart& part, si_state_form form, uint32_t first_input,
                     const Visit& visit) {
+    if (part.is_plain()) return visit(0, 0, part.state_bytes(form, 0));
     const uint64_t vector = sizeof(float) * part.size, matrix = vector * part.size,
                    row = sizeof(float) * part.channels(), inputs = kConvolutionHistory * vector;
     const auto matrix_of = [&](uint32_t head) {

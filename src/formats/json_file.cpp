@@ -7,6 +7,24 @@
 #include "platform/error.h"
 
 namespace sparkinfer {
+namespace {
+
+// Python writes a missing limit as Infinity, which JSON lacks. A huge number takes its place, with
+// the same length so that errors name the right column.
+std::vector<uint8_t> with_finite_limits(std::span<const uint8_t> bytes) {
+    constexpr std::string_view kInfinity = "Infinity", kHuge = "1.000e99";
+    std::vector<uint8_t> result(bytes.begin(), bytes.end());
+    const std::string_view text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+    bool is_quoted = false;
+    for (size_t i = 0; i < text.size(); i += text[i] == '\\' ? 2 : 1) {
+        is_quoted ^= text[i] == '"';
+        if (!is_quoted && text.substr(i).starts_with(kInfinity))
+            std::ranges::copy(kHuge, &result[i]);
+    }
+    return result;
+}
+
+}  // namespace
 
 void require_short_text(uint64_t bytes, const std::string& path) {
     constexpr uint64_t kLongest = 100'000'000;  // the safetensors format's own limit
@@ -23,7 +41,9 @@ JsonTree parse_json_object(std::span<const uint8_t> bytes, const std::string& pa
 }
 
 JsonTree read_json_object(const std::string& path) {
-    return parse_json_object(read_text_file(path).bytes, path);
+    const HeldBytes text = read_text_file(path);
+    if (file_name(path) != "config.json") return parse_json_object(text.bytes, path);
+    return parse_json_object(with_finite_limits(text.bytes), path);
 }
 
 std::string_view checked_json_text(std::span<const uint8_t> bytes, const std::string& path) {

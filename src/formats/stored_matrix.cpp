@@ -42,7 +42,8 @@ BlockMq4V2 pack_mq4v2(Packing packing, const uint8_t* stored) {
 
 uint64_t stored_bytes(const StoredMatrix& matrix, uint64_t columns) {
     switch (matrix.packing) {
-        case Packing::kBlocks: return row_bytes(matrix.type, columns);
+        case Packing::kBlocks:
+        case Packing::kTransposed: return row_bytes(matrix.type, columns);
         case Packing::kE4m3Rows: return columns;
         case Packing::kE2m1Rows: return columns / 2;
         default: return columns / kLargeBlock * mq_block_bytes(matrix.packing);
@@ -72,6 +73,17 @@ struct RowReader::Row {
         return scale;
     }
 
+    [[nodiscard]] BlockMxfp4 pack_mxfp4(uint64_t column) const {
+        BlockMxfp4 block = {scales[column / kSmallBlock], {}};
+        if (block.exponent == 0xff) fail(SI_BAD_MODEL, "a scale of row ", number, " is NaN");
+        const uint8_t* codes = stored + column / 2;
+        for (size_t i = 0; i < 8; ++i) {
+            block.codes[2 * i] = (codes[i] & 0x0f) | codes[i + 8] << 4;
+            block.codes[2 * i + 1] = codes[i] >> 4 | (codes[i + 8] & 0xf0);
+        }
+        return block;
+    }
+
     [[nodiscard]] BlockNvfp4 pack_nvfp4(uint64_t column) const {
         BlockNvfp4 block;
         for (uint64_t group = 0; group < std::size(block.groups); ++group) {
@@ -93,18 +105,41 @@ bool StoredMatrix::fits_blocks() const {
 }
 
 FilePlace StoredMatrix::place(uint64_t row) const {
-    return data + (first_row + row) * stored_bytes(*this, columns);
+    return data + stored_row(row) * stored_bytes(*this, columns);
+}
+
+const uint8_t* RowReader::gather(const StoredMatrix& matrix, uint64_t stored_row) {
+    constexpr uint64_t kBandRows = 256;
+    const uint64_t size = row_bytes(matrix.type, 1), first = stored_row / kBandRows * kBandRows,
+                   bytes = size * std::min(kBandRows, matrix.stored_rows - first);
+    if (const FilePlace start = matrix.data + first * size; start != band_start_) {
+        band_start_ = {};
+        band_.resize(matrix.columns * bytes);
+        for (uint64_t column = 0; column < matrix.columns; ++column) {
+            (start + column * matrix.stored_rows * size).read({&band_[column * bytes], bytes});
+        }
+        band_start_ = start;
+    }
+    gathered_.resize(matrix.columns * size);
+    for (uint64_t column = 0; column < matrix.columns; ++column) {
+        std::copy_n(&band_[column * bytes + (stored_row - first) * size], size,
+                    &gathered_[column * size]);
+    }
+    return gathered_.data();
 }
 
 RowReader::Row RowReader::fetch(const StoredMatrix& matrix, uint64_t row) {
-    Row result = {matrix, matrix.first_row + row,
+    const uint64_t number = matrix.stored_row(row);
+    if (matrix.packing == Packing::kTransposed) return {matrix, number, gather(matrix, number)};
+    Row result = {matrix, number,
                   values_.at(matrix.place(row), stored_bytes(matrix, matrix.columns))};
     if (matrix.packing == Packing::kE4m3Rows) {
         const TileScales& tiles = matrix.scales;
         const uint64_t bytes = row_bytes(tiles.type, (matrix.columns - 1) / tiles.tile_columns + 1);
         result.scales = scales_.at(tiles.data + result.number / tiles.tile_rows * bytes, bytes);
     } else if (matrix.packing == Packing::kE2m1Rows) {
-        const uint64_t bytes = matrix.columns / kNvfp4Group;
+        const uint64_t bytes =
+            matrix.columns / (matrix.type == SI_TYPE_MXFP4 ? kSmallBlock : kNvfp4Group);
         result.scales = scales_.at(matrix.group_scales + result.number * bytes, bytes);
     }
     return result;
@@ -112,7 +147,7 @@ RowReader::Row RowReader::fetch(const StoredMatrix& matrix, uint64_t row) {
 
 void RowReader::read_blocks(const StoredMatrix& matrix, uint64_t row, uint8_t* blocks) {
     const Row source = fetch(matrix, row);
-    if (matrix.packing == Packing::kBlocks) {
+    if (matrix.packing == Packing::kBlocks || matrix.packing == Packing::kTransposed) {
         std::memcpy(blocks, source.stored, row_bytes(matrix.type, matrix.columns));
         return;
     }
@@ -128,7 +163,8 @@ void RowReader::read_blocks(const StoredMatrix& matrix, uint64_t row, uint8_t* b
             check_codes(block.codes, sizeof block.codes, source.number);
             put(block);
         } else if (matrix.packing == Packing::kE2m1Rows) {
-            put(source.pack_nvfp4(column));
+            matrix.type == SI_TYPE_MXFP4 ? put(source.pack_mxfp4(column))
+                                         : put(source.pack_nvfp4(column));
         } else {
             put(pack_mq4v2(matrix.packing, source.stored + stored_bytes(matrix, column)));
         }
@@ -144,6 +180,11 @@ void RowReader::read_floats(const StoredMatrix& matrix, uint64_t row, float* val
         for (uint64_t i = 0; i < columns; ++i) {
             if (i % matrix.scales.tile_columns == 0) scale = source.tile_scale(i);
             values[i] = scale * e4m3_to_f32(source.stored[i]);
+        }
+    } else if (matrix.packing == Packing::kE2m1Rows && matrix.type == SI_TYPE_MXFP4) {
+        for (uint64_t i = 0; i < columns; i += kSmallBlock) {
+            const BlockMxfp4 block = source.pack_mxfp4(i);
+            dequantise_row(matrix.type, &block.exponent, values + i, kSmallBlock);
         }
     } else if (matrix.packing == Packing::kE2m1Rows) {
         for (uint64_t i = 0; i < columns; ++i) {

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <vector>
 
 #include "formats/tensor.h"
 
@@ -22,12 +23,15 @@ struct StoredMatrix {
     uint64_t columns = 0;
     uint64_t first_row = 0;            // of `data`: the one that its rows count from
     TileScales scales = {};            // of kE4m3Rows
-    FilePlace group_scales = {};       // of kE2m1Rows: E4M3, one for each 16 values of a row
+    FilePlace group_scales = {};       // of kE2m1Rows: a byte for each 16 values, or 32 of MXFP4
     std::optional<float> factor = {};  // which its blocks leave out
+    uint64_t row_step = 1;             // from one of its rows to the next, among those of `data`
+    uint64_t stored_rows = 0;          // of kTransposed: how many `data` has
 
     // Whether the blocks of `type` can hold it.
     [[nodiscard]] bool fits_blocks() const;
-    // Where a row's values start.
+    [[nodiscard]] uint64_t stored_row(uint64_t row) const { return first_row + row * row_step; }
+    // Where a row's values start, unless it is transposed.
     [[nodiscard]] FilePlace place(uint64_t row) const;
 };
 
@@ -43,8 +47,13 @@ private:
     struct Row;
 
     Row fetch(const StoredMatrix& matrix, uint64_t row);
+    const uint8_t* gather(const StoredMatrix& matrix, uint64_t stored_row);
 
     FileWindow values_{32 << 10}, scales_{4 << 10};
+    // Some adjacent rows of a transposed matrix, as they are stored from `band_start_` on, and one
+    // of them by itself.
+    FilePlace band_start_;
+    std::vector<uint8_t> band_, gathered_;
 };
 
 }  // namespace sparkinfer

@@ -20,10 +20,11 @@ using Shape = std::array<uint64_t, 4>;
 enum class Packing : uint8_t {
     kBlocks,
     kE4m3Rows,    // FP8 codes alone
-    kE2m1Rows,    // NVFP4 codes alone, the even columns in the low nibbles; its shape counts bytes
+    kE2m1Rows,    // FP4 codes alone, the even columns in the low nibbles; its shape counts bytes
     kMq4OnePair,  // MQ4V2 whose first scale and offset serve both halves
     kMq3,         // MQ4V2 with codes of three bits, as one stream
     kMq2,
+    kTransposed,  // floats, with each row stored as a column
 };
 
 constexpr uint32_t kNvfp4Group = 16;

@@ -14,6 +14,7 @@ constexpr Name kValueSize = {"attention.value_length", ""};
 constexpr Name kQuery = {"attn_q", "self_attn.q_proj"};
 constexpr Name kKey = {"attn_k", "self_attn.k_proj"};
 constexpr Name kValue = {"attn_v", "self_attn.v_proj"};
+constexpr Name kKeyNorm = {"attn_k_norm", "self_attn.k_norm"};
 constexpr Name kFused = {"attn_qkv", "self_attn.qkv_proj"};
 
 void require_full_attention(const LayerScope& layer) {
@@ -31,6 +32,7 @@ void require_full_attention(const LayerScope& layer) {
 }
 
 uint32_t head_size(const LayerScope& layer, const AttentionStyle& style, uint32_t heads) {
+    if (style.head_size) return *style.head_size;
     const ModelSettings& settings = layer.settings;
     std::optional<uint32_t> fallback = layer.from_gguf() ? std::nullopt : style.default_head_size;
     if (!fallback && heads <= layer.width) fallback = layer.width / heads;
@@ -46,7 +48,7 @@ Linear fused_part(const LayerScope& layer, const std::string& tensor, uint64_t a
                   Name part) {
     Linear result = {layer.weights.matrix_slice(tensor, {layer.width, all_rows}, rows), SI_NONE};
     if (const std::string bias = layer.tensor(kFused, ".bias"); layer.weights.has(bias)) {
-        result.bias = layer.weights.vector_slice(bias, all_rows, rows);
+        result.bias = layer.weights.vector_slice(bias, {all_rows, 1, 1, 1}, rows);
     } else if (const std::string own = layer.tensor(part, ".bias"); layer.weights.has(own)) {
         result.bias = layer.weights.vector(own, {rows.count, 1, 1, 1});
     }
@@ -101,7 +103,9 @@ Attention describe_attention(const LayerScope& layer, const AttentionStyle& styl
                                                    : layer.ropes.full;
     const Name heads = settings.has(kHeadsByLayer) ? kHeadsByLayer : kHeads;
     attention.heads = settings.layer_count(heads, layer.index);
-    attention.kv_heads = settings.layer_count(kKvHeads, layer.index, attention.heads);
+    attention.kv_heads = style.kv_heads
+                             ? *style.kv_heads
+                             : settings.layer_count(kKvHeads, layer.index, attention.heads);
     require_multiple(settings, heads, attention.heads, kKvHeads, attention.kv_heads);
     // Layers that share a RoPE table have one size.
     attention.head_size = rope ? rope->head_size : head_size(layer, style, attention.heads);
@@ -111,7 +115,8 @@ Attention describe_attention(const LayerScope& layer, const AttentionStyle& styl
     const uint64_t query_rows = style.gated ? 2 * inner : inner;
     const uint64_t kv_rows = uint64_t{attention.kv_heads} * attention.head_size;
     const bool biased = settings.flag({"", "attention_bias"}, false);
-    if (const std::string fused = layer.tensor(kFused); layer.weights.has(fused)) {
+    if (const std::string fused = layer.tensor(kFused);
+        layer.weights.has(fused) && style.has_key && style.has_value) {
         const uint64_t rows = query_rows + 2 * kv_rows;
         attention.query = fused_part(layer, fused, rows, {0, query_rows, "query"}, kQuery);
         attention.key = fused_part(layer, fused, rows, {query_rows, kv_rows, "key"}, kKey);
@@ -119,14 +124,19 @@ Attention describe_attention(const LayerScope& layer, const AttentionStyle& styl
             fused_part(layer, fused, rows, {rows - kv_rows, kv_rows, "value"}, kValue);
     } else {
         attention.query = layer.linear(kQuery, {layer.width, query_rows}, biased);
-        attention.key = layer.linear(kKey, {layer.width, kv_rows}, biased);
-        attention.value = layer.linear(kValue, {layer.width, kv_rows}, biased);
+        if (style.has_key) attention.key = layer.linear(kKey, {layer.width, kv_rows}, biased);
+        if (style.has_key && style.has_value)
+            attention.value = layer.linear(kValue, {layer.width, kv_rows}, biased);
     }
     attention.output =
         layer.linear({"attn_output", "self_attn.o_proj"}, {inner, layer.width}, biased);
     if (style.head_norms) {
         attention.query_norm = layer.norm({"attn_q_norm", "self_attn.q_norm"}, attention.head_size);
-        attention.key_norm = layer.norm({"attn_k_norm", "self_attn.k_norm"}, attention.head_size);
+        if (style.has_key) attention.key_norm = layer.norm(kKeyNorm, attention.head_size);
+    }
+    // Published files keep the untrained tensors of layers that share a cache.
+    for (const Name unused : {kKey, kValue, kKeyNorm}) {
+        if (!style.has_key) layer.weights.skip(layer.tensor(unused, "."));
     }
 
     // The table is made last, once the tensors have vouched for the head size.

@@ -5,6 +5,7 @@
 namespace sparkinfer {
 namespace {
 
+constexpr Name kGate = {"ffn_gate", "mlp.gate_proj"};
 constexpr Name kScoring = {"expert_gating_func", ""};
 
 // Experts come as one tensor per projection, with or without gate and up fused, or as one each.
@@ -16,7 +17,7 @@ DenseFeedForward describe_experts(const LayerScope& layer, uint64_t width, uint6
     WeightBuilder& weights = layer.weights;
     const std::string fused = layer.tensor({"ffn_gate_up_exps.weight", names.gate_up}, "");
     const std::string down = layer.tensor({"ffn_down_exps.weight", names.down}, "");
-    const std::string experts = layer.prefix + "mlp.experts.";
+    const std::string experts = layer.prefix + layer.respelled("mlp.experts.");
     if (!weights.has(fused) && layer.from_gguf() && !weights.has(experts + "0.gate_proj.weight")) {
         return {layer.unbiased({"ffn_gate_exps", ""}, in),
                 layer.unbiased({"ffn_up_exps", ""}, in),
@@ -28,9 +29,9 @@ DenseFeedForward describe_experts(const LayerScope& layer, uint64_t width, uint6
                 {weights.matrix_slice(fused, whole, {hidden, hidden, "up"})},
                 {weights.matrix(down, out)}};
     }
-    return {{weights.stacked_matrix(experts, ".gate_proj.weight", in)},
-            {weights.stacked_matrix(experts, ".up_proj.weight", in)},
-            {weights.stacked_matrix(experts, ".down_proj.weight", out)}};
+    return {{weights.stacked_matrix(experts, layer.respelled(".gate_proj.weight"), in)},
+            {weights.stacked_matrix(experts, layer.respelled(".up_proj.weight"), in)},
+            {weights.stacked_matrix(experts, layer.respelled(".down_proj.weight"), out)}};
 }
 
 // Transformers saves some tensors under another name than their publisher did.
@@ -50,21 +51,31 @@ si_scoring scoring_of(const ModelSettings& settings, std::optional<si_scoring> f
     return number == 1 ? SI_SCORING_SOFTMAX : SI_SCORING_SIGMOID;
 }
 
-}  // namespace
-
-DenseFeedForward describe_dense(const LayerScope& layer, Name activation, std::string_view usual) {
+DenseFeedForward dense_of(const LayerScope& layer, uint64_t hidden, Name activation,
+                          std::string_view usual) {
     const std::string_view function = layer.settings.text(activation, usual);
     if (function != kGelu && function != "silu" && function != "swish") {
         fail(SI_UNSUPPORTED, "the activation ", quote_name(function), " in ",
              layer.settings.spell(activation), " is not supported");
     }
-    const uint64_t hidden = layer.settings.layer_count(kDenseLength, layer.index);
     const bool biased = layer.settings.flag({"", "mlp_bias"}, false);
-    return {layer.linear({"ffn_gate", "mlp.gate_proj"}, {layer.width, hidden}, biased),
+    return {layer.linear(kGate, {layer.width, hidden}, biased),
             layer.linear({"ffn_up", "mlp.up_proj"}, {layer.width, hidden}, biased),
             layer.linear({"ffn_down", "mlp.down_proj"}, {hidden, layer.width}, biased),
-            {},
-            function == kGelu ? SI_FUNCTION_GELU : SI_FUNCTION_NONE};
+            {.gating = function == kGelu ? SI_GATING_GELU : SI_GATING_SILU}};
+}
+
+}  // namespace
+
+DenseFeedForward describe_dense(const LayerScope& layer, Name activation, std::string_view usual) {
+    return dense_of(layer, layer.settings.layer_count(kDenseLength, layer.index), activation,
+                    usual);
+}
+
+DenseFeedForward describe_dense_as_stored(const LayerScope& layer, Name activation,
+                                          std::string_view usual) {
+    const uint64_t hidden = layer.weights.rows_of(layer.tensor(kGate));
+    return dense_of(layer, std::max<uint64_t>(hidden, 1), activation, usual);
 }
 
 DenseFeedForward describe_fused_dense(const LayerScope& layer, Name gate_up, Name down,
@@ -78,9 +89,7 @@ DenseFeedForward describe_fused_dense(const LayerScope& layer, Name gate_up, Nam
             layer.unbiased(down, {hidden, layer.width})};
 }
 
-RoutedFeedForward describe_routed(const LayerScope& layer, uint32_t latent_width,
-                                  const ExpertNames& names) {
-    constexpr Name kExpertsUsed = {"expert_used_count", "num_experts_per_tok"};
+RoutedFeedForward describe_router(const LayerScope& layer, Name router) {
     const ModelSettings& settings = layer.settings;
     RoutedFeedForward routed;
     routed.expert_count = settings.count(kExpertCount);
@@ -89,29 +98,33 @@ RoutedFeedForward describe_routed(const LayerScope& layer, uint32_t latent_width
         fail(SI_BAD_MODEL, "setting ", settings.spell(kExpertsUsed), " (", routed.experts_used,
              ") exceeds ", settings.spell(kExpertCount), " (", routed.expert_count, ")");
     }
-    routed.router = layer.unbiased({"ffn_gate_inp", names.router},
-                                   {layer.width, routed.expert_count}, {.precise = true});
+    routed.router = layer.unbiased(router, {layer.width, routed.expert_count}, {.precise = true});
+    return routed;
+}
+
+RoutedFeedForward describe_routed(const LayerScope& layer, uint32_t latent_width,
+                                  const ExpertNames& names) {
+    RoutedFeedForward routed = describe_router(layer, {kRouter.gguf, names.router});
     routed.experts = describe_experts(layer, latent_width != 0 ? latent_width : layer.width,
                                       routed.expert_count, names);
     return routed;
 }
 
 void describe_scoring(const LayerScope& layer, std::optional<si_scoring> fallback,
-                      RoutedFeedForward& routed) {
-    constexpr Name kScale = {"expert_weights_scale", "moe_routed_scaling_factor"};
+                      RoutedFeedForward& routed, bool needs_bias) {
     constexpr Name kGroups = {"expert_group_count", ""};
     const ModelSettings& settings = layer.settings;
     if (!settings.is_zero(kGroups)) require_if_stated(settings, kGroups, 1, SI_UNSUPPORTED);
     routed.scoring = scoring_of(settings, fallback);
     routed.normalise = settings.flag(kNormalise, !layer.from_gguf());
-    routed.scale = settings.is_zero(kScale) && layer.from_gguf()
+    routed.scale = settings.is_zero(kRouteScale) && layer.from_gguf()
                        ? 1
-                       : static_cast<float>(settings.positive(kScale, 1));
+                       : static_cast<float>(settings.positive(kRouteScale, 1));
     const std::string bias =
         layer.tensor(spelled(layer, {"exp_probs_b.bias", "mlp.experts.e_score_correction_bias"},
                              "mlp.gate.e_score_correction_bias", ""),
                      "");
-    if (routed.scoring == SI_SCORING_SIGMOID) {
+    if (routed.scoring == SI_SCORING_SIGMOID && (needs_bias || layer.weights.has(bias))) {
         routed.choice_bias = layer.weights.vector(bias, {routed.expert_count, 1, 1, 1});
     } else if (layer.weights.has(bias)) {
         fail(SI_UNSUPPORTED, "softmax routing (", settings.spell(kScoring), ") with the bias '",

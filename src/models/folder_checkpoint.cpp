@@ -1,5 +1,6 @@
 // Checkpoints with Hugging Face's settings and names: folders and HFQ files.
 #include <algorithm>
+#include <limits>
 #include <utility>
 
 #include "formats/diagnose.h"
@@ -26,6 +27,11 @@ Setting to_setting(const json& value) {
     if (value.is_array() &&
         std::all_of(value.begin(), value.end(), std::mem_fn(&json::is_number))) {
         return value.get<std::vector<double>>();
+    }
+    // This is how Transformers saves a range without an upper limit.
+    if (value.is_array() && value.size() == 2 && value[0].is_number() &&
+        value[1].contains("__float__") && value[1]["__float__"] == "Infinity") {
+        return std::vector<double>{value[0].get<double>(), std::numeric_limits<double>::infinity()};
     }
     return {};
 }
@@ -73,6 +79,15 @@ SettingMap text_settings(const json& config, const std::string& path) {
     if (const json* sliding = find_object(config, "swa_rope_parameters", path)) {
         add_members(*sliding, "rope_parameters.sliding_attention.", values);
     }
+    if (const json* layers = find_object(config, "per_layer_config", path)) {
+        for (const auto& [index, unused] : layers->get_ref<const json::object_t&>()) {
+            const json* layer = find_object(*layers, index.c_str(), path);
+            // The numbers are padded with zeros.
+            const size_t first = std::min(index.find_first_not_of('0'), index.size() - 1);
+            if (layer == nullptr || index.empty()) continue;
+            add_members(*layer, concat("per_layer_config.", index.substr(first), "."), values);
+        }
+    }
     for (const auto& [alias, key] : kAliases) {
         if (const auto found = values.find(alias); found != values.end()) {
             values.emplace(key, found->second);
@@ -108,7 +123,10 @@ void add_quantisation(const json& config, const std::string& path, SettingMap& v
     if (const auto found = quantisation->find("quant_method");
         found != quantisation->end() && found->is_string()) {
         const auto& method = found->get_ref<const std::string&>();
-        if (method != "fp8" && method != "compressed-tensors" && method != "modelopt") {
+        const bool is_gpt_oss =
+            method == "mxfp4" && config.contains("model_type") && config["model_type"] == "gpt_oss";
+        if (!is_gpt_oss && method != "fp8" && method != "compressed-tensors" &&
+            method != "modelopt") {
             fail(SI_UNSUPPORTED, "safetensors quantised by ", quote_name(method),
                  " are not supported; use an FP8, NVFP4 or unquantised checkpoint, or a GGUF file");
         }
@@ -167,6 +185,8 @@ void set_tensors(Checkpoint& checkpoint, std::shared_ptr<const TensorMap> tensor
     checkpoint.head_prefix = uses("language_model.model.") ? "language_model." : "";
     checkpoint.tensor_prefix =
         uses("model.language_model.") ? "model.language_model." : checkpoint.head_prefix + "model.";
+    if (!uses(checkpoint.tensor_prefix) && uses("backbone."))
+        checkpoint.tensor_prefix = "backbone.";
     checkpoint.tensors = std::move(tensors);
 }
 

@@ -38,8 +38,12 @@ constexpr std::string_view kUnsetWhenEmpty =
     "rope.scaling.yarn_attn_factor expert_gating_func expert_feed_forward_length "
     "expert_shared_feed_forward_length";
 
-// The endings of tensors' names. These are Ollama's too.
+// The endings of tensors' names.
 constexpr Renaming kTensors[] = {
+    // These two would be taken for the factors of NVFP4 matrices.
+    {"gemma4", ".ffn_gate_inp.scale", ".ffn_router_norm"},
+    {"gemma4", ".ffn_down_exps.scale", ".ffn_expert_factors"},
+    // The others are Ollama's.
     {"laguna", ".attn_g.weight", ".attn_gate.weight"},
     {kQwen35, ".ssm_dt", ".ssm_dt.bias"},
     {kQwen35, "mtp.fc.weight", "mtp.nextn.eh_proj.weight"},

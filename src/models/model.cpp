@@ -48,36 +48,34 @@ const Architecture& supported_architecture(const Checkpoint& checkpoint) {
     return *found;
 }
 
-std::string full_name(const Checkpoint& checkpoint, Name name) {
-    return concat(checkpoint.tensor_prefix, name.in(checkpoint.settings.container()));
-}
-
 int32_t describe_head(const Checkpoint& checkpoint, WeightBuilder& weights,
-                      const ModelDescription& model) {
+                      const std::string& embedding, const ModelDescription& model) {
     const std::string name =
         concat(checkpoint.head_prefix, kHead.in(checkpoint.settings.container()));
     const MatrixShape shape = {model.width, model.vocabulary_size};
     // Some tied checkpoints store the matrix twice.
-    const bool tied =
-        checkpoint.settings.flag({"", "tie_word_embeddings"}, !weights.has(name)) &&
-        (!weights.has(name) || weights.are_equal(full_name(checkpoint, kEmbedding), name, shape));
+    const bool tied = checkpoint.settings.flag({"", "tie_word_embeddings"}, !weights.has(name)) &&
+                      (!weights.has(name) || weights.are_equal(embedding, name, shape));
     return tied ? model.embedding : weights.matrix(name, shape);
 }
 
 // Vision towers, drafter blocks, other heads and cached RoPE tables play no part in the logits.
 bool is_skipped(const Checkpoint& checkpoint, std::string_view name, uint32_t layers,
                 uint32_t blocks) {
-    if (checkpoint.settings.container() == Container::kHuggingFace) {
+    const Container container = checkpoint.settings.container();
+    const std::string before = concat(checkpoint.tensor_prefix, kLayers.in(container));
+    if (name.starts_with(before)) {
+        uint32_t block = 0;
+        std::from_chars(name.data() + before.size(), name.data() + name.size(), block);
+        if (block >= layers && block < blocks) return true;
+    }
+    if (container == Container::kHuggingFace) {
         return (!name.starts_with(checkpoint.tensor_prefix) &&
                 !name.starts_with(checkpoint.head_prefix + "lm_head.")) ||
                name.find(".visual.") != std::string_view::npos ||
                name.find(".mtp.") != std::string_view::npos || name.ends_with(".inv_freq");
     }
-    if (!name.starts_with(kLayers.gguf))
-        return is_listed(name, "v.* mm.* mtp.* cls.output.* dense_2.*");
-    uint32_t block = 0;
-    std::from_chars(name.data() + kLayers.gguf.size(), name.data() + name.size(), block);
-    return block >= layers && block < blocks;
+    return is_listed(name, "v.* mm.* mtp.* cls.output.* dense_2.*");
 }
 
 ModelDescription describe_model(const Checkpoint& checkpoint, const Architecture& architecture,
@@ -105,26 +103,30 @@ ModelDescription describe_model(const Checkpoint& checkpoint, const Architecture
 
     WeightBuilder weights(checkpoint, quantise, model.weights);
     const ValueChange norm_change = architecture.norm_change(settings.container());
-    model.embedding = weights.matrix(full_name(checkpoint, kEmbedding),
-                                     {model.width, model.vocabulary_size}, {.direct = true});
     Ropes ropes;
     const auto scope = [&](uint32_t index, std::string prefix) {
-        return LayerScope{settings,    weights,     ropes, index,         std::move(prefix),
-                          model.width, norm_change, false, context_length};
+        return LayerScope{
+            settings,    weights,     ropes, index,          std::move(prefix),
+            model.width, norm_change, false, context_length, architecture.folder_tensors};
     };
     const uint32_t layers = blocks - draft_blocks;
+    const LayerScope ends = scope(layers, checkpoint.tensor_prefix);
+    const std::string embedding = ends.tensor(kEmbedding, "");
+    model.embedding =
+        weights.matrix(embedding, {model.width, model.vocabulary_size}, {.direct = true});
     for (uint32_t index = 0; index < layers; ++index) {
-        const std::string prefix = concat(full_name(checkpoint, kLayers), index, ".");
+        const std::string prefix = concat(ends.tensor(kLayers, ""), index, ".");
         model.layers.push_back(architecture.describe_layer(scope(index, prefix)));
     }
-    const LayerScope ends = scope(layers, checkpoint.tensor_prefix);
     if (architecture.describe_ends != nullptr) architecture.describe_ends(ends, model);
     if (model.output_norm == SI_NONE) model.output_norm = ends.norm(kOutputNorm, model.width);
-    model.head = describe_head(checkpoint, weights, model);
+    model.head = describe_head(checkpoint, weights, embedding, model);
 
     // Leaving out a tensor that the model was trained with would give wrong answers in silence.
+    // A folder counts its drafter's blocks apart from the others.
+    const uint32_t all_blocks = blocks + settings.count({"", "num_nextn_predict_layers"}, 0, 0);
     for (const std::string_view name : weights.unused()) {
-        if (!is_skipped(checkpoint, name, layers, blocks)) {
+        if (!is_skipped(checkpoint, name, layers, all_blocks)) {
             fail(SI_UNSUPPORTED, "tensor ", quote_name(name), " has no place in a ",
                  architecture.name, " model of ", layers, " layers");
         }
@@ -185,6 +187,7 @@ ModelDescription ModelSource::describe(std::optional<si_type> quantise,
     };
     refuse_if(is_block_drafter(checkpoint));
     const Architecture& architecture = supported_architecture(checkpoint);
+    if (architecture.adapt_settings != nullptr) architecture.adapt_settings(checkpoint.settings);
     for (const DefaultSetting& setting : architecture.defaults) checkpoint.settings.assume(setting);
     open_tensors(checkpoint);
     if (checkpoint.tensors->empty()) {

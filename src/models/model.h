@@ -2,14 +2,17 @@
 // meaning of each field. Every shape has been checked, and every weight in the table is used.
 //
 //     x = embedding_scale * embedding[token]
-//     for each block of each layer:  x += scale * rms(body(rms(x, norm)), norm_after)
+//     for each block of each layer:
+//         x = stream_scale * x + scale * rms(body(rms(x, norm)), norm_after)
 //     logits = soft_cap(head * rms(x, output_norm), logit_cap)
 //
 // A block may set x aside once it has read it, and start again from zero. From then on each norm
 // reads a mix (si_mix) of x and all that was set aside, by its own scores.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -27,6 +30,8 @@ struct Linear {
     int32_t weight = SI_NONE, bias = SI_NONE;
 };
 
+// Without a `value`, the key's product serves as the value too. Without a `key` either, it reads
+// the cache of the latest block of its layer that has a key and the same window.
 struct Attention {
     Linear query, key, value, output;
     int32_t query_norm = SI_NONE, key_norm = SI_NONE;
@@ -39,13 +44,20 @@ struct Attention {
     Linear gate;  // through softplus; its weight is SI_NONE if there is none
     uint32_t window = 0;
     bool sees_block = false;
+    bool normalises_value = false;  // by head, without a weight
+    int32_t sinks = SI_NONE;
+    // With a period, queries grow with their position as in si_position.
+    uint32_t growth_period = 0;
+    float growth = 0;
 };
 
 // With a `query_norm`, `query` reads rms(query_down x). The gate is optional.
 struct LatentAttention {
     Linear query_down, query, latent, gate, output;
     int32_t query_norm = SI_NONE, latent_norm = SI_NONE, key_up = SI_NONE, value_up = SI_NONE;
+    int32_t frequencies = SI_NONE;  // of RoPE on the shared key and the queries' parts that meet it
     uint32_t heads = 0;
+    std::optional<float> epsilon;  // of its two norms, if that is not the model's
 };
 
 struct DeltaRule {
@@ -62,11 +74,31 @@ struct ChannelDelta {
     float decay_floor = 0;
 };
 
-// down(act(gate x, up x)), or with a `gate_function` down(gate_function(gate x) * up x).
+// output(after x * convolution(input x * before x))
+struct ShortConvolution {
+    Linear before, input, after, output;
+    int32_t taps = SI_NONE;
+};
+
+// Mamba-2: output(rms(state_space(silu(convolution(mixed x)), time x) * silu(gate x), norm)), where
+// the norm is taken over each group by itself.
+struct StateSpace {
+    Linear gate, mixed, time, output;
+    int32_t taps = SI_NONE, conv_bias = SI_NONE, norm = SI_NONE;
+    int32_t decay_rate = SI_NONE, time_bias = SI_NONE, skip = SI_NONE;
+    uint32_t heads = 0, groups = 0, head_size = 0, state_size = 0;
+};
+
+// output(gelu(gate x) * part `index` of the model's LayerInputs)
+struct LayerInput {
+    Linear gate, output;
+    uint32_t index = 0;
+};
+
+// down(act(gate x, up x)). A squared ReLU has one matrix as both gate and up.
 struct DenseFeedForward {
     Linear gate, up, down;
     si_activation activation = {};
-    si_function gate_function = SI_FUNCTION_NONE;
 };
 
 // The routed experts read `down x`, and their sum s becomes `up rms(s)`, or `up s` without a norm.
@@ -75,37 +107,58 @@ struct LatentSpace {
     int32_t norm = SI_NONE;
 };
 
-// None of its products has a bias. The router and the shared expert read x itself.
+// The router and the shared expert read x itself. The shared expert has no biases.
 struct RoutedFeedForward {
     Linear router;
-    DenseFeedForward experts;  // one slab per expert
+    int32_t router_norm = SI_NONE;  // if the router has its own, in place of the block's
+    DenseFeedForward experts;       // one slab per expert
     uint32_t expert_count = 0, experts_used = 0;
     bool normalise = true;
     si_scoring scoring = SI_SCORING_SOFTMAX;
-    int32_t choice_bias = SI_NONE;
+    int32_t choice_bias = SI_NONE, factors = SI_NONE;
     float scale = 1;
     std::optional<LatentSpace> latent;  // never with a `shared_gate`
     std::optional<DenseFeedForward> shared;
     Linear shared_gate;  // a matrix of one row; its weight is SI_NONE if there is no gate
 };
 
-struct Block {
+// It runs beside a block's body, whose result becomes
+//     rms(that result, main_norm) + rms(body(rms(x, norm)), norm_after).
+struct SideBranch {
     int32_t norm = SI_NONE;
-    std::variant<Attention, DeltaRule, LatentAttention, ChannelDelta, DenseFeedForward,
-                 RoutedFeedForward>
+    DenseFeedForward body;
+    int32_t norm_after = SI_NONE, main_norm = SI_NONE;
+};
+
+struct Block {
+    int32_t norm = SI_NONE;  // optional
+    std::variant<Attention, DeltaRule, LatentAttention, ChannelDelta, ShortConvolution, StateSpace,
+                 LayerInput, DenseFeedForward, RoutedFeedForward>
         body;
     int32_t norm_after = SI_NONE;  // optional
     float scale = 1;
     int32_t scores = SI_NONE;
     bool sets_stream_aside = false;
+    float stream_scale = 1;
+    std::optional<SideBranch> side = {};
 
     // Whether the body's last product can add the residual stream itself.
-    [[nodiscard]] bool is_plain() const { return norm_after == SI_NONE && scale == 1; }
+    [[nodiscard]] bool is_plain() const {
+        return norm_after == SI_NONE && scale == 1 && stream_scale == 1 && !side;
+    }
+    [[nodiscard]] bool is_feed_forward() const {
+        return std::holds_alternative<DenseFeedForward>(body) ||
+               std::holds_alternative<RoutedFeedForward>(body);
+    }
 };
 
-// Layers are what devices divide a model by. The last block of each is a feed-forward one, which
-// the CPU may compute for its device.
+// Layers are what devices divide a model by. Each has a feed-forward block.
 using Layer = std::vector<Block>;
+
+// The block that the CPU may compute for the layer's device.
+inline const Block& last_feed_forward(const Layer& layer) {
+    return *std::find_if(layer.rbegin(), layer.rend(), std::mem_fn(&Block::is_feed_forward));
+}
 
 // Null if the layer has no such block.
 template <class Body>
@@ -123,6 +176,16 @@ struct Taps {
     std::vector<uint32_t> layers = {};
 };
 
+// What a token gives each layer, in parts of `size` values side by side. With x the scaled
+// embedding, it is rms(projection x / sqrt(width), norm) + table_scale * table[token], part by
+// part.
+struct LayerInputs {
+    int32_t table = SI_NONE, norm = SI_NONE;
+    Linear projection;
+    uint32_t size = 0;
+    float table_scale = 1;
+};
+
 // All of a description but its weights, which cannot be copied.
 struct ModelOutline {
     std::string architecture;  // as GGUF spells it, whatever the container
@@ -135,6 +198,7 @@ struct ModelOutline {
     int32_t head = SI_NONE;  // equals `embedding` if they are tied
     float embedding_scale = 1;
     float logit_cap = 0;  // or 0 for none
+    std::optional<LayerInputs> layer_inputs;
     std::vector<Layer> layers;
     Taps taps;  // none unless a drafter asks
 };

@@ -5,8 +5,16 @@
 
 namespace sparkinfer {
 
+std::string LayerScope::respelled(std::string name) const {
+    for (const auto& [usual, own] : from_gguf() ? std::span<const TensorSpelling>() : spellings) {
+        if (const size_t at = name.find(usual); at != std::string::npos)
+            name.replace(at, usual.size(), own);
+    }
+    return name;
+}
+
 std::string LayerScope::tensor(Name name, std::string_view suffix) const {
-    return concat(prefix, name.in(settings.container()), suffix);
+    return prefix + respelled(concat(name.in(settings.container()), suffix));
 }
 
 int32_t LayerScope::norm(Name name, uint64_t size) const {
@@ -23,6 +31,21 @@ Linear LayerScope::linear(Name name, MatrixShape shape, bool needs_bias) const {
         result.bias = weights.vector(bias, {shape.rows, 1, 1, 1});
     }
     return result;
+}
+
+int32_t describe_taps(const LayerScope& layer, Name name, Name count, uint64_t channels) {
+    const uint32_t taps = layer.settings.count(count);
+    if (taps > SI_CONV_TAPS) {
+        fail(SI_UNSUPPORTED, "setting ", layer.settings.spell(count), " is ", taps,
+             ", above the limit of ", SI_CONV_TAPS);
+    }
+    const std::string tensor = layer.tensor(name);
+    const std::vector<float> stored = layer.weights.read_values(tensor, {taps, channels, 1, 1});
+    std::vector<float> padded(SI_CONV_TAPS * channels);
+    for (size_t channel = 0; channel < channels; ++channel) {
+        std::copy_n(&stored[channel * taps], taps, &padded[(channel + 1) * SI_CONV_TAPS - taps]);
+    }
+    return layer.weights.computed_vector(tensor, std::move(padded));
 }
 
 bool is_listed_as(const LayerScope& layer, Name list, std::string_view wanted,

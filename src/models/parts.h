@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 
 #include "models/model.h"
@@ -25,6 +26,9 @@ inline constexpr Name kDenseLength = {"feed_forward_length", "intermediate_size"
 inline constexpr Name kActivation = {"", "hidden_act"};
 inline constexpr std::string_view kGelu = "gelu_pytorch_tanh";
 inline constexpr Name kExpertCount = {"expert_count", "num_experts"};
+inline constexpr Name kExpertsUsed = {"expert_used_count", "num_experts_per_tok"};
+inline constexpr Name kRouteScale = {"expert_weights_scale", "moe_routed_scaling_factor"};
+inline constexpr Name kRouter = {"ffn_gate_inp", "mlp.gate"};
 inline constexpr Name kExpertLength = {"expert_feed_forward_length", "moe_intermediate_size"};
 inline constexpr Name kSharedLength = {"expert_shared_feed_forward_length",
                                        "shared_expert_intermediate_size"};
@@ -39,6 +43,11 @@ struct Ropes {
     std::optional<Rope> full, sliding, none;
 };
 
+// A piece of the usual names of a folder's tensors, and what an architecture has in its place.
+struct TensorSpelling {
+    std::string_view usual, own;
+};
+
 // One layer being described. Tensor names are relative to it, and lack ".weight".
 struct LayerScope {
     const ModelSettings& settings;
@@ -48,10 +57,12 @@ struct LayerScope {
     std::string prefix;
     uint32_t width;
     ValueChange norm_change;
-    bool drafts = false;         // an MTP layer is in no list of layer types
-    uint32_t asked_context = 0;  // by the application, or 0 for the model's own
+    bool drafts = false;                             // an MTP layer is in no list of layer types
+    uint32_t asked_context = 0;                      // by the application, or 0 for the model's own
+    std::span<const TensorSpelling> spellings = {};  // applied in order
 
     [[nodiscard]] bool from_gguf() const { return settings.container() == Container::kGguf; }
+    [[nodiscard]] std::string respelled(std::string name) const;
     [[nodiscard]] std::string tensor(Name name, std::string_view suffix = ".weight") const;
     [[nodiscard]] bool has(Name name) const { return weights.has(tensor(name)); }
 
@@ -73,12 +84,15 @@ struct AttentionStyle {
     // What Transformers assumes when config.json is silent.
     std::optional<uint32_t> default_head_size = {};
     double default_rope_share = 1;
+    // In place of the usual settings.
+    std::optional<uint32_t> head_size = {}, kv_heads = {};
+    bool has_key = true, has_value = true;  // see Attention
 };
 
 // Where a folder keeps a layer's router and its fused experts.
 struct ExpertNames {
     Name length = kExpertLength;
-    std::string_view router = "mlp.gate";
+    std::string_view router = kRouter.hugging_face;
     std::string_view gate_up = "mlp.experts.gate_up_proj", down = "mlp.experts.down_proj";
 };
 
@@ -99,18 +113,25 @@ void scale_scores(Attention& attention, double factor);
 LatentAttention describe_latent_attention(const LayerScope& layer, uint32_t heads);
 DeltaRule describe_delta_rule(const LayerScope& layer);
 ChannelDelta describe_channel_delta(const LayerScope& layer, uint32_t heads);
+// For a convolution of at most SI_CONV_TAPS taps. Shorter ones get zeros for their oldest taps.
+int32_t describe_taps(const LayerScope& layer, Name name, Name count, uint64_t channels);
 // `activation` is the setting that chooses between SiLU and GELU, if the architecture has one.
 DenseFeedForward describe_dense(const LayerScope& layer, Name activation = {},
                                 std::string_view usual = "silu");
+// The same for architectures whose settings do not say plainly how many hidden values it has.
+DenseFeedForward describe_dense_as_stored(const LayerScope& layer, Name activation = {},
+                                          std::string_view usual = "silu");
 // From one matrix that has the gate's rows and then those of up. Its activation is SiLU.
 DenseFeedForward describe_fused_dense(const LayerScope& layer, Name gate_up, Name down,
                                       Name length);
+// Without its experts.
+RoutedFeedForward describe_router(const LayerScope& layer, Name router = kRouter);
 // The experts are as wide as the model, unless they are given a latent width.
 RoutedFeedForward describe_routed(const LayerScope& layer, uint32_t latent_width = 0,
                                   const ExpertNames& names = {});
 // For routers whose settings choose the scoring, the scale and whether to normalise.
 void describe_scoring(const LayerScope& layer, std::optional<si_scoring> fallback,
-                      RoutedFeedForward& routed);
+                      RoutedFeedForward& routed, bool needs_bias = true);
 DenseFeedForward describe_shared_expert(const LayerScope& layer, uint64_t hidden);
 void add_gated_shared_expert(const LayerScope& layer, RoutedFeedForward& routed);
 

@@ -13,7 +13,6 @@ namespace {
 constexpr Name kBase = {"rope.freq_base", "rope_parameters.rope_theta"};
 constexpr Name kSize = {"rope.dimension_count", ""};
 constexpr Name kShare = {"rope.partial_rotary_factor", "rope_parameters.partial_rotary_factor"};
-constexpr Name kType = {"rope.scaling.type", "rope_parameters.rope_type"};
 constexpr Name kFactor = {"rope.scaling.factor", "rope_parameters.factor"};
 constexpr Name kOriginalContext = {"rope.scaling.original_context_length",
                                    "rope_parameters.original_max_position_embeddings"};
@@ -178,26 +177,31 @@ Rope describe_rope(const ModelSettings& all_settings, WeightBuilder& weights, ui
         return sliding && settings.has(of_sliding) ? of_sliding : usual;
     };
     const bool is_gguf = settings.container() == Container::kGguf;
-    const uint32_t size = rotated_size(settings, own(kSize, {"rope.dimension_count_swa", ""}),
-                                       head_size, default_share);
+    // In GGUF, the scaling keys and the divisors are the full layers'.
+    const bool unscaled = sliding && is_gguf;
+    const std::string_view type =
+        unscaled ? "none" : settings.text(kRopeType, is_gguf ? "linear" : "default");
+    const uint32_t turning = rotated_size(settings, own(kSize, {"rope.dimension_count_swa", ""}),
+                                          head_size, default_share);
+    // Proportional RoPE pairs up the whole head, but leaves its slower pairs at rest.
+    const bool is_proportional = type == "proportional" && !is_gguf;
+    const uint32_t size = is_proportional ? head_size / 2 * 2 : turning;
     const double base = settings.positive(own(kBase, {"rope.freq_base_swa", ""}), 10000);
     std::vector<double> speeds(size / 2);
-    for (size_t i = 0; i < speeds.size(); ++i)
+    for (size_t i = 0; i < turning / 2; ++i)
         speeds[i] = std::pow(base, -2 * static_cast<double>(i) / size);
-    if (const std::string name = "rope_freqs.weight"; is_gguf && weights.has(name)) {
+    if (const std::string name = "rope_freqs.weight"; is_gguf && !unscaled && weights.has(name)) {
         const std::vector<float> divisors = weights.read_values(name, {speeds.size(), 1, 1, 1});
         for (size_t i = 0; i < speeds.size(); ++i) speeds[i] /= divisors[i];
     }
 
-    // In GGUF, the scaling keys are the full layers'.
-    const bool unscaled = sliding && is_gguf;
     double scale = unscaled ? 1 : settings.positive({"rope.scaling.attn_factor", ""}, 1);
-    const std::string_view type =
-        unscaled ? "none" : settings.text(kType, is_gguf ? "linear" : "default");
     if (is_gguf ? weights.has(std::string(kLongFactors.gguf))
                 : type == "longrope" || type == "su") {
         apply_longrope(settings, weights, asked_context, speeds);
         if (!is_gguf) scale = longrope_scale(settings);
+    } else if (is_proportional) {
+        for (double& speed : speeds) speed /= settings.positive(kFactor, 1);
     } else if (type == "linear") {
         for (double& speed : speeds) speed /= scaling_factor(settings, false);
     } else if (type == "yarn") {
@@ -207,8 +211,8 @@ Rope describe_rope(const ModelSettings& all_settings, WeightBuilder& weights, ui
     } else if (type == "llama3" && !is_gguf) {
         apply_llama3(settings, scaling_factor(settings, false), speeds);
     } else if (type != "none" && type != "default") {
-        fail(SI_UNSUPPORTED, "the RoPE scaling ", quote_name(type), " in ", settings.spell(kType),
-             " is not supported");
+        fail(SI_UNSUPPORTED, "the RoPE scaling ", quote_name(type), " in ",
+             settings.spell(kRopeType), " is not supported");
     }
 
     std::vector<float> frequencies(speeds.begin(), speeds.end());

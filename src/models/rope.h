@@ -9,6 +9,7 @@
 namespace sparkinfer {
 
 inline constexpr Name kContextLength = {"context_length", "max_position_embeddings"};
+inline constexpr Name kRopeType = {"rope.scaling.type", "rope_parameters.rope_type"};
 
 struct Rope {
     int32_t frequencies;

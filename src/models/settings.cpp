@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "formats/diagnose.h"
+#include "formats/name_list.h"
 #include "platform/error.h"
 
 namespace sparkinfer {
@@ -28,6 +29,19 @@ ModelSettings::ModelSettings(Container container, std::string key_prefix, Settin
 
 void ModelSettings::assume(const DefaultSetting& setting) {
     if (values_.emplace(key(setting.name), setting.value).second) read_->insert(key(setting.name));
+}
+
+void ModelSettings::rename(std::string_view own, Name usual) {
+    const auto found = values_.find(own);
+    if (found == values_.end() || !values_.emplace(key(usual), found->second).second) return;
+    spellings_.emplace(key(usual), own);
+    values_.erase(found);
+}
+
+void ModelSettings::ignore(std::string_view keys) {
+    for (const auto& entry : values_) {
+        if (is_listed(entry.first, keys)) read_->insert(entry.first);
+    }
 }
 
 ModelSettings ModelSettings::redirected(std::string prefix, std::string replacement) const {
@@ -154,6 +168,10 @@ bool ModelSettings::flag(Name name, bool fallback) const {
 
 std::string_view ModelSettings::text(Name name, std::string_view fallback) const {
     return has(name) ? std::string_view(get<std::string>(name, "a string")) : fallback;
+}
+
+size_t ModelSettings::text_count(Name name) const {
+    return has(name) ? get<std::vector<std::string>>(name, "a list of strings").size() : 0;
 }
 
 std::string_view ModelSettings::layer_text(Name name, uint32_t layer,

@@ -55,6 +55,10 @@ public:
 
     // Adds the setting, as already read, unless the source states it.
     void assume(const DefaultSetting& setting);
+    // Gives the source's setting the usual name, unless it has one of that name too.
+    void rename(std::string_view own, Name usual);
+    // Marks as read the keys of a list as in name_list.h.
+    void ignore(std::string_view keys);
 
     [[nodiscard]] Container container() const { return container_; }
     [[nodiscard]] bool has(Name name) const { return find(name) != nullptr; }
@@ -85,6 +89,8 @@ public:
     [[nodiscard]] bool is_zero(Name name) const;
     [[nodiscard]] bool flag(Name name, bool fallback) const;
     [[nodiscard]] std::string_view text(Name name, std::string_view fallback) const;
+    // Of a list of strings, or 0 if there is no such setting.
+    [[nodiscard]] size_t text_count(Name name) const;
     // From a list with an entry per layer.
     [[nodiscard]] std::string_view layer_text(Name name, uint32_t layer,
                                               std::string_view fallback) const;

@@ -144,6 +144,58 @@ std::vector<StoredMatrix> TensorReader::matrices(const std::string& name, Matrix
     return slabs;
 }
 
+FilePlace TensorReader::take_bytes(const std::string& name, const Shape& shape) {
+    const StoredTensor& tensor = take(name);
+    if (tensor.packing != Packing::kE2m1Rows) {
+        fail(SI_BAD_MODEL, "tensor '", name, "' has the type ", quote_name(tensor.type_name),
+             ", but MXFP4 is stored as U8");
+    }
+    require_shape(name, shape);
+    return tensor.data;
+}
+
+std::vector<StoredMatrix> TensorReader::mxfp4_or_transposed(const std::string& name,
+                                                            MatrixShape shape) {
+    if (!contains(name + "_blocks")) {
+        std::vector<StoredMatrix> slabs = matrices(name, {shape.rows, shape.columns, shape.slabs});
+        for (StoredMatrix& slab : slabs) {
+            if (has_blocks(slab.type)) {
+                fail(SI_UNSUPPORTED, "tensor '", name, "' is ", type_name(slab.type),
+                     ", but these experts must be floats or MXFP4");
+            }
+            slab.packing = Packing::kTransposed;
+            slab.columns = shape.columns;
+            slab.stored_rows = shape.rows;
+        }
+        return slabs;
+    }
+    if (shape.columns % kSmallBlock != 0) {
+        fail(SI_BAD_MODEL, "tensor '", name, "' has rows of ", shape.columns,
+             " values, but MXFP4 has blocks of ", kSmallBlock);
+    }
+    const uint64_t blocks = shape.columns / kSmallBlock;
+    StoredMatrix slab = {
+        SI_TYPE_MXFP4, Packing::kE2m1Rows,
+        take_bytes(name + "_blocks", {kSmallBlock / 2, blocks, shape.rows, shape.slabs}),
+        shape.columns};
+    slab.group_scales = take_bytes(name + "_scales", {blocks, shape.rows, shape.slabs, 1});
+    std::vector<StoredMatrix> slabs;
+    while (slabs.size() < shape.slabs) {
+        slabs.push_back(slab);
+        slab.data = slab.place(shape.rows);
+        slab.group_scales += shape.rows * blocks;
+    }
+    return slabs;
+}
+
+void TensorReader::skip(const std::string& prefix) {
+    const TensorMap& tensors = *checkpoint_.tensors;
+    for (auto each = tensors.lower_bound(prefix);
+         each != tensors.end() && each->first.starts_with(prefix); ++each) {
+        used_.insert(&each->second);
+    }
+}
+
 void TensorReader::add_tile_scales(const std::string& name, MatrixShape shape,
                                    std::vector<StoredMatrix>& slabs) {
     // It multiplies too, despite its name.

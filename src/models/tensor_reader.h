@@ -28,6 +28,11 @@ public:
 
     // One for each slab, in whichever layout the tensor's type and its siblings' names show.
     std::vector<StoredMatrix> matrices(const std::string& name, MatrixShape shape);
+    // The same for gpt-oss's experts in a folder: MXFP4 in NAME_blocks and NAME_scales, or else
+    // transposed floats.
+    std::vector<StoredMatrix> mxfp4_or_transposed(const std::string& name, MatrixShape shape);
+    // Counts the tensors whose names start so as used.
+    void skip(const std::string& prefix);
     // As a single row.
     StoredMatrix vector(const std::string& name, const Shape& shape);
     std::vector<float> values(const std::string& name, const Shape& shape);
@@ -44,6 +49,7 @@ private:
     void require_shape(const std::string& name, const Shape& shape) const;
     [[nodiscard]] si_type computable_type(const std::string& name) const;
 
+    FilePlace take_bytes(const std::string& name, const Shape& shape);
     void add_tile_scales(const std::string& name, MatrixShape shape,
                          std::vector<StoredMatrix>& slabs);
     void add_group_scales(const std::string& name, MatrixShape shape,

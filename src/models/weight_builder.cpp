@@ -129,8 +129,20 @@ int32_t WeightBuilder::matrix(const std::string& name, MatrixShape shape,
 }
 
 int32_t WeightBuilder::matrix_slice(const std::string& name, MatrixShape whole, Slice rows) {
-    std::vector<StoredMatrix> slabs = tensors_.matrices(name, whole);
-    for (StoredMatrix& slab : slabs) slab.first_row = rows.first;
+    return add_slice(name, whole, tensors_.matrices(name, whole), rows);
+}
+
+int32_t WeightBuilder::mxfp4_or_transposed_slice(const std::string& name, MatrixShape whole,
+                                                 Slice rows) {
+    return add_slice(name, whole, tensors_.mxfp4_or_transposed(name, whole), rows);
+}
+
+int32_t WeightBuilder::add_slice(const std::string& name, MatrixShape whole,
+                                 std::vector<StoredMatrix> slabs, Slice rows) {
+    for (StoredMatrix& slab : slabs) {
+        slab.first_row = rows.first;
+        slab.row_step = rows.step;
+    }
     std::vector<float> divisors = read_divisors(name, slabs.front());
     return add_matrix(concat(name, " (", rows.label, ")"), {whole.columns, rows.count, whole.slabs},
                       std::move(slabs), std::move(divisors));
@@ -170,10 +182,11 @@ int32_t WeightBuilder::vector(const std::string& name, const Shape& shape,
                       {{stored}, options.order, options.change, options.scale});
 }
 
-int32_t WeightBuilder::vector_slice(const std::string& name, uint64_t whole, Slice values) {
-    const std::vector<float> all = read_values(name, {whole, 1, 1, 1});
-    const float* first = all.data() + values.first;
-    return computed_vector(concat(name, " (", values.label, ")"), {first, first + values.count});
+int32_t WeightBuilder::vector_slice(const std::string& name, const Shape& whole, Slice values) {
+    const std::vector<float> all = read_values(name, whole);
+    std::vector<float> own(values.count);
+    for (size_t i = 0; i < own.size(); ++i) own[i] = all[values.first + i * values.step];
+    return computed_vector(concat(name, " (", values.label, ")"), std::move(own));
 }
 
 int32_t WeightBuilder::computed_vector(std::string name, std::vector<float> values) {

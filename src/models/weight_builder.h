@@ -25,6 +25,7 @@ struct MatrixOptions {
 struct Slice {
     uint64_t first, count;
     const char* label;
+    uint64_t step = 1;
 };
 
 struct VectorOptions {
@@ -50,15 +51,18 @@ public:
 
     int32_t matrix(const std::string& name, MatrixShape shape, const MatrixOptions& options = {});
     int32_t matrix_slice(const std::string& name, MatrixShape whole, Slice rows);
+    // As TensorReader::mxfp4_or_transposed finds it.
+    int32_t mxfp4_or_transposed_slice(const std::string& name, MatrixShape whole, Slice rows);
     // Each slab is the tensor `before` + its number + `after`.
     int32_t stacked_matrix(const std::string& before, const std::string& after, MatrixShape shape);
     int32_t computed_matrix(std::string name, MatrixShape shape, std::vector<float> values);
 
     int32_t vector(const std::string& name, const Shape& shape, const VectorOptions& options = {});
-    int32_t vector_slice(const std::string& name, uint64_t whole, Slice values);
+    int32_t vector_slice(const std::string& name, const Shape& whole, Slice values);
     int32_t computed_vector(std::string name, std::vector<float> values);
 
-    // These two use tensors without entering them.
+    // These use tensors without entering them.
+    void skip(const std::string& prefix) { tensors_.skip(prefix); }
     std::vector<float> read_values(const std::string& name, const Shape& shape);
     bool are_equal(const std::string& first, const std::string& second, MatrixShape shape);
 
@@ -66,6 +70,8 @@ private:
     std::vector<float> read_divisors(const std::string& name, const StoredMatrix& matrix);
     int32_t add_matrix(const std::string& name, MatrixShape shape, std::vector<StoredMatrix> slabs,
                        std::vector<float> divisors, const MatrixOptions& options = {});
+    int32_t add_slice(const std::string& name, MatrixShape whole, std::vector<StoredMatrix> slabs,
+                      Slice rows);
     int32_t add_vector(std::string name, uint64_t count, WeightRecipe recipe);
 
     TensorReader tensors_;

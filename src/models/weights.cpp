@@ -98,7 +98,7 @@ bool WeightTable::is_converted(int32_t index) const {
     return !recipe.computed.empty() || !keeps_blocks(entries_[index], recipe) ||
            recipe.order.axis != Axis::kNone ||
            std::ranges::any_of(recipe.slabs, [](const StoredMatrix& slab) {
-               return slab.packing != Packing::kBlocks;
+               return slab.packing != Packing::kBlocks || slab.row_step != 1;
            });
 }
 

@@ -17,6 +17,7 @@ public:
 
     Plan run(int32_t stream, const LogitsStep& last_step) && {
         streams_[0] = stream;
+        if (model_.layer_inputs) add_layer_inputs(*model_.layer_inputs, stream);
         const std::vector<LayerRange>& elsewhere = division_.elsewhere;
         add_layers({0, elsewhere.empty() ? static_cast<uint32_t>(model_.layers.size())
                                          : elsewhere.front().begin});
@@ -53,6 +54,8 @@ public:
         set_aside_.resize(set_aside_before(range.begin));
         for (int32_t& value : set_aside_) value = new_given(model_.width);
         streams_[range.begin] = new_given(model_.width);
+        if (const auto& parts = model_.layer_inputs)
+            layer_inputs_ = new_given(model_.weights[parts->table].columns);
         add_layers(range);
         for (const int32_t* result : results_of(range)) add_returned(*result);
         begin_head();
@@ -60,6 +63,28 @@ public:
     }
 
 private:
+    void add_layer_inputs(const LayerInputs& parts, int32_t embedded) {
+        const si_projection projected = project(parts.projection, embedded);
+        matmul("layer_inputs", {projected});
+        // The division by the root of the width matters only beside the norm's epsilon.
+        const int32_t normed = group_norm(
+            "layer_inputs_norm", {projected.output, SI_NONE, parts.norm, SI_NONE, parts.size,
+                                  model_.epsilon * static_cast<float>(model_.width)});
+        layer_inputs_ =
+            add_scaled("layer_inputs_sum", parts.table_scale, look_up(parts.table), normed);
+    }
+
+    int32_t add_scaled(const char* name, float scale, int32_t value, int32_t addend) {
+        si_row_op sum = row_op_of(value);
+        sum.scale = scale;
+        sum.addend = addend;
+        return row_op(name, sum);
+    }
+
+    int32_t norm_if_any(int32_t value, int32_t weight) {
+        return weight != SI_NONE ? norm(value, weight) : value;
+    }
+
     void add_layers(LayerRange range) {
         for (uint32_t depth = range.begin; depth < range.end; ++depth) {
             const Layer& layer = model_.layers[depth];
@@ -67,32 +92,40 @@ private:
             const bool is_hosted = depth < division_.hosted.size() && division_.hosted[depth];
             int32_t& stream = streams_[depth + 1] = streams_[depth];
             for (const Block& block : layer) {
-                stream = add_block(block, stream, is_hosted && &block == &layer.back(), depth);
+                stream = add_block(block, stream, is_hosted && &block == &last_feed_forward(layer),
+                                   depth);
             }
         }
     }
 
     int32_t add_block(const Block& block, int32_t stream, bool is_hosted, uint32_t depth) {
-        const int32_t input = norm(mix(stream, block.scores), block.norm);
+        const int32_t raw = mix(stream, block.scores);
+        const BlockInputs inputs = {norm_if_any(raw, block.norm), raw, layer_inputs_};
         if (block.sets_stream_aside) set_aside_.push_back(std::exchange(stream, SI_NONE));
         const int32_t residual = block.is_plain() ? stream : SI_NONE;
         const auto add = [&](const auto& body) {
-            return add_body(*this, body, division_, input, residual);
+            return add_body(*this, body, division_, inputs, residual);
         };
-        const int32_t result =
-            is_hosted ? add_hosted_body(*this, block, hosted_link(depth), input, residual)
-                      : std::visit(add, block.body);
+        int32_t result = is_hosted
+                             ? add_hosted_body(*this, block, hosted_link(depth), inputs, residual)
+                             : std::visit(add, block.body);
         if (block.is_plain()) return result;
-        si_row_op sum =
-            row_op_of(block.norm_after != SI_NONE ? norm(result, block.norm_after) : result);
-        sum.scale = block.scale;
-        sum.addend = stream;
-        return row_op("residual", sum);
+        if (const auto& side = block.side) {
+            const int32_t beside =
+                add_body(*this, side->body, division_, {norm(raw, side->norm)}, SI_NONE);
+            result = norm(result, side->main_norm);
+            result = add_scaled("branches", 1, result, norm(beside, side->norm_after));
+        }
+        result = norm_if_any(result, block.norm_after);
+        if (block.stream_scale == 1) return add_scaled("residual", block.scale, result, stream);
+        if (block.scale != 1) result = add_scaled("scale", block.scale, result, SI_NONE);
+        return add_scaled("residual", block.stream_scale, stream, result);
     }
 
     void ask_for_layers(LayerRange range) {
         std::vector<int32_t> inputs = set_aside_;
         inputs.push_back(streams_[range.begin]);
+        if (layer_inputs_ != SI_NONE) inputs.push_back(layer_inputs_);
         set_aside_.resize(set_aside_before(range.end));
         const std::vector<int32_t*> results = results_of(range);
         const std::vector<int32_t> outputs = receive(send(
@@ -135,6 +168,7 @@ private:
     const Division& division_;
     std::vector<int32_t> streams_;    // each layer's input, and then the last one's result
     std::vector<int32_t> set_aside_;  // earlier streams, oldest first
+    int32_t layer_inputs_ = SI_NONE;
 };
 
 }  // namespace

@@ -11,25 +11,13 @@ struct Routed {
     int32_t shared_hidden = SI_NONE, shared_gate = SI_NONE;
 };
 
-int32_t add_hidden(PlanBuilder& plan, const DenseFeedForward& layer, int32_t input) {
-    if (layer.gate_function == SI_FUNCTION_NONE) {
-        const si_projection hidden = plan.project_gated(layer, input);
-        plan.matmul("gate_up", {hidden}, {kInt8OrFp8}, layer.activation);
-        return hidden.output;
-    }
-    const si_projection gate = plan.project(layer.gate, input);
-    const si_projection up = plan.project(layer.up, input);
-    plan.matmul("gate_up", {gate, up}, {kInt8OrFp8, kInt8OrFp8});
-    si_row_op gated = row_op_of(gate.output);
-    gated.function = layer.gate_function;
-    gated.factor = up.output;
-    return plan.row_op("activation", gated);
-}
-
 // With the other products of the layer's input, the shared expert's among them if `with_shared`.
-Routed add_router(PlanBuilder& plan, const RoutedFeedForward& layer, int32_t input,
+Routed add_router(PlanBuilder& plan, const RoutedFeedForward& layer, const BlockInputs& inputs,
                   bool with_shared) {
-    std::vector<si_projection> projections = {plan.project(layer.router, input)};
+    const int32_t input = inputs.normed;
+    std::vector<si_projection> projections = {plan.project(
+        layer.router,
+        layer.router_norm != SI_NONE ? plan.norm(inputs.raw, layer.router_norm) : input)};
     Routed routed = {.logits = projections.front().output, .input = input};
     routed.shared_gate = plan.project_if_any(layer.shared_gate, input, projections);
     if (layer.latent) routed.input = plan.project_if_any(layer.latent->down, input, projections);
@@ -51,8 +39,8 @@ int32_t add_experts(PlanBuilder& plan, const RoutedFeedForward& layer, const Rou
     const WeightTable& weights = plan.model().weights;
     const int32_t routes = plan.new_value(layer.experts_used, SI_VALUE_ROUTES);
     plan.emit(SI_OP_ROUTE, "route").route = {
-        routed.logits,     routes,     layer.normalise ? 1U : 0U, layer.scoring,
-        layer.choice_bias, layer.scale};
+        routed.logits, routes,       layer.normalise ? 1U : 0U, layer.scoring, layer.choice_bias,
+        layer.scale,   layer.factors};
 
     const si_projection gated = plan.project_gated(layer.experts, routed.input);
     const int32_t hidden =
@@ -78,8 +66,8 @@ int32_t add_shared_down(PlanBuilder& plan, const RoutedFeedForward& layer, const
     }
     // A sigmoid gate is a router with one expert.
     const int32_t routes = plan.new_value(1, SI_VALUE_ROUTES);
-    plan.emit(SI_OP_ROUTE, "shared_gate").route = {routed.shared_gate, routes,  0,
-                                                   SI_SCORING_SIGMOID, SI_NONE, 1};
+    plan.emit(SI_OP_ROUTE, "shared_gate").route = {
+        routed.shared_gate, routes, 0, SI_SCORING_SIGMOID, SI_NONE, 1, SI_NONE};
     const si_product down = plan.product(layer.shared->down, routed.shared_hidden);
     const int32_t output = plan.new_value(plan.model().width);
     plan.emit(SI_OP_EXPERT_DOWN, "shared_down").expert_down = {routes,  down,   kNoProduct,
@@ -101,16 +89,18 @@ bool host_adds_stream(const Block& block) {
 }  // namespace
 
 int32_t add_body(PlanBuilder& plan, const DenseFeedForward& layer, const Division& division,
-                 int32_t input, int32_t stream) {
-    const int32_t own = add_to_stream(plan, "down", layer.down, add_hidden(plan, layer, input),
-                                      own_stream(division, stream));
+                 const BlockInputs& inputs, int32_t stream) {
+    const si_projection hidden = plan.project_gated(layer, inputs.normed);
+    plan.matmul("gate_up", {hidden}, {kInt8OrFp8}, layer.activation);
+    const int32_t own =
+        add_to_stream(plan, "down", layer.down, hidden.output, own_stream(division, stream));
     return sum_over_ranks(plan, division, {own})[0];
 }
 
 int32_t add_body(PlanBuilder& plan, const RoutedFeedForward& layer, const Division& division,
-                 int32_t input, int32_t stream) {
+                 const BlockInputs& inputs, int32_t stream) {
     const int32_t own = own_stream(division, stream);
-    const Routed routed = add_router(plan, layer, input, true);
+    const Routed routed = add_router(plan, layer, inputs, true);
     if (!layer.latent)
         return sum_over_ranks(plan, division, {add_experts(plan, layer, routed, own)})[0];
 
@@ -120,17 +110,30 @@ int32_t add_body(PlanBuilder& plan, const RoutedFeedForward& layer, const Divisi
     return leave_latent_space(plan, *layer.latent, sums[0], layer.shared ? sums[1] : stream);
 }
 
+int32_t add_body(PlanBuilder& plan, const LayerInput& layer, const Division& /*division*/,
+                 const BlockInputs& inputs, int32_t stream) {
+    const si_projection gate = plan.project(layer.gate, inputs.normed);
+    plan.matmul("layer_input_gate", {gate});
+    const uint32_t size = plan.width(gate.output);
+    si_row_op gated = row_op_of(gate.output);
+    gated.function = SI_FUNCTION_GELU;
+    gated.factor = plan.join({{inputs.layer_inputs, layer.index * size, SI_NONE}}, size);
+    return add_to_stream(plan, "layer_input_out", layer.output, plan.row_op("layer_input", gated),
+                         stream);
+}
+
 // The shared expert runs while the host has the routed ones.
-int32_t add_hosted_body(PlanBuilder& plan, const Block& block, uint32_t link, int32_t input,
-                        int32_t stream) {
-    const auto send = [&](const char* name, std::vector<int32_t> inputs) {
-        if (host_adds_stream(block)) inputs.push_back(stream);
-        return plan.send(name, link, inputs, {plan.width(inputs[0])});
+int32_t add_hosted_body(PlanBuilder& plan, const Block& block, uint32_t link,
+                        const BlockInputs& inputs, int32_t stream) {
+    const int32_t input = inputs.normed;
+    const auto send = [&](const char* name, std::vector<int32_t> values) {
+        if (host_adds_stream(block)) values.push_back(stream);
+        return plan.send(name, link, values, {plan.width(values[0])});
     };
     const auto* part = std::get_if<RoutedFeedForward>(&block.body);
     if (part == nullptr) return plan.receive(send("cpu_feed_forward", {input}))[0];
 
-    Routed routed = add_router(plan, *part, input, false);
+    Routed routed = add_router(plan, *part, inputs, false);
     const si_op sent = send("cpu_experts", {routed.input, routed.logits});
     if (part->shared) {
         const si_projection hidden = plan.project_gated(*part->shared, input);
@@ -145,7 +148,7 @@ int32_t add_hosted_body(PlanBuilder& plan, const Block& block, uint32_t link, in
 
 Plan lower_hosted(const ModelDescription& model, uint32_t layer, uint32_t max_rows) {
     PlanBuilder plan(model, max_rows, false);
-    const Block& block = model.layers[layer].back();
+    const Block& block = last_feed_forward(model.layers[layer]);
     const auto* part = std::get_if<RoutedFeedForward>(&block.body);
     const int32_t input = plan.new_given(
         part != nullptr ? model.weights[part->experts.gate.weight].columns : model.width);
@@ -153,7 +156,7 @@ Plan lower_hosted(const ModelDescription& model, uint32_t layer, uint32_t max_ro
     const int32_t stream = host_adds_stream(block) ? plan.new_given(model.width) : SI_NONE;
     plan.add_returned(part != nullptr ? add_experts(plan, *part, {logits, input}, stream)
                                       : add_body(plan, std::get<DenseFeedForward>(block.body), {},
-                                                 input, stream));
+                                                 {input}, stream));
     plan.begin_head();
     return plan.finish();
 }

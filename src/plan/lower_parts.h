@@ -11,6 +11,12 @@ namespace sparkinfer {
 constexpr uint32_t kInt8 = SI_PATH_PREFILL_INT8;
 constexpr uint32_t kInt8OrFp8 = kInt8 | SI_PATH_PREFILL_FP8;
 
+// The values that a block's body may read.
+struct BlockInputs {
+    int32_t normed;  // the stream after the block's norm
+    int32_t raw = SI_NONE, layer_inputs = SI_NONE;
+};
+
 // A mixer's ops up to its output product, which is left to add_body.
 struct Mixed {
     const char* name;
@@ -20,14 +26,19 @@ Mixed add_mixer(PlanBuilder& plan, const Attention& layer, int32_t input);
 Mixed add_mixer(PlanBuilder& plan, const LatentAttention& layer, int32_t input);
 Mixed add_mixer(PlanBuilder& plan, const DeltaRule& layer, int32_t input);
 Mixed add_mixer(PlanBuilder& plan, const ChannelDelta& layer, int32_t input);
+Mixed add_mixer(PlanBuilder& plan, const ShortConvolution& layer, int32_t input);
+Mixed add_mixer(PlanBuilder& plan, const StateSpace& layer, int32_t input);
 
 int32_t add_body(PlanBuilder& plan, const DenseFeedForward& layer, const Division& division,
-                 int32_t input, int32_t stream);
+                 const BlockInputs& inputs, int32_t stream);
 int32_t add_body(PlanBuilder& plan, const RoutedFeedForward& layer, const Division& division,
-                 int32_t input, int32_t stream);
+                 const BlockInputs& inputs, int32_t stream);
+// Every rank computes all of it.
+int32_t add_body(PlanBuilder& plan, const LayerInput& layer, const Division& division,
+                 const BlockInputs& inputs, int32_t stream);
 // The side of a feed-forward body that stays with the device, around an exchange with this link.
-int32_t add_hosted_body(PlanBuilder& plan, const Block& block, uint32_t link, int32_t input,
-                        int32_t stream);
+int32_t add_hosted_body(PlanBuilder& plan, const Block& block, uint32_t link,
+                        const BlockInputs& inputs, int32_t stream);
 
 inline int32_t add_to_stream(PlanBuilder& plan, const char* name, const Linear& linear,
                              int32_t input, int32_t stream) {
@@ -52,9 +63,9 @@ inline std::vector<int32_t> sum_over_ranks(PlanBuilder& plan, const Division& di
 }
 
 template <class Mixer>
-int32_t add_body(PlanBuilder& plan, const Mixer& layer, const Division& division, int32_t input,
-                 int32_t stream) {
-    const auto [name, value] = add_mixer(plan, layer, input);
+int32_t add_body(PlanBuilder& plan, const Mixer& layer, const Division& division,
+                 const BlockInputs& inputs, int32_t stream) {
+    const auto [name, value] = add_mixer(plan, layer, inputs.normed);
     const int32_t own =
         add_to_stream(plan, name, layer.output, value, own_stream(division, stream));
     return sum_over_ranks(plan, division, {own})[0];

@@ -14,6 +14,8 @@ int32_t* packable_output(si_op& op, int32_t value) {
         case SI_OP_LATENT_ATTENTION: return &op.latent_attention.output;
         case SI_OP_CHANNEL_DELTA: return &op.channel_delta.output;
         case SI_OP_JOIN: return &op.join.output;
+        case SI_OP_GROUP_NORM: return &op.group_norm.output;
+        case SI_OP_CONVOLUTION: return &op.convolution.output;
         case SI_OP_MATMUL:
             for (si_projection& projection : std::span(op.matmul.projections, op.matmul.count)) {
                 if (projection.output == value && projection.up.weight != SI_NONE) {
@@ -96,6 +98,7 @@ std::string prepared_experts_objection(const Rewrite& rewrite, const si_op& op) 
             weight.type != SI_TYPE_MXFP4) {
             return concat(weight.name, " is ", type_name(weight.type), ", not MXFP4");
         }
+        if (product.bias != SI_NONE) return "the experts have biases";
     }
     const si_op* source = rewrite.writer(unpacked(rewrite, up.gate.input));
     if (source == nullptr || source->kind != SI_OP_MATMUL || down.residual != SI_NONE ||

@@ -50,9 +50,14 @@ std::vector<int32_t> PlanBuilder::receive(si_op sent) {
     return {op.outputs, op.outputs + op.output_count};
 }
 
+int32_t PlanBuilder::look_up(int32_t table) {
+    const int32_t output = new_value(model_.weights[table].columns);
+    emit(SI_OP_EMBED, "embed").embed = {table, output};
+    return output;
+}
+
 int32_t PlanBuilder::embed() {
-    si_row_op scaling = row_op_of(new_value(model_.width));
-    emit(SI_OP_EMBED, "embed").embed = {model_.embedding, scaling.input};
+    si_row_op scaling = row_op_of(look_up(model_.embedding));
     scaling.scale = model_.embedding_scale;
     return scaling.scale == 1 ? scaling.input : row_op("embed_scale", scaling);
 }
@@ -60,6 +65,18 @@ int32_t PlanBuilder::embed() {
 int32_t PlanBuilder::row_op(const char* name, si_row_op op) {
     op.output = new_value(width(op.input));
     emit(SI_OP_ROW, name).row = op;
+    return op.output;
+}
+
+int32_t PlanBuilder::group_norm(const char* name, si_group_norm op) {
+    op.output = new_value(width(op.input));
+    emit(SI_OP_GROUP_NORM, name).group_norm = op;
+    return op.output;
+}
+
+int32_t PlanBuilder::position(const char* name, si_position op) {
+    op.output = new_value(width(op.input));
+    emit(SI_OP_POSITION, name).position = op;
     return op.output;
 }
 
@@ -74,32 +91,45 @@ int32_t PlanBuilder::join(const std::vector<si_part>& parts, uint32_t part_width
 int32_t PlanBuilder::attend(const Attention& layer, int32_t query, int32_t key, int32_t value,
                             int32_t gate) {
     const bool asks = query != SI_NONE;
-    const si_attention op = {.query = query,
-                             .key = key,
-                             .value = value,
-                             .query_norm = layer.query_norm,
-                             .key_norm = layer.key_norm,
-                             .frequencies = layer.frequencies,
-                             .output = asks ? new_value(layer.heads * layer.head_size) : SI_NONE,
-                             .cache = emitted(SI_OP_ATTENTION),
-                             .heads = layer.heads,
-                             .kv_heads = layer.kv_heads,
-                             .head_size = layer.head_size,
-                             .gated = layer.gated ? 1U : 0U,
-                             .rope_pairing = layer.rope_pairing,
-                             .rope_size = layer.rope_size,
-                             .rope_scale = layer.rope_scale,
-                             .epsilon = model_.epsilon,
-                             .gate = gate,
-                             .window = layer.window,
-                             .sees_block = asks && layer.sees_block ? 1U : 0U};
+    si_attention op = {.query = query,
+                       .key = key,
+                       .value = value,
+                       .query_norm = layer.query_norm,
+                       .key_norm = layer.key_norm,
+                       .frequencies = layer.frequencies,
+                       .output = asks ? new_value(layer.heads * layer.head_size) : SI_NONE,
+                       .cache = static_cast<uint32_t>(caches_.size()),
+                       .heads = layer.heads,
+                       .kv_heads = layer.kv_heads,
+                       .head_size = layer.head_size,
+                       .gated = layer.gated ? 1U : 0U,
+                       .rope_pairing = layer.rope_pairing,
+                       .rope_size = layer.rope_size,
+                       .rope_scale = layer.rope_scale,
+                       .epsilon = model_.epsilon,
+                       .gate = gate,
+                       .window = layer.window,
+                       .sees_block = asks && layer.sees_block ? 1U : 0U,
+                       .sinks = asks ? layer.sinks : SI_NONE};
+    if (key != SI_NONE) {
+        caches_.push_back(op);
+    } else {
+        const si_attention& source =
+            *std::find_if(caches_.rbegin(), caches_.rend(),
+                          [&](const si_attention& each) { return each.window == op.window; });
+        op.key = source.key;
+        op.value = source.value;
+        op.key_norm = source.key_norm;
+        op.cache = source.cache;
+    }
     emit(SI_OP_ATTENTION, asks ? "attention" : "append").attention = op;
     return op.output;
 }
 
-int32_t PlanBuilder::norm(int32_t input, int32_t weight) {
+int32_t PlanBuilder::norm(int32_t input, int32_t weight, std::optional<float> epsilon) {
     const int32_t output = new_value(plan_.values[input].width);
-    emit(SI_OP_NORM, "norm").norm = {input, weight, output, SI_NONE, model_.epsilon};
+    emit(SI_OP_NORM, "norm").norm = {input, weight, output, SI_NONE,
+                                     epsilon.value_or(model_.epsilon)};
     return output;
 }
 
@@ -128,9 +158,6 @@ int32_t PlanBuilder::project_if_any(const Linear& linear, int32_t input,
 }
 
 si_projection PlanBuilder::project_gated(const DenseFeedForward& layer, int32_t input) {
-    if (layer.gate_function != SI_FUNCTION_NONE) {
-        fail(SI_UNSUPPORTED, "experts can only have SwiGLU or SiTU as their activation");
-    }
     si_projection projection = project(layer.gate, input);
     projection.up = product(layer.up, input);
     return projection;

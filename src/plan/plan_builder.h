@@ -1,6 +1,7 @@
 // Appends values and the common ops to a plan. Each product gets the quantise op that it needs.
 #pragma once
 
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -33,16 +34,19 @@ public:
     void add_returned(int32_t value);
 
     int32_t embed();
+    int32_t look_up(int32_t table);
     // Ops may come between the two halves of an exchange. The second returns the outputs.
     si_op send(const char* name, uint32_t link, const std::vector<int32_t>& inputs,
                const std::vector<uint32_t>& output_widths);
     std::vector<int32_t> receive(si_op sent);
     int32_t join(const std::vector<si_part>& parts, uint32_t part_width);
-    // Without a query, the op only appends.
+    // Without a query, the op only appends. Without a key, it reads an earlier op's cache.
     int32_t attend(const Attention& layer, int32_t query, int32_t key, int32_t value, int32_t gate);
-    int32_t norm(int32_t input, int32_t weight);
-    // Returns the output, for which it makes a value.
+    int32_t norm(int32_t input, int32_t weight, std::optional<float> epsilon = {});
+    // These three return the output, for which they make a value.
     int32_t row_op(const char* name, si_row_op op);
+    int32_t group_norm(const char* name, si_group_norm op);
+    int32_t position(const char* name, si_position op);
     si_product product(const Linear& linear, int32_t input);
     si_projection project(const Linear& linear, int32_t input);
     si_projection project_gated(const DenseFeedForward& layer, int32_t input);
@@ -62,6 +66,7 @@ private:
     const ModelDescription& model_;
     bool takes_f16_;
     uint32_t allowed_paths_ = 0;
+    std::vector<si_attention> caches_;  // the ops that first had them
     Plan plan_;
 };
 

@@ -75,7 +75,7 @@ TEST_CASE("attention equals one softmax over every position") {
     std::vector<Vector> values;
     Network network(cpu_backend().traits, [&](Sketch& plan) {
         si_attention op{};
-        op.gate = SI_NONE;
+        op.gate = op.sinks = SI_NONE;
         op.query = plan.input("query", kHeads * kHeadSize, recording(queries));
         op.key = plan.input("key", kHeadSize, recording(keys));
         op.value = plan.input("value", kHeadSize, recording(values));

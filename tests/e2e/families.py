@@ -1,7 +1,8 @@
-"""Tiny models of the families that are close to Llama, and the logits that transformers gives.
+"""Tiny models of each family, and the logits that transformers gives for them.
 
-Their weights are random, norms and biases included. To write tests/golden/families.npz and
-families.json again, run this with PyTorch and transformers installed:
+Those close to Llama are here, and the rest in other_families.py. Their weights are random, norms
+and biases included. To write tests/golden/families.npz and families.json again, run this with
+PyTorch and transformers installed:
 
     PYTHONPATH=tests/tools python tests/e2e/families.py FOLDER
 
@@ -13,6 +14,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import other_families
 from hand_made import TOKENS, VOCABULARY, Tensors, logits, write_folder
 
 GOLDEN = Path(__file__).resolve().parents[1] / "golden" / "families.npz"
@@ -78,13 +80,16 @@ CONFIGS = {
         sliding_window=11,
         layer_types=["full_attention", "sliding_attention"],
     ),
+    # The text is longer than its original context, beyond which the queries grow.
     "ministral3": config(
         "Ministral3",
         "ministral3",
         head_dim=32,
+        max_position_embeddings=128,
         rope_parameters=YARN
         | {"rope_theta": 500.0, "beta_fast": 32.0, "beta_slow": 1.0}
-        | {"mscale": 1.0, "mscale_all_dim": 1.0, "llama_4_scaling_beta": 0.1},
+        | {"mscale": 1.0, "mscale_all_dim": 1.0, "llama_4_scaling_beta": 0.1}
+        | {"original_max_position_embeddings": 16},
     ),
     "granite": config("Granite", "granite", **SCALES, attention_bias=True, mlp_bias=True),
     "granite-routed": config("GraniteMoe", "granitemoe", **SCALES, **EXPERTS),
@@ -118,9 +123,11 @@ CONFIGS = {
     ),
     "phi4-short": phi4_mini(original_context=64),
     "phi4-long": phi4_mini(original_context=16),
+    **other_families.CONFIGS,
 }
 # The GPU backends run these, which have every kind of plan among them.
 DISTINCT = ["qwen2-window", "ministral3", "granite-shared", "smollm3-yarn", "phi3", "phi4-long"]
+DISTINCT += ["gemma4", "gemma4-routed", "gpt-oss", "lfm2-routed", "nemotron-routed", "glm"]
 
 
 def add_feed_forward(tensors, layer, config):
@@ -142,6 +149,8 @@ def add_feed_forward(tensors, layer, config):
 
 def random_tensors(config):
     """By their names in a published folder."""
+    if other_families.family_of(config):
+        return other_families.random_tensors(config)
     width, heads = config["hidden_size"], config["num_attention_heads"]
     head = config.get("head_dim", width // heads)
     rows = {"q": heads * head} | dict.fromkeys("kv", config["num_key_value_heads"] * head)
@@ -183,18 +192,22 @@ def golden_error(sparkinfer, model, case, *flags, count=None, env=None):
 def write_goldens(root):
     import torch
     import transformers
+    from transformers.integrations.mxfp4 import convert_moe_packed_tensors
 
     goldens, configs = {}, {}
     for case in CONFIGS:
         folder = write_model(root / case, case)
         model, problems = transformers.AutoModelForCausalLM.from_pretrained(
-            folder, dtype=torch.float32, output_loading_info=True
+            folder, dtype=torch.float32, attn_implementation="eager", output_loading_info=True
         )
         assert not any(problems.values()), problems
         with torch.no_grad():
             goldens[case] = model(torch.tensor([TOKENS]), use_cache=False).logits[0].numpy()
         model.save_pretrained(folder)
         configs[case] = json.loads((folder / "config.json").read_text())
+    experts = random_tensors(CONFIGS["gpt-oss"])["model.layers.0.mlp.experts.gate_up_proj"]
+    packed = map(torch.tensor, other_families.in_mxfp4(experts))
+    assert (convert_moe_packed_tensors(*packed, dtype=torch.float32).numpy() == experts).all()
     np.savez_compressed(GOLDEN, **goldens)
     lines = [f"{json.dumps(case)}: {json.dumps(saved)}" for case, saved in configs.items()]
     SAVED_CONFIGS.write_text("{\n" + ",\n".join(lines) + "\n}\n")

@@ -1,10 +1,10 @@
-"""Qwen2, Mistral, Granite, SmolLM3 and Phi with random weights, against transformers."""
+"""The tiny models of families.py, with random weights, against transformers."""
 
 import json
 
 import numpy as np
 import pytest
-from backend_checks import check_family, info_of
+from backend_checks import check_family
 from families import (
     CONFIGS,
     DISTINCT,
@@ -31,7 +31,7 @@ CONVERTED = {
         "mistral3",
         YARN
         | {"attention.key_length": 32, "attention.temperature_scale": 0.1}
-        | {"rope.scaling.yarn_log_multiplier": 1.0},
+        | {"rope.scaling.yarn_log_multiplier": 1.0, "rope.scaling.original_context_length": 16},
     ),
     "granite": ("granite", SCALES),
     "granite-shared": (
@@ -118,8 +118,11 @@ def test_a_gguf_matches_transformers(sparkinfer, tmp_path, case):
     assert golden_error(sparkinfer, as_gguf(tmp_path / "model.gguf", case), case) < LIMIT
 
 
-@pytest.mark.parametrize("split", ["layers", "tensor"])
-@pytest.mark.parametrize("case", DISTINCT)
+@pytest.mark.parametrize(
+    "case, split",
+    [(case, "layers") for case in DISTINCT]
+    + [(case, "tensor") for case in DISTINCT if not case.startswith("nemotron")],
+)
 def test_a_split_matches_transformers(sparkinfer, tmp_path, case, split):
     check_family(sparkinfer, tmp_path, case, *CPU, "--device", "0,0", "--split", split)
 
@@ -144,16 +147,6 @@ def test_the_text_of_a_ministral_with_a_vision_tower(sparkinfer, tmp_path):
     tensors["multi_modal_projector.norm.weight"] = np.ones(4, np.float32)
     model = write_folder(tmp_path / "model", config, tensors)
     assert golden_error(sparkinfer, model, "ministral3") < LIMIT
-
-
-def test_ministral3_is_held_to_its_original_context(sparkinfer, tmp_path):
-    for model, key in [
-        (write_model(tmp_path / "model", "ministral3"), "llama_4_scaling_beta"),
-        (as_gguf(tmp_path / "model.gguf", "ministral3"), "temperature_scale"),
-    ]:
-        assert info_of(sparkinfer, model, *CPU)["context_length"] == 64
-        error = sparkinfer("info", model, *CPU, "--context", 65, status=1).stderr
-        assert f"{key}' is not supported beyond 64 tokens" in error
 
 
 @pytest.mark.parametrize(

@@ -258,10 +258,10 @@ TEST_CASE("a dense Llama or Qwen3 folder may ask for GELU") {
     for (const char* architecture : {"llama", "qwen3"}) {
         Twins twins(architecture);
         const auto function = [&] {
-            return find_body<DenseFeedForward>(twins.from_folder().layers[0])->gate_function;
+            return find_body<DenseFeedForward>(twins.from_folder().layers[0])->activation.gating;
         };
-        CHECK(function() == SI_FUNCTION_NONE);
+        CHECK(function() == SI_GATING_SILU);
         twins.config["hidden_act"] = R"("gelu_pytorch_tanh")";
-        CHECK(function() == SI_FUNCTION_GELU);
+        CHECK(function() == SI_GATING_GELU);
     }
 }

@@ -175,7 +175,7 @@ TEST_CASE("a backend gets the fusions that it names, where the arithmetic is nar
     CHECK(wide.ops.size() == plain.ops.size() - 1);
 }
 
-TEST_CASE("a block's norm after, its scale, GELU and the logits' cap go through the row op") {
+TEST_CASE("a block's norm after, its scale and the logits' cap go through the row op") {
     ModelDescription model = tiny("llama");
     model.layers.resize(1);
     model.embedding_scale = 2;
@@ -183,10 +183,9 @@ TEST_CASE("a block's norm after, its scale, GELU and the logits' cap go through 
     Layer& layer = model.layers[0];
     layer[0].norm_after = layer[0].norm;
     layer[1].scale = 0.5F;
-    std::get<DenseFeedForward>(layer[1].body).gate_function = SI_FUNCTION_GELU;
     CHECK(stage_names(finished(model, 16)) ==
           "embed embed_scale norm attention_in attention attention_out norm residual "
-          "norm gate_up activation quantise down residual norm head logit_cap sample ");
+          "norm gate_up down residual norm head logit_cap sample ");
 }
 
 TEST_CASE("each path removes its own quantise ops") {

@@ -39,7 +39,7 @@ void update_rows(const DeltaUpdate& job) {
     for (size_t row = 0; row < job.rows; row += kRows) {
         const float* from = job.from + row * size;
         Floats sums[kRows] = {};
-        for (size_t i = 0; i < size; i += kLanes) {
+        for (size_t i = 0; i < (job.only_adds ? 0 : size); i += kLanes) {
             if constexpr (FirstToken) prefetch<kStepBytes>(job.to + row * size + kRows * i, 0);
             const Floats keys = ByColumn ? load(key + i) * load(decays + i) : load(key + i);
             SI_UNROLL

@@ -37,6 +37,11 @@ SI_ALWAYS_INLINE Floats limit(Floats value, float bound) {
     return bound == 0 ? value : bound * tanh(value * (1 / bound));
 }
 
+// A NaN stays one.
+SI_ALWAYS_INLINE Floats at_most(Floats value, float bound) {
+    return value > bound ? splat(bound) : value;
+}
+
 }  // namespace
 
 float sum_of_squares(const float* values, uint32_t count) {
@@ -68,9 +73,25 @@ float exponentiate(float* values, uint32_t count, float shift) {
 }
 
 void activate(float* values, const float* gates, uint32_t count, si_activation act) {
-    transform(values, gates, count, 0, [act](Floats value, Floats gate) {
-        return (limit(gate, act.gate_limit) * sigmoid(gate)) * limit(value, act.up_limit);
-    });
+    const auto apply = [&](const auto& map) { transform(values, gates, count, 0, map); };
+    switch (act.gating) {
+        case SI_GATING_SILU:
+            return apply([act](Floats up, Floats gate) {
+                return (limit(gate, act.gate_limit) * sigmoid(gate)) * limit(up, act.up_limit);
+            });
+        case SI_GATING_GELU:
+            return apply([](Floats up, Floats gate) {
+                return gate * sigmoid(1.5957691F * (gate + 0.044715F * gate * gate * gate)) * up;
+            });
+        case SI_GATING_RELU:
+            return apply([](Floats up, Floats gate) { return (gate < 0 ? Floats{} : gate) * up; });
+        case SI_GATING_CLAMPED:
+            return apply([act](Floats up, Floats gate) {
+                gate = at_most(gate, act.gate_limit);
+                return gate * sigmoid(1.702F * gate) *
+                       (1 - at_most(-at_most(up, act.up_limit), act.up_limit));
+            });
+    }
 }
 
 void gate_by_sigmoid(float* values, const float* gates, uint32_t count) {

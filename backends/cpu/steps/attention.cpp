@@ -48,7 +48,6 @@ private:
         return pass.value(op_.query).floats(row) + head * size_ * (op_.gated != 0 ? 2 : 1);
     }
 
-    // `rope` holds each pair's scaled cosine and sine.
     void normalise_and_rotate(const float* input, const float* norm, const float* rope,
                               float* output) const {
         if (norm != nullptr) {
@@ -56,26 +55,14 @@ private:
         } else {
             std::copy_n(input, size_, output);
         }
-        const size_t pairs = op_.rope_size / 2;
-        const bool adjacent = op_.rope_pairing == SI_ROPE_ADJACENT;
-        for (size_t i = 0; i < pairs; ++i) {
-            float& first = output[adjacent ? 2 * i : i];
-            float& second = output[adjacent ? 2 * i + 1 : i + pairs];
-            const float x = first;
-            const float y = second;
-            first = x * rope[2 * i] - y * rope[2 * i + 1];
-            second = x * rope[2 * i + 1] + y * rope[2 * i];
-        }
+        rotate(rope, op_.rope_size / 2, op_.rope_pairing, output);
     }
 
     void prepare(const Pass& pass, uint32_t row, std::byte* scratch) const {
         const uint32_t position = pass.rows[row].position;
         float* rope = rope_.in(scratch);
-        for (size_t i = 0; i < op_.rope_size / 2; ++i) {
-            const double angle = static_cast<double>(position) * pass.vector(op_.frequencies)[i];
-            rope[2 * i] = static_cast<float>(std::cos(angle) * op_.rope_scale);
-            rope[2 * i + 1] = static_cast<float>(std::sin(angle) * op_.rope_scale);
-        }
+        find_rotations(pass.vector(op_.frequencies), op_.rope_size / 2, position, op_.rope_scale,
+                       rope);
         const float scale = 1 / std::sqrt(static_cast<float>(size_));
         for (size_t head = 0; reader_ && head < op_.heads; ++head) {
             float* rotated = reader_->query(pass, row, head);
@@ -98,7 +85,7 @@ private:
         const Value gate = pass.value(op_.gate);
         for (size_t head = 0; head < op_.heads; ++head) {
             float* result = results + head * size_;
-            reader.merge(pass, row, head, result);
+            reader.merge(pass, row, head, result, pass.vector(op_.sinks));
             if (op_.gated != 0) {
                 kernels_.gate_by_sigmoid(result, raw_query(pass, row, head) + size_, op_.head_size);
             }

@@ -175,13 +175,15 @@ void CacheReader::fold(const Pass& pass, uint32_t row, uint32_t stream, size_t h
     whole = {largest, kept * whole.total + added * part.total};
 }
 
-void CacheReader::merge(const Pass& pass, uint32_t row, size_t head, float* result) const {
+void CacheReader::merge(const Pass& pass, uint32_t row, size_t head, float* result,
+                        const float* sinks) const {
     for (uint32_t stream = 1; !is_wide_ && stream < streams_of(pass.rows[row]); ++stream) {
         fold(pass, row, stream, head);
     }
     const size_t size = heads_.value_size, first = partial(row, 0, head);
     const float* sums = sums_.in(pass.shared_scratch) + first * size;
-    const float total = softmaxes_.in(pass.shared_scratch)[first].total;
+    auto [largest, total] = softmaxes_.in(pass.shared_scratch)[first];
+    if (sinks != nullptr) total += std::exp(sinks[head] - largest);
     for (size_t i = 0; i < size; ++i) result[i] = sums[i] / total;
 }
 

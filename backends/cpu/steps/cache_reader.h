@@ -32,7 +32,9 @@ public:
     }
     // The pass's own rows must be in the cache.
     void attend(const Pass& pass) const;
-    void merge(const Pass& pass, uint32_t row, size_t head, float* result) const;
+    // `sinks` has a further score for each head, or is null.
+    void merge(const Pass& pass, uint32_t row, size_t head, float* result,
+               const float* sinks = nullptr) const;
 
 private:
     struct Softmax {

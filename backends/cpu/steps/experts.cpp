@@ -83,7 +83,7 @@ public:
             const auto [expert, first, count] = groups_[task / gate_.tiles()];
             const uint32_t tile = task % gate_.tiles();
             const float* gates = gate_.multiply_tile(pass, worker, expert, tile, first, count);
-            float* results = up_.multiply_tile(pass, worker, expert, tile, first, count);
+            float* results = up_.multiply_beside(gate_, pass, worker, expert, tile, first, count);
             for (uint32_t i = 0; i < count; ++i, gates += kTileRows, results += kTileRows) {
                 pass.kernels.activate(results, gates, gate_.tile_rows(tile), op_.activation);
                 output.store(pass.kernels, output.at(0, groups_.slot(first + i)), tile * kTileRows,

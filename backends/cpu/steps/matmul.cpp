@@ -52,7 +52,8 @@ private:
         float* results = projection.main.multiply_tile(pass, worker, 0, tile, 0, pass.row_count);
         if (projection.up.present()) {
             gates = results;
-            results = projection.up.multiply_tile(pass, worker, 0, tile, 0, pass.row_count);
+            results = projection.up.multiply_beside(projection.main, pass, worker, 0, tile, 0,
+                                                    pass.row_count);
         }
         const Value residual = pass.value(projection.op->residual);
         const Value output = pass.value(projection.op->output);

@@ -47,6 +47,16 @@ Product::Product(const Site& site, const si_product& product, uint32_t inputs_pe
     scratch_ = step.per_worker.reserve<std::byte>(kernels->multiply_scratch_bytes(columns_));
 }
 
+float* Product::multiply_beside(const Product& gate, const Pass& pass, uint32_t worker,
+                                uint32_t slab, uint32_t tile, uint32_t first,
+                                uint32_t count) const {
+    if (gate.operands_.weight != operands_.weight || gate.operands_.bias != operands_.bias)
+        return multiply_tile(pass, worker, slab, tile, first, count);
+    float* products = products_.in(pass.scratch(worker));
+    std::copy_n(gate.products_.in(pass.scratch(worker)), size_t{count} * kTileRows, products);
+    return products;
+}
+
 void Product::gather_rows(const Pass& pass) const {
     if (!present()) return;
     const Value input = pass.value(operands_.input);
@@ -81,7 +91,7 @@ float* Product::multiply_tile(const Pass& pass, uint32_t worker, uint32_t slab, 
     if (const float* bias = pass.vector(operands_.bias)) {
         for (size_t input = 0; input < count; ++input) {
             for (size_t i = 0; i < rows; ++i)
-                products[input * kTileRows + i] += bias[first_row + i];
+                products[input * kTileRows + i] += bias[size_t{slab} * rows_ + first_row + i];
         }
     }
     return products;

@@ -30,6 +30,10 @@ public:
     // in the worker's scratch.
     float* multiply_tile(const Pass& pass, uint32_t worker, uint32_t slab, uint32_t tile,
                          uint32_t first, uint32_t count) const;
+    // The same for an up matrix, after its gate. A squared ReLU has one matrix as both, whose
+    // products are then only copied.
+    float* multiply_beside(const Product& gate, const Pass& pass, uint32_t worker, uint32_t slab,
+                           uint32_t tile, uint32_t first, uint32_t count) const;
 
 private:
     si_product operands_{SI_NONE, SI_NONE, SI_NONE};

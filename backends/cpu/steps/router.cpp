@@ -52,6 +52,9 @@ void Router::route(const Pass& pass, uint32_t row, uint32_t worker, std::span<Ro
                             ? score_by_softmax(pass, logits, routes, scratch)
                             : score_by_sigmoid(pass, logits, routes, scratch);
     for (Route& route : routes) route.weight = op_.scale * route.weight / total;
+    if (const float* factors = pass.vector(op_.factors)) {
+        for (Route& route : routes) route.weight *= factors[route.expert];
+    }
 }
 
 float Router::score_by_softmax(const Pass& pass, std::span<const float> logits,

@@ -81,6 +81,64 @@ private:
     Region<float> normalised_;
 };
 
+class GroupNormStep : public Step {
+public:
+    explicit GroupNormStep(const Site& site)
+        : Step(site),
+          op_(site.op.group_norm),
+          width_(site.plan.values[op_.input].width),
+          shares_weight_(op_.weight == SI_NONE || site.desc.weights[op_.weight].columns != width_),
+          results_(per_worker.reserve<float>(width_)) {}
+
+    void run(const Pass& pass) override {
+        const Value gate = pass.value(op_.gate), output = pass.value(op_.output);
+        pass.pool.run(pass.row_count, [&](uint32_t row, uint32_t worker) {
+            float* results = results_.in(pass.scratch(worker));
+            std::copy_n(pass.value(op_.input).floats(row), width_, results);
+            if (gate.data != nullptr) pass.kernels.activate(results, gate.floats(row), width_, {});
+            for (uint32_t first = 0; first < width_; first += op_.size) {
+                normalise(pass.kernels, results + first,
+                          pass.vector(op_.weight) + (shares_weight_ ? 0 : first), op_.size,
+                          op_.epsilon, results + first);
+            }
+            output.store(pass.kernels, output.at(row), 0, width_, results);
+        });
+    }
+
+private:
+    const si_group_norm& op_;
+    uint32_t width_;
+    bool shares_weight_;
+    Region<float> results_;
+};
+
+class PositionStep : public Step {
+public:
+    explicit PositionStep(const Site& site)
+        : Step(site), op_(site.op.position), rotations_(per_worker.reserve<float>(op_.rope_size)) {}
+
+    void run(const Pass& pass) override {
+        const Value input = pass.value(op_.input);
+        const uint32_t pairs = op_.rope_size / 2;
+        pass.pool.run(pass.row_count, [&](uint32_t row, uint32_t worker) {
+            const uint32_t position = pass.rows[row].position,
+                           periods = op_.period != 0 ? position / op_.period : 0;
+            const float factor = 1 + op_.growth * std::log1p(static_cast<float>(periods));
+            float* output = pass.value(op_.output).floats(row);
+            for (uint32_t i = 0; i < input.width; ++i) output[i] = factor * input.floats(row)[i];
+            float* rotations = rotations_.in(pass.scratch(worker));
+            find_rotations(pass.vector(op_.frequencies), pairs, position, 1, rotations);
+            for (uint32_t end = op_.head_size; end <= input.width; end += op_.head_size) {
+                rotate(rotations, pairs, SI_ROPE_ADJACENT, output + end - op_.rope_size);
+            }
+        });
+    }
+
+private:
+    const si_position& op_;
+    Region<float> rotations_;
+};
+
 class QuantiseStep : public Step {
 public:
     explicit QuantiseStep(const Site& site) : Step(site), op_(site.op.quantise) {
@@ -218,8 +276,7 @@ private:
         switch (op_.function) {
             case SI_FUNCTION_NONE: break;
             case SI_FUNCTION_SOFT_CAP: return op_.limit * std::tanh(x * (1 / op_.limit));
-            // (1 + tanh(y)) / 2 is sigmoid(2 y), which does not cancel.
-            case SI_FUNCTION_GELU: return x * sigmoid(1.5957691F * (x + 0.044715F * x * x * x));
+            case SI_FUNCTION_GELU: return gelu(x);
         }
         return x;
     }
@@ -265,6 +322,14 @@ std::unique_ptr<Step> compile_embed(const Site& site) {
 
 std::unique_ptr<Step> compile_norm(const Site& site) {
     return std::make_unique<NormStep>(site);
+}
+
+std::unique_ptr<Step> compile_group_norm(const Site& site) {
+    return std::make_unique<GroupNormStep>(site);
+}
+
+std::unique_ptr<Step> compile_position(const Site& site) {
+    return std::make_unique<PositionStep>(site);
 }
 
 std::unique_ptr<Step> compile_quantise(const Site& site) {

@@ -35,6 +35,10 @@ std::unique_ptr<Step> compile_step(const Site& site) {
         case SI_OP_JOIN: return compile_join(site);
         case SI_OP_CHAIN: return compile_chain(site);
         case SI_OP_ROW: return compile_row_op(site);
+        case SI_OP_GROUP_NORM: return compile_group_norm(site);
+        case SI_OP_POSITION: return compile_position(site);
+        case SI_OP_CONVOLUTION: return compile_convolution(site);
+        case SI_OP_STATE_SPACE: return compile_state_space(site);
         case SI_OP_SEND:
         case SI_OP_RECEIVE: return compile_exchange(site);
     }

@@ -118,6 +118,10 @@ std::unique_ptr<Step> compile_channel_delta(const Site& site);
 std::unique_ptr<Step> compile_join(const Site& site);
 std::unique_ptr<Step> compile_chain(const Site& site);
 std::unique_ptr<Step> compile_row_op(const Site& site);
+std::unique_ptr<Step> compile_group_norm(const Site& site);
+std::unique_ptr<Step> compile_position(const Site& site);
+std::unique_ptr<Step> compile_convolution(const Site& site);
+std::unique_ptr<Step> compile_state_space(const Site& site);
 std::unique_ptr<Step> compile_exchange(const Site& site);
 
 }  // namespace sparkinfer::cpu

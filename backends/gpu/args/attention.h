@@ -17,6 +17,7 @@ struct Attention {
     Vectors gate;
     uint32_t window;  // or kNoWindow
     uint32_t sees_block;
+    const float* sinks;  // or null
 };
 
 constexpr uint32_t kSplitHeads = 8;  // query heads per block
@@ -69,6 +70,24 @@ struct AppendArgs {
     Header header;
     Attention attention;
     uint32_t wide;
+};
+
+// Heads of this size have kernels of their own, for passes of any width.
+constexpr uint32_t kLargeHeadSize = 2 * kMaxHeadSize;
+constexpr uint32_t kLargeTileWarps = 4;  // that share 16 queries
+constexpr uint32_t kMostLargeTiles = 2;  // of a block
+constexpr uint32_t kLargeHalfBytes = half_sheet_bytes(SI_KV_F16, kLargeHeadSize);
+
+// Each split takes one sheet at a time. A wide pass has one split, and no merge.
+struct LargeAttentionArgs : SplitAttentionArgs {
+    uint16_t* queries;  // [row][head][dimension]
+};
+
+template <uint32_t kStages>
+struct alignas(128) LargeAttentionShared {
+    uint8_t sheets[kStages][2 * kLargeHalfBytes];
+    float products[kMostLargeTiles * kLargeTileWarps][2][kLanes][4];
+    uint64_t barriers[2];
 };
 
 constexpr uint32_t kWarpgroupKeyBytes = 32 << 10;  // of a step

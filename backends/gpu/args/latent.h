@@ -10,7 +10,6 @@ constexpr uint32_t kLatentSize = 512;
 constexpr uint32_t kSharedKeySize = 64;
 constexpr uint32_t kEntrySize = kLatentSize + kSharedKeySize;
 constexpr uint32_t kLatentSheetBytes = kSheetKeys * kEntrySize * 2;
-constexpr uint32_t kLatentHeadSize = 128;  // of a head's own key, and of its value
 
 constexpr uint32_t kHeadProductWarps = 8;
 constexpr uint32_t kHeadProductRows = 32;
@@ -57,6 +56,7 @@ struct LatentArgs {
     float* statistics;  // [row][head][split] of the largest score and the sum of weights
     uint32_t rows, heads, head_tiles, splits, wide;
     float epsilon;
+    float score_factor;  // from a product to a power of two
 };
 
 }  // namespace sparkinfer::gpu

@@ -6,10 +6,15 @@
 namespace sparkinfer::gpu {
 
 // Decode's kernels are bound by fetching their own code, so each has a "common" instance for
-// these types, SwiGLU and softmax routing alone.
+// these types, SwiGLU and plain softmax routing alone, whose experts have no biases.
 SI_LAYOUT bool is_common(si_type type) {
     return type == SI_TYPE_F32 || type == SI_TYPE_Q8_0 || type == SI_TYPE_Q4_K ||
            type == SI_TYPE_Q5_K || type == SI_TYPE_Q6_K;
+}
+
+SI_LAYOUT bool is_swiglu(const si_activation& activation) {
+    return activation.gating == SI_GATING_SILU && activation.gate_limit == 0 &&
+           activation.up_limit == 0;
 }
 
 // The most rows of these kernels. Beyond them the batch kernels are quicker.
@@ -38,8 +43,12 @@ struct NarrowLayout {
 
 struct Product {
     Matrix matrix;
-    const float* bias;
+    const float* bias;  // or null
     Vectors input;
+
+    [[nodiscard]] SI_LAYOUT float bias_of(uint32_t slab, uint32_t output) const {
+        return bias[slab * matrix.rows + output];
+    }
 };
 
 // A product, and where a block keeps its codebook in shared memory; or 0.

@@ -48,6 +48,23 @@ struct RowOpArgs {
     float limit, scale;
 };
 
+struct GroupNormArgs {
+    Header header;
+    Vectors input, gate, output;
+    const float* weight;     // or null
+    uint32_t weight_stride;  // from one group to the next
+    uint32_t size;
+    float epsilon;
+};
+
+struct PositionArgs {
+    Header header;
+    Vectors input, output;
+    const float* frequencies;
+    uint32_t head_size, rope_size, period, wide;
+    float growth;
+};
+
 constexpr uint32_t kMostWarpHalves = 2048;
 
 struct ScaleHalvesArgs {
@@ -88,6 +105,7 @@ struct Routing {
     si_scoring scoring;
     const float* bias;
     float scale;
+    const float* factors;
 };
 
 struct RouteArgs {

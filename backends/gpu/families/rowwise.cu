@@ -3,8 +3,10 @@
 
 #include "gpu/kernels/add_parts.cuh"
 #include "gpu/kernels/combine_experts.cuh"
+#include "gpu/kernels/group_norm.cuh"
 #include "gpu/kernels/join.cuh"
 #include "gpu/kernels/mix.cuh"
+#include "gpu/kernels/position.cuh"
 #include "gpu/kernels/quantise.cuh"
 #include "gpu/kernels/repack.cuh"
 #include "gpu/kernels/rms_norm.cuh"

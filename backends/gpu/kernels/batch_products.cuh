@@ -115,9 +115,10 @@ public:
             const auto result = [&](uint32_t side) {
                 const float* own = shared_at<float>(job_.totals) + index_of(turn) * kTotalsStride +
                                    side * kBlock + local_;
-                const float* bias = job_.sides[side].bias;
+                const Product& product = job_.sides[side];
                 return add_chains({own[0], own[kChain], own[2 * kChain], own[3 * kChain]}) +
-                       (bias != nullptr ? bias[column_] : kNoAddend);
+                       (product.bias != nullptr ? product.bias_of(part_.expert, column_)
+                                                : kNoAddend);
             };
             store_by_lane(job_.output.kind, job_.output.at(part_.outputs[index_of(turn)]), column_,
                           residual + (job_.gated != 0 ? activate(activation, result(0), result(1))

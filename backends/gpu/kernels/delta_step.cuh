@@ -10,6 +10,7 @@
 #pragma once
 
 #include "gpu/kernels/activations.cuh"
+#include "gpu/kernels/conv_window.cuh"
 
 namespace sparkinfer::gpu {
 
@@ -92,15 +93,6 @@ private:
     }
 
     float4 cells_[2][4];
-};
-
-struct ConvWindow {
-    float older, old, last;
-
-    SI_DEVICE_FN void push(float value) { *this = {old, last, value}; }
-    [[nodiscard]] SI_DEVICE_FN float activate(float4 taps, float value) const {
-        return silu(fmaf(taps.w, value, fmaf(taps.z, last, fmaf(taps.y, old, taps.x * older))));
-    }
 };
 
 // The grid is value heads by rows; the block of a span's first row takes the whole span.

@@ -62,7 +62,7 @@ SI_KERNEL(absorb_queries, LatentArgs, (kHeadProductWarps * kLanes), 2) {
     let_next_kernel_start();
     const uint32_t head = block_index().x;
     const auto query = [&](uint32_t row) {
-        return args.query.at<float>(row) + head * (kLatentHeadSize + kSharedKeySize);
+        return args.query.at<float>(row) + head * (args.key_up.columns + kSharedKeySize);
     };
     multiply_by_head(
         args, args.key_up, args.key_half_factor,
@@ -74,7 +74,7 @@ SI_KERNEL(absorb_queries, LatentArgs, (kHeadProductWarps * kLanes), 2) {
             absorbed[column] = static_cast<uint16_t>(pack_checked_halves(value, 0));
             if (column >= kSharedKeySize) return;
             absorbed[kLatentSize + column] = static_cast<uint16_t>(
-                pack_checked_halves(load_result(query(row) + kLatentHeadSize + column), 0));
+                pack_checked_halves(load_result(query(row) + args.key_up.columns + column), 0));
         });
 }
 
@@ -87,7 +87,7 @@ SI_KERNEL(expand_values, LatentArgs, (kHeadProductWarps * kLanes), 2) {
             return load_result(args.absorbed.at<uint2>(row * args.heads + head) + quad);
         },
         [&](uint32_t row, uint32_t column, float value) {
-            column += head * kLatentHeadSize;
+            column += head * args.value_up.rows;
             if (args.gate.data != nullptr) {
                 value *= sigmoid(load_result(args.gate.at<float>(row) + column));
             }

@@ -8,12 +8,9 @@ namespace sparkinfer::gpu {
 
 constexpr uint32_t kPieceBytes = kSheetKeys * 16;  // 8 dimensions of a sheet, as halves
 
-// cos and sin of pair `index` at a position. The angle is reduced in double precision.
+// The scaled cos and sin of pair `index` at a position.
 SI_DEVICE_FN float2 rope_rotation(const Attention& attention, uint32_t position, uint32_t index) {
-    constexpr double kTurnsPerRadian = 0.15915494309189535;
-    const double turns =
-        static_cast<double>(attention.frequencies[index]) * position * kTurnsPerRadian;
-    const float2 turn = cos_sin_of_turns(static_cast<float>(turns - rint(turns)));
+    const float2 turn = rotation_at(position, attention.frequencies[index]);
     return {turn.x * attention.rope_scale, turn.y * attention.rope_scale};
 }
 
@@ -37,13 +34,20 @@ struct Head {
         *this = {{low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w}};
     }
 
-    SI_DEVICE_FN void normalise(const Attention& attention, const float* weights) {
+    [[nodiscard]] SI_DEVICE_FN float squares() const {
         float sum = 0;
         SI_UNROLL
         for (const float value : values) sum = fmaf(value, value, sum);
+        return lanes_sum(sum);
+    }
+
+    SI_DEVICE_FN void normalise(const Attention& attention, const float* weights) {
+        normalise(attention, weights, squares());
+    }
+
+    SI_DEVICE_FN void normalise(const Attention& attention, const float* weights, float sum) {
         const float factor = fast_rsqrt(
-            fmaf(lanes_sum(sum), fast_reciprocal(static_cast<float>(attention.head_size)),
-                 attention.epsilon));
+            fmaf(sum, fast_reciprocal(static_cast<float>(attention.head_size)), attention.epsilon));
         if (!inside(attention)) return;
         const float4 low = element<float4>(weights, 2 * lane_index()),
                      high = element<float4>(weights, 2 * lane_index() + 1);
@@ -88,16 +92,20 @@ struct Head {
     }
 
     // Rounds the values as the cache does, and stores them in one half of a sheet unless it is
-    // null.
-    SI_DEVICE_FN void append(const Attention& attention, uint8_t* half_sheet, uint32_t key) {
+    // null. They are the second part of a large head if `first_run` is not 0.
+    SI_DEVICE_FN void append(const Attention& attention, uint8_t* half_sheet, uint32_t key,
+                             uint32_t first_run = 0) {
         if (attention.cache.type == SI_KV_F16) {
-            if (half_sheet != nullptr) store_halves(attention, half_sheet + key * 16, kSheetKeys);
+            if (half_sheet != nullptr) {
+                store_halves(attention, half_sheet + first_run * kPieceBytes + key * 16,
+                             kSheetKeys);
+            }
             return;
         }
         const BlockScale block = block_scale(quad_magnitude_bits(values));
         const uint32_t scale =
                            pack_halves(block.scale <= kLargestCacheScale ? block.scale : NAN, 0),
-                       lane = lane_index();
+                       run = first_run + lane_index();
         uint32_t codes[2] = {};
         SI_UNROLL
         for (uint32_t i = 0; i < 8; ++i) {
@@ -106,10 +114,10 @@ struct Head {
             codes[i / 4] |= (static_cast<uint32_t>(code) & 255) << (i % 4 * 8);
         }
         if (half_sheet == nullptr || !inside(attention)) return;
-        element<uint2>(half_sheet, lane * kSheetKeys + key) = {codes[0], codes[1]};
-        if (lane % 4 == 0) {
+        element<uint2>(half_sheet, run * kSheetKeys + key) = {codes[0], codes[1]};
+        if (run % 4 == 0) {
             element<uint16_t>(half_sheet + kSheetKeys * attention.head_size,
-                              lane / 4 * kSheetKeys + key) = static_cast<uint16_t>(scale);
+                              run / 4 * kSheetKeys + key) = static_cast<uint16_t>(scale);
         }
     }
 };
@@ -164,6 +172,14 @@ SI_DEVICE_FN float score_factor(const Attention& attention) {
     return kLog2E * fast_rsqrt(static_cast<float>(attention.head_size));
 }
 
+// A head's sum of weights with that of its sink, if it has one. `largest` is the score, as a power
+// of two, to which the weights are relative.
+SI_DEVICE_FN float with_sink(const Attention& attention, uint32_t head, float largest,
+                             float total) {
+    if (attention.sinks == nullptr) return total;
+    return total + fast_exp2(fmaf(attention.sinks[head], kLog2E, -largest));
+}
+
 // The first key that a query sees.
 SI_DEVICE_FN uint32_t first_key(const Attention& attention, uint32_t position) {
     return position + 1 - lesser(position + 1, attention.window);
@@ -202,7 +218,7 @@ public:
                           ? load_result(reinterpret_cast<const float2*>(statistics) + first + split)
                           : float2{-INFINITY, 0};
         }
-        const float largest = lanes_max(fmaxf(mine[0].x, mine[1].x));
+        largest = lanes_max(fmaxf(mine[0].x, mine[1].x));
         low_ = fast_exp2(mine[0].x - largest);
         high_ = fast_exp2(mine[1].x - largest);
         total = lanes_sum(fmaf(low_, mine[0].y, high_ * mine[1].y));
@@ -212,7 +228,7 @@ public:
         return shuffle(split < kLanes ? low_ : high_, split % kLanes);
     }
 
-    float total;
+    float largest, total;
 
 private:
     float low_, high_;

@@ -1,4 +1,4 @@
-// Attention of absorbed queries over the compressed cache: softmax(q E^T / sqrt(192)) C, where an
+// Attention of absorbed queries over the compressed cache: softmax(q E^T / sqrt(d)) C, where an
 // entry E is a latent C and a shared key. All heads of a row read the same entries.
 //
 // A block takes one row, one split and some tiles of 16 heads. Entries pass through shared memory
@@ -109,8 +109,6 @@ public:
 
 private:
     static constexpr uint32_t kHalfPieces = kLatentSize / 2 / 8;
-    static constexpr float kFactor = kLog2E * 0.07216878365F;  // over sqrt(192)
-    static_assert(kLatentHeadSize + kSharedKeySize == 192);
 
     SI_DEVICE_FN void request(const uint8_t* page, uint32_t slot) const {
         fetch_for_block(warp_ == 0, shared_.barriers + slot, shared_.sheets[slot], page,
@@ -171,8 +169,8 @@ private:
         uint32_t weights[2][4];
         float shrinks[2];
         const auto limit = static_cast<int32_t>(seen);
-        softmax_.step<2>(products, kFactor, seen < kLatentStepKeys, {limit, limit}, kNoWindow,
-                         weights, shrinks);
+        softmax_.step<2>(products, args_.score_factor, seen < kLatentStepKeys, {limit, limit},
+                         kNoWindow, weights, shrinks);
         sheets += warp_ % 2 * kHalfPieces * kPieceBytes + lane * 16;
         SI_UNROLL
         for (uint32_t piece = 0; piece < kHalfPieces; piece += 2) {
@@ -199,8 +197,8 @@ private:
                            index = vector * args_.splits + split_;
             if (head >= args_.heads) continue;
             if (args_.splits > 1 && first_pair == 0) {
-                element<float2>(args_.statistics, index) = {softmax_.largest[half] * kFactor,
-                                                            total};
+                element<float2>(args_.statistics, index) = {
+                    softmax_.largest[half] * args_.score_factor, total};
             }
             SI_UNROLL
             for (uint32_t piece = 0; piece < kHalfPieces; ++piece) {

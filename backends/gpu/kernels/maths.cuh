@@ -43,22 +43,42 @@ SI_DEVICE_FN float softplus(float value) {
     return value > 20 ? value : log1pf(expf(value));
 }
 
+// The cos and sin of position * frequency. The angle is reduced in double precision.
+SI_DEVICE_FN float2 rotation_at(uint32_t position, float frequency) {
+    constexpr double kTurnsPerRadian = 0.15915494309189535;
+    const double turns = static_cast<double>(frequency) * position * kTurnsPerRadian;
+    return cos_sin_of_turns(static_cast<float>(turns - rint(turns)));
+}
+
 // limit * tanh(value / limit), or the value if there is no limit.
 SI_DEVICE_FN float soft_limit(float value, float limit) {
     if (limit == 0) return value;
     return limit * fmaf(-2, fast_reciprocal(1 + fast_exp(2 * value * fast_reciprocal(limit))), 1);
 }
 
-SI_DEVICE_FN bool is_swiglu(const si_activation& activation) {
-    return activation.gate_limit == 0 && activation.up_limit == 0;
+// GELU is the value times the sigmoid of this.
+SI_DEVICE_FN float gelu_logit(float value) {
+    return 1.5957691F * fmaf(0.044715F * value * value, value, value);
 }
 
-// SwiGLU or SiTU.
+// Its comparisons keep a NaN.
 SI_DEVICE_FN float activate(const si_activation& activation, float gate, float up) {
     if (is_swiglu(activation)) [[likely]]
         return silu(gate) * up;
-    return soft_limit(gate, activation.gate_limit) * sigmoid(gate) *
-           soft_limit(up, activation.up_limit);
+    if (activation.gating == SI_GATING_RELU) return (gate < 0 ? 0 : gate) * up;
+    float logit = gate;
+    if (activation.gating == SI_GATING_GELU) {
+        logit = gelu_logit(gate);
+    } else if (activation.gating == SI_GATING_CLAMPED) {
+        const float most = activation.up_limit;
+        gate = gate > activation.gate_limit ? activation.gate_limit : gate;
+        up = (up > most ? most : up < -most ? -most : up) + 1;
+        logit = 1.702F * gate;
+    } else {
+        gate = soft_limit(gate, activation.gate_limit);
+        up = soft_limit(up, activation.up_limit);
+    }
+    return gate * sigmoid(logit) * up;
 }
 SI_DEVICE_FN float4 activate(const si_activation& activation, float4 gate, float4 up) {
     if (is_swiglu(activation)) [[likely]]

@@ -53,7 +53,7 @@ SI_KERNEL(merge_attention, SplitAttentionArgs, (kMergeWarps * kLanes), 2) {
             sum = fmaf(weights.of(split), partials[split], sum);
         }
     }
-    sum *= fast_reciprocal(weights.total);
+    sum *= fast_reciprocal(with_sink(attention, head, weights.largest, weights.total));
     store_by_lane(attention.output.kind, attention.output.at(row), column,
                   sum * gate_factor(attention, gate));
 }
@@ -92,11 +92,13 @@ SI_KERNEL(merge_heads, SplitAttentionArgs, (kSplitWarps * kLanes), 4) {
             sums[i] = fmaf(shares[1], partials[1][i], fmaf(shares[0], partials[0][i], sums[i]));
         }
     }
+    const float factor =
+        fast_reciprocal(with_sink(attention, head, weights.largest, weights.total));
     SI_UNROLL
     for (uint32_t i = 0; i < kBlocks; ++i) {
         if (i * kLanes >= size) break;
         store_by_lane(attention.output, row, head * size + i * kLanes + lane,
-                      sums[i] * fast_reciprocal(weights.total) * gate_factor(attention, gates[i]));
+                      sums[i] * factor * gate_factor(attention, gates[i]));
     }
 }
 

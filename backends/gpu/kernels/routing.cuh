@@ -51,7 +51,7 @@ SI_DEVICE_FN void store_biased_keys(const Routing& routing, uint32_t row, uint32
 }
 
 // Fills the experts of shared.routes, and synchronises the block of kThreads. Here and below,
-// kSoftmax leaves out the code for a bias and for sigmoid scores.
+// kSoftmax leaves out the code for a bias, for factors and for sigmoid scores.
 template <uint32_t kThreads, bool kSoftmax = false>
 SI_DEVICE_FN void choose_experts(const Routing& routing, uint32_t row, RoutingShared& shared) {
     const uint32_t lane = lane_index(), experts = routing.logits.width,
@@ -125,7 +125,10 @@ SI_DEVICE_FN void weigh_routes(const Routing& routing, uint32_t row, RoutingShar
         sum += mass(expert);
     }
     sum = lanes_sum(sum);
-    if (lane < slots) shared.routes[lane].weight = routing.scale * weight * fast_reciprocal(sum);
+    if (lane >= slots) return;
+    Route& route = shared.routes[lane];
+    route.weight = routing.scale * weight * fast_reciprocal(sum);
+    if (!kSoftmax && routing.factors != nullptr) route.weight *= routing.factors[route.expert];
 }
 
 SI_DEVICE_FN Route load_route(const Route* route) {

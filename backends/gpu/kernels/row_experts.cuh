@@ -34,7 +34,7 @@ SI_DEVICE_FN void look_ahead(const NarrowExpertUpArgs& args) {
 }
 
 // output[slot] = act(gate x, up x). A block takes some strips for one slot. Here and below, kCommon
-// leaves out all but the commonest formats, and kUsual all but SwiGLU and softmax routing.
+// leaves out all but the commonest formats, and kUsual what is_common says.
 template <bool kCommon, bool kUsual>
 SI_DEVICE_FN void run_expert_up(const NarrowExpertUpArgs& args) {
     const uint32_t slot = args.slot_blocks.into(block_index().x), warp = uniform_warp_index();
@@ -61,9 +61,15 @@ SI_DEVICE_FN void run_expert_up(const NarrowExpertUpArgs& args) {
     const uint32_t local = thread_index(),
                    pair = block_index().y * args.routing.routes.width + slot;
     if (!share.has_output(local)) return;
+    const auto result = [&](uint32_t side) {
+        const float sum = share.result(side, local);
+        const Product& product = args.share.sides[side];
+        if (kUsual || product.bias == nullptr) return sum;
+        const uint32_t expert = shared_at<ExpertShared>(0)->routing.routes[slot].expert;
+        return sum + product.bias_of(expert, share.column(local));
+    };
     store_by_lane(args.output.kind, args.output.at(pair), share.column(local),
-                  activate(kUsual ? si_activation{} : args.activation, share.result(0, local),
-                           share.result(1, local)));
+                  activate(kUsual ? si_activation{} : args.activation, result(0), result(1)));
 }
 
 // output = residual + sum of weight * (down[expert] x[slot]) + sigmoid(gate) * (shared x).
@@ -144,11 +150,19 @@ SI_DEVICE_FN void run_expert_down(const NarrowExpertDownArgs& args) {
         return add_chains(args.piece_shift != 0 ? partials[0] + partials[kStripRows] : partials[0]);
     };
     float sum = 0;
-    SI_UNROLL
-    for (uint32_t slot = 0; slot < kMaxSlots; ++slot) {
-        if (slot == kMaxSlots / 2 && slots <= slot) break;
-        const uint32_t used = lesser(slot, slots - 1);
-        sum = fmaf(slot < slots ? routes[used].weight : 0, result(used), sum);
+    if (kUsual || args.routed.bias == nullptr) {
+        SI_UNROLL
+        for (uint32_t slot = 0; slot < kMaxSlots; ++slot) {
+            if (slot == kMaxSlots / 2 && slots <= slot) break;
+            const uint32_t used = lesser(slot, slots - 1);
+            sum = fmaf(slot < slots ? routes[used].weight : 0, result(used), sum);
+        }
+    } else {
+        SI_NO_UNROLL
+        for (uint32_t slot = 0; slot < slots; ++slot) {
+            sum = fmaf(routes[slot].weight,
+                       result(slot) + args.routed.bias_of(routes[slot].expert, column), sum);
+        }
     }
     if (has_shared) {
         sum = fmaf(args.shared_gate.data != nullptr ? sigmoid(gate) : 1, result(slots), sum);

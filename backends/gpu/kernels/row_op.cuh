@@ -10,7 +10,7 @@ SI_DEVICE_FN float row_function(const RowOpArgs& args, float x) {
     switch (args.function) {
         case SI_FUNCTION_NONE: break;
         case SI_FUNCTION_SOFT_CAP: return soft_limit(x, args.limit);
-        case SI_FUNCTION_GELU: return x * sigmoid(1.5957691F * (x + 0.044715F * x * x * x));
+        case SI_FUNCTION_GELU: return x * sigmoid(gelu_logit(x));
     }
     return x;
 }

@@ -78,16 +78,16 @@ SI_DEVICE_FN void store_queries(const WideAttentionArgs& args, uint32_t kv_head,
         const float total = lanes_sum<4>(softmax.total[half]);
         const uint32_t query = first + 8 * half;
         if (query >= queries) continue;
+        const float largest = softmax.largest[half] * score_factor(attention);
         if (grid_size().z == 1) {
-            store_attended(attention, kv_head, query, sums, half, fast_reciprocal(total));
+            const float divisor =
+                with_sink(attention, kv_head * group + query % group, largest, total);
+            store_attended(attention, kv_head, query, sums, half, fast_reciprocal(divisor));
             continue;
         }
         const uint32_t head = query / group * attention.heads + kv_head * group + query % group,
                        index = head * grid_size().z + block_index().z;
-        if (t == 0) {
-            element<float2>(args.statistics, index) = {
-                softmax.largest[half] * score_factor(attention), total};
-        }
+        if (t == 0) element<float2>(args.statistics, index) = {largest, total};
         SI_UNROLL
         for (uint32_t piece = 0; piece < kPieces; ++piece) {
             if (piece * 8 >= attention.head_size) break;

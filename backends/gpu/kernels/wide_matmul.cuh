@@ -35,10 +35,11 @@ SI_DEVICE_FN VectorRun vector_run(const WideMatmulArgs& args, uint32_t index, ui
             lesser(size, count - lesser(count, skipped))};
 }
 
-SI_DEVICE_FN void store_product(const WideMatmulArgs& args, uint32_t vector, uint32_t column,
-                                float value) {
+SI_DEVICE_FN void store_product(const WideMatmulArgs& args, const VectorRun& run, uint32_t index,
+                                uint32_t column, float value) {
+    const uint32_t vector = run.at(index);
     if (column >= args.product.matrix.rows) return;
-    if (args.product.bias != nullptr) value += args.product.bias[column];
+    if (args.product.bias != nullptr) value += args.product.bias_of(run.slab, column);
     if (args.gate.data != nullptr) {
         value = activate(args.activation, load_result(args.gate.at<float>(vector) + column), value);
     }
@@ -77,7 +78,7 @@ SI_DEVICE_FN void store_accumulator(const WideMatmulArgs& args, const VectorRun&
     for (uint32_t i = 0; i < 4; ++i) {
         const uint32_t index = first + lane_index() % 4 * 2 + i % 2;
         if (index < run.count) {
-            store_product(args, run.at(index), strip * kStripRows + lane_index() / 4 + i / 2 * 8,
+            store_product(args, run, index, strip * kStripRows + lane_index() / 4 + i / 2 * 8,
                           sums[i] * scale(index));
         }
     }

@@ -151,7 +151,7 @@ struct CombineArgs {
 };
 
 struct RouteArgs {
-    Address logits, bias, routes;
+    Address logits, bias, factors, routes;
     float scale;
 };
 
@@ -174,6 +174,19 @@ struct RowOpArgs {
     Address source, factor, addend, target;
     uint width;
     float limit, scale;
+};
+
+struct GroupNormArgs {
+    Vectors source, gates, target;
+    Address weight;
+    uint weight_stride;  // from one group to the next
+    float epsilon;
+};
+
+struct PositionArgs {
+    Address pass, source, target, frequencies;
+    uint width, head_size, rope_size, period;
+    float growth;
 };
 
 struct QuantiseArgs {
@@ -235,7 +248,7 @@ struct AttendArgs {
 struct AttentionMergeArgs {
     Cache cache;
     Vectors target, sigmoid_gates, softplus_gates;
-    Address sums, weights;
+    Address sums, weights, sinks;
     uint size;
 };
 
@@ -274,6 +287,32 @@ struct DeltaFinishArgs {
 struct DeltaStepArgs {
     DeltaPrepareArgs inputs;
     DeltaOutputs outputs;
+};
+
+// Where an op's part lies in a sequence's state and in its log. common/state_spec.h has the inside.
+struct PlainState {
+    Address pass;
+    uint offset, log_offset, log_row_bytes, heads;
+};
+
+// The passes that the plain recurrences have instances for. A replay reads only its PlainState.
+const uint kNarrowPass = 0;
+const uint kWidePass = 1;
+const uint kReplay = 2;
+const uint kMostSpaceSize = 128;  // of a state space's rows
+const uint kSpaceRows = 32;       // of a state space, in one workgroup
+
+struct ConvolutionArgs {
+    PlainState state;
+    Vectors source, before, after, target;
+    Address taps, bias;
+};
+
+struct StateSpaceArgs {
+    PlainState state;
+    Vectors mixed, time, target;
+    Address decay_rate, time_bias, skip;
+    uint groups;
 };
 
 // A candidate is a pair of a value and its token.

@@ -9,6 +9,7 @@ layout(constant_id = 2) const uint kWays = 1;  // or all of a workgroup's octets
 layout(constant_id = 3) const uint kTargetKind = kFloats;
 layout(constant_id = 4) const bool kBySigmoid = false;
 layout(constant_id = 5) const bool kBySoftplus = false;
+layout(constant_id = 6) const bool kHasSinks = false;
 ARGUMENTS(AttentionMergeArgs);
 
 shared vec4 way_sums[kThreads];
@@ -47,6 +48,7 @@ void main() {
             sum = fma(vec4(fade), way_sums[i * kOctet + thread % kOctet], sum);
         }
     }
+    if (kHasSinks) total += exp(min(Floats(args.sinks).at[head] - best, 80));
     sum /= total;
     if (kBySigmoid) sum *= sigmoid(gates);
     if (kBySoftplus) {

@@ -48,8 +48,20 @@ float limit(float x, float bound) {
     return bound == 0 ? x : bound * hyperbolic_tangent(x * (1 / bound));
 }
 
-// See si_activation.
-float activate(float gate, float up, Limits limits) {
+float gelu(float x) {
+    return x * sigmoid(1.5957691 * (x + 0.044715 * x * x * x));
+}
+
+const uint kGeluGating = 1, kReluGating = 2, kClampedGating = 3;  // as in plan.h
+
+// See si_activation. Its comparisons keep a NaN.
+float activate(uint gating, float gate, float up, Limits limits) {
+    if (gating == kGeluGating) return gelu(gate) * up;
+    if (gating == kReluGating) return (gate < 0 ? 0 : gate) * up;
+    if (gating == kClampedGating) {
+        gate = gate > limits.gate ? limits.gate : gate;
+        return gate * sigmoid(1.702 * gate) * ((abs(up) > limits.up ? sign(up) * limits.up : up) + 1);
+    }
     return (limit(gate, limits.gate) * sigmoid(gate)) * limit(up, limits.up);
 }
 

@@ -13,6 +13,7 @@ layout(constant_id = 7) const uint kTileRows = 128;
 layout(constant_id = 8) const uint kSides = 1;  // 2 if it is gated
 layout(constant_id = 9) const bool kHasHalfStep = false;  // at the end of a row
 layout(constant_id = 10) const uint kTargetKind = kFloats;
+layout(constant_id = 11) const uint kGating = 0;
 
 #include "wide_product.glsl"
 
@@ -102,7 +103,7 @@ void multiply() {
     }
 }
 
-void store_round(uint round, uint rows, vec2 factors) {
+void store_round(uint round, uint rows, uint slab, vec2 factors) {
     const uint thread = thread_index(), own_quad = thread % kRowQuads, column = gl_WorkGroupID.x * kTileOutputs + 4 * own_quad;
     const bool stages_residuals = args.residual != kNull && args.outputs % 4 == 0;
     barrier();
@@ -124,8 +125,8 @@ void store_round(uint round, uint rows, vec2 factors) {
     if (column >= args.outputs) return;
     [[dont_unroll]] for (uint job = thread; job < rows * kRowQuads; job += kThreads) {
         const uint index = round * kRoundRows + job / kRowQuads, place = job / kRowQuads * kSumStride + own_quad;
-        vec4 result = with_bias(factors.x * input_scale(index) * uintBitsToFloat(tile_memory[place]), args.product.matrix, column);
-        result = kSides == 2 ? activate(result, with_bias(factors.y * input_scale(index) * uintBitsToFloat(tile_memory[place + kRowQuads]), args.up, column))
+        vec4 result = with_bias(factors.x * input_scale(index) * uintBitsToFloat(tile_memory[place]), args.product.matrix, slab, column);
+        result = kSides == 2 ? activate(result, with_bias(factors.y * input_scale(index) * uintBitsToFloat(tile_memory[place + kRowQuads]), args.up, slab, column))
                              : with_stored_gates(result, index, column);
         result += stages_residuals ? uintBitsToFloat(tile_memory[kFirstResidual + job]) : load_outputs(residual_in_tile(index), column);
         store_outputs(index, column, result);
@@ -156,6 +157,6 @@ void main() {
         multiply();
     }
     [[dont_unroll]] for (uint round = 0; round * kRoundRows < rows.count; ++round) {
-        store_round(round, min(kRoundRows, rows.count - round * kRoundRows), vec2(slab.factor / args.half_factor, up.factor / args.up_half_factor));
+        store_round(round, min(kRoundRows, rows.count - round * kRoundRows), rows.expert, vec2(slab.factor / args.half_factor, up.factor / args.up_half_factor));
     }
 }

@@ -25,6 +25,8 @@ layout(constant_id = 11) const uint kNormQuads = 0;  // for each thread, if it d
 layout(constant_id = 12) const uint kExperts = 1;
 layout(constant_id = 13) const uint kSlots = 1;
 layout(constant_id = 14) const bool kHasBias = false;
+layout(constant_id = 15) const uint kGating = 0;
+layout(constant_id = 16) const bool kHasExpertBiases = false;
 
 #include "choose_experts.glsl"
 
@@ -214,6 +216,24 @@ float load_if_given(Address values, uint index) {
     return values != kNull ? Floats(values).at[index] : 0;
 }
 
+// What the biases add to an output of the first matrix, and of the second.
+vec2 load_biases(uint output_index) {
+    if (kHasExpertBiases && kForm == kSummed) {
+        float sum = 0;
+        [[dont_unroll]] for (uint slot = 0; slot < args.slots; ++slot) {
+            const Route route = Routes(args.routes).at[row_of(0) * args.slots + slot];
+            sum = fma(route.weight, Floats(args.first.matrix.bias).at[route.expert * args.outputs + output_index], sum);
+        }
+        return vec2(sum, 0);
+    }
+    if (kHasExpertBiases) {
+        const uint slot = gl_WorkGroupID.z;
+        output_index += args.outputs * (kExperts > 1 ? chosen[slot] : Routes(args.routes).at[row_of(0) * args.slots + slot].expert);
+    }
+    return vec2(load_if_given(args.first.matrix.bias, output_index),
+                kForm == kGated ? load_if_given(args.second.matrix.bias, output_index) : 0);
+}
+
 // Lanes have added the slices that share a subgroup.
 float add_slices(uint index, uint first) {
     float sum = 0;
@@ -233,7 +253,7 @@ void main() {
 
     // The thread that ends an output requests its addends now, to have them by then.
     const uint ended = first_output + min(thread, outputs - 1);
-    const vec2 biases = vec2(load_if_given(args.first.matrix.bias, ended), kForm == kGated ? load_if_given(args.second.matrix.bias, ended) : 0);
+    const vec2 biases = load_biases(ended);
     float residuals[kRows], sums[kRows];
     [[unroll]] for (uint i = 0; i < kRows; ++i) residuals[i] = load_if_given(args.residual, row_of(i) * args.outputs + ended);
     // Lavapipe loads from a uniform address even under a false condition, so this one is never null.
@@ -263,7 +283,7 @@ void main() {
         float result = add_slices(i, first) + biases.x;
         if (kSecondFormat != 0) {
             const float second = add_slices(i, kSideThreads + first) + biases.y;
-            result = kForm == kGated ? activate(result, second, args.limits)
+            result = kForm == kGated ? activate(kGating, result, second, args.limits)
                                      : result + (args.shared_gate != kNull ? sigmoid(shared_gate) * second : second);
         }
         result += residuals[i];

@@ -8,6 +8,7 @@ layout(constant_id = 3) const uint kSlots = 8;
 layout(constant_id = 4) const bool kBySigmoid = false;
 layout(constant_id = 5) const bool kNormalises = true;
 layout(constant_id = 6) const bool kHasBias = false;
+layout(constant_id = 7) const bool kHasFactors = false;
 
 #include "choose_experts.glsl"
 
@@ -34,5 +35,6 @@ void main() {
     if (thread >= kSlots) return;
     if (kBySigmoid) total = kNormalises ? max(total, 1.0 / 16384) : 1;
     const uint expert = chosen[thread];
-    Routes(args.routes).at[row * kSlots + thread] = Route(expert, args.scale * score_of(expert) / total);
+    const float factor = kHasFactors ? Floats(args.factors).at[expert] : 1;
+    Routes(args.routes).at[row * kSlots + thread] = Route(expert, args.scale * score_of(expert) / total * factor);
 }

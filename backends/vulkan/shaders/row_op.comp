@@ -11,7 +11,7 @@ const uint kSoftCap = 1, kGelu = 2;  // as in plan.h
 
 float apply_function(float x) {
     if (kFunction == kSoftCap) return limit(x, args.limit);
-    if (kFunction == kGelu) return x * sigmoid(1.5957691 * (x + 0.044715 * x * x * x));
+    if (kFunction == kGelu) return gelu(x);
     return x;
 }
 

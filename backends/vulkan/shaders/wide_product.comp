@@ -10,6 +10,7 @@ layout(constant_id = 2) const uint kFormat = 0;
 layout(constant_id = 3) const uint kKind = kHalves;
 layout(constant_id = 4) const uint kTargetKind = kFloats;
 layout(constant_id = 5) const uint kTileRows = kPlainTile;
+layout(constant_id = 6) const uint kGating = 0;
 const uint kOwnRows = kTileRows / 8;
 
 #include "wide_product.glsl"
@@ -72,7 +73,7 @@ void main() {
     }
     [[dont_unroll]] for (uint i = 0; i < kOwnRows && first_row + i < rows.count; ++i) {
         const vec4 sum = thread < kPlainTile ? weights[i][own] : inputs[i][own];
-        const vec4 result = with_stored_gates(with_bias(slab.factor * input_scale(first_row + i) * sum, matrix, column), first_row + i, column);
+        const vec4 result = with_stored_gates(with_bias(slab.factor * input_scale(first_row + i) * sum, matrix, rows.expert, column), first_row + i, column);
         store_outputs(first_row + i, column, result + load_outputs(residual_in_tile(first_row + i), column));
     }
 }

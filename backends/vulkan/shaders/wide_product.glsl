@@ -1,6 +1,6 @@
 // What the two wide products share: which rows a workgroup takes, and what becomes of its sums.
-// The grid is (outputs, rows or an expert's tile, slot). It needs kTileRows, kKind and
-// kTargetKind.
+// The grid is (outputs, rows or an expert's tile, slot). It needs kTileRows, kKind,
+// kTargetKind and kGating.
 #include "formats.glsl"
 
 ARGUMENTS(WideProductArgs);
@@ -46,12 +46,12 @@ vec4 load_outputs(Address vector, uint column) {
     return vec4(Floats(vector).at[columns.x], Floats(vector).at[columns.y], Floats(vector).at[columns.z], Floats(vector).at[columns.w]);
 }
 
-vec4 with_bias(vec4 sums, Matrix matrix, uint column) {
-    return sums + load_outputs(matrix.bias, column);
+vec4 with_bias(vec4 sums, Matrix matrix, uint slab, uint column) {
+    return sums + load_outputs(matrix.bias != kNull ? matrix.bias + 4 * slab * args.outputs : kNull, column);
 }
 
 vec4 activate(vec4 gates, vec4 ups) {
-    [[unroll]] for (uint i = 0; i < 4; ++i) ups[i] = activate(gates[i], ups[i], args.limits);
+    [[unroll]] for (uint i = 0; i < 4; ++i) ups[i] = activate(kGating, gates[i], ups[i], args.limits);
     return ups;
 }
 

@@ -41,6 +41,11 @@ inline uint32_t most_rows(const si_plan& plan, const si_op& op) {
     return is_wide(plan, op) ? plan.max_rows : head_rows(plan);
 }
 
+inline bool is_recurrence(const si_op& op) {
+    return op.kind == SI_OP_DELTA_RULE || op.kind == SI_OP_CHANNEL_DELTA ||
+           op.kind == SI_OP_CONVOLUTION || op.kind == SI_OP_STATE_SPACE;
+}
+
 inline bool takes_feature(const si_traits& traits, std::string_view name) {
     return concat(' ', traits.features, ' ').find(concat(' ', name, ' ')) != std::string::npos;
 }
@@ -62,7 +67,8 @@ inline std::vector<uint32_t> streamed_weights(const si_model_desc& desc, const s
         if (!is_wide(plan, op)) {
             fail(SI_INVALID_ARGUMENT, weight.name, " is streamed, but not by a wide trunk");
         }
-        weights.push_back(product.weight);
+        if (std::ranges::count(weights, static_cast<uint32_t>(product.weight)) == 0)
+            weights.push_back(product.weight);
     });
     return weights;
 }

@@ -43,6 +43,10 @@ public:
             case SI_OP_JOIN: return join(op.join);
             case SI_OP_CHAIN: return chain(op.chain);
             case SI_OP_ROW: return row(op.row);
+            case SI_OP_GROUP_NORM: return group_norm(op.group_norm);
+            case SI_OP_POSITION: return position(op.position);
+            case SI_OP_CONVOLUTION: return convolution(op.convolution);
+            case SI_OP_STATE_SPACE: return state_space(op.state_space);
             case SI_OP_SEND:
             case SI_OP_RECEIVE: return exchange(op.exchange, op.kind == SI_OP_RECEIVE);
         }
@@ -76,6 +80,7 @@ private:
     void activation(const si_activation& limits) const {
         feature("gate_limit", limits.gate_limit);
         feature("up_limit", limits.up_limit);
+        feature("gating", limits.gating);
     }
 
     void norm(auto& op) const {
@@ -83,6 +88,23 @@ private:
         weights(op.weight);
         writes(op.output, op.packed);
         setting("epsilon", op.epsilon);
+    }
+
+    void group_norm(auto& op) const {
+        reads(op.input, op.gate);
+        weights(op.weight);
+        writes(op.output);
+        setting("group_size", op.size);
+        setting("group_epsilon", op.epsilon);
+    }
+
+    void position(auto& op) const {
+        reads(op.input);
+        weights(op.frequencies);
+        writes(op.output);
+        setting("rope_size", op.rope_size);
+        setting("period", op.period);
+        setting("growth", op.growth);
     }
 
     void quantise(auto& op) const {
@@ -115,10 +137,11 @@ private:
 
     void route(auto& op) const {
         reads(op.logits);
-        weights(op.bias);
+        weights(op.bias, op.factors);
         setting("normalise", op.normalise);
         setting("route_scale", op.scale);
         feature("sigmoid_scoring", op.scoring == SI_SCORING_SIGMOID);
+        feature("route_factors", op.factors != SI_NONE);
     }
 
     void routes(auto& op) const {
@@ -135,6 +158,8 @@ private:
         writes(op.output);
         feature("expert_gate_limit", op.activation.gate_limit);
         feature("expert_up_limit", op.activation.up_limit);
+        feature("gating", op.activation.gating);
+        feature("expert_bias", op.gate.bias != SI_NONE || op.up.bias != SI_NONE);
         feature("look_ahead", op.ops_to_next_matmul);
     }
 
@@ -144,6 +169,7 @@ private:
         product(op.shared);
         reads(op.shared_gate, op.residual);
         writes(op.output);
+        feature("expert_bias", op.routed.bias != SI_NONE);
     }
 
     void prepared_experts(auto& op) const {
@@ -157,7 +183,7 @@ private:
 
     void attention(auto& op) const {
         reads(op.query, op.key, op.value, op.gate);
-        weights(op.query_norm, op.key_norm, op.frequencies);
+        weights(op.query_norm, op.key_norm, op.frequencies, op.sinks);
         writes(op.output);
         setting("heads", op.heads);
         setting("kv_heads", op.kv_heads);
@@ -169,6 +195,7 @@ private:
         feature("softplus_gate", op.gate != SI_NONE);
         feature("window", op.window);
         feature("sees_block", op.sees_block);
+        feature("sinks", op.sinks != SI_NONE);
     }
 
     void latent_attention(auto& op) const {
@@ -197,6 +224,21 @@ private:
         recurrence(op);
         setting("heads", op.heads);
         feature("decay_floor", op.decay_floor);
+    }
+
+    void convolution(auto& op) const {
+        reads(op.input, op.before, op.after);
+        weights(op.taps, op.bias);
+        writes(op.output);
+        setting("activates", op.activates);
+    }
+
+    void state_space(auto& op) const {
+        reads(op.mixed, op.time);
+        weights(op.decay_rate, op.time_bias, op.skip);
+        writes(op.output);
+        setting("groups", op.groups);
+        setting("head_size", op.head_size);
     }
 
     void mix(auto& op) const {

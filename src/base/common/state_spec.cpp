@@ -21,6 +21,8 @@ uint32_t state_number(const si_op& op) {
         case SI_OP_ATTENTION: return op.attention.cache;
         case SI_OP_LATENT_ATTENTION: return op.latent_attention.cache;
         case SI_OP_DELTA_RULE: return op.delta_rule.state;
+        case SI_OP_CONVOLUTION: return op.convolution.state;
+        case SI_OP_STATE_SPACE: return op.state_space.state;
         default: return op.channel_delta.state;
     }
 }
@@ -35,11 +37,13 @@ uint32_t StatePart::vector_bytes(si_state_form form) const {
 }
 
 uint64_t StatePart::state_bytes(si_state_form form, uint32_t input_rows) const {
+    if (is_plain()) return sizeof(float) * heads * size;
     const uint32_t row = form == SI_STATE_TILED ? 3 * value_heads * size : channels();
     return matrix_bytes() + sizeof(float) * input_rows * row;
 }
 
 uint32_t StatePart::log_row_bytes(si_state_form form) const {
+    if (is_plain()) return sizeof(float) * heads * logged;
     // A tiled head logs its key, its update, its three inputs and its decays.
     if (form == SI_STATE_TILED) return sizeof(float) * value_heads * 6 * size;
     const uint32_t decays = kind == SI_OP_CHANNEL_DELTA ? size : 1;
@@ -48,8 +52,10 @@ uint32_t StatePart::log_row_bytes(si_state_form form) const {
 
 StateShape state_shape(const si_plan& plan, si_kv_type kv_type) {
     StateShape shape;
+    uint32_t caches = 0;
     for (const si_op& op : std::span(plan.ops, plan.op_count)) {
-        if (op.kind == SI_OP_ATTENTION) {
+        if (op.kind == SI_OP_ATTENTION && op.attention.cache >= caches) {
+            ++caches;
             const si_attention& cache = op.attention;
             if (kv_type == SI_KV_Q8 && cache.head_size % kScaleValues != 0) {
                 fail(SI_UNSUPPORTED, op.name,
@@ -65,6 +71,13 @@ StateShape state_shape(const si_plan& plan, si_kv_type kv_type) {
         } else if (op.kind == SI_OP_CHANNEL_DELTA) {
             const si_channel_delta& rule = op.channel_delta;
             shape.push_back({op.kind, rule.heads, rule.head_size, false, 0, rule.heads});
+        } else if (op.kind == SI_OP_CONVOLUTION) {
+            const uint32_t channels = plan.values[op.convolution.input].width;
+            shape.push_back({op.kind, channels, kConvolutionHistory, false, 0, channels, 1});
+        } else if (op.kind == SI_OP_STATE_SPACE) {
+            const si_state_space& space = op.state_space;
+            shape.push_back({op.kind, space.heads, space.head_size * space.state_size, false, 0,
+                             space.heads, space.state_size + space.head_size + 4});
         }
     }
     return shape;

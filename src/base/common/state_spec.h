@@ -11,11 +11,14 @@
 //   SI_STATE_TILED      [head][T / 16][key, value][vector / 8][16][8], each Q8 run of 16 vectors
 //                       being followed by its scales, as [vector / 32][16];
 //   SI_STATE_BY_TOKEN   [T][key, value][head][vector], a Q8 vector being followed by its scales.
-// A recurrence has a matrix for each value head, and the last inputs of its convolution:
+// A delta rule has a matrix for each value head, and the last inputs of its convolution:
 //   SI_STATE_BY_HEAD    the inputs, as [row][channel], and then the matrices;
 //   SI_STATE_TILED      for each value head, its matrix and then the inputs of its q, k and v;
 //   SI_STATE_BY_TOKEN   the matrices, and then the inputs, with room for a narrow pass's as well.
 //                       Those that count start at the run's `logged_rows`.
+// The other recurrences are *plain*: they have one form everywhere. A convolution has
+// [channel][row] of its last inputs, and logs its input. A state space has [head][value][state],
+// and for each head logs b, u, the step and the decay, padded to four values.
 #pragma once
 
 #include <cstdint>
@@ -38,7 +41,11 @@ struct StatePart {
     uint32_t window = 0;
     // Only a recurrence has this.
     uint32_t value_heads = 0;
+    // Only a plain one has this: the values that it logs for a head and a row. Its `size` is a
+    // head's whole state, and a convolution's heads are its channels.
+    uint32_t logged = 0;
 
+    [[nodiscard]] bool is_plain() const { return logged != 0; }
     [[nodiscard]] bool is_recurrence() const { return value_heads != 0; }
     // A latent cache has one vector that serves as both key and value.
     [[nodiscard]] uint32_t planes() const { return kind == SI_OP_LATENT_ATTENTION ? 1 : 2; }

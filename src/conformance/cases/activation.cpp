@@ -1,4 +1,4 @@
-// Gated projections with limits, on inputs from the straight part of tanh to far beyond its bend.
+// Gated projections of each form but SwiGLU, on inputs that reach far beyond the form's bend.
 #include "blocks/blocks.h"
 #include "conformance/suite.h"
 #include "platform/error.h"
@@ -36,6 +36,14 @@ void check_activation(Suite& suite) {
     suite.check_both_plans("situ/large", shown(SI_TYPE_F32, kSitu, 60), kF32Sums);
     suite.check_both_plans("situ/small", shown(SI_TYPE_Q8_0, kSitu, 0.1F), kF32Sums);
     suite.check_both_plans("situ/gate_limit_alone", shown(SI_TYPE_Q8_0, {4, 0}), kF32Sums);
+    for (const auto& [name, activation] :
+         {std::pair{"gelu", si_activation{.gating = SI_GATING_GELU}},
+          {"relu", {.gating = SI_GATING_RELU}},
+          {"clamped", kClamped}}) {
+        suite.check_both_plans(concat("gating/", name), shown(SI_TYPE_Q8_0, activation, 4),
+                               kF32Sums);
+    }
+    suite.check_widths("gating", shown(SI_TYPE_Q8_0, {.gating = SI_GATING_GELU}));
     suite.check_widths("situ", shown(SI_TYPE_Q8_0));
     suite.check_fold("situ", [](Sketch& plan, bool folded) {
         const int32_t hidden =

@@ -23,8 +23,12 @@ constexpr Attention kShapes[] = {
      .rope_size = 32,
      .gated = true,
      .rope_scale = 1.1F},
+    {.heads = 8, .kv_heads = 2, .has_sinks = true},
+    {.heads = 6, .kv_heads = 2, .head_size = 512, .norms = true, .rope_scale = 1.2F},
 };
 constexpr Attention kSmall = {.heads = 2, .rope_size = 32, .norms = true, .gated = true};
+// It has more queries for a cache head than one block takes.
+constexpr Attention kLarge = {.heads = 35, .head_size = 512};
 constexpr uint32_t kLongRows = 610;
 
 void check_cache_type(Suite& suite, si_kv_type kv_type) {
@@ -63,7 +67,7 @@ void check_cache_type(Suite& suite, si_kv_type kv_type) {
         runner.narrow({1, 16, 16, 9, 1});
     });
     // Few rows after many may split their keys, and some splits then have none for a query.
-    for (const Attention& shape : {kShapes[2], kShapes[3]}) {
+    for (const Attention& shape : {kShapes[2], kShapes[3], kShapes[5]}) {
         compare(concat("deep/size", shape.head_size), shape, [](Runner& runner) {
             runner.wide(kLongRows - 90);
             runner.wide(19);
@@ -75,6 +79,10 @@ void check_cache_type(Suite& suite, si_kv_type kv_type) {
         runner.pass(kNarrowPlan, {{3, kAllRows, 0}, {1, kAllRows, 1}, {5, kAllRows, 2}});
         runner.pass(kNarrowPlan, {{1, kAllRows, 2}, {14, kAllRows, 1}, {1, kAllRows, 0}});
     });
+    compare("large_heads/sequences", kLarge, [](Runner& runner) {
+        runner.wide(21, 1);
+        runner.pass(kNarrowPlan, {{2, kAllRows, 0}, {3, kAllRows, 1}});
+    });
     with_network("deep_widths", kSmall,
                  [&](const Network& network) { return suite.expect_equal_deep_widths(network); });
 }
@@ -85,7 +93,11 @@ void check_attention(Suite& suite) {
     check_cache_type(suite, SI_KV_F16);
     check_cache_type(suite, SI_KV_Q8);
     suite.check_widths("attention", [](Sketch& plan) { add_attention(plan, kShapes[0]); });
-    for (const Attention& shape : {kSmall, kShapes[1]}) {
+    for (const Attention& shape : {kShapes[5], Attention{.head_size = 512}}) {
+        suite.check_widths(concat("attention/size", shape.head_size),
+                           [&](Sketch& plan) { add_attention(plan, shape); });
+    }
+    for (const Attention& shape : {kSmall, kShapes[1], Attention{.head_size = 512}}) {
         suite.check_fold(concat("attention/size", shape.head_size), [&](Sketch& plan, bool folded) {
             add_attention(plan, shape, folded ? Ending::kFolded : Ending::kSeparate);
         });

@@ -53,8 +53,13 @@ void two_exchanges(Sketch& plan) {
 
 // A gated shared expert, as it follows experts on the CPU.
 void lone_expert(Sketch& plan) {
-    const si_route route{
-        plan.input("gate", 1), plan.value(SI_VALUE_ROUTES, 1), 0, SI_SCORING_SIGMOID, SI_NONE, 1};
+    const si_route route{plan.input("gate", 1),
+                         plan.value(SI_VALUE_ROUTES, 1),
+                         0,
+                         SI_SCORING_SIGMOID,
+                         SI_NONE,
+                         1,
+                         SI_NONE};
     plan.add(SI_OP_ROUTE).route = route;
     const si_expert_down down{route.output,
                               plan.product("down", SI_TYPE_Q8_0, plan.input("hidden", 512), 96),
@@ -81,7 +86,8 @@ void streamed_experts(Sketch& plan) {
                          1,
                          SI_SCORING_SOFTMAX,
                          SI_NONE,
-                         1};
+                         1,
+                         SI_NONE};
     plan.add(SI_OP_ROUTE).route = route;
     const int32_t x = plan.input("x", kWidth);
     const si_expert_up up{route.output,

@@ -46,31 +46,40 @@ struct Experts {
     Fill bias = nullptr;
     float scale = 1;
     si_activation activation = {};
-    bool residual = true;
+    bool residual = true, has_factors = false, has_biases = false;
+    bool is_one_matrix = false;  // as both gate and up
 };
 
 void add_experts(Sketch& plan, const Experts& shape, bool folded) {
     const int32_t routes = plan.value(SI_VALUE_ROUTES, shape.used);
-    const si_route route{plan.input("router", shape.count, shape.logits),
-                         routes,
-                         shape.normalise,
-                         shape.scoring,
-                         shape.bias ? plan.vector("bias", shape.count, shape.bias) : SI_NONE,
-                         shape.scale};
+    const si_route route{
+        plan.input("router", shape.count, shape.logits),
+        routes,
+        shape.normalise,
+        shape.scoring,
+        shape.bias ? plan.vector("bias", shape.count, shape.bias) : SI_NONE,
+        shape.scale,
+        shape.has_factors ? plan.vector("factors", shape.count, fill_between(0.5F, 2)) : SI_NONE};
     plan.add(SI_OP_ROUTE).route = route;
 
     const int32_t x = plan.input("x", shape.input_width);
-    const si_product gate = plan.product("gate", shape.gate, x, shape.hidden, shape.count);
+    const auto product = [&](const char* name, si_type type, int32_t input, uint32_t rows) {
+        si_product made = plan.product(name, type, input, rows, shape.count);
+        if (shape.has_biases)
+            made.bias = plan.vector(concat(name, " bias"), rows * shape.count, fill_between(-1, 1));
+        return made;
+    };
+    const si_product gate = product("gate", shape.gate, x, shape.hidden);
     const bool shares = folded && plan.input_kind(shape.gate) == plan.input_kind(shape.up);
     const si_product up =
-        plan.product("up", shape.up, shares ? gate.input : x, shape.hidden, shape.count);
+        shape.is_one_matrix ? gate : product("up", shape.up, shares ? gate.input : x, shape.hidden);
     const int32_t hidden =
         plan.value(folded ? plan.input_kind(shape.down) : SI_VALUE_F32, shape.hidden, shape.used);
     plan.add(SI_OP_EXPERT_UP).expert_up = {routes, gate, up, hidden, shape.activation};
 
     // The residual is small beside the experts' sum, which it would otherwise hide.
     si_expert_down down{routes,
-                        plan.product("down", shape.down, hidden, shape.output_width, shape.count),
+                        product("down", shape.down, hidden, shape.output_width),
                         kNoProduct,
                         SI_NONE,
                         shape.residual
@@ -100,8 +109,13 @@ void check_against_reference(Suite& suite, const std::string& name, const Expert
 // Other experts on other routes, whose NaNs stay in whatever scratch a backend has for them.
 void add_poison(Sketch& plan, const Experts& shape) {
     const int32_t routes = plan.value(SI_VALUE_ROUTES, shape.used);
-    const si_route route{
-        plan.input("poison router", shape.count), routes, 1, SI_SCORING_SOFTMAX, SI_NONE, 1};
+    const si_route route{plan.input("poison router", shape.count),
+                         routes,
+                         1,
+                         SI_SCORING_SOFTMAX,
+                         SI_NONE,
+                         1,
+                         SI_NONE};
     plan.add(SI_OP_ROUTE).route = route;
     const auto nans = [](Random&, std::span<float> row) { std::ranges::fill(row, NAN); };
     const int32_t x = plan.input("poison", shape.input_width, nans);
@@ -213,6 +227,20 @@ void add_small_experts(Sketch& plan) {
 }
 
 void check_experts(Suite& suite) {
+    const Experts biased = {.gate = SI_TYPE_MXFP4,
+                            .used = 4,
+                            .activation = kClamped,
+                            .has_biases = true},
+                  scaled = {.activation = {.gating = SI_GATING_GELU}, .has_factors = true};
+    for (const auto& [name, shape] : {std::pair{"biases", biased}, {"factors", scaled}}) {
+        check_against_reference(suite, name, shape);
+        suite.check_widths(concat("experts/", name), recipe(shape));
+        suite.check_fusions(concat("experts/", name), recipe(shape));
+    }
+    check_against_reference(suite, "biases_f32",
+                            {.gate = SI_TYPE_F32, .shared = Shared::kPlain, .has_biases = true});
+    check_against_reference(suite, "squared_relu",
+                            {.activation = {.gating = SI_GATING_RELU}, .is_one_matrix = true});
     for (const TypeTraits& traits : kTypes) {
         Experts shape{.gate = traits.type, .count = 5};
         if (traits.block_values == kLargeBlock) shape.input_width = shape.hidden = 256;

@@ -19,7 +19,8 @@ void check_latent_attention(Suite& suite) {
         {.heads = 3},
         {.heads = 2, .key_up = SI_TYPE_BF16, .gated = false},
         {.heads = 1, .key_up = SI_TYPE_F32},
-        {.heads = 2, .key_up = SI_TYPE_Q5_0, .value_up = SI_TYPE_Q4_K}};
+        {.heads = 2, .key_up = SI_TYPE_Q5_0, .value_up = SI_TYPE_Q4_K},
+        {.heads = 2, .key_up = SI_TYPE_Q4_0, .key_size = 192, .value_size = 256}};
     for (const LatentAttention& shape : kShapes) {
         const std::string name = type_name(shape.value_up);
         compare(name + "/narrow", shape, [](Runner& runner) { runner.narrow({1, 3, 16, 1}); });

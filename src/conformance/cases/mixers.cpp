@@ -66,7 +66,9 @@ void add_attention(Sketch& plan, const Attention& shape, Ending ending, uint32_t
                     : plan.input(name + " gate", shape.gate == Gate::kPerHead ? shape.heads : width,
                                  fill_gates),
         .window = shape.window,
-        .sees_block = shape.sees_block};
+        .sees_block = shape.sees_block,
+        .sinks = shape.has_sinks ? plan.vector(name + " sinks", shape.heads, fill_between(-2, 6))
+                                 : SI_NONE};
     plan.add(SI_OP_ATTENTION).attention = attention;
     if (ending != Ending::kFloats) plan.show(name, attention.output, SI_TYPE_Q8_0);
 }
@@ -106,17 +108,18 @@ void add_latent_attention(Sketch& plan, const LatentAttention& shape, Ending end
                           uint32_t index) {
     constexpr uint32_t kRank = 512;
     constexpr uint32_t kDirect = 64;
-    constexpr uint32_t kHeadSize = 128;
     const std::string name = concat("latent attention ", index);
-    const uint32_t width = shape.heads * kHeadSize;
+    const uint32_t width = shape.heads * shape.value_size;
     // Scores spread over several units, as in add_attention.
     const si_latent_attention attention{
-        .query = plan.input(name + " query", width + shape.heads * kDirect, fill_between(-2, 2)),
+        .query = plan.input(name + " query", shape.heads * (shape.key_size + kDirect),
+                            fill_between(-2, 2)),
         .latent = plan.input(name + " latent", kRank + kDirect, fill_between(-3, 3)),
         .gate = shape.gated ? plan.input(name + " gate", width) : SI_NONE,
         .latent_norm = plan.vector(name + " norm", kRank, fill_between(0.5F, 1.5F)),
-        .key_up = plan.matrix(name + " key up", shape.key_up, kHeadSize, kRank, shape.heads),
-        .value_up = plan.matrix(name + " value up", shape.value_up, kRank, kHeadSize, shape.heads),
+        .key_up = plan.matrix(name + " key up", shape.key_up, shape.key_size, kRank, shape.heads),
+        .value_up =
+            plan.matrix(name + " value up", shape.value_up, kRank, shape.value_size, shape.heads),
         .output = result_value(plan, name, width, ending),
         .cache = index,
         .heads = shape.heads,
@@ -157,6 +160,44 @@ void add_channel_delta(Sketch& plan, const ChannelDelta& shape, Ending ending, u
         .epsilon = kEpsilon};
     plan.add(SI_OP_CHANNEL_DELTA).channel_delta = rule;
     if (ending != Ending::kFloats) plan.show(name, rule.output, SI_TYPE_Q8_0);
+}
+
+void add_convolution(Sketch& plan, const Convolution& shape, Ending ending, uint32_t index) {
+    const std::string name = concat("convolution ", index);
+    const auto gate = [&](const char* side) {
+        return shape.is_gated ? plan.input(name + side, shape.channels) : SI_NONE;
+    };
+    const si_convolution op{
+        .input = plan.input(name + " input", shape.channels),
+        .before = gate(" before"),
+        .after = gate(" after"),
+        .taps = plan.vector(name + " taps", shape.channels * SI_CONV_TAPS, fill_between(-1, 1)),
+        .bias = shape.is_gated ? SI_NONE
+                               : plan.vector(name + " bias", shape.channels, fill_between(-1, 1)),
+        .output = result_value(plan, name, shape.channels, ending),
+        .state = index,
+        .activates = shape.is_gated ? 0U : 1U};
+    plan.add(SI_OP_CONVOLUTION).convolution = op;
+    if (ending != Ending::kFloats) plan.show(name, op.output, SI_TYPE_Q8_0);
+}
+
+void add_state_space(Sketch& plan, const StateSpace& shape, Ending /*ending*/, uint32_t index) {
+    const std::string name = concat("state space ", index);
+    const uint32_t width = shape.heads * shape.head_size;
+    // Decay is mostly slow, so that old rows still count.
+    const si_state_space op{
+        .mixed = plan.input(name + " mixed", width + 2 * shape.groups * shape.state_size),
+        .time = plan.input(name + " time", shape.heads, fill_gates),
+        .decay_rate = plan.vector(name + " rate", shape.heads, fill_between(-0.1F, -0.01F)),
+        .time_bias = plan.vector(name + " bias", shape.heads, fill_between(-1, 1)),
+        .skip = plan.vector(name + " skip", shape.heads, fill_between(-4, 4)),
+        .output = plan.output(name, width),
+        .state = index,
+        .heads = shape.heads,
+        .groups = shape.groups,
+        .head_size = shape.head_size,
+        .state_size = shape.state_size};
+    plan.add(SI_OP_STATE_SPACE).state_space = op;
 }
 
 }  // namespace sparkinfer::conformance

@@ -23,7 +23,7 @@ struct Shape {
 si_prepared_experts add_prepared(Sketch& plan, const Shape& shape) {
     const si_prepared_experts op{
         .route = {plan.input("router", shape.count, shape.logits), SI_NONE, 1, SI_SCORING_SIGMOID,
-                  plan.vector("bias", shape.count, shape.bias), shape.scale},
+                  plan.vector("bias", shape.count, shape.bias), shape.scale, SI_NONE},
         .slots = shape.used,
         .input = plan.input("x", shape.width, shape.input),
         .output = plan.output("y", shape.width),

@@ -76,8 +76,8 @@ Recipe experts(si_type type, float up_length) {
     return [=](Sketch& plan) {
         constexpr uint32_t kCount = 3, kUsed = 2, kHidden = 64;
         const int32_t routes = plan.value(SI_VALUE_ROUTES, kUsed);
-        const si_route route{plan.input("router", kCount), routes,  1,
-                             SI_SCORING_SOFTMAX,           SI_NONE, 1};
+        const si_route route{
+            plan.input("router", kCount), routes, 1, SI_SCORING_SOFTMAX, SI_NONE, 1, SI_NONE};
         plan.add(SI_OP_ROUTE).route = route;
         const int32_t x = plan.input("x", kColumns, fill_of_sizes({-12, 0}));
         const si_product gate = plan.product("gate", type, x, kHidden, kCount),

@@ -113,6 +113,52 @@ void check_row_op(Suite& suite, const char* name, si_function function, uint32_t
     suite.check_both_plans(concat("row/", name), recipe, kF32Sums);
 }
 
+void add_group_norm(Sketch& plan, uint32_t size, uint32_t weights, bool is_gated, int32_t output) {
+    const uint32_t width = plan.width(output);
+    const si_group_norm op{
+        plan.input("x", width, fill_scaled),
+        is_gated ? plan.input("gate", width) : SI_NONE,
+        weights != 0 ? plan.vector("weight", weights, fill_between(0.5F, 1.5F)) : SI_NONE,
+        output,
+        size,
+        1e-3F};
+    plan.add(SI_OP_GROUP_NORM).group_norm = op;
+}
+
+void check_group_norm(Suite& suite) {
+    for (const auto& [name, size, groups, weights] :
+         {std::tuple{"bare", 512U, 2U, 0U}, {"shared", 32U, 11U, 32U}, {"gated", 288U, 3U, 864U}}) {
+        const bool is_gated = weights > size;
+        const Recipe recipe = [size = size, width = size * groups, weights = weights,
+                               is_gated](Sketch& plan) {
+            add_group_norm(plan, size, weights, is_gated, plan.output("y", width));
+        };
+        suite.check_both_plans(concat("group_norm/", name), recipe, kF32Sums);
+    }
+    suite.check_fold("group_norm", [](Sketch& plan, bool folded) {
+        const int32_t y = plan.value(folded ? plan.input_kind(SI_TYPE_Q8_0) : SI_VALUE_F32, 288);
+        add_group_norm(plan, 96, 288, true, y);
+        plan.show("shown", y, SI_TYPE_Q8_0);
+    });
+}
+
+void check_position(Suite& suite, const char* name, uint32_t rope_size, uint32_t period) {
+    const Recipe recipe = [=](Sketch& plan) {
+        constexpr uint32_t kHeadSize = 88, kWidth = 7 * kHeadSize;
+        const si_position op{plan.input("x", kWidth),
+                             rope_size != 0
+                                 ? plan.vector("frequencies", rope_size / 2, fill_between(0, 1))
+                                 : SI_NONE,
+                             plan.output("y", kWidth),
+                             kHeadSize,
+                             rope_size,
+                             period,
+                             period != 0 ? 0.1F : 0};
+        plan.add(SI_OP_POSITION).position = op;
+    };
+    suite.check_both_plans(concat("position/", name), recipe, kF32Sums, {37, 20});
+}
+
 }  // namespace
 
 void check_rowwise(Suite& suite) {
@@ -144,6 +190,10 @@ void check_rowwise(Suite& suite) {
     const Recipe packed = [](Sketch& plan) { add_packed_norm(plan, 960, true); };
     suite.check_both_plans("norm/packed", packed, requantised(kF32Sums));
     suite.check_widths("norm/packed", packed);
+
+    check_group_norm(suite);
+    check_position(suite, "rope", 24, 0);
+    check_position(suite, "growth", 0, 3);
 
     check_row_op(suite, "add", SI_FUNCTION_NONE, 33, false, true);
     check_row_op(suite, "soft_cap", SI_FUNCTION_SOFT_CAP, 4099, false, false);

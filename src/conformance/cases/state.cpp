@@ -41,6 +41,18 @@ void two_channel_and_latent(Sketch& plan) {
     add_latent_attention(plan, {}, Ending::kFloats, 1);
 }
 
+void plain_recurrences(Sketch& plan) {
+    add_convolution(plan, {});
+    add_state_space(plan, {});
+}
+
+void two_plain_recurrences(Sketch& plan) {
+    plain_recurrences(plan);
+    add_convolution(plan, {.is_gated = true}, Ending::kFloats, 1);
+    add_state_space(plan, {.heads = 1, .head_size = 80}, Ending::kFloats, 1);
+    add_attention(plan, {});
+}
+
 // A family of models with recurrent state: a cheap one, and one whose layers must be kept apart.
 struct Family {
     std::string prefix;
@@ -332,7 +344,8 @@ void check_wide_runs(Suite& suite, const std::string& name, const Recipe& recipe
 void check_state(Suite& suite) {
     const Family families[] = {{"", hybrid, two_of_each},
                                {"window/", windowed, windowed},
-                               {"channel_latent/", channel_and_latent, two_channel_and_latent}};
+                               {"channel_latent/", channel_and_latent, two_channel_and_latent},
+                               {"plain/", plain_recurrences, two_plain_recurrences}};
     for (const Family& family : families) {
         check_commits(suite, family);
         check_returns(suite, family);

@@ -23,10 +23,8 @@ constexpr DefaultSetting kDefaults[] = {
 
 Attention describe_scaled_attention(const LayerScope& layer) {
     const ModelSettings& settings = layer.settings;
-    const uint32_t window =
-        settings.has(kLayerTypes) ? listed_window(layer) : periodic_window(layer, 6, 1);
     Attention attention = describe_attention(layer, {.head_norms = true,
-                                                     .window = window,
+                                                     .window = gemma_window(layer),
                                                      .slides_with_own_rope = true,
                                                      .default_head_size = 256});
     // Scores are divided by the root of this. GGUF omits it, and only the 27B model, with its 62
@@ -42,12 +40,17 @@ Attention describe_scaled_attention(const LayerScope& layer) {
 Layer describe_layer(const LayerScope& layer) {
     const auto norm = [&](Name name) { return layer.norm(name, layer.width); };
     return {{norm(kMixerNorm), describe_scaled_attention(layer), norm(kPostAttentionNorm)},
-            {norm({"ffn_norm", "pre_feedforward_layernorm"}),
-             describe_dense(layer, {"hidden_activation", "hidden_activation"}, kGelu),
-             norm({"post_ffw_norm", "post_feedforward_layernorm"})}};
+            {norm(kGemmaNormBefore), describe_dense(layer, kGemmaActivation, kGelu),
+             norm(kGemmaNormAfter)}};
 }
 
-void describe_ends(const LayerScope& scope, ModelOutline& model) {
+}  // namespace
+
+uint32_t gemma_window(const LayerScope& layer) {
+    return layer.settings.has(kLayerTypes) ? listed_window(layer) : periodic_window(layer, 6, 1);
+}
+
+void describe_gemma_ends(const LayerScope& scope, ModelOutline& model) {
     constexpr Name kCap = {"final_logit_softcapping", "final_logit_softcapping"};
     const ModelSettings& settings = scope.settings;
     model.embedding_scale = std::sqrt(static_cast<float>(model.width));
@@ -56,14 +59,12 @@ void describe_ends(const LayerScope& scope, ModelOutline& model) {
     (void)settings.text(kActivation, "");
 }
 
-}  // namespace
-
 constexpr Architecture kGemma3 = {
     "gemma3",
     {"Gemma3ForCausalLM", "Gemma3ForConditionalGeneration", "gemma3_text", "gemma3"},
     describe_layer,
     ValueChange::kAddOne,
-    describe_ends,
+    describe_gemma_ends,
     kDefaults};
 
 }  // namespace sparkinfer

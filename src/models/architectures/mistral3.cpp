@@ -3,10 +3,12 @@
 #include <cmath>
 
 #include "models/architectures/architectures.h"
-#include "platform/error.h"
 
 namespace sparkinfer {
 namespace {
+
+constexpr Name kQueryGrowth = {"attention.temperature_scale",
+                               "rope_parameters.llama_4_scaling_beta"};
 
 // GGUF has a key of its own for what a folder calls `mscale_all_dim`.
 float yarn_divisor(const ModelSettings& settings) {
@@ -22,23 +24,12 @@ Layer describe_layer(const LayerScope& layer) {
     Attention attention = describe_attention(
         layer, {.rope_pairing = llama_pairing(layer), .window = stated_window(layer, true)});
     attention.rope_scale /= yarn_divisor(layer.settings);
+    if (layer.settings.has(kQueryGrowth) && !layer.settings.is_zero(kQueryGrowth)) {
+        attention.growth = static_cast<float>(layer.settings.number(kQueryGrowth));
+        attention.growth_period = original_context(layer.settings);
+    }
     return {{layer.norm(kMixerNorm, layer.width), attention},
             {layer.norm(kFeedForwardNorm, layer.width), describe_dense(layer, kActivation)}};
-}
-
-// Ministral 3 multiplies each query by a factor that grows with its position, which no op does.
-// That factor is exactly 1 within the original context, so the model is held to that length.
-void describe_ends(const LayerScope& scope, ModelOutline& model) {
-    constexpr Name kGrowth = {"attention.temperature_scale",
-                              "rope_parameters.llama_4_scaling_beta"};
-    const ModelSettings& settings = scope.settings;
-    if (!settings.has(kGrowth) || settings.number(kGrowth) == 0) return;
-    const uint32_t limit = original_context(settings);
-    if (scope.asked_context > limit) {
-        fail(SI_UNSUPPORTED, "setting ", settings.spell(kGrowth), " is not supported beyond ",
-             limit, " tokens, where it starts to apply; ask for a context of at most that length");
-    }
-    model.trained_context = std::min(model.trained_context, limit);
 }
 
 }  // namespace
@@ -47,8 +38,6 @@ constexpr Architecture kMistral3 = {
     "mistral3",
     {"MistralForCausalLM", "MinistralForCausalLM", "Ministral3ForCausalLM",
      "Mistral3ForConditionalGeneration", "mistral", "ministral", "ministral3", "mistral3"},
-    describe_layer,
-    ValueChange::kNone,
-    describe_ends};
+    describe_layer};
 
 }  // namespace sparkinfer

@@ -34,7 +34,10 @@ public:
             model.weights.set_divisors(index, whole_.weights.divisors(index));
         }
         for (Layer& layer : model.layers) {
-            for (Block& block : layer) std::visit([&](auto& body) { cut(body); }, block.body);
+            for (Block& block : layer) {
+                std::visit([&](auto& body) { cut(body); }, block.body);
+                if (block.side) cut(block.side->body);
+            }
         }
         if (model.vocabulary_size % ranks_ == 0) {
             cut(model.head, Axis::kRows, own(model.vocabulary_size, "tokens"));
@@ -77,9 +80,15 @@ private:
     // `runs` count heads, of which the product has `heads`.
     void cut_outputs(Linear& linear, const Runs& runs, uint32_t heads) {
         if (linear.weight == SI_NONE) return;
-        const Runs rows = scaled(runs, whole_.weights[linear.weight].rows / heads);
+        const si_weight& weight = whole_.weights[linear.weight];
+        const Runs rows = scaled(runs, weight.rows / heads);
+        Runs biases;
+        for (uint32_t slab = 0; slab < weight.slabs; ++slab) {
+            for (const Run& run : rows)
+                biases.push_back({slab * weight.rows + run.first, run.count});
+        }
         cut(linear.weight, Axis::kRows, rows);
-        cut(linear.bias, Axis::kColumns, rows);
+        cut(linear.bias, Axis::kColumns, biases);
     }
 
     void cut_inputs(Linear& linear, const Runs& runs, uint32_t heads) {
@@ -103,6 +112,7 @@ private:
         for (Linear* linear : {&layer.key, &layer.value})
             cut_outputs(*linear, cached, layer.kv_heads);
         cut_inputs(layer.output, heads, layer.heads);
+        cut(layer.sinks, Axis::kColumns, heads);
         layer.heads = heads[0].count;
         layer.kv_heads = cached[0].count;
     }
@@ -156,10 +166,32 @@ private:
         layer.heads = heads[0].count;
     }
 
+    void cut(ShortConvolution& layer) {
+        const uint32_t width = whole_.weights[layer.input.weight].rows;
+        const Runs channels = own(width, "channels of a convolution");
+        for (Linear* linear : {&layer.before, &layer.input, &layer.after})
+            cut_outputs(*linear, channels, width);
+        cut(layer.taps, Axis::kColumns, scaled(channels, SI_CONV_TAPS));
+        cut_inputs(layer.output, channels, width);
+    }
+
+    // A rank's channels of the convolution would not be one stretch of the saved state.
+    void cut(StateSpace& /*layer*/) const {
+        if (ranks_ > 1) refuse("a Mamba layer, so this model can only be split by layers");
+    }
+
+    static void cut(LayerInput& /*layer*/) {}
+
     void cut(DenseFeedForward& layer) {
         const uint32_t width = whole_.weights[layer.gate.weight].rows;
         const Runs hidden = own(width, "hidden values of a feed-forward part");
-        for (Linear* linear : {&layer.gate, &layer.up}) cut_outputs(*linear, hidden, width);
+        const bool is_one_matrix = layer.gate.weight == layer.up.weight;
+        cut_outputs(layer.gate, hidden, width);
+        if (is_one_matrix) {
+            layer.up = layer.gate;
+        } else {
+            cut_outputs(layer.up, hidden, width);
+        }
         cut_inputs(layer.down, hidden, width);
     }
 
