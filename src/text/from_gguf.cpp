@@ -94,6 +94,19 @@ void refuse_other_options(const GgufMetadata& metadata) {
     }
 }
 
+void read_merges(const GgufMetadata& metadata, TokenizerSpec& spec) {
+    const auto merges = metadata.strings("tokenizer.ggml.merges");
+    spec.rules.merges.reserve(merges.size());
+    for (const std::string_view merge : merges) {
+        const size_t space = merge.find(' ', 1);
+        if (space == std::string_view::npos) {
+            fail(SI_BAD_MODEL, "entry ", spec.rules.merges.size(),
+                 " of tokenizer.ggml.merges is not a pair");
+        }
+        spec.rules.merges.emplace_back(merge.substr(0, space), merge.substr(space + 1));
+    }
+}
+
 void read_bpe(const GgufMetadata& metadata, const Family& family, TokenizerSpec& spec) {
     for (const std::string_view pattern : family.patterns) {
         if (!pattern.empty()) spec.pre_tokenizers.emplace_back(Split{Pattern::regex(pattern)});
@@ -107,27 +120,34 @@ void read_bpe(const GgufMetadata& metadata, const Family& family, TokenizerSpec&
     // The converter gives SmolLM3 a family that always merges, unlike its own tokenizer.
     spec.rules.whole_pieces =
         family.whole_pieces || metadata.string("general.architecture", "") == "smollm3";
-    const auto merges = metadata.strings("tokenizer.ggml.merges");
-    spec.rules.merges.reserve(merges.size());
-    for (const std::string_view merge : merges) {
-        const size_t space = merge.find(' ', 1);
-        if (space == std::string_view::npos) {
-            fail(SI_BAD_MODEL, "entry ", spec.rules.merges.size(),
-                 " of tokenizer.ggml.merges is not a pair");
-        }
-        spec.rules.merges.emplace_back(merge.substr(0, space), merge.substr(space + 1));
-    }
+    read_merges(metadata, spec);
+}
+
+void use_characters(const GgufMetadata& metadata, bool adds_space, TokenizerSpec& spec) {
+    spec.rules.byte_fallback = true;
+    spec.rules.unknown = read_id(metadata, "unknown", spec);
+    spec.adds_space = metadata.boolean("tokenizer.ggml.add_space_prefix", adds_space);
+    if (spec.adds_space) spec.normalizers.emplace_back(Prepend{" "});
+    spec.normalizers.emplace_back(Replace{Pattern::literal(" "), std::string(kSpaceMark)});
 }
 
 void read_sentencepiece(const GgufMetadata& metadata, TokenizerSpec& spec) {
     require_one_per_token(metadata, "tokenizer.ggml.scores", spec.tokens.size());
     spec.rules.scores = metadata.floats("tokenizer.ggml.scores");
     spec.rules.scores.resize(spec.tokens.size());
-    spec.rules.byte_fallback = true;
-    spec.rules.unknown = read_id(metadata, "unknown", spec);
-    spec.adds_space = metadata.boolean("tokenizer.ggml.add_space_prefix", true);
-    if (spec.adds_space) spec.normalizers.emplace_back(Prepend{" "});
-    spec.normalizers.emplace_back(Replace{Pattern::literal(" "), std::string(kSpaceMark)});
+    use_characters(metadata, /*adds_space=*/true, spec);
+}
+
+// Gemma 4 merges characters by rank, and the scores in its files are all the same.
+void read_gemma4(const GgufMetadata& metadata, TokenizerSpec& spec) {
+    read_merges(metadata, spec);
+    use_characters(metadata, /*adds_space=*/false, spec);
+    // The converter gives the markers of thinking and calls as added tokens, for its own parser.
+    for (TokenSpec& token : spec.tokens) {
+        if (token.kind == TokenKind::kAdded && is_listed(token.spelling, "<|* *|>")) {
+            token.kind = TokenKind::kControl;
+        }
+    }
 }
 
 // Phi-3's markers take the white space after them, which GGUF has no way to say.
@@ -160,9 +180,9 @@ ChatFormat read_chat_format(const GgufMetadata& metadata, const TokenizerSpec& s
 Tokenizer Tokenizer::from_gguf(const GgufMetadata& metadata) {
     const std::string_view model = metadata.string("tokenizer.ggml.model");
     if (model == "no_vocab" || model == "none") return Tokenizer(TokenizerSpec{});
-    if (model != "gpt2" && model != "llama") {
+    if (!is_listed(model, "gemma4 gpt2 llama")) {
         fail(SI_UNSUPPORTED, "unknown tokenizer \"", model,
-             "\" in tokenizer.ggml.model; supported: gpt2, llama");
+             "\" in tokenizer.ggml.model; supported: gemma4, gpt2, llama");
     }
     refuse_other_options(metadata);
     TokenizerSpec spec;
@@ -175,11 +195,14 @@ Tokenizer Tokenizer::from_gguf(const GgufMetadata& metadata) {
         const Family& family = find_family(metadata.string("tokenizer.ggml.pre", ""), spec.tokens);
         read_bpe(metadata, family, spec);
         adds_bos = family.adds_bos;
+    } else if (model == "gemma4") {
+        read_gemma4(metadata, spec);
     } else {
         read_sentencepiece(metadata, spec);
         if (metadata.string("general.architecture", "") == "phi3") strip_after_markers(spec);
     }
-    if (metadata.boolean("tokenizer.ggml.add_bos_token", adds_bos)) {
+    // Gemma 4 needs its BOS token, and some of its files say otherwise.
+    if (model == "gemma4" || metadata.boolean("tokenizer.ggml.add_bos_token", adds_bos)) {
         spec.bos = read_id(metadata, "bos", spec, true);
     }
     read_ends(metadata, spec);

@@ -44,6 +44,7 @@ constexpr std::string_view kSeedCoderPattern =
 constexpr Family kFamilies[] = {
     {"deepseek-coder",
      {R"([\r\n])", R"(\s?\p{L}+)", R"(\s?\p{P}+)", "[\u0800-\u9fa5\uac00-\ud7ff]+", R"(\p{N})"}},
+    {"glm4 glm5", {kLlama3Pattern}, true},
     {"gpt-2 phi-2 gigachat a.x-4.0 mellum exaone4 mpt olmo jais trillion granite-docling",
      {kGpt2Pattern}},
     {"gpt-4o", {kGpt4oPattern}},

@@ -1,6 +1,7 @@
 #include "text/vocabulary.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 
 #include "text/byte_alphabet.h"
@@ -12,10 +13,17 @@ namespace {
 constexpr int32_t kEmptySlot = -1;
 
 // Files often name one end token where the model uses several.
-constexpr std::string_view kEndSpellings[] = {"<|im_end|>", "<|endoftext|>",   "<|eot_id|>",
-                                              "<|eom_id|>", "<|end_of_text|>", "<|end|>",
-                                              "</s>",       "<|fim_pad|>",     "<|repo_name|>",
-                                              "<reponame>", "<|file_sep|>",    "<end_of_turn>"};
+constexpr std::string_view kEndSpellings[] = {
+    "<|im_end|>",   "<|endoftext|>", "<|eot_id|>",  "<|eom_id|>",    "<|end_of_text|>",
+    "<|end|>",      "</s>",          "<|fim_pad|>", "<|repo_name|>", "<reponame>",
+    "<|file_sep|>", "<end_of_turn>", "<SPECIAL_12>"};
+
+// These end a reply only in a vocabulary that has the first of them. Elsewhere "<|user|>", for
+// example, merely opens a message.
+constexpr std::array<std::string_view, 3> kFamilyEnds[] = {
+    {"<|return|>", "<|call|>"},                // gpt-oss
+    {"<turn|>", "<|tool_response>", "<eos>"},  // Gemma 4
+    {"<|observation|>", "<|user|>"}};          // GLM
 
 std::string with_spaces(std::string_view spelling) {
     std::string text;
@@ -65,7 +73,7 @@ void Vocabulary::mark_ends(std::span<const int32_t> ends) {
         if (kind(id) == TokenKind::kAdded) make_control(id);
     }
     // Some of Gemma's GGUF files give its turn tokens as ordinary ones.
-    const auto gemma_turn = find("<start_of_turn>");
+    const auto gemma_turn = find(find("<|turn>") ? "<|turn>" : "<start_of_turn>");
     if (gemma_turn) make_control(*gemma_turn);
     for (const std::string_view spelling : kEndSpellings) {
         const auto id = find(spelling);
@@ -76,6 +84,17 @@ void Vocabulary::mark_ends(std::span<const int32_t> ends) {
         ends_.push_back(*id);
         make_control(*id);
     }
+    for (const auto& spellings : kFamilyEnds) {
+        if (!find(spellings.front())) continue;
+        for (const std::string_view spelling : spellings) {
+            const auto id = spelling.empty() ? std::nullopt : find(spelling);
+            if (!id) continue;
+            ends_.push_back(*id);
+            make_control(*id);
+        }
+    }
+    // gpt-oss writes this one between the messages of a reply.
+    if (const auto id = find("<|end|>"); id && find("<|return|>")) std::erase(ends_, *id);
     std::ranges::sort(ends_);
 }
 

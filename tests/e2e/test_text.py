@@ -7,6 +7,7 @@ from parts import part
 from tokenizers import AddedToken, Regex, Tokenizer
 from tokenizers import normalizers as norm
 from tokenizers import pre_tokenizers as pre
+from tokenizers.processors import TemplateProcessing
 from vocabularies import AWKWARD, mixed_text, save_folder, save_gguf, train
 
 GPT2 = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
@@ -51,6 +52,8 @@ ALIASES = {
     "llama3": "llama-bpe",
     "llama-v3": "llama-bpe",
     "falcon3": "llama-bpe",
+    "glm4": "llama-bpe",
+    "lfm2": "llama-bpe",
     "deepseek-r1-qwen": "qwen2",
     "pixtral": "tekken",
     "refact": "smollm",
@@ -296,6 +299,40 @@ def test_a_vocabulary_like_gemmas(sparkinfer, compare, tmp_path):
     wanted = reference.encode(template.replace("{{ messages[0].content }}", text)[:-1]).ids
     assert prompt_ids(sparkinfer, folder, "--prompt", text) == wanted
     compare(folder, reference)
+
+
+@pytest.mark.parametrize("container", ["folder", "gguf"])
+def test_gemma_4(sparkinfer, compare, tmp_path, container):
+    """The GGUF is as llama.cpp's converter writes it, with a marker that is merely added."""
+    steps = norm.Replace(" ", "▁"), pre.Split(" ", "merged_with_previous")
+    specials = ["<unk>", "<bos>", '<|"|>']
+    options = {"byte_fallback": True, "fuse_unk": True, "unk_token": "<unk>"}
+    description = json.loads(train(*steps, byte_level=False, specials=specials, **options).to_str())
+    vocabulary = description["model"]["vocab"]
+    types = [3, 3, 4] + [1] * (len(vocabulary) - 3) + [6] * 256
+    for byte in range(256):
+        vocabulary[f"<0x{byte:02X}>"] = len(vocabulary)
+    reference = Tokenizer.from_str(json.dumps(description))
+    reference.post_processor = TemplateProcessing("<bos> $A", special_tokens=[("<bos>", 1)])
+    if container == "folder":
+        model = save_folder(tmp_path / "model", reference)
+    else:
+        model = save_gguf(
+            tmp_path / "model.gguf",
+            model="gemma4",
+            tokens=sorted(vocabulary, key=vocabulary.get),
+            token_type=types,
+            scores=[-1000.0] * len(types),
+            merges=[" ".join(pair) for pair in description["model"]["merges"]],
+            bos_token_id=1,
+            add_bos_token=False,
+        )
+    template = tmp_path / "template.jinja"
+    template.write_text('<|"|>{{ messages[0].content }}')
+    ids = prompt_ids(sparkinfer, model, "--prompt", 'a <|"|>', "--template", template)
+    assert ids == [1, 2, *expected_ids(reference, 'a <|"|>')]
+    assert expected_ids(reference, "🙂") == [vocabulary[f"<0x{b:02X}>"] for b in "🙂".encode()]
+    compare(model, reference)
 
 
 def test_sentencepiece_ids_have_defaults(sparkinfer, tmp_path):

@@ -81,6 +81,24 @@ TEST_CASE("Gemma's turn tokens are control tokens, and its \"</s>\" is a tag of 
     }
 }
 
+TEST_CASE("some spellings end a reply only beside those of their family") {
+    const auto ends_of = [](std::initializer_list<const char*> spellings) {
+        TokenizerSpec spec;
+        for (const char* spelling : spellings) spec.tokens.push_back({spelling, TokenKind::kAdded});
+        const Tokenizer tokenizer(std::move(spec));
+        std::string ends;
+        for (int32_t id = 0; id < int32_t(tokenizer.size()); ++id) {
+            ends += tokenizer.is_end(id) ? 'E' : tokenizer.is_control(id) ? 'c' : '-';
+        }
+        return ends;
+    };
+    CHECK(ends_of({"<|end|>", "<|call|>", "<|user|>", "<|tool_response>", "<eos>"}) == "E----");
+    CHECK(ends_of({"<|end|>", "<|call|>", "<|return|>"}) == "cEE");
+    CHECK(ends_of({"<|turn>", "<turn|>", "<|tool_response>", "<eos>", "</s>"}) == "cEEE-");
+    CHECK(ends_of({"<|user|>", "<|observation|>", "<|assistant|>"}) == "EE-");
+    CHECK(ends_of({"<SPECIAL_11>", "<SPECIAL_12>"}) == "-E");
+}
+
 TEST_CASE("end tokens are known by id or by spelling, and are control tokens") {
     const Tokenizer tokenizer = byte_tokenizer();
     for (int32_t id = -1; id <= kPadding + 1; ++id) {
