@@ -48,19 +48,23 @@ TextSet texts_of_choices(std::span<const std::string> choices) {
 
 // The parser drops the line breaks before an answer, unless the answer itself may start with one.
 AnswerRules compile_texts(const TextSet& texts, const ReplyFormat& format,
-                          const constraint::TokenIndex& index) {
+                          const constraint::TokenIndex& index, std::string_view opening) {
     const TextSet::Move* move = constraint::move_from(texts.states().front().moves, '\n');
     const bool keeps_line_breaks = move != nullptr && move->first <= '\n';
     const uint32_t padding = format.pads_answer() && !keeps_line_breaks ? kMostPadding : 0;
-    return {{Matcher::for_texts(index, texts, padding)}, keeps_line_breaks};
+    return {{Matcher::for_texts(index, texts, padding, opening)}, keeps_line_breaks};
 }
 
-AnswerRules compile_text_answer(const AnswerDemands& demands, const ReplyFormat& format,
+AnswerRules compile_text_answer(const AnswerDemands& demands, const Prompt& prompt,
                                 const constraint::TokenIndex& index) {
-    if (demands.schema_json) return {{Matcher::for_schema(index, *demands.schema_json)}};
-    if (demands.regex) return compile_texts(texts_of_regex(*demands.regex), format, index);
+    const ReplyFormat& format = prompt.format;
+    // The prompt has the header of an answer that is continued.
+    const bool is_open = prompt.continued && prompt.continued->has_answer;
+    const std::string opening = is_open ? "" : format.text_open;
+    if (demands.schema_json) return {{Matcher::for_schema(index, *demands.schema_json, opening)}};
+    if (demands.regex) return compile_texts(texts_of_regex(*demands.regex), format, index, opening);
     if (demands.choices.empty()) return {};
-    return compile_texts(texts_of_choices(demands.choices), format, index);
+    return compile_texts(texts_of_choices(demands.choices), format, index, opening);
 }
 
 }  // namespace
@@ -91,7 +95,7 @@ AnswerRules compile_answers(const Prompt& prompt, const AnswerDemands& demands,
     if (demands.tool_name) {
         fail(SI_INVALID_ARGUMENT, "tool_name needs a tool_choice that requires a call");
     }
-    AnswerRules rules = compile_text_answer(demands, prompt.format, index);
+    AnswerRules rules = compile_text_answer(demands, prompt, index);
     const bool is_free = rules.answers.empty();
     if (tools.empty() || (is_free && std::ranges::none_of(tools, &Tool::is_strict))) return rules;
     try {

@@ -5,6 +5,8 @@
 
 #include "chat/argument_types.h"
 #include "chat/blanks.h"
+#include "chat/call_literals.h"
+#include "chat/constraint/literal_rules.h"
 #include "chat/control_marks.h"
 #include "chat/messages.h"
 
@@ -90,7 +92,9 @@ ParsedCall parse_json_call(std::string_view text, const ReplyFormat& format,
 std::vector<ParsedCall> parse_json_list(std::string_view text, const ReplyFormat& format,
                                         std::span<const Tool> tools, JsonScan& scan) {
     text.remove_prefix(format.call_start.size());
-    if (is_unfinished(text, true, scan)) return {{State::kUnfinished}};
+    const bool ends_with_bracket = format.call_end == "]";
+    if (!ends_with_bracket) text.remove_suffix(format.call_end.size());
+    if (is_unfinished(text, ends_with_bracket, scan)) return {{State::kUnfinished}};
     const Value list = try_parse_json(spell_controls(text));
     if (!list.has_items() || list.as_list().empty()) return {ParsedCall()};
     std::vector<ParsedCall> calls;
@@ -147,6 +151,28 @@ ParsedCall parse_named_call(std::string_view text, const ReplyFormat& format,
                             find_tool(tools, name));
 }
 
+std::vector<ParsedCall> parse_literal_calls(std::string_view text, const ReplyFormat& format,
+                                            std::span<const Tool> tools) {
+    const constraint::CallForm& form = format.call;
+    const bool is_list = form.literals == constraint::Literals::kPython;
+    if (!skip(text, form.call_open)) return {ParsedCall()};
+    std::vector<ParsedCall> calls;
+    do {
+        const size_t length = text.find(form.name_close);
+        const std::string name(trim(text.substr(0, length)));
+        if (length == kNowhere || !constraint::is_word(name)) return {ParsedCall()};
+        const LiteralArguments arguments = read_literal_arguments(text.substr(length), form);
+        if (arguments.ends_in_string) return {{State::kUnfinished}};
+        calls.push_back(
+            call_with_object(name, try_parse_json(arguments.json), find_tool(tools, name)));
+        if (calls.back().state != State::kWhole) return {ParsedCall()};
+        text = arguments.rest;
+    } while (is_list && skip(text, ",") && !comes_next(text, "]"));
+    if (is_list && !skip(text, "]")) return {ParsedCall()};
+    if (!skip(text, format.call_end) || !text.empty()) return {ParsedCall()};
+    return calls;
+}
+
 std::string unescape_attribute(std::string_view text) {
     std::string plain;
     while (!text.empty()) {
@@ -165,7 +191,7 @@ public:
     ParsedCall parse(std::span<const Tool> tools) {
         if (!skip(text_, form_.call_open)) return {};
         text_ = trim_left(text_);
-        const std::string name_ends = {form_.name_close.front(), '<', '\n', kControlOpen};
+        const std::string name_ends = form_.name_close.substr(0, 1) + "<\n" + kControlOpen;
         const std::optional<std::string> name =
             read_name(text_.find_first_of(name_ends), form_.name_close);
         if (!name || name->empty()) return {};
@@ -255,6 +281,9 @@ private:
 std::vector<ParsedCall> parse_calls(std::string_view text, const ReplyFormat& format,
                                     std::span<const Tool> tools, JsonScan& scan) {
     if (!format.call.key_open.empty()) return {TaggedCall(text, format).parse(tools)};
+    if (format.call.literals != constraint::Literals::kNone) {
+        return parse_literal_calls(text, format, tools);
+    }
     if (format.json_call == JsonCall::kList) return parse_json_list(text, format, tools, scan);
     if (format.json_call == JsonCall::kNamed) return {parse_named_call(text, format, tools, scan)};
     return {parse_json_call(text, format, tools, scan)};

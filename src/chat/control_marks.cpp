@@ -9,13 +9,14 @@ namespace {
 template <class Format>
 auto markers_of(Format& format) {
     auto& call = format.call;
-    std::vector markers = {&format.think_open, &format.think_close, &format.call_start,
-                           &format.call_end,   &format.json_open,   &format.json_close,
-                           &call.call_open,    &call.name_close,    &call.call_close,
-                           &call.key_open,     &call.key_close,     &call.type_close,
-                           &call.value_close,  &format.answer_open, &format.inner_start,
-                           &format.inner_end,  &format.id_open};
+    std::vector markers = {
+        &format.think_open, &format.think_close, &format.call_start,  &format.call_end,
+        &format.json_open,  &format.json_close,  &call.call_open,     &call.name_close,
+        &call.call_close,   &call.key_open,      &call.key_close,     &call.type_close,
+        &call.value_close,  &format.answer_open, &format.inner_start, &format.inner_end,
+        &format.id_open,    &format.header_end,  &format.text_open,   &call.string_quote};
     for (auto& frame : format.frames) markers.push_back(&frame);
+    for (auto& start : format.part_starts) markers.push_back(&start);
     return markers;
 }
 

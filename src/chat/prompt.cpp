@@ -74,7 +74,9 @@ jinja::Dict make_variables(const jinja::Template& chat_template, const ReplyForm
     }
     variables.set("messages", shown_messages(conversation, format, tokenizer));
     variables.set("add_generation_prompt", Value::boolean(true));
-    variables.set("tools", conversation.tools() != nullptr ? *conversation.tools() : Value::none());
+    variables.set("tools", conversation.tools() != nullptr
+                               ? fit_tools(*conversation.tools(), format)
+                               : Value::none());
     if (const Think think = choose_think(options); think != Think::kDefault) {
         // Publishers use either name.
         variables.set(kThinkVariable, Value::boolean(think == Think::kOn));
@@ -153,11 +155,6 @@ struct Rendering {
     ReplyStart start = ReplyStart::kAnswer;
 };
 
-const jinja::Dict& function_of(const Value& tool) {
-    const Value* inner = tool.as_dict().find("function");
-    return (inner != nullptr ? *inner : tool).as_dict();
-}
-
 std::vector<constraint::Tool> list_tools(const Conversation& conversation) {
     std::vector<constraint::Tool> tools;
     if (conversation.tools() == nullptr) return tools;
@@ -235,7 +232,7 @@ Prompt build_prompt(const Tokenizer& tokenizer, const Conversation& conversation
     const jinja::Text& text = rendering.text;
     if (text.empty()) fail(SI_TEMPLATE, "the chat template wrote nothing");
     if (conversation.tools() != nullptr && options.tool_choice != ToolChoice::kNone) {
-        require_tools_shown(chat_template, variables, conversation.tools()->as_list());
+        require_tools_shown(chat_template, variables, variables.find("tools")->as_list());
     }
     Prompt prompt{std::string(text.view()), encode(tokenizer, text)};
 

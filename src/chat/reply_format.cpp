@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <span>
+#include <utility>
 
 #include "chat/blanks.h"
 
@@ -45,6 +46,15 @@ ReplyFormat key_value_tags() {
     format.call.key_close = "</arg_key>\n<arg_value>";
     format.call.value_close = "</arg_value>\n";
     format.pads_end = true;
+    return format;
+}
+
+// GLM-4.7.
+ReplyFormat unspaced_key_value_tags() {
+    ReplyFormat format = key_value_tags();
+    format.call.name_close.clear();
+    format.call.key_close = "</arg_key><arg_value>";
+    format.call.value_close = "</arg_value>";
     return format;
 }
 
@@ -106,6 +116,15 @@ ReplyFormat granite_list() {
     return format;
 }
 
+// Nemotron Nano v2.
+ReplyFormat json_list_in_tags() {
+    ReplyFormat format = json_list("<TOOLCALL>");
+    format.call_end = "</TOOLCALL>";
+    format.call.call_close += format.call_end;
+    format.pads_end = true;
+    return format;
+}
+
 // Mistral 7B and Nemo.
 ReplyFormat mistral_list() {
     ReplyFormat format = json_list("[TOOL_CALLS]");
@@ -142,6 +161,71 @@ ReplyFormat fenced_json() {
     return format;
 }
 
+// gpt-oss. A call has the header that its models write, which is not quite the template's.
+ReplyFormat channels() {
+    ReplyFormat format;
+    format.part_starts = {"<|end|>", "<|start|>", "<|channel|>"};
+    format.header_end = "<|message|>";
+    format.think_open = "<|channel|>analysis<|message|>";
+    format.think_close = "<|end|>";
+    format.answer_open = "<|start|>assistant";
+    format.text_open = "<|channel|>final<|message|>";
+    format.call_start = "<|channel|>commentary to=functions.";
+    format.call_end = '}';
+    format.call.call_open = format.call_start;
+    format.call.name_close = " <|constrain|>json<|message|>";
+    format.call.names_are_words = true;
+    format.json_call = JsonCall::kNamed;
+    format.omits_text = true;
+    format.needs_full_tools = true;
+    format.result_place = ResultPlace::kAfterEachCall;
+    return format;
+}
+
+ReplyFormat named_literals(constraint::Literals literals, std::string start, std::string end) {
+    ReplyFormat format;
+    format.call_start = std::move(start);
+    format.call_end = std::move(end);
+    format.call.names_are_words = true;
+    format.call.literals = literals;
+    format.json_call = JsonCall::kNamed;
+    return format;
+}
+
+// LFM2 and LFM2.5.
+ReplyFormat python_list() {
+    ReplyFormat format =
+        named_literals(constraint::Literals::kPython, "<|tool_call_start|>", "<|tool_call_end|>");
+    format.call.call_open = format.call_start + "[";
+    format.call.name_close = '(';
+    format.call.call_close = ")]" + format.call_end;
+    return format;
+}
+
+// Gemma 4.
+ReplyFormat bare_keys() {
+    ReplyFormat format =
+        named_literals(constraint::Literals::kBareKeys, "<|tool_call>", "<tool_call|>");
+    format.call.call_open = format.call_start + "call:";
+    format.call.name_close = '{';
+    format.call.call_close = "}" + format.call_end;
+    format.call.string_quote = R"(<|"|>)";
+    format.part_starts = {"<|channel>"};
+    format.think_open = "<|channel>thought";
+    format.think_close = "<channel|>";
+    format.pads_markers = true;
+    format.omits_text = true;
+    format.needs_full_tools = true;
+    return format;
+}
+
+// Gemma 4's first templates do not read the messages of tools.
+ReplyFormat bare_keys_with_results() {
+    ReplyFormat format = bare_keys();
+    format.result_place = ResultPlace::kInMessage;
+    return format;
+}
+
 // A template has a form if its source has all of the form's signs.
 using Signs = std::array<std::string_view, 3>;
 
@@ -153,7 +237,14 @@ struct CallRow {
 // In each table, the first row that matches counts.
 constexpr CallRow kCallForms[] = {
     {{"<|open|>", "<|sep|>", "<|close|>"}, nested_elements},
+    {{"<|start|>", "<|channel|>analysis", "<|message|>"}, channels},
+    {{"<|tool_call>", R"(<|"|>)", "tool_call_id"}, bare_keys},
+    {{"<|tool_call>", R"(<|"|>)"}, bare_keys_with_results},
+    {{"<|tool_call_start|>"}, python_list},
+    {{"<|im_start|>", "List of tools: "}, python_list},
+    {{"<TOOLCALL>", "</TOOLCALL>"}, json_list_in_tags},
     {{"<tool_call>", "<function=", "<parameter="}, function_tags},
+    {{"<tool_call>", "</arg_key><arg_value>"}, unspaced_key_value_tags},
     {{"<tool_call>", "<arg_key>"}, key_value_tags},
     {{"<tool_call>", "arguments"}, json_in_tags},
     {{"[TOOL_CALLS]", "[ARGS]"}, named_json},
@@ -218,7 +309,8 @@ ReplyFormat detect_reply_format(std::string_view template_source) {
     if (has("</assistant>")) format.spelled_end = "</assistant>";
     const bool has_json_objects = calls != nullptr && format.call.key_open.empty() &&
                                   format.json_call != JsonCall::kNamed && !format.calls_are_bare;
-    format.omits_calls = has_json_objects && !has("tool_calls");
+    const bool is_python = format.call.literals == constraint::Literals::kPython;
+    format.omits_calls = (has_json_objects || is_python) && !has("tool_calls");
     return format;
 }
 
@@ -228,6 +320,7 @@ ReplyStart find_reply_start(const ReplyFormat& format, std::string_view prompt_t
         return !marker.empty() && text.ends_with(marker);
     };
     if (ends_with(format.think_open)) return ReplyStart::kReasoning;
+    if (format.has_headers()) return ReplyStart::kEither;
     const bool is_settled =
         format.think_open.empty() || ends_with(format.think_close) || ends_with(format.answer_open);
     return is_settled ? ReplyStart::kAnswer : ReplyStart::kEither;

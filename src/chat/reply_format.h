@@ -13,8 +13,15 @@ namespace sparkinfer {
 // What lies between the markers of a call that has no tag for each argument.
 enum class JsonCall : uint8_t {
     kObject,  // an object with the name and the arguments
-    kList,    // a list of those, whose bracket is the `call_end`
+    kList,    // a list of those, whose bracket may be the `call_end`
     kNamed    // the name, and then the arguments; without a `call_close`, their brace ends the call
+};
+
+// Where a template wants the results of a message's calls.
+enum class ResultPlace : uint8_t {
+    kAfterMessage,
+    kAfterEachCall,  // and so each call needs a message of its own
+    kInMessage       // as its "tool_responses"
 };
 
 // An empty marker is one that the template lacks. With none at all, a reply is plain text.
@@ -22,6 +29,12 @@ struct ReplyFormat {
     std::string think_open, think_close;
     std::string answer_open;          // follows think_close
     std::vector<std::string> frames;  // in the answer, but no part of its text
+
+    // Each of these ends the answer's text wherever it stands. Thinking follows it, or a header.
+    std::vector<std::string> part_starts;
+    // A reply that is several messages has a header before each, which says what that one is.
+    std::string header_end;
+    std::string text_open;  // the header of the answer's text
 
     std::string call_start, call_end;  // the outermost markers of one call
     // Models sometimes write only these. They lie within those, or replace them around a list.
@@ -35,12 +48,16 @@ struct ReplyFormat {
     std::string id_open;        // may follow a named call's name, with an id that is not used
     size_t call_id_length = 0;  // if the template takes only ids of so many letters and digits
     bool omits_calls = false;   // the template writes a message's content, but not its calls
+    bool omits_text = false;    // the template has no place for the text of a message with calls
+    bool needs_full_tools = false;  // each under "function", and with a description
+    ResultPlace result_place = ResultPlace::kAfterMessage;
 
     std::string spelled_end;  // an end token that the model also writes with ordinary tokens
 
     bool pads_markers = false;  // line breaks next to a marker are the template's, not the text's
     bool pads_end = false;      // and so are those at the end of the turn
 
+    [[nodiscard]] bool has_headers() const { return !header_end.empty(); }
     [[nodiscard]] bool pads_answer() const { return pads_markers && !think_close.empty(); }
 };
 

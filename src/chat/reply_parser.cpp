@@ -6,6 +6,7 @@
 
 #include "chat/blanks.h"
 #include "chat/control_marks.h"
+#include "chat/message_header.h"
 #include "formats/name_list.h"
 
 namespace sparkinfer {
@@ -31,6 +32,11 @@ bool is_among(const std::string& marker, std::span<const std::string> markers) {
     return std::ranges::find(markers, marker) != markers.end();
 }
 
+std::vector<std::string> call_markers_and_frames(const ReplyFormat& format, bool has_tools) {
+    if (!has_tools || format.has_headers()) return format.frames;
+    return joined(present({format.call_start, format.inner_start}), format.frames);
+}
+
 // Whether a control token's name says that it marks thinking or a call.
 bool names_private_part(std::string_view spelling) {
     std::string name(spelling);
@@ -52,12 +58,12 @@ ReplyParser::ReplyParser(const ReplyFormat& format, const Tokenizer& tokenizer, 
     : format_(mark_controls(format, tokenizer)),
       options_(std::move(options)),
       heads_(format_, options_.tools),
-      think_ends_(present({format_.think_close, format_.answer_open})),
+      think_ends_(format_.has_headers() ? format_.part_starts
+                                        : present({format_.think_close, format_.answer_open})),
       answer_markers_(
-          options_.tools.empty()
-              ? format_.frames
-              : joined(present({format_.call_start, format_.inner_start}), format_.frames)),
-      reasoning_markers_(joined(think_ends_, answer_markers_)),
+          joined(call_markers_and_frames(format_, !options_.tools.empty()), format_.part_starts)),
+      reasoning_markers_(
+          joined(think_ends_, call_markers_and_frames(format_, !options_.tools.empty()))),
       input_(present({format_.spelled_end})),
       part_(options_.start == ReplyStart::kEither ? Part::kStart : Part::kReasoning),
       is_thinking_(options_.start == ReplyStart::kReasoning),
@@ -122,11 +128,15 @@ std::vector<Event> ReplyParser::finish(bool ends_turn) {
 }
 
 std::optional<std::string> ReplyParser::begun_call() const {
+    if (part_ == Part::kStart && format_.has_headers()) {
+        const std::string_view header = skip_message_break(held_, format_);
+        if (header.starts_with(format_.call_start)) return spell_controls(header);
+    }
     if (part_ != Part::kCall || is_thinking_) return std::nullopt;
     // A brace or an inner marker may just as well be text, until a tool's name follows.
     if ((format_.calls_are_bare || call_.lacks_opener) && call_.verdict != Verdict::kCall)
         return std::nullopt;
-    return spell_controls(call_.lacks_opener ? add_opener(held_, format_) : held_);
+    return spell_controls(call_.lacks_opener ? add_opener(held_, format_) : with_own_head(held_));
 }
 
 bool ReplyParser::has_cut_call() const {
@@ -149,7 +159,9 @@ void ReplyParser::parse() {
         if (held_.empty()) break;
         drops_padding_ = false;
         switch (part_) {
-            case Part::kStart: has_more = read_start(); break;
+            case Part::kStart:
+                has_more = format_.has_headers() ? read_header() : read_start();
+                break;
             case Part::kReasoning: has_more = read_reasoning(); break;
             case Part::kGap: has_more = read_gap(); break;
             case Part::kText: has_more = read_text(); break;
@@ -162,15 +174,54 @@ void ReplyParser::parse() {
 
 bool ReplyParser::read_start() {
     const std::string_view text = trim_left(held_);
-    if (text.starts_with(format_.think_open)) {
-        held_ = text.substr(format_.think_open.size());
-        part_ = Part::kReasoning;
-        is_thinking_ = true;
-        drops_padding_ = format_.pads_markers;
+    const bool may_grow = !is_finished_ && text.size() < format_.think_open.size();
+    if (may_grow && format_.think_open.starts_with(text)) return false;
+    // A channel with another name than that of thinking is no answer either.
+    for (const std::string& opener : joined({format_.think_open}, format_.part_starts)) {
+        if (!text.starts_with(opener)) continue;
+        held_ = text.substr(opener.size());
+        begin_reasoning();
         return true;
     }
-    if (!is_finished_ && format_.think_open.starts_with(text)) return false;
     begin_answer();
+    return true;
+}
+
+bool ReplyParser::read_header() {
+    if (!starts_header(held_, format_, !is_finished_)) {
+        begin_answer();
+        return true;
+    }
+    const size_t end = held_.find(format_.header_end);
+    if (end == std::string::npos && !is_finished_) return false;
+    const MessageHeader header = read_message_header(std::string_view(held_).substr(0, end));
+    const bool is_call = header.function && !options_.tools.empty();
+    if (is_call) held_ = skip_message_break(held_, format_);
+    if (end == std::string::npos) {
+        has_cut_call_ = is_call;
+        if (is_call || !is_cut_header(held_, format_)) {
+            emit(is_call ? EventKind::kText : EventKind::kReasoning, spell_controls(held_));
+        }
+        held_.clear();
+        return false;
+    }
+    const size_t length = held_.find(format_.header_end) + format_.header_end.size();
+    if (is_call) {
+        call_ = {.padding = "",
+                 .verdict = Verdict::kCall,
+                 .ends = joined({format_.call_end}, format_.part_starts),
+                 .searched = length,
+                 .head = format_.call.call_open + *header.function + format_.call.name_close,
+                 .head_length = length};
+        part_ = Part::kCall;
+        return true;
+    }
+    held_.erase(0, length);
+    if (header.is_answer) {
+        begin_answer();
+    } else {
+        begin_reasoning();
+    }
     return true;
 }
 
@@ -179,7 +230,7 @@ bool ReplyParser::read_reasoning() {
     release(EventKind::kReasoning, found, format_.pads_markers && (found.marker || !is_finished_));
     if (found.marker == nullptr) return false;
     const size_t begin = held_.find(*found.marker);
-    if (!is_among(*found.marker, think_ends_)) {
+    if (!is_among(*found.marker, think_ends_) || format_.has_headers()) {
         enter_marker({begin, found.marker});
         return true;
     }
@@ -198,7 +249,11 @@ bool ReplyParser::read_reasoning() {
 bool ReplyParser::read_gap() {
     const bool has_doubt = !doubt_.written.empty() || !closed_doubt_.written.empty();
     std::vector<std::string> markers = answer_markers_;
-    if (is_thinking_) std::erase(markers, format_.answer_open);
+    if (is_thinking_) {
+        std::erase_if(markers, [&](const std::string& marker) {
+            return marker == format_.answer_open || is_among(marker, format_.part_starts);
+        });
+    }
     if (doubt_.awaits_closer) markers.push_back(format_.call_end);
     // A constraint has the model write an answer, so under one the closing marker settles it.
     if (is_thinking_ && !doubt_.calls.empty() && !options_.is_constrained) {
@@ -234,6 +289,7 @@ bool ReplyParser::read_call() {
     if (call_.verdict == Verdict::kUndecided) call_.verdict = heads_.judge(held_);
     // In the answer, an opener may also begin a call of a tool that the model has invented.
     bool is_call = call_.verdict != Verdict::kMention || !is_call_in_doubt();
+    size_t length = held_.size();
     while (is_call) {
         const Found found = find_marker(call_.ends, call_.searched);
         call_.searched = found.begin;
@@ -243,10 +299,11 @@ bool ReplyParser::read_call() {
             break;
         }
         is_call = found.marker == &call_.ends.front();
+        if (!is_call) length = found.begin;
         call_.searched += found.marker->size();
         if (is_call && end_call(call_.searched)) return true;
     }
-    give_up_call(held_.size());
+    give_up_call(length);
     return true;
 }
 
@@ -277,6 +334,13 @@ ReplyParser::Found ReplyParser::find_marker(std::span<const std::string> markers
 void ReplyParser::enter_marker(const Found& found) {
     const std::string& marker = *found.marker;
     doubt_.awaits_closer = false;
+    if (is_among(marker, format_.part_starts)) {
+        held_.erase(0, found.begin);
+        reject_doubt();
+        part_ = Part::kStart;
+        is_thinking_ = false;
+        return;
+    }
     if (marker == format_.think_close) {
         doubt_.written += trim_right(take_held(found.begin), format_.pads_markers ? kPadding : "");
         closed_doubt_ = std::exchange(doubt_, {});
@@ -303,6 +367,12 @@ void ReplyParser::enter_marker(const Found& found) {
     }
 }
 
+void ReplyParser::begin_reasoning() {
+    part_ = Part::kReasoning;
+    is_thinking_ = true;
+    drops_padding_ = format_.pads_markers;
+}
+
 void ReplyParser::begin_answer() {
     part_ = Part::kGap;
     is_thinking_ = false;
@@ -318,11 +388,16 @@ void ReplyParser::release(EventKind kind, const Found& found, bool holds_padding
     held_.erase(0, text.size());
 }
 
+std::string ReplyParser::with_own_head(std::string_view call) const {
+    return call_.head + std::string(call.substr(call_.head_length));
+}
+
 // False if the end marker that `length` reaches through lies inside a value.
 bool ReplyParser::end_call(size_t length) {
     std::string completed;
     std::string_view text = std::string_view(held_).substr(0, length);
     if (call_.lacks_opener) text = completed = add_outer_markers(text, format_);
+    if (!call_.head.empty()) text = completed = with_own_head(text);
     std::vector<ParsedCall> calls = parse_calls(text, format_, options_.tools, call_.scan);
     const ParsedCall::State state = calls.front().state;
     if (state == ParsedCall::State::kUnfinished) return false;

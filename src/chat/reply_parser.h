@@ -60,7 +60,7 @@ public:
 
 private:
     enum class Part : uint8_t {
-        kStart,
+        kStart,  // of the reply, or at one of the format's `part_starts`
         kReasoning,
         kGap,  // before the answer's text, or after a call
         kText,
@@ -78,6 +78,9 @@ private:
         std::vector<std::string> ends = {};  // its own end marker first
         size_t searched = 0;                 // the offset in held_ from which those are looked for
         JsonScan scan = {};
+        // Headers vary, so this one of the format's own stands for the first `head_length` bytes.
+        std::string head = {};
+        size_t head_length = 0;
     };
     struct Doubt {
         std::string written;    // all of it, with the padding and frames around the calls
@@ -90,6 +93,7 @@ private:
     void parse();
     // Each returns whether there is more to do.
     bool read_start();
+    bool read_header();
     bool read_reasoning();
     bool read_gap();
     bool read_text();
@@ -98,10 +102,12 @@ private:
     [[nodiscard]] std::string_view held_blanks() const;
     [[nodiscard]] Found find_marker(std::span<const std::string> markers, size_t from = 0) const;
     void enter_marker(const Found& found);
+    void begin_reasoning();
     void begin_answer();
     void release(EventKind kind, const Found& found, bool holds_padding);
 
     [[nodiscard]] bool is_call_in_doubt() const { return is_thinking_ || call_.lacks_opener; }
+    [[nodiscard]] std::string with_own_head(std::string_view call) const;
     bool end_call(size_t length);
     void give_up_call(size_t length);
     void confirm_doubt();

@@ -1,4 +1,4 @@
-// The replies of Mistral, Granite, SmolLM3, Qwen2.5 and the R1 distils, and unknown control tokens.
+// What publishers' templates write, the quirks of some families, and unknown control tokens.
 #include "chat/argument_types.h"
 #include "chat/jinja/template.h"
 #include "chat/reply_script.h"
@@ -104,6 +104,27 @@ TEST_CASE("what the templates of these families write is parsed back") {
         check("ibm-granite-granite-3.3-2B-Instruct",
               said("<think>Hm.</think><response>Done.</response>"), thought);
 
+        Json both = calls_with_ids("a", "b");
+        check("NVIDIA-Nemotron-Nano-v2", both, {"", "", kPost + "wait{}"});
+        both["reasoning_content"] = both["thinking"] = "Hm.";
+        Json answer = both;
+        answer.erase("tool_calls");
+        answer["content"] = "Done.";
+        for (const char* name :
+             {"GLM-4.6", "GLM-4.7-Flash", "LFM2.5-8B-A1B", "NVIDIA-Nemotron-3-Nano-30B-A3B-BF16"}) {
+            check(name, both, {"Hm.", "", kPost + "wait{}"});
+            check(name, answer, thought);
+        }
+        check("openai-gpt-oss-120b", both, {"Hm.", "", kPost});
+        check("openai-gpt-oss-120b", answer, thought);
+        check("NVIDIA-Nemotron-Nano-v2", said("Hm.\n</think>\n\nDone."), thought);
+        check("LFM2.5-Instruct", said("<think>Hm.</think>Done."), thought);
+        const std::string sorted =
+            "post" + write_json(try_parse_json(nlohmann::json::parse(kArguments).dump()));
+        for (const char* name : {"google-gemma-4-31B-it", "google-gemma-4-31B-it-interleaved"}) {
+            check(name, both, {"Hm.", "", sorted + "wait{}"});
+        }
+
         for (const std::string& name : {nemo, small}) {
             const std::string text = source(name);
             const auto conversation =
@@ -140,6 +161,21 @@ TEST_CASE("calls that a template omits are written into the content, and their t
         reply["tool_calls"][1]["function"]["arguments"]["x"] = "<|im_end|>]";
         CHECK(script.play(script.tokens_of(reply)) ==
               Parts{"", "", kPost + R"(wait{"x": "<|im_end|>]"})"});
+    }
+}
+
+TEST_CASE("GLM-4.7's required call has no line breaks") {
+    const std::string call =
+        "<tool_call>post<arg_key>zip</arg_key><arg_value>1</arg_value><arg_key>count</"
+        "arg_key><arg_value>2</arg_value></tool_call>";
+    for (const TokenKind markers : kMarkerKinds) {
+        Script script("{# <tool_call> </arg_key><arg_value> #}{{ tools }}<think>", markers);
+        script.prompt_options.tool_choice = ToolChoice::kRequired;
+        CHECK(script.play(concat("Hm</think>", call, "<|observation|>")) ==
+              Parts{"Hm", "", R"(post{"zip": "1", "count": 2})"});
+        CHECK(script.play("</think><tool_call>wait</tool_call><|user|>").calls == "wait{}");
+        CHECK(script.tokenizer.decode(script.written).ends_with("<|user|>"));
+        CHECK(!script.may_write("</think><tool_call>wait\n"));
     }
 }
 

@@ -8,7 +8,8 @@
 
 inline constexpr std::array kForms = {"json_in_tags", "function_tags",   "key_value_tags",
                                       "bare_json",    "nested_elements", "json_list",
-                                      "named_json",   "fenced_json"};
+                                      "named_json",   "fenced_json",     "json_list_in_tags",
+                                      "python_list",  "bare_keys",       "channels"};
 
 constexpr const char* kTools = R"([
     {"type": "function", "function": {"name": "post", "parameters": {

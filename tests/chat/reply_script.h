@@ -65,6 +65,16 @@ public:
         return play(tokenizer.encode(text + "<|im_end|>", {.parse_control = true}));
     }
 
+    // Whether the masks let a reply start with this text.
+    bool may_write(const std::string& text) {
+        Reply reply(prompt_for(asked), options, {tokenizer, tokenizer.size()}, 10000);
+        for (const int32_t token : tokenizer.encode(text, {.parse_control = true})) {
+            if (!allows(reply.allowed_tokens(), token)) return false;
+            reply.take({token});
+        }
+        return true;
+    }
+
     // What the template writes for this reply, through its end token.
     Tokens tokens_of(const Json& reply) {
         Json messages = Json::parse(kQuestion);
@@ -92,16 +102,16 @@ private:
 };
 
 template <class Check>
-void for_each_template(const Check& check) {
+void for_each_source(const std::vector<std::string>& forms,
+                     const std::vector<std::string>& published, const Check& check) {
     std::vector<std::pair<std::string, std::string>> templates;
     SUBCASE("own templates") {
-        for (const char* form : kForms) templates.emplace_back(form, template_of(form));
+        for (const std::string& form : forms) templates.emplace_back(form, template_of(form));
     }
     SUBCASE("published templates") {
         const char* folder = std::getenv("SPARKINFER_PUBLIC_FILES");
         if (folder == nullptr) return skip_because("there are no public files");
-        for (const std::string name : {"Qwen-Qwen3-0.6B", "Qwen3.5-4B", "poolside-Laguna-XS-2.1",
-                                       "meta-llama-Llama-3.1-8B-Instruct", "Kimi-K3"}) {
+        for (const std::string& name : published) {
             templates.emplace_back(name, read_file(join_path(folder, name + ".jinja")));
         }
     }
@@ -109,9 +119,25 @@ void for_each_template(const Check& check) {
         for (const TokenKind markers : kMarkerKinds) {
             INFO(named.first, ", with markers of kind ", int(markers));
             Script script(named.second, markers);
-            check(script, script.prompt_for(Json::parse(kQuestion)).format.calls_are_bare);
+            check(script);
         }
     }
+}
+
+template <class Check>
+void for_each_template(const Check& check) {
+    std::vector<std::string> forms(kForms.begin(), kForms.end());
+    // These two do not write back a text that comes with calls, so they have tests of their own.
+    for (const char* form : {"bare_keys", "channels"}) std::erase(forms, form);
+    const std::vector<std::string> published = {"Qwen-Qwen3-0.6B",
+                                                "Qwen3.5-4B",
+                                                "poolside-Laguna-XS-2.1",
+                                                "meta-llama-Llama-3.1-8B-Instruct",
+                                                "Kimi-K3",
+                                                "NVIDIA-Nemotron-3-Nano-30B-A3B-BF16"};
+    for_each_source(forms, published, [&](Script& script) {
+        check(script, script.prompt_for(Json::parse(kQuestion)).format.calls_are_bare);
+    });
 }
 
 constexpr const char* kArguments =

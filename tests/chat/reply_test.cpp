@@ -128,6 +128,9 @@ TEST_CASE("a tool that a constraint cannot spell is refused before the reply") {
                               doctest::Contains(quoted.c_str()));
         }
     }
+    for (const char* form : {"python_list", "bare_keys", "channels"}) {
+        CHECK_THROWS_WITH(start(form, {"a b", {}}, kRequired), doctest::Contains("\"a b\""));
+    }
     const auto contains = try_parse_json(R"({"properties": {"a": {"contains": {}}}})");
     CHECK_THROWS_WITH(
         start("json_in_tags", {"f", contains}, ToolChoice::kAuto),
@@ -238,7 +241,9 @@ TEST_CASE("a reply that may have one call ends at it") {
         CHECK(script.play(tokens) == Parts{"Hm.\nSo.", "On it.", "wait{}"});
         CHECK(script.end_reason == EndReason::kToolCalls);
         // The calls of a list arrive together, at its end.
-        if (script.prompt_for(Json::parse(kQuestion)).format.json_call != JsonCall::kList) {
+        const ReplyFormat format = script.prompt_for(Json::parse(kQuestion)).format;
+        if (format.json_call != JsonCall::kList &&
+            format.call.literals != constraint::Literals::kPython) {
             CHECK(script.written.size() < tokens.size() - std::string_view(kArguments).size() / 2);
         }
     });

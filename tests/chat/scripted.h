@@ -19,11 +19,14 @@ inline sparkinfer::Tokenizer byte_tokenizer(sparkinfer::TokenKind markers) {
         spec.tokens.push_back({to_byte_alphabet(std::string(1, char(byte))), TokenKind::kNormal});
     }
     for (const char* end : {"<|im_end|>", "<|eot_id|>", "</assistant>", "<|end_of_msg|>", "</s>",
-                            "<|end_of_text|>", "<｜end▁of▁sentence｜>"}) {
+                            "<|end_of_text|>", "<｜end▁of▁sentence｜>", "<|return|>", "<|call|>",
+                            "<turn|>", "<|tool_response>", "<|observation|>", "<SPECIAL_12>"}) {
         spec.ends.push_back(static_cast<int32_t>(spec.tokens.size()));
         spec.tokens.push_back({end, TokenKind::kControl});
     }
-    spec.tokens.push_back({"<|python_tag|>", TokenKind::kControl});
+    for (const char* control : {"<|python_tag|>", "<|end|>", "<|user|>"}) {
+        spec.tokens.push_back({control, TokenKind::kControl});
+    }
     for (const char* marker : {"<think>",
                                "</think>",
                                "<tool_call>",
@@ -45,7 +48,18 @@ inline sparkinfer::Tokenizer byte_tokenizer(sparkinfer::TokenKind markers) {
                                "<｜tool▁calls▁end｜>",
                                "<｜tool▁call▁begin｜>",
                                "<｜tool▁call▁end｜>",
-                               "<｜tool▁sep｜>"}) {
+                               "<｜tool▁sep｜>",
+                               "<|start|>",
+                               "<|channel|>",
+                               "<|constrain|>",
+                               "<|message|>",
+                               "<|channel>",
+                               "<channel|>",
+                               "<|tool_call>",
+                               "<tool_call|>",
+                               "<|\"|>",
+                               "<|tool_call_start|>",
+                               "<|tool_call_end|>"}) {
         spec.tokens.push_back({marker, markers});
     }
     spec.chat.token_variables = {{"eos_token", "</s>"}};

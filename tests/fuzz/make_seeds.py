@@ -185,6 +185,17 @@ def reply_seeds():
         "Hm<|close|>think<|sep|><|open|>response<|sep|>A<|close|>response<|sep|>"
         '<|open|>tools<|sep|><|open|>call tool="post" index="1"<|sep|>'
         f"{element}<|close|>call<|sep|><|close|>tools<|sep|>",
+        "Hm</think>[TOOL_CALLS][" + call % "arguments" + "]",
+        'Hm</think>[TOOL_CALLS]post[ARGS]{"zip": "1"}',
+        "Hm</think><｜tool▁call▁begin｜>function<｜tool▁sep｜>wait\n"
+        "```json\n{}\n```<｜tool▁call▁end｜>",
+        "Hm</think><TOOLCALL>[" + call % "arguments" + "]</TOOLCALL>",
+        "Hm</think><|tool_call_start|>[post(zip='1\\x41', size={'cm': (1,)}, urgent=True), wait()]"
+        "<|tool_call_end|>",
+        "<|channel>thought\nHm\n<channel|>A"
+        '<|tool_call>call:post{size:{cm:[1]},zip:<|"|>1<|"|>}<tool_call|>',
+        "<|channel|>analysis<|message|>Hm<|end|><|start|>assistant<|channel|>commentary<|message|>A"
+        '<|end|><|start|>assistant to=functions.post<|channel|>commentary json<|message|>{"a": 1}',
     ]
     for form, reply in enumerate(replies):
         yield bytes([form, form]) + reply.encode()

@@ -4,6 +4,7 @@
 
 #include "chat/blanks.h"
 #include "chat/constraint/json_rules.h"
+#include "chat/constraint/literal_rules.h"
 #include "chat/jinja/json_input.h"
 
 namespace sparkinfer::constraint {
@@ -73,12 +74,16 @@ public:
         : grammar_(grammar),
           is_tagged_(!form.key_open.empty()),
           names_are_attributes_(form.names_are_attributes),
+          names_are_words_(form.names_are_words),
+          literals_(form.literals),
           name_close_(symbols_of(form.name_close, tokenizer)),
           key_open_(symbols_of(form.key_open, tokenizer)),
           key_close_(symbols_of(form.key_close, tokenizer)),
           type_close_(symbols_of(form.type_close, tokenizer)),
           value_close_(symbols_of(form.value_close, tokenizer)),
-          forbidden_(is_tagged_ ? closing_tag(value_close_) : ""),
+          quote_(symbols_of(form.string_quote, tokenizer)),
+          forbidden_(is_tagged_ || !quote_.empty() ? closing_tag(is_tagged_ ? value_close_ : quote_)
+                                                   : ""),
           start_(grammar.add_state()),
           name_(extend(start_, symbols_of(form.call_open, tokenizer))),
           close_(grammar.add_state()) {
@@ -95,25 +100,39 @@ public:
         const SchemaDocument document(schema, concat("the schema of the tool \"", tool.name, '"'));
         const Shapes shapes = read_shapes(document);
         JsonRules json(grammar_, shapes, forbidden_);
+        LiteralRules literal(grammar_, shapes, json, literals_, quote_);
         const StateId arguments = extend(grammar_.extend(name_, escaped(tool.name)), name_close_);
         bool has_object = false;
         for (const ShapeId id : shapes.usable_shapes(Shapes::kRoot)) {
             const auto* object = std::get_if<ObjectShape>(&shapes.shapes[id].form);
             if (!object) continue;
             has_object = true;
-            grammar_.link(arguments, is_tagged_ ? Link{add_arguments(*object, shapes, json)}
-                                                : Link{close_, json.rule_for_shape(id)});
+            if (!is_tagged_ && literals_ == Literals::kNone) {
+                grammar_.link(arguments, {close_, json.rule_for_shape(id)});
+                continue;
+            }
+            if (json.usable_members(*object, false).size() < object->count.min) {
+                fail(SI_UNSUPPORTED,
+                     R"(a tool's "minProperties" cannot be enforced: this model's )",
+                     "calls have only the arguments that the schema lists");
+            }
+            grammar_.link(arguments, {is_tagged_ ? add_arguments(*object, shapes, json)
+                                                 : literal.add_arguments(*object, close_)});
         }
         if (!has_object) fail(SI_INVALID_ARGUMENT, document.what(), " must allow an object");
     }
 
 private:
     StateId extend(StateId from, const Symbols& symbols) {
-        for (const Symbol symbol : symbols) from = grammar_.extend(from, symbol);
-        return from;
+        return extend_by(grammar_, from, symbols);
     }
 
     [[nodiscard]] std::string escaped(std::string_view name) const {
+        if (names_are_words_ && !is_word(name)) {
+            fail(SI_UNSUPPORTED, "this model's calls cannot spell the name ",
+                 spelling_of(jinja::Text(name)),
+                 ": it has a blank, a bracket, a quote, a backslash, a comma or an equals sign");
+        }
         if (!is_tagged_ && !names_are_attributes_) {
             const std::string quoted = spelling_of(jinja::Text(name));
             return quoted.substr(1, quoted.size() - 2);
@@ -137,12 +156,7 @@ private:
 
     StateId add_arguments(const ObjectShape& object, const Shapes& shapes, JsonRules& json) {
         StateId rest = close_;
-        const std::vector<JsonRules::Member> members = json.usable_members(object, false);
-        if (members.size() < object.count.min) {
-            fail(SI_UNSUPPORTED, R"(a tool's "minProperties" cannot be enforced: this model's )",
-                 "calls have only the arguments that the schema lists");
-        }
-        for (const JsonRules::Member& member : members) {
+        for (const JsonRules::Member& member : json.usable_members(object, false)) {
             const StateId value_end = grammar_.add_state();
             grammar_.link(extend(value_end, value_close_), {rest});
             const StateId opening = grammar_.add_state(), argument = grammar_.add_state();
@@ -177,11 +191,14 @@ private:
     Grammar& grammar_;
     bool is_tagged_;
     bool names_are_attributes_;
+    bool names_are_words_;
+    Literals literals_;
     Symbols name_close_;
     Symbols key_open_;
     Symbols key_close_;
     Symbols type_close_;
     Symbols value_close_;
+    Symbols quote_;
     std::string forbidden_;
     StateId start_;
     StateId name_;
@@ -196,6 +213,14 @@ StateId add_call_rule(Grammar& grammar, std::span<const Tool> tools, const CallF
     CallRules rules(grammar, form, tokenizer);
     for (const Tool& tool : tools) rules.add(tool);
     return rules.start();
+}
+
+StateId add_opening(Grammar& grammar, std::string_view text, const Tokenizer& tokenizer,
+                    StateId next) {
+    if (text.empty()) return next;
+    const StateId start = grammar.add_state();
+    grammar.link(extend_by(grammar, start, symbols_of(text, tokenizer)), {next});
+    return start;
 }
 
 }  // namespace sparkinfer::constraint

@@ -10,4 +10,8 @@ namespace sparkinfer::constraint {
 StateId add_call_rule(Grammar& grammar, std::span<const Tool> tools, const CallForm& form,
                       const Tokenizer& tokenizer);
 
+// A state that reads `text`, with its control tokens, and goes on at `next`.
+StateId add_opening(Grammar& grammar, std::string_view text, const Tokenizer& tokenizer,
+                    StateId next);
+
 }  // namespace sparkinfer::constraint

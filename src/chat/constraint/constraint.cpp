@@ -113,7 +113,8 @@ Matcher::Matcher(std::shared_ptr<Program> program)
     : program_(std::move(program)),
       position_(std::make_shared<const Position>(Position{program_->machine.start()})) {}
 
-Matcher Matcher::for_schema(const TokenIndex& index, std::string_view schema_json) {
+Matcher Matcher::for_schema(const TokenIndex& index, std::string_view schema_json,
+                            std::string_view opening) {
     if (schema_json.size() > kMaxSchemaBytes) {
         fail(SI_UNSUPPORTED, "the schema is larger than ", kMaxSchemaBytes >> 20U, " MiB");
     }
@@ -121,7 +122,8 @@ Matcher Matcher::for_schema(const TokenIndex& index, std::string_view schema_jso
     const Shapes shapes = read_shapes(SchemaDocument(schema, "the schema"));
     Grammar grammar;
     const StateId value = JsonRules(grammar, shapes).rule_for_choice(Shapes::kRoot);
-    const StateId rule = add_leading_space(grammar, value);
+    const StateId rule =
+        add_opening(grammar, opening, index.impl_->tokenizer, add_leading_space(grammar, value));
     return Matcher(std::make_shared<Program>(index, std::move(grammar), rule));
 }
 
@@ -133,12 +135,14 @@ Matcher Matcher::for_call(const TokenIndex& index, std::span<const Tool> tools,
     return Matcher(std::make_shared<Program>(index, std::move(grammar), rule));
 }
 
-Matcher Matcher::for_texts(const TokenIndex& index, const TextSet& texts, uint32_t padding) {
+Matcher Matcher::for_texts(const TokenIndex& index, const TextSet& texts, uint32_t padding,
+                           std::string_view opening) {
     Grammar grammar;
     const StateId breaks = grammar.add_end();
     grammar.edge(breaks, {'\n', '\n', breaks, {.below = padding, .adds = 1}});
     const StateId text = add_set_rule(grammar, texts, kUnbounded, /*quoted=*/false);
-    const StateId rule = grammar.add_call(breaks, text);
+    const StateId rule =
+        add_opening(grammar, opening, index.impl_->tokenizer, grammar.add_call(breaks, text));
     return Matcher(std::make_shared<Program>(index, std::move(grammar), rule));
 }
 

@@ -30,11 +30,18 @@ private:
     std::shared_ptr<Impl> impl_;
 };
 
+enum class Literals : uint8_t {
+    kNone,
+    kPython,   // k=1, s="x", b=True
+    kBareKeys  // b:true,k:1,s:x, with the keys sorted and each string between two `string_quote`
+};
+
 // How a template spells one call. Spellings of control tokens in these texts stand for the tokens.
 //
 //   call_open NAME name_close ARGUMENTS call_close
 //
-// ARGUMENTS is a JSON object if `key_open` is empty. Otherwise it is this for each argument:
+// ARGUMENTS is in the form's `literals` if it has any, and then the markers around it have its
+// brackets. If not, it is a JSON object if `key_open` is empty, or else this for each argument:
 //
 //   key_open KEY key_close [TYPE type_close] VALUE value_close
 //
@@ -50,6 +57,9 @@ struct CallForm {
     std::string type_close;
     std::string value_close;
     bool names_are_attributes = false;  // NAME and KEY have &amp; and &quot; for & and "
+    bool names_are_words = false;       // NAME ends at a blank, a bracket or a quote
+    Literals literals = Literals::kNone;
+    std::string string_quote = {};
 };
 
 struct ReadSchema;
@@ -68,12 +78,15 @@ class Matcher {
 public:
     // All compile on the caller's thread. They fail with SI_INVALID_ARGUMENT for a schema that is
     // malformed or that nothing satisfies, and SI_UNSUPPORTED for one that cannot be enforced.
-    static Matcher for_schema(const TokenIndex& index, std::string_view schema_json);
+    // An `opening` comes before all else, and spellings of control tokens in it stand for those.
+    static Matcher for_schema(const TokenIndex& index, std::string_view schema_json,
+                              std::string_view opening = {});
     // Exactly one call, of any of `tools`.
     static Matcher for_call(const TokenIndex& index, std::span<const Tool> tools,
                             const CallForm& form);
     // One of `texts`, which is not empty, after at most `padding` line breaks.
-    static Matcher for_texts(const TokenIndex& index, const TextSet& texts, uint32_t padding);
+    static Matcher for_texts(const TokenIndex& index, const TextSet& texts, uint32_t padding,
+                             std::string_view opening = {});
 
     // Writes all mask_words() words. Bit `id % 32` of word `id / 32` is set if the token may come
     // next, and at least one is. End tokens are set only when the text is complete.
