@@ -1,6 +1,7 @@
 #include "chat/prompt.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "chat/call_history.h"
 #include "chat/jinja/template.h"
@@ -60,9 +61,25 @@ void add_given_variables(const jinja::Template& chat_template, const jinja::Dict
     }
 }
 
+Value with_think_word(const Value& given, const ReplyFormat& format, Think think) {
+    if (think == Think::kDefault || format.think_on_word.empty()) return given;
+    jinja::List messages = given.as_list();
+    for (Value& message : std::views::reverse(messages)) {
+        jinja::Dict fields = message.as_dict();
+        if (fields.find("role")->as_view() != "user") continue;
+        jinja::Text content = fields.find("content")->as_text();
+        content.append(think == Think::kOn ? format.think_on_word : format.think_off_word);
+        fields.set("content", std::move(content));
+        message = std::move(fields);
+        break;
+    }
+    return messages;
+}
+
 Value shown_messages(const Conversation& conversation, const ReplyFormat& format,
-                     const Tokenizer& tokenizer) {
-    return admit_markers(fit_calls(conversation.messages(), format), tokenizer);
+                     const Tokenizer& tokenizer, Think think) {
+    const Value messages = with_think_word(conversation.messages(), format, think);
+    return admit_markers(fit_calls(messages, format), tokenizer);
 }
 
 jinja::Dict make_variables(const jinja::Template& chat_template, const ReplyFormat& format,
@@ -72,12 +89,13 @@ jinja::Dict make_variables(const jinja::Template& chat_template, const ReplyForm
     for (const auto& [name, spelling] : tokenizer.chat_format().token_variables) {
         variables.set(name, jinja::Text(spelling));
     }
-    variables.set("messages", shown_messages(conversation, format, tokenizer));
+    const Think think = choose_think(options);
+    variables.set("messages", shown_messages(conversation, format, tokenizer, think));
     variables.set("add_generation_prompt", Value::boolean(true));
     variables.set("tools", conversation.tools() != nullptr
                                ? fit_tools(*conversation.tools(), format)
                                : Value::none());
-    if (const Think think = choose_think(options); think != Think::kDefault) {
+    if (think != Think::kDefault) {
         // Publishers use either name.
         variables.set(kThinkVariable, Value::boolean(think == Think::kOn));
         variables.set("thinking", Value::boolean(think == Think::kOn));
@@ -97,9 +115,10 @@ jinja::Dict make_variables(const jinja::Template& chat_template, const ReplyForm
 // after the content, and the prompt ends at that tag.
 jinja::Text render_open_answer(const jinja::Template& chat_template, jinja::Dict variables,
                                const ReplyFormat& format, const Tokenizer& tokenizer,
-                               const Conversation& conversation) {
+                               const Conversation& conversation, Think think) {
     constexpr std::string_view kTag = "7391846200000";
-    variables.set("messages", shown_messages(conversation.with_ending(kTag), format, tokenizer));
+    variables.set("messages",
+                  shown_messages(conversation.with_ending(kTag), format, tokenizer, think));
     variables.set("add_generation_prompt", Value::boolean(false));
     const jinja::Text text = chat_template.render(variables);
     const size_t end = text.view().rfind(kTag);
@@ -125,7 +144,8 @@ struct Rendering {
         }
         variables = make_variables(chat_template, format, tokenizer, asked, options);
         if (continued && continued->has_answer) {
-            text = render_open_answer(chat_template, variables, format, tokenizer, conversation);
+            text = render_open_answer(chat_template, variables, format, tokenizer, conversation,
+                                      choose_think(options));
             return;
         }
         text = chat_template.render(variables);
@@ -238,7 +258,8 @@ Prompt build_prompt(const Tokenizer& tokenizer, const Conversation& conversation
 
     // These renderings only place cuts, and a template may refuse to end unanswered.
     const auto render_history = [&](const Conversation& past) -> std::optional<jinja::Text> {
-        variables.set("messages", shown_messages(past, rendering.format, tokenizer));
+        variables.set("messages",
+                      shown_messages(past, rendering.format, tokenizer, choose_think(options)));
         variables.set("add_generation_prompt", Value::boolean(false));
         try {
             return chat_template.render(variables);

@@ -307,6 +307,10 @@ ReplyFormat detect_reply_format(std::string_view template_source) {
         add_thinking(*thinking, format);
     }
     if (has("</assistant>")) format.spelled_end = "</assistant>";
+    if (has("replace('/no_think', '')") && has("<TOOLCALL>")) {
+        format.think_on_word = "/think";
+        format.think_off_word = "/no_think";
+    }
     const bool has_json_objects = calls != nullptr && format.call.key_open.empty() &&
                                   format.json_call != JsonCall::kNamed && !format.calls_are_bare;
     const bool is_python = format.call.literals == constraint::Literals::kPython;

@@ -52,6 +52,9 @@ struct ReplyFormat {
     bool needs_full_tools = false;  // each under "function", and with a description
     ResultPlace result_place = ResultPlace::kAfterMessage;
 
+    // A template without a switch for thinking may read these in a user's text, and take them out.
+    std::string think_on_word, think_off_word;
+
     std::string spelled_end;  // an end token that the model also writes with ordinary tokens
 
     bool pads_markers = false;  // line breaks next to a marker are the template's, not the text's

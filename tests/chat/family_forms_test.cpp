@@ -179,6 +179,21 @@ TEST_CASE("GLM-4.7's required call has no line breaks") {
     }
 }
 
+TEST_CASE("Nemotron Nano v2's thinking is switched by a word that the model does not see") {
+    for_each_source({"json_list_in_tags"}, {"NVIDIA-Nemotron-Nano-v2"}, [](Script& script) {
+        const std::string call = R"(<TOOLCALL>[{"name": "wait", "arguments": {}}]</TOOLCALL>)";
+        CHECK(script.play(concat("Hm\n</think>\n\nA\n", call, "\n<SPECIAL_12>")) ==
+              Parts{"Hm", "A", "wait{}"});
+        CHECK(script.play("</think>A\n<SPECIAL_12>") == Parts{"", "A"});
+        std::string wanted = script.prompt_for(script.asked).text;
+        REQUIRE(wanted.ends_with("<think>\n"));
+        wanted.pop_back();
+        script.prompt_options = {Think::kOff, ToolChoice::kRequired};
+        CHECK(script.prompt_for(script.asked).text == wanted + "</think>");
+        CHECK(script.play(call) == Parts{"", "", "wait{}"});
+    });
+}
+
 TEST_CASE("Granite's list may follow a plain tag, if nothing but calls comes after it") {
     for (const TokenKind markers : kMarkerKinds) {
         Script script("{# <|tool_call|> <|start_of_role|> #}{{ tools }}", markers);
