@@ -98,7 +98,9 @@ TEST_CASE("a required call fits its tool, after a budget of thinking") {
         CHECK(reply.text == "");
         CHECK(reply.end.end_reason == SPARKINFER_END_TOOL_CALLS);
         CHECK(reply.end.cut_short == 0);
-        if (form != "json_in_tags") CHECK(reply.reasoning.empty() == (form == "bare_json"));
+        const bool model_decides =
+            form == "json_in_tags" || form == "bare_keys" || form == "channels";
+        if (!model_decides) CHECK(reply.reasoning.empty() == (form == "bare_json"));
         REQUIRE(reply.calls.size() == 1);
         const ToolCall& call = reply.calls.front();
         CHECK(call.name == "post");
