@@ -271,9 +271,17 @@ SPARKINFER_API sparkinfer_status sparkinfer_plan_memory(const char* path, uint64
                                                         sparkinfer_memory_plan* plan,
                                                         sparkinfer_error** error);
 
-/* `path` is a GGUF file (the first, if split), an HFQ file, a Hugging Face folder, a folder with
- * one GGUF model, or "ollama:name:tag". Only for that last form does the library read the
- * environment: OLLAMA_MODELS and HOME. `config` may be null. */
+/* Gives the GGUF file that "ollama:name[:tag]" stands for. Any other name, or a path that exists,
+ * comes back as it is. The library reads no environment, so pass the values of OLLAMA_MODELS as
+ * `store` and of HOME as `home`; either may be empty. Without a store it looks in `home`'s, and
+ * then in that of Ollama's system service. Thread-safe. */
+SPARKINFER_API sparkinfer_status sparkinfer_resolve_ollama_name(
+    const char* name, uint64_t name_length, const char* store, uint64_t store_length,
+    const char* home, uint64_t home_length, char* path, uint64_t capacity, uint64_t* length,
+    sparkinfer_error** error);
+
+/* `path` is a GGUF file (the first, if split), an HFQ file, a Hugging Face folder, or a folder with
+ * one GGUF model. `config` may be null. */
 SPARKINFER_API sparkinfer_status sparkinfer_model_load(const char* path, uint64_t path_length,
                                                        const sparkinfer_config* config,
                                                        sparkinfer_model** model,

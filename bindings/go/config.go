@@ -44,6 +44,10 @@ func (c *Config) with(body func(*C.sparkinfer_config, *logSink) error) error {
 	if c == nil {
 		c = &Config{}
 	}
+	draftPath, err := localPath(c.DraftPath)
+	if err != nil {
+		return err
+	}
 	var a arguments
 	defer a.Unpin()
 	config := new(C.sparkinfer_config)
@@ -71,7 +75,7 @@ func (c *Config) with(body func(*C.sparkinfer_config, *logSink) error) error {
 	config.enable_paths = C.uint64_t(c.EnablePaths)
 	config.disable_paths = C.uint64_t(c.DisablePaths)
 	config.draft = C.int32_t(c.Draft)
-	config.draft_path, config.draft_path_length = a.optionalText(c.DraftPath)
+	config.draft_path, config.draft_path_length = a.optionalText(draftPath)
 	config.draft_width = a.uint32(c.DraftWidth, "DraftWidth")
 	config.module_directory, config.module_directory_length = a.optionalText(c.ModuleDirectory)
 	config.cache_directory, config.cache_directory_length = a.optionalText(c.CacheDirectory)

@@ -6,9 +6,10 @@ import "C"
 import (
 	"context"
 	"errors"
+	"os"
 )
 
-// Load opens a GGUF file (the first, if it is split), an HFQ file or a Hugging Face folder.
+// Load opens a GGUF file (the first, if it is split), an HFQ file, a folder or an "ollama:" name.
 func Load(ctx context.Context, path string, config *Config) (*Model, error) {
 	if ctx.Err() != nil {
 		return nil, cancelled(ctx)
@@ -49,7 +50,21 @@ func Load(ctx context.Context, path string, config *Config) (*Model, error) {
 	return model, err
 }
 
+// localPath gives the path for an "ollama:" name, and any other name as it is.
+func localPath(name string) (string, error) {
+	model, modelLength := cText(name)
+	store, storeLength := cText(os.Getenv("OLLAMA_MODELS"))
+	home, homeLength := cText(os.Getenv("HOME"))
+	path, err := fetchText(func(buffer *C.char, capacity C.uint64_t, length *C.uint64_t, stored failure) C.sparkinfer_status {
+		return C.sparkinfer_resolve_ollama_name(model, modelLength, store, storeLength, home, homeLength, buffer, capacity, length, stored)
+	})
+	return string(path), err
+}
+
 func load(path string, config *Config, progress progressFunc) (model *Model, err error) {
+	if path, err = localPath(path); err != nil {
+		return nil, err
+	}
 	err = config.with(func(config *C.sparkinfer_config, logs *logSink) error {
 		config.progress, config.progress_user = progressCallback, newUser(progress)
 		defer freeUser(config.progress_user)

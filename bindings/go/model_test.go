@@ -23,6 +23,30 @@ func writeFile(t *testing.T, text string) string {
 	return path
 }
 
+func TestOllamaNames(t *testing.T) {
+	home := t.TempDir()
+	store := filepath.Join(home, ".ollama/models")
+	for name, contents := range map[string][]byte{
+		"blobs/sha256-0a": must(os.ReadFile(tinyPath)),
+		"manifests/registry.ollama.ai/library/tiny/latest": []byte(
+			`{"layers": [{"mediaType": "application/vnd.ollama.image.model", "digest": "sha256:0a"}]}`),
+	} {
+		path := filepath.Join(store, name)
+		equal(t, os.MkdirAll(filepath.Dir(path), 0o700), nil)
+		equal(t, os.WriteFile(path, contents, 0o600), nil)
+	}
+	t.Setenv("HOME", home)
+	t.Setenv("OLLAMA_MODELS", "")
+	config := si.Config{Backend: si.BackendCPU, Threads: 1}
+	equal(t, must(si.PlanMemory("ollama:tiny", &config)), must(si.PlanMemory(tinyPath, &config)))
+
+	t.Setenv("HOME", "")
+	t.Setenv("OLLAMA_MODELS", store)
+	must(si.Load(t.Context(), "ollama:tiny", &config)).Close()
+	config.Draft, config.DraftPath = si.DraftModel, "ollama:other"
+	failsWith(t, errOf(si.Load(t.Context(), tinyPath, &config)), si.ErrIO, "Ollama has no model 'other'")
+}
+
 func TestTheMemoryPlanIsThatOfTheLoadedModel(t *testing.T) {
 	config := si.Config{Backend: si.BackendCPU, Threads: 1, Devices: []int{0, 0}, Split: si.SplitLayers}
 	model := must(si.Load(t.Context(), tinyPath, &config))

@@ -21,8 +21,12 @@ type MemoryPlan struct {
 
 // PlanMemory says what [Load] would do, from the files' headers alone.
 func PlanMemory(path string, config *Config) (MemoryPlan, error) {
+	path, err := localPath(path)
+	if err != nil {
+		return MemoryPlan{}, err
+	}
 	plan := C.sparkinfer_memory_plan{size: C.sizeof_sparkinfer_memory_plan}
-	err := config.with(func(config *C.sparkinfer_config, _ *logSink) error {
+	err = config.with(func(config *C.sparkinfer_config, _ *logSink) error {
 		name, length := cText(path)
 		return check(func(stored failure) C.sparkinfer_status {
 			return C.sparkinfer_plan_memory(name, length, config, &plan, stored)

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <chrono>
+#include <climits>
 
 #include "console.h"
 #include "hub/model_files.h"
 #include "hub/names.h"
+#include "hub/settings.h"
 
 namespace cli {
 
@@ -67,6 +69,11 @@ ModelOptions with_local_files(ModelOptions options) {
     const bool vocabulary_only = options.config.vocabulary_only != 0;
     const auto locate = [&](std::string& name) {
         if (hub::is_reference(name)) name = hub::fetch_model(name, vocabulary_only);
+        const std::string store = hub::environment("OLLAMA_MODELS"),
+                          home = hub::environment("HOME");
+        name = call_for<std::string>(PATH_MAX, sparkinfer_resolve_ollama_name, name.data(),
+                                     name.size(), store.data(), store.size(), home.data(),
+                                     home.size());
     };
     locate(options.name);
     if (options.config.draft == SPARKINFER_DRAFT_MODEL && !vocabulary_only) {

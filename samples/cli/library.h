@@ -68,7 +68,7 @@ std::string library_version();
 // The result points into `options`.
 sparkinfer_config make_config(const ModelOptions& options);
 
-// The same options with a path for each "hf:" name, whose files are downloaded if need be.
+// The same options with a path for each "ollama:" or "hf:" name. It downloads what is missing.
 ModelOptions with_local_files(ModelOptions options);
 
 // These download the model first if its name starts with "hf:".

@@ -44,7 +44,7 @@ void require_out_is_no_input(const LogitsOptions& logits, const ModelOptions& mo
         refuse_any_of(files_of_model(model.draft_name), "a file of the drafter");
     }
     refuse_any_of({logits.tokens_file}, "the file of tokens");
-    // Only the library knows which GGUF file a folder or an "ollama:" name stands for.
+    // Only the library knows which GGUF file a folder stands for.
     std::string magic(4, '\0');
     std::ifstream(logits.out_file).read(magic.data(), std::ssize(magic));
     if (magic == "GGUF") refuse_any_of({logits.out_file}, "a GGUF file");

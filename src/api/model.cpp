@@ -2,6 +2,7 @@
 
 #include "api/boundary.h"
 #include "api/inputs.h"
+#include "formats/ollama_store.h"
 
 using namespace sparkinfer;
 using namespace sparkinfer::api;
@@ -26,6 +27,19 @@ sparkinfer_status sparkinfer_plan_memory(const char* path, uint64_t path_length,
                       .needed_bytes = report.shortage ? report.shortage->needed : 0,
                       .available_bytes = report.shortage ? report.shortage->available : 0},
                      "plan");
+    });
+}
+
+sparkinfer_status sparkinfer_resolve_ollama_name(const char* name, uint64_t name_length,
+                                                 const char* store, uint64_t store_length,
+                                                 const char* home, uint64_t home_length, char* path,
+                                                 uint64_t capacity, uint64_t* length,
+                                                 sparkinfer_error** error) {
+    return guard(error, [&] {
+        const std::string model(path_argument(name, name_length, "the model's name"));
+        write_array(resolve_ollama_name(model, path_argument(store, store_length, "the store"),
+                                        path_argument(home, home_length, "the home folder")),
+                    path, capacity, length);
     });
 }
 

@@ -43,10 +43,13 @@ std::string locate_in_folder(const std::string& folder) {
 }  // namespace
 
 std::string locate_model(const std::string& name) {
-    constexpr std::string_view kOllama = "ollama:";
     if (is_directory(name)) return locate_in_folder(name);
-    if (!name.starts_with(kOllama) || is_file(name)) return name;
-    return locate_ollama_model(name.substr(kOllama.size()));
+    try {
+        const InputFile file(name);
+    } catch (const Error& error) {
+        fail(error.status(), error.what(), ollama_name_hint(name));
+    }
+    return name;
 }
 
 }  // namespace sparkinfer

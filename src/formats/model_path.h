@@ -5,8 +5,8 @@
 
 namespace sparkinfer {
 
-// The GGUF file for "ollama:name[:tag]", or for a folder whose only model is a GGUF file. Any other
-// name is a path already, and comes back as it is.
+// The GGUF file for a folder whose only model is one. Any other path comes back as it is. It fails
+// if there is nothing to open.
 std::string locate_model(const std::string& name);
 
 }  // namespace sparkinfer

@@ -1,7 +1,6 @@
 #include "formats/ollama_store.h"
 
 #include <algorithm>
-#include <cstdlib>
 #include <vector>
 
 #include "formats/diagnose.h"
@@ -15,20 +14,19 @@ namespace {
 
 using Names = std::vector<std::string>;
 
-std::string variable(const char* name) {
-    const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): nothing here sets one
-    return value != nullptr ? value : "";
-}
+constexpr std::string_view kPrefix = "ollama:";
 
-Names stores() {
-    if (std::string chosen = variable("OLLAMA_MODELS"); !chosen.empty()) return {std::move(chosen)};
-    return {variable("HOME") + "/.ollama/models", "/usr/share/ollama/.ollama/models"};
+Names stores_to_search(std::string_view store, std::string_view home) {
+    if (!store.empty()) return {std::string(store)};
+    Names stores = {"/usr/share/ollama/.ollama/models"};
+    if (!home.empty()) stores.insert(stores.begin(), join_path(home, ".ollama/models"));
+    return stores;
 }
 
 // The host, the namespace, the model and the tag.
 Names parts_of(const std::string& name) {
     Names parts(1);
-    for (const char letter : name) {
+    for (const char letter : name.substr(kPrefix.size())) {
         if (letter == '/') {
             parts.emplace_back();
         } else {
@@ -42,8 +40,7 @@ Names parts_of(const std::string& name) {
     if (parts.size() == 2) parts.insert(parts.begin(), "library");
     if (parts.size() == 3) parts.insert(parts.begin(), "registry.ollama.ai");
     if (parts.size() != 4 || std::ranges::any_of(parts, &std::string::empty)) {
-        fail(SI_INVALID_ARGUMENT, quote_name("ollama:" + name),
-             " is not of the form ollama:name[:tag]");
+        fail(SI_INVALID_ARGUMENT, quote_name(name), " is not of the form ollama:name[:tag]");
     }
     return parts;
 }
@@ -94,16 +91,30 @@ std::string model_blob(const std::string& manifest_path) {
 
 }  // namespace
 
-std::string locate_ollama_model(const std::string& name) {
+std::string resolve_ollama_name(const std::string& name, std::string_view store,
+                                std::string_view home) {
+    if (!name.starts_with(kPrefix) || is_file(name) || is_directory(name)) return name;
     const Names parts = parts_of(name);
     std::string searched;
-    for (const std::string& store : stores()) {
-        const std::string manifest = find_manifest(store, parts);
-        if (!manifest.empty()) return join_path(store, model_blob(manifest));
-        searched += concat(searched.empty() ? "'" : " or '", store, "'");
+    for (const std::string& folder : stores_to_search(store, home)) {
+        const std::string manifest = find_manifest(folder, parts);
+        if (!manifest.empty()) return join_path(folder, model_blob(manifest));
+        searched += concat(searched.empty() ? "'" : " or '", folder, "'");
     }
-    fail(SI_IO, "Ollama has no model ", quote_name(name), " in ", searched,
+    fail(SI_IO, "Ollama has no model ", quote_name(name.substr(kPrefix.size())), " in ", searched,
          "; get it with 'ollama pull', or set OLLAMA_MODELS to the folder that has it");
+}
+
+std::string ollama_name_hint(const std::string& name) {
+    if (name.starts_with(kPrefix)) return "; sparkinfer_resolve_ollama_name gives its path";
+    const std::string last = file_name(name);
+    const bool is_path = name.empty() || name.starts_with('/') || name.starts_with('.') ||
+                         name.ends_with(".gguf") || name.ends_with(".hfq") ||
+                         name.ends_with(".safetensors");
+    const bool is_remote = name.starts_with("hf:") || name.find("://") != std::string::npos;
+    // With a slash and no tag, it is more likely a folder or a repository.
+    if (is_path || is_remote || (last != name && last.find(':') == std::string::npos)) return "";
+    return concat("; for a model that Ollama has, write ", quote_name(concat(kPrefix, name)));
 }
 
 }  // namespace sparkinfer

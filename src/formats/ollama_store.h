@@ -3,11 +3,17 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 
 namespace sparkinfer {
 
-// The GGUF file of "[[host/]namespace/]model[:tag]", which `ollama list` shows. The store is where
-// OLLAMA_MODELS says, or else the user's own or that of Ollama's system service.
-std::string locate_ollama_model(const std::string& name);
+// The GGUF file of "ollama:[[host/]namespace/]model[:tag]". Any other name comes back as it is. If
+// `store` is empty, the stores are the one under `home` and that of Ollama's system service.
+std::string resolve_ollama_name(const std::string& name, std::string_view store,
+                                std::string_view home);
+
+// What to add to the error for a missing file whose name may have been meant for Ollama's store.
+// Empty for other names.
+std::string ollama_name_hint(const std::string& name);
 
 }  // namespace sparkinfer

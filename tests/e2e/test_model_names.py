@@ -2,7 +2,9 @@
 
 import hashlib
 import json
+import re
 import shutil
+import subprocess
 
 import pytest
 import sparkinfer as binding
@@ -66,6 +68,32 @@ def test_ollama_names(architecture, tiny_model, hybrid, tmp_path, monkeypatch):
     monkeypatch.setenv("OLLAMA_MODELS", str(store))
     with binding.Model("ollama:owner/tiny", backend="cpu", context_length=16) as model:
         assert model.info.architecture == "qwen35moe"
+    drafted = {"backend": "cpu", "context_length": 16, "draft": "model"}
+    by_name = binding.plan_memory("ollama:tiny", draft_path="ollama:tiny", **drafted)
+    assert by_name == binding.plan_memory(tiny_model, draft_path=tiny_model, **drafted)
+
+
+def test_the_library_reads_no_environment(program):
+    library = program.parent.parent / "lib" / "libsparkinfer.so"
+    imported = subprocess.check_output(["nm", "-D", "--undefined-only", library], text=True)
+    assert "malloc" in imported and not re.search(r"[ _](getenv|environ)\b", imported)
+
+
+@pytest.mark.parametrize(
+    ("name", "is_hinted"),
+    [
+        ("llama3.2:3b", True),
+        ("mistral", True),
+        ("owner/model:q4", True),
+        ("model.gguf", False),
+        ("./mistral", False),
+        ("models/mistral", False),
+    ],
+)
+def test_a_missing_file_may_be_an_ollama_name(sparkinfer, name, is_hinted):
+    message = sparkinfer("info", name, status=1).stderr
+    assert "No such file" in message
+    assert (f"write 'ollama:{name}'" in message) == is_hinted
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from typing import Literal, TypedDict
 from . import _header as h
 from ._arguments import choice, given_options, integers, set_integers, set_string
 from ._errors import InvalidArgumentError
-from ._library import lib, read_text
+from ._library import fetch_bytes, lib, read_text
 
 StrPath = str | os.PathLike[str]
 
@@ -72,6 +72,15 @@ def _write_log(_user: int, level: int, text: int, length: int) -> None:
 _log_callback = h.LogCallback(_write_log)
 
 
+def local_path(name: StrPath) -> bytes:
+    """The path for an "ollama:" name. Any other name stays as it is."""
+    texts = [name, os.environ.get("OLLAMA_MODELS", ""), os.environ.get("HOME", "")]
+    model, store, home = map(os.fsencode, texts)
+    return fetch_bytes(
+        lib.resolve_ollama_name, model, len(model), store, len(store), home, len(home)
+    )
+
+
 def make_config(options: Mapping[str, object]) -> h.Config:
     given = given_options(options, LoadOptions)
     config = h.Config()
@@ -103,7 +112,9 @@ def make_config(options: Mapping[str, object]) -> h.Config:
     ):
         if name in given:
             setattr(config, name, choice(constants, given[name], name))
-    for name in ("draft_path", "module_directory", "cache_directory"):
+    if "draft_path" in given:
+        set_string(config, "draft_path", local_path(given["draft_path"]))
+    for name in ("module_directory", "cache_directory"):
         if name in given:
             set_string(config, name, os.fsencode(given[name]))
     if "devices" in given:

@@ -1,11 +1,10 @@
 """Whether a model will fit."""
 
-import os
 from dataclasses import dataclass
 from typing import Unpack
 
 from . import _header as h
-from ._config import LoadOptions, StrPath, make_config
+from ._config import LoadOptions, StrPath, local_path, make_config
 from ._handle import process
 from ._hub import fetch_model
 from ._hub_names import is_hub_name
@@ -37,7 +36,7 @@ def plan_memory(path: StrPath, **options: Unpack[LoadOptions]) -> MemoryPlan:
     config = make_config(options)
     if isinstance(path, str) and is_hub_name(path):
         path = fetch_model(path)
-    name = os.fsencode(path)
+    name = local_path(path)
     plan = h.MemoryPlan()
 
     def fill(_: object) -> None:

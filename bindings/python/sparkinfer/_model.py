@@ -2,7 +2,6 @@
 
 import functools
 import json
-import os
 import threading
 from collections.abc import Callable
 from ctypes import c_uint32, c_void_p
@@ -12,7 +11,7 @@ from typing import Any, Unpack
 from . import _header as h
 from ._arguments import Tokens, integer, token_array, utf8
 from ._chat import Chat
-from ._config import LoadOptions, StrPath, make_config, path_bits
+from ._config import LoadOptions, StrPath, local_path, make_config, path_bits
 from ._context import Context
 from ._handle import Handle, Resource, process
 from ._hub import fetch_model
@@ -64,7 +63,7 @@ class Model(Resource):
         config = make_config(options)
         if isinstance(path, str) and is_hub_name(path):
             path = fetch_model(path, bool(config.vocabulary_only), progress=download_progress)
-        name = os.fsencode(path)
+        name = local_path(path)
         cancelled = threading.Event()
 
         def load(post: Post) -> None:
