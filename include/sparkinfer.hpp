@@ -20,6 +20,7 @@
 
 namespace sparkinfer {
 // The library's own classes have some of these names, and must never be taken for them in linking.
+// Calls name this namespace, so that a function of the program's with the same name is not chosen.
 inline namespace cxx {
 
 class Error : public std::runtime_error {
@@ -43,6 +44,23 @@ void call(Function function, Arguments... arguments) {
     if (status != SPARKINFER_OK) throw Error(status, sparkinfer_error_message(error));
 }
 
+// Calls a C function that fills a buffer, and gives that string or vector. A good guess at the
+// length spares the function from doing its work twice.
+template <class Buffer, class Function, class... Arguments>
+Buffer fetch(size_t guess, Function function, Arguments... arguments) {
+    Buffer buffer;
+    for (uint64_t count = guess;;) {
+        buffer.resize(count);
+        try {
+            cxx::call(function, arguments..., buffer.data(), uint64_t{buffer.size()}, &count);
+            buffer.resize(count);
+            return buffer;
+        } catch (const Error& error) {
+            if (error.status() != SPARKINFER_ERROR_BUFFER_TOO_SMALL) throw;
+        }
+    }
+}
+
 namespace detail {
 
 template <auto Free>
@@ -59,7 +77,7 @@ using Owner = std::unique_ptr<Handle, Deleter<Free>>;
 template <class Handle, class Function, class... Arguments>
 Handle* create(Function function, Arguments... arguments) {
     Handle* handle = nullptr;
-    call(function, arguments..., &handle);
+    cxx::call(function, arguments..., &handle);
     return handle;
 }
 
@@ -67,24 +85,8 @@ template <class Struct, class Function, class... Arguments>
 Struct read(Function function, Arguments... arguments) {
     Struct result{};
     result.size = sizeof result;
-    call(function, arguments..., &result);
+    cxx::call(function, arguments..., &result);
     return result;
-}
-
-// A first guess at the length spares most calls from doing their work twice.
-template <class Buffer, class Function, class... Arguments>
-Buffer fetch(size_t guess, Function function, Arguments... arguments) {
-    Buffer buffer;
-    for (uint64_t count = guess;;) {
-        buffer.resize(count);
-        try {
-            call(function, arguments..., buffer.data(), uint64_t{buffer.size()}, &count);
-            buffer.resize(count);
-            return buffer;
-        } catch (const Error& error) {
-            if (error.status() != SPARKINFER_ERROR_BUFFER_TOO_SMALL) throw;
-        }
-    }
 }
 
 constexpr size_t kUsualLength = 16384;
@@ -165,23 +167,23 @@ public:
         return detail::read<sparkinfer_sampling>(sparkinfer_model_get_sampling, get());
     }
     [[nodiscard]] std::string describe(uint32_t width = 1) const {
-        return detail::fetch<std::string>(detail::kUsualLength, sparkinfer_model_describe, get(),
-                                          width);
+        return cxx::fetch<std::string>(detail::kUsualLength, sparkinfer_model_describe, get(),
+                                       width);
     }
     [[nodiscard]] Tokens tokenize(std::string_view text, uint32_t flags = 0) const {
-        return detail::fetch<Tokens>(text.size() + 2, sparkinfer_tokenize, get(), text.data(),
-                                     text.size(), flags);
+        return cxx::fetch<Tokens>(text.size() + 2, sparkinfer_tokenize, get(), text.data(),
+                                  text.size(), flags);
     }
     [[nodiscard]] std::string detokenize(const Tokens& tokens) const {
-        return detail::fetch<std::string>(8 * tokens.size(), sparkinfer_detokenize, get(),
-                                          tokens.data(), tokens.size());
+        return cxx::fetch<std::string>(8 * tokens.size(), sparkinfer_detokenize, get(),
+                                       tokens.data(), tokens.size());
     }
     [[nodiscard]] std::string token_bytes(int32_t token) const {
-        return detail::fetch<std::string>(64, sparkinfer_token_bytes, get(), token);
+        return cxx::fetch<std::string>(64, sparkinfer_token_bytes, get(), token);
     }
     [[nodiscard]] std::string prompt_text(const Request& request) const {
-        return detail::fetch<std::string>(detail::kUsualLength, sparkinfer_prompt_text, get(),
-                                          &request);
+        return cxx::fetch<std::string>(detail::kUsualLength, sparkinfer_prompt_text, get(),
+                                       &request);
     }
 
 private:
@@ -280,7 +282,7 @@ public:
     }
 
     [[nodiscard]] Reply send(const Request& request) {
-        call(sparkinfer_chat_send, get(), &request);
+        cxx::call(sparkinfer_chat_send, get(), &request);
         return Reply(state_);
     }
     // The messages are the whole conversation, and `request` has the other settings.
@@ -308,19 +310,19 @@ public:
         const sparkinfer_wake_callback run = [](void* user) {
             (*static_cast<std::function<void()>*>(user))();
         };
-        call(sparkinfer_chat_set_wake, get(), *kept ? run : nullptr, kept.get());
+        cxx::call(sparkinfer_chat_set_wake, get(), *kept ? run : nullptr, kept.get());
         state_->wake = std::move(kept);
     }
 
     [[nodiscard]] std::string messages_json() const {
-        return detail::fetch<std::string>(detail::kUsualLength, sparkinfer_chat_messages, get());
+        return cxx::fetch<std::string>(detail::kUsualLength, sparkinfer_chat_messages, get());
     }
     [[nodiscard]] Chat fork() { return {sparkinfer_chat_fork, get()}; }
     void save(std::string_view path) {
-        call(sparkinfer_chat_save, get(), path.data(), path.size());
+        cxx::call(sparkinfer_chat_save, get(), path.data(), path.size());
     }
     void load(std::string_view path) {
-        call(sparkinfer_chat_load, get(), path.data(), path.size());
+        cxx::call(sparkinfer_chat_load, get(), path.data(), path.size());
     }
 
 private:
@@ -343,14 +345,14 @@ public:
     // Appends the tokens, and gives the logits of the last `rows` of them, row after row.
     std::vector<float> eval(const Tokens& tokens, size_t rows = 1) {
         std::vector<float> logits(rows * vocabulary_size_);
-        call(sparkinfer_context_eval, get(), tokens.data(), tokens.size(), rows, logits.data(),
-             logits.size());
+        cxx::call(sparkinfer_context_eval, get(), tokens.data(), tokens.size(), rows, logits.data(),
+                  logits.size());
         return logits;
     }
     Tokens generate(const Tokens& tokens, size_t count, const Sampling& sampling = {}) {
         Tokens generated(count);
-        call(sparkinfer_context_generate, get(), tokens.data(), tokens.size(), &sampling,
-             generated.data(), count);
+        cxx::call(sparkinfer_context_generate, get(), tokens.data(), tokens.size(), &sampling,
+                  generated.data(), count);
         return generated;
     }
     void reset() { call(sparkinfer_context_reset, get()); }

@@ -85,8 +85,7 @@ DecodeTotals add_up(const std::vector<DecodeRun>& runs) {
 
 // What the figures were measured with.
 Json describe_setup(const Model& model) {
-    const Json description =
-        Json::parse(call_for<std::string>(1 << 18, sparkinfer_model_describe, model.get(), 1));
+    const Json description = Json::parse(model.describe());
     Json setup = {{"library", library_version()}};
     for (const char* key : {"backend", "device", "kernel_set", "kernel_notice"}) {
         if (description.contains(key)) setup[key] = description[key];
@@ -240,7 +239,7 @@ int bench_command(const Options& options) {
     const std::vector<int32_t> prompt = read_prompt(options);
     double load_seconds = 0;
     const Model model = load_for(workloads, options, prompt.size(), load_seconds);
-    const uint64_t device_bytes = model_info(model).device_bytes;
+    const uint64_t device_bytes = model.info().device_bytes;
     const Json setup = describe_setup(model);
 
     for (const Workload& work : workloads) {

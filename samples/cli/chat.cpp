@@ -69,8 +69,7 @@ void refuse_misspelt_command(const std::string& word) {
 
 std::string settings_text(const Model& model, const ReplyOptions& reply) {
     using Sampling = sparkinfer_sampling;
-    Sampling defaults{.size = sizeof defaults};
-    call(sparkinfer_model_get_sampling, model.get(), &defaults);
+    const Sampling defaults = model.sampling();
     Table rows;
     const auto add = [&]<class Number>(const char* name, Number Sampling::*setting) {
         const bool is_unset = reply.sampling.*setting == static_cast<Number>(SPARKINFER_UNSET);
@@ -97,7 +96,7 @@ public:
     explicit Session(Options options) : options_(std::move(options)) {}
 
     int run() {
-        tell(options_.model.name + " on " + model_info(model_).device + "\n");
+        tell(options_.model.name + " on " + model_.info().device + "\n");
         if (options_.load_file) load(*options_.load_file);
         tell(kGreeting);
         bool all_done = true;
@@ -119,7 +118,7 @@ private:
             return true;
         } catch (const LibraryError& error) {
             notice(error.what());
-            if (error.status == SPARKINFER_ERROR_CONTEXT_FULL) {
+            if (error.status() == SPARKINFER_ERROR_CONTEXT_FULL) {
                 notice("send a shorter message, or start again with a larger --context");
             }
         } catch (const Refusal& refusal) {
@@ -137,8 +136,7 @@ private:
         } else if (command == "/regenerate" && argument.empty()) {
             conversation_.regenerate();
         } else if (command == "/stats" && argument.empty()) {
-            print_aside(
-                statistics_text(conversation_.last_reply(), model_info(model_).context_length));
+            print_aside(statistics_text(conversation_.last_reply(), model_.info().context_length));
         } else if (command == "/edit") {
             edit(argument);
         } else if (command == "/system") {

@@ -20,8 +20,7 @@ bool opens_with_system(const Messages& messages) {
 
 }  // namespace
 
-Conversation::Conversation(const Model& model, Request& request)
-    : request_(request), chat_(create_chat(model)) {
+Conversation::Conversation(const Model& model, Request& request) : request_(request), chat_(model) {
     for (const Message& given : request.messages()) opening_ = with_message(opening_, given);
     messages_ = opening_;
 }
@@ -86,8 +85,8 @@ size_t Conversation::load(const std::string& path) {
         call(sparkinfer_chat_load, chat_.get(), path.data(), path.size());
         messages_ = chat_messages(chat_);
     } catch (const LibraryError& error) {
-        if (error.status != SPARKINFER_ERROR_STATE_MISMATCH &&
-            error.status != SPARKINFER_ERROR_BAD_CHAT_FILE) {
+        if (error.status() != SPARKINFER_ERROR_STATE_MISMATCH &&
+            error.status() != SPARKINFER_ERROR_BAD_CHAT_FILE) {
             throw;
         }
         messages_ = saved_messages(path);

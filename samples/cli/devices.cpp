@@ -62,7 +62,7 @@ int selftest_command(const Options& options) {
         call(sparkinfer_selftest_only, &config, options.only.data(), options.only.size(), report,
              &tally);
     } catch (const LibraryError& error) {
-        if (error.status != SPARKINFER_ERROR_NUMERIC || tally.failed == 0) throw;
+        if (error.status() != SPARKINFER_ERROR_NUMERIC || tally.failed == 0) throw;
     }
     print(format("%u passed, %u failed\n", tally.passed, tally.failed));
     return tally.failed == 0 ? 0 : kExitBadInput;

@@ -89,8 +89,7 @@ Json describe_plan(const sparkinfer_memory_plan& plan) {
 
 Json describe_model(const Options& options) {
     const Model model = load_model(options.model);
-    return Json::parse(
-        call_for<std::string>(1 << 18, sparkinfer_model_describe, model.get(), options.width));
+    return Json::parse(model.describe(options.width));
 }
 
 }  // namespace

@@ -43,8 +43,9 @@ std::string library_version() {
     return format("%u.%u.%u", version / 10000, version / 100 % 100, version % 100);
 }
 
-sparkinfer_config make_config(const ModelOptions& options) {
-    sparkinfer_config config = options.config;
+sparkinfer::Config make_config(const ModelOptions& options) {
+    sparkinfer::Config config;
+    static_cast<sparkinfer_config&>(config) = options.config;
     config.devices = options.devices.data();
     config.device_count = options.devices.size();
     if (!options.module_directory.empty()) {
@@ -71,9 +72,9 @@ ModelOptions with_local_files(ModelOptions options) {
         if (hub::is_reference(name)) name = hub::fetch_model(name, vocabulary_only);
         const std::string store = hub::environment("OLLAMA_MODELS"),
                           home = hub::environment("HOME");
-        name = call_for<std::string>(PATH_MAX, sparkinfer_resolve_ollama_name, name.data(),
-                                     name.size(), store.data(), store.size(), home.data(),
-                                     home.size());
+        name =
+            fetch<std::string>(PATH_MAX, sparkinfer_resolve_ollama_name, name.data(), name.size(),
+                               store.data(), store.size(), home.data(), home.size());
     };
     locate(options.name);
     if (options.config.draft == SPARKINFER_DRAFT_MODEL && !vocabulary_only) {
@@ -95,20 +96,15 @@ sparkinfer_memory_plan plan_memory(const ModelOptions& options) {
 
 Model load_model(const ModelOptions& options, double* load_seconds) {
     const ModelOptions local = with_local_files(options);
-    const std::string& path = local.name;
-    sparkinfer_config config = make_config(local);
     ProgressBar bar("Loading");
-    config.progress_user = &bar;
-    config.progress = [](void* user, uint64_t done_bytes, uint64_t total_bytes) {
-        static_cast<ProgressBar*>(user)->update(done_bytes, total_bytes);
-        return 0;
-    };
     const auto start = std::chrono::steady_clock::now();
-    sparkinfer_model* model = nullptr;
-    call(sparkinfer_model_load, path.data(), path.size(), &config, &model);
+    Model model(local.name, make_config(local), [&](uint64_t done_bytes, uint64_t total_bytes) {
+        bar.update(done_bytes, total_bytes);
+        return false;
+    });
     const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
     if (load_seconds) *load_seconds = elapsed.count();
-    return Model(model);
+    return model;
 }
 
 Model load_vocabulary(ModelOptions options) {
@@ -125,25 +121,6 @@ Model load_model_for(uint64_t tokens, ModelOptions options, double* load_seconds
                                  std::to_string(context_length));
     }
     return load_model(options, load_seconds);
-}
-
-sparkinfer_model_info model_info(const Model& model) {
-    sparkinfer_model_info info{};
-    info.size = sizeof info;
-    call(sparkinfer_model_get_info, model.get(), &info);
-    return info;
-}
-
-Context create_context(const Model& model) {
-    sparkinfer_context* context = nullptr;
-    call(sparkinfer_context_create, model.get(), &context);
-    return Context(context);
-}
-
-Chat create_chat(const Model& model) {
-    sparkinfer_chat* chat = nullptr;
-    call(sparkinfer_chat_create, model.get(), &chat);
-    return Chat(chat);
 }
 
 sparkinfer_event next_event(const Chat& chat, int32_t timeout_ms) {

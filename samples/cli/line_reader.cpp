@@ -123,8 +123,8 @@ private:
 
     // Lives as long as the editor, so that a Ctrl-C just after a reply does not end the chat.
     InterruptCatcher interrupts_;
-    std::unique_ptr<History, Deleter<history_end>> history_{history_init()};
-    std::unique_ptr<EditLine, Deleter<el_end>> line_;
+    std::unique_ptr<History, decltype(&history_end)> history_{history_init(), history_end};
+    std::unique_ptr<EditLine, decltype(&el_end)> line_{nullptr, el_end};
     bool continued_ = false;
 };
 

@@ -59,8 +59,8 @@ int logits_command(const Options& options) {
     const ModelOptions local = with_local_files(options.model);
     require_out_is_no_input(options.logits, local);
     const Model model = load_model_for(tokens.size(), local);
-    const Context context = create_context(model);
-    const size_t vocabulary_size = model_info(model).vocabulary_size;
+    const Context context(model);
+    const size_t vocabulary_size = model.info().vocabulary_size;
     // The library would find it only in its batch, and count the index from there.
     const auto stray =
         std::ranges::find_if(tokens, [&](size_t token) { return token >= vocabulary_size; });

@@ -7,7 +7,7 @@ int main(int argc, char** argv) {
     try {
         return cli::parse_and_run(argc, argv);
     } catch (const cli::LibraryError& error) {
-        if (error.status == SPARKINFER_ERROR_RANK_FINISHED) return 0;
+        if (error.status() == SPARKINFER_ERROR_RANK_FINISHED) return 0;
         cli::notice(error.what());
     } catch (const std::bad_alloc&) {
         cli::notice("out of memory");

@@ -115,7 +115,7 @@ Benchmark::Benchmark(const Model& model, const BenchOptions& options, const Work
     : model_(model),
       options_(options),
       work_(work),
-      vocabulary_size_(model_info(model).vocabulary_size),
+      vocabulary_size_(model.info().vocabulary_size),
       sampling_(options.sampling),
       schema_(std::move(schema)),
       prompt_(std::move(prompt)) {
@@ -146,7 +146,7 @@ void Benchmark::reset_to_depth(const Context& context) {
 }
 
 std::vector<double> Benchmark::prefill_rates() {
-    const Context context = create_context(model_);
+    const Context context(model_);
     std::vector<double> rates;
     for (uint32_t run = 0; run <= options_.repeat; ++run) {
         reset_to_depth(context);
@@ -210,8 +210,8 @@ DecodeRun Benchmark::decode_together(const std::vector<Chat>& chats) {
 }
 
 std::vector<DecodeRun> Benchmark::decode_runs() {
-    std::vector<Chat> chats(work_.chats);
-    for (Chat& chat : chats) chat = create_chat(model_);
+    std::vector<Chat> chats;
+    while (chats.size() < work_.chats) chats.emplace_back(model_);
     decode_together(chats);
     std::vector<DecodeRun> runs(options_.repeat);
     for (DecodeRun& run : runs) run = decode_together(chats);
@@ -219,7 +219,7 @@ std::vector<DecodeRun> Benchmark::decode_runs() {
 }
 
 void Benchmark::verify_alone(const std::vector<DecodeRun>& runs) {
-    const Chat chat = create_chat(model_);
+    const Chat chat(model_);
     for (size_t run = 0; run < runs.size(); ++run) {
         for (size_t i = 0; i < work_.chats; ++i) {
             reach_depth(chat, runs[run].prompts[i]);
@@ -234,7 +234,7 @@ void Benchmark::verify_alone(const std::vector<DecodeRun>& runs) {
 }
 
 std::vector<std::vector<StageGroup>> Benchmark::profile_prompts() {
-    const Context context = create_context(model_);
+    const Context context(model_);
     std::vector<std::vector<StageGroup>> passes(options_.repeat + 1);
     for (std::vector<StageGroup>& pass : passes) {
         reset_to_depth(context);
@@ -246,10 +246,10 @@ std::vector<std::vector<StageGroup>> Benchmark::profile_prompts() {
 }
 
 std::vector<std::vector<StageGroup>> Benchmark::profile_steps() {
-    std::vector<Context> contexts(work_.chats);
+    std::vector<Context> contexts;
     std::vector<sparkinfer_context*> handles;
-    for (Context& context : contexts) {
-        context = create_context(model_);
+    while (contexts.size() < work_.chats) {
+        const Context& context = contexts.emplace_back(model_);
         reset_to_depth(context);
         handles.push_back(context.get());
     }

@@ -13,13 +13,12 @@ Messages with_message(Messages messages, const Message& message) {
 }
 
 Messages chat_messages(const Chat& chat) {
-    return Messages::parse(
-        call_for<std::string>(kUsualBytes, sparkinfer_chat_messages, chat.get()));
+    return Messages::parse(chat.messages_json());
 }
 
 Messages saved_messages(const std::string& path) {
-    return Messages::parse(call_for<std::string>(kUsualBytes, sparkinfer_chat_file_messages,
-                                                 path.data(), path.size()));
+    return Messages::parse(
+        fetch<std::string>(kUsualBytes, sparkinfer_chat_file_messages, path.data(), path.size()));
 }
 
 std::string messages_text(const Messages& messages) {

@@ -117,7 +117,7 @@ void Request::add_reply_options(const ReplyOptions& reply) {
 }
 
 std::vector<int32_t> Request::prompt_tokens(const Model& model) {
-    return call_for<std::vector<int32_t>>(1 << 16, sparkinfer_prompt_tokens, model.get(), get());
+    return fetch<std::vector<int32_t>>(1 << 16, sparkinfer_prompt_tokens, model.get(), get());
 }
 
 void Request::check_settings(const Model& model) {
@@ -137,10 +137,10 @@ void Request::check_settings(const Model& model) {
     trial.stop_lengths = whole.stop_lengths;
     trial.stop_count = whole.stop_count;
     try {
-        call(sparkinfer_chat_send, create_chat(model).get(), &trial);
+        call(sparkinfer_chat_send, Chat(model).get(), &trial);
     } catch (const LibraryError& error) {
         // A lack of memory for one more chat says nothing against the settings.
-        if (error.status != SPARKINFER_ERROR_OUT_OF_MEMORY) throw;
+        if (error.status() != SPARKINFER_ERROR_OUT_OF_MEMORY) throw;
     }
 }
 

@@ -39,7 +39,7 @@ Options with_question(Options options) {
 int run_command(const Options& given) {
     const Options options = with_question(given);
     Request request(options);
-    const Chat chat = create_chat(load_model(options.model));
+    const Chat chat(load_model(options.model));
     if (const auto& path = options.load_file) {
         call(sparkinfer_chat_load, chat.get(), path->data(), path->size());
         if (!request.messages().empty()) {

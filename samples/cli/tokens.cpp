@@ -23,7 +23,7 @@ int prompt_command(const Options& options) {
     if (options.prompt.ids) {
         print_ids(request.prompt_tokens(model));
     } else {
-        print(call_for<std::string>(kGuess, sparkinfer_prompt_text, model.get(), request.get()));
+        print(fetch<std::string>(kGuess, sparkinfer_prompt_text, model.get(), request.get()));
     }
     return 0;
 }
@@ -31,8 +31,7 @@ int prompt_command(const Options& options) {
 int tokenize_command(const Options& options) {
     const std::string text = read_bytes(options.text_file);
     const Model model = load_vocabulary(options.model);
-    print_ids(call_for<std::vector<int32_t>>(text.size() + 1, sparkinfer_tokenize, model.get(),
-                                             text.data(), text.size(), 0));
+    print_ids(model.tokenize(text));
     return 0;
 }
 

@@ -43,7 +43,7 @@ bool ask_library(const std::string& path, const std::string& name) {
     sparkinfer_config_init(&config, sizeof config);
     config.backend = SPARKINFER_BACKEND_CPU;  // which runs every supported model
     const auto refuse_if_unsupported = [&](const LibraryError& error) {
-        if (error.status != SPARKINFER_ERROR_UNSUPPORTED) return;
+        if (error.status() != SPARKINFER_ERROR_UNSUPPORTED) return;
         std::string reason = error.what();
         if (const size_t found = reason.find(path); found != std::string::npos) {
             reason.replace(found, path.size(), fs::path(path).filename());
@@ -57,7 +57,7 @@ bool ask_library(const std::string& path, const std::string& name) {
         call(sparkinfer_plan_memory, path.data(), path.size(), &config, &plan);
     } catch (const LibraryError& error) {
         refuse_if_unsupported(error);
-        may_be_drafter = error.status == SPARKINFER_ERROR_BAD_MODEL;
+        may_be_drafter = error.status() == SPARKINFER_ERROR_BAD_MODEL;
     }
     try {
         config.vocabulary_only = 1;

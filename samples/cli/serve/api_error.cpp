@@ -32,7 +32,7 @@ ApiError current_api_error() {
     } catch (const ApiError& error) {
         return error;
     } catch (const LibraryError& error) {
-        switch (error.status) {
+        switch (error.status()) {
             case SPARKINFER_ERROR_INVALID_ARGUMENT:
             case SPARKINFER_ERROR_UNSUPPORTED:
             case SPARKINFER_ERROR_TEMPLATE: return {400, error.what()};

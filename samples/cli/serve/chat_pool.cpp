@@ -59,14 +59,14 @@ ChatPool::Lease ChatPool::take(Outline outline, const IsAbandoned& is_abandoned)
     slot.outline = std::move(outline);
     slot.is_busy = true;
     lock.unlock();
-    Lease lease(&slot.chat, [this, &slot](const Chat* /*chat*/) {
+    const std::shared_ptr<Slot> held(&slot, [this, &slot](const Slot* /*slot*/) {
         const std::lock_guard guard(mutex_);
         slot.is_busy = false;
         slot.last_use = ++uses_;
         changed_.notify_all();
     });
-    if (!slot.chat) slot.chat = create_chat(model_);
-    return lease;
+    if (!slot.chat) slot.chat.emplace(model_);
+    return {held, &*slot.chat};
 }
 
 bool ChatPool::release_idle() {

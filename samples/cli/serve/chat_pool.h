@@ -7,6 +7,7 @@
 #include <list>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -49,7 +50,7 @@ public:
 
 private:
     struct Slot {
-        Chat chat;  // null until it is needed
+        std::optional<Chat> chat;  // absent until it is needed
         Outline outline;
         uint64_t last_use = 0;
         bool is_busy = false;

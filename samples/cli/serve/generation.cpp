@@ -31,7 +31,7 @@ void Generation::start(const Task& task) {
             is_running_ = true;
             return read_event();
         } catch (const LibraryError& error) {
-            if (error.status != SPARKINFER_ERROR_OUT_OF_MEMORY || !pool_.release_idle()) throw;
+            if (error.status() != SPARKINFER_ERROR_OUT_OF_MEMORY || !pool_.release_idle()) throw;
         }
     }
 }
@@ -55,7 +55,7 @@ std::optional<Piece> Generation::next() {
             if (!event_) read_event();
         } catch (const LibraryError& error) {
             // It is too late to start again, but the client's next try will have the memory.
-            if (error.status == SPARKINFER_ERROR_OUT_OF_MEMORY) pool_.release_idle();
+            if (error.status() == SPARKINFER_ERROR_OUT_OF_MEMORY) pool_.release_idle();
             throw;
         }
         std::optional<Piece> piece = take_event();
@@ -86,10 +86,7 @@ std::optional<Piece> Generation::take_event() {
 }
 
 void Generation::take_logprobs() {
-    constexpr size_t kUsualTokenBytes = 64;
-    const auto bytes_of = [&](int32_t token) {
-        return call_for<std::string>(kUsualTokenBytes, sparkinfer_token_bytes, model_.get(), token);
-    };
+    const auto bytes_of = [&](int32_t token) { return model_.token_bytes(token); };
     TokenLogprob chosen{
         {event_->text, event_->text_length}, bytes_of(event_->token), event_->logprob};
     for (uint32_t i = 0; i < event_->top_count; ++i) {

@@ -49,7 +49,7 @@ public:
           model_(load_model(options.model)),
           pool_(model_, options.model.config.chats, options.serve.queue) {
         const std::string chat_template =
-            defaults_.texts.chat_template.value_or(model_info(model_).chat_template);
+            defaults_.texts.chat_template.value_or(model_.info().chat_template);
         defaults_.has_efforts = chat_template.find("reasoning_effort") != std::string::npos;
         // A flag that the library refuses would make every request fail.
         Request trial(options, defaults_.texts);
@@ -84,7 +84,7 @@ public:
                             {"object", "model"},
                             {"created", started_},
                             {"owned_by", "sparkinfer"},
-                            {"context_length", model_info(model_).context_length}};
+                            {"context_length", model_.info().context_length}};
         if (request.path != kModelsPath) return {dump(model)};
         return {dump({{"object", "list"}, {"data", Json::array({model})}})};
     }
