@@ -182,6 +182,11 @@ TEST_CASE("formats") {
     check_format("json-pointer", {"", "/a~1b/0"}, {"a", "/~2"});
     check_format("regex", {R"(^(?:[a-z0-9_-]{3,16}|\d+(\.\d*)?)$)", R"(\b[-a]\-\d{10,12})"},
                  {"*", "\\", "(a", "[z-a]", "a{2,1}", "a{12,11}"});
+    check_format("base64", {"", "Zg==", "Zm8=", "Zm9v", "+/+/"},
+                 {"Z", "Zg", "Zh==", "Zm9=", "-_-_"});
+    check_format("base64url", {"", "Zg==", "Zm8=", "-_-_"}, {"Z", "Zg", "Zg=", "+/+/"});
+    check_strings(with_pattern("^[A-Za-z0-9_-]*$", R"(, "format": "base64url")"),
+                  {"", "Zg", "Zm8", "-_-_"}, {"Z", "Zm9vY", "Zg=="});
     check_format("password", {"Monday"}, {});
     check(R"({"type": "integer", "format": "date"})", {"1"}, {});
 }

@@ -12,6 +12,7 @@ from typing import Annotated, Literal, NamedTuple
 import pydantic
 import pytest
 from pydantic import Field
+from pydantic.json_schema import GenerateJsonSchema
 from sparkinfer import Model
 from typing_extensions import TypedDict
 
@@ -61,6 +62,8 @@ AS_GIVEN = {
     "any interface": pydantic.IPvAnyInterface,
     "keys that are UUIDs": dict[uuid.UUID, bool],
     "counter": collections.Counter[str],
+    "base64": pydantic.Base64Bytes,
+    "base64url": pydantic.Base64UrlBytes,
 }
 # Pydantic's own schemas of these say too little, or too much, so the package adds to them.
 REFINED = {
@@ -105,3 +108,26 @@ def test_a_type_as_the_schema(chat, name):
 @pytest.mark.parametrize("name", AS_GIVEN)
 def test_pydantics_own_schema(chat, name):
     assert_round_trips(chat, AS_GIVEN[name], pydantic.TypeAdapter(AS_GIVEN[name]).json_schema())
+
+
+class DecimalPatterns(GenerateJsonSchema):
+    def get_decimal_pattern(self, schema):
+        return self.build_decimal_pattern(schema)
+
+
+def test_pydantics_own_pattern_for_decimals(chat):
+    schema = pydantic.TypeAdapter(Decimal).json_schema(schema_generator=DecimalPatterns)
+    assert_round_trips(chat, Decimal, schema)
+
+
+@pytest.mark.parametrize(
+    ("kind", "twin"),
+    [
+        (Decimal, float | str),
+        (pydantic.NaiveDatetime, pydantic.AwareDatetime),
+        (pydantic.HttpUrl, Annotated[pydantic.AnyUrl, pydantic.UrlConstraints(max_length=2083)]),
+    ],
+)
+def test_types_that_the_manual_excepts_have_the_schema_of_another(kind, twin):
+    """If this fails, Pydantic now says more, and the type may belong in AS_GIVEN."""
+    assert pydantic.TypeAdapter(kind).json_schema() == pydantic.TypeAdapter(twin).json_schema()

@@ -1,5 +1,6 @@
 """Constrained replies of random-weight models, checked by an independent validator."""
 
+import base64
 import datetime
 import enum
 import ipaddress
@@ -208,6 +209,49 @@ def test_pydantic_reads_the_replies(models, model_class):
     replies = sample(models[0], 10, schema=model_class)
     parsed = [reply.parse(model_class) for reply in replies if not reply.end.cut_short]
     assert {type(value) for value in parsed} == {model_class}
+
+
+def base64url(text):
+    return base64.urlsafe_b64encode(text.encode()).decode().rstrip("=")
+
+
+def web_token(header, claims, signature="c2ln"):
+    parts = [json.dumps(part, separators=(",", ":")) for part in (header, claims)]
+    return ".".join([*map(base64url, parts), signature])
+
+
+def test_sampled_web_tokens_decode(models):
+    # Random weights seldom spell the quote that ends a string, so a length limit makes them.
+    schema = {"format": "jwt", "maxLength": 120}
+    tokens = {json.loads(reply.text) for reply in sample(models[0], 20, schema=schema)}
+    assert len(tokens) == 20
+    for token in tokens:
+        header, claims, signature = (base64.urlsafe_b64decode(p + "==") for p in token.split("."))
+        assert json.loads(header)["alg"] and isinstance(json.loads(claims), dict) and signature
+
+
+CLAIMS = {"sub": 'a"?~', "exp": 1800000000, "aud": ["x", "y"], "admin": False}
+
+
+@pytest.mark.parametrize(
+    ("token", "is_written"),
+    [
+        (web_token({"alg": "HS256", "typ": "JWT"}, CLAIMS), True),
+        (web_token({"typ": "JWT", "kid": "k-1", "alg": "EdDSA"}, {}), True),
+        (web_token({"typ": "JWT"}, CLAIMS), False),
+        (web_token({"alg": "HS256", "typ": "other"}, CLAIMS), False),
+        (web_token({"alg": "HS256"}, [1]), False),
+        (web_token({"alg": "HS256"}, CLAIMS, ""), False),
+        (web_token({"alg": "HS256"}, CLAIMS, "abcde"), False),
+    ],
+)
+def test_which_web_tokens_can_be_written(models, token, is_written):
+    schema = {"type": "string", "format": "jwt", "pattern": f"^{token.replace('.', '[.]')}$"}
+    if is_written:
+        assert json.loads(sample(models[0], 1, schema=schema)[0].text) == token
+    else:
+        with pytest.raises(Error, match="matches no text"):
+            sample(models[0], 1, schema=schema)
 
 
 def test_a_reply_that_runs_out_of_tokens_is_marked(models):

@@ -71,12 +71,12 @@ StringShape SchemaTexts::string_shape(const Terms& terms, bool is_for_constant) 
             sets.push_back(pattern);
         }
         if (const StringFormat* format = reads("format") ? format_of(*term.value) : nullptr) {
-            sets.push_back(
-                matching(is_written ? format->written : format->outline, *term.value, "format"));
+            sets.push_back(is_written ? written_format(*term.value, *format)
+                                      : matching(format->outline, *term.value, "format"));
             shape.is_subset = true;
             if (!is_written) continue;
             shape.length.max = std::min(shape.length.max, format->longest);
-            if (pattern) require_common_text(*term.value, pattern, *format);
+            if (pattern) require_common_text(*term.value, pattern, sets.back());
         }
         if (term.role == Role::kOtherThan && term.value->is_string())
             conditions.other_than.push_back(term.value->as_view());
@@ -99,11 +99,23 @@ const SharedTexts& SchemaTexts::written_pattern(const Value& schema, StringShape
     return matching(concat("^(?=.*$)", regex), schema, "pattern");
 }
 
+const SharedTexts& SchemaTexts::written_format(const Value& schema, const StringFormat& format) {
+    if (format.build_written) {
+        SharedTexts& texts = built_[&format];
+        if (!texts) texts = share(format.build_written(budget_));
+        return texts;
+    }
+    const bool pattern_chooses =
+        !format.written_beside_pattern.empty() && find_keyword(schema, "pattern");
+    return matching(pattern_chooses ? format.written_beside_pattern : format.written, schema,
+                    "format");
+}
+
 // If a pattern and a format exclude each other, an optional property would be left out in silence.
 void SchemaTexts::require_common_text(const Value& schema, const SharedTexts& pattern,
-                                      const StringFormat& format) {
+                                      const SharedTexts& format) {
     Conditions both;
-    both.within = {pattern, matching(format.written, schema, "format")};
+    both.within = {pattern, format};
     if (!texts_that_meet(both)->empty()) return;
     document_.refuse(SI_UNSUPPORTED, schema, "pattern",
                      R"(matches no text that a reply writes for its "format"; remove one of them)");

@@ -32,13 +32,15 @@ private:
     };
 
     const SharedTexts& written_pattern(const jinja::Value& schema, StringShape& shape);
+    const SharedTexts& written_format(const jinja::Value& schema, const StringFormat& format);
     void require_common_text(const jinja::Value& schema, const SharedTexts& pattern,
-                             const StringFormat& format);
+                             const SharedTexts& format);
     SharedTexts texts_that_meet(const Conditions& conditions);
 
     const SchemaDocument& document_;
     WorkBudget& budget_;
     std::map<std::string, SharedTexts, std::less<>> matching_;
+    std::map<const StringFormat*, SharedTexts> built_;
     std::map<Conditions, SharedTexts> meeting_;
 };
 

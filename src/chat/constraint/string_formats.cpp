@@ -3,6 +3,7 @@
 #include <map>
 #include <tuple>
 
+#include "chat/constraint/web_tokens.h"
 #include "platform/error.h"
 
 namespace sparkinfer::constraint {
@@ -200,10 +201,28 @@ Formats list_formats() {
         concat(R"(([\w!#$&()*+,./:;=?@[\]~-]|%)", kHex, R"({2}|\{[+#./;?&]?\w+\*?(,\w+\*?)*\})*)"),
         any);
     add({"regex"}, regular_expression(), any);
+
+    add({"base64"}, base64("[A-Za-z0-9+/]", Padding::kPresent), R"([A-Za-z0-9+/=\s]*)");
+    // Python's reader needs the padding, and Zod's forbids it with a pattern.
+    add({"base64url"}, base64(R"([\w-])", Padding::kPresent), R"([\w=-]*)");
+    formats["base64url"].written_beside_pattern =
+        concat('^', base64(R"([\w-])", Padding::kEither), '$');
+    add({"jwt"}, "", R"([\w=-]+(\.[\w=-]*){2,4})");
+    formats["jwt"].build_written = web_tokens;
     return formats;
 }
 
 }  // namespace
+
+std::string base64(std::string_view digit, Padding padding) {
+    const auto pad = [&](std::string_view signs) {
+        return padding == Padding::kAbsent
+                   ? ""
+                   : concat('(', signs, padding == Padding::kEither ? ")?" : ")");
+    };
+    return concat('(', digit, "{4})*(", digit, "[AQgw]", pad("=="), '|', digit,
+                  "{2}[AEIMQUYcgkosw048]", pad("="), ")?");
+}
 
 const StringFormat* find_string_format(std::string_view name) {
     static const Formats kFormats = list_formats();
