@@ -6,10 +6,13 @@ import enum
 import ipaddress
 import json
 import re
+import subprocess
+import sys
 import uuid
 from typing import Annotated, Any, Literal
 
 import pytest
+from conftest import TOOLS
 from jsonschema import Draft202012Validator
 from parts import part
 from pydantic import UUID4, BaseModel, ConfigDict, Field
@@ -286,3 +289,14 @@ def test_required_calls_validate_in_the_publishers_forms(models, public):
         assert len(calls) >= 9, template.name
         for call in calls:
             Draft202012Validator(schemas[call.name]).validate(call.arguments)
+
+
+@pytest.mark.parametrize("tokens", [384, 768], ids=["fewer than the preset", "more"])
+def test_the_benchmark_of_schemas_takes_another_files_vocabulary(program, synth, tokens):
+    vocabulary = synth("tiny-llama", "--set", "layers=1", "--set", f"vocab={tokens}")
+    command = [sys.executable, TOOLS / "bench_schemas.py", program, "tiny-qwen3", vocabulary]
+    command += ["--schemas", TOOLS.parent / "constraint" / "person.json", "--chats", "1,2"]
+    command += ["--generate", "8", "--", "--backend", "cpu", "--repeat", "1"]
+    title, _, *rows = subprocess.check_output(command, text=True).splitlines()
+    assert f"{tokens} tokens" in title
+    assert [row.split()[:2] for row in rows] == [["person.json", "1"], ["person.json", "2"]]

@@ -3,13 +3,18 @@
 
 Flags after -- go to both commands, as in: bench_server.py PROGRAM MODEL -- --backend cuda
 
-The server's clock runs from the first request to the last byte, so it includes connecting and the
-prompts, which that of `bench` does not. `completions` starts from one random token, as `bench`
-does, and `chat` from a short message in the model's template. The weights may be random.
+`bench` times decode alone, but a client's clock also has connecting, the prompts, and the steps in
+which only some streams have begun. So each run times short replies and then longer ones, and
+"decode" is what the extra tokens add. `bench` decodes as many tokens at the same depth. "whole" is
+the rate of the longer replies from the first request to the last byte.
+
+`completions` starts from one random token, and `chat` from a short message in the model's template.
+The weights may be random.
 """
 
 import argparse
 import json
+import math
 import random
 import re
 import selectors
@@ -21,9 +26,11 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 PROMPT_ROOM = 128  # tokens of context for a short message and its template
+# Streams begin one after another. A short reply must last until all have begun.
+SHORT_TOKENS_PER_STREAM = 2
 # The settings with which `bench` samples.
 GREEDY = {"temperature": 0, "repetition_penalty": 1, "presence_penalty": 0, "frequency_penalty": 0}
 
@@ -78,19 +85,44 @@ def stream_all(port: int, requests: list[bytes]) -> tuple[float, list[bytes]]:
         return time.perf_counter() - start, list(map(bytes, responses))
 
 
-def server_rate(port: int, endpoint: str, streams: int, args: argparse.Namespace) -> list[float]:
-    """The medians of tokens and of events a second, after one untimed run."""
+class Batch(NamedTuple):
+    seconds: float
+    prompt_tokens: int  # the median of its streams
+
+
+def time_batch(port: int, endpoint: str, streams: int, tokens: int, chance: random.Random) -> Batch:
+    requests = [request_bytes(endpoint, tokens, chance) for _ in range(streams)]
+    seconds, responses = stream_all(port, requests)
+    prompts = []
+    for response in responses:
+        prompt = re.search(rb'"prompt_tokens":(\d+)', response)
+        if not prompt or f'"completion_tokens":{tokens},'.encode() not in response:
+            raise SystemExit(f"a reply was not whole: {response[-500:]!r}")
+        prompts.append(int(prompt[1]))
+    return Batch(seconds, statistics.median_low(prompts))
+
+
+class Rates(NamedTuple):
+    decode: float  # NaN if the longer replies took no longer
+    whole: float
+    depth: int  # the tokens before those that `decode` counts
+
+
+def server_rates(port: int, endpoint: str, streams: int, args: argparse.Namespace) -> Rates:
+    """The medians, after one untimed run."""
     chance = random.Random(1)
-    tokens, runs = args.generate + 1, []
-    for _ in range(args.repeat + 1):
-        requests = [request_bytes(endpoint, tokens, chance) for _ in range(streams)]
-        seconds, responses = stream_all(port, requests)
-        for response in responses:
-            if f'"completion_tokens":{tokens},'.encode() not in response:
-                raise SystemExit(f"a reply was not whole: {response[-500:]!r}")
-        events = sum(response.count(b"data: ") for response in responses)
-        runs.append((streams * tokens / seconds, events / seconds))
-    return [statistics.median(column) for column in zip(*runs[1:], strict=True)]
+    short_tokens = SHORT_TOKENS_PER_STREAM * streams
+    long_tokens = short_tokens + args.generate
+    runs = [
+        [time_batch(port, endpoint, streams, n, chance) for n in (short_tokens, long_tokens)]
+        for _ in range(args.repeat + 1)
+    ][1:]
+    added = statistics.median(long.seconds - short.seconds for short, long in runs)
+    return Rates(
+        decode=streams * args.generate / added if added > 0 else math.nan,
+        whole=streams * long_tokens / statistics.median(long.seconds for _, long in runs),
+        depth=runs[-1][1].prompt_tokens + short_tokens - 1,
+    )
 
 
 def main() -> None:
@@ -106,20 +138,22 @@ def main() -> None:
     own = sys.argv.index("--") if "--" in sys.argv else len(sys.argv)
     args = parser.parse_args(sys.argv[1:own])
     counts = [int(count) for count in args.streams.split(",")]
-    common = [args.model, "--context", str(args.generate + PROMPT_ROOM), *sys.argv[own + 1 :]]
+    context = PROMPT_ROOM + SHORT_TOKENS_PER_STREAM * max(counts) + args.generate
+    common = [args.model, "--context", str(context), *sys.argv[own + 1 :]]
 
-    bench = [args.program, "bench", *common, "--json", "--prompt", "0", "--chats", args.streams]
-    bench += ["--generate", str(args.generate), "--repeat", str(args.repeat)]
-    reports = map(json.loads, subprocess.check_output(bench).splitlines())
-    plain = {report["chats"]: report["decode_tok_s"] for report in reports}
-
-    print("endpoint     streams  bench tok/s  serve tok/s   share  events/s")
+    # The server ends before `bench` starts, since a device may not hold the model twice.
     with serving([args.program, "serve", *common, "--chats", str(max(counts))]) as port:
-        for endpoint in args.endpoints.split(","):
-            for count in counts:
-                rate, events = server_rate(port, endpoint, count, args)
-                figures = f"{plain[count]:12.1f} {rate:12.1f} {rate / plain[count]:7.1%}"
-                print(f"{endpoint:12} {count:7} {figures} {events:9.0f}", flush=True)
+        cases = [(endpoint, count) for endpoint in args.endpoints.split(",") for count in counts]
+        served = {case: server_rates(port, *case, args) for case in cases}
+
+    print("endpoint     streams  depth  bench tok/s  decode tok/s   share  whole tok/s")
+    for (endpoint, count), rates in served.items():
+        bench = [args.program, "bench", *common, "--json", "--prompt", "0", "--chats", str(count)]
+        bench += ["--depth", str(rates.depth), "--generate", str(args.generate)]
+        report = json.loads(subprocess.check_output([*bench, "--repeat", str(args.repeat)]))
+        plain = report["decode_tok_s"]
+        figures = f"{plain:12.1f} {rates.decode:13.1f} {rates.decode / plain:7.1%}"
+        print(f"{endpoint:12} {count:7} {rates.depth:6} {figures} {rates.whole:12.1f}", flush=True)
 
 
 if __name__ == "__main__":
