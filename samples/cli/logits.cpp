@@ -44,7 +44,7 @@ void require_out_is_no_input(const LogitsOptions& logits, const ModelOptions& mo
         refuse_any_of(files_of_model(model.draft_name), "a file of the drafter");
     }
     refuse_any_of({logits.tokens_file}, "the file of tokens");
-    // Only the library knows which GGUF file a folder or an "ollama:" name stands for.
+    // Only the library knows which GGUF file a folder stands for.
     std::string magic(4, '\0');
     std::ifstream(logits.out_file).read(magic.data(), std::ssize(magic));
     if (magic == "GGUF") refuse_any_of({logits.out_file}, "a GGUF file");
@@ -59,8 +59,8 @@ int logits_command(const Options& options) {
     const ModelOptions local = with_local_files(options.model);
     require_out_is_no_input(options.logits, local);
     const Model model = load_model_for(tokens.size(), local);
-    const Context context = create_context(model);
-    const size_t vocabulary_size = model_info(model).vocabulary_size;
+    const Context context(model);
+    const size_t vocabulary_size = model.info().vocabulary_size;
     // The library would find it only in its batch, and count the index from there.
     const auto stray =
         std::ranges::find_if(tokens, [&](size_t token) { return token >= vocabulary_size; });

@@ -3,7 +3,7 @@
 import numpy as np
 from hand_made import VOCABULARY, Tensors
 
-WIDTH, HIDDEN, EXPERTS = 128, 96, 5
+WIDTH, HIDDEN, EXPERTS = 128, 192, 5
 SIZES = {"vocab_size": VOCABULARY, "hidden_size": WIDTH, "max_position_embeddings": 512}
 SIZES |= {"num_attention_heads": 4, "num_key_value_heads": 2, "intermediate_size": HIDDEN}
 SIZES |= {"bos_token_id": 0, "eos_token_id": 1, "pad_token_id": None}
@@ -67,7 +67,6 @@ CONFIGS = {
         "gpt_oss",
         {"num_hidden_layers": 2, "layer_types": [SLIDING, FULL], "sliding_window": 11},
         head_dim=64,
-        intermediate_size=192,
         rms_norm_eps=1e-3,
         num_local_experts=EXPERTS,
         num_experts_per_tok=2,
@@ -82,7 +81,7 @@ CONFIGS = {
         "Lfm2",
         "lfm2",
         LFM,
-        block_ff_dim=140,
+        block_ff_dim=280,
         block_multiple_of=32,
         block_auto_adjust_ff_dim=True,
         block_ffn_dim_multiplier=1.0,

@@ -61,7 +61,7 @@ CONVERTED = {
     "glm": (
         "deepseek2",
         SIGMOID
-        | {"attention.head_count": 2, KV_HEADS: 1, "feed_forward_length": 96}
+        | {"attention.head_count": 2, KV_HEADS: 1, "feed_forward_length": 192}
         | {"attention.q_lora_rank": 96, "attention.kv_lora_rank": 512, "rope.dimension_count": 64}
         | {"attention.key_length_mla": 256, "attention.value_length_mla": 256},
     ),
@@ -208,11 +208,10 @@ def test_the_drafter_in_a_folder_of_glm_is_left_out(sparkinfer, tmp_path):
 
 
 def test_layers_that_share_a_cache_take_no_memory_for_one(sparkinfer, tmp_path):
-    def growth(sharing):
-        model = write_model(tmp_path / f"{sharing}", "gemma4", {"num_kv_shared_layers": sharing})
-        return info_of(sparkinfer, model, *CPU, "--context", 512)["memory"]
-
-    assert growth(2) != growth(0)
+    """Two of the three sliding layers have a window of F16 keys and values."""
+    info = info_of(sparkinfer, write_model(tmp_path / "model", "gemma4"), *CPU)
+    window, heads, head_size = 11, 2, 32
+    assert info["checkpoint_bytes"] == 2 * window * heads * head_size * 2 * 2
 
 
 def test_mamba_refuses_a_split_by_tensors(sparkinfer, tmp_path):

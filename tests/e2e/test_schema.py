@@ -1,14 +1,18 @@
 """Constrained replies of random-weight models, checked by an independent validator."""
 
+import base64
 import datetime
 import enum
 import ipaddress
 import json
 import re
+import subprocess
+import sys
 import uuid
 from typing import Annotated, Any, Literal
 
 import pytest
+from conftest import TOOLS
 from jsonschema import Draft202012Validator
 from parts import part
 from pydantic import UUID4, BaseModel, ConfigDict, Field
@@ -210,6 +214,49 @@ def test_pydantic_reads_the_replies(models, model_class):
     assert {type(value) for value in parsed} == {model_class}
 
 
+def base64url(text):
+    return base64.urlsafe_b64encode(text.encode()).decode().rstrip("=")
+
+
+def web_token(header, claims, signature="c2ln"):
+    parts = [json.dumps(part, separators=(",", ":")) for part in (header, claims)]
+    return ".".join([*map(base64url, parts), signature])
+
+
+def test_sampled_web_tokens_decode(models):
+    # Random weights seldom spell the quote that ends a string, so a length limit makes them.
+    schema = {"format": "jwt", "maxLength": 120}
+    tokens = {json.loads(reply.text) for reply in sample(models[0], 20, schema=schema)}
+    assert len(tokens) == 20
+    for token in tokens:
+        header, claims, signature = (base64.urlsafe_b64decode(p + "==") for p in token.split("."))
+        assert json.loads(header)["alg"] and isinstance(json.loads(claims), dict) and signature
+
+
+CLAIMS = {"sub": 'a"?~', "exp": 1800000000, "aud": ["x", "y"], "admin": False}
+
+
+@pytest.mark.parametrize(
+    ("token", "is_written"),
+    [
+        (web_token({"alg": "HS256", "typ": "JWT"}, CLAIMS), True),
+        (web_token({"typ": "JWT", "kid": "k-1", "alg": "EdDSA"}, {}), True),
+        (web_token({"typ": "JWT"}, CLAIMS), False),
+        (web_token({"alg": "HS256", "typ": "other"}, CLAIMS), False),
+        (web_token({"alg": "HS256"}, [1]), False),
+        (web_token({"alg": "HS256"}, CLAIMS, ""), False),
+        (web_token({"alg": "HS256"}, CLAIMS, "abcde"), False),
+    ],
+)
+def test_which_web_tokens_can_be_written(models, token, is_written):
+    schema = {"type": "string", "format": "jwt", "pattern": f"^{token.replace('.', '[.]')}$"}
+    if is_written:
+        assert json.loads(sample(models[0], 1, schema=schema)[0].text) == token
+    else:
+        with pytest.raises(Error, match="matches no text"):
+            sample(models[0], 1, schema=schema)
+
+
 def test_a_reply_that_runs_out_of_tokens_is_marked(models):
     (reply,) = sample(models[0], 1, schema=Person, max_tokens=5)
     assert reply.end.cut_short
@@ -242,3 +289,14 @@ def test_required_calls_validate_in_the_publishers_forms(models, public):
         assert len(calls) >= 9, template.name
         for call in calls:
             Draft202012Validator(schemas[call.name]).validate(call.arguments)
+
+
+@pytest.mark.parametrize("tokens", [384, 768], ids=["fewer than the preset", "more"])
+def test_the_benchmark_of_schemas_takes_another_files_vocabulary(program, synth, tokens):
+    vocabulary = synth("tiny-llama", "--set", "layers=1", "--set", f"vocab={tokens}")
+    command = [sys.executable, TOOLS / "bench_schemas.py", program, "tiny-qwen3", vocabulary]
+    command += ["--schemas", TOOLS.parent / "constraint" / "person.json", "--chats", "1,2"]
+    command += ["--generate", "8", "--", "--backend", "cpu", "--repeat", "1"]
+    title, _, *rows = subprocess.check_output(command, text=True).splitlines()
+    assert f"{tokens} tokens" in title
+    assert [row.split()[:2] for row in rows] == [["person.json", "1"], ["person.json", "2"]]
