@@ -116,6 +116,7 @@ namespace sparkinfer::gpu {
     X(attention, block_attention_q8, SplitAttentionArgs)                  \
     X(attention, append_large_heads, LargeAttentionArgs)                  \
     X(attention, large_attention, LargeAttentionArgs)                     \
+    X(attention, paired_large_attention, LargeAttentionArgs)              \
     X(attention, merge_attention, SplitAttentionArgs)                     \
     X(attention, merge_heads, SplitAttentionArgs)                         \
     X(latent_attention, absorb_queries, LatentArgs)                       \

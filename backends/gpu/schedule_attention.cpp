@@ -176,11 +176,12 @@ void add_large_heads(const Site& site) {
         {{site.rows, groups}, kAppendWarps * kLanes, kLargeHeadSize * 4}, args);
     const uint32_t shared = operands.limits.copy_stages > 1 ? sizeof(LargeAttentionShared<2>)
                                                             : sizeof(LargeAttentionShared<1>);
-    site.add<Kernel::large_attention>("four warps share each head of 512",
-                                      {{blocks * splits, attention.kv_heads, wide ? 1 : site.rows},
-                                       tiles * kLargeTileWarps * kLanes,
-                                       shared},
-                                      args)
+    const Geometry geometry{{blocks * splits, attention.kv_heads, wide ? 1 : site.rows},
+                            tiles * kLargeTileWarps * kLanes,
+                            shared};
+    const char* const why = "four warps share each head of 512";
+    (tiles == 1 ? site.add<Kernel::large_attention>(why, geometry, args)
+                : site.add<Kernel::paired_large_attention>(why, geometry, args))
         .count_cache(attention);
     if (!wide) add_merge(site, args);
 }

@@ -247,7 +247,14 @@ private:
     OnlineSoftmax softmax_;
 };
 
-SI_KERNEL(large_attention, LargeAttentionArgs, (kMostLargeTiles * kLargeTileWarps * kLanes), 1) {
+SI_KERNEL(large_attention, LargeAttentionArgs, (kLargeTileWarps * kLanes), 2) {
+    let_next_kernel_start();
+    LargeAttention(args).run();
+}
+
+// Two tiles share each sheet.
+SI_KERNEL(paired_large_attention, LargeAttentionArgs, (kMostLargeTiles * kLargeTileWarps * kLanes),
+          1) {
     let_next_kernel_start();
     LargeAttention(args).run();
 }
