@@ -21,6 +21,21 @@ def sized(**fields):
     return [word for name, value in fields.items() for word in ("--set", f"{name}={value}")]
 
 
+def small_preset(preset, **fields):
+    """The arguments for a full-size preset that is cut down to the size of a tiny one."""
+    sizes = {"layers": 3, "embd": 64, "ff": 64, "vocab": VOCABULARY, "heads": 2, "kv_heads": 1}
+    return [preset, *sized(**sizes | {"experts": 4, "top_k": 2, "expert_ff": 64} | fields)]
+
+
+SMALL_PRESETS = {
+    "gemma4": small_preset("gemma4-26b-a4b", layers=6, full_kv_heads=1, window=24),
+    "gpt-oss": small_preset("gpt-oss-20b", layers=2, window=24),
+    "lfm2": small_preset("lfm2-8b-a1b", layers=4),
+    "nemotron": small_preset("nemotron3-nano", layers=4, pattern="'ME*E'", v_heads=8),
+    "glm": small_preset("glm-4.7-flash", layers=2, q_rank=64),
+}
+
+
 def disabling(paths):
     return [word for path in paths for word in ("--disable", path)]
 

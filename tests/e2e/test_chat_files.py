@@ -14,7 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 import synth_gguf
-from backend_checks import sized
+from backend_checks import SMALL_PRESETS, sized
 from chat_file_format import read_sections, write_sections
 from conftest import TEMPLATE, limit_memory
 from editable import Editable
@@ -201,9 +201,22 @@ def test_a_file_opens_under_another_split(answer, synth, tmp_path, split):
     check_exchange_with_the_cpu(answer, tmp_path / "chat", synth(*TWO_HEADS), device=device)
 
 
+@pytest.mark.parametrize("family, split", [("lfm2", "tensor"), ("nemotron", "layers")])
+def test_plain_recurrences_open_under_another_split(answer, synth, tmp_path, family, split):
+    model = synth(*SMALL_PRESETS[family], "--type", "F32", *sized(kv_heads=2))
+    device = [*CPU, "--device", "0,0", "--split", split]
+    check_exchange_with_the_cpu(answer, tmp_path / "chat", model, device=device)
+
+
 @part("slow")
 @pytest.mark.parametrize(
-    ("preset", "kv"), [([*GPU_HYBRID, *sized(k_heads=2, v_heads=4)], "f16"), (WINDOWS, "q8")]
+    ("preset", "kv"),
+    [
+        ([*GPU_HYBRID, *sized(k_heads=2, v_heads=4)], "f16"),
+        (WINDOWS, "q8"),
+        pytest.param([*SMALL_PRESETS["nemotron"], "--type", "F32"], "f16", marks=part("vulkan")),
+        pytest.param([*SMALL_PRESETS["gemma4"], "--type", "F32"], "f16", marks=part("vulkan")),
+    ],
 )
 def test_a_file_opens_on_another_backend(answer, synth, tmp_path, target, lavapipe, preset, kv):  # noqa: F811
     for where in [{"device": target.flags}, {"device": ["--backend", "vulkan"], "env": lavapipe()}]:

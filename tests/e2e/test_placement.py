@@ -16,7 +16,7 @@ import check_golden
 import numpy as np
 import pytest
 import synth_gguf
-from backend_checks import check_overlap, check_streaming
+from backend_checks import SMALL_PRESETS, check_offload, check_overlap, check_streaming
 from conftest import MODELS, ROOT, TOOLS
 from parts import part
 
@@ -222,6 +222,13 @@ def test_goldens_with_offload(golden_logits, golden_model, budget_for, plan, inf
 
 def test_the_gpu_works_while_the_cpu_has_the_experts(sparkinfer, synth, gpu):
     check_overlap(sparkinfer, synth, *gpu)
+
+
+@part("cuda")
+@pytest.mark.parametrize("family", SMALL_PRESETS)
+def test_the_experts_of_any_family_move_to_the_cpu(sparkinfer, synth, gpu, tmp_path, family):
+    model = synth(*SMALL_PRESETS[family], "--set", "experts=32")
+    check_offload(sparkinfer, model, tmp_path, *gpu, env=None)
 
 
 @part("cuda")

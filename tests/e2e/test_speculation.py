@@ -4,7 +4,7 @@ import json
 from dataclasses import replace
 
 import pytest
-from backend_checks import sized
+from backend_checks import SMALL_PRESETS, sized
 from conftest import ROOT, TEMPLATE
 from sparkinfer import Model, PromptProgress
 
@@ -75,6 +75,14 @@ def test_a_chat_file_is_the_same_with_any_drafter(run, hybrid, tiny_model, tmp_p
         replies.append(events)
     assert len(files) == 1
     assert replies == [replies[0]] * len(drafters)
+
+
+@pytest.mark.parametrize("family", SMALL_PRESETS)
+def test_rejected_drafts_leave_no_trace_in_any_family(run, synth, family):
+    flags = [synth(*SMALL_PRESETS[family]), "--prompt", "Hello", "--max-tokens", 80, *FEW_TOKENS]
+    events, drafted, accepted = run(*flags, "--draft", "ngram", "--width", 4)
+    assert 0 < accepted < drafted
+    assert events == run(*flags)[0]
 
 
 def test_lookup_is_accepted_where_a_reply_copies_its_prompt(sparkinfer, real_model):

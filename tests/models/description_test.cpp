@@ -74,8 +74,7 @@ private:
                 part.decay_rate, part.decay_bias, part.norm);
     }
 
-    static void add(const LatentAttention& /*part*/) { FAIL("it has no folder to be a twin of"); }
-    static void add(const ChannelDelta& /*part*/) { FAIL("it has no folder to be a twin of"); }
+    static void add(const auto& /*part*/) { FAIL("no twins have this kind of block"); }
 
     void add(const DenseFeedForward& part) { weights(part.gate, part.up, part.down); }
 

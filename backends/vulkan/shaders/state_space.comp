@@ -60,7 +60,7 @@ void main() {
     const uint place = state_row * (kStateSize / 4) + lane;
     const float skip = kPass != kReplay ? Floats(args.skip).at[head] : 0;
 
-    precise vec4 memory[kQuads];
+    vec4 memory[kQuads];
     [[unroll]] for (uint i = 0; i < kQuads; ++i) memory[i] = FloatQuads(run.state + args.state.offset).at[place + i * kOctet];
     [[dont_unroll]] for (uint done = 0; done < run.count; done += kSteps) {
         const uint steps = min(kSteps, run.count - done);
