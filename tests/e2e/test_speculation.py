@@ -79,8 +79,10 @@ def test_a_chat_file_is_the_same_with_any_drafter(run, hybrid, tiny_model, tmp_p
 
 @pytest.mark.parametrize("family", SMALL_PRESETS)
 def test_rejected_drafts_leave_no_trace_in_any_family(run, synth, family):
-    flags = [synth(*SMALL_PRESETS[family]), "--prompt", "Hello", "--max-tokens", 80, *FEW_TOKENS]
-    events, drafted, accepted = run(*flags, "--draft", "ngram", "--width", 4)
+    flags = [synth(*SMALL_PRESETS[family]), "--prompt", "Hello", "--max-tokens", 80, "--seed", 3]
+    # A random Gemma would repeat one token, so the heat must be far above its logits.
+    flags += ["--logit-bias", "97=100,98=100,99=100", "--top-k", 3, "--temperature", 50]
+    events, drafted, accepted = run(*flags, "--draft", "ngram")
     assert 0 < accepted < drafted
     assert events == run(*flags)[0]
 
