@@ -2,7 +2,7 @@
 
 python tools.py MODEL "What is 1234 times 5678?"
 
-The model's chat template must know tools, as those of Qwen3 and Llama 3.1 do.
+The model's chat template must know tools, as those of Granite, Qwen3 and Llama 3.1 do.
 """
 
 import argparse

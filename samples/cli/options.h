@@ -15,7 +15,7 @@ inline constexpr int kExitBadUsage = 2;
 inline constexpr int kExitInterrupted = 130;
 
 struct ModelOptions {
-    std::string name = "hf:HuggingFaceTB/SmolLM2-360M-Instruct";
+    std::string name = "hf:ibm-granite/granite-4.0-350m";
     sparkinfer_config config{};  // without its pointers, which make_config fills from below
     std::vector<uint32_t> devices;
     std::string module_directory;
