@@ -49,7 +49,7 @@ GROUPS = [
 ]
 
 # The words that Go spells otherwise than with one capital at their start.
-GO_CAPITALS = "IO CPU CUDA HIP MPI AVX2 AVX512 KV MQ4V2 MTP FP4 FP8 A8W4 BOS"
+GO_CAPITALS = "IO CPU CUDA HIP MPI AVX AVX2 AVX512 VNNI KV MQ4V2 MTP FP4 FP8 A8W4 BOS"
 GO_WORDS = {word: word for word in GO_CAPITALS.split()}
 GO_WORDS |= {"ERROR": "Err", "MOE": "MoE", "0": "_0", "K": "_K"}
 

@@ -83,9 +83,10 @@ enum {
 /* Which build of a backend's kernels runs. One that the device lacks is an error. */
 enum {
     SPARKINFER_KERNELS_BEST = 0,
-    SPARKINFER_KERNELS_PORTABLE = 1, /* the scalar reference on the CPU, the PTX build on CUDA */
+    SPARKINFER_KERNELS_PORTABLE = 1, /* the scalar reference on the CPU, the sm_80 build on CUDA */
     SPARKINFER_KERNELS_AVX2 = 2,
-    SPARKINFER_KERNELS_AVX512 = 3
+    SPARKINFER_KERNELS_AVX512 = 3,
+    SPARKINFER_KERNELS_AVX_VNNI = 4
 };
 
 enum { SPARKINFER_KV_F16 = 0, SPARKINFER_KV_Q8 = 1 };

@@ -29,6 +29,13 @@ const Kernels& amx_kernels() {
     return kernels;
 }
 
+template <const Kernels& (*Set)()>
+KernelChoice insist_on() {
+    if (const std::string& objection = objection_to<Set>(); !objection.empty())
+        fail(SI_UNSUPPORTED, objection);
+    return {Set(), {}};
+}
+
 KernelChoice choose_with_avx512(bool with_amx) {
     if (const std::string& objection = objection_to<avx512::kernels>(); !objection.empty()) {
         return instead(avx2::kernels(), objection);
@@ -47,6 +54,11 @@ KernelChoice choose_with_avx512(bool with_amx) {
 KernelChoice choose_best([[maybe_unused]] bool with_amx) {
 #if defined(SPARKINFER_X86_KERNELS)
     if (cpu_has_avx512()) return choose_with_avx512(with_amx);
+    if (cpu_has_avx_vnni()) {
+        const std::string& objection = objection_to<avx_vnni::kernels>();
+        return objection.empty() ? KernelChoice{avx_vnni::kernels(), {}}
+                                 : instead(avx2::kernels(), objection);
+    }
     if (cpu_has_avx2()) return {avx2::kernels(), {}};
 #elif defined(SPARKINFER_ARM_KERNELS)
     if (cpu_has_neon_dot()) {
@@ -69,13 +81,14 @@ KernelChoice choose_kernels(si_kernels wanted, bool with_amx) {
             if (cpu_has_avx2()) return {avx2::kernels(), {}};
 #endif
             fail(SI_UNSUPPORTED, "the avx2 kernels need a CPU with AVX2, FMA and F16C");
+        case SI_KERNELS_AVX_VNNI:
+#ifdef SPARKINFER_X86_KERNELS
+            if (cpu_has_avx_vnni()) return insist_on<avx_vnni::kernels>();
+#endif
+            fail(SI_UNSUPPORTED, "the avx_vnni kernels need a CPU with AVX2 and AVX-VNNI");
         case SI_KERNELS_AVX512:
 #ifdef SPARKINFER_X86_KERNELS
-            if (cpu_has_avx512()) {
-                const std::string& objection = objection_to<avx512::kernels>();
-                if (!objection.empty()) fail(SI_UNSUPPORTED, objection);
-                return {avx512::kernels(), {}};
-            }
+            if (cpu_has_avx512()) return insist_on<avx512::kernels>();
 #endif
             fail(SI_UNSUPPORTED, "the avx512 kernels need a CPU with AVX-512 F, BW, VL and VNNI");
     }

@@ -95,6 +95,9 @@ const Kernels& portable_kernels();
 namespace avx2 {
 const Kernels& kernels();
 }
+namespace avx_vnni {
+const Kernels& kernels();
+}
 namespace avx512 {
 const Kernels& kernels();
 }

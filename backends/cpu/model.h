@@ -21,7 +21,6 @@ public:
         .host_memory = 1,
         .state_form = SI_STATE_BY_HEAD,
         .defers_state = 0,
-        .needs_check = 0,
         .has_independent_rows = 1,
         .features =
             "rotation gate_limit up_limit expert_gate_limit expert_up_limit sigmoid_scoring "

@@ -1,10 +1,16 @@
 option(SPARKINFER_CUDA "Build the CUDA module if nvcc is found" ON)
-set(SPARKINFER_CUDA_TARGETS "90a;100a;120a;ptx" CACHE STRING
+set(SPARKINFER_CUDA_TARGETS "80;89;90a;100f;120f;ptx" CACHE STRING
     "Device code to embed; ptx is the portable build for sm_80 and later")
 
 if(NOT SPARKINFER_CUDA)
   return()
 endif()
+foreach(target IN LISTS SPARKINFER_CUDA_TARGETS)
+  if(NOT target MATCHES "^(80|89|90a|100f|120f|ptx)$")
+    message(FATAL_ERROR "SPARKINFER_CUDA_TARGETS has ${target}, which is not one of "
+                        "80, 89, 90a, 100f, 120f and ptx")
+  endif()
+endforeach()
 find_program(SPARKINFER_NVCC nvcc HINTS ENV CUDA_HOME ENV CUDA_PATH PATH_SUFFIXES bin
              PATHS /usr/local/cuda ${PROJECT_SOURCE_DIR}/.venv/cuda)
 if(NOT SPARKINFER_NVCC)
@@ -17,7 +23,7 @@ cmake_path(GET nvcc_path PARENT_PATH nvcc_folder)
 find_path(SPARKINFER_CUDA_INCLUDE cuda.h REQUIRED
           HINTS ${nvcc_folder}/.. ENV CUDA_HOME ENV CUDA_PATH /usr/local/cuda
           PATH_SUFFIXES include targets/${CMAKE_SYSTEM_PROCESSOR}-linux/include)
-execute_process(COMMAND ${SPARKINFER_NVCC} --list-gpu-arch OUTPUT_VARIABLE known_targets)
+execute_process(COMMAND ${SPARKINFER_NVCC} --help OUTPUT_VARIABLE nvcc_help)
 
 # sparkinfer_compile_cuda(FILE SOURCE FLAG...) compiles one family into FILE of the current folder.
 function(sparkinfer_compile_cuda file source)
@@ -36,16 +42,15 @@ endfunction()
 
 # Limits::has in gpu/launch.h expects these families of each target, beside the portable ones.
 set(families_of_90a warpgroup_attention warpgroup_matmul warpgroup_panels)
-set(families_of_100a tensor_panels_fp4)
-set(families_of_120a warp_panels_fp4)
+set(families_of_100f tensor_panels_fp4)
+set(families_of_120f warp_panels_fp4)
 sparkinfer_portable_families(portable)
 
 set(units "")
 foreach(target IN LISTS SPARKINFER_CUDA_TARGETS)
-  string(REGEX REPLACE "a$" "" capability ${target})
   if(target STREQUAL "ptx")
     set(code -ptx -arch=compute_80)
-  elseif(known_targets MATCHES "compute_${capability}")
+  elseif(nvcc_help MATCHES "'compute_${target}'")
     set(code -cubin -gencode arch=compute_${target},code=sm_${target})
   else()
     sparkinfer_leave_out("this nvcc lacks sm_${target}, whose cards would run the portable build")

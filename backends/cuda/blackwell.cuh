@@ -6,7 +6,7 @@
 
 namespace sparkinfer::gpu {
 
-#ifdef __CUDA_ARCH_FEAT_SM120_ALL
+#if __CUDA_ARCH__ == 1200
 
 // As mma_f16, with 64 columns, eight to a word. Lanes t = 0 and 1 give the scales of A's rows g and
 // g + 8, and lane t = 0 those of B's column g.
@@ -68,14 +68,14 @@ SI_DEVICE_FN void start_tensor_product(uint32_t sums, uint64_t a, uint64_t b, ui
 #define SI_TENSOR_PRODUCT(count)                                                          \
     asm volatile(                                                                         \
         "{ .reg .pred p; setp.ne.b32 p, %6, 0; "                                          \
-        "tcgen05.mma.cta_group::1.kind::mxf4nvf4.block_scale.scale_vec::" count           \
+        "tcgen05.mma.cta_group::1.kind::mxf4nvf4.block_scale.block" count                 \
         " [%0], %1, %2, %3, [%4], [%5], p; }" ::"r"(sums),                                \
         "l"(a), "l"(b), "r"(instruction), "r"(a_scales), "r"(b_scales), "r"(adds ? 1 : 0) \
         : "memory")
     if constexpr (kNvfp4) {
-        SI_TENSOR_PRODUCT("4X");
+        SI_TENSOR_PRODUCT("16");
     } else {
-        SI_TENSOR_PRODUCT("2X");
+        SI_TENSOR_PRODUCT("32");
     }
 #undef SI_TENSOR_PRODUCT
 }

@@ -7,14 +7,15 @@
 
 #include "common/guard.h"
 #include "cuda/api.h"
+#include "cuda/targets.h"
 #include "gpu/units.h"
+#include "platform/cpu_features.h"
 
 namespace sparkinfer::cuda {
 namespace {
 
 using gpu::Resource;
 
-constexpr int kPortableFrom = 80;
 // A context has a stack for each thread that the card can hold. The rest is as measured on Hopper.
 constexpr uint64_t kThreadStackBytes = 1024, kContextBytes = 256 << 20, kCodeBytes = 64 << 20;
 constexpr uint64_t kHostBytes = 200 << 20;
@@ -33,24 +34,39 @@ public:
         return value;
     }
 
-    [[nodiscard]] std::string image(si_kernels kernels) const {
+    [[nodiscard]] bool is_integrated() const {
+        return attribute(CU_DEVICE_ATTRIBUTE_INTEGRATED) != 0;
+    }
+
+    // Where the memory is the host's, the driver counts the page cache as taken.
+    [[nodiscard]] uint64_t usable(uint64_t free_bytes) const {
+        return is_integrated() ? host_memory().available_bytes : free_bytes;
+    }
+
+    [[nodiscard]] const Target& target(si_kernels kernels) const {
         if (kernels != SI_KERNELS_BEST && kernels != SI_KERNELS_PORTABLE) {
             fail(SI_UNSUPPORTED, "CUDA has only the best and the portable kernels");
         }
         const uint32_t capability = 10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
                                     attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
-        std::string best = concat(capability, 'a');
-        if (kernels == SI_KERNELS_BEST && gpu::has_image(best)) return best;
-        if (capability < kPortableFrom || !gpu::has_image("ptx")) {
-            fail(SI_DEVICE, "this module has no kernels for sm_", capability,
-                 capability < kPortableFrom ? "; they need sm_80 or later" : "");
+        // Tegra's GPUs run no cubin that was built for a desktop's.
+        const bool is_orin = capability == 87;
+        for (const Target& target : kTargets) {
+            const bool is_ptx = target.image == "ptx";
+            if (capability < target.first || capability > target.last || (is_orin && !is_ptx) ||
+                (kernels == SI_KERNELS_PORTABLE && !target.is_portable) ||
+                !gpu::has_image(target.image)) {
+                continue;
+            }
+            if (is_ptx && api_.driver_version < CUDA_VERSION) {
+                fail(SI_DEVICE, "sm_", capability,
+                     " runs the portable kernels, which need a driver for CUDA ",
+                     CUDA_VERSION / 1000, '.', CUDA_VERSION % 1000 / 10);
+            }
+            return target;
         }
-        if (api_.driver_version < CUDA_VERSION) {
-            fail(SI_DEVICE, "sm_", capability,
-                 " runs the portable kernels, which need a driver for CUDA ", CUDA_VERSION / 1000,
-                 '.', CUDA_VERSION % 1000 / 10);
-        }
-        return "ptx";
+        fail(SI_DEVICE, "this module has no kernels for sm_", capability,
+             capability < kTargets.back().first ? "; they need sm_80 or later" : "");
     }
 
 private:
@@ -101,20 +117,18 @@ CUdeviceptr address(const void* pointer) {
 class CudaDriver final : public gpu::Driver {
 public:
     CudaDriver(uint32_t index, si_kernels kernels) : device_(api_, index), context_(api_, device_) {
-        const std::string image = device_.image(kernels);
-        // The portable build never waits for a predecessor, so it must not overlap one.
-        overlaps_ = image != "ptx";
+        const Target& target = device_.target(kernels);
+        overlaps_ = limits_.spreads_blocks = target.overlaps;
         limits_.processors = device_.attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
         limits_.block_shared_bytes =
             device_.attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
         limits_.half_shared_bytes =
             device_.attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR) / 2 -
             device_.attribute(CU_DEVICE_ATTRIBUTE_RESERVED_SHARED_MEMORY_PER_BLOCK);
-        limits_.has_hopper_kernels = image == "90a";
-        limits_.has_fp8 = image != "ptx";
-        if (image == "120a") limits_.fp4_products = gpu::Fp4Products::kInWarps;
-        if (image == "100a") limits_.fp4_products = gpu::Fp4Products::kInTensorMemory;
-        load_kernels(image);
+        limits_.has_hopper_kernels = target.has_hopper_kernels;
+        limits_.has_fp8 = target.has_fp8;
+        limits_.fp4_products = target.fp4_products;
+        load_kernels(target.image);
         CUstream stream = nullptr;
         context_.call("creating a stream", api_.cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING);
         stream_ = context_.own(stream, api_.cuStreamDestroy);
@@ -127,7 +141,7 @@ public:
     [[nodiscard]] uint64_t free_bytes() const override {
         size_t free = 0, total = 0;
         context_.call("measuring memory", api_.cuMemGetInfo, &free, &total);
-        return free;
+        return device_.usable(free);
     }
 
     Resource allocate(size_t bytes) override {
@@ -277,10 +291,13 @@ void describe(const Api& api, uint32_t index, si_device& description) {
     const Device device(api, index);
     api.check(api.cuDeviceGetName(description.name, sizeof description.name, device.handle()),
               "naming the device");
-    static_cast<void>(device.image(SI_KERNELS_BEST));
+    // Blackwell's images have run on no card.
+    description.needs_check =
+        device.target(SI_KERNELS_BEST).fp4_products != gpu::Fp4Products::kNone;
+    description.kind = device.is_integrated() ? SI_DEVICE_INTEGRATED : SI_DEVICE_DISCRETE;
     size_t free_bytes = 0, total_bytes = 0;
     Context(api, device).call("measuring memory", api.cuMemGetInfo, &free_bytes, &total_bytes);
-    description.free_bytes = free_bytes;
+    description.free_bytes = device.usable(free_bytes);
     description.total_bytes = total_bytes;
     description.taken_bytes =
         kContextBytes + kThreadStackBytes *

@@ -9,8 +9,8 @@
 #define SI_INLINED_LAMBDA
 #define SI_UNROLL _Pragma("unroll")
 #define SI_NO_UNROLL _Pragma("unroll 1")
-// ptxas warns of bounds that exceed the 1,536 threads of an sm_120 processor.
-#if __CUDA_ARCH__ == 1200
+// ptxas warns of bounds that exceed the 1,536 threads of an sm_89 or sm_120 processor.
+#if __CUDA_ARCH__ == 890 || __CUDA_ARCH__ == 1200
 #define SI_BLOCKS(threads, blocks) ((threads) * (blocks) <= 1536 ? (blocks) : 1536 / (threads))
 #else
 #define SI_BLOCKS(threads, blocks) (blocks)
@@ -240,13 +240,6 @@ SI_DEVICE_FN void wait_for_copies() {
     asm volatile("cp.async.wait_all;" ::: "memory");
 }
 
-SI_DEVICE_FN void spin_cycles(uint32_t cycles) {
-    for (const uint32_t start = clock(); static_cast<uint32_t>(clock()) - start < cycles;) {
-    }
-}
-SI_DEVICE_FN void pause_nanoseconds(uint32_t time) {
-    __nanosleep(time);
-}
 SI_DEVICE_FN uint64_t nanoseconds() {
     uint64_t time;
     asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(time));
@@ -257,6 +250,14 @@ SI_DEVICE_FN uint64_t nanoseconds() {
 
 // L2 policies, as createpolicy encodes them. Streams must not push out code and activations.
 constexpr uint64_t kEvictFirst = 0x12F0000000000000, kEvictNormal = 0x1000000000000000;
+
+SI_DEVICE_FN void spin_cycles(uint32_t cycles) {
+    for (const uint32_t start = clock(); static_cast<uint32_t>(clock()) - start < cycles;) {
+    }
+}
+SI_DEVICE_FN void pause_nanoseconds(uint32_t time) {
+    __nanosleep(time);
+}
 
 SI_DEVICE_FN void let_next_kernel_start() {
     asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
@@ -293,8 +294,9 @@ SI_DEVICE_FN void fetch(uint64_t* barrier, void* to, const void* from, uint32_t 
     asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(shared_address(barrier)),
                  "r"(bytes)
                  : "memory");
+    // With shared::cluster, sm_120 calls a routine of the driver's, whose stacks take gigabytes.
     asm volatile(
-        "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [%0], "
+        "cp.async.bulk.shared::cta.global.mbarrier::complete_tx::bytes.L2::cache_hint [%0], "
         "[%1], %2, [%3], %4;" ::"r"(shared_address(to)),
         "l"(from), "r"(bytes), "r"(shared_address(barrier)),
         "l"(kReadOnce ? kEvictFirst : kEvictNormal)
@@ -305,7 +307,9 @@ SI_DEVICE_FN void fetch(uint64_t* barrier, void* to, const void* from, uint32_t 
 
 #else
 
-// Before sm_90 kernels run strictly in turn, and every lane copies.
+// Before sm_90 kernels run strictly in turn, so no pause can help another. Every lane copies.
+SI_DEVICE_FN void spin_cycles(uint32_t) {}
+SI_DEVICE_FN void pause_nanoseconds(uint32_t) {}
 SI_DEVICE_FN void let_next_kernel_start() {}
 SI_DEVICE_FN void wait_for_previous_kernel() {}
 SI_DEVICE_FN void prefetch_to_l2(const void*, uint32_t) {}

@@ -21,7 +21,6 @@ public:
         .host_memory = 0,
         .state_form = SI_STATE_TILED,
         .defers_state = 1,
-        .needs_check = 0,
         .has_independent_rows = 0,
         .features =
             "rotation gate_limit up_limit expert_gate_limit expert_up_limit sigmoid_scoring "

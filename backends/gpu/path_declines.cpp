@@ -43,7 +43,7 @@ const char* eight_bits_decline(const si_model_desc& desc, const Limits& limits, 
 
 const char* four_bits_decline(const si_model_desc& desc, const Limits& limits) {
     if (limits.fp4_products == Fp4Products::kNone)
-        return "only the kernels for sm_100a and sm_120a have FP4 products";
+        return "only the kernels for sm_100f and sm_120f have FP4 products";
     return panels_decline(desc, limits, {PanelType::kMxfp4, PanelType::kNvfp4},
                           "the model has no unbiased dense projection in MXFP4 or NVFP4");
 }

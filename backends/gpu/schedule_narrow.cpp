@@ -296,9 +296,10 @@ void schedule_narrow_expert_down(const Site& site) {
     planner.stage(args.routed, slots);
     planner.stage(args.shared, 1);
     planner.serve(args.routed, args.shared);
-    args.layout =
-        planner.finish(std::min(most_warps, runs), tile_bytes,
-                       std::max(args.routed.run_tiles.value, args.shared.run_tiles.value), limits);
+    // Long inputs may leave room for the tiles of only a few warps.
+    const uint32_t run_tiles = std::max(args.routed.run_tiles.value, args.shared.run_tiles.value);
+    for (uint32_t warps = std::min(most_warps, runs); warps != 0 && args.layout.depth == 0; --warps)
+        args.layout = planner.finish(warps, tile_bytes, run_tiles, limits);
     if (args.layout.depth == 0) fail_to_fit(site);
     Step& step = add_row_kernel<Kernel::row_expert_down, Kernel::common_row_expert_down>(
         site,

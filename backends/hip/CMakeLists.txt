@@ -1,14 +1,14 @@
 option(SPARKINFER_HIP "Build the HIP module if a clang for AMD's targets is found" ON)
-set(SPARKINFER_HIP_IMAGES "gfx950;gfx950_plain;gfx1201;gfx1201_plain" CACHE STRING
-    "Device code to embed; a plain image has no matrix instructions")
+set(SPARKINFER_HIP_IMAGES "gfx950;gfx950_plain;gfx1200;gfx1200_plain;gfx1201;gfx1201_plain"
+    CACHE STRING "Device code to embed; a plain image has no matrix instructions")
 
 if(NOT SPARKINFER_HIP OR NOT SPARKINFER_HIP_IMAGES)
   return()
 endif()
 foreach(name IN LISTS SPARKINFER_HIP_IMAGES)
-  if(NOT name MATCHES "^(gfx950|gfx1201)(_plain)?$")
+  if(NOT name MATCHES "^(gfx950|gfx1200|gfx1201)(_plain)?$")
     message(FATAL_ERROR "SPARKINFER_HIP_IMAGES has ${name}, which is not one of "
-                        "gfx950, gfx950_plain, gfx1201 and gfx1201_plain")
+                        "gfx950, gfx1200 and gfx1201, with or without _plain")
   endif()
 endforeach()
 
@@ -27,8 +27,10 @@ set(kernel_flags -std=c++20 -O3 -ffp-contract=off -mllvm -unroll-max-upperbound=
 
 # Limits::has in gpu/launch.h expects these families of each image, beside the portable ones.
 set(families_of_gfx950 check_matrices scaled_experts)
-set(families_of_gfx1201 check_matrices rotated_gate_up)
-set(families_of_gfx1201_plain rotated_gate_up)
+foreach(target gfx1200 gfx1201)
+  set(families_of_${target} check_matrices rotated_gate_up)
+  set(families_of_${target}_plain rotated_gate_up)
+endforeach()
 sparkinfer_portable_families(portable)
 
 set(units "")

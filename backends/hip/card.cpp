@@ -18,7 +18,7 @@ const gpu::AmdTarget& Card::target() const {
             continue;
         }
         if (name != target.name) {
-            others += concat(others.empty() ? "" : " and ", target.name);
+            others += concat(others.empty() ? "" : ", ", target.name);
             continue;
         }
         if (properties_.wave_lanes != static_cast<int>(target.wave_lanes) ||

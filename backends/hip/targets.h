@@ -14,6 +14,7 @@ struct AmdTarget {
 };
 
 inline constexpr std::array kAmdTargets = {AmdTarget{"gfx950", 64, 160 << 10},
+                                           AmdTarget{"gfx1200", 32, 64 << 10},
                                            AmdTarget{"gfx1201", 32, 64 << 10}};
 
 // `matrices` says whether the loaded kernels use matrix instructions.

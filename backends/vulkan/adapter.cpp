@@ -5,12 +5,13 @@
 
 #include "common/guard.h"
 #include "platform/cpu_features.h"
+#include "vulkan/vendors.h"
 
 namespace sparkinfer::vulkan {
 namespace {
 
 constexpr uint32_t kLeastThreads = 256;
-constexpr uint32_t kLeastSharedBytes = 32 << 10;
+constexpr uint32_t kLeastSharedBytes = 32 << 10, kLargeTileBytes = 38 << 10;
 constexpr uint64_t kDriverBytes = 128 << 20;      // NVIDIA's takes 74 MiB on an H200
 constexpr uint64_t kDriverHostBytes = 352 << 20;  // NVIDIA's, as it compiles pipelines
 
@@ -45,23 +46,6 @@ bool has_all(const std::vector<VkBool32*>& flags) {
 
 void require(bool condition, const auto&... reason) {
     if (!condition) fail(SI_UNSUPPORTED, reason...);
-}
-
-si_device_kind kind_of(VkPhysicalDeviceType type) {
-    if (type == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU) return SI_DEVICE_DISCRETE;
-    // A virtual GPU may be anything, so it is used only when asked for.
-    return type == VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU ? SI_DEVICE_INTEGRATED
-                                                          : SI_DEVICE_SOFTWARE;
-}
-
-bool has_extension(const Instance& instance, VkPhysicalDevice device, std::string_view name) {
-    uint32_t count = 0;
-    check(instance.vkEnumerateDeviceExtensionProperties(device, nullptr, &count, nullptr),
-          "list extensions");
-    std::vector<VkExtensionProperties> extensions(count);
-    check(instance.vkEnumerateDeviceExtensionProperties(device, nullptr, &count, extensions.data()),
-          "list extensions");
-    return std::ranges::any_of(extensions, [&](auto& each) { return each.extensionName == name; });
 }
 
 // A discrete device has its largest heap of its own. Any other may use them all.
@@ -138,16 +122,15 @@ void check_limits(const Instance& instance, Adapter& adapter) {
     adapter.is_lavapipe = v12.driverID == VK_DRIVER_ID_MESA_LLVMPIPE;
 }
 
-// Whether matrix_product and matrix_attend can be cut into matrices of this shape.
+// Whether matrix_product and matrix_attend can be cut into matrices of this shape. With the
+// largest, they take 27.5 KiB of shared memory where that is scarce, and otherwise 37.5 KiB.
 bool kernels_fit(const Adapter& adapter, const VkCooperativeMatrixPropertiesKHR& shape) {
     const auto is_usual = [](uint32_t size) { return size == 8 || size == 16; };
-    const uint32_t shared_bytes = (4 * adapter.lanes + 8 * shape.MSize) * 144 + 2048;
     return shape.scope == VK_SCOPE_SUBGROUP_KHR && shape.saturatingAccumulation == VK_FALSE &&
            shape.AType == VK_COMPONENT_TYPE_FLOAT16_KHR && shape.BType == shape.AType &&
            shape.CType == VK_COMPONENT_TYPE_FLOAT32_KHR && shape.ResultType == shape.CType &&
            is_usual(shape.MSize) && is_usual(shape.NSize) && is_usual(shape.KSize) &&
-           adapter.lanes >= std::max(shape.MSize, shape.NSize) && adapter.lanes <= 32 &&
-           shared_bytes <= adapter.properties.limits.maxComputeSharedMemorySize;
+           adapter.lanes >= std::max(shape.MSize, shape.NSize) && adapter.lanes <= 32;
 }
 
 void choose_matrices(const Instance& instance, Adapter& adapter) {
@@ -171,18 +154,20 @@ void inspect(const Instance& instance, Adapter& adapter) {
     require(version >= VK_API_VERSION_1_3, "its driver has Vulkan ", VK_API_VERSION_MAJOR(version),
             '.', VK_API_VERSION_MINOR(version), ", and 1.3 is needed");
     adapter.has_budget =
-        has_extension(instance, adapter.handle, VK_EXT_MEMORY_BUDGET_EXTENSION_NAME);
+        instance.has_extension(adapter.handle, VK_EXT_MEMORY_BUDGET_EXTENSION_NAME);
+    adapter.is_subset = instance.has_extension(adapter.handle, kPortabilitySubset);
     measure_memory(instance, adapter);
     Features features(
-        has_extension(instance, adapter.handle, VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME),
-        has_extension(instance, adapter.handle, VK_NV_COOPERATIVE_MATRIX_2_EXTENSION_NAME));
+        instance.has_extension(adapter.handle, VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME),
+        instance.has_extension(adapter.handle, VK_NV_COOPERATIVE_MATRIX_2_EXTENSION_NAME));
     instance.vkGetPhysicalDeviceFeatures2(adapter.handle, &features.core);
     for (const auto& [flag, name] : needed_features(features)) {
         require(*flag == VK_TRUE, "it lacks the feature ", name);
     }
     choose_queue(instance, adapter);
     check_limits(instance, adapter);
-    if (has_all(matrix_features(features))) choose_matrices(instance, adapter);
+    if (has_all(matrix_features(features)) && !has_slow_matrices(instance, adapter.handle))
+        choose_matrices(instance, adapter);
     // Sums become an operand of the same shape.
     const auto [m, n, k] = adapter.matrices;
     adapter.reduces_matrices = m != 0 && n == k && has_all(reduction_features(features));
@@ -208,8 +193,10 @@ void Features::request() {
 Adapter::Adapter(const Instance& instance, VkPhysicalDevice physical) : handle(physical) {
     instance.vkGetPhysicalDeviceProperties(handle, &properties);
     copy_text(description.name, properties.deviceName);
-    description.kind = kind_of(properties.deviceType);
     try {
+        description.kind = kind_of(instance, handle);
+        // `auto` takes a GPU with any driver. A software device has to be named.
+        description.needs_check = description.kind != SI_DEVICE_SOFTWARE;
         inspect(instance, *this);
     } catch (const Error& failure) {
         copy_text(description.unusable, failure.what());
@@ -228,8 +215,13 @@ Tuning Adapter::tuning(si_kernels kernels) const {
     const bool is_best = kernels == SI_KERNELS_BEST;
     const MatrixShape used = is_best ? matrices : MatrixShape{};
     const int work_bits = description.kind != SI_DEVICE_DISCRETE ? 33 : used.m != 0 ? 38 : 36;
-    return {
-        lanes, most_threads, is_best, used, is_best && reduces_matrices, uint64_t{1} << work_bits};
+    return {.lanes = lanes,
+            .most_threads = most_threads,
+            .integer_dots = is_best,
+            .matrices = used,
+            .reduces_matrices = is_best && reduces_matrices,
+            .has_large_tiles = properties.limits.maxComputeSharedMemorySize >= kLargeTileBytes,
+            .submission_work = uint64_t{1} << work_bits};
 }
 
 }  // namespace sparkinfer::vulkan

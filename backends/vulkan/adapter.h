@@ -7,6 +7,9 @@
 
 namespace sparkinfer::vulkan {
 
+// Vulkan's headers name it only among the provisional extensions.
+constexpr const char* kPortabilitySubset = "VK_KHR_portability_subset";
+
 // The feature structs, chained. Those of the two extensions for matrices are included on request.
 struct Features {
     Features(bool with_matrices, bool with_reductions);
@@ -40,6 +43,7 @@ struct Adapter {
     uint32_t lanes = 0, most_threads = 0;
     bool pins_lanes = false;  // a pipeline can be given its subgroup size
     bool has_budget = false;  // VK_EXT_memory_budget
+    bool is_subset = false;   // a layer over another API, such as MoltenVK
     bool is_lavapipe = false;
     MatrixShape matrices;
     bool reduces_matrices = false;

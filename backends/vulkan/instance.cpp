@@ -1,5 +1,7 @@
 #include "vulkan/instance.h"
 
+#include <algorithm>
+
 #include "platform/error.h"
 
 namespace sparkinfer::vulkan {
@@ -11,6 +13,14 @@ DynamicLibrary open_loader() {
     } catch (const Error& failure) {
         fail(SI_DEVICE, "Vulkan's loader is not installed: ", failure.what());
     }
+}
+
+bool lists_extension(const auto& list, std::string_view name, auto... device) {
+    uint32_t count = 0;
+    check(list(device..., nullptr, &count, nullptr), "list extensions");
+    std::vector<VkExtensionProperties> extensions(count);
+    check(list(device..., nullptr, &count, extensions.data()), "list extensions");
+    return std::ranges::any_of(extensions, [&](auto& each) { return each.extensionName == name; });
 }
 
 }  // namespace
@@ -42,8 +52,15 @@ Instance::Instance() : loader_(open_loader()) {
     const VkApplicationInfo application{.sType = VK_STRUCTURE_TYPE_APPLICATION_INFO,
                                         .pEngineName = "sparkinfer",
                                         .apiVersion = VK_API_VERSION_1_3};
-    const VkInstanceCreateInfo info{.sType = VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO,
-                                    .pApplicationInfo = &application};
+    VkInstanceCreateInfo info{.sType = VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO,
+                              .pApplicationInfo = &application};
+    // The loader hides drivers such as MoltenVK from a program that does not ask for them.
+    const char* const portability = VK_KHR_PORTABILITY_ENUMERATION_EXTENSION_NAME;
+    if (lists_extension(SI_FIND(vkEnumerateInstanceExtensionProperties), portability)) {
+        info.flags = VK_INSTANCE_CREATE_ENUMERATE_PORTABILITY_BIT_KHR;
+        info.enabledExtensionCount = 1;
+        info.ppEnabledExtensionNames = &portability;
+    }
     VkInstance created = nullptr;
     check(SI_FIND(vkCreateInstance)(&info, nullptr, &created), "start");
     const auto destroy = reinterpret_cast<PFN_vkDestroyInstance>(
@@ -54,6 +71,10 @@ Instance::Instance() : loader_(open_loader()) {
     SI_INSTANCE_CALLS(SI_LOAD)
     vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR =
         SI_FIND(vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR);
+}
+
+bool Instance::has_extension(VkPhysicalDevice device, std::string_view name) const {
+    return lists_extension(vkEnumerateDeviceExtensionProperties, name, device);
 }
 
 std::vector<VkPhysicalDevice> Instance::physical_devices() const {

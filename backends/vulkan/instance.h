@@ -4,6 +4,7 @@
 #include <vulkan/vulkan_core.h>
 
 #include <memory>
+#include <string_view>
 #include <vector>
 
 #include "platform/dynamic_library.h"
@@ -38,6 +39,7 @@ public:
     [[nodiscard]] VkInstance handle() const { return handle_.get(); }
     // Fails if there are none.
     [[nodiscard]] std::vector<VkPhysicalDevice> physical_devices() const;
+    [[nodiscard]] bool has_extension(VkPhysicalDevice device, std::string_view name) const;
 
     SI_DECLARE_CALL(vkGetInstanceProcAddr)
     SI_INSTANCE_CALLS(SI_DECLARE_CALL)

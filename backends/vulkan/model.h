@@ -16,7 +16,6 @@ public:
         .host_memory = 0,
         .state_form = SI_STATE_BY_TOKEN,
         .defers_state = 0,
-        .needs_check = 1,
         .has_independent_rows = 0,
         .features =
             "rotation gate_limit up_limit expert_gate_limit expert_up_limit sigmoid_scoring "

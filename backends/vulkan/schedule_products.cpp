@@ -58,7 +58,7 @@ Product Schedule::bind(const Factor& factor) const {
 uint32_t Schedule::tile_rows(uint32_t rows) const {
     const uint32_t small = 4 * tuning_.matrices.m;
     if (small == 0) return kPlainTile;
-    return rows <= small ? small : 2 * small;
+    return rows <= small || !tuning_.has_large_tiles ? small : 2 * small;
 }
 
 void Schedule::add_product(const Multiplication& job) {
@@ -158,7 +158,8 @@ void Schedule::add_wide_product(const Multiplication& job, const Vectors& gates)
             ? Kernel{"matrix_product",
                      threads,
                      {shape.m, shape.n, shape.k, format(job.first), kind, rows, sides,
-                      has_half_step, job.target.kind, job.activation.gating}}
+                      has_half_step, job.target.kind, job.activation.gating,
+                      tuning_.has_large_tiles}}
             : Kernel{"wide_product",
                      2 * kPlainTile,
                      {format(job.first), kind, job.target.kind, rows, job.activation.gating}};

@@ -18,6 +18,7 @@ struct Tuning {
     bool integer_dots = false;
     MatrixShape matrices;
     bool reduces_matrices = false;  // and turns sums into operands: VK_NV_cooperative_matrix2
+    bool has_large_tiles = false;   // they need more than 32 KiB of shared memory
     // The multiply-adds in one submission, which a slow device of its kind ends in a fraction of a
     // watchdog's two seconds.
     uint64_t submission_work = 0;

@@ -37,6 +37,7 @@ const (
 	KernelsPortable Kernels = C.SPARKINFER_KERNELS_PORTABLE
 	KernelsAVX2     Kernels = C.SPARKINFER_KERNELS_AVX2
 	KernelsAVX512   Kernels = C.SPARKINFER_KERNELS_AVX512
+	KernelsAVXVNNI  Kernels = C.SPARKINFER_KERNELS_AVX_VNNI
 )
 
 const (

@@ -84,6 +84,7 @@ inline void add_advanced_flags(CLI::App& command, ModelOptions& model) {
                  {{"best", SPARKINFER_KERNELS_BEST},
                   {"portable", SPARKINFER_KERNELS_PORTABLE},
                   {"avx2", SPARKINFER_KERNELS_AVX2},
+                  {"avx_vnni", SPARKINFER_KERNELS_AVX_VNNI},
                   {"avx512", SPARKINFER_KERNELS_AVX512}},
                  "Which build of the backend's kernels runs (default best)");
     add_path_flag(flags, "--enable", config.enable_paths,

@@ -97,7 +97,7 @@ Settings read_config(const sparkinfer_config* given) {
 
     settings.backend = enum_argument(config.backend, BackendKind::kVulkan, "backend");
     read_placement(config, settings);
-    settings.kernels = enum_argument(config.kernels, SI_KERNELS_AVX512, "kernel set");
+    settings.kernels = enum_argument(config.kernels, SI_KERNELS_AVX_VNNI, "kernel set");
     settings.threads = at_most(config.threads, kMostThreads, "the number of threads");
     settings.context_length = at_most(config.context_length, kLongestContext, "the context length");
     settings.memory_budget = config.memory_budget;

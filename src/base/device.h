@@ -22,10 +22,11 @@ typedef struct si_error {
     char message[512];
 } si_error;
 
-/* `auto` never picks a software device, and prefers a discrete one to an integrated one. */
+/* `auto` picks only the first two kinds, and prefers the first. */
 typedef enum si_device_kind {
     SI_DEVICE_DISCRETE,
     SI_DEVICE_INTEGRATED, /* its memory is the host's */
+    SI_DEVICE_SMALL,      /* integrated, and made to drive a display: the CPU is faster */
     SI_DEVICE_SOFTWARE
 } si_device_kind;
 
@@ -39,6 +40,8 @@ typedef struct si_device {
     uint64_t taken_bytes; /* the part of those that it had when `free_bytes` was measured */
     /* The same estimate for the host's memory, where the driver has its libraries and compiler. */
     uint64_t driver_host_bytes;
+    /* Nobody has tried the kernels on its kind, so a model's ops are checked on it at load. */
+    uint32_t needs_check;
 } si_device;
 
 /* How a backend's kernels want caches and recurrent state laid out: see common/state_spec.h. */
@@ -54,8 +57,6 @@ typedef struct si_traits {
     /* If set, a narrow pass only logs its rows, and first applies those of the pass before to the
      * recurrent state in place. Otherwise every pass writes the run's `next_state`. */
     uint32_t defers_state;
-    /* It runs on drivers that nobody has tried, so a model's ops are checked on it at load. */
-    uint32_t needs_check;
     /* A wide pass too gives a row the same bits whatever other rows it has. */
     uint32_t has_independent_rows;
     /* The names of the features and fusions that it takes, with spaces between them. */
@@ -67,7 +68,8 @@ typedef enum si_kernels {
     SI_KERNELS_BEST,
     SI_KERNELS_PORTABLE,
     SI_KERNELS_AVX2,
-    SI_KERNELS_AVX512
+    SI_KERNELS_AVX512,
+    SI_KERNELS_AVX_VNNI
 } si_kernels;
 typedef enum si_kv_type { SI_KV_F16, SI_KV_Q8 /* blocks of 32 with an F16 scale */ } si_kv_type;
 

@@ -73,6 +73,7 @@ void add_cases(const si_model_desc& desc, const si_op& op, Cases& cases) {
 std::shared_ptr<void> check_at_load(const si_backend& backend, const si_model_desc& desc,
                                     const std::string& device_name) {
     Cases cases;
+    if ((desc.paths & SI_PATH_PREFILL_FP4) != 0) cases["prefill_fp4/"] = check_many_rows;
     for (const si_plan& plan : std::span(desc.plans, desc.plan_count)) {
         for (const si_op& op : std::span(plan.ops, plan.op_count)) add_cases(desc, op, cases);
     }

@@ -200,7 +200,8 @@ struct ModelOutline {
     float logit_cap = 0;  // or 0 for none
     std::optional<LayerInputs> layer_inputs;
     std::vector<Layer> layers;
-    Taps taps;  // none unless a drafter asks
+    bool has_joined_layers = false;  // so that they are not numbered as in its files
+    Taps taps;                       // none unless a drafter asks
 };
 
 struct ModelDescription : ModelOutline {

@@ -62,6 +62,7 @@ std::vector<Device> siblings_of(Device device) {
         device.taken_bytes = found.taken_bytes;
         device.driver_host_bytes = found.driver_host_bytes;
         device.kind = found.kind;
+        device.needs_check = found.needs_check != 0;
         devices.push_back(device);
     }
     return devices;
@@ -112,27 +113,35 @@ Device pick(const std::vector<Device>& devices, const Settings& settings) {
     return *device;
 }
 
+// Empty if `auto` may take the device.
+std::string obstacle_of(const Device& device) {
+    if (!device.unusable.empty()) return device.unusable;
+    if (device.kind == SI_DEVICE_SOFTWARE) return "it has only software devices";
+    return device.kind == SI_DEVICE_SMALL ? device.name + " is too small to beat the CPU" : "";
+}
+
+struct Survey {
+    std::vector<Device> gpus;
+    std::string obstacles;  // of the backends that have nothing to offer
+};
+
 // Opens no more drivers than it must: some take long to start.
-BackendKind choose_backend(const Settings& settings, std::vector<Device>& gpus) {
-    if (settings.kernels == SI_KERNELS_AVX2 || settings.kernels == SI_KERNELS_AVX512) {
-        settings.log(LogLevel::kInfo, "using the CPU, since its kernels were asked for");
-        return BackendKind::kCpu;
-    }
-    std::string obstacles;
-    const Device* gpu = nullptr;
+Survey survey_gpus(const Settings& settings, std::span<const Device> failed) {
+    Survey survey;
     for (const BackendKind backend :
          {BackendKind::kCuda, BackendKind::kHip, BackendKind::kVulkan}) {
-        const std::vector<Device> found = devices_of(backend, settings);
-        const std::string& reason = best_of(found).unusable;
-        obstacles += concat("; ", backend_name(backend), ": ",
-                            reason.empty() ? "it has only software devices" : reason);
-        gpus.insert(gpus.end(), found.begin(), found.end());
-        gpu = preferred_gpu(gpus);
+        std::vector<Device> found = devices_of(backend, settings);
+        for (const Device& device : failed) {
+            if (device.backend == backend && device.index < found.size())
+                found[device.index].unusable = device.unusable;
+        }
+        if (const std::string obstacle = obstacle_of(best_of(found)); !obstacle.empty())
+            survey.obstacles += concat("; ", backend_name(backend), ": ", obstacle);
+        std::ranges::move(found, std::back_inserter(survey.gpus));
+        const Device* gpu = preferred_gpu(survey.gpus);
         if (gpu != nullptr && gpu->kind == SI_DEVICE_DISCRETE) break;
     }
-    if (gpu != nullptr) return gpu->backend;
-    settings.log(LogLevel::kInfo, "using the CPU, since no GPU is usable" + obstacles);
-    return BackendKind::kCpu;
+    return survey;
 }
 
 }  // namespace
@@ -143,7 +152,7 @@ const char* backend_name(BackendKind backend) {
 }
 
 const char* kernels_name(si_kernels kernels) {
-    constexpr std::array kNames = {"best", "portable", "avx2", "avx512"};
+    constexpr std::array kNames = {"best", "portable", "avx2", "avx512", "avx_vnni"};
     return kNames.at(kernels);
 }
 
@@ -163,26 +172,33 @@ const Device* preferred_gpu(std::span<const Device> gpus) {
     };
     const Device* best = nullptr;
     for (const Device& gpu : gpus) {
-        if (!gpu.unusable.empty() || gpu.kind == SI_DEVICE_SOFTWARE) continue;
+        if (!obstacle_of(gpu).empty()) continue;
         if (best == nullptr || rank(gpu) > rank(*best)) best = &gpu;
     }
     return best;
 }
 
-Device choose_device(const Settings& settings) {
+Device choose_device(const Settings& settings, std::span<const Device> failed) {
     if (settings.backend != BackendKind::kAuto) {
         return pick(devices_of(settings.backend, settings), settings);
     }
-    std::vector<Device> gpus;
-    const BackendKind backend = choose_backend(settings, gpus);
-    if (backend == BackendKind::kCpu) return pick(devices_of(backend, settings), settings);
+    const auto take_cpu = [&](const std::string& reason) {
+        settings.log(LogLevel::kInfo, "using the CPU, since " + reason);
+        return pick(devices_of(BackendKind::kCpu, settings), settings);
+    };
+    if (settings.kernels != SI_KERNELS_BEST && settings.kernels != SI_KERNELS_PORTABLE)
+        return take_cpu("its kernels were asked for");
+    auto [gpus, obstacles] = survey_gpus(settings, failed);
+    const Device* preferred = preferred_gpu(gpus);
+    if (preferred == nullptr) return take_cpu("no GPU is usable" + obstacles);
+    const BackendKind backend = preferred->backend;
     std::erase_if(gpus, [&](const Device& gpu) { return gpu.backend != backend; });
     Device gpu = pick(gpus, settings);
     if (gpu.kind == SI_DEVICE_SOFTWARE) {
         fail(SI_DEVICE, gpu.name, " is a software device: name its backend to use it");
     }
-    settings.log(LogLevel::kInfo,
-                 concat("using ", backend_name(backend), " device ", gpu.index, ", ", gpu.name));
+    settings.log(LogLevel::kInfo, concat("using ", backend_name(backend), " device ", gpu.index,
+                                         ", ", gpu.name, obstacles));
     return gpu;
 }
 

@@ -20,41 +20,54 @@ std::shared_ptr<Engine> start_rank(ModelDescription model, DraftWeights drafter,
     fail(SI_RANK_FINISHED, "rank ", mpi->rank(), " has served rank 0, which has freed the model");
 }
 
+// Where the config leaves the choice to the library, a GPU that does not work gives way to the next
+// device: it joins `failed`, and the result is null. One that only lacks memory or a kernel does
+// not give way, since the user can mend that.
 std::shared_ptr<Engine> start_engine(ModelDescription model, DraftWeights drafter,
-                                     const Settings& settings) {
+                                     const Settings& settings, std::vector<Device>& failed) {
     if (settings.split == SplitKind::kMpi)
         return start_rank(std::move(model), std::move(drafter), settings);
-    const Device device = choose_device(settings);
+    Device device = choose_device(settings, failed);
     try {
         return std::make_shared<Engine>(std::move(model), device, settings, std::move(drafter));
     } catch (const Error& failure) {
         const si_status status = failure.status();
-        const bool cpu_may_help =
+        const bool other_may_help =
             settings.backend == BackendKind::kAuto && device.backend != BackendKind::kCpu &&
             (status == SI_OUT_OF_MEMORY || status == SI_UNSUPPORTED || status == SI_DEVICE);
-        if (!cpu_may_help) throw;
-        fail(status, failure.what(), "; to run on the CPU instead, choose the cpu backend");
+        if (!other_may_help) throw;
+        if (status != SI_DEVICE || !settings.devices.empty())
+            fail(status, failure.what(), "; to run on the CPU instead, choose the cpu backend");
+        device.unusable = failure.what();
     }
+    settings.log(LogLevel::kWarning, concat("passing over ", backend_name(device.backend),
+                                            " device ", device.index, ": ", device.unusable));
+    failed.push_back(std::move(device));
+    return nullptr;
+}
+
+LoadedModel load_vocabulary(const ModelSource& source) {
+    const Tokenizer tokenizer = read_tokenizer(source);
+    std::string architecture = source.architecture();
+    require_utf8(architecture, "the model's architecture", SI_BAD_MODEL);
+    return {std::move(architecture), tokenizer.size(), tokenizer, read_sampling_defaults(source),
+            nullptr};
 }
 
 }  // namespace
 
 LoadedModel load_model(const std::string& path, const Settings& settings) {
-    std::optional<ModelSource> source(path);
-    if (settings.vocabulary_only) {
-        const Tokenizer tokenizer = read_tokenizer(*source);
-        std::string architecture = source->architecture();
-        require_utf8(architecture, "the model's architecture", SI_BAD_MODEL);
-        return {std::move(architecture), tokenizer.size(), tokenizer,
-                read_sampling_defaults(*source), nullptr};
+    if (settings.vocabulary_only) return load_vocabulary(ModelSource(path));
+    for (std::vector<Device> failed;;) {
+        std::optional<ModelSource> source(path);
+        ModelDescription model = source->describe(settings.quantise, settings.context_length);
+        LoadedModel loaded{model.architecture, model.vocabulary_size, read_tokenizer(*source),
+                           read_sampling_defaults(*source), nullptr};
+        DraftWeights drafter = read_drafter(settings, *source, model);
+        source.reset();  // its headers would add to the peak of loading
+        loaded.engine = start_engine(std::move(model), std::move(drafter), settings, failed);
+        if (loaded.engine) return loaded;
     }
-    ModelDescription model = source->describe(settings.quantise, settings.context_length);
-    LoadedModel loaded{model.architecture, model.vocabulary_size, read_tokenizer(*source),
-                       read_sampling_defaults(*source), nullptr};
-    DraftWeights drafter = read_drafter(settings, *source, model);
-    source.reset();  // its headers would add to the peak of loading
-    loaded.engine = start_engine(std::move(model), std::move(drafter), settings);
-    return loaded;
 }
 
 MemoryReport plan_memory(const std::string& path, const Settings& settings) {

@@ -4,7 +4,7 @@ sparkinfer_test(conformance SOURCES cpu_kernel_sets_test.cpp faults_test.cpp
 # Each set is a test of its own, so that a CPU which lacks one skips that alone.
 set(sets portable)
 if(TARGET sparkinfer_cpu_avx512)
-  list(APPEND sets AVX2 AVX-512)
+  list(APPEND sets AVX2 AVX-VNNI AVX-512)
 endif()
 foreach(set IN LISTS sets)
   sparkinfer_test_run(conformance_${set} conformance "--test-case=the ${set} kernels conform")

@@ -30,6 +30,11 @@ TEST_CASE("the AVX2 kernels conform") {
     expect_conformance(SI_KERNELS_AVX2);
 }
 
+TEST_CASE("the AVX-VNNI kernels conform") {
+    if (!cpu_has_avx_vnni()) return skip_because("this CPU lacks AVX-VNNI");
+    expect_conformance(SI_KERNELS_AVX_VNNI);
+}
+
 TEST_CASE("the AVX-512 kernels conform") {
     if (!cpu_has_avx512()) return skip_because("this CPU lacks AVX-512");
     expect_conformance(SI_KERNELS_AVX512);

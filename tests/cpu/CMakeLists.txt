@@ -3,7 +3,7 @@ sparkinfer_test(cpu
           mxfp8_test.cpp products_test.cpp
   LINK sparkinfer_conformance)
 
-foreach(set avx2 avx512 neon)
+foreach(set avx2 avx_vnni avx512 neon)
   if(TARGET sparkinfer_cpu_${set})
     add_test(NAME cpu_${set}_stays_inside
       COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DSET=${set}

@@ -15,6 +15,7 @@ inline Target cpu_target(si_kernels kernels = SI_KERNELS_BEST, uint32_t threads 
 inline std::vector<si_kernels> vector_sets() {
     std::vector<si_kernels> sets;
     if (cpu_has_avx2()) sets.push_back(SI_KERNELS_AVX2);
+    if (cpu_has_avx_vnni()) sets.push_back(SI_KERNELS_AVX_VNNI);
     if (cpu_has_avx512()) sets.push_back(SI_KERNELS_AVX512);
     return sets;
 }

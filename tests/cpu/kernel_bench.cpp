@@ -1,6 +1,6 @@
 // Times a kernel set's products on one thread, by its processor time.
 //
-//   cpu_kernel_bench best|avx2|avx512 COLUMNS TYPE...
+//   cpu_kernel_bench best|avx2|avx_vnni|avx512 COLUMNS TYPE...
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
@@ -62,13 +62,16 @@ void report(const Kernels& kernels, const si_weight& tile, bool interleaved, std
 }  // namespace
 
 int main(int argc, char** argv) {
-    const std::map<std::string_view, si_kernels> sets = {
-        {"best", SI_KERNELS_BEST}, {"avx2", SI_KERNELS_AVX2}, {"avx512", SI_KERNELS_AVX512}};
+    const std::map<std::string_view, si_kernels> sets = {{"best", SI_KERNELS_BEST},
+                                                         {"avx2", SI_KERNELS_AVX2},
+                                                         {"avx_vnni", SI_KERNELS_AVX_VNNI},
+                                                         {"avx512", SI_KERNELS_AVX512}};
     const auto columns = static_cast<uint32_t>(argc > 3 ? std::atoi(argv[2]) : 0);
     if (columns == 0 || columns % kLargeBlock != 0 || columns > 65536 || !sets.contains(argv[1])) {
-        std::fprintf(stderr,
-                     "usage: %s best|avx2|avx512 COLUMNS TYPE...   (a multiple of 256, to 65536)\n",
-                     argv[0]);
+        std::fprintf(
+            stderr,
+            "usage: %s best|avx2|avx_vnni|avx512 COLUMNS TYPE...   (a multiple of 256, to 65536)\n",
+            argv[0]);
         return 2;
     }
     const KernelChoice choice = choose_kernels(sets.at(argv[1]), true);

@@ -26,6 +26,7 @@ constexpr uint32_t kInputs = 37;
 std::vector<Kernels> vector_kernels() {
     std::vector<Kernels> sets;
     if (cpu_has_avx2()) sets.push_back(choose_kernels(SI_KERNELS_AVX2, false).kernels);
+    if (cpu_has_avx_vnni()) sets.push_back(choose_kernels(SI_KERNELS_AVX_VNNI, false).kernels);
     if (cpu_has_avx512()) sets.push_back(choose_kernels(SI_KERNELS_AVX512, false).kernels);
     if (cpu_has_amx() || cpu_has_neon_dot()) {
         const KernelChoice best = choose_kernels(SI_KERNELS_BEST, true);

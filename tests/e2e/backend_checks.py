@@ -136,9 +136,9 @@ def check_overlap(sparkinfer, synth, *flags, env=None):
     assert stages[stages.index("cpu_experts") :][1:3] == ["shared_gate_up", "cpu_experts"], stages
 
 
-def check_streaming(sparkinfer, synth, folder, *flags, env=None):
+def check_streaming(sparkinfer, synth, folder, *flags, env=None, preset=("tiny-qwen3moe",)):
     sizes = sized(layers=3, embd=256, heads=1, kv_heads=1, experts=128, top_k=1, vocab=VOCABULARY)
-    model, flags = synth("tiny-qwen3moe", *sizes), (*flags, "--context", 640)
+    model, flags = synth(preset[0], *sizes, *preset[1:]), (*flags, "--context", 640)
     planned = info_of(sparkinfer, model, "--plan", *flags, env=env)["device_bytes"]
     tight = (*flags, "--memory", planned - model.stat().st_size * 2 // 7)
     assert "streamed" in info_of(sparkinfer, model, *tight, env=env)["placement"][-1]["holds"]

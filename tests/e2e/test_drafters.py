@@ -11,6 +11,7 @@ import shutil
 import subprocess
 
 import drafter_reference as reference
+import families
 import numpy as np
 import pytest
 import synth_drafter
@@ -348,6 +349,14 @@ def refusal(build_dir):
 )
 def test_misfit_is_named(refusal, files, form, kind, changed, message):
     assert message in refusal(files("headless"), files("headless", kind, form, changed=(changed,)))
+
+
+@pytest.mark.parametrize("case", ["gemma4", "nemotron"])
+def test_joined_layers_cannot_be_tapped(refusal, tmp_path, case):
+    target = families.write_model(tmp_path / "target", case)
+    preset, *settings = TARGETS["headless"]
+    drafter = synth_drafter.build("dflash", preset, [*settings, "embd=64", "vocab=64"], {}, None)
+    assert "cannot tap" in refusal(target, synth_drafter.write(drafter, tmp_path / "d.gguf", 1))
 
 
 def test_missing_or_foreign_mtp_head_is_named(refusal, files):

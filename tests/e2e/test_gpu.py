@@ -23,6 +23,7 @@ from backend_checks import (
     logit_bits,
     row_errors,
     sized,
+    small_preset,
 )
 from parts import part
 from range_checks import SCALINGS, check_cache_overflow, check_scaling
@@ -293,3 +294,14 @@ def test_the_memory_budget_is_held_to_the_byte(target, models, sparkinfer, info)
     assert info("hybrid", *budget, needed)["device_bytes"] == needed
     short = sparkinfer("info", models("hybrid"), *target.flags, *budget, needed - 1, status=1)
     assert "too little memory" in short.stderr
+
+
+def test_long_inputs_of_experts_fit_a_small_card(sparkinfer, synth, target, tmp_path):
+    """Nemotron 3 Nano's fill most of the shared memory that the portable kernels are given."""
+    sizes = {"layers": 2, "pattern": "'*E'", "experts": 8, "top_k": 6, "expert_ff": 1856}
+    model = synth(*small_preset("nemotron3-nano", **sizes), "--type", "BF16")
+    actual, expected = (
+        logit_bits(sparkinfer, model, tmp_path, 3, 1, *flags).view(np.float32)
+        for flags in [(*target.flags, "--kernels", "portable"), ("--backend", "cpu")]
+    )
+    assert row_errors(actual, expected).max() < 5e-3

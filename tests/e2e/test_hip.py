@@ -123,7 +123,7 @@ def test_no_card(refused, stand_in):
 
 
 def test_a_card_without_kernels(refused, stand_in):
-    refused(stand_in("gfx942"), "no kernels for gfx942, only for gfx950 and gfx1201")
+    refused(stand_in("gfx942"), "no kernels for gfx942, only for gfx950, gfx1200, gfx1201")
 
 
 @without_rocm
@@ -131,6 +131,11 @@ def test_rocm_6_is_found(devices, stand_in, tmp_path):
     env = stand_in("gfx1201")
     (tmp_path / "libamdhip64.so.6").symlink_to(env["LD_LIBRARY_PATH"] / RUNTIME)
     assert devices(env | {"LD_LIBRARY_PATH": tmp_path})[0]["available"]
+
+
+def test_gfx1200_has_the_kernels_of_gfx1201(logits, stand_in, dense):
+    first, second = (logits(stand_in(card), dense, 20, 18) for card in ["gfx1200", "gfx1201"])
+    np.testing.assert_array_equal(first, second)
 
 
 def test_each_card_of_several_gets_its_own_kernels(sparkinfer, devices, stand_in, dense):

@@ -214,6 +214,13 @@ def test_layers_that_share_a_cache_take_no_memory_for_one(sparkinfer, tmp_path):
     assert info["checkpoint_bytes"] == 2 * window * heads * head_size * 2 * 2
 
 
+def test_a_lost_convolution_bias_is_an_error(sparkinfer, tmp_path):
+    config = CONFIGS["nemotron"]
+    tensors = {k: v for k, v in random_tensors(config).items() if "conv1d.bias" not in k}
+    model = write_folder(tmp_path / "model", config, tensors)
+    assert "conv1d.bias' is missing" in sparkinfer("info", model, *CPU, status=1).stderr
+
+
 def test_mamba_refuses_a_split_by_tensors(sparkinfer, tmp_path):
     model = write_model(tmp_path / "model", "nemotron")
     error = sparkinfer("info", model, *CPU, "--device", "0,0", "--split", "tensor", status=1).stderr

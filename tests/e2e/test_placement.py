@@ -16,7 +16,7 @@ import check_golden
 import numpy as np
 import pytest
 import synth_gguf
-from backend_checks import SMALL_PRESETS, check_offload, check_overlap, check_streaming
+from backend_checks import SMALL_PRESETS, check_offload, check_overlap, check_streaming, sized
 from conftest import MODELS, ROOT, TOOLS
 from parts import part
 
@@ -232,8 +232,16 @@ def test_the_experts_of_any_family_move_to_the_cpu(sparkinfer, synth, gpu, tmp_p
 
 
 @part("cuda")
-def test_long_prompts_stream_the_experts_to_the_gpu(sparkinfer, synth, gpu, tmp_path):
-    check_streaming(sparkinfer, synth, tmp_path, *gpu)
+@pytest.mark.parametrize(
+    "preset",
+    [
+        ["tiny-qwen3moe"],
+        ["gpt-oss-20b", *sized(expert_ff=256)],  # its experts have biases
+        ["nemotron3-nano", *sized(expert_ff=256, v_heads=8, layers=4, pattern="'*EEE'")],
+    ],
+)
+def test_long_prompts_stream_the_experts_to_the_gpu(sparkinfer, synth, gpu, tmp_path, preset):
+    check_streaming(sparkinfer, synth, tmp_path, *gpu, preset=preset)
 
 
 # Several devices

@@ -256,6 +256,59 @@ def test_auto_takes_a_gpu_and_never_a_software_device(lavapipe, info, dense):
         assert info(lavapipe(kind), dense)["backend"] == "vulkan"
 
 
+@pytest.mark.parametrize(
+    "quirks, backend",
+    [
+        ("intel", "cpu"),
+        ("intel arc", "vulkan"),
+        ("radeon two_units", "cpu"),
+        ("radeon", "vulkan"),
+        ("molten", "vulkan"),
+    ],
+)
+def test_auto_takes_an_integrated_gpu_unless_it_is_small(sparkinfer, lavapipe, quirks, backend):
+    log = sparkinfer("selftest", "--only", "^embed/F32", env=lavapipe("integrated", quirks)).stderr
+    assert f"testing {backend} device" in log and "; cuda: " in log
+    assert ("is too small to beat the CPU" in log) == (backend == "cpu")
+
+
+def test_a_small_gpu_runs_if_it_is_named(lavapipe, info, dense):
+    assert "UHD" in info(lavapipe("integrated", "intel"), dense, *VULKAN)["device"]
+
+
+def test_memory_that_firmware_set_aside_is_not_capped_by_the_hosts(sparkinfer, lavapipe):
+    [device] = devices_of(sparkinfer, "vulkan", lavapipe("integrated", "radeon", "carve_out"))
+    assert device["free_bytes"] > 32 << 40
+
+
+@pytest.mark.parametrize(
+    "quirks, has_matrices",
+    [("intel arc", False), ("amds_driver", False), ("amds_driver rdna3", True), ("radeon", True)],
+)
+def test_matrices_are_not_used_where_they_are_slow(
+    sparkinfer, lavapipe, dense, quirks, has_matrices
+):
+    described = info_of(sparkinfer, dense, *VULKAN, env=lavapipe(quirks))
+    assert ("kernel_notice" not in described) == has_matrices
+
+
+def test_small_tiles_give_the_bits_of_large_ones(lavapipe, logits, hybrid):
+    small, large = (logits(lavapipe(*each), hybrid, 70, 70) for each in [["small_shared"], []])
+    np.testing.assert_array_equal(small, large)
+
+
+def test_auto_passes_over_a_gpu_that_fails_its_check(sparkinfer, lavapipe, dense):
+    env = lavapipe("discrete", "wrong_dots")
+    result = sparkinfer("info", dense, "--json", env=env)
+    assert json.loads(result.stdout)["backend"] == "cpu"
+    assert "passing over vulkan device 0" in result.stderr and "failed the check" in result.stderr
+    assert "choose the cpu" in sparkinfer("info", dense, "--device", 0, env=env, status=1).stderr
+
+
+def test_a_path_that_is_declined_does_not_spoil_the_check(lavapipe, info, dense):
+    assert info(lavapipe("discrete"), dense, "--enable", "prefill_fp4")["backend"] == "vulkan"
+
+
 def test_a_device_without_matrices_says_so(lavapipe, info, logits, dense):
     assert "kernel_notice" not in info(lavapipe(), dense, *VULKAN)
     plain = lavapipe("no_matrices")

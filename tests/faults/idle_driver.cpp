@@ -51,7 +51,7 @@ private:
 }  // namespace
 
 std::vector<si_device> find_devices() {
-    return {{"idle", "", 1 << 30, 1 << 30, SI_DEVICE_DISCRETE, 0, 0, 0}};
+    return {{"idle", "", 1 << 30, 1 << 30, SI_DEVICE_DISCRETE, 0, 0, 0, 0}};
 }
 
 std::unique_ptr<Driver> open_driver(uint32_t, si_kernels) {

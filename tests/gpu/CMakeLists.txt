@@ -1,3 +1,8 @@
+# The sanitizers cannot follow the emulator's fibres from stack to stack.
+if(CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+  return()
+endif()
+
 # The CUDA module's executor and kernels over the emulator: use it with --modules build-test/emulator.
 include(emulator/Emulator.cmake)
 set(own ${PROJECT_SOURCE_DIR}/backends/cuda/families)
@@ -9,6 +14,15 @@ sparkinfer_gpu_module(sparkinfer_emulator sparkinfer-cuda emulator/driver.cpp)
 target_link_libraries(sparkinfer_emulator PRIVATE cuda_emulated_kernels)
 set_target_properties(sparkinfer_emulator PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/emulator)
+
+# A stand-in for NVIDIA's driver: use it with LD_LIBRARY_PATH=build-test/cuda-stand-in.
+if(TARGET sparkinfer_cuda)
+  add_library(sparkinfer_cuda_stand_in SHARED stand_in.cpp)
+  target_include_directories(sparkinfer_cuda_stand_in SYSTEM PRIVATE ${SPARKINFER_CUDA_INCLUDE})
+  target_link_libraries(sparkinfer_cuda_stand_in PRIVATE cuda_emulated_kernels)
+  set_target_properties(sparkinfer_cuda_stand_in PROPERTIES OUTPUT_NAME cuda SOVERSION 1
+    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/cuda-stand-in)
+endif()
 
 sparkinfer_test(gpu_exact_gate_up SOURCES exact_gate_up_test.cpp LINK sparkinfer_conformance)
 set(environment SPARKINFER_TEST_MODULE=$<TARGET_FILE:sparkinfer_emulator>
@@ -67,6 +81,12 @@ set(fp4_family_of_100a tensor_panels_fp4)
 set(fp4_family_of_120a warp_panels_fp4)
 get_property(images GLOBAL PROPERTY SPARKINFER_CUDA_IMAGES)
 foreach(target IN LISTS images)
+  if(NOT target STREQUAL "ptx")
+    add_test(NAME cubin_imports_${target}
+      COMMAND ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/check_imports.py
+              ${PROJECT_BINARY_DIR}/backends/cuda ${target})
+    set_tests_properties(cubin_imports_${target} PROPERTIES LABELS images)
+  endif()
   if(fp4_family_of_${target})
     set(family ${fp4_family_of_${target}})
     sparkinfer_compile_cuda(${family}.ptx ${own}/${family}.cu -ptx -arch=compute_${target})

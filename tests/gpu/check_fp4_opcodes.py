@@ -8,13 +8,13 @@ import sys
 from pathlib import Path
 
 WARP = "mma.sync.aligned.m16n8k64.row.col.kind::mxf4nvf4.block_scale.scale_vec::"
-TENSOR = "tcgen05.mma.cta_group::1.kind::mxf4nvf4.block_scale.scale_vec::"
+TENSOR = "tcgen05.mma.cta_group::1.kind::mxf4nvf4.block_scale.block"
 PRODUCTS = {
-    "120a": {
+    "120f": {
         "warp_panels_mxfp4": WARP + "2X.f32.e2m1.e2m1.f32.ue8m0",
         "warp_panels_nvfp4": WARP + "4X.f32.e2m1.e2m1.f32.ue4m3",
     },
-    "100a": {"tensor_panels_mxfp4": TENSOR + "2X", "tensor_panels_nvfp4": TENSOR + "4X"},
+    "100f": {"tensor_panels_mxfp4": TENSOR + "32", "tensor_panels_nvfp4": TENSOR + "16"},
 }
 
 

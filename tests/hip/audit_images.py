@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Audits an image for gfx950 or gfx1201, as the metadata and disassembly of its units show it.
+"""Audits an image for one of AMD's chips, as the metadata and disassembly of its units show it.
 
     audit_images.py build/backends/hip gfx950 [--table] [--list build/bin/hip_kernel_list]
 
@@ -58,9 +58,11 @@ WMMA = ("v_wmma_f32_16x16x16_f16", "v_wmma_i32_16x16x16_iu8", "v_wmma_f32_16x16x
 SCALED = {
     "check_matrices|scaled_expert_up|scaled_expert_down": ["v_mfma_scale_f32_16x16x128_f8f6f4"]
 }
+RDNA4 = Target(32, 1536, 256, 24, matrix_kernels(*WMMA, WMMA[0]))
 TARGETS = {
     "gfx950": Target(64, 512, 512, 8, matrix_kernels(*MFMA, "v_mfma_f32_16x16x32_f16") | SCALED),
-    "gfx1201": Target(32, 1536, 256, 24, matrix_kernels(*WMMA, WMMA[0])),
+    "gfx1200": RDNA4,
+    "gfx1201": RDNA4,
 }
 
 
@@ -144,7 +146,7 @@ def opcode_faults(image: Image, matrices: bool) -> Iterator[str]:
 
 
 def gate_up_faults(image: Image) -> Iterator[str]:
-    if image.target != "gfx1201":
+    if TARGETS[image.target] is not RDNA4:
         return
     exact, general = (image.kernels.get(name) for name in (EXACT_GATE_UP, GENERAL_GATE_UP))
     if exact is None or general is None:

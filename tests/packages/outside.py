@@ -12,7 +12,9 @@ QUESTION = "What is the capital of France?"
 GREEDY_RUN = ["run", "--temperature", "0", "--max-tokens", "16"]
 BINDING = "sparkinfer.invalid/sparkinfer"
 MODULES = "libsparkinfer-*.so"
-IMAGES = {"90a", "100a", "120a", "ptx", "gfx950", "gfx950_plain", "gfx1201", "gfx1201_plain"}
+IMAGES = {"80", "89", "90a", "100f", "120f", "ptx"} | {
+    chip + form for chip in ["gfx950", "gfx1200", "gfx1201"] for form in ["", "_plain"]
+}
 SEARCH_PATHS = re.compile(
     r"SPARKINFER_.*|(LD_LIBRARY|LIBRARY|PKG_CONFIG|CMAKE_PREFIX)_PATH|(C|PYTHON)PATH|VIRTUAL_ENV"
 )

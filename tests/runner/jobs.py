@@ -42,8 +42,8 @@ BUILD_RULES = ("CMakeLists.txt", "cmake/*", "backends/*CMakeLists.txt", "backend
 
 JOBS = {
     "images": Job(
-        "every CUDA and HIP image compiles, and passes its audit",
-        (*BACKEND_INTERFACE, *DEVICE_CODE, "tests/hip/*", "tests/gpu/check_*"),
+        "every CUDA and HIP image compiles, passes its audit, and goes to the right cards",
+        (*BACKEND_INTERFACE, *DEVICE_CODE, "tests/hip/*", "tests/gpu/*"),
         needs_every_image=True,
     ),
     "gpu": Job(

@@ -15,6 +15,7 @@ ALLOWED = (
     "there is no Vulkan GPU",
     "there are no public files",  # publishers' files stay outside the project
     "this CPU lacks AVX-512",  # the job `cpu` emulates it
+    "this CPU lacks AVX-VNNI",
     "this CPU is not x86-64",  # the ABI's baselines are for that one
     "this machine has ROCm",  # which hides the absence of a runtime
 )

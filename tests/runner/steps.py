@@ -122,12 +122,12 @@ def run_marked_tests(shell: Shell, job: str) -> None:
 
 def run_sanitize(shell: Shell, _: Request) -> None:
     folder = builds.build_sanitized(shell, "sanitize", ["all"])
-    # AddressSanitizer cannot follow the emulators' fibres from stack to stack.
+    # This build has no GPU module, and no emulator.
     excluded = [
         "--label-exclude",
         f"^({'|'.join(MARKED_JOBS)})$",
         "--exclude-regex",
-        "^(emulated_|gpu_|hip)",
+        "^hip",
     ]
     shell.ctest(folder, *excluded)
     shell.pytest("tests/e2e/test_fuzz.py", build=folder)

@@ -4,6 +4,7 @@
 #include <vulkan/vulkan_core.h>
 
 #include <atomic>
+#include <cstdio>
 #include <cstdlib>
 #include <string_view>
 #include <vector>
@@ -16,6 +17,7 @@ int64_t calls_until_failure = 0, submissions_made = 0, bytes_allocated = 0;
 namespace {
 
 constexpr VkDeviceSize kSmallBufferBytes = 1 << 20;
+constexpr std::string_view kSubset = "VK_KHR_portability_subset";
 
 bool has(std::string_view quirk) {
     const char* quirks = std::getenv("SPARKINFER_TEST_VULKAN_QUIRKS");
@@ -36,18 +38,84 @@ Wanted* find_in_chain(void* first, VkStructureType type) {
     return reinterpret_cast<Wanted*>(link);
 }
 
-void get_properties(VkPhysicalDevice device, VkPhysicalDeviceProperties* properties) {
-    REAL(vkGetPhysicalDeviceProperties)(device, properties);
+void disguise(VkPhysicalDeviceProperties* properties) {
+    // Most GPUs have at least this, and lavapipe enforces no limit.
+    if (!has("small_shared")) properties->limits.maxComputeSharedMemorySize = 48 << 10;
+    if (has("intel")) {
+        properties->vendorID = 0x8086;
+        std::snprintf(properties->deviceName, sizeof properties->deviceName, "Intel(R) %s",
+                      has("arc") ? "Arc(TM) Graphics" : "UHD Graphics 770");
+    }
     if (has("discrete")) properties->deviceType = VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU;
     if (has("integrated")) properties->deviceType = VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU;
     if (has("old_driver")) properties->apiVersion = VK_API_VERSION_1_2;
 }
 
+void get_properties(VkPhysicalDevice device, VkPhysicalDeviceProperties* properties) {
+    REAL(vkGetPhysicalDeviceProperties)(device, properties);
+    disguise(properties);
+}
+
 void get_more_properties(VkPhysicalDevice device, VkPhysicalDeviceProperties2* properties) {
     REAL(vkGetPhysicalDeviceProperties2)(device, properties);
+    disguise(&properties->properties);
+    auto* cores = find_in_chain<VkPhysicalDeviceShaderCoreProperties2AMD>(
+        properties, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_CORE_PROPERTIES_2_AMD);
+    if (cores != nullptr) cores->activeComputeUnitCount = has("two_units") ? 2 : 40;
+    auto* v12 = find_in_chain<VkPhysicalDeviceVulkan12Properties>(
+        properties, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_PROPERTIES);
+    if (v12 != nullptr && has("amds_driver")) v12->driverID = VK_DRIVER_ID_AMD_PROPRIETARY;
     auto* v13 = find_in_chain<VkPhysicalDeviceVulkan13Properties>(
         properties, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_3_PROPERTIES);
     if (v13 != nullptr && has("small_buffers")) v13->maxBufferSize = kSmallBufferBytes;
+    if (v13 != nullptr) v13->integerDotProduct4x8BitPackedMixedSignednessAccelerated = has("rdna3");
+}
+
+// Adds a heap, which no memory type uses, of more than any host has.
+void get_memory(VkPhysicalDevice device, VkPhysicalDeviceMemoryProperties2* all) {
+    REAL(vkGetPhysicalDeviceMemoryProperties2)(device, all);
+    if (!has("carve_out")) return;
+    constexpr VkDeviceSize kBytes = VkDeviceSize{64} << 40;
+    const uint32_t heap = all->memoryProperties.memoryHeapCount++;
+    all->memoryProperties.memoryHeaps[heap] = {kBytes, VK_MEMORY_HEAP_DEVICE_LOCAL_BIT};
+    auto* budget = find_in_chain<VkPhysicalDeviceMemoryBudgetPropertiesEXT>(
+        all, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_BUDGET_PROPERTIES_EXT);
+    if (budget != nullptr) budget->heapBudget[heap] = kBytes;
+}
+
+VkResult list_extensions(VkPhysicalDevice device, const char* layer, uint32_t* count,
+                         VkExtensionProperties* extensions) {
+    const char* added = has("molten")   ? kSubset.data()
+                        : has("radeon") ? VK_AMD_SHADER_CORE_PROPERTIES_2_EXTENSION_NAME
+                                        : nullptr;
+    const VkResult result =
+        REAL(vkEnumerateDeviceExtensionProperties)(device, layer, count, extensions);
+    if (added == nullptr) return result;
+    if (extensions != nullptr) {
+        char(&name)[VK_MAX_EXTENSION_NAME_SIZE] = extensions[*count].extensionName;
+        std::snprintf(name, sizeof name, "%s", added);
+    }
+    ++*count;
+    return result;
+}
+
+// MoltenVK opens only for a program that accepts a subset of Vulkan, in both of these calls.
+VkResult create_instance(const VkInstanceCreateInfo* info, const VkAllocationCallbacks* callbacks,
+                         VkInstance* instance) {
+    if (has("molten") && (info->flags & VK_INSTANCE_CREATE_ENUMERATE_PORTABILITY_BIT_KHR) == 0)
+        return VK_ERROR_INCOMPATIBLE_DRIVER;
+    return REAL(vkCreateInstance)(info, callbacks, instance);
+}
+
+VkResult create_device(VkPhysicalDevice physical, const VkDeviceCreateInfo* info,
+                       const VkAllocationCallbacks* callbacks, VkDevice* device) {
+    std::vector names(info->ppEnabledExtensionNames,
+                      info->ppEnabledExtensionNames + info->enabledExtensionCount);
+    if (has("molten") && std::erase(names, kSubset) == 0) return VK_ERROR_INITIALIZATION_FAILED;
+    VkDeviceCreateInfo changed = *info;
+    changed.enabledExtensionCount = static_cast<uint32_t>(names.size());
+    changed.ppEnabledExtensionNames = names.data();
+    return REAL(vkCreateDevice)(physical, &changed, callbacks, device);
 }
 
 void get_features(VkPhysicalDevice device, VkPhysicalDeviceFeatures2* features) {
@@ -136,6 +204,10 @@ PFN_vkVoidFunction replacement(std::string_view name, PFN_vkVoidFunction real) {
     REPLACE(vkGetPhysicalDeviceProperties, get_properties);
     REPLACE(vkGetPhysicalDeviceProperties2, get_more_properties);
     REPLACE(vkGetPhysicalDeviceFeatures2, get_features);
+    REPLACE(vkGetPhysicalDeviceMemoryProperties2, get_memory);
+    REPLACE(vkEnumerateDeviceExtensionProperties, list_extensions);
+    REPLACE(vkCreateInstance, create_instance);
+    REPLACE(vkCreateDevice, create_device);
     REPLACE(vkAllocateMemory, allocate_memory);
     REPLACE(vkQueueSubmit, submit);
     REPLACE(vkDestroyDevice, destroy_device);

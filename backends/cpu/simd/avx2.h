@@ -1,16 +1,14 @@
-// The vector primitives of AVX2. See vector.h.
+// The vector primitives of AVX2, with or without AVX-VNNI. See vector.h.
 #pragma once
 
 #include <cstring>
 
 #include "cpu/simd/x86.h"
 
-namespace sparkinfer::cpu::avx2 {
+namespace sparkinfer::cpu::SI_SIMD {
 
-constexpr const char* kName = "avx2";
 constexpr size_t kLanes = 8;
 constexpr size_t kFloatTileInputs = 3;
-constexpr ByteCodes kByteCodes = ByteCodes::kNibbles;
 
 using Floats = float __attribute__((vector_size(32)));
 using Words = uint32_t __attribute__((vector_size(32)));
@@ -81,6 +79,36 @@ inline Words pick_bytes(Words value, Words indices) {
     return words(_mm256_shuffle_epi8(raw(value), raw(indices)));
 }
 
+SI_ALWAYS_INLINE __m256i splat_word(const int8_t* input, size_t word) {
+    int32_t codes;
+    std::memcpy(&codes, input + 4 * word, sizeof codes);
+    return _mm256_set1_epi32(codes);
+}
+
+#ifdef SI_SET_AVX_VNNI
+
+constexpr const char* kName = "avx_vnni";
+constexpr ByteCodes kByteCodes = ByteCodes::kUnsigned;
+
+constexpr int operand_bits(int /*bits*/) {
+    return 8;
+}
+constexpr size_t words_per_partial(int /*bits*/) {
+    return 8;
+}
+SI_ALWAYS_INLINE Words add_products(Words partial, Words weights, const int8_t* input,
+                                    size_t word) {
+    return words(_mm256_dpbusd_avx_epi32(raw(partial), raw(weights), splat_word(input, word)));
+}
+inline Words finish_partial(Words partial, uint16_t factor) {
+    return partial * uint32_t{factor};
+}
+
+#else
+
+constexpr const char* kName = "avx2";
+constexpr ByteCodes kByteCodes = ByteCodes::kNibbles;
+
 constexpr int operand_bits(int bits) {
     return bits < 4 ? 4 : bits;
 }
@@ -91,10 +119,8 @@ constexpr size_t words_per_partial(int bits) {
 }
 SI_ALWAYS_INLINE Words add_products(Words partial, Words weights, const int8_t* input,
                                     size_t word) {
-    int32_t codes;
-    std::memcpy(&codes, input + 4 * word, sizeof codes);
-    __m256i sums = _mm256_add_epi16(raw(partial),
-                                    _mm256_maddubs_epi16(raw(weights), _mm256_set1_epi32(codes)));
+    __m256i sums =
+        _mm256_add_epi16(raw(partial), _mm256_maddubs_epi16(raw(weights), splat_word(input, word)));
     // Otherwise the compiler regroups the additions, and runs out of registers.
     asm("" : "+x"(sums));
     return words(sums);
@@ -103,4 +129,6 @@ inline Words finish_partial(Words partial, uint16_t factor) {
     return words(_mm256_madd_epi16(raw(partial), _mm256_set1_epi16(static_cast<int16_t>(factor))));
 }
 
-}  // namespace sparkinfer::cpu::avx2
+#endif
+
+}  // namespace sparkinfer::cpu::SI_SIMD

@@ -37,6 +37,9 @@ enum class ByteCodes { kUnsigned, kSigned, kNibbles };
 #elif defined(SI_SET_NEON)
 #define SI_SIMD neon
 #include "cpu/simd/neon.h"
+#elif defined(SI_SET_AVX_VNNI)
+#define SI_SIMD avx_vnni
+#include "cpu/simd/avx2.h"
 #else
 #define SI_SIMD avx2
 #include "cpu/simd/avx2.h"

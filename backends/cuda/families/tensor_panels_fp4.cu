@@ -1,4 +1,4 @@
-// Y = X W^T from FP4 panels on sm_100a, with the sums and the block scales in tensor memory.
+// Y = X W^T from FP4 panels on sm_100f, with the sums and the block scales in tensor memory.
 //
 // One warp feeds the rings, and one of its threads starts the products, a turn ahead of those that
 // it waits for. Then each warp takes 16 vectors' sums and stores them.

@@ -1,4 +1,4 @@
-// Y = X W^T from FP4 panels on sm_120a, whose mma.sync applies both operands' block scales.
+// Y = X W^T from FP4 panels on sm_120f, whose mma.sync applies both operands' block scales.
 //
 // Each warp takes 16 of an item's vectors by all 256 rows of weights.
 #define SI_FAMILY warp_panels_fp4

@@ -14,6 +14,7 @@ layout(constant_id = 8) const uint kSides = 1;  // 2 if it is gated
 layout(constant_id = 9) const bool kHasHalfStep = false;  // at the end of a row
 layout(constant_id = 10) const uint kTargetKind = kFloats;
 layout(constant_id = 11) const uint kGating = 0;
+layout(constant_id = 12) const bool kHasRoomForResiduals = true;
 
 #include "wide_product.glsl"
 
@@ -24,7 +25,7 @@ const uint kStride = kStepQuads + 1, kSumStride = kThreads / 4 + 1;  // odd, to 
 const uint kFirstInput = kThreads * kStride, kOperandQuads = kFirstInput + kTileRows * kStride;
 // Results leave in rounds, of one matrix's rows from each half.
 const uint kRoundRows = 2 * kM, kRowQuads = kTileOutputs / 4, kRoundJobs = kRoundRows * kRowQuads / kThreads;
-const uint kFirstResidual = kRoundRows * kSumStride, kResultQuads = kFirstResidual + kRoundJobs * kThreads;
+const uint kFirstResidual = kRoundRows * kSumStride, kResultQuads = kFirstResidual + (kHasRoomForResiduals ? kRoundJobs * kThreads : 0);
 
 // The weights and then the inputs; at the end, the sums and then the residuals.
 shared uvec4 tile_memory[kOperandQuads > kResultQuads ? kOperandQuads : kResultQuads];
@@ -105,7 +106,7 @@ void multiply() {
 
 void store_round(uint round, uint rows, uint slab, vec2 factors) {
     const uint thread = thread_index(), own_quad = thread % kRowQuads, column = gl_WorkGroupID.x * kTileOutputs + 4 * own_quad;
-    const bool stages_residuals = args.residual != kNull && args.outputs % 4 == 0;
+    const bool stages_residuals = kHasRoomForResiduals && args.residual != kNull && args.outputs % 4 == 0;
     barrier();
     // All of a thread's residuals are requested at once, and its loop below stays short.
     if (stages_residuals) {

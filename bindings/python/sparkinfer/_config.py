@@ -27,7 +27,7 @@ class LoadOptions(TypedDict, total=False):
     offload: Literal["auto", "none"] | None
     chats: int | None
     rank_timeout_ms: int | None
-    kernels: Literal["best", "portable", "avx2", "avx512"] | None
+    kernels: Literal["best", "portable", "avx2", "avx_vnni", "avx512"] | None
     threads: int | None
     context_length: int | None
     memory_budget: int | None

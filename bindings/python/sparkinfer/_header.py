@@ -59,6 +59,7 @@ class Kernels(Constants):
     PORTABLE = 1
     AVX2 = 2
     AVX512 = 3
+    AVX_VNNI = 4
 
 
 class Kv(Constants):

@@ -131,7 +131,7 @@ HostMemory host_memory() {
         read_number("/proc/meminfo", "MemAvailable").value_or(total / 1024) * 1024;
     const GroupLimits limits = group_limits();
     return {std::min(total, limits.memory_bytes.value_or(total)),
-            std::min(available, limits.available_bytes.value_or(available))};
+            std::min(available, limits.available_bytes.value_or(available)), total};
 }
 
 }  // namespace sparkinfer

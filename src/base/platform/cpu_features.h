@@ -9,9 +9,10 @@
 
 namespace sparkinfer {
 
-bool cpu_has_avx2();    // with FMA and F16C
-bool cpu_has_avx512();  // the above, and F, BW, VL and VNNI
-bool cpu_has_amx();     // the above, and tiles of 8-bit integers
+bool cpu_has_avx2();      // with FMA and F16C
+bool cpu_has_avx_vnni();  // AVX2, and VNNI on its vectors
+bool cpu_has_avx512();    // AVX2, and F, BW, VL and VNNI
+bool cpu_has_amx();       // the above, and tiles of 8-bit integers
 bool cpu_has_neon_dot();
 
 // Linux lets a process use AMX only after this. It is for good, and enlarges the signal frames of
@@ -31,6 +32,7 @@ inline uint32_t threads_or_cores(uint32_t threads) {
 
 struct HostMemory {
     uint64_t total_bytes = 0, available_bytes = 0;
+    uint64_t installed_bytes = 0;  // whatever the control group allows
 };
 HostMemory host_memory();
 

@@ -27,6 +27,18 @@ bool cpu_has_avx2() {
 #endif
 }
 
+bool cpu_has_avx_vnni() {
+#if defined(__x86_64__)
+    constexpr unsigned kVnni = 1U << 4;
+    unsigned eax = 0;
+    unsigned unused = 0;
+    return cpu_has_avx2() && __get_cpuid_count(7, 1, &eax, &unused, &unused, &unused) != 0 &&
+           (eax & kVnni) != 0;
+#else
+    return false;
+#endif
+}
+
 bool cpu_has_avx512() {
 #if defined(__x86_64__)
     return cpu_has_avx2() && __builtin_cpu_supports("avx512f") &&

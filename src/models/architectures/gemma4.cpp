@@ -106,7 +106,8 @@ Layer describe_layer(const LayerScope& layer) {
 }
 
 // A cache is on one device, so all layers from the first whose cache is shared become one.
-void join_sharing_layers(const ModelSettings& settings, std::vector<Layer>& layers) {
+void join_sharing_layers(const ModelSettings& settings, ModelOutline& model) {
+    std::vector<Layer>& layers = model.layers;
     auto first = layers.end() - 1;
     for (const Layer& layer : layers) {
         const auto& own = std::get<Attention>(layer[0].body);
@@ -124,6 +125,7 @@ void join_sharing_layers(const ModelSettings& settings, std::vector<Layer>& laye
     }
     for (auto later = first + 1; later != layers.end(); ++later)
         first->insert(first->end(), later->begin(), later->end());
+    model.has_joined_layers = first + 1 != layers.end();
     layers.erase(first + 1, layers.end());
 }
 
@@ -143,7 +145,7 @@ void describe_ends(const LayerScope& scope, ModelOutline& model) {
                            {model.width, all}),
             size, std::sqrt(static_cast<float>(size) / 2)};
     }
-    join_sharing_layers(scope.settings, model.layers);
+    join_sharing_layers(scope.settings, model);
 }
 
 }  // namespace

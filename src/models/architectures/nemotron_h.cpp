@@ -43,7 +43,7 @@ void adapt_settings(ModelSettings& settings) {
     }
     // The tensors show some of these, and the others play no part in the logits.
     settings.ignore(
-        "layers_block_type hybrid_override_pattern expand chunk_size use_conv_bias "
+        "layers_block_type hybrid_override_pattern expand chunk_size num_query_groups "
         "use_mamba_kernels "
         "n_shared_experts moe_shared_expert_overlap norm_eps layer_norm_epsilon num_logits_to_keep "
         "rescale_prenorm_residual residual_in_fp32 attention_head_dim");
@@ -77,7 +77,8 @@ StateSpace describe_mamba(const LayerScope& layer) {
     mamba.output = layer.unbiased({"ssm_out", "mixer.out_proj"}, {inner, layer.width});
     constexpr Name kConvolution = {"ssm_conv1d", "mixer.conv1d"};
     mamba.taps = describe_taps(layer, kConvolution, {"ssm.conv_kernel", "conv_kernel"}, channels);
-    if (const std::string bias = layer.tensor(kConvolution, ".bias"); weights.has(bias)) {
+    if (const std::string bias = layer.tensor(kConvolution, ".bias");
+        settings.flag({"", "use_conv_bias"}, !layer.from_gguf() || weights.has(bias))) {
         mamba.conv_bias = weights.vector(bias, {channels, 1, 1, 1});
     }
     const Shape by_head = layer.from_gguf() ? Shape{1, heads, 1, 1} : Shape{heads, 1, 1, 1};
@@ -155,6 +156,7 @@ void describe_ends(const LayerScope& scope, ModelOutline& model) {
         fail(SI_UNSUPPORTED, "a model without any feed-forward layer is not supported");
     joined.back().insert(joined.back().end(), open.begin(), open.end());
     model.layers = std::move(joined);
+    model.has_joined_layers = true;
 }
 
 constexpr Architecture named(std::string_view name, std::string_view model_class,

@@ -34,6 +34,10 @@ bool has_laguna_layers(const Checkpoint& checkpoint) {
 }
 
 std::vector<uint32_t> tapped_layers(const DrafterScope& scope) {
+    if (scope.target.has_joined_layers) {
+        fail(SI_UNSUPPORTED, "a drafter cannot tap the layers of this ", scope.target.architecture,
+             " model; ngram or a smaller model can draft for it");
+    }
     const ModelSettings& settings = scope.settings;
     const bool names_outputs =
         settings.has(kOutputTaps) ||

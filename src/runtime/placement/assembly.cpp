@@ -50,14 +50,13 @@ std::vector<split::Part> parts_of(const Arrangement& arrangement, const Settings
     return parts;
 }
 
-// `auto` takes any GPU with any driver, so those are checked. A software device has to be named.
 // The result keeps the devices open for the real models.
 std::vector<std::shared_ptr<void>> check_devices(std::span<const PlannedModel> parts,
                                                  const PlannedModel& drafter) {
     std::vector<std::shared_ptr<void>> open;
     const auto check = [&](const PlannedModel& part) {
         const Device& device = part.device;
-        if (device.table->traits.needs_check == 0 || device.kind == SI_DEVICE_SOFTWARE) return;
+        if (!device.needs_check) return;
         on_own_thread([&] {
             open.push_back(conformance::check_at_load(*device.table, part.desc, device.name));
         });

@@ -9,9 +9,6 @@
 namespace sparkinfer {
 namespace {
 
-// Offloading fills a device to the brim, so it leaves this for other programs to grow.
-constexpr uint64_t kSpareBytes = uint64_t{256} << 20;
-
 // The least number from `low` to `high` that passes the test, given that `high` does.
 template <class Test>
 uint32_t least(uint32_t low, uint32_t high, const Test& passes) {
@@ -71,12 +68,12 @@ public:
     }
 
 private:
+    // A GPU always keeps its reserve, since Windows silently pages one that is nearly full.
     [[nodiscard]] uint64_t limit(size_t device, const Arrangement& arrangement,
-                                 uint64_t spare = 0) const {
+                                 bool is_growing = false) const {
         uint64_t bytes = devices_[device].free_bytes;
-        if (arrangement.layout.offloads())
-            spare = std::max(spare, std::min(kSpareBytes, bytes / 16));
-        bytes -= std::min(spare, bytes);
+        if (is_growing || devices_[device].backend != BackendKind::kCpu)
+            bytes -= std::min(devices_[device].reserve_bytes(), bytes);
         bytes += arrangement.mapped_on(device);  // they need no free memory
         bytes += devices_[device].taken_bytes;   // the plan counts them too
         return settings_.memory_budget != 0 ? std::min(settings_.memory_budget, bytes) : bytes;
@@ -124,8 +121,8 @@ private:
                 sequence_bytes(arrangement.parts[i], tokens) +
                 (arrangement.has_drafter(i) ? sequence_bytes(arrangement.drafter, tokens) : 0);
             if (device.shares_host_memory()) on_host += bytes;
-            if (i < devices_.size() && arrangement.bytes_on(i, others) + bytes >
-                                           limit(i, arrangement, device.reserve_bytes())) {
+            if (i < devices_.size() &&
+                arrangement.bytes_on(i, others) + bytes > limit(i, arrangement, true)) {
                 return false;
             }
         }

@@ -109,6 +109,9 @@ namespace sparkinfer {
 bool cpu_has_avx2() {
     return false;
 }
+bool cpu_has_avx_vnni() {
+    return false;
+}
 bool cpu_has_avx512() {
     return true;
 }

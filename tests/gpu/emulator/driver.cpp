@@ -1,6 +1,6 @@
 // A driver that runs the shipped kernel source on the host. The best kernels get an H100's shared
-// memory and the FP4 products of sm_100a. The portable ones get the memory of the smallest
-// supported card, and the FP4 products of sm_120a.
+// memory and the FP4 products of sm_100f. The portable ones get the memory of the smallest
+// supported card, and the FP4 products of sm_120f.
 #include "gpu/driver.h"
 
 #include <algorithm>
@@ -84,7 +84,7 @@ private:
 }  // namespace
 
 std::vector<si_device> find_devices() {
-    si_device device{{}, {}, kMemoryBytes, kMemoryBytes, SI_DEVICE_DISCRETE, 0, 0, 0};
+    si_device device{{}, {}, kMemoryBytes, kMemoryBytes, SI_DEVICE_DISCRETE, 0, 0, 0, 0};
     copy_text(device.name, "emulated GPU");
     return {device};
 }
