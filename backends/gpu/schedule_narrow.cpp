@@ -304,7 +304,7 @@ void schedule_narrow_expert_down(const Site& site) {
     Step& step = add_row_kernel<Kernel::row_expert_down, Kernel::common_row_expert_down>(
         site,
         args.routing.scoring == SI_SCORING_SOFTMAX && args.routing.factors == nullptr &&
-            down.routed.bias == SI_NONE,
+            down.routed.bias == SI_NONE && args.layout.warps == std::min(most_warps, runs),
         site.spread({{routed.strips, site.rows}, kNarrowThreads, shared_bytes(args.layout)}), args);
     step.bytes = bytes;
     if (!follows_up) step.launch->overlaps = false;

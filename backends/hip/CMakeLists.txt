@@ -18,9 +18,10 @@ if(NOT SPARKINFER_HIP_CLANG)
   return()
 endif()
 
-# Without contraction, equal expressions give equal bits in every kernel that inlines them. Loops
-# with a break must unroll too, or the arrays that they index go to scratch memory.
+# Without contraction, equal expressions give equal bits in every kernel that inlines them. Long loops
+# and those with a break must unroll too, or the arrays that they index go to scratch memory.
 set(kernel_flags -std=c++20 -O3 -ffp-contract=off -mllvm -unroll-max-upperbound=32
+    -mllvm -pragma-unroll-threshold=65536
     -mllvm -sink-insts-to-avoid-spills -I${PROJECT_SOURCE_DIR}/backends -I${PROJECT_SOURCE_DIR}/src/base
     $<$<BOOL:${SPARKINFER_WERROR}>:-Werror> -DSI_WAVE_HEADER="hip/wave_amd.cuh"
     -DSI_AMD_INSTRUCTIONS="hip/instructions.cuh" -include hip/language.cuh)

@@ -73,7 +73,6 @@ void add_cases(const si_model_desc& desc, const si_op& op, Cases& cases) {
 std::shared_ptr<void> check_at_load(const si_backend& backend, const si_model_desc& desc,
                                     const std::string& device_name) {
     Cases cases;
-    if ((desc.paths & SI_PATH_PREFILL_FP4) != 0) cases["prefill_fp4/"] = check_many_rows;
     for (const si_plan& plan : std::span(desc.plans, desc.plan_count)) {
         for (const si_op& op : std::span(plan.ops, plan.op_count)) add_cases(desc, op, cases);
     }
@@ -88,6 +87,11 @@ std::shared_ptr<void> check_at_load(const si_backend& backend, const si_model_de
         Suite suite(target, names_containing(start), require_passed);
         check_family(suite);
         if (suite.totals.passed == 0) fail(SI_INTERNAL, "there is no check ", start);
+    }
+    // A device without FP4 products has none of their cases.
+    if ((desc.paths & SI_PATH_PREFILL_FP4) != 0) {
+        Suite suite(target, names_containing("prefill_fp4/"), require_passed);
+        check_many_rows(suite);
     }
     return open_device;
 }

@@ -54,7 +54,7 @@ def stand_in(build_dir):
     ],
 )
 def test_each_card_gets_its_image(sparkinfer, stand_in, dense, card, kernels, image, has_fp8):
-    flags = ["--kernels", kernels, "--enable", "prefill_fp8", "--context", 64, "--json"]
+    flags = ["--kernels", kernels, "--enable", "prefill_fp8", "--json"]
     result = sparkinfer("info", dense, *flags, env=stand_in(card))
     assert set(re.findall(r"stand-in: (\w+)", result.stderr)) == {image}
     described = json.loads(result.stdout)

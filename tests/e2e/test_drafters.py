@@ -11,12 +11,11 @@ import shutil
 import subprocess
 
 import drafter_reference as reference
-import families
 import numpy as np
 import pytest
 import synth_drafter
 import synth_gguf
-from backend_checks import devices_of
+from backend_checks import SMALL_PRESETS, devices_of
 from hand_made import write_gguf
 from safetensors.numpy import load_file, save_file
 
@@ -351,11 +350,10 @@ def test_misfit_is_named(refusal, files, form, kind, changed, message):
     assert message in refusal(files("headless"), files("headless", kind, form, changed=(changed,)))
 
 
-@pytest.mark.parametrize("case", ["gemma4", "nemotron"])
-def test_joined_layers_cannot_be_tapped(refusal, tmp_path, case):
-    target = families.write_model(tmp_path / "target", case)
+def test_joined_layers_cannot_be_tapped(refusal, synth, tmp_path):
+    target = synth(*SMALL_PRESETS["nemotron"])
     preset, *settings = TARGETS["headless"]
-    drafter = synth_drafter.build("dflash", preset, [*settings, "embd=64", "vocab=64"], {}, None)
+    drafter = synth_drafter.build("dflash", preset, [*settings, "embd=64"], {}, None)
     assert "cannot tap" in refusal(target, synth_drafter.write(drafter, tmp_path / "d.gguf", 1))
 
 

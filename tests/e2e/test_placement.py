@@ -237,7 +237,7 @@ def test_the_experts_of_any_family_move_to_the_cpu(sparkinfer, synth, gpu, tmp_p
     [
         ["tiny-qwen3moe"],
         ["gpt-oss-20b", *sized(expert_ff=256)],  # its experts have biases
-        ["nemotron3-nano", *sized(expert_ff=256, v_heads=8, layers=4, pattern="'*EEE'")],
+        ["nemotron3-nano", *sized(expert_ff=512, v_heads=8, layers=4, pattern="'*EEE'")],
     ],
 )
 def test_long_prompts_stream_the_experts_to_the_gpu(sparkinfer, synth, gpu, tmp_path, preset):

@@ -61,9 +61,10 @@ SI_DEVICE_FN float gelu_logit(float value) {
     return 1.5957691F * fmaf(0.044715F * value * value, value, value);
 }
 
-// Its comparisons keep a NaN.
+// Its comparisons keep a NaN. kOnlySwiglu leaves out the code of the others.
+template <bool kOnlySwiglu = false>
 SI_DEVICE_FN float activate(const si_activation& activation, float gate, float up) {
-    if (is_swiglu(activation)) [[likely]]
+    if (kOnlySwiglu || is_swiglu(activation)) [[likely]]
         return silu(gate) * up;
     if (activation.gating == SI_GATING_RELU) return (gate < 0 ? 0 : gate) * up;
     float logit = gate;

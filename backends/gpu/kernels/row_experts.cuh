@@ -69,7 +69,7 @@ SI_DEVICE_FN void run_expert_up(const NarrowExpertUpArgs& args) {
         return sum + product.bias_of(expert, share.column(local));
     };
     store_by_lane(args.output.kind, args.output.at(pair), share.column(local),
-                  activate(kUsual ? si_activation{} : args.activation, result(0), result(1)));
+                  activate<kUsual>(args.activation, result(0), result(1)));
 }
 
 // output = residual + sum of weight * (down[expert] x[slot]) + sigmoid(gate) * (shared x).
@@ -133,10 +133,10 @@ SI_DEVICE_FN void run_expert_down(const NarrowExpertDownArgs& args) {
         stream.multiply(run);
         job += layout.warps;
         if (job >= jobs) break;
-        // Where all warps have rings, only the shared expert can be left. Saying so saves
-        // registers.
+        // In the usual kernel all warps have rings, so only the shared expert can be left. Saying
+        // so saves registers.
         const Matrix& shared = args.shared.matrix;
-        run = kCopyStages > 1
+        run = kCopyStages > 1 && kUsual
                   ? Run{&args.shared, shared.strip(block_index().x), shared.strip_tiles, 0, slots}
                   : job_run();
         stream.request(run);

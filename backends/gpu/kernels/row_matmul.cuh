@@ -171,9 +171,8 @@ SI_DEVICE_FN void run_row_matmul(const NarrowMatmulArgs& args) {
             return share.result<kRows>(side, local, row) +
                    (bias != nullptr ? bias[share.column(local)] : kNoAddend);
         };
-        const float value = share.gated() ? activate(kCommon ? si_activation{} : args.activation,
-                                                     biased(0), biased(1))
-                                          : biased(0);
+        const float value =
+            share.gated() ? activate<kCommon>(args.activation, biased(0), biased(1)) : biased(0);
         store_by_lane(projection.output.kind, projection.output.at(row), share.column(local),
                       residual + value);
     }
