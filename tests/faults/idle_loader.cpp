@@ -116,6 +116,10 @@ PFN_vkVoidFunction find_function(std::string_view name) {
         if (devices != nullptr) *devices = reinterpret_cast<VkPhysicalDevice>(instance);
         return outcome();
     });
+    GIVE(vkEnumerateInstanceExtensionProperties, [](auto, uint32_t* count, auto) {
+        *count = 0;
+        return outcome();
+    });
     GIVE(vkEnumerateDeviceExtensionProperties, [](auto, auto, uint32_t* count, auto) {
         *count = 0;
         return outcome();
