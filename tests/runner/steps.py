@@ -127,7 +127,7 @@ def run_sanitize(shell: Shell, _: Request) -> None:
         "--label-exclude",
         f"^({'|'.join(MARKED_JOBS)})$",
         "--exclude-regex",
-        "^hip",
+        "^(emulated_|hip)",
     ]
     shell.ctest(folder, *excluded)
     shell.pytest("tests/e2e/test_fuzz.py", build=folder)
